@@ -1,0 +1,19 @@
+// Package rltools is the vocabulary that the other packages share: tensors, activations,
+// capabilities, modes, parameters, layers, devices and the kinds of error.
+//
+// Describe a network with package layers, build it with package model, train it with packages
+// loss and optim, store it with package checkpoint and turn it into C with package esp32.
+package rltools
+
+// Layer describes a layer or a container of layers. It is plain data; package layers holds every
+// implementation that a model accepts.
+type Layer interface {
+	// Kind is the layer's name in files, such as "dense".
+	Kind() string
+}
+
+// Device is a processor that a model can run on. Package cpu provides one.
+type Device interface {
+	// Name is the device's name in Python and in messages, such as "cpu".
+	Name() string
+}

@@ -1,0 +1,36 @@
+package backend
+
+import "hyperdrone/rltools"
+
+// Elementwise holds the operations that treat each element alone.
+type Elementwise interface {
+	// Blend sets y to a·x + b·y. x may be y.
+	Blend(y Buffer, a float64, x Buffer, b float64)
+	// Activate sets y to f(x). y may be x.
+	Activate(f rltools.Activation, y, x Buffer)
+	// ActivateBackward sets dx to dy·f'. saved is f's input if NeedsInput(f), else its output.
+	// dx may be dy.
+	ActivateBackward(f rltools.Activation, dx, dy, saved Buffer)
+	// Standardize sets y to (x - mean)·precision, clipped.
+	Standardize(op Standardize, y, x Buffer)
+	// StandardizeBackward sets dx to dy·precision, or to zero where the clip changed the value.
+	StandardizeBackward(op Standardize, dx, dy, x Buffer)
+}
+
+// NeedsInput reports whether f's derivative is computed from f's input rather than its output.
+func NeedsInput(f rltools.Activation) bool {
+	switch f {
+	case rltools.Identity, rltools.ReLU, rltools.Tanh, rltools.Sigmoid, rltools.FastTanh,
+		rltools.ELU, rltools.LeakyReLU:
+		return false
+	default:
+		return true
+	}
+}
+
+// Standardize holds the statistics of the last axis.
+type Standardize struct {
+	Mean      Buffer  // [features]
+	Precision Buffer  // [features]; a 0 counts as 1
+	Clip      float64 // results stay within ±Clip; 0 for no limit. NaN passes.
+}

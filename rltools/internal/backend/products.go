@@ -1,0 +1,34 @@
+package backend
+
+import "hyperdrone/rltools"
+
+// Products holds the operations built on matrix products.
+type Products interface {
+	Affine(op Affine)
+	AffineBackward(op AffineBackward)
+}
+
+// Affine is Y = Activation(X·Weights + Biases).
+type Affine struct {
+	Rows, In, Out int
+	Activation    rltools.Activation
+	X             Buffer // [Rows, In]
+	Weights       Buffer // [In, Out]
+	Biases        Buffer // [Out], optional
+	Y             Buffer // [Rows, Out], written
+	Pre           Buffer // [Rows, Out], optional, written: the activation's input
+}
+
+// AffineBackward holds the gradients of Affine. With dz = DY·Activation', each result is optional.
+type AffineBackward struct {
+	Rows, In, Out int
+	Activation    rltools.Activation
+	AddDX         bool   // add to DX rather than overwrite it
+	X, Weights    Buffer // as in Affine; X is needed for DWeights only
+	DY            Buffer // [Rows, Out]
+	Saved         Buffer // [Rows, Out], as for ActivateBackward; unused for Identity
+	Scratch       Buffer // [Rows, Out]; unused for Identity
+	DX            Buffer // [Rows, In]: dz·Weightsᵀ
+	DWeights      Buffer // [In, Out], added to: Xᵀ·dz
+	DBiases       Buffer // [Out], added to: the sum of dz's rows
+}

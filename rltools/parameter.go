@@ -1,0 +1,56 @@
+package rltools
+
+// Parameter describes one named tensor of a model.
+type Parameter struct {
+	// Name is a dotted path, such as "1.weights_hidden".
+	Name     string
+	Shape    []int
+	Group    Group
+	Category Category
+	// Offset and Strides place the elements in the model's flat buffers, counted in elements.
+	// They follow what the kernels prefer and may differ between releases.
+	Offset  int
+	Strides []int
+}
+
+// Group is a parameter's place in its network.
+type Group uint8
+
+// An MLP's first layer is in GroupInput and its last in GroupOutput. All else is in GroupNormal.
+const (
+	GroupNormal Group = iota
+	GroupInput
+	GroupOutput
+)
+
+var groups = enum[Group]{"group", []string{"normal", "input", "output"}}
+
+// String returns the name used in Python and in files.
+func (g Group) String() string { return groups.name(g) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (g Group) MarshalText() ([]byte, error) { return groups.marshal(g) }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (g *Group) UnmarshalText(text []byte) error { return groups.unmarshal(g, text) }
+
+// Category is a parameter's role.
+type Category uint8
+
+// No optimizer changes a parameter of CategoryConstant.
+const (
+	CategoryWeights Category = iota
+	CategoryBiases
+	CategoryConstant
+)
+
+var categories = enum[Category]{"category", []string{"weights", "biases", "constant"}}
+
+// String returns the name used in Python and in files.
+func (c Category) String() string { return categories.name(c) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (c Category) MarshalText() ([]byte, error) { return categories.marshal(c) }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (c *Category) UnmarshalText(text []byte) error { return categories.unmarshal(c, text) }

@@ -1,0 +1,80 @@
+package rltools
+
+import "unsafe"
+
+// DType is the type of a tensor's elements.
+type DType uint8
+
+// The element types.
+const (
+	Float32 DType = iota
+	Float64
+)
+
+var dtypes = enum[DType]{"dtype", []string{"float32", "float64"}}
+
+// String returns the name used in Python and in files.
+func (d DType) String() string { return dtypes.name(d) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (d DType) MarshalText() ([]byte, error) { return dtypes.marshal(d) }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *DType) UnmarshalText(text []byte) error { return dtypes.unmarshal(d, text) }
+
+// Size returns the bytes of one element.
+func (d DType) Size() int {
+	if d == Float64 {
+		return 8
+	}
+	return 4
+}
+
+// Float is the set of element types.
+type Float interface{ float32 | float64 }
+
+// Tensor is a row-major view of a Go slice. The zero Tensor stands for "not given".
+type Tensor struct {
+	data   unsafe.Pointer
+	length int
+	shape  []int
+	dtype  DType
+}
+
+// NewTensor views data with the given shape, copying neither. A call that receives the tensor
+// reports a shape that does not match the length.
+func NewTensor[T Float](data []T, shape ...int) Tensor {
+	t := Tensor{data: unsafe.Pointer(unsafe.SliceData(data)), length: len(data), shape: shape}
+	if unsafe.Sizeof(T(0)) == 8 {
+		t.dtype = Float64
+	}
+	return t
+}
+
+// Shape returns the size of each axis.
+func (t Tensor) Shape() []int { return t.shape }
+
+// DType returns the type of the elements.
+func (t Tensor) DType() DType { return t.dtype }
+
+// Len returns the number of elements.
+func (t Tensor) Len() int { return t.length }
+
+// IsZero reports whether t is the zero Tensor.
+func (t Tensor) IsZero() bool { return t.data == nil && t.shape == nil }
+
+// Float32 returns the elements without copying them, or nil if the dtype is another.
+func (t Tensor) Float32() []float32 {
+	if t.dtype != Float32 {
+		return nil
+	}
+	return unsafe.Slice((*float32)(t.data), t.length)
+}
+
+// Float64 returns the elements without copying them, or nil if the dtype is another.
+func (t Tensor) Float64() []float64 {
+	if t.dtype != Float64 {
+		return nil
+	}
+	return unsafe.Slice((*float64)(t.data), t.length)
+}
