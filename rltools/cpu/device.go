@@ -1,0 +1,45 @@
+package cpu
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu/internal/gemm"
+	"hyperdrone/rltools/cpu/internal/kernel"
+	"hyperdrone/rltools/internal/backend"
+)
+
+// device implements backend.Device with one set of kernels.
+type device[T rltools.Float] struct {
+	kernels *kernel.Set[T]
+	driver  gemm.Driver[T]
+	failure error // the first since the last Finish
+}
+
+func newDevice[T rltools.Float](kernels *kernel.Set[T]) *device[T] {
+	return &device[T]{kernels: kernels, driver: gemm.NewDriver(kernels)}
+}
+
+func (d *device[T]) Finish() error {
+	err := d.failure
+	d.failure = nil
+	return err
+}
+
+func (d *device[T]) note(err error) {
+	if err != nil && d.failure == nil {
+		d.failure = err
+	}
+}
+
+// operand returns the first n elements of b. It panics if there are fewer: assembly checks no
+// bounds, so a caller's mistake must stop here.
+func operand[T rltools.Float](b backend.Buffer, n int) []T {
+	return backend.Host[T](b)[:n:n]
+}
+
+// optional is operand for a buffer that may be left out, which gives nil.
+func optional[T rltools.Float](b backend.Buffer, n int) []T {
+	if b.Empty() {
+		return nil
+	}
+	return operand[T](b, n)
+}

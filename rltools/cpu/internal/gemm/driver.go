@@ -1,0 +1,116 @@
+package gemm
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu/internal/kernel"
+	"hyperdrone/rltools/cpu/internal/parallel"
+)
+
+const (
+	// minPartWork is the vector multiply-adds, about 10 µs, that make a thread worth its hand-over.
+	minPartWork = 1 << 16
+	// minPartRows is the rows that repay a thread for packing all of B by itself.
+	minPartRows = 48
+	// fewRows is the most rows for which transposing B costs more than summing across vectors.
+	fewRows = 4
+)
+
+// method is a way to compute a product. Each rounds in its own way, so it is chosen from the whole
+// product, before that is shared among threads.
+type method uint8
+
+const (
+	byPanels  method = iota // vectors run along the rows of C
+	byDots                  // vectors run along the sum
+	byColumns               // vectors run down the columns of C
+)
+
+// Driver multiplies matrices for one goroutine at a time. It keeps its packing buffers, so a
+// product that it has seen before allocates nothing.
+type Driver[T rltools.Float] struct {
+	kernels    *kernel.Set[T]
+	workspaces []workspace[T] // one for each part
+
+	// The product being shared, and its grid of parts.
+	product               Product[T]
+	method                method
+	rowParts, columnParts int
+}
+
+// NewDriver returns a Driver that has no buffers yet.
+func NewDriver[T rltools.Float](kernels *kernel.Set[T]) Driver[T] {
+	return Driver[T]{kernels: kernels}
+}
+
+// Multiply computes p, on several threads if it is large. The result does not depend on their
+// number. The error is a panic in a shared product.
+func (d *Driver[T]) Multiply(p *Product[T]) error {
+	p.check()
+	d.method = d.choose(p)
+	d.rowParts, d.columnParts = d.grid(p)
+	parts := d.rowParts * d.columnParts
+	for len(d.workspaces) < parts {
+		d.workspaces = append(d.workspaces, workspace[T]{kernels: d.kernels})
+	}
+	if parts == 1 {
+		d.workspaces[0].multiply(p, d.method)
+		return nil
+	}
+	d.product = *p
+	err := parallel.For(parts, (*sharedProduct[T])(d))
+	d.product = Product[T]{}
+	return err
+}
+
+func (d *Driver[T]) choose(p *Product[T]) method {
+	lanes := d.kernels.Lanes
+	longRows := p.A.ColumnStride == 1 && p.K >= 2*lanes
+	switch {
+	case longRows && (p.N <= kernel.DotColumns || p.M <= fewRows && p.B.RowStride == 1):
+		return byDots
+	case p.A.RowStride == 1 && p.N <= lanes/2 && p.M >= lanes && p.K >= lanes && p.bare():
+		return byColumns
+	default:
+		return byPanels
+	}
+}
+
+// grid returns how many ways to cut the rows and the columns. Rows come first, so that a thread
+// finds its rows of the previous layer in its own cache.
+func (d *Driver[T]) grid(p *Product[T]) (rowParts, columnParts int) {
+	work := int64(p.M) * int64(p.K) * int64(ceilDiv(p.N, d.kernels.Lanes))
+	if work < 2*minPartWork {
+		return 1, 1
+	}
+	threads := int(min(int64(parallel.Threads()), work/minPartWork))
+	rowParts, columnParts = 1, 1
+	panels := ceilDiv(p.N, d.kernels.Width)
+	for columns := 1; columns <= min(threads, panels); columns++ {
+		rows := min(threads/columns, max(p.M/minPartRows, 1))
+		if rows*columns > rowParts*columnParts {
+			rowParts, columnParts = rows, columns
+		}
+	}
+	if rowParts*columnParts*2 <= threads {
+		rowParts = min(threads/columnParts, max(p.M/(minPartRows/4), 1))
+	}
+	return rowParts, columnParts
+}
+
+// sharedProduct is a Driver as a parallel.Task.
+type sharedProduct[T rltools.Float] Driver[T]
+
+func (s *sharedProduct[T]) Run(part int) {
+	p := s.product
+	i, m := cut(p.M, 1, part/s.columnParts, s.rowParts)
+	j, n := cut(p.N, s.kernels.Width, part%s.columnParts, s.columnParts)
+	p.window(i, m, j, n)
+	s.workspaces[part].multiply(&p, s.method)
+}
+
+// cut returns one of parts nearly equal runs of total, each starting on a multiple of unit.
+func cut(total, unit, part, parts int) (start, length int) {
+	units := ceilDiv(total, unit)
+	start = units * part / parts * unit
+	return start, min(units*(part+1)/parts*unit, total) - start
+}

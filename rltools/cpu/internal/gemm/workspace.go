@@ -1,0 +1,62 @@
+package gemm
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu/internal/kernel"
+	"hyperdrone/rltools/cpu/internal/memory"
+)
+
+// workspace is what one thread needs for its part of a product.
+type workspace[T rltools.Float] struct {
+	kernels *kernel.Set[T]
+	// block lives here because an argument of an indirect call would be allocated.
+	block                     kernel.Block[T]
+	packedA, packedB, flipped []T
+}
+
+func (w *workspace[T]) multiply(p *Product[T], m method) {
+	switch m {
+	case byPanels:
+		w.panels(p)
+	case byDots:
+		w.dots(p)
+	case byColumns:
+		w.columns(p)
+	}
+	w.block = kernel.Block[T]{} // the operands may be the caller's to free
+}
+
+// reserve returns n elements of *buffer, which it replaces if that is too short.
+func reserve[T rltools.Float](buffer *[]T, n int) []T {
+	if len(*buffer) < n {
+		*buffer = memory.Aligned[T](n)
+	}
+	return (*buffer)[:n]
+}
+
+// activate finishes m rows from i on and n columns from j on, unless the kernel already has.
+func (w *workspace[T]) activate(p *Product[T], i, m, j, n int) {
+	if p.fused() {
+		return
+	}
+	if n == p.CStride {
+		m, n = 1, m*n
+	}
+	f, sums := w.kernels.Activate[p.Activation], p.sums()
+	for row := i; row < i+m; row++ {
+		at := row*p.CStride + j
+		f(p.C[at:at+n], sums[at:at+n])
+	}
+}
+
+// aim points the block at element (i, j) of the result, for the terms from k on.
+func (w *workspace[T]) aim(p *Product[T], i, j, k int) {
+	b := &w.block
+	b.C, b.CStride = &p.sums()[i*p.CStride+j], p.CStride
+	b.Accumulate = p.Accumulate || k > 0
+	b.ReLU = k+b.Depth == p.K && p.Activation == rltools.ReLU && p.fused()
+	b.Bias = nil
+	if k == 0 && p.Bias != nil {
+		b.Bias = &p.Bias[j]
+	}
+}

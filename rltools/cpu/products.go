@@ -1,0 +1,87 @@
+package cpu
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu/internal/gemm"
+	"hyperdrone/rltools/internal/backend"
+)
+
+func (d *device[T]) Affine(op backend.Affine) {
+	if op.Rows > 1 || !op.Pre.Empty() {
+		d.affineBatch(&op)
+		return
+	}
+	// One row is a control loop's case, where planning a product would take as long as running it.
+	y := operand[T](op.Y, op.Out)
+	var biases *T
+	if !op.Biases.Empty() {
+		biases = &operand[T](op.Biases, op.Out)[0]
+	}
+	x, weights := operand[T](op.X, op.In), operand[T](op.Weights, op.In*op.Out)
+	d.kernels.Row(&y[0], &x[0], &weights[0], biases, op.In, op.Out, op.Activation == rltools.ReLU)
+	if op.Activation > rltools.ReLU {
+		d.kernels.Activate[op.Activation](y, y)
+	}
+}
+
+func (d *device[T]) affineBatch(op *backend.Affine) {
+	d.note(d.driver.Multiply(&gemm.Product[T]{
+		M: op.Rows, N: op.Out, K: op.In,
+		A:          gemm.RowMajor(backend.Host[T](op.X), op.In),
+		B:          gemm.RowMajor(backend.Host[T](op.Weights), op.Out),
+		C:          backend.Host[T](op.Y),
+		CStride:    op.Out,
+		Bias:       optional[T](op.Biases, op.Out),
+		Activation: op.Activation,
+		Pre:        optional[T](op.Pre, op.Rows*op.Out),
+	}))
+}
+
+func (d *device[T]) AffineBackward(op backend.AffineBackward) {
+	dz := gemm.RowMajor(d.throughActivation(&op), op.Out)
+	if !op.DWeights.Empty() {
+		d.note(d.driver.Multiply(&gemm.Product[T]{
+			M: op.In, N: op.Out, K: op.Rows,
+			A:          gemm.RowMajor(backend.Host[T](op.X), op.In).Transposed(),
+			B:          dz,
+			C:          backend.Host[T](op.DWeights),
+			CStride:    op.Out,
+			Accumulate: true,
+		}))
+	}
+	if !op.DX.Empty() {
+		d.note(d.driver.Multiply(&gemm.Product[T]{
+			M: op.Rows, N: op.In, K: op.Out,
+			A:          dz,
+			B:          gemm.RowMajor(backend.Host[T](op.Weights), op.Out).Transposed(),
+			C:          backend.Host[T](op.DX),
+			CStride:    op.In,
+			Accumulate: op.AddDX,
+		}))
+	}
+}
+
+// throughActivation returns dz and adds its rows to DBiases, a few at a time so that they are
+// summed while still in the first-level cache.
+func (d *device[T]) throughActivation(op *backend.AffineBackward) []T {
+	const blockElements, minBlockRows = 2048, 8
+	size := op.Rows * op.Out
+	dy, dBiases := operand[T](op.DY, size), optional[T](op.DBiases, op.Out)
+	dz, saved := dy, []T(nil)
+	if op.Activation != rltools.Identity {
+		dz, saved = operand[T](op.Scratch, size), operand[T](op.Saved, size)
+	}
+	ones := d.kernels.Ones
+	blockRows := min(max(blockElements/op.Out, minBlockRows), len(ones))
+	for row := 0; row < op.Rows; row += blockRows {
+		rows := min(blockRows, op.Rows-row)
+		from, to := row*op.Out, (row+rows)*op.Out
+		if saved != nil {
+			d.kernels.ActivateBackward[op.Activation](dz[from:to], dy[from:to], saved[from:to])
+		}
+		if dBiases != nil {
+			d.kernels.Row(&dBiases[0], &ones[0], &dz[from], &dBiases[0], rows, op.Out, false)
+		}
+	}
+	return dz
+}

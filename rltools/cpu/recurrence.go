@@ -1,0 +1,76 @@
+package cpu
+
+import (
+	"hyperdrone/rltools/cpu/internal/kernel"
+	"hyperdrone/rltools/internal/backend"
+)
+
+func (d *device[T]) ResetRows(dst, src, initial, mask backend.Buffer) {
+	out, fresh, flags := backend.Host[T](dst), backend.Host[T](initial), backend.Host[T](mask)
+	width := len(fresh)
+	if src.Empty() {
+		for at := 0; at < len(out); at += width {
+			copy(out[at:at+width], fresh)
+		}
+		return
+	}
+	copy(out, operand[T](src, len(out)))
+	if len(flags) == 0 {
+		return
+	}
+	for row, set := range flags[:len(out)/width] {
+		if set != 0 {
+			copy(out[row*width:], fresh)
+		}
+	}
+}
+
+func (d *device[T]) ResetRowsBackward(gradient, dInitial, mask backend.Buffer, width int) {
+	if mask.Empty() {
+		return
+	}
+	rows, sum := backend.Host[T](gradient), optional[T](dInitial, width)
+	for i, set := range operand[T](mask, len(rows)/width) {
+		if set == 0 {
+			continue
+		}
+		row := rows[i*width : (i+1)*width]
+		if sum != nil {
+			d.kernels.Blend(sum, row, 1, 1)
+		}
+		clear(row)
+	}
+}
+
+func (d *device[T]) GRUCell(op backend.GRUCell) {
+	size := op.Rows * op.Units
+	cell := kernel.GRU[T]{
+		Rows: op.Rows, Units: op.Units,
+		Gates:    &operand[T](op.Gates, 3*size)[0],
+		Hidden:   &operand[T](op.Hidden, 3*size)[0],
+		Previous: &operand[T](op.Previous, size)[0],
+		Next:     &operand[T](op.Next, size)[0],
+	}
+	if !op.HiddenN.Empty() {
+		cell.HiddenN = &operand[T](op.HiddenN, size)[0]
+	}
+	if op.Fast {
+		d.kernels.FastGRU(cell)
+	} else {
+		d.kernels.GRU(cell)
+	}
+}
+
+func (d *device[T]) GRUCellBackward(op backend.GRUCellBackward) {
+	size := op.Rows * op.Units
+	d.kernels.GRUBackward(kernel.GRUBackward[T]{
+		Rows: op.Rows, Units: op.Units,
+		Gates:    &operand[T](op.Gates, 3*size)[0],
+		HiddenN:  &operand[T](op.HiddenN, size)[0],
+		Previous: &operand[T](op.Previous, size)[0],
+		DY:       &operand[T](op.DY, size)[0],
+		DState:   &operand[T](op.DState, size)[0],
+		DGates:   &operand[T](op.DGates, 3*size)[0],
+		DHidden:  &operand[T](op.DHidden, 3*size)[0],
+	})
+}

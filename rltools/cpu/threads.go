@@ -1,0 +1,20 @@
+package cpu
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu/internal/parallel"
+	"hyperdrone/rltools/internal/fault"
+)
+
+// SetThreads limits the threads, the caller's included, that share one large matrix product.
+// It holds for the whole process and never changes a result.
+func SetThreads(n int) error {
+	if n < 1 || n > parallel.MaxThreads {
+		return fault.New(rltools.ErrArgument, "the number of threads must be from 1 to %d, got %d", parallel.MaxThreads, n)
+	}
+	parallel.SetThreads(n)
+	return nil
+}
+
+// Threads returns the limit that SetThreads set, or else runtime.GOMAXPROCS(0).
+func Threads() int { return parallel.Threads() }
