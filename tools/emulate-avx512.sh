@@ -79,12 +79,13 @@ chmod +x root/init
 (cd root && find . | busybox cpio -o -H newc 2>/dev/null) >initrd
 
 # Bochs misreports the compacted XSAVE size, on which Linux would turn off all of AVX.
-# A panic reboots by triple fault, which ends the emulator.
+# A panic reboots by triple fault, which ends the emulator. The TSC ticks at the
+# "ips" rate below, not at the 3.5 GHz that the processor claims.
 cat >syslinux.cfg <<'END'
 default linux
 label linux
 kernel vmlinuz
-append initrd=initrd console=ttyS0,115200 quiet panic=-1 reboot=triple clearcpuid=xsaves,xsavec mitigations=off nokaslr cryptomgr.notests
+append initrd=initrd console=ttyS0,115200 quiet panic=-1 reboot=triple clearcpuid=xsaves,xsavec mitigations=off nokaslr tsc_early_khz=100000 cryptomgr.notests
 END
 # A cylinder of 16 heads and 63 sectors holds 504 KiB.
 cylinders=$((($(stat -c %s initrd) + $(stat -c %s "$cache/vmlinuz")) / (500 * 1024) + 16))
@@ -122,6 +123,6 @@ wait
 
 verdict=$(tr -d '\r' <console | sed -n 's/^verdict: //p')
 [[ $verdict != exit* ]] || exit "${verdict#exit }"
-tail -n 30 bochs.log console >&2
+{ tail -n 8 bochs.log; cat console; } >&2
 ((ended != 124 && ended != 137)) || die "timed out after $limit s" 124
 die "${verdict:-the guest crashed}"
