@@ -1,0 +1,88 @@
+"""The edits that turn gopy's output into a limited-API extension with the shim in it."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from toolchain import BuildError
+
+
+class Patch(NamedTuple):
+    """Replaces every match of a regular expression, in which ^ and $ match at each line."""
+
+    purpose: str
+    pattern: str
+    replacement: str
+
+
+def apply(path: Path, patches: Iterable[Patch]) -> None:
+    """Edits a generated file. A patch that matches nothing fails the build, as its fix would be lost."""
+    text = path.read_text(encoding="utf-8")
+    for patch in patches:
+        text, matches = re.subn(patch.pattern, patch.replacement, text, flags=re.MULTILINE)
+        if matches == 0:
+            raise BuildError(f"the patch to {patch.purpose} does not apply to {path}")
+    path.write_text(text, encoding="utf-8")
+
+
+# Set here and not in CGO_CFLAGS, which would rebuild every cgo package and all that imports one.
+_CGO_FLAGS = """\
+#cgo CFLAGS: -std=gnu17 -O2 -DPy_LIMITED_API=0x030B0000 -Werror=implicit-function-declaration
+#cgo CFLAGS: -Iinclude/python -Iinclude/numpy -Iinclude/hot
+#cgo linux LDFLAGS: -lm
+#cgo darwin LDFLAGS: -Wl,-undefined,dynamic_lookup
+#include <Python.h>
+#include <stdlib.h>
+"""
+
+_ERROR_TEXT = r"""
+// errorText escapes what Python would truncate the message at, or fail to decode.
+func errorText(err error) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(err.Error(), "\\uFFFD"), "\\x00", `\\x00`)
+}
+"""
+
+_INIT = """
+int hyperdrone_add_shim(PyObject *module);
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    PyObject *module = PyInit_gopy();
+    if (module != NULL && hyperdrone_add_shim(module) != 0) {
+        Py_CLEAR(module);
+    }
+    return module;
+}
+"""
+
+GO_WRAPPERS = (
+    Patch("replace gopy's compiler flags", r"(?:^#cgo .*\n)+(?s:.*?)^#include <Python.h>\n", _CGO_FLAGS),
+    Patch("drop Py_complex, which is not limited API", r"^func complex\d+PyToGo\((?s:.*?)^}\n", ""),
+    Patch("drop PyMethod_Check, which is not limited API", r"PyMethod_Check\(obj\)", "0"),
+    Patch("link the hot calls", r'^import "C"\n', r'\g<0>import _ "hyperdrone/bindings/internal/hot"\n'),
+    Patch("define errorText", r"^(?=\n// errorGoToPy )", _ERROR_TEXT),
+    Patch("keep error messages whole", r"\b__err\.Error\(\)", "errorText(__err)"),
+)
+
+C_GENERATOR = (
+    Patch(
+        "free the string behind a lone error result",
+        r"^def add_checked_function\(.*\n",
+        r"\g<0>    if retval and retval[0][0] == 'char*':\n"
+        r"        return add_checked_string_function(mod, name, retval, params, failure_expression)\n",
+    ),
+)
+
+C_WRAPPERS = (
+    Patch("drop PyAsyncMethods, which is not limited API", r"typedef PyAsyncMethods\*", "typedef void*"),
+    Patch("include cgo's declarations", r'^#include "native_go.h"', '#include "_cgo_export.h"'),
+    Patch("wrap the init function", r"^MOD_INIT\(_native\)((?s:.*))", r"MOD_INIT(gopy)\1" + _INIT),
+)
+
+PYTHON_WRAPPERS = (
+    Patch("drop the build machine's paths", r"^# gopy gen .*\n", ""),
+    Patch("drop needless imports", r"^# the following .*\nimport os,sys,inspect,", "import "),
+    Patch("stay in the working directory", r"^(?:cwd = |currentdir = |os\.chdir\().*\n", ""),
+    Patch("keep the backslashes of Go's comments", r'^(def .*\n\t)"""', r'\1r"""'),
+)
