@@ -1,0 +1,156 @@
+package graph
+
+import (
+	"reflect"
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/fault"
+)
+
+// Limits far above real use, which keep arithmetic on sizes from overflowing.
+const (
+	MaxDepth      = 64      // nested containers
+	MaxLayers     = 1 << 16 // layers in a description
+	MaxInputs     = 32      // inputs of a model
+	MaxRank       = 8       // axes of a value
+	MaxElements   = 1 << 28 // elements of a parameter, or of one row of a value
+	MaxParameters = 1 << 31 // elements of all parameters
+)
+
+// Scope is one layer's view of the graph under construction.
+type Scope struct {
+	// Group is given to the parameters of this layer and of those inside it.
+	Group rltools.Group
+
+	graph      *Graph
+	layer      rltools.Layer
+	path       string
+	parameters []Parameter
+}
+
+// buildError unwinds the lowering; Build turns it back into an error.
+type buildError struct{ error }
+
+// Build lowers a description that came from Decode.
+func Build(layer rltools.Layer, inputShapes [][]int) (g *Graph, err error) {
+	if len(inputShapes) == 0 || len(inputShapes) > MaxInputs {
+		return nil, fault.New(rltools.ErrShape, "a model takes 1 to %d inputs, got %d", MaxInputs, len(inputShapes))
+	}
+	g = &Graph{}
+	for i, shape := range inputShapes {
+		if !validShape(shape) {
+			return nil, fault.New(rltools.ErrShape, "input shape %s: "+shapeRule, Format(shape), MaxRank, MaxElements)
+		}
+		g.Inputs = append(g.Inputs, Value{i, slices.Clone(shape)})
+		g.Widths = append(g.Widths, Count(shape))
+	}
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case buildError:
+			g, err = nil, r.error
+		default:
+			panic(r)
+		}
+	}()
+	g.Output = (&Scope{graph: g}).Lower("", layer, g.Inputs...)
+	return g, nil
+}
+
+const shapeRule = "expected 1 to %d axes of positive size, with at most %d elements in all"
+
+func validShape(shape []int) bool {
+	n, ok := CountWithin(shape, MaxElements)
+	return ok && n > 0 && len(shape) >= 1 && len(shape) <= MaxRank
+}
+
+// Lower adds an inner layer. Its name extends the path, unless it is empty.
+func (s *Scope) Lower(name string, layer rltools.Layer, in ...Value) Value {
+	inner := &Scope{Group: s.Group, graph: s.graph, layer: layer, path: Join(s.path, name)}
+	return byType[reflect.TypeOf(layer)](inner, layer, in)
+}
+
+// Join joins two parts of a dotted path, either of which may be empty.
+func Join(path, name string) string {
+	if path == "" || name == "" {
+		return path + name
+	}
+	return path + "." + name
+}
+
+// Fail abandons the build with an error that names the layer.
+func (s *Scope) Fail(kind error, format string, args ...any) {
+	args = append([]any{Describe(s.path, s.layer.Kind())}, args...)
+	panic(buildError{fault.New(kind, "%s: "+format, args...)})
+}
+
+// One returns the only input of a layer that takes one.
+func (s *Scope) One(in []Value) Value {
+	if len(in) != 1 {
+		s.Fail(rltools.ErrShape, "expected 1 input, got %d", len(in))
+	}
+	return in[0]
+}
+
+// Within fails unless a setting lies between least and MaxElements.
+func (s *Scope) Within(name string, value, least int) {
+	if value < least || value > MaxElements {
+		s.Fail(rltools.ErrArgument, "%s must be between %d and %d, got %d", name, least, MaxElements, value)
+	}
+}
+
+// Vector declares a parameter of the next node. A nil init leaves zeros.
+func (s *Scope) Vector(name string, category rltools.Category, init Initializer, size int) {
+	s.declare(name, category, init, []int{size}, []int{1})
+}
+
+// Weights declares a parameter [out, ...] of the next node. It is stored as [..., out], the layout
+// of backend.Affine, so that writable views never leave a repacked copy stale.
+func (s *Scope) Weights(name string, init Initializer, shape ...int) {
+	strides := make([]int, len(shape))
+	strides[0] = 1
+	for axis := 1; axis < len(shape); axis++ {
+		strides[axis] = Count(shape[axis+1:]) * shape[0]
+	}
+	s.declare(name, rltools.CategoryWeights, init, shape, strides)
+}
+
+func (s *Scope) declare(name string, category rltools.Category, init Initializer, shape, strides []int) {
+	if !validShape(shape) {
+		s.Fail(rltools.ErrShape, "%s would be %s: "+shapeRule, name, Format(shape), MaxRank, MaxElements)
+	}
+	p := Parameter{Init: init, Parameter: rltools.Parameter{
+		Name: Join(s.path, name), Shape: shape, Group: s.Group, Category: category,
+		Offset: s.graph.Size, Strides: strides,
+	}}
+	s.graph.Size += backend.Align(p.Len())
+	if s.graph.Size > MaxParameters {
+		s.Fail(rltools.ErrShape, "the model exceeds the limit of %d parameters", MaxParameters)
+	}
+	s.graph.Parameters = append(s.graph.Parameters, p)
+	s.parameters = append(s.parameters, p)
+}
+
+// Node adds a node that owns the parameters declared since the previous one.
+func (s *Scope) Node(op Op, shape []int, in ...Value) Value {
+	if !validShape(shape) {
+		s.Fail(rltools.ErrShape, "the output would be %s: "+shapeRule, Format(shape), MaxRank, MaxElements)
+	}
+	if len(s.graph.Nodes) == MaxLayers {
+		s.Fail(rltools.ErrArgument, "the model exceeds the limit of %d layers", MaxLayers)
+	}
+	out := Value{len(s.graph.Widths), shape}
+	s.graph.Widths = append(s.graph.Widths, out.Width())
+	s.graph.Nodes = append(s.graph.Nodes, Node{s.path, s.layer, op, in, out, s.parameters})
+	s.parameters = nil
+	return out
+}
+
+// WithFeatures returns v's shape with another size on the last axis.
+func WithFeatures(v Value, features int) []int {
+	shape := slices.Clone(v.Shape)
+	shape[len(shape)-1] = features
+	return shape
+}

@@ -1,0 +1,147 @@
+package graph
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/fault"
+)
+
+// A description is a JSON object with the layer's kind under "type" and each field under its tag.
+// encoding/json cannot fill interface fields, so the two functions here walk the containers.
+
+var (
+	layerType  = reflect.TypeFor[rltools.Layer]()
+	layersType = reflect.TypeFor[[]rltools.Layer]()
+)
+
+// fields returns a description's settings by name. A list of layers has the one setting "layers".
+func fields(layer reflect.Value) map[string]reflect.Value {
+	if layer.Kind() == reflect.Slice {
+		return map[string]reflect.Value{"layers": layer}
+	}
+	found := map[string]reflect.Value{}
+	for i := range layer.NumField() {
+		found[layer.Type().Field(i).Tag.Get("json")] = layer.Field(i)
+	}
+	return found
+}
+
+// walk bounds a description, which may be cyclic or share its parts.
+type walk struct{ layers int }
+
+func (w *walk) enter(depth int) error {
+	if w.layers++; depth > MaxDepth || w.layers > MaxLayers {
+		return fault.New(rltools.ErrArgument,
+			"the description exceeds the limit of %d layers nested %d deep", MaxLayers, MaxDepth)
+	}
+	return nil
+}
+
+// Encode writes a description as JSON. Equal descriptions give equal bytes.
+func Encode(layer rltools.Layer) ([]byte, error) {
+	object, err := new(walk).encode(layer, "", 0)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(object)
+}
+
+func (w *walk) encode(layer rltools.Layer, path string, depth int) (map[string]any, error) {
+	if err := w.enter(depth); err != nil {
+		return nil, err
+	}
+	if byType[reflect.TypeOf(layer)] == nil {
+		return nil, fault.New(rltools.ErrArgument, "%s: expected a value from package layers, got %T",
+			Describe(path, "description"), layer)
+	}
+	object := map[string]any{"type": layer.Kind()}
+	for name, field := range fields(reflect.ValueOf(layer)) {
+		var err error
+		switch {
+		case field.Type().AssignableTo(layersType):
+			list := make([]any, field.Len())
+			for i := 0; i < len(list) && err == nil; i++ {
+				inner, _ := field.Index(i).Interface().(rltools.Layer)
+				list[i], err = w.encode(inner, Join(path, strconv.Itoa(i)), depth+1)
+			}
+			object[name] = list
+		case field.Type() == layerType && !field.IsNil():
+			object[name], err = w.encode(field.Interface().(rltools.Layer), Join(path, name), depth+1)
+		default:
+			var text []byte
+			text, err = json.Marshal(field.Interface())
+			object[name], err = json.RawMessage(text), settingError(err, path, layer.Kind(), name)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return object, nil
+}
+
+// Decode reads what Encode wrote. A missing setting takes its zero value; an unknown one is
+// refused, since ignoring it could change the results.
+func Decode(text []byte) (rltools.Layer, error) { return new(walk).decode(text, "", 0) }
+
+func (w *walk) decode(text []byte, path string, depth int) (rltools.Layer, error) {
+	if err := w.enter(depth); err != nil {
+		return nil, err
+	}
+	var object map[string]json.RawMessage
+	var kind string
+	if json.Unmarshal(text, &object) != nil || json.Unmarshal(object["type"], &kind) != nil {
+		return nil, fault.New(rltools.ErrArgument, `%s: expected a JSON object with a "type"`, Describe(path, "description"))
+	}
+	if byKind[kind] == nil {
+		return nil, fault.New(rltools.ErrArgument, "%s: unknown type of layer", Describe(path, strconv.Quote(kind)))
+	}
+	delete(object, "type")
+	layer := reflect.New(byKind[kind]).Elem()
+	known := fields(layer)
+	for _, name := range slices.Sorted(maps.Keys(object)) {
+		field, ok := known[name]
+		var err error
+		switch {
+		case !ok:
+			err = fault.New(rltools.ErrArgument, "%s: unknown setting %q", Describe(path, kind), name)
+		case field.Type().AssignableTo(layersType):
+			var texts []json.RawMessage
+			err = settingError(json.Unmarshal(object[name], &texts), path, kind, name)
+			var list []rltools.Layer
+			for i := 0; i < len(texts) && err == nil; i++ {
+				var inner rltools.Layer
+				inner, err = w.decode(texts[i], Join(path, strconv.Itoa(i)), depth+1)
+				list = append(list, inner)
+			}
+			field.Set(reflect.ValueOf(list))
+		case field.Type() == layerType && string(object[name]) != "null":
+			var inner rltools.Layer
+			if inner, err = w.decode(object[name], Join(path, name), depth+1); err == nil {
+				field.Set(reflect.ValueOf(inner))
+			}
+		default:
+			err = settingError(json.Unmarshal(object[name], field.Addr().Interface()), path, kind, name)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return layer.Interface().(rltools.Layer), nil
+}
+
+func settingError(err error, path, kind, name string) error {
+	if err == nil {
+		return nil
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("expected %s, got %s", mismatch.Type, mismatch.Value)
+	}
+	return fault.New(rltools.ErrArgument, "%s: %s: %w", Describe(path, kind), name, err)
+}

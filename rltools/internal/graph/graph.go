@@ -1,0 +1,111 @@
+// Package graph lowers a tree of layer descriptions to one flat list of nodes with numbered
+// inputs, checks its shapes and plans its memory. Shapes here leave out batch and time.
+package graph
+
+import (
+	"fmt"
+	"math"
+	"math/bits"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+
+	"hyperdrone/rltools"
+)
+
+// Graph is immutable once built. Values are numbered: the inputs first, then one for each node.
+// The last node's value is the output.
+type Graph struct {
+	Inputs     []Value
+	Output     Value
+	Nodes      []Node
+	Parameters []Parameter
+	// Widths holds the elements per row of each value.
+	Widths []int
+	// Size is the length of the flat parameter buffer, padding included.
+	Size int
+}
+
+// Value is a tensor that flows between nodes.
+type Value struct {
+	ID    int
+	Shape []int
+}
+
+// Width returns the elements per row.
+func (v Value) Width() int { return Count(v.Shape) }
+
+// Features returns the size of the last axis.
+func (v Value) Features() int { return v.Shape[len(v.Shape)-1] }
+
+// Node applies one Op.
+type Node struct {
+	// Path is the dotted prefix of the node's parameters, empty for a bare layer.
+	Path   string
+	Layer  rltools.Layer
+	Op     Op
+	Inputs []Value
+	Output Value
+	// Parameters are in the order in which the layer declared them.
+	Parameters []Parameter
+}
+
+// Parameter is a named run of the flat buffer.
+type Parameter struct {
+	rltools.Parameter
+	Init Initializer
+}
+
+// Len returns the number of elements.
+func (p Parameter) Len() int { return Count(p.Shape) }
+
+// Initializer fills values, which arrive as zeros, in the documented row-major layout.
+type Initializer func(random *rand.Rand, values []float64)
+
+// Count returns the number of elements of a shape that is known not to overflow.
+func Count(shape []int) int {
+	n := 1
+	for _, size := range shape {
+		n *= size
+	}
+	return n
+}
+
+// CountWithin returns the number of elements, or false if an axis is negative or the product of
+// the non-empty axes exceeds limit.
+func CountWithin(shape []int, limit int) (int, bool) {
+	n := 1
+	for _, size := range shape {
+		high, low := bits.Mul64(uint64(n), uint64(max(size, 1)))
+		if size < 0 || high != 0 || low > uint64(limit) {
+			return 0, false
+		}
+		n = int(low)
+	}
+	return Count(shape), true
+}
+
+// Format writes a shape as [a, b], after any words that stand for leading axes.
+func Format(shape []int, leading ...string) string {
+	words := leading[:len(leading):len(leading)]
+	for _, size := range shape {
+		words = append(words, strconv.Itoa(size))
+	}
+	return "[" + strings.Join(words, ", ") + "]"
+}
+
+// Describe names a layer in a message.
+func Describe(path, kind string) string {
+	if path == "" {
+		return "layer " + kind
+	}
+	return fmt.Sprintf("layer %s (%s)", path, kind)
+}
+
+// CheckLength reports a tensor whose shape does not match its data.
+func CheckLength(t rltools.Tensor) error {
+	if n, ok := CountWithin(t.Shape(), math.MaxInt); !ok || n != t.Len() {
+		return fmt.Errorf("shape %s does not match the %d elements given", Format(t.Shape()), t.Len())
+	}
+	return nil
+}

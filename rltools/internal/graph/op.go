@@ -1,0 +1,88 @@
+package graph
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+)
+
+// Op is a layer's arithmetic, written once against backend.Device. It keeps nothing between calls.
+type Op interface {
+	// Needs sizes the working memory. training says that Backward may follow Forward.
+	Needs(e Extent, training bool) Needs
+	// Forward writes c.Out.
+	Forward(c *Call)
+	// Backward overwrites each c.DIn and adds to each c.Gradients that is not empty.
+	// It changes neither c.DOut nor c.Cache, so that it can be repeated.
+	Backward(c *Call)
+}
+
+// Recurrent is an Op that carries a state from step to step.
+type Recurrent interface {
+	Op
+	// StateParts names the [batch, units] matrices of the state, in the order of Call.State.
+	// The node's last parameters are their initial values, in the same order.
+	StateParts() (names []string, units int)
+	// AutoResetAfter returns the number of steps after which a row starts afresh, or 0.
+	AutoResetAfter() int
+}
+
+// Sampler is an Op that draws one number of noise per output, except in evaluation mode.
+type Sampler interface {
+	Op
+	// LogProbWidth returns how many log-probabilities a row has; 0 if there are none.
+	LogProbWidth() int
+}
+
+// Observer is an Op that learns statistics from the data that reaches it.
+type Observer interface {
+	Op
+	// Observe merges c.In into statistics that already stand for seenRows rows, and returns the
+	// new values of the node's parameters.
+	Observe(c *Call, seenRows int64) ([][]float64, error)
+}
+
+// Extent is the size of one call. Rows are ordered by step, then by batch.
+type Extent struct{ Steps, Batch int }
+
+// Rows returns the number of rows.
+func (e Extent) Rows() int { return e.Steps * e.Batch }
+
+// Sizes lists working buffers by their number of elements. Zeros stay empty buffers.
+type Sizes [5]int
+
+// Buffers are the memory for a Sizes, with undefined contents.
+type Buffers [len(Sizes{})]backend.Buffer
+
+// Needs is an Op's working memory.
+type Needs struct {
+	// Cache lasts from Forward to the last Backward. Without training it is scratch.
+	Cache Sizes
+	// Scratch and BackwardScratch last for one Forward and one Backward.
+	Scratch, BackwardScratch Sizes
+}
+
+// Call is what an Op sees of one pass.
+type Call struct {
+	Device backend.Device
+	Extent
+	Mode     rltools.Mode
+	Training bool
+
+	In         []backend.Buffer
+	Out        backend.Buffer
+	Parameters []backend.Buffer
+
+	Cache, Scratch, BackwardScratch Buffers
+
+	DIn       []backend.Buffer
+	DOut      backend.Buffer
+	Gradients []backend.Buffer
+
+	// State is advanced in place by a Recurrent op's Forward. Reset, [Steps, Batch], marks the
+	// rows whose state is replaced by the initial one before a step; it is empty if none is.
+	State []backend.Buffer
+	Reset backend.Buffer
+
+	// Noise is empty when a Sampler must not sample. LogProb and DLogProb are optional.
+	Noise, LogProb, DLogProb backend.Buffer
+}

@@ -1,0 +1,42 @@
+// Package store holds the part of a model that optimizers, checkpoints and exporters also reach.
+package store
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Store is a model's graph and flat buffers. Evaluation holds the read lock; whatever changes the
+// buffers or uses Device holds the write lock.
+type Store struct {
+	sync.RWMutex
+	Graph  *graph.Graph
+	Device backend.Device
+	// Values and Gradients share one layout, with zeros between parameters.
+	// Gradients is empty below rltools.Gradient.
+	Values, Gradients backend.Buffer
+	// Version counts changes of Values, so that a backward pass can refuse a stale forward.
+	Version uint64
+
+	// NoiseSeed and NoisePosition are the stream that samplers draw from.
+	NoiseSeed     uint64
+	NoisePosition atomic.Uint64
+	// ObservedRows is the number of rows behind the statistics of Standardize layers.
+	ObservedRows int64
+}
+
+// Of returns the Store of a *model.Model, or nil for a nil or zero one. Package model sets it,
+// which keeps these internals out of its public methods.
+var Of func(model any) *Store
+
+// NewTensor returns zeros in host memory.
+func NewTensor(dtype rltools.DType, shape ...int) rltools.Tensor {
+	if dtype == rltools.Float64 {
+		return rltools.NewTensor(make([]float64, graph.Count(shape)), shape...)
+	}
+	return rltools.NewTensor(make([]float32, graph.Count(shape)), shape...)
+}

@@ -1,0 +1,96 @@
+package layers
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"gonum.org/v1/gonum/blas/blas64"
+	"gonum.org/v1/gonum/lapack/lapack64"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Init names the way a layer's weights and biases start. The zero value is KaimingLegacy.
+type Init string
+
+// The initialisers. A layer's Gain multiplies the weights.
+const (
+	// KaimingLegacy is PyTorch's default: weights and biases uniform in ±1/√in.
+	KaimingLegacy Init = "kaiming_legacy"
+	// Kaiming makes weights uniform in ±√(6/in) and biases zero.
+	Kaiming Init = "kaiming"
+	// Orthogonal makes the rows or the columns orthonormal, whichever are fewer, and biases zero.
+	Orthogonal Init = "orthogonal"
+)
+
+// declareAffine declares "weights" of the given shape, [out, ...], and "biases".
+func declareAffine(s *graph.Scope, init Init, gain float64, shape ...int) {
+	if gain < 0 {
+		s.Fail(rltools.ErrArgument, "gain must be positive, got %v", gain)
+	}
+	if gain == 0 {
+		gain = 1
+	}
+	in := float64(graph.Count(shape[1:]))
+	var weights, biases graph.Initializer
+	switch init {
+	case "", KaimingLegacy:
+		weights, biases = uniform(gain/math.Sqrt(in)), uniform(1/math.Sqrt(in))
+	case Kaiming:
+		weights = uniform(gain * math.Sqrt(6/in))
+	case Orthogonal:
+		weights = orthogonal(shape[0], gain)
+	default:
+		s.Fail(rltools.ErrArgument, "unknown init %q; expected one of %s, %s, %s", init, KaimingLegacy, Kaiming, Orthogonal)
+	}
+	s.Weights("weights", weights, shape...)
+	s.Vector("biases", rltools.CategoryBiases, biases, shape[0])
+}
+
+func constant(value float64) graph.Initializer {
+	return func(_ *rand.Rand, values []float64) {
+		for i := range values {
+			values[i] = value
+		}
+	}
+}
+
+func uniform(bound float64) graph.Initializer {
+	return func(random *rand.Rand, values []float64) {
+		for i := range values {
+			values[i] = bound * (2*random.Float64() - 1)
+		}
+	}
+}
+
+func normal(random *rand.Rand, values []float64) {
+	for i := range values {
+		values[i] = random.NormFloat64()
+	}
+}
+
+func orthogonal(rows int, gain float64) graph.Initializer {
+	return func(random *rand.Rand, values []float64) {
+		columns := len(values) / rows
+		long, short := max(rows, columns), min(rows, columns)
+		q := blas64.General{Rows: short, Cols: long, Stride: long, Data: make([]float64, len(values))}
+		normal(random, q.Data)
+		tau, signs, work := make([]float64, short), make([]float64, short), make([]float64, 64*short)
+		lapack64.Gelqf(q, tau, work, len(work))
+		// Without the diagonal's signs the factor would not be uniformly distributed.
+		for i := range signs {
+			signs[i] = math.Copysign(gain, q.Data[i*long+i])
+		}
+		lapack64.Orglq(q, tau, work, len(work))
+		shortStride, longStride := columns, 1
+		if rows > columns {
+			shortStride, longStride = 1, columns
+		}
+		for i := range short {
+			for j := range long {
+				values[i*shortStride+j*longStride] = signs[i] * q.Data[i*long+j]
+			}
+		}
+	}
+}

@@ -1,0 +1,109 @@
+package layers
+
+import (
+	"math"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// The parameters of a recurrent layer. One initial state follows for each part of its state.
+const (
+	weightsInput = iota
+	biasesInput
+	weightsHidden
+	biasesHidden
+	initialState
+)
+
+// recurrence is what recurrent layers share: the parameters, one input projection for the whole
+// sequence, the resets, and one weight-gradient product for the whole sequence.
+type recurrence struct {
+	in, units      int
+	width          int // of all the gates together
+	parts          []string
+	autoResetAfter int
+}
+
+func (r *recurrence) StateParts() ([]string, int) { return r.parts, r.units }
+func (r *recurrence) AutoResetAfter() int         { return r.autoResetAfter }
+
+// declare checks the settings and declares the parameters.
+func (r *recurrence) declare(s *graph.Scope, x graph.Value, learnInitialState bool) {
+	s.Within("units", r.units, 1)
+	s.Within("auto_reset_after", r.autoResetAfter, 0)
+	if len(x.Shape) != 1 {
+		s.Fail(rltools.ErrShape, "expected an input of one axis besides time and batch, got %s", graph.Format(x.Shape))
+	}
+	r.in = x.Features()
+	input, hidden := uniform(1/math.Sqrt(float64(r.in))), uniform(1/math.Sqrt(float64(r.units)))
+	s.Weights("weights_input", input, r.width, r.in)
+	s.Vector("biases_input", rltools.CategoryBiases, input, r.width)
+	s.Weights("weights_hidden", hidden, r.width, r.units)
+	s.Vector("biases_hidden", rltools.CategoryBiases, hidden, r.width)
+	category := rltools.CategoryConstant
+	if learnInitialState {
+		category = rltools.CategoryBiases
+	}
+	for _, part := range r.parts {
+		s.Vector("initial_"+part+"_state", category, nil, r.units)
+	}
+}
+
+// projectInput writes Wᵢx + bᵢ for every step.
+func (r *recurrence) projectInput(c *graph.Call, dst backend.Buffer) {
+	c.Device.Affine(backend.Affine{
+		Rows: c.Rows(), In: r.in, Out: r.width,
+		X: c.In[0], Weights: c.Parameters[weightsInput], Biases: c.Parameters[biasesInput], Y: dst,
+	})
+}
+
+// projectHidden writes Wₕh + bₕ for one step.
+func (r *recurrence) projectHidden(c *graph.Call, dst, hidden backend.Buffer) {
+	c.Device.Affine(backend.Affine{
+		Rows: c.Batch, In: r.units, Out: r.width,
+		X: hidden, Weights: c.Parameters[weightsHidden], Biases: c.Parameters[biasesHidden], Y: dst,
+	})
+}
+
+// enter returns one part of the state that enters step t, after resets, given the one that left
+// the step before. Training records it in history, [Steps, Batch, units].
+func (r *recurrence) enter(c *graph.Call, t, part int, left, history backend.Buffer) backend.Buffer {
+	entering := c.State[part]
+	if c.Training {
+		entering = history.Block(t, c.Batch*r.units)
+	} else if c.Reset.Empty() {
+		return left
+	}
+	c.Device.ResetRows(entering, left, c.Parameters[initialState+part], c.Reset.Block(t, c.Batch))
+	return entering
+}
+
+// enterBackward stops a gradient at the rows that were reset and gives it to the initial state.
+func (r *recurrence) enterBackward(c *graph.Call, t, part int, d backend.Buffer) {
+	if !c.Reset.Empty() {
+		c.Device.ResetRowsBackward(d, c.Gradients[initialState+part], c.Reset.Block(t, c.Batch), r.units)
+	}
+}
+
+// hiddenBackward carries the gradient of one step's hidden projection to the state that entered it.
+func (r *recurrence) hiddenBackward(c *graph.Call, dState, dHidden backend.Buffer, add bool) {
+	c.Device.AffineBackward(backend.AffineBackward{
+		Rows: c.Batch, In: r.units, Out: r.width,
+		Weights: c.Parameters[weightsHidden], DY: dHidden, DX: dState, AddDX: add,
+	})
+}
+
+// sequenceBackward turns the gradients of both projections, for all steps, into those of the input
+// and of the weights. history holds the hidden states that entered the steps.
+func (r *recurrence) sequenceBackward(c *graph.Call, dInput, dHidden, history backend.Buffer) {
+	c.Device.AffineBackward(backend.AffineBackward{
+		Rows: c.Rows(), In: r.in, Out: r.width, X: c.In[0], Weights: c.Parameters[weightsInput],
+		DY: dInput, DX: c.DIn[0], DWeights: c.Gradients[weightsInput], DBiases: c.Gradients[biasesInput],
+	})
+	c.Device.AffineBackward(backend.AffineBackward{
+		Rows: c.Rows(), In: r.units, Out: r.width, X: history, Weights: c.Parameters[weightsHidden],
+		DY: dHidden, DWeights: c.Gradients[weightsHidden], DBiases: c.Gradients[biasesHidden],
+	})
+}

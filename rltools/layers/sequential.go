@@ -1,0 +1,27 @@
+package layers
+
+import (
+	"strconv"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Sequential is a chain of layers, whose parameters are prefixed "0.", "1." and so on.
+// The first layer receives all the inputs.
+type Sequential []rltools.Layer
+
+// Kind implements rltools.Layer.
+func (Sequential) Kind() string { return "sequential" }
+
+func init() { graph.Register(Sequential.lower) }
+
+func (chain Sequential) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	if len(chain) == 0 {
+		s.Fail(rltools.ErrArgument, "expected at least one layer")
+	}
+	for i, layer := range chain {
+		in = []graph.Value{s.Lower(strconv.Itoa(i), layer, in...)}
+	}
+	return in[0]
+}
