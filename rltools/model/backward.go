@@ -1,0 +1,143 @@
+package model
+
+import (
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// BackwardOptions holds the optional arguments of the backward passes. It may be nil.
+type BackwardOptions struct {
+	// DLogProb is the gradient of the loss with respect to LogProb.
+	DLogProb rltools.Tensor
+}
+
+// backwardPass is one of the three ways to go back.
+type backwardPass struct {
+	name               string
+	least              rltools.Capability
+	inputs, parameters bool
+}
+
+// Backward adds the parameter gradients for dy, the gradient of the last Forward's output.
+// After one Forward, the backward passes may be repeated in any order until the parameters change.
+func (m *Model) Backward(dy rltools.Tensor, options *BackwardOptions) error {
+	return m.backward(backwardPass{"backward", rltools.Gradient, false, true}, dy, options, nil)
+}
+
+// BackwardInput writes the gradient of each input to dx and leaves the parameter gradients alone.
+// A zero Tensor in dx skips that input.
+func (m *Model) BackwardInput(dy rltools.Tensor, options *BackwardOptions, dx ...rltools.Tensor) error {
+	return m.backward(backwardPass{"backward_input", rltools.Backward, true, false}, dy, options, dx)
+}
+
+// BackwardFull is Backward and BackwardInput in one pass.
+func (m *Model) BackwardFull(dy rltools.Tensor, options *BackwardOptions, dx ...rltools.Tensor) error {
+	return m.backward(backwardPass{"backward_full", rltools.Gradient, true, true}, dy, options, dx)
+}
+
+func (m *Model) backward(pass backwardPass, dy rltools.Tensor, options *BackwardOptions, dx []rltools.Tensor) error {
+	return m.locked(pass.name, pass.least, func() error {
+		if err := m.checkBackward(pass, dy, dx); err != nil {
+			return err
+		}
+		t := &m.tape
+		for _, n := range m.samplers {
+			t.calls[n].DLogProb = backend.Buffer{}
+		}
+		if options != nil && !options.DLogProb.IsZero() {
+			n, err := m.checkLogProb("d_log_prob", options.DLogProb)
+			if err != nil {
+				return err
+			}
+			if overlaps(options.DLogProb, dx...) {
+				return fault.New(rltools.ErrArgument, "an input gradient shares memory with d_log_prob")
+			}
+			t.calls[n].DLogProb = backend.Borrow(options.DLogProb)
+		}
+		if !t.empty() {
+			t.route(pass, dy, dx)
+			t.runBackward()
+		}
+		return nil
+	})
+}
+
+func (m *Model) checkBackward(pass backwardPass, dy rltools.Tensor, dx []rltools.Tensor) error {
+	t, g := &m.tape, m.store.Graph
+	if !t.recorded {
+		return fault.New(rltools.ErrOrder, "%s needs a forward pass first; evaluate keeps nothing", pass.name)
+	}
+	if t.version != m.store.Version {
+		return fault.New(rltools.ErrOrder, "%s needs a new forward pass: the parameters have changed since the last one", pass.name)
+	}
+	if err := m.fits(dy, t.leading, g.Output.Shape); err != nil {
+		return fault.New(rltools.ErrShape, "dy, the gradient of the last forward's output: %w", err)
+	}
+	if pass.inputs && len(dx) != len(g.Inputs) {
+		return fault.New(rltools.ErrShape, "expected %d input gradient(s), got %d", len(g.Inputs), len(dx))
+	}
+	for i, d := range dx {
+		if d.IsZero() {
+			continue
+		}
+		if err := m.fits(d, t.leading, g.Inputs[i].Shape); err != nil {
+			return fault.New(rltools.ErrShape, "gradient of %s: %w", m.inputName(i), err)
+		}
+		if overlaps(d, dy) || overlaps(d, dx[:i]...) || slices.ContainsFunc(t.values[:len(dx)], backend.Borrow(d).Overlaps) {
+			return fault.New(rltools.ErrArgument, "gradient of %s: it shares memory with dy, an input or another gradient", m.inputName(i))
+		}
+	}
+	return nil
+}
+
+// route decides which gradients the pass needs, and where each goes. The others stay empty.
+func (t *tape) route(pass backwardPass, dy rltools.Tensor, dx []rltools.Tensor) {
+	s := &t.model.store
+	clear(t.gradients)
+	for i, d := range dx {
+		t.gradients[i] = backend.Borrow(d)
+	}
+	for n := range s.Graph.Nodes {
+		node, c := &s.Graph.Nodes[n], &t.calls[n]
+		wanted := false
+		for i := range node.Parameters {
+			c.Gradients[i] = backend.Buffer{}
+			if p := &node.Parameters[i]; pass.parameters && p.Category != rltools.CategoryConstant {
+				c.Gradients[i], wanted = s.Gradients.Slice(p.Offset, p.Len()), true
+			}
+		}
+		for i, in := range node.Inputs {
+			c.DIn[i] = t.gradients[in.ID]
+			if partial := t.gradientPlan.Partials[n][i]; partial != graph.External {
+				c.DIn[i] = t.gradientSlots[partial].Slice(0, c.DIn[i].Len())
+			}
+			wanted = wanted || !c.DIn[i].Empty()
+		}
+		if id := node.Output.ID; wanted && id == s.Graph.Output.ID {
+			t.gradients[id] = backend.Borrow(dy)
+		} else if wanted {
+			t.gradients[id] = t.gradientSlots[t.gradientPlan.Slots[id]].Slice(0, c.Out.Len())
+		}
+		c.DOut = t.gradients[node.Output.ID]
+	}
+}
+
+func (t *tape) runBackward() {
+	nodes := t.model.store.Graph.Nodes
+	for n := len(nodes) - 1; n >= 0; n-- {
+		c := &t.calls[n]
+		if c.DOut.Empty() {
+			continue
+		}
+		nodes[n].Op.Backward(c)
+		for i, partial := range t.gradientPlan.Partials[n] {
+			if partial != graph.External && !c.DIn[i].Empty() {
+				t.device.Blend(t.gradients[nodes[n].Inputs[i].ID], 1, c.DIn[i], 1)
+			}
+		}
+	}
+}

@@ -1,0 +1,188 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Every pass checks all its arguments here before it changes anything.
+
+// maxRows keeps rows times any width from overflowing.
+const maxRows = 1 << 31
+
+// Options holds the optional arguments of Evaluate, EvaluateStep and Forward. It may be nil.
+type Options struct {
+	Mode rltools.Mode
+	// Reset has one entry for each row, by step and then by batch. A set entry replaces the state
+	// that enters that step with the initial state, and no gradient crosses it.
+	Reset []bool
+	// State is where a sequence starts, instead of the initial state. It is advanced to the end of
+	// the sequence; no gradient flows into it.
+	State *State
+	// Noise replaces the numbers that the model's only sampling layer would draw.
+	// It has the shape of that layer's output.
+	Noise rltools.Tensor
+}
+
+// request is a checked forward call.
+type request struct {
+	Options
+	// leading is the caller's batch axes, valid during the call only.
+	leading []int
+	extent  graph.Extent
+}
+
+func (m *Model) built() error {
+	if m == nil || m.store.Graph == nil {
+		return fault.New(rltools.ErrArgument, "expected a model made by model.New")
+	}
+	return nil
+}
+
+func (m *Model) allows(pass string, least rltools.Capability) error {
+	if err := m.built(); err != nil {
+		return err
+	}
+	if m.config.Capability > least {
+		return fault.New(rltools.ErrCapability, "%s needs capability %q, but the model was built with %q",
+			pass, least, m.config.Capability)
+	}
+	return nil
+}
+
+// check completes r, which holds the options. step says that x has no time axis.
+func (m *Model) check(r *request, y rltools.Tensor, x []rltools.Tensor, step bool) error {
+	if err := m.checkInputs(r, x, step); err != nil {
+		return err
+	}
+	if err := m.fits(y, r.leading, m.store.Graph.Output.Shape); err != nil {
+		return fault.New(rltools.ErrShape, "output: %w", err)
+	}
+	if overlaps(y, x...) || overlaps(y, r.Noise) {
+		return fault.New(rltools.ErrArgument, "the output shares memory with an input")
+	}
+	if backend.Borrow(y).Overlaps(m.store.Values) {
+		return fault.New(rltools.ErrArgument, "the output shares memory with the model's parameters")
+	}
+	return m.checkOptions(r)
+}
+
+func (m *Model) checkInputs(r *request, x []rltools.Tensor, step bool) error {
+	g := m.store.Graph
+	if len(x) != len(g.Inputs) {
+		return fault.New(rltools.ErrShape, "expected %d input(s), got %d", len(g.Inputs), len(x))
+	}
+	shape, want := x[0].Shape(), g.Inputs[0].Shape
+	r.leading = shape[:max(0, len(shape)-len(want))]
+	if !slices.Equal(shape[len(r.leading):], want) {
+		return fault.New(rltools.ErrShape, "%s: expected shape %s, got %s",
+			m.inputName(0), graph.Format(want, m.axisNames(r, step)...), graph.Format(shape))
+	}
+	for i := range x {
+		if err := m.fits(x[i], r.leading, g.Inputs[i].Shape); err != nil {
+			return fault.New(rltools.ErrShape, "%s: %w", m.inputName(i), err)
+		}
+	}
+	return m.checkExtent(r, shape, step)
+}
+
+func (m *Model) axisNames(r *request, step bool) []string {
+	switch {
+	case step:
+		return []string{"batch"}
+	case m.Recurrent() || r.State != nil:
+		return []string{"time", "batch"}
+	default:
+		return []string{"..."}
+	}
+}
+
+func (m *Model) checkExtent(r *request, shape []int, step bool) error {
+	rows, ok := graph.CountWithin(r.leading, maxRows)
+	switch {
+	case !ok:
+		return fault.New(rltools.ErrShape, "input: shape %s exceeds the limit of %d rows", graph.Format(shape), maxRows)
+	case step:
+		r.extent = graph.Extent{Steps: 1, Batch: rows}
+	case !m.Recurrent() && r.State == nil:
+		// Independent rows count as steps, so that every evaluation can be cut along one axis.
+		r.extent = graph.Extent{Steps: rows, Batch: 1}
+	case len(r.leading) < 2:
+		return fault.New(rltools.ErrShape, "%s: expected a sequence of shape %s, got %s; for single steps use evaluate_step",
+			m.inputName(0), graph.Format(shape[len(r.leading):], "time", "batch"), graph.Format(shape))
+	default:
+		r.extent = graph.Extent{Steps: r.leading[0], Batch: graph.Count(r.leading[1:])}
+	}
+	return nil
+}
+
+func (m *Model) checkOptions(r *request) error {
+	if r.Mode > rltools.ModeEvaluation {
+		return fault.New(rltools.ErrArgument, "unknown mode %d", r.Mode)
+	}
+	if r.Reset != nil && len(r.Reset) != r.extent.Rows() {
+		return fault.New(rltools.ErrShape, "reset: expected a mask of shape %s, got %d entries",
+			graph.Format(r.leading), len(r.Reset))
+	}
+	if r.State != nil && r.State.model != m {
+		return fault.New(rltools.ErrArgument, "state: it belongs to another model; make one with this model's initial_state")
+	}
+	if r.State != nil && r.State.batch != r.extent.Batch {
+		return fault.New(rltools.ErrShape, "state: it holds a batch of %d, but the input has a batch of %d",
+			r.State.batch, r.extent.Batch)
+	}
+	if r.Noise.IsZero() {
+		return nil
+	}
+	if len(m.samplers) != 1 {
+		return fault.New(rltools.ErrArgument, "noise: expected a model with one sampling layer, but this has %d", len(m.samplers))
+	}
+	if r.Mode == rltools.ModeEvaluation {
+		return fault.New(rltools.ErrArgument, "noise: evaluation mode uses none")
+	}
+	if err := m.fits(r.Noise, r.leading, m.store.Graph.Nodes[m.samplers[0]].Output.Shape); err != nil {
+		return fault.New(rltools.ErrShape, "noise: %w", err)
+	}
+	return nil
+}
+
+// fits checks that t has the model's dtype and the shape leading + shape.
+func (m *Model) fits(t rltools.Tensor, leading, shape []int) error {
+	got := t.Shape()
+	if len(got) != len(leading)+len(shape) ||
+		!slices.Equal(got[:len(leading)], leading) || !slices.Equal(got[len(leading):], shape) {
+		return fmt.Errorf("expected shape %s, got %s", graph.Format(slices.Concat(leading, shape)), graph.Format(got))
+	}
+	if t.DType() != m.config.DType {
+		return fmt.Errorf("expected %s, got %s", m.config.DType, t.DType())
+	}
+	return graph.CheckLength(t)
+}
+
+// inputName names an input and the first layer that reads it.
+func (m *Model) inputName(i int) string {
+	g, name := m.store.Graph, "input"
+	if len(g.Inputs) > 1 {
+		name = fmt.Sprintf("input %d", i)
+	}
+	for _, node := range g.Nodes {
+		if slices.ContainsFunc(node.Inputs, func(v graph.Value) bool { return v.ID == i }) {
+			return name + " of " + graph.Describe(node.Path, node.Layer.Kind())
+		}
+	}
+	return name
+}
+
+func overlaps(t rltools.Tensor, others ...rltools.Tensor) bool {
+	for _, other := range others {
+		if backend.Borrow(t).Overlaps(backend.Borrow(other)) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,105 @@
+package model
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/fault"
+)
+
+// Evaluate writes the output for the inputs x to y, and keeps nothing.
+func (m *Model) Evaluate(y rltools.Tensor, options *Options, x ...rltools.Tensor) error {
+	var r request
+	if options != nil {
+		r.Options = *options
+	}
+	return m.evaluate(&r, y, x, false)
+}
+
+// EvaluateStep is Evaluate for one step: the inputs are [batch, ...], and state is advanced.
+func (m *Model) EvaluateStep(y rltools.Tensor, state *State, options *Options, x ...rltools.Tensor) error {
+	if err := state.made(); err != nil {
+		return err
+	}
+	var r request
+	if options != nil {
+		r.Options = *options
+	}
+	if r.State != nil && r.State != state {
+		return fault.New(rltools.ErrArgument, "state: the options hold a second one")
+	}
+	r.State = state
+	return m.evaluate(&r, y, x, true)
+}
+
+func (m *Model) evaluate(r *request, y rltools.Tensor, x []rltools.Tensor, step bool) (err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	if err := m.built(); err != nil {
+		return err
+	}
+	if err := m.check(r, y, x, step); err != nil || r.extent.Rows() == 0 {
+		return err
+	}
+	if r.Mode == 0 {
+		r.Mode = rltools.ModeEvaluation
+	}
+	w, err := m.acquire()
+	if err != nil {
+		return err
+	}
+	defer m.release(w)
+	if r.State != nil {
+		r.State.mutex.Lock()
+		defer r.State.mutex.Unlock()
+	}
+	g, chunk := m.store.Graph, r.extent.Steps
+	if r.extent.Rows() > m.chunkRows {
+		chunk = max(1, m.chunkRows/r.extent.Batch)
+	}
+	for first := 0; first < r.extent.Steps; first += chunk {
+		if err := w.prepare(r, x, first, min(chunk, r.extent.Steps-first)); err != nil {
+			return err
+		}
+		w.values[g.Output.ID] = w.window(y, first*r.extent.Batch, g.Widths[g.Output.ID])
+		w.run(r.Mode, len(g.Nodes))
+	}
+	return w.device.Finish()
+}
+
+// acquire takes the read lock and a workspace of the caller's own.
+func (m *Model) acquire() (*workspace, error) {
+	var w *workspace
+	m.idleMutex.Lock()
+	if last := len(m.idle) - 1; last >= 0 {
+		w, m.idle = m.idle[last], m.idle[:last]
+	}
+	m.idleMutex.Unlock()
+	if w == nil {
+		device, err := m.open()
+		if err != nil {
+			return nil, err
+		}
+		w = m.newWorkspace(device, m.evaluation, nil)
+	}
+	m.store.RLock()
+	return w, nil
+}
+
+func (m *Model) release(w *workspace) {
+	m.store.RUnlock()
+	m.idleMutex.Lock()
+	m.idle = append(m.idle, w)
+	m.idleMutex.Unlock()
+}
+
+// withDevice runs f under the read lock, with a device of its own.
+func (m *Model) withDevice(f func(backend.Device) error) error {
+	w, err := m.acquire()
+	if err != nil {
+		return err
+	}
+	defer m.release(w)
+	if err := f(w.device); err != nil {
+		return err
+	}
+	return w.device.Finish()
+}

@@ -1,0 +1,110 @@
+package model
+
+import (
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// tape is what the last Forward left for the backward passes.
+type tape struct {
+	*workspace
+	recorded bool
+	// version is the parameters' at the time.
+	version uint64
+	leading []int
+	// gradients follows the graph's values.
+	gradients []backend.Buffer
+}
+
+func (t *tape) empty() bool { return graph.Count(t.leading) == 0 }
+
+// Forward is Evaluate, but keeps what the backward passes need. It borrows x: leave the inputs
+// unchanged until the last of those passes.
+func (m *Model) Forward(y rltools.Tensor, options *Options, x ...rltools.Tensor) (err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	if err := m.allows("forward", rltools.Backward); err != nil {
+		return err
+	}
+	var r request
+	if options != nil {
+		r.Options = *options
+	}
+	if err := m.check(&r, y, x, false); err != nil {
+		return err
+	}
+	if r.Mode == 0 {
+		r.Mode = rltools.ModeDefault
+	}
+	m.store.Lock()
+	defer m.store.Unlock()
+	if r.State != nil {
+		r.State.mutex.Lock()
+		defer r.State.mutex.Unlock()
+	}
+	t, g := &m.tape, m.store.Graph
+	if t.workspace == nil {
+		t.workspace = m.newWorkspace(m.store.Device, g.TrainingPlan(), g.GradientPlan())
+		t.gradients = make([]backend.Buffer, len(g.Widths))
+	}
+	if r.extent.Rows() > 0 {
+		if err := t.prepare(&r, x, 0, r.extent.Steps); err != nil {
+			return err
+		}
+		t.recorded = false
+		t.run(r.Mode, len(g.Nodes))
+		t.device.Copy(backend.Borrow(y), t.values[g.Output.ID])
+		if err := t.device.Finish(); err != nil {
+			return err
+		}
+	}
+	t.recorded, t.version, t.leading = true, m.store.Version, append(t.leading[:0], r.leading...)
+	return nil
+}
+
+// LogProb writes the log-probability of each action that the last Forward sampled. dst has the
+// shape of the model's only SampleAndSquash layer's output, without the last axis.
+func (m *Model) LogProb(dst rltools.Tensor) error {
+	return m.locked("log_prob", rltools.Backward, func() error {
+		if !m.tape.recorded {
+			return fault.New(rltools.ErrOrder, "log_prob needs a forward pass first")
+		}
+		n, err := m.checkLogProb("log_prob", dst)
+		if err == nil && !m.tape.empty() {
+			m.store.Device.Download(dst, m.tape.calls[n].LogProb)
+		}
+		return err
+	})
+}
+
+// checkLogProb returns the node that has log-probabilities, and checks that t fits them.
+func (m *Model) checkLogProb(name string, t rltools.Tensor) (int, error) {
+	nodes := m.store.Graph.Nodes
+	has := func(n int) bool { return nodes[n].Op.(graph.Sampler).LogProbWidth() > 0 }
+	i := slices.IndexFunc(m.samplers, has)
+	if i < 0 || slices.ContainsFunc(m.samplers[i+1:], has) {
+		return 0, fault.New(rltools.ErrArgument, "%s: expected a model with exactly one SampleAndSquash layer", name)
+	}
+	shape := nodes[m.samplers[i]].Output.Shape
+	if err := m.fits(t, m.tape.leading, shape[:len(shape)-1]); err != nil {
+		return 0, fault.New(rltools.ErrShape, "%s: %w", name, err)
+	}
+	return m.samplers[i], nil
+}
+
+// locked runs f under the write lock, if the model's capability allows the operation.
+func (m *Model) locked(name string, least rltools.Capability, f func() error) (err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	if err := m.allows(name, least); err != nil {
+		return err
+	}
+	m.store.Lock()
+	defer m.store.Unlock()
+	if err := f(); err != nil {
+		return err
+	}
+	return m.store.Device.Finish()
+}

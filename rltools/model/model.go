@@ -1,0 +1,187 @@
+// Package model builds a network from its description and runs its passes.
+//
+// Shapes are checked once, when the model is built; batch and sequence lengths are free at each
+// call. Any leading axes of an input, or none, are its batch. A recurrent model takes
+// [time, batch, ...]. A call that returns an error leaves the model as it was, and a repeated call
+// allocates nothing.
+//
+// Any number of goroutines may evaluate a model at once. Other calls take turns.
+package model
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/store"
+	"hyperdrone/rltools/layers"
+)
+
+// Config holds a model's settings. The zero value is a trainable float32 model on the CPU.
+type Config struct {
+	// Seed decides the initial parameters and the noise that the model samples.
+	Seed       uint64
+	DType      rltools.DType
+	Capability rltools.Capability
+	Device     rltools.Device
+}
+
+// Model is a network with its parameters. Make one with New.
+type Model struct {
+	store       store.Store
+	config      Config
+	description []byte
+	// rank orders the locks of two models.
+	rank uint64
+
+	recurrent []int // nodes
+	samplers  []int // nodes
+	counts    bool  // whether a layer resets itself after a number of steps
+
+	evaluation *graph.Plan
+	chunkRows  int
+	idleMutex  sync.Mutex
+	idle       []*workspace
+
+	tape tape
+}
+
+var modelsBuilt atomic.Uint64
+
+func init() {
+	store.Of = func(model any) *store.Store {
+		if m := model.(*Model); m.built() == nil {
+			return &m.store
+		}
+		return nil
+	}
+}
+
+// New builds a model. inputShapes holds one shape for each input, without batch and time.
+func New(layer rltools.Layer, inputShapes [][]int, config Config) (_ *Model, err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	m := &Model{config: config, rank: modelsBuilt.Add(1)}
+	if m.description, err = layers.Marshal(layer); err != nil {
+		return nil, err
+	}
+	g, err := graph.Build(m.Layer(), inputShapes)
+	if err != nil {
+		return nil, err
+	}
+	m.adopt(g)
+	if err := m.allocate(); err != nil {
+		return nil, err
+	}
+	m.initialize(config.Seed)
+	if err := m.store.Device.Finish(); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// chunkElements bounds the values alive during an evaluation, whatever the size of its input.
+const chunkElements = 1 << 21
+
+func (m *Model) adopt(g *graph.Graph) {
+	m.store.Graph = g
+	for n, node := range g.Nodes {
+		switch op := node.Op.(type) {
+		case graph.Recurrent:
+			m.recurrent = append(m.recurrent, n)
+			m.counts = m.counts || op.AutoResetAfter() > 0
+		case graph.Sampler:
+			m.samplers = append(m.samplers, n)
+		}
+	}
+	m.evaluation = g.EvaluationPlan()
+	width := g.Output.Width()
+	for _, slot := range m.evaluation.Widths {
+		width += slot
+	}
+	m.chunkRows = max(1, chunkElements/width)
+}
+
+func (m *Model) allocate() (err error) {
+	if _, err := m.config.DType.MarshalText(); err != nil {
+		return err
+	}
+	if _, err := m.config.Capability.MarshalText(); err != nil {
+		return err
+	}
+	if m.config.Device == nil {
+		m.config.Device = cpu.New()
+	}
+	s := &m.store
+	if s.Device, err = m.open(); err != nil {
+		return err
+	}
+	// A model without parameters still gets a block, so that "empty" only ever means "not held".
+	size := max(s.Graph.Size, backend.Alignment)
+	if s.Values, err = s.Device.Alloc(size); err != nil {
+		return err
+	}
+	if m.config.Capability == rltools.Gradient {
+		s.Gradients, err = s.Device.Alloc(size)
+	}
+	return err
+}
+
+func (m *Model) open() (backend.Device, error) {
+	provider, ok := m.config.Device.(backend.Provider)
+	if !ok {
+		return nil, fault.New(rltools.ErrDevice, "%T is not one of this module's devices", m.config.Device)
+	}
+	return provider.Open(m.config.DType)
+}
+
+// Config returns the settings that the model was built with.
+func (m *Model) Config() Config { return m.config }
+
+// Layer returns a copy of the description.
+func (m *Model) Layer() rltools.Layer {
+	layer, _ := layers.Unmarshal(m.description) // Marshal wrote it
+	return layer
+}
+
+// InputShapes returns the shape of each input, without batch and time.
+func (m *Model) InputShapes() [][]int {
+	var shapes [][]int
+	for _, in := range m.store.Graph.Inputs {
+		shapes = append(shapes, slices.Clone(in.Shape))
+	}
+	return shapes
+}
+
+// OutputShape returns the shape of the output, without batch and time.
+func (m *Model) OutputShape() []int { return slices.Clone(m.store.Graph.Output.Shape) }
+
+// Recurrent reports whether the model carries a state from step to step.
+func (m *Model) Recurrent() bool { return len(m.recurrent) > 0 }
+
+// LayerSummary describes one computing layer of a built model.
+type LayerSummary struct {
+	// Path is the prefix of the layer's parameter names.
+	Path        string
+	Layer       rltools.Layer
+	OutputShape []int
+	// Parameters is the number of elements in the layer's parameters.
+	Parameters int
+}
+
+// Summary lists the layers in the order in which they run, with containers opened.
+func (m *Model) Summary() []LayerSummary {
+	var rows []LayerSummary
+	for _, node := range m.store.Graph.Nodes {
+		row := LayerSummary{Path: node.Path, Layer: node.Layer, OutputShape: slices.Clone(node.Output.Shape)}
+		for _, p := range node.Parameters {
+			row.Parameters += p.Len()
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}

@@ -1,0 +1,104 @@
+package model
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Parameters lists the model's parameters, in the order of its layers.
+func (m *Model) Parameters() []rltools.Parameter {
+	var list []rltools.Parameter
+	for _, p := range m.store.Graph.Parameters {
+		p.Shape, p.Strides = slices.Clone(p.Shape), slices.Clone(p.Strides)
+		list = append(list, p.Parameter)
+	}
+	return list
+}
+
+// Flat returns the blocks that hold all parameters and all their gradients, without copying; see
+// rltools.Parameter for the layout. gradients is the zero Tensor below capability rltools.Gradient.
+// Writes take effect at once, but a model of capability rltools.Forward must not be written to.
+func (m *Model) Flat() (parameters, gradients rltools.Tensor) {
+	view := func(b backend.Buffer) rltools.Tensor {
+		switch {
+		case b.Empty():
+			return rltools.Tensor{}
+		case m.config.DType == rltools.Float64:
+			return rltools.NewTensor(backend.Host[float64](b), b.Len())
+		default:
+			return rltools.NewTensor(backend.Host[float32](b), b.Len())
+		}
+	}
+	return view(m.store.Values), view(m.store.Gradients)
+}
+
+// StateDict returns a copy of every parameter by name, row-major in its documented shape.
+func (m *Model) StateDict() (map[string]rltools.Tensor, error) {
+	return m.read("state_dict", rltools.Forward)
+}
+
+// Gradients is StateDict for the parameters' gradients.
+func (m *Model) Gradients() (map[string]rltools.Tensor, error) {
+	return m.read("gradients", rltools.Gradient)
+}
+
+func (m *Model) read(name string, least rltools.Capability) (tensors map[string]rltools.Tensor, err error) {
+	err = m.locked(name, least, func() error {
+		flat := m.store.Values
+		if least == rltools.Gradient {
+			flat = m.store.Gradients
+		}
+		tensors = map[string]rltools.Tensor{}
+		for _, p := range m.store.Graph.Parameters {
+			tensors[p.Name] = m.store.Read(flat, p, m.config.DType)
+		}
+		return nil
+	})
+	return tensors, err
+}
+
+// LoadStateDict sets every parameter, converting the dtype. It changes nothing unless the names
+// and shapes are exactly the model's.
+func (m *Model) LoadStateDict(tensors map[string]rltools.Tensor) error {
+	return m.locked("load_state_dict", rltools.Forward, func() error {
+		if err := graph.CheckTensors(m.store.Graph.Parameters, tensors); err != nil {
+			return err
+		}
+		for _, p := range m.store.Graph.Parameters {
+			m.store.Write(m.store.Values, p, tensors[p.Name])
+		}
+		m.store.Version++
+		return nil
+	})
+}
+
+// initialize gives each parameter a stream of its own, so that its values depend neither on the
+// dtype nor on the sizes of the others.
+func (m *Model) initialize(seed uint64) {
+	s := &m.store
+	seeds := rand.NewPCG(seed, 0x6879706572647230)
+	s.NoiseSeed, s.ObservedRows = seeds.Uint64(), 0
+	s.NoisePosition.Store(0)
+	s.Device.Fill(s.Values, 0)
+	for _, p := range s.Graph.Parameters {
+		random := rand.New(rand.NewPCG(seeds.Uint64(), seeds.Uint64()))
+		if p.Init != nil {
+			values := make([]float64, p.Len())
+			p.Init(random, values)
+			s.Write(s.Values, p, rltools.NewTensor(values, p.Shape...))
+		}
+	}
+	s.Version++
+}
+
+// ZeroGradient clears the parameter gradients, which otherwise add up.
+func (m *Model) ZeroGradient() error {
+	return m.locked("zero_gradient", rltools.Gradient, func() error {
+		m.store.Device.Fill(m.store.Gradients, 0)
+		return nil
+	})
+}

@@ -1,0 +1,214 @@
+package model
+
+import (
+	"slices"
+	"sync"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// State is what a model remembers between steps, for each row of a batch.
+// It works only with the model that made it.
+type State struct {
+	mutex sync.Mutex
+	model *Model
+	batch int
+	// parts holds the matrices of each of the model's recurrent nodes.
+	parts [][]backend.Buffer
+	// steps counts each row's steps since it was last reset by the caller, if a layer needs that.
+	steps        []int
+	memory, mask backend.Buffer
+}
+
+func (s *State) layOut(c *carver, batch int) {
+	m := s.model
+	s.batch = batch
+	for i, n := range m.recurrent {
+		names, units := m.store.Graph.Nodes[n].Op.(graph.Recurrent).StateParts()
+		if i == len(s.parts) {
+			s.parts = append(s.parts, make([]backend.Buffer, len(names)))
+		}
+		for part := range names {
+			s.parts[i][part] = c.take(batch * units)
+		}
+	}
+}
+
+// maxStateBatch bounds the step counters, which live outside the device's checked memory.
+const maxStateBatch = 1 << 26
+
+// InitialState returns the state before the first step, for a batch of rows.
+// A model without recurrent layers has an empty one.
+func (m *Model) InitialState(batch int) (_ *State, err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	if err := m.built(); err != nil {
+		return nil, err
+	}
+	if batch < 0 || batch > maxStateBatch {
+		return nil, fault.New(rltools.ErrShape, "a state's batch must be between 0 and %d, got %d", maxStateBatch, batch)
+	}
+	s, err := m.newState(batch)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.Reset(nil)
+}
+
+func (m *Model) newState(batch int) (*State, error) {
+	s := &State{model: m, batch: batch}
+	if !m.Recurrent() || batch == 0 {
+		return s, nil
+	}
+	var sizing carver
+	s.layOut(&sizing, batch)
+	err := m.withDevice(func(device backend.Device) (err error) {
+		s.memory, err = device.Alloc(sizing.used + batch)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	c := carver{block: s.memory}
+	s.layOut(&c, batch)
+	s.mask = c.take(batch)
+	if m.counts {
+		s.steps = make([]int, batch)
+	}
+	return s, nil
+}
+
+// Batch returns the number of rows.
+func (s *State) Batch() int { return s.batch }
+
+func (s *State) made() error {
+	if s == nil || s.model == nil {
+		return fault.New(rltools.ErrArgument, "state: expected one made by the model's initial_state")
+	}
+	return nil
+}
+
+// Reset returns the rows where mask is set to the initial state. A nil mask resets every row.
+func (s *State) Reset(mask []bool) (err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	if err := s.made(); err != nil {
+		return err
+	}
+	if mask != nil && len(mask) != s.batch {
+		return fault.New(rltools.ErrShape, "reset: expected a mask of shape [%d], got %d entries", s.batch, len(mask))
+	}
+	if s.memory.Empty() {
+		return nil
+	}
+	return s.model.withDevice(func(device backend.Device) error {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		s.reset(device, mask)
+		return nil
+	})
+}
+
+func (s *State) reset(device backend.Device, mask []bool) {
+	if mask != nil {
+		device.UploadMask(s.mask, mask)
+	}
+	for i, n := range s.model.recurrent {
+		parameters := s.model.store.Graph.Nodes[n].Parameters
+		for part, p := range parameters[len(parameters)-len(s.parts[i]):] {
+			rows, initial := s.parts[i][part], s.model.store.Values.Slice(p.Offset, p.Len())
+			if mask == nil {
+				device.ResetRows(rows, backend.Buffer{}, initial, backend.Buffer{})
+			} else {
+				device.ResetRows(rows, rows, initial, s.mask)
+			}
+		}
+	}
+	for row := range s.steps {
+		if mask == nil || mask[row] {
+			s.steps[row] = 0
+		}
+	}
+}
+
+// Clone returns an independent copy.
+func (s *State) Clone() (_ *State, err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	if err := s.made(); err != nil {
+		return nil, err
+	}
+	clone, err := s.model.newState(s.batch)
+	if err != nil || clone.memory.Empty() {
+		return clone, err
+	}
+	return clone, s.model.withDevice(func(device backend.Device) error {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		device.Copy(clone.memory, s.memory)
+		copy(clone.steps, s.steps)
+		return nil
+	})
+}
+
+// prepareState gives each recurrent node its state, and a mask that joins the three reasons for a
+// reset: the start of a sequence, the caller's mask and the layer's own step limit.
+func (w *workspace) prepareState(r *request, row int) {
+	m, state, fresh := w.model, r.State, r.State == nil && row == 0
+	if state == nil {
+		state = &w.state
+	}
+	if fresh && m.counts {
+		state.steps = slices.Grow(state.steps[:0], state.batch)[:state.batch]
+	}
+	rows := w.extent.Rows()
+	if !fresh && r.Reset == nil && !m.counts {
+		for i, n := range m.recurrent {
+			w.calls[n].State, w.calls[n].Reset = state.parts[i], backend.Buffer{}
+		}
+		return
+	}
+	w.flags = slices.Grow(w.flags[:0], 2*rows)[:2*rows]
+	asked, joined := w.flags[:rows], w.flags[rows:]
+	clear(asked)
+	if r.Reset != nil {
+		copy(asked, r.Reset[row:])
+	}
+	for b := 0; fresh && b < state.batch; b++ {
+		asked[b] = true
+	}
+	for i, n := range m.recurrent {
+		mask := asked
+		if limit := m.store.Graph.Nodes[n].Op.(graph.Recurrent).AutoResetAfter(); limit > 0 {
+			mask = joined
+			state.markLimit(joined, asked, limit)
+		}
+		w.device.UploadMask(w.extras[n], mask)
+		w.calls[n].State, w.calls[n].Reset = state.parts[i], w.extras[n]
+	}
+	state.count(asked)
+}
+
+// markLimit sets mask to asked and to the steps that follow a multiple of limit.
+func (s *State) markLimit(mask, asked []bool, limit int) {
+	for b, steps := range s.steps {
+		for i := b; i < len(asked); i += s.batch {
+			if asked[i] {
+				steps = 0
+			}
+			mask[i] = asked[i] || (steps > 0 && steps%limit == 0)
+			steps++
+		}
+	}
+}
+
+func (s *State) count(asked []bool) {
+	for b := range s.steps {
+		for i := b; i < len(asked); i += s.batch {
+			if asked[i] {
+				s.steps[b] = 0
+			}
+			s.steps[b]++
+		}
+	}
+}

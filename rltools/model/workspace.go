@@ -1,0 +1,185 @@
+package model
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// workspace is the memory of one pass, carved from a single block that only ever grows.
+type workspace struct {
+	model  *Model
+	device backend.Device
+	plan   *graph.Plan
+	// gradientPlan is set if backward passes may follow.
+	gradientPlan *graph.Plan
+
+	extent graph.Extent
+	memory backend.Buffer
+	calls  []graph.Call
+	// slots and gradientSlots follow the plans; values follows the graph's numbering.
+	slots, gradientSlots, values []backend.Buffer
+	// extras holds, by node, a recurrent layer's reset mask or a sampler's noise.
+	extras []backend.Buffer
+
+	// state serves the calls that bring none.
+	state State
+	flags []bool
+}
+
+func (m *Model) newWorkspace(device backend.Device, plan, gradientPlan *graph.Plan) *workspace {
+	g := m.store.Graph
+	w := &workspace{
+		model: m, device: device, plan: plan, gradientPlan: gradientPlan,
+		calls:  make([]graph.Call, len(g.Nodes)),
+		extras: make([]backend.Buffer, len(g.Nodes)),
+		slots:  make([]backend.Buffer, len(plan.Widths)),
+		values: make([]backend.Buffer, len(g.Widths)),
+		state:  State{model: m},
+	}
+	if gradientPlan != nil {
+		w.gradientSlots = make([]backend.Buffer, len(gradientPlan.Widths))
+	}
+	for n, node := range g.Nodes {
+		c := &w.calls[n]
+		c.Device, c.Training = device, gradientPlan != nil
+		c.In = make([]backend.Buffer, len(node.Inputs))
+		for _, p := range node.Parameters {
+			c.Parameters = append(c.Parameters, m.store.Values.Slice(p.Offset, p.Len()))
+		}
+		if c.Training {
+			c.DIn = make([]backend.Buffer, len(node.Inputs))
+			c.Gradients = make([]backend.Buffer, len(node.Parameters))
+		}
+	}
+	return w
+}
+
+// carver hands out aligned runs of a block. Past the block's end it only counts.
+type carver struct {
+	block backend.Buffer
+	used  int
+}
+
+func (c *carver) take(n int) (b backend.Buffer) {
+	if n <= c.block.Len()-c.used {
+		b = c.block.Slice(c.used, n)
+	}
+	c.used = min(c.used+backend.Align(n), 1<<60) // saturates where no allocation could succeed
+	return b
+}
+
+func (c *carver) takeAll(sizes graph.Sizes) (buffers graph.Buffers) {
+	for i, n := range sizes {
+		buffers[i] = c.take(n)
+	}
+	return buffers
+}
+
+// bind lays the workspace out for an extent. If memory runs out, the previous layout stays.
+func (w *workspace) bind(e graph.Extent) error {
+	if e == w.extent {
+		return nil
+	}
+	if size := w.layOut(e); size > w.memory.Len() {
+		memory, err := w.device.Alloc(size)
+		if err != nil {
+			w.layOut(w.extent)
+			return err
+		}
+		w.memory = memory
+		w.layOut(e)
+	}
+	w.extent = e
+	return nil
+}
+
+// layOut carves every buffer and returns the size of the block that they need.
+func (w *workspace) layOut(e graph.Extent) int {
+	nodes, rows, training := w.model.store.Graph.Nodes, e.Rows(), w.gradientPlan != nil
+	lasting := carver{block: w.memory}
+	w.state.layOut(&lasting, e.Batch)
+	for i, width := range w.plan.Widths {
+		w.slots[i] = lasting.take(rows * width)
+	}
+	for i := range w.gradientSlots {
+		w.gradientSlots[i] = lasting.take(rows * w.gradientPlan.Widths[i])
+	}
+	for n, node := range nodes {
+		c := &w.calls[n]
+		c.Extent = e
+		if slot := w.plan.Slots[node.Output.ID]; slot != graph.External {
+			w.values[node.Output.ID] = w.slots[slot].Slice(0, min(w.slots[slot].Len(), rows*node.Output.Width()))
+		}
+		switch op := node.Op.(type) {
+		case graph.Recurrent:
+			w.extras[n] = lasting.take(rows)
+		case graph.Sampler:
+			w.extras[n] = lasting.take(rows * node.Output.Width())
+			if training {
+				c.LogProb = lasting.take(rows * op.LogProbWidth())
+			}
+		}
+		if training {
+			c.Cache = lasting.takeAll(node.Op.Needs(e, true).Cache)
+		}
+	}
+	size := lasting.used
+	for n, node := range nodes {
+		c, needs := &w.calls[n], node.Op.Needs(e, training)
+		forward, backward := lasting, lasting
+		if !training {
+			c.Cache = forward.takeAll(needs.Cache)
+		}
+		c.Scratch = forward.takeAll(needs.Scratch)
+		c.BackwardScratch = backward.takeAll(needs.BackwardScratch)
+		size = max(size, forward.used, backward.used)
+	}
+	return size
+}
+
+// prepare binds the steps from first on of a request, and readies their inputs, state and noise.
+func (w *workspace) prepare(r *request, x []rltools.Tensor, first, steps int) error {
+	if err := w.bind(graph.Extent{Steps: steps, Batch: r.extent.Batch}); err != nil {
+		return err
+	}
+	s, row := &w.model.store, first*r.extent.Batch
+	for i, in := range x {
+		w.values[i] = w.window(in, row, s.Graph.Widths[i])
+	}
+	if w.model.Recurrent() {
+		w.prepareState(r, row)
+	}
+	for _, n := range w.model.samplers {
+		noise := w.extras[n]
+		switch {
+		case !r.Noise.IsZero():
+			w.device.Copy(noise, w.window(r.Noise, row, s.Graph.Nodes[n].Output.Width()))
+		case r.Mode == rltools.ModeEvaluation:
+			noise = backend.Buffer{}
+		default:
+			count := uint64(noise.Len())
+			w.device.Normal(noise, s.NoiseSeed, s.NoisePosition.Add(count)-count)
+		}
+		w.calls[n].Noise = noise
+	}
+	return nil
+}
+
+// window returns the bound rows of a caller's tensor, from row on.
+func (w *workspace) window(t rltools.Tensor, row, width int) backend.Buffer {
+	return backend.Borrow(t).Slice(row*width, w.extent.Rows()*width)
+}
+
+// run computes the first count nodes, in order.
+func (w *workspace) run(mode rltools.Mode, count int) {
+	nodes := w.model.store.Graph.Nodes[:count]
+	for n := range nodes {
+		node, c := &nodes[n], &w.calls[n]
+		for i := range node.Inputs {
+			c.In[i] = w.values[node.Inputs[i].ID]
+		}
+		c.Out, c.Mode = w.values[node.Output.ID], mode
+		node.Op.Forward(c)
+	}
+}
