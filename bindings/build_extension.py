@@ -3,6 +3,7 @@
 setup.py calls this. To rebuild in place after a change to Go or C: python bindings/build_extension.py
 """
 
+import re
 import shutil
 import sys
 from importlib import metadata
@@ -76,8 +77,7 @@ def _add_c_sources() -> None:
     # Go's cache sees only the files in the package's own folder, hence the copy of the hot calls' headers
     # and the file that names the versions of the others.
     for source in (*_SHIM.glob("*.[ch]"), *_HOT.glob("*.h")):
-        if (_GENERATED / source.name).exists():
-            raise BuildError(f"rename {source}: the generated package already has a {source.name}")
+        _check_c_source(source)
         shutil.copyfile(source, _GENERATED / source.name)
     versions = f"// Python {sys.hexversion:#x}, numpy {metadata.version('numpy')}\n"
     (_GENERATED / "header_versions.h").write_text(versions, encoding="utf-8")
@@ -88,6 +88,14 @@ def _add_c_sources() -> None:
     (include / "python").symlink_to(toolchain.python_headers())
     (include / "numpy").symlink_to(toolchain.numpy_headers())
     (include / "hot").symlink_to(_HOT)
+
+
+def _check_c_source(source: Path) -> None:
+    if (_GENERATED / source.name).exists():
+        raise BuildError(f"rename {source}: the generated package already has a {source.name}")
+    # The headers of 3.12 and 3.13 define these without taking a reference, which 3.11 needs.
+    if macro := re.search(r"\bPy_RETURN_[A-Z]+(?=[;(])", source.read_text(encoding="utf-8")):
+        raise BuildError(f"{source} uses {macro[0]}, which is unsafe under abi3: use `return Py_NewRef(...)`")
 
 
 def _compile() -> None:

@@ -69,7 +69,7 @@ C_GENERATOR = (
     Patch(
         "free the string behind a lone error result",
         r"^def add_checked_function\(.*\n",
-        r"\g<0>    if retval and retval[0][0] == 'char*':\n"
+        r"\g<0>    if retval and retval[0] == 'char*':\n"
         r"        return add_checked_string_function(mod, name, retval, params, failure_expression)\n",
     ),
 )
