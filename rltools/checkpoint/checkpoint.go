@@ -1,0 +1,35 @@
+// Package checkpoint saves models as safetensors files, and loads those and RLtools' tar
+// checkpoints. docs/files.md describes both.
+//
+// A file that cannot be read or written gives an error that matches rltools.ErrFile, and also the
+// operating system's error where there is one.
+package checkpoint
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/model"
+)
+
+// Options says what to build from a file. The zero value is a trainable model on the CPU.
+type Options struct {
+	// DType converts the parameters; nil keeps the file's.
+	DType      *rltools.DType
+	Capability rltools.Capability
+	Device     rltools.Device
+}
+
+// Loaded is what a file holds.
+type Loaded struct {
+	Model *model.Model
+	// Example is nil unless the file embeds one. Loading has already checked it.
+	Example *Example
+	// Notes are for showing to the user: what the file holds and the model does not, and what
+	// had to be assumed.
+	Notes []string
+}
+
+// Example is a known answer, in the model's dtype: Output is what Evaluate gives for Inputs.
+type Example struct {
+	Inputs []rltools.Tensor
+	Output rltools.Tensor
+}
