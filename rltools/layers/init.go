@@ -40,7 +40,7 @@ func declareAffine(s *graph.Scope, init Init, gain float64, shape ...int) {
 	case Kaiming:
 		weights = uniform(gain * math.Sqrt(6/in))
 	case Orthogonal:
-		weights = orthogonal(shape[0], gain)
+		weights = orthogonal(graph.Count(shape[1:]), shape[0], gain)
 	default:
 		s.Fail(rltools.ErrArgument, "unknown init %q; expected one of %s, %s, %s", init, KaimingLegacy, Kaiming, Orthogonal)
 	}
@@ -49,33 +49,23 @@ func declareAffine(s *graph.Scope, init Init, gain float64, shape ...int) {
 }
 
 func constant(value float64) graph.Initializer {
-	return func(_ *rand.Rand, values []float64) {
-		for i := range values {
-			values[i] = value
-		}
-	}
+	return func(*rand.Rand) func() float64 { return func() float64 { return value } }
 }
 
 func uniform(bound float64) graph.Initializer {
-	return func(random *rand.Rand, values []float64) {
-		for i := range values {
-			values[i] = bound * (2*random.Float64() - 1)
-		}
+	return func(random *rand.Rand) func() float64 {
+		return func() float64 { return bound * (2*random.Float64() - 1) }
 	}
 }
 
-func normal(random *rand.Rand, values []float64) {
-	for i := range values {
-		values[i] = random.NormFloat64()
-	}
-}
-
-func orthogonal(rows int, gain float64) graph.Initializer {
-	return func(random *rand.Rand, values []float64) {
-		columns := len(values) / rows
+// orthogonal streams a matrix [rows, columns] row by row.
+func orthogonal(rows, columns int, gain float64) graph.Initializer {
+	return func(random *rand.Rand) func() float64 {
 		long, short := max(rows, columns), min(rows, columns)
-		q := blas64.General{Rows: short, Cols: long, Stride: long, Data: make([]float64, len(values))}
-		normal(random, q.Data)
+		q := blas64.General{Rows: short, Cols: long, Stride: long, Data: make([]float64, short*long)}
+		for i := range q.Data {
+			q.Data[i] = random.NormFloat64()
+		}
 		tau, signs, work := make([]float64, short), make([]float64, short), make([]float64, 64*short)
 		lapack64.Gelqf(q, tau, work, len(work))
 		// Without the diagonal's signs the factor would not be uniformly distributed.
@@ -83,14 +73,13 @@ func orthogonal(rows int, gain float64) graph.Initializer {
 			signs[i] = math.Copysign(gain, q.Data[i*long+i])
 		}
 		lapack64.Orglq(q, tau, work, len(work))
-		shortStride, longStride := columns, 1
-		if rows > columns {
-			shortStride, longStride = 1, columns
-		}
-		for i := range short {
-			for j := range long {
-				values[i*shortStride+j*longStride] = signs[i] * q.Data[i*long+j]
+		position := 0
+		return func() float64 {
+			i, j := position/columns, position%columns
+			if position++; rows > columns {
+				i, j = j, i
 			}
+			return signs[i] * q.Data[i*long+j]
 		}
 	}
 }

@@ -86,10 +86,16 @@ func (m *Model) initialize(seed uint64) {
 	s.Device.Fill(s.Values, 0)
 	for _, p := range s.Graph.Parameters {
 		random := rand.New(rand.NewPCG(seeds.Uint64(), seeds.Uint64()))
-		if p.Init != nil {
-			values := make([]float64, p.Len())
-			p.Init(random, values)
-			s.Write(s.Values, p, rltools.NewTensor(values, p.Shape...))
+		if p.Init == nil {
+			continue
+		}
+		next, block := p.Init(random), make([]float64, min(p.Len(), 4096))
+		for done := 0; done < p.Len(); done += len(block) {
+			block = block[:min(len(block), p.Len()-done)]
+			for i := range block {
+				block[i] = next()
+			}
+			s.Device.Upload(s.Values.Slice(p.Offset+done, len(block)), rltools.NewTensor(block, len(block)))
 		}
 	}
 	s.Version++

@@ -59,8 +59,9 @@ type Parameter struct {
 // Len returns the number of elements.
 func (p Parameter) Len() int { return Count(p.Shape) }
 
-// Initializer fills values, which arrive as zeros, in the documented row-major layout.
-type Initializer func(random *rand.Rand, values []float64)
+// Initializer starts a stream of a parameter's values, in the order in which they are stored.
+// A stream spares a large model a second copy of itself in float64.
+type Initializer func(random *rand.Rand) (next func() float64)
 
 // Count returns the number of elements of a shape that is known not to overflow.
 func Count(shape []int) int {
