@@ -3,12 +3,82 @@ package checkpoint
 import (
 	"errors"
 	"io"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/fault"
 )
 
-// Load builds the model in a file, whose format is recognised by its content.
-func Load(path string, options Options) (*Loaded, error) { return nil, errors.ErrUnsupported }
+// Load builds the model in one of our safetensors files or in an RLtools tar. The format is
+// recognised by content, never by name. A file that fails its checksum, or whose model does not
+// reproduce its embedded example, is refused.
+func Load(path string, options Options) (*Loaded, error) {
+	file, size, err := openRegular(path)
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathError.Err
+	}
+	if err != nil {
+		return nil, unusable(path, err)
+	}
+	defer func() { _ = file.Close() }()
+	return Read(file, size, options)
+}
 
-// Read is Load for the first size bytes of r.
-func Read(r io.ReaderAt, size int64, options Options) (*Loaded, error) {
-	return nil, errors.ErrUnsupported
+// Read is Load for the first size bytes of r. Errors use r's Name method if it has one.
+func Read(r io.ReaderAt, size int64, options Options) (_ *Loaded, err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	if r == nil || size < 0 {
+		return nil, fault.New(rltools.ErrArgument, "expected a reader and its size, got %T and %d", r, size)
+	}
+	c, err := readAny(io.NewSectionReader(r, 0, size))
+	if errors.Is(err, rltools.ErrMemory) || errors.Is(err, rltools.ErrInternal) {
+		return nil, err // not the file's fault
+	}
+	if err != nil {
+		return nil, unusable(nameOf(r), err)
+	}
+	return c.load(options)
+}
+
+func unusable(name string, cause error) error {
+	return fault.New(rltools.ErrFile, "cannot load %s: %w", name, cause)
+}
+
+func nameOf(stream any) string {
+	if named, ok := stream.(interface{ Name() string }); ok {
+		return named.Name()
+	}
+	return "the checkpoint"
+}
+
+// openRegular looks before it opens, since opening a pipe or a device has effects, and again
+// after, since a Save may have replaced the file in between.
+func openRegular(path string) (*os.File, int64, error) {
+	if _, err := regularSize(os.Stat(path)); err != nil {
+		return nil, 0, err
+	}
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, 0, err
+	}
+	size, err := regularSize(file.Stat())
+	if err != nil {
+		_ = file.Close()
+		return nil, 0, err
+	}
+	return file, size, nil
+}
+
+func regularSize(info fs.FileInfo, err error) (int64, error) {
+	switch {
+	case err != nil:
+		return 0, err
+	case info.IsDir():
+		return 0, errors.New("it is a directory; " + supported)
+	case !info.Mode().IsRegular():
+		return 0, errors.New("it is a pipe, socket or device, not a regular file; " + supported)
+	}
+	return info.Size(), nil
 }

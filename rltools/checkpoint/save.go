@@ -1,14 +1,58 @@
 package checkpoint
 
 import (
-	"errors"
 	"io"
 
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/atomicfile"
+	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/model"
 )
 
-// Save writes a model to a safetensors file.
-func Save(path string, m *model.Model) error { return errors.ErrUnsupported }
+// Save writes a model to a safetensors file. The same model gives the same bytes.
+//
+// The file is replaced in one step, so a failure leaves the previous one whole. A symbolic link is
+// followed, and an existing file keeps its permissions.
+func Save(path string, m *model.Model) error {
+	return save(path, m, func(c *contents) error { return atomicfile.Write(path, c.writeNative) })
+}
 
 // Write is Save for a stream.
-func Write(w io.Writer, m *model.Model) error { return errors.ErrUnsupported }
+func Write(w io.Writer, m *model.Model) error {
+	if w == nil {
+		return fault.New(rltools.ErrArgument, "expected a writer, got nil")
+	}
+	return save(nameOf(w), m, func(c *contents) error { return c.writeNative(w) })
+}
+
+func save(name string, m *model.Model, write func(*contents) error) (err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	c, err := snapshot(m)
+	if err != nil {
+		return err
+	}
+	if err := write(c); err != nil {
+		return fault.New(rltools.ErrFile, "cannot save %s: %w", name, err)
+	}
+	return nil
+}
+
+// snapshot copies a model at one instant, so that a slow disk does not hold up training.
+func snapshot(m *model.Model) (*contents, error) {
+	s := store.Of(m)
+	if s == nil {
+		return nil, fault.New(rltools.ErrArgument, "expected a model made by model.New")
+	}
+	c := &contents{
+		layer: m.Layer(), inputShapes: m.InputShapes(), dtype: m.Config().DType, seed: m.Config().Seed,
+		tensors: map[string]rltools.Tensor{},
+	}
+	s.Lock()
+	defer s.Unlock()
+	c.progress = &progress{s.NoiseSeed, s.NoisePosition.Load(), s.ObservedRows}
+	for _, p := range s.Graph.Parameters {
+		c.tensors[p.Name] = s.Read(s.Values, p, c.dtype)
+	}
+	return c, s.Device.Finish()
+}

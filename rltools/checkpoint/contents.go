@@ -1,0 +1,101 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/checkpoint/internal/raw"
+	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/store"
+	"hyperdrone/rltools/layers"
+	"hyperdrone/rltools/model"
+)
+
+// contents is a model as plain data. Every format is read into it and written from it.
+type contents struct {
+	layer       rltools.Layer
+	inputShapes [][]int
+	dtype       rltools.DType
+	tensors     map[string]rltools.Tensor
+	seed        uint64
+	progress    *progress // nil if the format has none
+	example     *Example
+	notes       []string
+}
+
+// progress is what a model accumulates besides its parameters.
+type progress struct {
+	noiseSeed, noisePosition uint64
+	observedRows             int64
+}
+
+// check proves, without allocating any parameter, that the model is valid and that the file holds
+// all of it. A model built afterwards is therefore no larger than the file allows.
+func (c *contents) check() (*graph.Graph, error) {
+	if _, err := layers.Marshal(c.layer); err != nil { // enforces the limits that Build relies on
+		return nil, blameFile(err)
+	}
+	g, err := graph.Build(c.layer, c.inputShapes)
+	if err != nil {
+		return nil, blameFile(err)
+	}
+	if err := graph.CheckTensors(g.Parameters, c.tensors); err != nil {
+		return nil, blameFile(err)
+	}
+	return g, nil
+}
+
+// blameFile drops an error's kind: a wrong shape in a file is not a wrong shape from the caller.
+func blameFile(err error) error { return errors.New(err.Error()) }
+
+func (c *contents) build(config model.Config) (*model.Model, error) {
+	m, err := model.New(c.layer, c.inputShapes, config)
+	if err != nil {
+		return nil, err
+	}
+	if c.progress != nil {
+		s := store.Of(m)
+		s.NoiseSeed, s.ObservedRows = c.progress.noiseSeed, c.progress.observedRows
+		s.NoisePosition.Store(c.progress.noisePosition)
+	}
+	return m, m.LoadStateDict(c.tensors)
+}
+
+func (c *contents) load(options Options) (*Loaded, error) {
+	config := model.Config{Seed: c.seed, DType: c.dtype, Capability: options.Capability, Device: options.Device}
+	if options.DType != nil {
+		config.DType = *options.DType
+	}
+	m, err := c.build(config)
+	if err != nil {
+		return nil, err
+	}
+	var notFinite []string
+	for _, name := range slices.Sorted(maps.Keys(c.tensors)) {
+		if !raw.Finite(raw.Convert(c.tensors[name], config.DType)) {
+			notFinite = append(notFinite, name)
+		}
+	}
+	if notFinite != nil {
+		c.note("these parameters hold NaN or infinity as %s: %s", config.DType, list(notFinite, ", "))
+	}
+	return &Loaded{Model: m, Example: c.example.as(config.DType), Notes: c.notes}, nil
+}
+
+func (c *contents) note(format string, args ...any) {
+	c.notes = append(c.notes, fmt.Sprintf(format, args...))
+}
+
+// maxListed keeps a message readable.
+const maxListed = 64
+
+func list(items []string, separator string) string {
+	if len(items) > maxListed {
+		items = append(items[:maxListed:maxListed], fmt.Sprintf("and %d more", len(items)-maxListed))
+	}
+	return strings.Join(items, separator)
+}

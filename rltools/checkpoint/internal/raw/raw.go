@@ -1,0 +1,70 @@
+// Package raw converts between tensors and the row-major, little-endian bytes that files hold.
+package raw
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/store"
+)
+
+// Decode copies data into a tensor. It allocates nothing unless data has exactly the shape's size.
+func Decode(dtype rltools.DType, shape []int, data []byte) (rltools.Tensor, error) {
+	if len(shape) > graph.MaxRank {
+		return rltools.Tensor{}, fmt.Errorf("%d axes exceed the limit of %d", len(shape), graph.MaxRank)
+	}
+	if n, ok := graph.CountWithin(shape, math.MaxInt/dtype.Size()); !ok || n*dtype.Size() != len(data) {
+		return rltools.Tensor{}, fmt.Errorf("%s of shape %s does not match its %d bytes of data", dtype, graph.Format(shape), len(data))
+	}
+	t := store.NewTensor(dtype, shape...)
+	_, err := binary.Decode(data, binary.LittleEndian, elements(t))
+	return t, err
+}
+
+// Encode returns a tensor's bytes.
+func Encode(t rltools.Tensor) []byte {
+	data, _ := binary.Append(nil, binary.LittleEndian, elements(t)) // fails only for other types
+	return data
+}
+
+func elements(t rltools.Tensor) any {
+	if t.DType() == rltools.Float64 {
+		return t.Float64()
+	}
+	return t.Float32()
+}
+
+// Convert returns t in the given dtype, copying it only if that differs.
+func Convert(t rltools.Tensor, dtype rltools.DType) rltools.Tensor {
+	switch {
+	case t.DType() == dtype:
+		return t
+	case dtype == rltools.Float64:
+		return rltools.NewTensor(convert[float64](t.Float32()), t.Shape()...)
+	default:
+		return rltools.NewTensor(convert[float32](t.Float64()), t.Shape()...)
+	}
+}
+
+func convert[To, From rltools.Float](src []From) []To {
+	dst := make([]To, len(src))
+	for i, v := range src {
+		dst[i] = To(v)
+	}
+	return dst
+}
+
+// Finite reports whether t holds neither a NaN nor an infinity.
+func Finite(t rltools.Tensor) bool { return finite(t.Float32()) && finite(t.Float64()) }
+
+func finite[T rltools.Float](values []T) bool {
+	for _, v := range values {
+		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,83 @@
+package tree
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/checkpoint/internal/raw"
+	"hyperdrone/rltools/internal/graph"
+)
+
+const maxAttributes = 256
+
+// Count parses an attribute that is a size or a number of things.
+func (n *Node) Count(name string) (int, error) { return count(n.Attributes, name) }
+
+func count(attributes map[string]string, name string) (int, error) {
+	value, err := strconv.Atoi(attributes[name])
+	if err != nil || value < 0 {
+		return 0, fmt.Errorf("attribute %s: expected a whole number, got %.40q", name, attributes[name])
+	}
+	return value, nil
+}
+
+// parseAttributes reads "key: value" lines.
+func parseAttributes(text string) (map[string]string, error) {
+	attributes := map[string]string{}
+	for line := range strings.Lines(text) {
+		key, value, ok := strings.Cut(line, ":")
+		if !ok {
+			continue
+		}
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		if previous, ok := attributes[key]; ok && previous != value {
+			return nil, fmt.Errorf("attribute %.40q appears twice", key)
+		}
+		if attributes[key] = value; len(attributes) > maxAttributes {
+			return nil, fmt.Errorf("it exceeds the limit of %d attributes", maxAttributes)
+		}
+	}
+	return attributes, nil
+}
+
+// decodeTensor reads data as its attributes describe it.
+func decodeTensor(attributes map[string]string, data []byte) (rltools.Tensor, error) {
+	if attributes == nil {
+		return rltools.Tensor{}, errors.New("its meta is missing")
+	}
+	var dtype rltools.DType
+	if dtype.UnmarshalText([]byte(attributes["dtype"])) != nil {
+		return rltools.Tensor{}, fmt.Errorf("expected dtype float32 or float64, got %.40q", attributes["dtype"])
+	}
+	axes, err := axisNames(attributes)
+	shape := make([]int, len(axes))
+	for i := 0; i < len(axes) && err == nil; i++ {
+		shape[i], err = count(attributes, axes[i])
+	}
+	if err != nil {
+		return rltools.Tensor{}, err
+	}
+	return raw.Decode(dtype, shape, data)
+}
+
+// axisNames returns the attributes that hold a tensor's shape.
+func axisNames(attributes map[string]string) ([]string, error) {
+	if attributes["type"] == "matrix" {
+		return []string{"rows", "cols"}, nil
+	}
+	rank, err := count(attributes, "num_dims")
+	if err != nil {
+		return nil, err
+	}
+	if rank > graph.MaxRank {
+		return nil, fmt.Errorf("%d axes exceed the limit of %d", rank, graph.MaxRank)
+	}
+	names := make([]string, rank)
+	for i := range names {
+		names[i] = "dim_" + strconv.Itoa(i)
+	}
+	return names, nil
+}

@@ -1,0 +1,169 @@
+package checkpoint
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/checkpoint/internal/raw"
+	"hyperdrone/rltools/checkpoint/internal/safetensors"
+	"hyperdrone/rltools/layers"
+)
+
+// Our own format. Files exist that depend on every name here; see docs/files.md.
+const (
+	formatName    = "hyperdrone"
+	formatVersion = 1
+
+	keyFormat        = "format"
+	keyVersion       = "format_version"
+	keyDescription   = "description"
+	keyInputShapes   = "input_shapes"
+	keyDType         = "dtype"
+	keySeed          = "seed"
+	keyNoiseSeed     = "noise_seed"
+	keyNoisePosition = "noise_position"
+	keyObservedRows  = "observed_rows"
+	keyChecksum      = "checksum"
+
+	// extraMark is in the name of every tensor that is not a parameter, so that a file can gain
+	// such tensors and still be read here.
+	extraMark = "/"
+)
+
+// modelKeys are required, and are checksummed in this order. The list must never grow.
+var modelKeys = []string{keyDescription, keyInputShapes, keyDType, keySeed, keyNoiseSeed, keyNoisePosition, keyObservedRows}
+
+var dtypeCodes = map[rltools.DType]string{rltools.Float32: "F32", rltools.Float64: "F64"}
+
+func (c *contents) writeNative(w io.Writer) error {
+	description, err := layers.Marshal(c.layer)
+	if err != nil {
+		return err
+	}
+	shapes, err := json.Marshal(c.inputShapes)
+	if err != nil {
+		return err
+	}
+	metadata := map[string]string{
+		keyFormat:        formatName,
+		keyVersion:       strconv.Itoa(formatVersion),
+		keyDescription:   string(description),
+		keyInputShapes:   string(shapes),
+		keyDType:         c.dtype.String(),
+		keySeed:          strconv.FormatUint(c.seed, 10),
+		keyNoiseSeed:     strconv.FormatUint(c.progress.noiseSeed, 10),
+		keyNoisePosition: strconv.FormatUint(c.progress.noisePosition, 10),
+		keyObservedRows:  strconv.FormatInt(c.progress.observedRows, 10),
+	}
+	var parameters []safetensors.Tensor
+	for _, name := range slices.Sorted(maps.Keys(c.tensors)) {
+		t := c.tensors[name]
+		parameters = append(parameters, safetensors.Tensor{Name: name, DType: dtypeCodes[t.DType()], Shape: t.Shape(), Data: raw.Encode(t)})
+	}
+	metadata[keyChecksum] = checksum(metadata, parameters)
+	return safetensors.Write(w, metadata, parameters)
+}
+
+func readNative(r *io.SectionReader) (*contents, error) {
+	file, err := safetensors.Open(r)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkFormat(file.Metadata); err != nil {
+		return nil, err
+	}
+	var parameters []safetensors.Tensor
+	var extras []string
+	for _, name := range file.Names() {
+		if strings.Contains(name, extraMark) {
+			extras = append(extras, name)
+			continue
+		}
+		t, err := file.Tensor(name)
+		if err != nil {
+			return nil, err
+		}
+		parameters = append(parameters, t)
+	}
+	if err := verifyChecksum(file.Metadata, parameters); err != nil {
+		return nil, err
+	}
+	c, err := parseMetadata(file.Metadata)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range parameters {
+		if t.DType != dtypeCodes[c.dtype] {
+			return nil, fmt.Errorf("tensor %.200q: expected %s in a %s model, got %.40q", t.Name, dtypeCodes[c.dtype], c.dtype, t.DType)
+		}
+		if c.tensors[t.Name], err = raw.Decode(c.dtype, t.Shape, t.Data); err != nil {
+			return nil, fmt.Errorf("tensor %.200q: %w", t.Name, err)
+		}
+	}
+	if extras != nil {
+		c.note("these tensors are not parameters and were not loaded: %s", list(extras, ", "))
+	}
+	_, err = c.check()
+	return c, err
+}
+
+func checkFormat(metadata map[string]string) error {
+	if metadata[keyFormat] != formatName {
+		return errors.New("it is a safetensors file that hyperdrone did not write, or one that lost its metadata, " +
+			"so it describes no model; build the model and give its tensors to load_state_dict")
+	}
+	version, err := strconv.Atoi(metadata[keyVersion])
+	if err != nil || version < 1 {
+		return fmt.Errorf("metadata %q: expected a positive number, got %.40q", keyVersion, metadata[keyVersion])
+	}
+	if version > formatVersion {
+		return fmt.Errorf("it has %s %d, but this hyperdrone reads up to %d; install a newer one", keyVersion, version, formatVersion)
+	}
+	for _, key := range modelKeys {
+		if _, ok := metadata[key]; !ok {
+			return fmt.Errorf("metadata %q is missing", key)
+		}
+	}
+	return nil
+}
+
+func parseMetadata(metadata map[string]string) (*contents, error) {
+	var problems []string
+	report := func(key string, err error) {
+		if err != nil {
+			problems = append(problems, fmt.Sprintf("metadata %q: %.500v", key, err))
+		}
+	}
+	number := func(key string, bits int) uint64 {
+		value, err := strconv.ParseUint(metadata[key], 10, bits)
+		if err != nil {
+			report(key, fmt.Errorf("expected a whole number below 2^%d, got %.40q", bits, metadata[key]))
+		}
+		return value
+	}
+	layer, err := layers.Unmarshal([]byte(metadata[keyDescription]))
+	report(keyDescription, err)
+	c := &contents{
+		layer: layer, tensors: map[string]rltools.Tensor{}, seed: number(keySeed, 64),
+		// 62 bits leave the count of rows room to grow.
+		progress: &progress{number(keyNoiseSeed, 64), number(keyNoisePosition, 64), int64(number(keyObservedRows, 62))},
+	}
+	report(keyDType, c.dtype.UnmarshalText([]byte(metadata[keyDType])))
+	if shapes := metadata[keyInputShapes]; len(shapes) > maxShapesText || json.Unmarshal([]byte(shapes), &c.inputShapes) != nil {
+		report(keyInputShapes, fmt.Errorf("expected a list of shapes, got %.40q", shapes))
+	}
+	if problems != nil {
+		return nil, errors.New(list(problems, "; "))
+	}
+	return c, nil
+}
+
+// maxShapesText is far more than the most inputs of the highest rank take.
+const maxShapesText = 1 << 16
