@@ -1,0 +1,41 @@
+package esp32
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/fault"
+)
+
+// Options holds the settings of an export. The zero value is a float32 "policy" for the ESP32.
+type Options struct {
+	// Name names the files and prefixes every identifier of the header. The default is "policy".
+	Name string `json:"name"`
+	// Target is the chip: "esp32" (the default), "esp32s2", "esp32s3", "esp32c3", "esp32c6",
+	// "esp32p4", "cortex-m4f" or "generic". Every export also compiles on a PC.
+	Target string `json:"target"`
+	// Precision is the type of the weights and of the arithmetic: "float32".
+	Precision string `json:"precision"`
+}
+
+var (
+	targets    = []string{"esp32", "esp32s2", "esp32s3", "esp32c3", "esp32c6", "esp32p4", "cortex-m4f", "generic"}
+	precisions = []string{"float32"}
+)
+
+// complete fills in the defaults and checks the result.
+func (o *Options) complete() error {
+	o.Name = cmp.Or(o.Name, "policy")
+	o.Target = cmp.Or(o.Target, targets[0])
+	o.Precision = cmp.Or(o.Precision, precisions[0])
+	return cmp.Or(checkName(o.Name), oneOf("target", o.Target, targets), oneOf("precision", o.Precision, precisions))
+}
+
+func oneOf(what, value string, allowed []string) error {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	return fault.New(rltools.ErrArgument, "unsupported %s %q; expected one of %s", what, value, strings.Join(allowed, ", "))
+}
