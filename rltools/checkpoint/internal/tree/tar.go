@@ -16,19 +16,27 @@ const (
 	maxMeta = 1 << 20
 	// A member takes at least 512 bytes and, in a real file, adds at most two or three nodes.
 	bytesPerNode = 128
+	spareNodes   = 64
 )
+
+const blockSize = 512
 
 var errTruncated = errors.New("truncated: the tar archive stops before its end marker")
 
 // ReadTar reads an archive in which PATH/meta holds a node's attributes and PATH/data a tensor's
 // bytes. It skips all other members.
+//
+// An archive without an end marker is truncated, with one exception: the policy that PX4 ships
+// stops right after its example's output. RLtools writes that last, and the caller's check of the
+// example proves that the model is whole.
 func ReadTar(r *io.SectionReader) (*Node, error) {
-	source := bufio.NewReader(r)
-	a := archive{root: &Node{}, data: map[*Node][]byte{}, bytesLeft: r.Size(), nodesLeft: r.Size() / bytesPerNode}
-	members := tar.NewReader(unending{source})
-	for {
+	a := archive{root: &Node{}, data: map[*Node][]byte{}, bytesLeft: r.Size(), nodesLeft: spareNodes + r.Size()/bytesPerNode}
+	rest := bufio.NewReader(r)
+	source := &unending{Reader: rest}
+	members := tar.NewReader(source)
+	for mayStop := false; ; {
 		header, err := members.Next()
-		if err == io.EOF {
+		if err == io.EOF || (mayStop && errors.Is(err, errTruncated)) {
 			break
 		}
 		if errors.Is(err, tar.ErrHeader) {
@@ -40,8 +48,9 @@ func ReadTar(r *io.SectionReader) (*Node, error) {
 		if err := a.add(header, members); err != nil {
 			return nil, fmt.Errorf("member %.200q: %w", header.Name, err)
 		}
+		mayStop = isExampleOutput(header) && (source.offset+blockSize-1)/blockSize*blockSize == r.Size()
 	}
-	if err := onlyZeros(source); err != nil {
+	if err := onlyZeros(rest); err != nil {
 		return nil, err
 	}
 	for n := range a.root.All() {
@@ -56,12 +65,21 @@ func ReadTar(r *io.SectionReader) (*Node, error) {
 	return a.root, nil
 }
 
+func isExampleOutput(header *tar.Header) bool {
+	name := path.Clean("/" + header.Name)
+	return header.Typeflag == tar.TypeReg && (name == "/example/output/data" || name == "/example/outputs/0/data")
+}
+
 // unending makes the end of the input an error. archive/tar would take it for the end of the
 // archive between two members; this way only the end marker gives io.EOF.
-type unending struct{ io.Reader }
+type unending struct {
+	io.Reader
+	offset int64
+}
 
-func (u unending) Read(p []byte) (int, error) {
+func (u *unending) Read(p []byte) (int, error) {
 	n, err := u.Reader.Read(p)
+	u.offset += int64(n)
 	switch {
 	case err != io.EOF:
 		return n, err
