@@ -1,6 +1,6 @@
 module hyperdrone
 
-go 1.26.8
+go 1.26.0
 
 require (
 	github.com/go-python/gopy v0.4.10 // indirect
@@ -8,6 +8,7 @@ require (
 	github.com/gonuts/flag v0.1.0 // indirect
 	github.com/pkg/errors v0.9.1 // indirect
 	github.com/stretchr/testify v1.12.1 // indirect
+	go.yaml.in/yaml/v3 v3.0.5 // indirect
 	golang.org/x/mod v0.43.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect

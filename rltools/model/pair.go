@@ -89,3 +89,20 @@ func (m *Model) localize(source *Model, flat backend.Buffer) (backend.Buffer, er
 	m.store.Device.Upload(local, host)
 	return local, nil
 }
+
+// Convert returns a copy in another dtype, capability or device; a nil device is the CPU. The copy
+// continues this model's stream of noise, and has no gradients yet.
+func (m *Model) Convert(dtype rltools.DType, capability rltools.Capability, device rltools.Device) (*Model, error) {
+	if err := m.built(); err != nil {
+		return nil, err
+	}
+	converted, err := New(m.Layer(), m.InputShapes(), Config{m.config.Seed, dtype, capability, device})
+	if err != nil {
+		return nil, err
+	}
+	m.store.RLock()
+	converted.store.NoiseSeed = m.store.NoiseSeed
+	converted.store.NoisePosition.Store(m.store.NoisePosition.Load())
+	m.store.RUnlock()
+	return converted, converted.CopyFrom(m)
+}

@@ -1,0 +1,111 @@
+package core
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"hyperdrone/bindings/internal/bridge"
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu"
+	"hyperdrone/rltools/layers"
+	"hyperdrone/rltools/model"
+)
+
+// placement says where and in which form a model lives.
+type placement struct {
+	DType      *rltools.DType     `json:"dtype"`
+	Capability rltools.Capability `json:"capability"`
+	Device     string             `json:"device"`
+}
+
+// deviceError marks an error as the device's without changing its text.
+type deviceError struct{ error }
+
+func (deviceError) Is(target error) bool { return target == rltools.ErrDevice }
+
+func (p placement) device() (rltools.Device, error) {
+	if p.Device != "cpu" {
+		return nil, deviceError{fmt.Errorf(`unknown device %q; expected "cpu"`, p.Device)}
+	}
+	return cpu.New(), nil
+}
+
+// NewModel builds a model.
+func NewModel(request string) (_ int64, err error) {
+	defer bridge.Guard(&err)
+	var r struct {
+		placement
+		Layers      json.RawMessage `json:"layers"`
+		InputShapes [][]int         `json:"input_shapes"`
+		Seed        uint64          `json:"seed"`
+	}
+	if err := decode(request, &r); err != nil {
+		return 0, err
+	}
+	layer, err := layers.Unmarshal(r.Layers)
+	if err != nil {
+		return 0, err
+	}
+	device, err := r.device()
+	if err != nil {
+		return 0, err
+	}
+	return hold(model.New(layer, r.InputShapes, model.Config{Seed: r.Seed, DType: *r.DType, Capability: r.Capability, Device: device}))
+}
+
+// ConvertModel copies a model to another placement.
+func ConvertModel(handle int64, request string) (int64, error) {
+	return with(handle, func(m *model.Model) (int64, error) {
+		var p placement
+		if err := decode(request, &p); err != nil {
+			return 0, err
+		}
+		device, err := p.device()
+		if err != nil {
+			return 0, err
+		}
+		converted, err := m.Convert(*p.DType, p.Capability, device)
+		if bridge.Large(m) {
+			bridge.Tidy()
+		}
+		return hold(converted, err)
+	})
+}
+
+// DescribeModel returns all that Python needs to know of a model.
+func DescribeModel(handle int64) (string, error) {
+	return with(handle, func(m *model.Model) (string, error) {
+		var summary []map[string]any
+		for _, row := range m.Summary() {
+			summary = append(summary, map[string]any{
+				"path": row.Path, "layer": marshal(row.Layer), "output_shape": row.OutputShape, "parameters": row.Parameters,
+			})
+		}
+		var parameters []map[string]any
+		for _, p := range m.Parameters() {
+			parameters = append(parameters, map[string]any{"name": p.Name, "shape": p.Shape, "offset": p.Offset, "strides": p.Strides})
+		}
+		config := m.Config()
+		return encode(map[string]any{
+			"layers": marshal(m.Layer()), "input_shapes": m.InputShapes(), "output_shape": m.OutputShape(),
+			"dtype": config.DType, "capability": config.Capability, "device": config.Device.Name(),
+			"recurrent": m.Recurrent(), "summary": summary, "parameters": parameters,
+		})
+	})
+}
+
+// marshal is for layers that came out of a model, which always have a JSON form.
+func marshal(layer rltools.Layer) json.RawMessage {
+	text, _ := layers.Marshal(layer)
+	return text
+}
+
+// InitialState makes a recurrent state.
+func InitialState(handle, batch int64) (int64, error) {
+	return with(handle, func(m *model.Model) (int64, error) { return hold(m.InitialState(int(batch))) })
+}
+
+// CloneState copies a recurrent state.
+func CloneState(handle int64) (int64, error) {
+	return with(handle, func(s *model.State) (int64, error) { return hold(s.Clone()) })
+}

@@ -1,0 +1,162 @@
+// Package hot carries the calls that move arrays or run once per step, for which gopy's wrappers
+// are too slow. It reads numpy's memory where it lies and allocates nothing.
+package hot
+
+// #include "hot.h"
+import "C"
+
+import (
+	"runtime"
+	"unsafe"
+
+	"hyperdrone/bindings/internal/bridge"
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/loss"
+	"hyperdrone/rltools/model"
+	"hyperdrone/rltools/optim"
+)
+
+// usualTensors is how many tensors fit on the stack.
+const usualTensors = 6
+
+//export hyperdrone_call
+func hyperdrone_call(call *C.hd_call) *C.char { //nolint:revive // a C name
+	if err := dispatch(call); err != nil {
+		return C.CString(err.Error())
+	}
+	return nil
+}
+
+func dispatch(call *C.hd_call) (err error) {
+	defer bridge.Guard(&err)
+	tensors := make([]rltools.Tensor, 0, usualTensors)
+	for i := range int(call.count) {
+		tensors = append(tensors, tensor(&unsafe.Slice(call.tensors, call.count)[i]))
+	}
+	switch target := int64(call.target); call.operation {
+	case C.HD_RELEASE:
+		bridge.Release(target)
+		return nil
+	case C.HD_MSE:
+		value, err := loss.MSE(tensors[0], tensors[1], tensors[2])
+		call.value = C.double(value)
+		return err
+	case C.HD_RESET_STATE:
+		state, err := bridge.Get[*model.State](target)
+		if err != nil {
+			return err
+		}
+		return state.Reset(mask(call))
+	case C.HD_OPTIMIZER_STEP:
+		optimizer, err := bridge.Get[*optim.Adam](target)
+		if err != nil {
+			return err
+		}
+		return optimizer.Step()
+	default:
+		m, err := bridge.Get[*model.Model](target)
+		if err != nil {
+			return err
+		}
+		return onModel(m, call, tensors)
+	}
+}
+
+func onModel(m *model.Model, call *C.hd_call, tensors []rltools.Tensor) error {
+	switch call.operation {
+	case C.HD_EVALUATE, C.HD_EVALUATE_STEP, C.HD_FORWARD:
+		return forward(m, call, tensors)
+	case C.HD_BACKWARD:
+		return m.Backward(tensors[0], &model.BackwardOptions{DLogProb: tensors[1]})
+	case C.HD_BACKWARD_INPUT:
+		return m.BackwardInput(tensors[0], &model.BackwardOptions{DLogProb: tensors[1]}, tensors[2:]...)
+	case C.HD_BACKWARD_FULL:
+		return m.BackwardFull(tensors[0], &model.BackwardOptions{DLogProb: tensors[1]}, tensors[2:]...)
+	case C.HD_LOG_PROB:
+		return m.LogProb(tensors[0])
+	case C.HD_UPDATE_STATISTICS:
+		return m.UpdateStatistics(tensors...)
+	case C.HD_LOAD_STATE_DICT:
+		return loadStateDict(m, tensors)
+	case C.HD_ZERO_GRADIENT:
+		return m.ZeroGradient()
+	case C.HD_PIN_PARAMETERS, C.HD_PIN_GRADIENTS:
+		pin(m, call)
+		return nil
+	default:
+		other, err := bridge.Get[*model.Model](int64(call.other))
+		if err != nil {
+			return err
+		}
+		return onPair(m, other, call)
+	}
+}
+
+func onPair(m, other *model.Model, call *C.hd_call) error {
+	switch call.operation {
+	case C.HD_COPY_FROM:
+		return m.CopyFrom(other)
+	case C.HD_POLYAK_UPDATE:
+		return m.PolyakUpdate(other, float64(call.value))
+	default:
+		return rltools.ErrInternal
+	}
+}
+
+func forward(m *model.Model, call *C.hd_call, tensors []rltools.Tensor) (err error) {
+	options := model.Options{Mode: rltools.Mode(call.mode), Reset: mask(call), Noise: tensors[1]}
+	if call.other != 0 {
+		if options.State, err = bridge.Get[*model.State](int64(call.other)); err != nil {
+			return err
+		}
+	}
+	switch call.operation {
+	case C.HD_EVALUATE:
+		return m.Evaluate(tensors[0], &options, tensors[2:]...)
+	case C.HD_EVALUATE_STEP:
+		return m.EvaluateStep(tensors[0], options.State, &options, tensors[2:]...)
+	default:
+		return m.Forward(tensors[0], &options, tensors[2:]...)
+	}
+}
+
+func loadStateDict(m *model.Model, tensors []rltools.Tensor) error {
+	named := map[string]rltools.Tensor{}
+	for i, p := range m.Parameters() {
+		named[p.Name] = tensors[i]
+	}
+	if bridge.Large(m) {
+		defer bridge.Tidy()
+	}
+	return m.LoadStateDict(named)
+}
+
+// pin hands a flat buffer to numpy under a handle of its own, so that a view outlives the model
+// without keeping its working memory.
+func pin(m *model.Model, call *C.hd_call) {
+	flat, gradients := m.Flat()
+	if call.operation == C.HD_PIN_GRADIENTS {
+		flat = gradients
+	}
+	data := unsafe.Pointer(unsafe.SliceData(flat.Float32()))
+	if flat.DType() == rltools.Float64 {
+		data, call.tensors.is_double = unsafe.Pointer(unsafe.SliceData(flat.Float64())), 1
+	}
+	pinner := new(runtime.Pinner)
+	pinner.Pin(data)
+	call.tensors.data, call.tensors.length = data, C.intptr_t(flat.Len())
+	call.other = C.int64_t(bridge.Hold(pinner))
+}
+
+func tensor(t *C.hd_tensor) rltools.Tensor {
+	if t.data == nil {
+		return rltools.Tensor{}
+	}
+	shape := unsafe.Slice((*int)(unsafe.Pointer(t.shape)), t.rank)
+	if t.is_double != 0 {
+		return rltools.NewTensor(unsafe.Slice((*float64)(t.data), t.length), shape...)
+	}
+	return rltools.NewTensor(unsafe.Slice((*float32)(t.data), t.length), shape...)
+}
+
+func mask(call *C.hd_call) []bool { return unsafe.Slice((*bool)(call.mask), call.mask_length) }

@@ -1,0 +1,53 @@
+/* The one call that the C shim makes into Go. */
+#ifndef HYPERDRONE_HOT_H
+#define HYPERDRONE_HOT_H
+
+#include <stdint.h>
+
+/* Each operation, with the tensors that it takes. */
+#define HD_OPERATIONS(X)                                      \
+    X(EVALUATE)          /* y, noise, x... */                 \
+    X(EVALUATE_STEP)     /* y, noise, x... */                 \
+    X(FORWARD)           /* y, noise, x... */                 \
+    X(BACKWARD)          /* dy, d_log_prob */                 \
+    X(BACKWARD_INPUT)    /* dy, d_log_prob, dx... */          \
+    X(BACKWARD_FULL)     /* dy, d_log_prob, dx... */          \
+    X(LOG_PROB)          /* the result */                     \
+    X(UPDATE_STATISTICS) /* x... */                           \
+    X(LOAD_STATE_DICT)   /* the parameters, in their order */ \
+    X(ZERO_GRADIENT)                                          \
+    X(COPY_FROM)                                              \
+    X(POLYAK_UPDATE)                                          \
+    X(RESET_STATE)                                            \
+    X(OPTIMIZER_STEP)                                         \
+    X(MSE) /* gradient, prediction, target */                 \
+    X(PIN_PARAMETERS)                                         \
+    X(PIN_GRADIENTS)                                          \
+    X(RELEASE)
+
+#define HD_ENUMERATE(name) HD_##name,
+enum { HD_OPERATIONS(HD_ENUMERATE) };
+
+/* A C-contiguous, aligned array. data is NULL for a tensor that is left out. */
+typedef struct {
+    void *data;
+    const intptr_t *shape;
+    intptr_t rank, length;
+    int is_double;
+} hd_tensor;
+
+typedef struct {
+    int operation, mode;
+    int64_t target, other; /* handles, or 0; other is a state or a second model */
+    hd_tensor *tensors;
+    intptr_t count;
+    const void *mask; /* bytes that are 0 or 1, or NULL */
+    intptr_t mask_length;
+    double value; /* a scalar argument, then a scalar result */
+} hd_call;
+
+/* Returns NULL, or "kind: message" in memory from malloc. Pinning sets the first tensor, and sets
+   other to a handle that keeps its memory in place. */
+char *hyperdrone_call(hd_call *call);
+
+#endif

@@ -1,0 +1,216 @@
+/* The Python side of the hot calls: turns arrays into hd_tensors without copying them. */
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hot.h"
+
+/* Owns one Go object. A model's handle also knows enough to allocate its output. */
+typedef struct {
+    PyObject_HEAD
+    int64_t id;
+    int type;             /* numpy's number for the dtype */
+    int input_rank;       /* 0 unless this is a model with one input */
+    int output_rank;
+    npy_intp output_shape[NPY_MAXDIMS];
+    npy_intp long_output; /* the output size from which a pass lets other threads run */
+} Handle;
+
+static PyTypeObject *handle_type;
+
+/* Go's threads do not survive a fork, so a child that called into Go could hang. */
+static int forked;
+static void note_fork(void) { forked = 1; }
+
+static int raise_error(const char *text) {
+    PyObject *errors = PyImport_ImportModule("hyperdrone._errors");
+    PyObject *error = errors ? PyObject_CallMethod(errors, "from_core", "s", text) : NULL;
+    if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(error);
+    Py_XDECREF(errors);
+    return -1;
+}
+
+static int check_fork(void) {
+    if (!forked) return 0;
+    return raise_error("device: hyperdrone cannot run in a process forked after it was imported; "
+                       "use multiprocessing's \"spawn\" or \"forkserver\" start method");
+}
+
+/* Short calls keep the GIL: getting it back from a busy thread takes far longer than they do. */
+static int enter_go(hd_call *call, int is_long) {
+    if (check_fork() < 0) return -1;
+    PyThreadState *thread = is_long ? PyEval_SaveThread() : NULL;
+    char *error = hyperdrone_call(call);
+    if (is_long) PyEval_RestoreThread(thread);
+    if (!error) return 0;
+    raise_error(error);
+    free(error);
+    return -1;
+}
+
+static Handle *own(int64_t id) {
+    Handle *handle = (Handle *)PyType_GenericAlloc(handle_type, 0);
+    if (handle) handle->id = id;
+    return handle;
+}
+
+static void handle_dealloc(PyObject *self) {
+    hd_call call = {.operation = HD_RELEASE, .target = ((Handle *)self)->id};
+    if (!forked) free(hyperdrone_call(&call));
+    PyObject_Free(self);
+    Py_DECREF((PyObject *)handle_type);
+}
+
+static PyObject *handle_index(PyObject *self) { return PyLong_FromLongLong(((Handle *)self)->id); }
+
+static int is_handle(PyObject *object) { return Py_TYPE(object) == handle_type; }
+
+static PyObject *misuse(void) {
+    raise_error("internal: a hot call got arguments that it cannot take");
+    return NULL;
+}
+
+static int is_plain(PyObject *object, int type) {
+    PyArrayObject *array = (PyArrayObject *)object;
+    return PyArray_Check(object) && PyArray_TYPE(array) == type && PyArray_ISCARRAY_RO(array);
+}
+
+/* The shape is copied, because another thread may reshape the array while Go reads it. */
+static hd_tensor view(PyObject *object, npy_intp *shape) {
+    PyArrayObject *array = (PyArrayObject *)object;
+    hd_tensor tensor = {PyArray_DATA(array), (intptr_t *)shape, PyArray_NDIM(array), 1, PyArray_TYPE(array) == NPY_DOUBLE};
+    for (int axis = 0; axis < tensor.rank; axis++) tensor.length *= shape[axis] = PyArray_DIM(array, axis);
+    return tensor;
+}
+
+/* hold(id) or hold(id, is_double, input_rank, output_shape, long_output) */
+static PyObject *hold(PyObject *module, PyObject *args) {
+    long long id;
+    int is_double = 0, input_rank = 0;
+    PyObject *shape = NULL;
+    Py_ssize_t long_output = 0;
+    if (!PyArg_ParseTuple(args, "L|piO!n", &id, &is_double, &input_rank, &PyTuple_Type, &shape, &long_output)) return NULL;
+    Handle *handle = own(id);
+    if (!handle || !shape) return (PyObject *)handle;
+    handle->type = is_double ? NPY_DOUBLE : NPY_FLOAT;
+    handle->input_rank = input_rank;
+    handle->long_output = long_output;
+    handle->output_rank = PyArray_IntpFromSequence(shape, handle->output_shape, NPY_MAXDIMS);
+    if (handle->output_rank < 0) Py_CLEAR(handle);
+    return (PyObject *)handle;
+}
+
+static PyObject *new_output(Handle *model, hd_tensor *x) {
+    npy_intp shape[2 * NPY_MAXDIMS];
+    int leading = x->rank > model->input_rank ? (int)x->rank - model->input_rank : 0;
+    memcpy(shape, x->shape, leading * sizeof *shape);
+    memcpy(shape + leading, model->output_shape, model->output_rank * sizeof *shape);
+    return PyArray_SimpleNew(leading + model->output_rank, shape, model->type);
+}
+
+/* evaluate(model, x, state, out) is the whole of a plain evaluate or evaluate_step.
+   It returns None when an argument needs Python's attention first. */
+static PyObject *evaluate(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 4 || !is_handle(args[0]) || (args[2] != Py_None && !is_handle(args[2]))) return misuse();
+    Handle *model = (Handle *)args[0];
+    PyObject *x = args[1], *y = args[3];
+    if (!model->input_rank || !is_plain(x, model->type)) return Py_NewRef(Py_None);
+    if (y != Py_None && !(is_plain(y, model->type) && PyArray_ISWRITEABLE((PyArrayObject *)y))) return Py_NewRef(Py_None);
+
+    npy_intp x_shape[NPY_MAXDIMS], y_shape[NPY_MAXDIMS];
+    hd_tensor tensors[3] = {[2] = view(x, x_shape)};
+    y = y == Py_None ? new_output(model, &tensors[2]) : Py_NewRef(y);
+    if (!y) {
+        PyErr_Clear();
+        return Py_NewRef(Py_None);
+    }
+    tensors[0] = view(y, y_shape);
+    hd_call call = {.operation = HD_EVALUATE, .target = model->id, .tensors = tensors, .count = 3};
+    if (args[2] != Py_None) {
+        call.operation = HD_EVALUATE_STEP;
+        call.other = ((Handle *)args[2])->id;
+    }
+    if (enter_go(&call, tensors[0].length >= model->long_output) < 0) Py_CLEAR(y);
+    return y;
+}
+
+static int read_handle(PyObject *object, void *id) {
+    if (object != Py_None && !is_handle(object)) return misuse() != NULL;
+    *(int64_t *)id = object == Py_None ? 0 : ((Handle *)object)->id;
+    return 1;
+}
+
+/* call(operation, is_long, target, tensors=(), other=None, value=0.0, mode=0, mask=None) -> float */
+static PyObject *call_go(PyObject *module, PyObject *args) {
+    hd_call call = {0};
+    int is_long;
+    PyObject *arrays = NULL, *mask = Py_None, *result = NULL;
+    if (!PyArg_ParseTuple(args, "ipO&|O!O&diO", &call.operation, &is_long, read_handle, &call.target, &PyTuple_Type,
+                          &arrays, read_handle, &call.other, &call.value, &call.mode, &mask))
+        return NULL;
+    if (mask != Py_None) {
+        if (!is_plain(mask, NPY_BOOL)) return misuse();
+        call.mask = PyArray_DATA((PyArrayObject *)mask);
+        call.mask_length = PyArray_SIZE((PyArrayObject *)mask);
+    }
+    call.count = arrays ? PyTuple_Size(arrays) : 0;
+    call.tensors = calloc(call.count + 1, sizeof *call.tensors);
+    npy_intp(*shapes)[NPY_MAXDIMS] = malloc((call.count + 1) * sizeof *shapes);
+    if (!call.tensors || !shapes) PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < call.count && !PyErr_Occurred(); i++) {
+        PyObject *array = PyTuple_GetItem(arrays, i);
+        if (is_plain(array, NPY_FLOAT) || is_plain(array, NPY_DOUBLE)) call.tensors[i] = view(array, shapes[i]);
+        else if (array != Py_None) misuse();
+    }
+    if (!PyErr_Occurred() && enter_go(&call, is_long) == 0) result = PyFloat_FromDouble(call.value);
+    free(call.tensors);
+    free(shapes);
+    return result;
+}
+
+/* flat(operation, model, writable) views one of a model's flat buffers. */
+static PyObject *flat(PyObject *module, PyObject *args) {
+    hd_tensor tensor = {0};
+    hd_call call = {.tensors = &tensor};
+    int writable;
+    if (!PyArg_ParseTuple(args, "iO&p", &call.operation, read_handle, &call.target, &writable)) return NULL;
+    if (enter_go(&call, 0) < 0) return NULL;
+    PyObject *owner = (PyObject *)own(call.other);
+    if (!owner) return NULL;
+    npy_intp length = tensor.length;
+    PyObject *array = PyArray_New(&PyArray_Type, 1, &length, tensor.is_double ? NPY_DOUBLE : NPY_FLOAT, NULL, tensor.data,
+                                  0, writable ? NPY_ARRAY_CARRAY : NPY_ARRAY_CARRAY_RO, NULL);
+    if (!array) Py_DECREF(owner);
+    else if (PyArray_SetBaseObject((PyArrayObject *)array, owner) < 0) Py_CLEAR(array);
+    return array;
+}
+
+static PyObject *check_process(PyObject *module, PyObject *unused) { return check_fork() < 0 ? NULL : Py_NewRef(Py_None); }
+
+static PyMethodDef functions[] = {
+    {"hold", hold, METH_VARARGS, NULL},
+    {"evaluate", (PyCFunction)(void (*)(void))evaluate, METH_FASTCALL, NULL},
+    {"call", call_go, METH_VARARGS, NULL},
+    {"flat", flat, METH_VARARGS, NULL},
+    {"check_process", check_process, METH_NOARGS, NULL},
+    {NULL},
+};
+
+int hyperdrone_add_shim(PyObject *module) {
+    static PyType_Slot slots[] = {{Py_tp_dealloc, handle_dealloc}, {Py_nb_index, handle_index}, {0}};
+    static PyType_Spec spec = {"hyperdrone._core._native.Handle", sizeof(Handle), 0,
+                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    import_array1(-1);
+    handle_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    if (!handle_type) return -1;
+    pthread_atfork(NULL, NULL, note_fork);
+#define HD_PUBLISH(name) if (PyModule_AddIntConstant(module, #name, HD_##name) < 0) return -1;
+    HD_OPERATIONS(HD_PUBLISH)
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,51 @@
+"""Train a neural control policy in Python and run the same policy on a microcontroller.
+
+>>> import numpy as np
+>>> import hyperdrone as hd
+>>> from hyperdrone import nn
+>>> model = hd.Model(nn.Sequential(nn.Dense(16, "relu"), nn.GRU(16), nn.Dense(4)), (22,))
+>>> state = model.initial_state(1)
+>>> model.evaluate_step(np.zeros((1, 22)), state).shape
+(1, 4)
+"""
+
+from . import losses, nn, optim
+from ._cpu import cpu_level, get_num_threads, set_num_threads
+from ._errors import (
+    ArgumentError,
+    CallOrderError,
+    CapabilityError,
+    DeviceError,
+    Error,
+    FileError,
+    NotFiniteError,
+    ShapeError,
+)
+from ._export import ExportReport, export_esp32
+from ._load import load
+from ._model import Model
+from ._state import State
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "CallOrderError",
+    "CapabilityError",
+    "DeviceError",
+    "Error",
+    "ExportReport",
+    "FileError",
+    "Model",
+    "NotFiniteError",
+    "ShapeError",
+    "State",
+    "cpu_level",
+    "export_esp32",
+    "get_num_threads",
+    "load",
+    "losses",
+    "nn",
+    "optim",
+    "set_num_threads",
+]

@@ -1,0 +1,84 @@
+"""Turns what users pass into arrays that the core can read where they lie."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ._errors import ArgumentError, OutOfMemoryError, ShapeError
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+def dtype_name(dtype: DTypeLike) -> str:
+    try:
+        name = "None" if dtype is None else np.dtype(dtype).name
+    except (TypeError, ValueError, SyntaxError):
+        name = repr(dtype)
+    if name not in ("float32", "float64"):
+        raise ArgumentError(f"dtype: expected float32 or float64, got {name}")
+    return name
+
+
+def numeric(name: str, value: Any) -> Array:
+    """View or convert anything that holds real numbers."""
+    if type(value) is not np.ndarray:
+        if hasattr(value, "mask") and np.ma.is_masked(value):
+            raise ArgumentError(f"{name}: the array has masked entries; fill them first")
+        try:
+            value = np.asarray(value.detach() if hasattr(value, "detach") else value)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise ArgumentError(f"{name}: expected an array of real numbers: {error}") from None
+    if value.dtype.kind not in "biuf":
+        raise ArgumentError(f"{name}: expected an array of real numbers, got dtype {value.dtype}")
+    return value  # type: ignore[no-any-return]
+
+
+def readable(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
+    """Return an aligned, C-contiguous array of dtype, copying only if value is not one."""
+    array = numeric(name, value)
+    flags = array.flags
+    if array.dtype == dtype and flags.c_contiguous and flags.aligned:
+        return array
+    return copy(array, dtype)
+
+
+def copy(array: Array, dtype: np.dtype[Any]) -> Array:
+    result = empty(array.shape, dtype)
+    result[...] = array
+    return result
+
+
+def writable(out: object, dtype: np.dtype[Any]) -> Array:
+    if not isinstance(out, np.ndarray):
+        raise ArgumentError(f"out: expected a numpy array, got {type(out).__name__}")
+    if out.dtype != dtype:
+        raise ArgumentError(f"out: expected dtype {dtype}, got {out.dtype}")
+    if not (out.flags.c_contiguous and out.flags.aligned and out.flags.writeable):
+        raise ArgumentError("out: expected a writable, aligned, C-contiguous array")
+    return out
+
+
+def empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    try:
+        return np.empty(shape, dtype)
+    except MemoryError as error:
+        raise OutOfMemoryError(str(error)) from None
+    except ValueError as error:
+        raise ShapeError(f"cannot make an array of shape {list(shape)}: {error}") from None
+
+
+def per_row(name: str, value: Any, shape: Shape) -> Array:
+    """Accept one number for each row, with or without a last axis of size 1."""
+    array = numeric(name, value)
+    if array.shape != shape and array.shape != (*shape, 1):
+        raise ShapeError(f"{name}: expected shape {list(shape)} or {[*shape, 1]}, got {list(array.shape)}")
+    return array.reshape(shape)
+
+
+def mask(name: str, value: Any, shape: Shape) -> Array:
+    """Read a bool, integer or float mask, in which anything but zero is set."""
+    flags = empty(shape, np.dtype(bool))
+    np.not_equal(per_row(name, value, shape), 0, out=flags)
+    return flags

@@ -1,0 +1,65 @@
+"""Calls into the package that gopy generates."""
+
+import base64
+import json
+import numbers
+import operator
+import os
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ._core import _native as native
+from ._core import core
+from ._errors import ArgumentError, from_core
+
+__all__ = ["LONG_CALL", "Path", "control", "core", "encode_path", "integer", "native", "real", "request"]
+
+Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+# From about this many multiply-adds, a call lets other Python threads run.
+LONG_CALL = 2_000_000
+
+
+def control(function: Callable[..., Any], *arguments: object) -> Any:
+    """Call one of gopy's functions, whose errors all arrive as RuntimeError."""
+    native.check_process()
+    try:
+        return function(*arguments)
+    except RuntimeError as error:
+        raise from_core(str(error)) from None
+
+
+def request(**fields: object) -> str:
+    """Write the JSON that carries structured arguments."""
+    return json.dumps(fields, default=_plain)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return value.item()
+    raise ArgumentError(f"cannot use {value!r} as a setting")
+
+
+def encode_path(path: Path) -> str:
+    try:
+        return base64.b64encode(os.fsencode(path)).decode()
+    except (TypeError, UnicodeError):
+        raise ArgumentError(f"expected a path, got {path!r}") from None
+
+
+def integer(name: str, value: Any, least: int = -(2**63), most: int = 2**63 - 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise ArgumentError(f"{name}: expected an integer, got {value!r}")
+    if not least <= operator.index(value) <= most:
+        raise ArgumentError(f"{name}: expected an integer from {least} to {most}, got {value}")
+    return operator.index(value)
+
+
+def real(name: str, value: Any, *, positive: bool = False) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 2**1023:  # type: ignore[operator]
+        raise ArgumentError(f"{name}: expected a finite number, got {value!r}")
+    if positive and value <= 0:
+        raise ArgumentError(f"{name}: expected a positive number, got {value!r}")
+    return float(value)

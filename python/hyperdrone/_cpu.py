@@ -1,0 +1,24 @@
+"""Process-wide settings of the CPU device."""
+
+from ._bridge import control, core, integer
+
+
+def set_num_threads(n: int) -> None:
+    """Set how many threads large operations use. The default is the cores the process may use.
+
+    Results do not depend on it.
+    """
+    control(core.SetThreads, integer("n", n))
+
+
+def get_num_threads() -> int:
+    """Return the number that `set_num_threads` sets."""
+    return int(control(core.Threads))
+
+
+def cpu_level() -> str:
+    """Name the kernels in use: "avx512", "avx2" or "generic".
+
+    The environment variable HYPERDRONE_CPU, set before Python starts, forces one.
+    """
+    return str(control(core.CPULevel))

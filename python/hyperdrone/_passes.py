@@ -1,0 +1,206 @@
+"""A model's passes. The core checks every shape; this converts arguments and makes the results."""
+
+import threading
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _arrays
+from ._arrays import Array, Shape
+from ._bridge import control, core, integer, native
+from ._built import Built
+from ._errors import ArgumentError, Error, ShapeError
+from ._state import State, adopt_state, state_handle
+
+Inputs: TypeAlias = ArrayLike | tuple[ArrayLike, ...]
+
+_MODES = {None: 0, "default": 1, "rollout": 2, "evaluation": 3}
+_evaluate = native.evaluate
+
+
+def _leading(array: Array, shape: Shape) -> Shape:
+    return array.shape[: max(0, array.ndim - len(shape))]
+
+
+class Passes(Built):
+    """The part of `Model` that computes."""
+
+    def _adopt(self, handle: int) -> None:
+        super()._adopt(handle)
+        # The core reads the last forward's inputs in place, so they must outlive it.
+        self._borrowed: list[tuple[Array, ...]] = []
+        self._borrowing = threading.Lock()
+        self._batch_shape: Shape = ()
+
+    def evaluate(
+        self,
+        x: Inputs,
+        *,
+        out: Array | None = None,
+        mode: str | None = None,
+        reset: ArrayLike | None = None,
+        state: State | None = None,
+        noise: ArrayLike | None = None,
+    ) -> Array:
+        """Compute the output and keep nothing. `model(x)` does the same.
+
+        Args:
+            x: [..., *input_shape], or [time, batch, *input_shape] for a recurrent model; a tuple of
+                such arrays for several inputs. A C-contiguous array of the model's dtype is read
+                where it lies, and anything else is converted.
+            out: an array to write the result into, instead of a new one.
+            mode: "evaluation", the default, is deterministic; "default" and "rollout" sample noise.
+            reset: a mask [time, batch]. Where it is set, the step starts from the initial state.
+            state: where the sequence starts, instead of the initial state. It is advanced to the end.
+            noise: the ε for the model's sampling layer, instead of drawing it.
+        """
+        if mode is None and reset is None and state is None and noise is None:
+            y: Array | None = _evaluate(self._handle, x, None, out)
+            if y is not None:
+                return y
+        return self._run(native.EVALUATE, self._inputs(x), out, mode, reset, state, noise)
+
+    __call__ = evaluate
+
+    def initial_state(self, batch: int = 1) -> State:
+        """Return the state before the first step, for `batch` rows."""
+        batch = integer("batch", batch)
+        return adopt_state(control(core.InitialState, self._handle, batch), batch)
+
+    def evaluate_step(
+        self,
+        x: Inputs,
+        state: State,
+        *,
+        out: Array | None = None,
+        mode: str | None = None,
+        noise: ArrayLike | None = None,
+    ) -> Array:
+        """Compute one step for x [batch, *input_shape] and advance `state`. See `evaluate`."""
+        if mode is None and noise is None and type(state) is State:
+            y: Array | None = _evaluate(self._handle, x, state._handle, out)
+            if y is not None:
+                return y
+        state_handle(state)
+        return self._run(native.EVALUATE_STEP, self._inputs(x), out, mode, None, state, noise)
+
+    def forward(
+        self,
+        x: Inputs,
+        *,
+        out: Array | None = None,
+        mode: str | None = None,
+        reset: ArrayLike | None = None,
+        state: State | None = None,
+        noise: ArrayLike | None = None,
+    ) -> Array:
+        """Compute the output and keep what the backward passes need.
+
+        The arguments are those of `evaluate`, but `mode` defaults to "default". No gradient crosses
+        a reset or flows into `state`.
+
+        x is borrowed, not copied: leave it unchanged until the last backward pass.
+        """
+        inputs = self._inputs(x)
+        with self._borrowing:
+            # Added before the call and dropped after it, so that no interrupt leaves them unheld.
+            self._borrowed.append(inputs)
+            try:
+                y = self._run(native.FORWARD, inputs, out, mode, reset, state, noise)
+            except Error:
+                self._borrowed.pop()
+                raise
+            del self._borrowed[:-1]
+            self._batch_shape = _leading(y, self._output_shape)
+        return y
+
+    def log_prob(self) -> Array:
+        """Return log π of the actions that the last `forward` sampled in its `SampleAndSquash`."""
+        with self._borrowing:
+            result = _arrays.empty(self._log_prob_shape(), self._dtype)
+            native.call(native.LOG_PROB, False, self._handle, (result,))
+        return result
+
+    def backward(self, dy: ArrayLike, *, d_log_prob: ArrayLike | None = None) -> None:
+        """Add to the parameter gradients, given dy, the gradient of the last `forward`'s output.
+
+        After one `forward`, the three backward passes may be repeated in any order until an
+        optimizer step or a load changes the parameters. `d_log_prob` is the gradient of `log_prob()`.
+        """
+        self._backward(native.BACKWARD, dy, d_log_prob, ())
+
+    def backward_input(self, dy: ArrayLike, *, d_log_prob: ArrayLike | None = None) -> Any:
+        """Return the gradient of the input, or a tuple for several; leave the parameter gradients alone."""
+        return self._backward(native.BACKWARD_INPUT, dy, d_log_prob, self._input_shapes)
+
+    def backward_full(self, dy: ArrayLike, *, d_log_prob: ArrayLike | None = None) -> Any:
+        """Do `backward` and `backward_input` in one pass."""
+        return self._backward(native.BACKWARD_FULL, dy, d_log_prob, self._input_shapes)
+
+    def update_statistics(self, x: Inputs) -> None:
+        """Merge a batch into every `Standardize` layer's mean and precision.
+
+        They then describe all the rows given so far; the first call replaces values set by hand.
+        """
+        native.call(native.UPDATE_STATISTICS, True, self._handle, self._inputs(x))
+
+    def _inputs(self, x: Any) -> tuple[Array, ...]:
+        count = len(self._input_shapes)
+        if count == 1:
+            if type(x) is tuple and len(x) == 1 and isinstance(x[0], np.ndarray):
+                x = x[0]
+            return (_arrays.readable("input", x, self._dtype),)
+        if not isinstance(x, tuple | list) or len(x) != count:
+            got = len(x) if isinstance(x, tuple | list) else f"one {type(x).__name__}"
+            raise ShapeError(f"expected a tuple of {count} inputs, got {got}")
+        return tuple(_arrays.readable(f"input {i}", value, self._dtype) for i, value in enumerate(x))
+
+    def _run(
+        self,
+        operation: int,
+        inputs: tuple[Array, ...],
+        out: Array | None,
+        mode: str | None,
+        reset: ArrayLike | None,
+        state: State | None,
+        noise: ArrayLike | None,
+    ) -> Array:
+        if not isinstance(mode, str | None) or mode not in _MODES:
+            raise ArgumentError(f'mode: expected "default", "rollout" or "evaluation", got {mode!r}')
+        leading = _leading(inputs[0], self._input_shapes[0])
+        if inputs[0].shape[len(leading) :] != self._input_shapes[0]:
+            # The core will say what is wrong with the input; nothing else can be sized from it.
+            leading, reset = (), None
+        if out is None:
+            y = _arrays.empty(leading + self._output_shape, self._dtype)
+        else:
+            y = _arrays.writable(out, self._dtype)
+        native.call(
+            operation,
+            y.size >= self._long_output,
+            self._handle,
+            (y, None if noise is None else _arrays.readable("noise", noise, self._dtype), *inputs),
+            None if state is None else state_handle(state),
+            0.0,
+            _MODES[mode],
+            None if reset is None else _arrays.mask("reset", reset, leading),
+        )
+        return y
+
+    def _log_prob_shape(self) -> Shape:
+        for row in self._facts["summary"]:
+            if row["layer"]["type"] == "sample_and_squash":
+                return (*self._batch_shape, *row["output_shape"][:-1])
+        return ()
+
+    def _backward(
+        self, operation: int, dy: ArrayLike, d_log_prob: ArrayLike | None, shapes: tuple[Shape, ...]
+    ) -> Any:
+        dy = _arrays.readable("dy", dy, self._dtype)
+        if d_log_prob is not None:
+            d_log_prob = _arrays.readable("d_log_prob", d_log_prob, self._dtype)
+        with self._borrowing:
+            dx = tuple([_arrays.empty(self._batch_shape + shape, self._dtype) for shape in shapes])
+            native.call(operation, 2 * dy.size >= self._long_output, self._handle, (dy, d_log_prob, *dx))
+        return dx[0] if len(dx) == 1 else dx

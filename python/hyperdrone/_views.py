@@ -1,0 +1,53 @@
+"""Named numpy views of a model's flat buffers."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arrays import Array, numeric
+from ._errors import CapabilityError, ShapeError, UnknownNameError
+
+
+class Views(Mapping[str, Array]):
+    """Views by name, in the order of the layers. Assigning to a name writes into its view."""
+
+    def __init__(self, flat: Array, layout: list[dict[str, Any]]) -> None:
+        size = flat.itemsize
+        self._views: dict[str, Array] = {
+            p["name"]: np.ndarray(
+                p["shape"], flat.dtype, flat, p["offset"] * size, [stride * size for stride in p["strides"]]
+            )
+            for p in layout
+        }
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._views:
+            raise UnknownNameError(f"the model has no parameter {name!r}; it has {', '.join(self._views)}")
+        # A view of its own for each caller, so that reshaping one does not change the next.
+        return self._views[name].view()
+
+    def __setitem__(self, name: str, value: ArrayLike) -> None:
+        view, array = self[name], numeric(name, value)
+        if not view.flags.writeable:
+            raise CapabilityError(
+                f'{name!r} is read-only under capability "forward"; use load_state_dict or copy_from'
+            )
+        if array.shape not in (view.shape, ()):
+            raise ShapeError(
+                f"parameter {name!r}: expected shape {list(view.shape)}, got {list(array.shape)}"
+            )
+        view[...] = array
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._views
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._views)
+
+    def __len__(self) -> int:
+        return len(self._views)
+
+    def __repr__(self) -> str:
+        return "{" + ", ".join(f"{name!r}: {list(view.shape)}" for name, view in self._views.items()) + "}"

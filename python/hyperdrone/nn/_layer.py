@@ -1,0 +1,107 @@
+"""The base of all descriptions, and their JSON form, which the core checks and stores."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+from .._bridge import real
+from .._errors import ArgumentError
+
+# The core's limits, held here too so that a runaway description stops before it is written out.
+_MAX_DEPTH = 64
+_MAX_LAYERS = 1 << 16
+
+_BY_KIND: dict[str, type["Layer"]] = {}
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Layer:
+    """The base of every description. It holds settings, never parameters."""
+
+    _kind: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, name = getattr(self, field.name), f"{type(self).__name__}: {field.name}"
+            if isinstance(value, list):
+                self._set(field.name, tuple(value))
+            elif field.type in (float, float | None) and (value is not None or field.type is float):
+                self._set(field.name, real(name, value, positive=field.metadata.get("positive", False)))
+
+    def _set(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+
+    def _arguments(self) -> Iterator[str]:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if field.default is dataclasses.MISSING and not field.kw_only:
+                yield repr(value)
+            elif value != field.default:
+                yield f"{field.name}={value!r}"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(self._arguments())})"
+
+
+L = TypeVar("L", bound=Layer)
+
+
+@dataclass_transform(frozen_default=True)
+def description(kind: str) -> Callable[[type[L]], type[L]]:
+    """Make a class the frozen dataclass for the core's layer of that kind, field for field."""
+
+    def register(cls: type[L]) -> type[L]:
+        cls._kind = kind
+        _BY_KIND[kind] = cls
+        return dataclasses.dataclass(frozen=True, repr=False, init="__init__" not in vars(cls))(cls)
+
+    return register
+
+
+def positive(default: float | None) -> Any:
+    """Declare a setting that must exceed zero, which to the core would mean "left out"."""
+    return dataclasses.field(default=default, metadata={"positive": True})
+
+
+def check_layers(owner: str, values: tuple[object, ...]) -> None:
+    for value in values:
+        if not isinstance(value, Layer) or type(value) is Layer:
+            raise ArgumentError(f"{owner}: expected a layer from hyperdrone.nn, got {value!r}")
+
+
+def to_json(layer: Layer) -> object:
+    count = 0
+
+    def encode(value: object, depth: int) -> object:
+        nonlocal count
+        if isinstance(value, tuple):
+            return [encode(item, depth) for item in value]
+        if not isinstance(value, Layer):
+            return value
+        count += 1
+        if depth > _MAX_DEPTH or count > _MAX_LAYERS:
+            raise ArgumentError(
+                f"the description exceeds the limit of {_MAX_LAYERS} layers nested {_MAX_DEPTH} deep"
+            )
+        settings = {f.name: encode(getattr(value, f.name), depth + 1) for f in dataclasses.fields(value)}
+        return {"type": value._kind, **settings}
+
+    check_layers("Model", (layer,))
+    return encode(layer, 0)
+
+
+def from_json(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(from_json(item) for item in value)
+    if not isinstance(value, dict):
+        return value
+    cls = _BY_KIND[value["type"]]
+    layer = object.__new__(cls)
+    for field in dataclasses.fields(cls):
+        setting = from_json(value[field.name])
+        # Go writes a setting that was left out as its zero value.
+        if not setting and field.default is not dataclasses.MISSING:
+            setting = field.default
+        layer._set(field.name, () if setting is None and field.default is not None else setting)
+    layer.__post_init__()
+    return layer

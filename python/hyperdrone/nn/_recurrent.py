@@ -1,0 +1,29 @@
+from dataclasses import KW_ONLY
+
+from ._layer import Layer, description
+
+
+@description("gru")
+class GRU(Layer):
+    """A gated recurrent unit with PyTorch's equations: [in] -> [units] at each step.
+
+    With a = Wᵢx + bᵢ and c = Wₕh + bₕ, each in blocks r, z, n:
+
+        r = σ(a_r + c_r)    z = σ(a_z + c_z)    n = tanh(a_n + r⊙c_n)    h' = (1-z)⊙n + z⊙h
+
+    Parameters: `weights_input` [3·units, in] and `biases_input` [3·units], uniform in ±1/√in;
+    `weights_hidden` [3·units, units] and `biases_hidden` [3·units], uniform in ±1/√units;
+    `initial_hidden_state` [units], zero.
+
+    Args:
+        fast_tanh: use fast_tanh for tanh and ½ + ½·fast_tanh(x/2) for σ, which need no exponential.
+        learn_initial_state: train the initial state, on the first step and on every reset.
+        auto_reset_after: start a row afresh whenever it has run this many steps, as RLtools does
+            after its training sequence length.
+    """
+
+    units: int
+    _: KW_ONLY
+    fast_tanh: bool = False
+    learn_initial_state: bool = False
+    auto_reset_after: int | None = None
