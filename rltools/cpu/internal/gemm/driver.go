@@ -65,10 +65,11 @@ func (d *Driver[T]) Multiply(p *Product[T]) error {
 func (d *Driver[T]) choose(p *Product[T]) method {
 	lanes := d.kernels.Lanes
 	longRows := p.A.ColumnStride == 1 && p.K >= 2*lanes
+	longColumns := p.A.RowStride == 1 && p.A.ColumnStride >= p.M && p.M >= lanes
 	switch {
 	case longRows && (p.N <= kernel.DotColumns || p.M <= fewRows && p.B.RowStride == 1):
 		return byDots
-	case p.A.RowStride == 1 && p.N <= lanes/2 && p.M >= lanes && p.K >= lanes && p.bare():
+	case longColumns && p.N <= lanes/2 && p.K >= lanes && p.bare():
 		return byColumns
 	default:
 		return byPanels

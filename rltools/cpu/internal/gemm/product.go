@@ -28,7 +28,7 @@ func (m *Matrix[T]) at(i, j int) *T { return &m.Data[i*m.RowStride+j*m.ColumnStr
 type Product[T rltools.Float] struct {
 	M, N, K    int
 	A          Matrix[T] // [M, K], with any strides
-	B          Matrix[T] // [K, N]; one of its strides is 1
+	B          Matrix[T] // [K, N], row-major or the transpose of that
 	C          []T       // [M, N]
 	CStride    int       // between the rows of C, and of Pre
 	Accumulate bool
@@ -47,7 +47,9 @@ func (p *Product[T]) check() {
 	if p.Pre != nil {
 		_ = p.Pre[last]
 	}
-	if min(p.M, p.N, p.K, p.A.RowStride, p.A.ColumnStride) < 1 || min(p.B.RowStride, p.B.ColumnStride) != 1 ||
+	plainB := p.B.ColumnStride == 1 && (p.K == 1 || p.B.RowStride >= p.N)
+	transposedB := p.B.RowStride == 1 && p.B.ColumnStride >= p.K
+	if min(p.M, p.N, p.K, p.A.RowStride, p.A.ColumnStride) < 1 || !plainB && !transposedB ||
 		p.CStride < p.N || p.Accumulate && p.Pre != nil {
 		panic("gemm: malformed product")
 	}

@@ -1,3 +1,5 @@
+//go:build !amd64 || purego
+
 package kernel
 
 // AVX2 returns nil: this build has no x86 assembly.

@@ -1,0 +1,4 @@
+package kernel
+
+//go:generate go run -C _gen . -level avx2
+//go:generate go run -C _gen . -level avx512

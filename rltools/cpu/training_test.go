@@ -1,0 +1,89 @@
+package cpu
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+)
+
+func TestSquaredErrorAndSumSquares(t *testing.T) {
+	eachDevice(t, func(r *rig) {
+		r.eachLength(func(n int) {
+			// The squares of these overflow float32.
+			prediction, p := r.uniform(n, -1e25, 1e25)
+			target, q := r.uniform(n, -1e25, 1e25)
+			gradient := r.blank(n)
+			want, _ := dot(0, n, func(i int) float64 { return r.round(p[i]-q[i]) * r.round(p[i]-q[i]) })
+			require.InEpsilon(r.t, want, r.SquaredError(gradient, prediction, target, 0.3), 1e-13)
+			r.expect(n, gradient, 2, func(i int) (float64, float64) { return 0.3 * (p[i] - q[i]), 0.3 * (p[i] - q[i]) })
+			want, _ = dot(0, n, func(i int) float64 { return p[i] * p[i] })
+			require.InEpsilon(r.t, want, r.SumSquares(prediction), 1e-13)
+		})
+		assert.True(r.t, math.IsNaN(r.SumSquares(r.place(1, math.NaN()))))
+		assert.True(r.t, math.IsInf(r.SumSquares(r.place(1, math.Inf(-1))), 1))
+		assert.Zero(r.t, r.SumSquares(backend.Buffer{}))
+	})
+}
+
+func plainAdam() backend.Adam {
+	return backend.Adam{
+		Beta1: 0.9, Beta2: 0.999, GradientScale: 1, Clamp: math.Inf(1), Keep: 1, StepSize: 1e-3, VarianceScale: 1, Epsilon: 1e-8,
+	}
+}
+
+func TestAdam(t *testing.T) {
+	everything := backend.Adam{
+		Beta1: 0.8, Beta2: 0.9999, GradientScale: 3, Clamp: 2, Keep: 0.9, StepSize: 0.5, VarianceScale: 7, Epsilon: 0.1, EpsilonSqrt: 3e-3,
+	}
+	eachDevice(t, func(r *rig) {
+		r.eachLength(func(n int) {
+			for _, op := range []backend.Adam{plainAdam(), everything} {
+				var theta, gradients, m, v []float64
+				op.Parameters, theta = r.uniform(n, -1, 1)
+				op.Gradients, gradients = r.uniform(n, -1, 1)
+				op.M, m = r.uniform(n, -1, 1)
+				op.V, v = r.uniform(n, 0, 1e-3)
+				r.Adam(op)
+				g := func(i int) float64 { return math.Max(-op.Clamp, math.Min(op.Clamp, op.GradientScale*gradients[i])) }
+				first := func(i int) (float64, float64) {
+					return dot(op.Beta1*m[i], 1, func(int) float64 { return (1 - op.Beta1) * g(i) })
+				}
+				second := func(i int) (float64, float64) {
+					return dot(op.Beta2*v[i], 1, func(int) float64 { return (1 - op.Beta2) * g(i) * g(i) })
+				}
+				r.expect("M", op.M, 3, first)
+				r.expect("V", op.V, 4, second)
+				r.expect("Parameters", op.Parameters, 8, func(i int) (float64, float64) {
+					moment, magnitude := first(i)
+					variance, _ := second(i)
+					rate := op.StepSize / (math.Sqrt(math.Max(variance*op.VarianceScale, op.EpsilonSqrt)) + op.Epsilon)
+					return op.Keep*theta[i] - rate*moment, math.Abs(theta[i]) + rate*magnitude
+				})
+				r.expectExactly("Gradients", op.Gradients, gradients...)
+			}
+		})
+	})
+}
+
+func TestAdamFlushesTinyMomentsAndKeepsNaN(t *testing.T) {
+	nan := math.NaN()
+	eachDevice(t, func(r *rig) {
+		smallest := 0x1p-126
+		if r.dtype == rltools.Float64 {
+			smallest = 0x1p-1022
+		}
+		op := plainAdam()
+		op.Clamp, op.EpsilonSqrt = 1, 1e-7
+		op.Parameters, op.Gradients = r.place(1, 1, 1, 1), r.place(0, 0, nan, 0)
+		op.M, op.V = r.place(smallest, -smallest, 0, 0), r.place(smallest, smallest, 0, nan)
+		r.Adam(op)
+		assert.Equal(r.t, []float64{0, 0, 0, 0}, slices.Concat(r.read(op.M)[:2], r.read(op.V)[:2]))
+		r.expectExactly("Parameters", op.Parameters, 1, 1, nan, nan)
+	})
+}
