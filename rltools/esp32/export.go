@@ -5,6 +5,7 @@ package esp32
 import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/model"
 )
 
@@ -23,10 +24,45 @@ type Report struct {
 	MultiplyAdds int `json:"multiply_adds"`
 }
 
-// Export writes m to dir.
-func Export(_ *model.Model, _ string, options Options) (*Report, error) {
+// Export writes the model's evaluation mode as dir/src/NAME.h and dir/src/NAME.c, whatever its
+// capability. A float64 model is rounded to float32. The same model gives the same bytes.
+//
+// Export replaces an earlier export of the same name, and leaves all other files alone: one that is
+// in the way is an rltools.ErrFile. After an error, dir is as it was.
+func Export(m *model.Model, dir string, options Options) (_ *Report, err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
 	if err := options.complete(); err != nil {
 		return nil, err
 	}
-	return nil, fault.New(rltools.ErrInternal, "export is not implemented")
+	if dir == "" {
+		return nil, fault.New(rltools.ErrArgument, "expected a folder to export to, got an empty path")
+	}
+	// Everything below reads this one snapshot, so the model may go on training.
+	parameters, err := snapshot(m)
+	if err != nil {
+		return nil, err
+	}
+	p, err := compile(store.Of(m).Graph, parameters, options)
+	if err != nil {
+		return nil, err
+	}
+	test, err := newSelfTest(p, m.Layer())
+	if err != nil {
+		return nil, err
+	}
+	files, err := render(p, test)
+	if err != nil {
+		return nil, err
+	}
+	if err := install(dir, options.Name, files); err != nil {
+		return nil, err
+	}
+	report := &Report{
+		Name: options.Name, Target: options.Target, Precision: options.Precision,
+		WeightBytes: p.weightBytes(), StateBytes: p.stateBytes(), MultiplyAdds: p.multiplyAdds,
+	}
+	for _, f := range files {
+		report.Files = append(report.Files, f.path)
+	}
+	return report, nil
 }

@@ -1,0 +1,95 @@
+package esp32
+
+import (
+	"fmt"
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// emitter adds one node to a program. Each kind of layer has a method in a file of its own.
+//
+// A layer may pass on a value that is not finite, but must fail the step rather than hide one.
+type emitter struct {
+	*program
+	node  graph.Node
+	index int
+	// in holds the addresses of the node's inputs, none of which overlaps out.
+	in  []string
+	out *buffer
+}
+
+func (e *emitter) begin() {
+	for _, v := range e.node.Inputs {
+		b := e.values[v.ID]
+		b.last = max(b.last, e.index)
+		e.in = append(e.in, e.address(v))
+	}
+	e.out = e.scratch("output", e.node.Output.Width())
+	e.values = append(e.values, e.out)
+	e.step.add("")
+	e.step.add("%s", comment("%s: %s -> %s", e.describe(), shapes(e.node.Inputs...), shapes(e.node.Output)))
+}
+
+func (e *emitter) describe() string { return graph.Describe(e.node.Path, e.node.Layer.Kind()) }
+
+// symbol names something of this node by its number, which keeps user text out of identifiers.
+func (e *emitter) symbol(what string) string { return fmt.Sprintf("node%d_%s", e.index, what) }
+
+// scratch reserves memory that lasts for this node.
+func (e *emitter) scratch(what string, size int) *buffer {
+	return e.reserve(e.symbol(what), size, e.index)
+}
+
+// parameter returns a copy of one of the node's parameters, in its documented layout.
+func (e *emitter) parameter(name string) []float32 {
+	return slices.Clone(e.parameters[graph.Join(e.node.Path, name)])
+}
+
+// constant stores values that stand for one of the node's parameters, and returns their name in C.
+func (e *emitter) constant(parameter, remark string, values []float32) string {
+	a := array{e.symbol(parameter), graph.Join(e.node.Path, parameter) + remark, values}
+	e.weights = append(e.weights, a)
+	return a.Name
+}
+
+// vector stores a parameter as it is.
+func (e *emitter) vector(parameter string) string {
+	return e.constant(parameter, "", e.parameter(parameter))
+}
+
+// run adds a call to a kernel.
+func (e *emitter) run(kernel string, args ...any) { e.step.add("%s;", e.kernels.call(kernel, args...)) }
+
+// check adds a call to a kernel that returns 0 when it meets a value that is not finite.
+func (e *emitter) check(kernel string, args ...any) {
+	e.step.add("if (!%s) return %s_ERROR_RESULT;", e.kernels.call(kernel, args...), e.macro())
+}
+
+// eachPosition repeats body, which sees one row of the last axis of the output and of the input.
+func (e *emitter) eachPosition(body func(y, x string)) {
+	in, out := e.node.Inputs[0], e.node.Output
+	positions := out.Width() / out.Features()
+	if positions == 1 {
+		body(e.out.String(), e.in[0])
+		return
+	}
+	e.step.add("for (size_t i = 0; i < %d; i++) {", positions)
+	first := len(e.step)
+	body(fmt.Sprintf("%s + i * %d", e.out, out.Features()), fmt.Sprintf("%s + i * %d", e.in[0], in.Features()))
+	for i := first; i < len(e.step); i++ {
+		e.step[i] = indent + e.step[i]
+	}
+	e.step.add("}")
+}
+
+// activation returns the C function of an activation.
+func (e *emitter) activation(name string) string { return e.kernels.use("activation_" + name) }
+
+// activate applies f to the whole output.
+func (e *emitter) activate(f rltools.Activation) {
+	if f != rltools.Identity {
+		e.check("activate", e.out, e.out.size, e.activation(f.String()))
+	}
+}

@@ -1,0 +1,110 @@
+package esp32
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/fault"
+)
+
+// file is one file of an export. Its path is relative, with forward slashes.
+type file struct {
+	path string
+	text []byte
+}
+
+// install replaces the export of this name in dir with files, or changes nothing.
+func install(dir, name string, files []file) error {
+	var t transaction
+	earlier, err := earlierFiles(dir, name, files)
+	if err == nil {
+		err = t.replace(filepath.Clean(dir), earlier, files)
+	}
+	if err != nil {
+		return fault.New(rltools.ErrFile, "cannot export to %s: %w", dir, errors.Join(err, t.rollBack()))
+	}
+	return nil
+}
+
+// transaction changes the file system in steps that can be undone.
+type transaction struct{ undo []func() error }
+
+// replace writes everything aside first, so that a full disk strikes before any file has moved.
+func (t *transaction) replace(dir string, earlier []string, files []file) error {
+	for _, f := range files {
+		if err := t.makeFolder(filepath.Dir(filepath.Join(dir, f.path))); err != nil {
+			return err
+		}
+	}
+	// Renaming stays within a file system, and src may be a link to another one.
+	stage, err := os.MkdirTemp(filepath.Dir(filepath.Join(dir, files[0].path)), ".hyperdrone-")
+	if err != nil {
+		return err
+	}
+	t.undo = append(t.undo, func() error { return os.RemoveAll(stage) })
+	staged := func(kind string, i int) string { return filepath.Join(stage, kind+strconv.Itoa(i)) }
+	for i, f := range files {
+		if err := writeSynced(staged("new", i), f.text); err != nil {
+			return err
+		}
+	}
+	for i, path := range earlier {
+		if err := t.move(filepath.Join(dir, path), staged("old", i)); err != nil {
+			return err
+		}
+	}
+	for i, f := range files {
+		if err := t.move(staged("new", i), filepath.Join(dir, f.path)); err != nil {
+			return err
+		}
+	}
+	_ = os.RemoveAll(stage) // the export is complete either way
+	return nil
+}
+
+func (t *transaction) makeFolder(path string) error {
+	_, err := os.Stat(path)
+	if parent := filepath.Dir(path); errors.Is(err, fs.ErrNotExist) && parent != path {
+		if err := t.makeFolder(parent); err != nil {
+			return err
+		}
+		if err = os.Mkdir(path, 0o777); err == nil {
+			t.undo = append(t.undo, func() error { return os.Remove(path) })
+		} else if errors.Is(err, fs.ErrExist) {
+			return nil // an export of another name got there first
+		}
+	}
+	return err
+}
+
+func (t *transaction) move(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	t.undo = append(t.undo, func() error { return os.Rename(to, from) })
+	return nil
+}
+
+// rollBack stops at a failure, so that it never deletes an earlier file that it could not put back.
+func (t *transaction) rollBack() error {
+	for _, undo := range slices.Backward(t.undo) {
+		if err := undo(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeSynced(path string, text []byte) error {
+	f, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(text)
+	return errors.Join(err, f.Sync(), f.Close())
+}

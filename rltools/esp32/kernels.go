@@ -1,0 +1,54 @@
+package esp32
+
+import (
+	"embed"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Each file defines the static function that it is named after and includes the files that it
+// calls. No name may end as the header's names do, in _reset, _step, _self_test or _state_t.
+//
+//go:embed kernels/*.c
+var kernelFiles embed.FS
+
+// kernelSet collects the kernels that a program uses, each after those that it calls.
+type kernelSet struct {
+	names, sources []string
+	includes       []string
+}
+
+// use adds a kernel and returns its name.
+func (k *kernelSet) use(name string) string {
+	if slices.Contains(k.names, name) {
+		return name
+	}
+	k.names = append(k.names, name)
+	text, err := kernelFiles.ReadFile("kernels/" + name + ".c")
+	if err != nil {
+		panic(err)
+	}
+	var body []string
+	for line := range strings.Lines(string(text)) {
+		line = strings.TrimRight(line, "\r\n") // a checkout may have either line ending
+		if file, ok := strings.CutPrefix(line, `#include "`); ok {
+			k.use(strings.TrimSuffix(file, `.c"`))
+		} else if strings.HasPrefix(line, "#include <") {
+			k.includes = append(k.includes, line)
+		} else {
+			body = append(body, line)
+		}
+	}
+	k.sources = append(k.sources, strings.TrimSpace(strings.Join(body, "\n")))
+	return name
+}
+
+// call adds a kernel and returns an expression that calls it.
+func (k *kernelSet) call(name string, args ...any) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		words[i] = fmt.Sprint(arg)
+	}
+	return k.use(name) + "(" + strings.Join(words, ", ") + ")"
+}

@@ -1,0 +1,4 @@
+static inline float clamp(float x, float limit)
+{
+    return x > limit ? limit : x < -limit ? -limit : x;
+}

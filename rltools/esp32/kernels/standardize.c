@@ -1,0 +1,6 @@
+#include <stddef.h>
+
+static void standardize(float *y, const float *x, const float *mean, const float *precision, size_t features)
+{
+    for (size_t i = 0; i < features; i++) y[i] = (x[i] - mean[i]) * precision[i];
+}

@@ -1,0 +1,86 @@
+package esp32
+
+import (
+	"bytes"
+	"embed"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"text/template"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/fault"
+)
+
+//go:embed templates/*.tmpl
+var templateFiles embed.FS
+
+// page is what the templates see.
+type page struct {
+	Options
+	Macro, ID                         string
+	InputSize, OutputSize, StateBytes int
+	InputShapes, OutputShape          string
+
+	Includes, Kernels, Fields, Offsets []string
+	Weights, Constants                 []array
+	Reset, Step, Commit                statements
+	Result, TestInput                  *buffer
+
+	TestSeed, TestSteps int
+	TestShaping         statements
+	Checksum            string
+}
+
+func render(p *program, test *selfTest) ([]file, error) {
+	templates, err := template.ParseFS(templateFiles, "templates/*.tmpl")
+	if err != nil {
+		return nil, fault.New(rltools.ErrInternal, "%w", err)
+	}
+	data, name := newPage(p, test), p.options.Name
+	var files []file
+	for _, f := range []struct{ path, template string }{
+		{"src/" + name + ".h", "header.h.tmpl"},
+		{"src/" + name + ".c", "source.c.tmpl"},
+	} {
+		var text bytes.Buffer
+		fmt.Fprintf(&text, "/* %s Edits are lost at the next export. */\n", marker(name, f.path))
+		if err := templates.ExecuteTemplate(&text, f.template, data); err != nil {
+			return nil, fault.New(rltools.ErrInternal, "%w", err)
+		}
+		files = append(files, file{f.path, bytes.ReplaceAll(text.Bytes(), []byte("\r\n"), []byte("\n"))})
+	}
+	return files, nil
+}
+
+func newPage(p *program, test *selfTest) *page {
+	// The source template calls these itself.
+	for _, name := range []string{"all_finite", "copy", "fill_noise", "all_close"} {
+		p.kernels.use(name)
+	}
+	if len(p.weights) > 0 {
+		p.kernels.use("checksum")
+	}
+	g := p.graph
+	data := &page{
+		Options: p.options, Macro: p.macro(),
+		InputSize: p.inputOffset(len(g.Inputs)), OutputSize: g.Output.Width(), StateBytes: p.stateBytes(),
+		InputShapes: shapes(g.Inputs...), OutputShape: shapes(g.Output),
+		Includes: slices.Compact(slices.Sorted(slices.Values(p.kernels.includes))), Kernels: p.kernels.sources,
+		Weights: p.weights, Constants: slices.Concat(p.weights, []array{
+			{"test_answers", "The self-test's outputs, step by step, as the library computes them in float64", test.answers},
+			{"test_tolerances", "For each output, the error that float32 rounding can explain, with a margin", test.tolerances},
+		}),
+		Reset: p.reset, Step: p.step, Commit: p.commit, Result: p.result(), TestInput: p.values[0],
+		TestSeed: testSeed, TestSteps: test.steps, TestShaping: test.shaping, Checksum: word(checksum(p.weights)),
+	}
+	for _, f := range p.fields {
+		data.Fields = append(data.Fields, f.declaration)
+	}
+	for _, b := range p.buffers {
+		data.Offsets = append(data.Offsets, fmt.Sprintf("%s = %d", b.name, b.offset))
+	}
+	// The ID also marks a state as reset, so it must not be zero.
+	data.ID = word(max(1, crc32.ChecksumIEEE(fmt.Append(nil, data.Fields, data.Step, data.Commit, data.Checksum))))
+	return data
+}

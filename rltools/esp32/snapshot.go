@@ -1,0 +1,42 @@
+package esp32
+
+import (
+	"math"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/model"
+)
+
+// snapshot copies every parameter, by name and in its documented layout, and rounds it to float32.
+func snapshot(m *model.Model) (map[string][]float32, error) {
+	tensors, err := m.StateDict()
+	if err != nil {
+		return nil, err
+	}
+	parameters := map[string][]float32{}
+	for _, p := range m.Parameters() {
+		values := tensors[p.Name].Float32()
+		for _, exact := range tensors[p.Name].Float64() {
+			values = append(values, narrow(exact))
+		}
+		for i, v := range values {
+			if !finite(v) {
+				return nil, fault.New(rltools.ErrNotFinite, "parameter %q: element %d is %v in float32", p.Name, i, v)
+			}
+		}
+		parameters[p.Name] = values
+	}
+	return parameters, nil
+}
+
+// narrow rounds to float32, but never to zero: a zero can have a meaning of its own, as it has in
+// Standardize's precision.
+func narrow(x float64) float32 {
+	if x != 0 && float32(x) == 0 {
+		return float32(math.Copysign(math.SmallestNonzeroFloat32, x))
+	}
+	return float32(x)
+}
+
+func finite(x float32) bool { return math.Abs(float64(x)) <= math.MaxFloat32 }

@@ -1,0 +1,63 @@
+package esp32
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"hyperdrone/rltools/internal/graph"
+)
+
+const (
+	indent          = "    "
+	literalsPerLine = 8
+)
+
+// unsafeInComment leaves out whatever could end a comment, splice lines or form a trigraph.
+var unsafeInComment = regexp.MustCompile(`[^A-Za-z0-9 _.,:;()\[\]<>=+-]`)
+
+func comment(format string, args ...any) string {
+	return "/* " + unsafeInComment.ReplaceAllString(fmt.Sprintf(format, args...), "_") + " */"
+}
+
+// literal returns the shortest decimal that a C compiler reads back as exactly x.
+func literal(x float32) string {
+	text := strconv.FormatFloat(float64(x), 'g', -1, 32)
+	if !strings.ContainsAny(text, ".e") {
+		text += ".0"
+	}
+	return text + "f"
+}
+
+func word(x uint32) string { return fmt.Sprintf("0x%08xu", x) }
+
+func shapes(values ...graph.Value) string {
+	var words []string
+	for _, v := range values {
+		words = append(words, graph.Format(v.Shape))
+	}
+	return strings.Join(words, ", ")
+}
+
+// array is a constant array of floats.
+type array struct {
+	Name, Remark string
+	Values       []float32
+}
+
+// String returns the definition.
+func (a array) String() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s\nstatic const float %s[%d] = {\n", comment("%s", a.Remark), a.Name, len(a.Values))
+	for line := range slices.Chunk(a.Values, literalsPerLine) {
+		separator := indent
+		for _, x := range line {
+			text.WriteString(separator + literal(x) + ",")
+			separator = " "
+		}
+		text.WriteString("\n")
+	}
+	return text.String() + "};"
+}
