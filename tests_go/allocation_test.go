@@ -1,0 +1,39 @@
+//go:build !race
+
+package tests
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"hyperdrone/rltools/loss"
+	"hyperdrone/rltools/optim"
+)
+
+func TestRepeatedCallsAllocateNothing(t *testing.T) {
+	for _, r := range table() {
+		large, small := newProblem(t, r, 6, 40, 4), newProblem(t, r, 1, 1, 4)
+		for _, place := range placements() {
+			t.Run(r.name+" "+place.name, func(t *testing.T) {
+				s, target := large.open(t, place.config), large.open(t, place.config)
+				one := small.attach(s.Model)
+				state, err := s.InitialState(1)
+				require.NoError(t, err)
+				adam, err := optim.NewAdam(s.Model, optim.DefaultAdam())
+				require.NoError(t, err)
+				allocations := testing.AllocsPerRun(5, func() {
+					evaluated, forward := s.Evaluate(s.y, &s.options, s.x...), s.Forward(s.y, &s.options, s.x...)
+					_, lost := loss.MSE(s.dy, s.y, target.dy)
+					err = errors.Join(err, evaluated, forward, lost,
+						s.ZeroGradient(), s.Backward(s.dy, &s.back), s.BackwardInput(s.dy, &s.back, s.dx...),
+						s.BackwardFull(s.dy, &s.back, s.dx...), adam.Step(), target.PolyakUpdate(s.Model, 0.9),
+						s.EvaluateStep(one.y, state, nil, one.x...), state.Reset(one.options.Reset))
+				})
+				require.NoError(t, err)
+				require.Zero(t, allocations)
+			})
+		}
+	}
+}
