@@ -1,9 +1,9 @@
 #include <stdint.h>
 
-/* volatile hides the value from the optimiser, which under -ffast-math assumes that it is finite. */
+/* volatile makes this a real load, of a value about which the optimiser knows nothing. */
 static inline uint32_t bits_of(const volatile float *x)
 {
-    volatile union { float value; uint32_t bits; } word;
+    union { float value; uint32_t bits; } word;
     word.value = *x;
     return word.bits;
 }
