@@ -53,10 +53,11 @@ func (c *contents) check() (*graph.Graph, error) {
 func blameFile(err error) error { return errors.New(err.Error()) }
 
 func (c *contents) build(config model.Config) (*model.Model, error) {
-	m, err := model.New(c.layer, c.inputShapes, config)
+	blank, err := store.NewBlank(c.layer, c.inputShapes, config)
 	if err != nil {
 		return nil, err
 	}
+	m := blank.(*model.Model)
 	if c.progress != nil {
 		s := store.Of(m)
 		s.NoiseSeed, s.ObservedRows = c.progress.noiseSeed, c.progress.observedRows

@@ -60,10 +60,17 @@ func init() {
 		}
 		return nil
 	}
+	store.NewBlank = func(layer rltools.Layer, inputShapes [][]int, config any) (any, error) {
+		return build(layer, inputShapes, config.(Config), false)
+	}
 }
 
 // New builds a model. inputShapes holds one shape for each input, without batch and time.
-func New(layer rltools.Layer, inputShapes [][]int, config Config) (_ *Model, err error) {
+func New(layer rltools.Layer, inputShapes [][]int, config Config) (*Model, error) {
+	return build(layer, inputShapes, config, true)
+}
+
+func build(layer rltools.Layer, inputShapes [][]int, config Config, initialize bool) (_ *Model, err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	m := &Model{config: config, rank: modelsBuilt.Add(1)}
 	if m.description, err = layers.Marshal(layer); err != nil {
@@ -77,7 +84,9 @@ func New(layer rltools.Layer, inputShapes [][]int, config Config) (_ *Model, err
 	if err := m.allocate(); err != nil {
 		return nil, err
 	}
-	m.initialize(config.Seed)
+	if seeds := m.reseed(config.Seed); initialize {
+		m.initialize(seeds)
+	}
 	if err := m.store.Device.Finish(); err != nil {
 		return nil, err
 	}

@@ -96,7 +96,7 @@ func (m *Model) Convert(dtype rltools.DType, capability rltools.Capability, devi
 	if err := m.built(); err != nil {
 		return nil, err
 	}
-	converted, err := New(m.Layer(), m.InputShapes(), Config{m.config.Seed, dtype, capability, device})
+	converted, err := build(m.Layer(), m.InputShapes(), Config{m.config.Seed, dtype, capability, device}, false)
 	if err != nil {
 		return nil, err
 	}

@@ -76,13 +76,19 @@ func (m *Model) LoadStateDict(tensors map[string]rltools.Tensor) error {
 	})
 }
 
+// reseed restarts the noise and returns the source of the parameters' seeds.
+func (m *Model) reseed(seed uint64) *rand.PCG {
+	seeds := rand.NewPCG(seed, 0x6879706572647230)
+	m.store.NoiseSeed = seeds.Uint64()
+	m.store.NoisePosition.Store(0)
+	return seeds
+}
+
 // initialize gives each parameter a stream of its own, so that its values depend neither on the
 // dtype nor on the sizes of the others.
-func (m *Model) initialize(seed uint64) {
+func (m *Model) initialize(seeds *rand.PCG) {
 	s := &m.store
-	seeds := rand.NewPCG(seed, 0x6879706572647230)
-	s.NoiseSeed, s.ObservedRows = seeds.Uint64(), 0
-	s.NoisePosition.Store(0)
+	s.ObservedRows = 0
 	s.Device.Fill(s.Values, 0)
 	for _, p := range s.Graph.Parameters {
 		random := rand.New(rand.NewPCG(seeds.Uint64(), seeds.Uint64()))

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -88,15 +89,23 @@ func (w *walk) encode(layer rltools.Layer, path string, depth int) (map[string]a
 
 // Decode reads what Encode wrote. A missing setting takes its zero value; an unknown one is
 // refused, since ignoring it could change the results.
-func Decode(text []byte) (rltools.Layer, error) { return new(walk).decode(text, "", 0) }
+func Decode(text []byte) (rltools.Layer, error) {
+	var tree any
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	if !json.Valid(text) || decoder.Decode(&tree) != nil {
+		return nil, fault.New(rltools.ErrArgument, "the description is not valid JSON")
+	}
+	return new(walk).decode(tree, "", 0)
+}
 
-func (w *walk) decode(text []byte, path string, depth int) (rltools.Layer, error) {
+func (w *walk) decode(tree any, path string, depth int) (rltools.Layer, error) {
 	if err := w.enter(depth); err != nil {
 		return nil, err
 	}
-	var object map[string]json.RawMessage
-	var kind string
-	if json.Unmarshal(text, &object) != nil || json.Unmarshal(object["type"], &kind) != nil {
+	object, _ := tree.(map[string]any)
+	kind, ok := object["type"].(string)
+	if !ok {
 		return nil, fault.New(rltools.ErrArgument, `%s: expected a JSON object with a "type"`, Describe(path, "description"))
 	}
 	if byKind[kind] == nil {
@@ -112,22 +121,25 @@ func (w *walk) decode(text []byte, path string, depth int) (rltools.Layer, error
 		case !ok:
 			err = fault.New(rltools.ErrArgument, "%s: unknown setting %q", Describe(path, kind), name)
 		case field.Type().AssignableTo(layersType):
-			var texts []json.RawMessage
-			err = settingError(json.Unmarshal(object[name], &texts), path, kind, name)
+			items, ok := object[name].([]any)
+			if !ok {
+				err = settingError(errors.New("expected a list of layers"), path, kind, name)
+			}
 			var list []rltools.Layer
-			for i := 0; i < len(texts) && err == nil; i++ {
+			for i := 0; i < len(items) && err == nil; i++ {
 				var inner rltools.Layer
-				inner, err = w.decode(texts[i], Join(path, strconv.Itoa(i)), depth+1)
+				inner, err = w.decode(items[i], Join(path, strconv.Itoa(i)), depth+1)
 				list = append(list, inner)
 			}
 			field.Set(reflect.ValueOf(list))
-		case field.Type() == layerType && string(object[name]) != "null":
+		case field.Type() == layerType && object[name] != nil:
 			var inner rltools.Layer
 			if inner, err = w.decode(object[name], Join(path, name), depth+1); err == nil {
 				field.Set(reflect.ValueOf(inner))
 			}
 		default:
-			err = settingError(json.Unmarshal(object[name], field.Addr().Interface()), path, kind, name)
+			text, _ := json.Marshal(object[name]) // it came from JSON
+			err = settingError(json.Unmarshal(text, field.Addr().Interface()), path, kind, name)
 		}
 		if err != nil {
 			return nil, err

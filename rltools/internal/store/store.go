@@ -33,6 +33,10 @@ type Store struct {
 // which keeps these internals out of its public methods.
 var Of func(model any) *Store
 
+// NewBlank is model.New for a model that is about to be overwritten: its parameters stay zero,
+// since initialising them can take seconds. Package model sets it.
+var NewBlank func(layer rltools.Layer, inputShapes [][]int, config any) (model any, err error)
+
 // NewTensor returns zeros in host memory.
 func NewTensor(dtype rltools.DType, shape ...int) rltools.Tensor {
 	if dtype == rltools.Float64 {
