@@ -1,0 +1,1 @@
+"""Times hyperdrone beside torch, JAX and onnxruntime. Run `python -m benchmarks --help`."""

@@ -1,0 +1,90 @@
+"""The command line: python -m benchmarks [NAME ...] [--cores N] [--rounds N] [--json FILE]."""
+
+import argparse
+import json
+import platform
+import sys
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+from . import machine
+
+PACKAGES = ("numpy", "torch", "jax", "onnx", "onnxruntime")
+# On several cores, one library's idle workers spin for a while and would slow the next.
+PAUSE_SECONDS = 0.25
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks", description="Time hyperdrone beside torch, JAX and onnxruntime."
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="run only workloads whose name contains one")
+    parser.add_argument("--cores", type=int, default=1, metavar="N", help="cores for everyone (default 1)")
+    parser.add_argument("--rounds", type=int, default=15, metavar="N", help="turns for each (default 15)")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every measurement here")
+    args = parser.parse_args()
+    if args.cores < 1 or args.rounds < 1:
+        parser.error("--cores and --rounds must be positive")
+    if args.json and (args.json.is_dir() or not args.json.parent.is_dir()):
+        parser.error(f"--json: expected a file in an existing folder, got {args.json}")
+    if missing := [package for package in PACKAGES if find_spec(package) is None]:
+        sys.exit(f"error: the benchmark needs more packages: pip install {' '.join(missing)}")
+    try:
+        cpus = machine.confine(args.cores)
+    except ValueError as error:
+        parser.error(str(error))
+    run(args, cpus)
+
+
+def run(args: argparse.Namespace, cpus: list[int] | None) -> None:
+    # Imported only now, so that every library loads into a process that is already confined.
+    import hyperdrone as hd
+
+    from . import harness, ours, report
+    from .workloads import WORKLOADS
+
+    for part in args.names:
+        if not any(part in name for name in WORKLOADS):
+            sys.exit(f"error: no workload's name contains {part!r}; they are {', '.join(WORKLOADS)}")
+    names = [name for name in WORKLOADS if not args.names or any(part in name for part in args.names)]
+
+    from .peers import PEERS
+
+    libraries = {ours.LIBRARY: ours.contestants, **PEERS}
+    versions = {"Python": platform.python_version(), ours.LIBRARY: hd.__version__}
+    versions |= {package: version(package) for package in PACKAGES}
+    setup = {
+        "processor": machine.processor(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "cores": args.cores,
+        "pinned_to": cpus,
+        "cpu_level": hd.cpu_level(),
+        "versions": versions,
+    }
+    print(f"Processor: {setup['processor']}, {setup['system']}")
+    print(f"Cores:     {args.cores}, {f'pinned to {cpus}' if cpus else 'NOT pinned: this system cannot'}")
+    print(f"Kernels:   {setup['cpu_level']}")
+    print(f"Versions:  {', '.join(f'{name} {number}' for name, number in versions.items())}")
+    print(f"Times:     float32, per call; median of {args.rounds} rounds ± half the interquartile range\n")
+
+    results = []
+    for name in names:
+        workload = WORKLOADS[name]()
+        contestants = [one for build in libraries.values() for one in build(workload, args.cores)]
+        try:
+            harness.check(contestants)
+        except harness.DisagreementError as error:
+            sys.exit(f"error: {name}: {error}")
+        timings = harness.measure(contestants, args.rounds, PAUSE_SECONDS if args.cores > 1 else 0)
+        results.append(report.Result(name, workload, timings))
+        print(results[-1].details(), end="\n\n", flush=True)
+
+    print(report.table(results, list(libraries)))
+    if args.json:
+        document = setup | {"workloads": [result.to_json() for result in results]}
+        args.json.write_text(json.dumps(document, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()

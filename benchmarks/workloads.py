@@ -1,0 +1,125 @@
+"""What is timed. A workload is plain data, from which each contestant builds its own network.
+
+To add one, write a function and list it in WORKLOADS. A new kind of layer also needs a case in each peer.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+import hyperdrone as hd
+from hyperdrone import nn
+
+Array: TypeAlias = NDArray[np.float32]
+Weights: TypeAlias = dict[str, Array]
+
+LEARNING_RATE = 1e-3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    title: str
+    task: Literal["evaluate", "step", "train"]
+    """A step carries state between calls. Training is zero gradients, forward, MSE, backward, Adam."""
+    layers: nn.Sequential
+    input_shape: tuple[int, ...]
+    batch_shape: tuple[int, ...]
+    """(batch,), or (time, batch) for a sequence."""
+    reset_rate: float = 0.0
+    target: float | None = None
+    """The ratio to reach: the fastest peer's time over hyperdrone's."""
+
+    def model(self) -> hd.Model:
+        return hd.Model(self.layers, self.input_shape, seed=0)
+
+    def weights(self) -> list[tuple[nn.Layer, Weights]]:
+        """Return each layer with a copy of the parameters that `model` gives it."""
+        values = self.model().state_dict()
+        return [
+            (layer, {k.removeprefix(f"{i}."): v for k, v in values.items() if k.startswith(f"{i}.")})
+            for i, layer in enumerate(self.layers.layers)
+        ]
+
+    def inputs(self) -> Array:
+        return np.random.default_rng(1).standard_normal(self.batch_shape + self.input_shape, np.float32)
+
+    def labels(self) -> Array:
+        shape = self.batch_shape + self.model().output_shape
+        # Small, so that the loss reflects the outputs and can expose a contestant that gets them wrong.
+        return np.float32(0.1) * np.random.default_rng(2).standard_normal(shape, np.float32)
+
+    def resets(self) -> NDArray[np.bool_] | None:
+        if not self.reset_rate:
+            return None
+        return np.random.default_rng(3).random(self.batch_shape) < self.reset_rate
+
+
+def _mlp(width: int) -> nn.Sequential:
+    return nn.Sequential(nn.Dense(width, "relu"), nn.Dense(width, "relu"), nn.Dense(4))
+
+
+def _gru(width: int) -> nn.Sequential:
+    return nn.Sequential(nn.Dense(width, "relu"), nn.GRU(width), nn.Dense(4))
+
+
+def evaluate_mlp() -> Workload:
+    return Workload(
+        title="MLP 13-64-64-4, batch 1",
+        task="evaluate",
+        layers=_mlp(64),
+        input_shape=(13,),
+        batch_shape=(1,),
+        target=5,
+    )
+
+
+def step_gru() -> Workload:
+    return Workload(
+        title="Dense 22-16, GRU 16, Dense 4, batch 1",
+        task="step",
+        layers=_gru(16),
+        input_shape=(22,),
+        batch_shape=(1,),
+        target=10,
+    )
+
+
+def train_mlp_64() -> Workload:
+    return Workload(
+        title="MLP 13-64-64-4, batch 256",
+        task="train",
+        layers=_mlp(64),
+        input_shape=(13,),
+        batch_shape=(256,),
+        target=1.5,
+    )
+
+
+def train_mlp_256() -> Workload:
+    return Workload(
+        title="MLP 13-256-256-4, batch 256",
+        task="train",
+        layers=_mlp(256),
+        input_shape=(13,),
+        batch_shape=(256,),
+    )
+
+
+def train_gru() -> Workload:
+    return Workload(
+        title="Dense 22-64, GRU 64, Dense 4, 64 steps × 64 rows, 2% resets",
+        task="train",
+        layers=_gru(64),
+        input_shape=(22,),
+        batch_shape=(64, 64),
+        reset_rate=0.02,
+        target=1.5,
+    )
+
+
+WORKLOADS: dict[str, Callable[[], Workload]] = {
+    make.__name__: make for make in (evaluate_mlp, step_gru, train_mlp_64, train_mlp_256, train_gru)
+}
