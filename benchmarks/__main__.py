@@ -1,9 +1,11 @@
-"""The command line: python -m benchmarks [NAME ...] [--cores N] [--rounds N] [--json FILE]."""
+"""The command line: python -m benchmarks [NAME ...] [--cores N] [--rounds N] [--compile] [--json FILE]."""
 
 import argparse
 import json
 import platform
 import sys
+from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,6 +24,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help="run only workloads whose name contains one")
     parser.add_argument("--cores", type=int, default=1, metavar="N", help="cores for everyone (default 1)")
     parser.add_argument("--rounds", type=int, default=15, metavar="N", help="turns for each (default 15)")
+    parser.add_argument("--compile", action="store_true", help="also try torch.compile (minutes; needs C++)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every measurement here")
     args = parser.parse_args()
     if args.cores < 1 or args.rounds < 1:
@@ -42,16 +45,21 @@ def run(args: argparse.Namespace, cpus: list[int] | None) -> None:
     import hyperdrone as hd
 
     from . import harness, ours, report
-    from .workloads import WORKLOADS
+    from .workloads import WORKLOADS, Workload
 
     for part in args.names:
         if not any(part in name for name in WORKLOADS):
             sys.exit(f"error: no workload's name contains {part!r}; they are {', '.join(WORKLOADS)}")
     names = [name for name in WORKLOADS if not args.names or any(part in name for part in args.names)]
 
-    from .peers import PEERS
+    from .peers import with_jax, with_onnxruntime, with_torch
 
-    libraries = {ours.LIBRARY: ours.contestants, **PEERS}
+    libraries: dict[str, Callable[[Workload, int], list[harness.Contestant]]] = {
+        ours.LIBRARY: ours.contestants,
+        with_torch.LIBRARY: partial(with_torch.contestants, compiled=args.compile),
+        with_jax.LIBRARY: with_jax.contestants,
+        with_onnxruntime.LIBRARY: with_onnxruntime.contestants,
+    }
     versions = {"Python": platform.python_version(), ours.LIBRARY: hd.__version__}
     versions |= {package: version(package) for package in PACKAGES}
     setup = {

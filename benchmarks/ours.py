@@ -29,4 +29,4 @@ def contestants(workload: Workload, cores: int) -> list[Contestant]:
         optimizer.step()
         return loss
 
-    return [Contestant(LIBRARY, "five calls", train)]
+    return [Contestant(LIBRARY, "forward, backward, Adam", train)]

@@ -67,7 +67,7 @@ def _gru(p: Parameters, x: Array, h: Array, resets: Array | None) -> Array:
 
     # One product for all time steps, outside the scan.
     a = x @ p["weights_input"] + p["biases_input"]
-    return cell(h, a) if resets is None else jax.lax.scan(step, h, (a, resets))[1]
+    return cell(h, a) if resets is None else jax.lax.scan(step, h, (a, resets), unroll=4)[1]
 
 
 def _apply(

@@ -1,7 +1,8 @@
-"""torch: inference_mode for inference, and fused Adam for training."""
+"""torch: inference_mode for inference, fused Adam for training, and torch.compile on request."""
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -48,13 +49,13 @@ class GRU(torch.nn.Module):
         return torch.stack(outputs)
 
 
-def contestants(workload: Workload, cores: int) -> list[Contestant]:
+def contestants(workload: Workload, cores: int, *, compiled: bool = False) -> list[Contestant]:
     torch.set_num_threads(cores)
-    x = torch.tensor(workload.inputs())
-    if workload.task == "train":
-        return [Contestant(LIBRARY, "fused Adam", _trainer(workload, x), Tensor.item)]
-    call = partial(_network(workload).forward, x)
-    return [Contestant(LIBRARY, "inference_mode", call, Tensor.numpy, torch.inference_mode)]
+    forms = [_contestant(workload, "eager", lambda function: function)]
+    # The compiler would unroll a loop over time, which takes it minutes.
+    if compiled and len(workload.batch_shape) == 1:
+        forms.append(_contestant(workload, "compiled", partial(torch.compile, dynamic=False)))
+    return forms
 
 
 def _parameters(weights: Weights, *names: str) -> list[torch.nn.Parameter]:
@@ -74,15 +75,21 @@ def _network(workload: Workload) -> torch.nn.Module:
     return network
 
 
-def _trainer(workload: Workload, x: Tensor) -> Callable[[], Tensor]:
-    network, labels = _network(workload), torch.tensor(workload.labels())
-    optimizer = torch.optim.Adam(network.parameters(), lr=LEARNING_RATE, fused=True)
+def _contestant(workload: Workload, form: str, prepare: Callable[[Any], Any]) -> Contestant:
+    network, x = _network(workload), torch.tensor(workload.inputs())
+    if workload.task != "train":
+        call = partial(prepare(network.forward), x)
+        return Contestant(LIBRARY, f"{form}, inference_mode", call, Tensor.numpy, torch.inference_mode)
 
-    def train() -> Tensor:
+    labels = torch.tensor(workload.labels())
+    optimizer = torch.optim.Adam(network.parameters(), lr=LEARNING_RATE, fused=True)
+    mse = prepare(lambda x, labels: torch.nn.functional.mse_loss(network(x), labels))
+
+    def train() -> Any:
         optimizer.zero_grad()
-        loss = torch.nn.functional.mse_loss(network(x), labels)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss = mse(x, labels)
+        loss.backward()
         optimizer.step()
         return loss
 
-    return train
+    return Contestant(LIBRARY, f"{form}, fused Adam", train, Tensor.item)
