@@ -42,7 +42,7 @@ func (p provider) Open(dtype rltools.DType) (backend.Device, error) {
 	}
 	switch dtype {
 	case rltools.Float32:
-		return newDevice(p.level.kernels()), nil
+		return &device32{*newDevice(p.level.kernels())}, nil
 	case rltools.Float64:
 		return newDevice(kernel.Float64()), nil
 	default:

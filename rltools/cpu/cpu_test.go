@@ -117,11 +117,11 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 	eachDevice(t, func(r *rig) {
 		var pool [8]backend.Buffer
 		for i := range pool {
-			pool[i], _ = r.uniform(pick(130*130, 300*300), 0, 1)
+			pool[i], _ = r.uniform(pick(165*165, 300*300), 0, 1)
 		}
 		b := func(i, n int) backend.Buffer { return pool[i].Slice(0, n) }
 		host32, host64, flags := rltools.NewTensor(make([]float32, 30)), rltools.NewTensor(make([]float64, 30)), make([]bool, 3)
-		sizes := []shape{{1, 13, 64}, {40, 64, 4}, {40, 13, 35}, {130, 130, 130}, {300, 300, 300}}[:pick(4, 5)]
+		sizes := []shape{{1, 13, 64}, {40, 64, 4}, {40, 13, 35}, {165, 165, 165}, {300, 300, 300}}[:pick(4, 5)]
 		allocations := testing.AllocsPerRun(pick(1, 5), func() {
 			for _, s := range sizes {
 				x, w, y := b(0, s.rows*s.in), b(1, s.in*s.out), b(2, s.rows*s.out)

@@ -18,6 +18,13 @@ func newDevice[T rltools.Float](kernels *kernel.Set[T]) *device[T] {
 	return &device[T]{kernels: kernels, driver: gemm.NewDriver(kernels)}
 }
 
+// device32 repeats the operations of a control step without a type parameter: an interface reaches
+// a generic method through a wrapper that copies the arguments again, which shows at batch 1.
+type device32 struct{ device[float32] }
+
+func (d *device32) Affine(op backend.Affine)   { d.affine(&op) }
+func (d *device32) GRUCell(op backend.GRUCell) { d.gruCell(&op) }
+
 func (d *device[T]) Finish() error {
 	err := d.failure
 	d.failure = nil

@@ -6,9 +6,11 @@ import (
 	"hyperdrone/rltools/internal/backend"
 )
 
-func (d *device[T]) Affine(op backend.Affine) {
+func (d *device[T]) Affine(op backend.Affine) { d.affine(&op) }
+
+func (d *device[T]) affine(op *backend.Affine) {
 	if op.Rows > 1 || !op.Pre.Empty() {
-		d.affineBatch(&op)
+		d.affineBatch(op)
 		return
 	}
 	// One row is a control loop's case, where planning a product would take as long as running it.

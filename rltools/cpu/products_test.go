@@ -159,7 +159,7 @@ func setThreads(t testing.TB, n int) {
 }
 
 func TestThreadsDoNotChangeResults(t *testing.T) {
-	large := []shape{{131, 130, 129}, {7, 700, 650}, {3, 1100, 900}, {2100, 301, 3}, {500, 300, 290}}
+	large := []shape{{165, 163, 161}, {7, 700, 650}, {3, 1100, 900}, {2100, 301, 3}, {500, 300, 290}}
 	eachDevice(t, func(r *rig) {
 		for _, s := range large[:pick(1, len(large))] {
 			x, _ := r.uniform(s.rows*s.in, -1, 1)

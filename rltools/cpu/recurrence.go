@@ -42,7 +42,9 @@ func (d *device[T]) ResetRowsBackward(gradient, dInitial, mask backend.Buffer, w
 	}
 }
 
-func (d *device[T]) GRUCell(op backend.GRUCell) {
+func (d *device[T]) GRUCell(op backend.GRUCell) { d.gruCell(&op) }
+
+func (d *device[T]) gruCell(op *backend.GRUCell) {
 	size := op.Rows * op.Units
 	cell := kernel.GRU[T]{
 		Rows: op.Rows, Units: op.Units,

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// minPartWork is the vector multiply-adds, about 10 µs, that make a thread worth its hand-over.
-	minPartWork = 1 << 16
+	// minPartWork is the vector multiply-adds, about 20 µs, that repay moving operands to another core.
+	minPartWork = 1 << 17
 	// minPartRows is the rows that repay a thread for packing all of B by itself.
 	minPartRows = 48
 	// fewRows is the most rows for which transposing B costs more than summing across vectors.
@@ -104,7 +104,7 @@ type sharedProduct[T rltools.Float] Driver[T]
 func (s *sharedProduct[T]) Run(part int) {
 	p := s.product
 	i, m := cut(p.M, 1, part/s.columnParts, s.rowParts)
-	j, n := cut(p.N, s.kernels.Width, part%s.columnParts, s.columnParts)
+	j, n := cut(p.N, cacheLine, part%s.columnParts, s.columnParts)
 	p.window(i, m, j, n)
 	s.workspaces[part].multiply(&p, s.method)
 }

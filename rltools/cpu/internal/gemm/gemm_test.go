@@ -181,8 +181,8 @@ func TestSharedProducts(t *testing.T) {
 	parallel.SetThreads(4)
 	eachSet(t, func(_ *testing.T, s solver) {
 		n := 8 * s.blocking.Lanes
-		s.solve(varied(s.random, 131, n+1, 130))
-		s.solve(varied(s.random, 9, 16*n+1, 130))
+		s.solve(varied(s.random, 131, n+1, 230))
+		s.solve(varied(s.random, 9, 16*n+1, 230))
 	})
 }
 

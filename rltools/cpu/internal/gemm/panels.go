@@ -9,8 +9,8 @@ const (
 	farElements  = 64 << 10
 	// minReuse is how many rows or columns must use an operand to repay copying it.
 	minReuse = 32
-	// linePadding, added to a stride, spreads packed rows over the cache's sets.
-	linePadding = 16
+	// cacheLine is the elements that fill whole cache lines in any dtype. No Width is less.
+	cacheLine = 16
 )
 
 // panels is the general loop nest: a slab of B is packed once and meets every block of A's rows,
@@ -76,7 +76,7 @@ func (w *workspace[T]) placeA(p *Product[T], i, k, n int) {
 	if p.A.RowStride != 1 || b.Depth*p.A.ColumnStride <= farElements || n < max(minReuse, 2*w.kernels.Width) {
 		return
 	}
-	stride := roundUp(b.Rows, 2*linePadding) + linePadding
+	stride := roundUp(b.Rows, 2*cacheLine) + cacheLine // an odd number of lines reaches every set
 	packed := &reserve(&w.packedA, b.Depth*stride)[0]
 	w.kernels.Copy(kernel.Move[T]{
 		Rows: b.Depth, Columns: b.Rows, Dst: packed, DstStride: stride, Src: b.A, SrcStride: p.A.ColumnStride,

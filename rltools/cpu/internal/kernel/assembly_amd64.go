@@ -69,6 +69,9 @@ func (a *assembly) dotProducts(b *Block[float32]) {
 // transposeAny covers ragged edges with blocks that overlap their neighbours.
 func (a *assembly) transposeAny(m Move[float32]) {
 	const quad = 4
+	if m.Rows < a.lanes {
+		a = &avx2Assembly // narrower, and present wherever any assembly runs
+	}
 	if m.Rows < a.lanes || m.Columns < quad {
 		transpose(m)
 		return

@@ -14,7 +14,7 @@ func physical() uint64 {
 	bytes := uint64(math.MaxUint64)
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) == nil {
-		bytes = uint64(info.Totalram) * uint64(info.Unit)
+		bytes = uint64(info.Totalram) * uint64(info.Unit) //nolint:unconvert // 32 bits on some systems
 	}
 	for _, path := range []string{"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"} {
 		text, err := os.ReadFile(path)

@@ -12,7 +12,7 @@ import (
 	"regexp"
 	"strings"
 
-	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/build" //nolint:revive,staticcheck // reads as assembly
 )
 
 const constraint = "amd64 && !purego"

@@ -1,7 +1,7 @@
 package main
 
 import (
-	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/build" //nolint:revive,staticcheck // reads as assembly
 )
 
 func (s *isa) blend() string {
