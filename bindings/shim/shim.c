@@ -120,7 +120,8 @@ static PyObject *evaluate(PyObject *module, PyObject *const *args, Py_ssize_t co
     if (count != 4 || !is_handle(args[0]) || (args[2] != Py_None && !is_handle(args[2]))) return misuse();
     Handle *model = (Handle *)args[0];
     PyObject *x = args[1], *y = args[3];
-    if (!model->input_rank || !is_plain(x, model->type)) return Py_NewRef(Py_None);
+    /* A subclass may mean more than its data, as a masked array does. */
+    if (!model->input_rank || !PyArray_CheckExact(x) || !is_plain(x, model->type)) return Py_NewRef(Py_None);
     if (y != Py_None && !(is_plain(y, model->type) && PyArray_ISWRITEABLE((PyArrayObject *)y))) return Py_NewRef(Py_None);
 
     npy_intp x_shape[NPY_MAXDIMS], y_shape[NPY_MAXDIMS];
