@@ -27,12 +27,19 @@ def numeric(name: str, value: Any) -> Array:
         if hasattr(value, "mask") and np.ma.is_masked(value):
             raise ArgumentError(f"{name}: the array has masked entries; fill them first")
         try:
-            value = np.asarray(value.detach() if hasattr(value, "detach") else value)
+            value = np.asarray(_detached(value) if hasattr(value, "detach") else value)
         except (TypeError, ValueError, RuntimeError) as error:
             raise ArgumentError(f"{name}: expected an array of real numbers: {error}") from None
     if value.dtype.kind not in "biuf":
         raise ArgumentError(f"{name}: expected an array of real numbers, got dtype {value.dtype}")
     return value  # type: ignore[no-any-return]
+
+
+def _detached(tensor: Any) -> Any:
+    # numpy has no bfloat16, and float32 holds each of its values exactly.
+    return (
+        tensor.detach().float() if str(getattr(tensor, "dtype", "")) == "torch.bfloat16" else tensor.detach()
+    )
 
 
 def readable(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
