@@ -3,7 +3,6 @@
 import threading
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _arrays
@@ -53,7 +52,8 @@ class Passes(Built):
             mode: "evaluation", the default, is deterministic; "default" and "rollout" sample noise.
             reset: a mask [time, batch]. Where it is set, the step starts from the initial state.
             state: where the sequence starts, instead of the initial state. It is advanced to the end.
-            noise: the ε for the model's sampling layer, instead of drawing it.
+            noise: the ε for the model's sampling layer, instead of drawing it. It is applied even if
+                `mode` is left out, and is an error with mode "evaluation".
         """
         if mode is None and reset is None and state is None and noise is None:
             y: Array | None = _evaluate(self._handle, x, None, out)
@@ -148,7 +148,7 @@ class Passes(Built):
     def _inputs(self, x: Any) -> tuple[Array, ...]:
         count = len(self._input_shapes)
         if count == 1:
-            if type(x) is tuple and len(x) == 1 and isinstance(x[0], np.ndarray):
+            if type(x) is tuple and len(x) == 1 and getattr(x[0], "ndim", 0) > 0:
                 x = x[0]
             return (_arrays.readable("input", x, self._dtype),)
         if not isinstance(x, tuple | list) or len(x) != count:
