@@ -1,0 +1,80 @@
+"""Comparisons, random data and subprocesses. No torch here, so that child processes start quickly."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+TESTS = Path(__file__).resolve().parent
+ROOT = TESTS.parent
+
+# Bounds on an error, relative to the tensor's largest entry. float64's holds absolutely as well.
+TOLERANCE = {"float32": 5e-6, "float64": 1e-9}
+
+
+def assert_close(actual, expected, dtype, name="result"):
+    """Compare with a float64 reference. A reference that is all zeros must be met exactly."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert actual.shape == expected.shape, name
+    scale = np.abs(expected).max(initial=0)
+    bound = TOLERANCE[dtype] * (min(scale, 1) if dtype == "float64" else scale)
+    error = np.abs(actual - expected).max(initial=0)
+    assert error <= bound, f"{name}: error {error:.3g} at scale {scale:.3g}"
+
+
+def assert_all_close(actual, expected, dtype):
+    assert set(actual) == set(expected)
+    for name in expected:
+        assert_close(actual[name], expected[name], dtype, name)
+
+
+def assert_same(actual, expected):
+    np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def assert_all_same(actual, expected):
+    assert set(actual) == set(expected)
+    for name in expected:
+        np.testing.assert_array_equal(actual[name], expected[name], err_msg=name, strict=True)
+
+
+def normal(*shape, seed=0, dtype="float32"):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
+
+
+def copies(views):
+    return {name: view.copy() for name, view in views.items()}
+
+
+def address(array):
+    return array.__array_interface__["data"][0]
+
+
+def require(present, what):
+    """Skip on a developer's machine, but never let CI pass without the test."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
+
+
+def tool(name):
+    path = shutil.which(name)
+    require(path, f"`{name}`")
+    return path
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def run_python(code, *arguments, **environment):
+    """Return what code prints in a new interpreter, which can import these helper modules."""
+    path = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+    env = os.environ | {"PYTHONPATH": path} | environment
+    return run(sys.executable, "-c", textwrap.dedent(code), *arguments, env=env)

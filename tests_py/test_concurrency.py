@@ -1,0 +1,69 @@
+"""Threads and forks."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from cases import POLICY
+from support import assert_all_same, assert_same, normal, run_python
+
+import hyperdrone as hd
+from hyperdrone import nn
+
+
+def test_threads_evaluate_one_model_at_once():
+    model = hd.Model(POLICY, (22,))
+    # Long enough to release the GIL, and all of different sizes.
+    inputs = [normal(40, 30 + i, 22) for i in range(6)]
+
+    def work(x):
+        state = model.initial_state(x.shape[1])
+        return np.stack([model(x), model(x, state=state), model(x, state=state)])
+
+    expected = [work(x) for x in inputs]
+    with ThreadPoolExecutor(6) as pool:
+        for actual, wanted in zip(pool.map(work, inputs * 4), expected * 4, strict=True):
+            assert_same(actual, wanted)
+
+
+def test_evaluations_during_training_see_whole_steps_and_disturb_none():
+    x = normal(600, 32)
+
+    def train(after_step):
+        model = hd.Model(nn.MLP(4, (64, 64)), (32,))
+        optimizer = hd.optim.Adam(model)
+        results = [after_step(model)]
+        for _ in range(20):
+            model.zero_gradient()
+            model.backward(model.forward(x))
+            optimizer.step()
+            results.append(after_step(model))
+        return model, results
+
+    alone, versions = train(lambda model: model(x).tobytes())
+    with ThreadPoolExecutor(3) as pool:
+        shared, futures = train(lambda model: [pool.submit(model, x) for _ in range(4)])
+    assert_all_same(shared.parameters, alone.parameters)
+    assert all(future.result().tobytes() in versions for group in futures for future in group)
+
+
+def test_a_forked_child_gets_an_error_and_the_parent_carries_on():
+    code = """
+        import os, signal
+        import numpy as np
+        import hyperdrone as hd
+        model, x = hd.Model(hd.nn.Dense(256), 256), np.ones((512, 256), np.float32)
+        y = model(x)
+        if os.fork() == 0:
+            signal.alarm(30)
+            for call in (lambda: model(x), lambda: model.forward(x), lambda: hd.Model(hd.nn.Dense(1), 1)):
+                try:
+                    call()
+                except hd.DeviceError as error:
+                    print(error, flush=True)
+            del model
+            os._exit(0)
+        assert os.wait()[1] == 0
+        assert (model(x) == y).all()
+    """
+    messages = run_python(code).splitlines()
+    assert ["forked" in message and "spawn" in message for message in messages] == [True] * 3

@@ -1,0 +1,149 @@
+"""Every pass of every row of cases.CASES against PyTorch, and the ways to combine the passes."""
+
+import itertools
+
+import numpy as np
+import pytest
+from cases import ACTIVATIONS, CASES, Case, run_passes
+from reference import RULES, Reference, assert_passes_match
+from support import TOLERANCE, assert_all_close, assert_all_same, assert_close, assert_same, copies, normal
+
+import hyperdrone as hd
+from hyperdrone import nn
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_pass_matches_torch(name, dtype):
+    assert_passes_match(run_passes(CASES[name], dtype), CASES[name], dtype)
+
+
+def test_every_layer_has_a_rule_and_a_row():
+    layers = {getattr(nn, name) for name in nn.__all__} - {nn.Layer}
+    assert set(RULES) == layers
+    table = " ".join(repr(case.layers) for case in CASES.values())
+    assert [layer for layer in layers if f"{layer.__name__}(" not in table] == []
+
+
+def bare_activation(name, dtype):
+    model = hd.Model(nn.Dense(1, name), (1,), dtype=dtype)
+    model.load_state_dict({"weights": [[1]], "biases": [0]})
+    return model
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_activation_over_its_whole_range(name, dtype):
+    far = np.array([1e-30, 1e-8, 19.9, 20.1, 44, 87, 89, 104, 710, 1e4, 1e10, 1e15, 1e30])
+    x = np.concatenate([np.linspace(-12, 12, 769), far, -far]).astype(dtype)[:, None]
+    model = bare_activation(name, dtype)
+    twin, ones = Reference(model), np.ones_like(x)
+    # Element by element, so that the large values do not excuse the small ones.
+    bound = {"rtol": TOLERANCE[dtype], "atol": TOLERANCE[dtype], "equal_nan": False}
+    np.testing.assert_allclose(model.evaluate(x), twin(x), **bound)
+    np.testing.assert_allclose(model.forward(x), twin(x), **bound)
+    np.testing.assert_allclose(model.backward_input(ones), twin.backward(ones)[0][0], **bound)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_nan_reaches_the_output_of_its_own_row_only(name, dtype):
+    model, x = hd.Model(nn.MLP(19, (17,), name, name), (3,), dtype=dtype), normal(9, 3)
+    x[4, 1] = np.nan
+    expected = np.broadcast_to(np.arange(9)[:, None] == 4, (9, 19))
+    assert_same(np.isnan(model.evaluate(x)), expected)
+    assert_same(np.isnan(model.forward(x)), expected)
+    assert np.isnan(model.evaluate(x[4])).all()
+
+
+def test_gelu_rltools_gives_the_values_of_rltools():
+    y = bare_activation("gelu_rltools", "float64")([[-2], [-1], [1], [2]])
+    np.testing.assert_allclose(y[:, 0], [-0.264505, -0.302892, 0.697108, 1.735495], rtol=0, atol=1e-6)
+
+
+def test_gradients_add_up_until_zeroed(dtype):
+    case = CASES["gru_stacked"]
+    model = case.build(dtype)
+    twin, total = Reference(model), dict.fromkeys(model.gradients, 0)
+    # Growing and shrinking batches reuse the same scratch.
+    for leading, call in [((3, 2), model.backward), ((9, 5), model.backward_full), ((2, 1), model.backward)]:
+        x, dy = normal(*leading, 5), normal(*leading, 4)
+        assert_close(model.forward(x), twin(x), dtype)
+        call(dy)
+        total = {name: total[name] + gradient for name, gradient in twin.backward(dy)[1].items()}
+        assert_all_close(model.gradients, total, dtype)
+    model.zero_gradient()
+    assert not any(view.any() for view in model.gradients.values())
+
+
+@pytest.mark.parametrize("name", ["mish_hidden", "gru_stacked", "recurrent_actor", "standardize_inside"])
+def test_backward_calls_repeat_in_any_order(name, dtype):
+    case = CASES[name]
+    model = case.build(dtype)
+    x, dy, forward, _ = case.data(model)
+    twin = Reference(model)
+    assert_close(model.forward(x, **forward), twin(x, **forward), dtype)
+    orders = itertools.permutations(["backward", "backward_input", "backward_full"])
+    for seed, call in enumerate(itertools.chain(*orders)):
+        model.evaluate(normal(seed + 1, 6, *model.input_shapes[0]))
+        model.zero_gradient()
+        dy = normal(*dy.shape, seed=seed)
+        dx, (expected_dx, expected) = getattr(model, call)(dy), twin.backward(dy)
+        if call != "backward":
+            assert_close(dx, expected_dx[0], dtype)
+        if call == "backward_input":
+            expected = {name: 0 * gradient for name, gradient in expected.items()}
+        assert_all_close(model.gradients, expected, dtype)
+
+
+@pytest.mark.parametrize("name", ["gelu_hidden", "gru_stacked", "recurrent_actor"])
+def test_lesser_capabilities_give_the_same_numbers(name, dtype):
+    case = CASES[name]
+    full, backward, forward = (case.build(dtype, capability=c) for c in ("gradient", "backward", "forward"))
+    x, dy, options, _ = case.data(full)
+    assert_same(forward(x), full(x))
+    assert_same(backward.forward(x, **options), full.forward(x, **options))
+    assert_same(backward.backward_input(dy), full.backward_input(dy))
+
+
+def test_a_large_evaluation_is_cut_into_chunks_without_a_trace(dtype):
+    layers = nn.Sequential(nn.MLP(4, (700,), "tanh"), nn.SampleAndSquash())
+    model = hd.Model(layers, (3,), dtype=dtype)
+    x, noise = normal(7001, 3), normal(7001, 2)
+    assert_close(model(x, mode="rollout", noise=noise), Reference(model)(x, noise=noise), dtype)
+    assert_close(model.to()(x, mode="rollout"), model.to().forward(x), dtype)
+
+
+@pytest.mark.parametrize("leading", [(211, 37), (3, 3301)], ids=["long", "wide"])
+@pytest.mark.parametrize("limit", [None, 50])
+@pytest.mark.parametrize("resets", [False, True])
+def test_a_large_sequence_carries_its_state_across_chunks(leading, limit, resets):
+    layers = nn.Sequential(nn.Dense(700, "relu"), nn.GRU(3, auto_reset_after=limit))
+    model = Case(layers, (2,)).build()
+    x, reset = normal(*leading, 2), normal(*leading) > 2.3 if resets else None
+    twin, twin_state, state = Reference(model), {}, model.initial_state(leading[1])
+    expected = twin(x, reset=reset, state=twin_state)
+    assert_close(model(x, reset=reset), expected, "float32")
+    assert_close(model(x, reset=reset, state=state), expected, "float32")
+    assert_close(model.evaluate_step(x[0], state), twin(x[:1], state=twin_state)[0], "float32")
+
+
+@pytest.mark.parametrize("leading", [(0, 3), (3, 0)])
+@pytest.mark.parametrize("name", ["actor", "policy"])
+def test_an_empty_batch_gives_empty_results(name, leading):
+    model = CASES[name].build()
+    x, dy = np.zeros(leading + model.input_shapes[0]), np.zeros(leading + model.output_shape)
+    assert model(x).shape == model.forward(x).shape == dy.shape
+    assert model.backward_full(dy).shape == x.shape
+    assert not any(view.any() for view in model.gradients.values())
+
+
+def test_results_do_not_depend_on_the_number_of_threads(dtype):
+    case, before, results = Case(nn.MLP(130, (257,), "tanh"), (301,), (515,)), hd.get_num_threads(), []
+    try:
+        for count in (1, 3):
+            hd.set_num_threads(count)
+            assert hd.get_num_threads() == count
+            model = case.build(dtype)
+            y = model.forward(case.inputs(model))
+            results.append({"y": y, "dx": model.backward_full(y)} | copies(model.gradients))
+    finally:
+        hd.set_num_threads(before)
+    assert_all_same(*results)

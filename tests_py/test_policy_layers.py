@@ -1,0 +1,129 @@
+"""Standardize's statistics and SampleAndSquash's noise."""
+
+import numpy as np
+import pytest
+from cases import CASES
+from reference import Reference
+from support import assert_all_same, assert_close, assert_same, normal
+
+import hyperdrone as hd
+from hyperdrone import nn
+
+
+def test_zero_precision_only_subtracts(dtype):
+    model = hd.Model(nn.Standardize(clip=5), (3,), dtype=dtype)
+    model.load_state_dict({"mean": [1, 1, 1], "precision": [0, 2, 4]})
+    assert model.forward([3, 3, 3]).tolist() == [2, 4, 5]
+    assert model.backward_input([1, 1, 1]).tolist() == [1, 2, 0]
+
+
+def test_clipping_does_not_hide_nan(dtype):
+    assert np.isnan(hd.Model(nn.Standardize(clip=1), (19,), dtype=dtype)(np.full(19, np.nan))).all()
+
+
+@pytest.mark.parametrize("shape", [(3,), (2, 3)])
+def test_statistics_describe_all_rows_so_far(shape, dtype):
+    model, seen = hd.Model(nn.Standardize(), shape, dtype=dtype), np.empty((0, 3))
+    model.parameters["mean"] = 7
+    for i, leading in enumerate([(5,), (), (40, 3), (0,), (1000,)]):
+        batch = ((normal(*leading, *shape) + i) * [0.01, 1, 300] + [0, -5, 100]).astype(dtype)
+        model.update_statistics(batch)
+        seen = np.concatenate([seen, batch.reshape(-1, 3)])
+        assert_close(model.parameters["mean"], seen.mean(0), dtype)
+        assert_close(model.parameters["precision"] * seen.std(0), np.ones(3), dtype)
+
+
+def test_a_constant_feature_is_only_shifted(dtype):
+    model = hd.Model(nn.Standardize(), (2,), dtype=dtype)
+    for rows in (7, 30, 11):
+        model.update_statistics(normal(rows, 2, dtype=dtype) * [0, 1] + [0.1, 0])
+    assert model.parameters["precision"][0] == 0
+    assert_close(model([1.1, 0])[0], 1.0, dtype)
+
+
+def test_an_inner_standardize_sees_what_reaches_it(dtype):
+    model, x = CASES["standardize_inside"].build(dtype), normal(50, 3)
+    inner = x.astype(float) @ model.parameters["0.weights"].T + model.parameters["0.biases"]
+    model.update_statistics(x)
+    assert_close(model.parameters["1.mean"], inner.mean(0), dtype)
+    assert_close(model.parameters["1.precision"], 1 / inner.std(0), dtype)
+
+
+def test_statistics_continue_in_a_copy_and_after_loading(tmp_path):
+    model = hd.Model(nn.Standardize(), (3,))
+    model.update_statistics(normal(50, 3))
+    model.save(tmp_path / "model")
+    others = [model.to(), hd.load(tmp_path / "model")]
+    for each in (model, *others):
+        each.update_statistics(normal(5, 3) + 4)
+        assert_all_same(each.parameters, model.parameters)
+
+
+def test_log_std_is_clamped_and_gets_no_gradient_there(dtype):
+    model = hd.Model(nn.SampleAndSquash(), (2,), dtype=dtype)
+    x = np.array([[0.25, log_std] for log_std in (-50, -20.5, -19.5, 0, 1.5, 2.5, 90)])
+    noise, dy, d_log_prob = np.full((7, 1), 0.125), normal(7, 1), normal(7)
+    twin = Reference(model)
+    assert_close(model.forward(x, noise=noise), twin(x, noise=noise), dtype)
+    assert_close(model.log_prob(), twin.log_prob.detach().numpy(), dtype)
+    dx = model.backward_input(dy, d_log_prob=d_log_prob)
+    assert_close(dx, twin.backward(dy, d_log_prob)[0][0], dtype)
+    assert (dx[:, 1] != 0).tolist() == [False, False, True, True, True, False, False]
+
+
+def test_modes_decide_whether_there_is_noise():
+    model, x = hd.Model(nn.SampleAndSquash(), (4,)), normal(9, 4) / 2
+    mean, state = np.tanh(x[:, :2].astype(float)), model.initial_state(9)
+    for y in (model(x), model.evaluate_step(x, state), model.forward(x, mode="evaluation")):
+        assert_close(y, mean, "float32")
+    noisy = [model.forward(x), model.forward(x), model(x, mode="default"), model(x, mode="rollout")]
+    noisy.append(model.evaluate_step(x, state, mode="rollout"))
+    assert len({y.tobytes() for y in noisy}) == len(noisy)
+    assert all(np.abs(y - mean).max() > 0.1 for y in noisy)
+
+
+def test_supplied_noise_is_applied_without_a_mode():
+    model, x, noise = hd.Model(nn.SampleAndSquash(), (4,)), normal(9, 4), normal(9, 2)
+    for y in (model(x, noise=noise), model.evaluate_step(x, model.initial_state(9), noise=noise)):
+        assert_close(y, Reference(model)(x, noise=noise), "float32")
+
+
+def first_noise(seed):
+    return np.arctanh(hd.Model(nn.SampleAndSquash(), (32,), seed=seed, dtype="float64").forward(np.zeros(32)))
+
+
+def test_the_seed_decides_the_noise():
+    first, same, other = (first_noise(seed) for seed in (5, 5, 6))
+    assert_same(first, same)
+    assert not np.array_equal(first, other)
+
+
+def test_every_draw_varies_with_the_seed():
+    spread = np.std([first_noise(seed) for seed in range(200)], axis=0)
+    assert np.flatnonzero(np.abs(spread - 1) > 0.25).tolist() == []
+
+
+def test_drawn_noise_is_standard_normal_and_is_what_backward_uses():
+    model, x = hd.Model(nn.SampleAndSquash(), (4,), dtype="float64"), np.zeros((50_000, 4))
+    noise = np.arctanh(model.forward(x))
+    # Each bound is about five standard errors.
+    assert np.abs(noise.mean(0)).max() < 0.023
+    assert np.abs(np.cov(np.hstack([noise[1:], noise[:-1]]).T) - np.eye(4)).max() < 0.032
+    assert abs((noise**4).mean() - 3) < 0.16
+
+    twin, dy, d_log_prob = Reference(model), normal(50_000, 2), normal(50_000)
+    twin(x, noise=noise)
+    model(x, mode="rollout")
+    assert_close(model.log_prob(), twin.log_prob.detach().numpy(), "float64")
+    dx = model.backward_input(dy, d_log_prob=d_log_prob)
+    assert_close(dx, twin.backward(dy, d_log_prob)[0][0], "float64")
+
+
+def test_supplied_noise_may_change_after_forward():
+    case = CASES["squash"]
+    model = case.build()
+    x, dy, forward, backward = case.data(model)
+    model.forward(x, **forward)
+    dx = model.backward_input(dy, **backward)
+    forward["noise"][...] = 0
+    assert_same(model.backward_input(dy, **backward), dx)
