@@ -35,16 +35,22 @@ type Float interface{ float32 | float64 }
 
 // Tensor is a row-major view of a Go slice. The zero Tensor stands for "not given".
 type Tensor struct {
+	// Four words, the most that the compiler keeps in registers; copies show in a batch-1 call.
 	data   unsafe.Pointer
 	length int
-	shape  []int
-	dtype  DType
+	shape  *int
+	form
+}
+
+type form struct {
+	rank  int32
+	dtype DType
 }
 
 // NewTensor views data with the given shape, copying neither. A call that receives the tensor
 // reports a shape that does not match the length.
 func NewTensor[T Float](data []T, shape ...int) Tensor {
-	t := Tensor{data: unsafe.Pointer(unsafe.SliceData(data)), length: len(data), shape: shape}
+	t := Tensor{unsafe.Pointer(unsafe.SliceData(data)), len(data), unsafe.SliceData(shape), form{rank: int32(len(shape))}}
 	if unsafe.Sizeof(T(0)) == 8 {
 		t.dtype = Float64
 	}
@@ -52,7 +58,7 @@ func NewTensor[T Float](data []T, shape ...int) Tensor {
 }
 
 // Shape returns the size of each axis.
-func (t Tensor) Shape() []int { return t.shape }
+func (t Tensor) Shape() []int { return unsafe.Slice(t.shape, t.rank) }
 
 // DType returns the type of the elements.
 func (t Tensor) DType() DType { return t.dtype }

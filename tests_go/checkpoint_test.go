@@ -180,7 +180,7 @@ func TestCheckpointVersion1(t *testing.T) {
 func TestCheckpointContinuesNoiseAndStatistics(t *testing.T) {
 	advance := func(m *model.Model, phase float64) []float32 {
 		x, y := rltools.NewTensor(ckptWave(24, phase), 3, 2, 4), make([]float32, 12)
-		require.NoError(t, m.UpdateStatistics(x))
+		require.NoError(t, m.UpdateStatistics(nil, x))
 		require.NoError(t, m.Evaluate(rltools.NewTensor(y, 3, 2, 2), &model.Options{Mode: rltools.ModeRollout}, x))
 		return y
 	}

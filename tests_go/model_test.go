@@ -92,7 +92,7 @@ func TestRefusedCallsLeaveTheModelAsItWas(t *testing.T) {
 		"rho must be between 0 and 1":                                     s.PolyakUpdate(other.Model, 1.5),
 		`"0.weights" [8, 6] where the other has "weights"`:                s.CopyFrom(build(t, layers.Dense{Units: 1}, model.Config{}, []int{6})),
 		"expected a model made by model.New":                              s.CopyFrom(nil),
-		"update_statistics: the model has no Standardize":                 s.UpdateStatistics(s.x...),
+		"update_statistics: the model has no Standardize":                 s.UpdateStatistics(nil, s.x...),
 	} {
 		assert.ErrorContains(t, err, message)
 	}

@@ -108,7 +108,11 @@ REFUSED_CALLS = {
     "copy_other": (lambda s: s.model.copy_from(hd.Model(LAYERS, (6,))), SHAPE, "0.mean", "[5]", "[6]"),
     "copy_nothing": (lambda s: s.model.copy_from(None), ARGUMENT, "Model"),
     "rho": (lambda s: s.model.polyak_update(hd.Model(LAYERS, (5,)), 1.5), ARGUMENT, "rho", "1.5"),
-    "statistics_nan": (lambda s: s.model.update_statistics([0, 0, 0, np.nan, 0]), hd.NotFiniteError, "3"),
+    "statistics_nan": (
+        lambda s: s.model.update_statistics([0, 0, 0, np.nan, 0], prior_rows=0),
+        hd.NotFiniteError,
+        "3",
+    ),
     "statistics_width": (lambda s: s.model.update_statistics(DY), SHAPE, "[4, 3, 2]"),
     "negative_lr": (lambda s: setattr(s.optimizer, "lr", -1), ARGUMENT, "lr", "-1"),
     "nan_lr": (lambda s: setattr(s.optimizer, "lr", np.nan), ARGUMENT, "lr", "nan"),
@@ -135,6 +139,13 @@ def test_a_gradient_that_is_not_finite_stops_the_step(value):
     assert_all_same(what_follows(s), what_follows(in_the_middle_of_training()))
 
 
+def test_a_gradient_too_large_to_square_stops_the_step():
+    model = hd.Model(nn.Dense(2), (1,))
+    model.gradients["biases"][0] = 1e25
+    assert_refused(hd.optim.Adam(model).step, hd.NotFiniteError, ["too large"])
+    assert_all_same(model.parameters, hd.Model(nn.Dense(2), (1,)).parameters)
+
+
 @pytest.mark.parametrize("call", ["backward", "backward_input", "backward_full"])
 def test_backward_needs_a_forward(call):
     model = hd.Model(LAYERS, (5,))
@@ -151,7 +162,7 @@ def test_backward_needs_a_forward(call):
         lambda s: s.model.load_state_dict(altered(s.model)),
         lambda s: s.model.copy_from(hd.Model(LAYERS, (5,))),
         lambda s: s.model.polyak_update(hd.Model(LAYERS, (5,)), 0.5),
-        lambda s: s.model.update_statistics(X),
+        lambda s: s.model.update_statistics(X, prior_rows=5),
     ],
     ids=["step", "load_state_dict", "copy_from", "polyak_update", "update_statistics"],
 )

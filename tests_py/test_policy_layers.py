@@ -44,7 +44,7 @@ def test_a_constant_feature_is_only_shifted(dtype):
 def test_an_inner_standardize_sees_what_reaches_it(dtype):
     model, x = CASES["standardize_inside"].build(dtype), normal(50, 3)
     inner = x.astype(float) @ model.parameters["0.weights"].T + model.parameters["0.biases"]
-    model.update_statistics(x)
+    model.update_statistics(x, prior_rows=0)
     assert_close(model.parameters["1.mean"], inner.mean(0), dtype)
     assert_close(model.parameters["1.precision"], 1 / inner.std(0), dtype)
 
@@ -57,6 +57,16 @@ def test_statistics_continue_in_a_copy_and_after_loading(tmp_path):
     for each in (model, *others):
         each.update_statistics(normal(5, 3) + 4)
         assert_all_same(each.parameters, model.parameters)
+
+
+def test_statistics_without_a_count_need_prior_rows():
+    old, new = normal(50, 3), normal(5, 3) + 4
+    model = hd.Model(nn.Standardize(), (3,))
+    model.load_state_dict({"mean": old.mean(0), "precision": 1 / old.std(0)})
+    with pytest.raises(hd.ArgumentError, match="prior_rows"):
+        model.update_statistics(new)
+    model.update_statistics(new, prior_rows=50)
+    assert_close(model.parameters["precision"], 1 / np.concatenate([old, new]).std(0), "float32")
 
 
 def test_log_std_is_clamped_and_gets_no_gradient_there(dtype):

@@ -6,7 +6,6 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "hot.h"
 
@@ -109,36 +108,91 @@ static PyObject *hold(PyObject *module, PyObject *args) {
 static PyObject *new_output(Handle *model, hd_tensor *x) {
     npy_intp shape[2 * NPY_MAXDIMS];
     int leading = x->rank > model->input_rank ? (int)x->rank - model->input_rank : 0;
-    memcpy(shape, x->shape, leading * sizeof *shape);
-    memcpy(shape + leading, model->output_shape, model->output_rank * sizeof *shape);
+    for (int axis = 0; axis < leading + model->output_rank; axis++)
+        shape[axis] = axis < leading ? x->shape[axis] : model->output_shape[axis - leading];
     return PyArray_SimpleNew(leading + model->output_rank, shape, model->type);
 }
 
-/* evaluate(model, x, state, out) is the whole of a plain evaluate or evaluate_step.
-   It returns None when an argument needs Python's attention first. */
-static PyObject *evaluate(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    if (count != 4 || !is_handle(args[0]) || (args[2] != Py_None && !is_handle(args[2]))) return misuse();
-    Handle *model = (Handle *)args[0];
-    PyObject *x = args[1], *y = args[3];
+/* The whole of a plain evaluate or evaluate_step. state and y may be NULL.
+   Returns NULL with no error set when an argument needs Python's attention first. */
+static PyObject *evaluate(Handle *model, PyObject *x, Handle *state, PyObject *y) {
     /* A subclass may mean more than its data, as a masked array does. */
-    if (!model->input_rank || !PyArray_CheckExact(x) || !is_plain(x, model->type)) return Py_NewRef(Py_None);
-    if (y != Py_None && !(is_plain(y, model->type) && PyArray_ISWRITEABLE((PyArrayObject *)y))) return Py_NewRef(Py_None);
+    if (!model->input_rank || !PyArray_CheckExact(x) || !is_plain(x, model->type)) return NULL;
+    if (y && !(is_plain(y, model->type) && PyArray_ISWRITEABLE((PyArrayObject *)y))) return NULL;
 
     npy_intp x_shape[NPY_MAXDIMS], y_shape[NPY_MAXDIMS];
     hd_tensor tensors[3] = {[2] = view(x, x_shape)};
-    y = y == Py_None ? new_output(model, &tensors[2]) : Py_NewRef(y);
+    y = y ? Py_NewRef(y) : new_output(model, &tensors[2]);
     if (!y) {
         PyErr_Clear();
-        return Py_NewRef(Py_None);
+        return NULL;
     }
     tensors[0] = view(y, y_shape);
-    hd_call call = {.operation = HD_EVALUATE, .target = model->id, .tensors = tensors, .count = 3};
-    if (args[2] != Py_None) {
-        call.operation = HD_EVALUATE_STEP;
-        call.other = ((Handle *)args[2])->id;
-    }
+    hd_call call = {.operation = state ? HD_EVALUATE_STEP : HD_EVALUATE, .target = model->id,
+                    .other = state ? state->id : 0, .tensors = tensors, .count = 3};
     if (enter_go(&call, tensors[0].length >= model->long_output) < 0) Py_CLEAR(y);
     return y;
+}
+
+/* A method that tries evaluate before its Python form, since even entering a Python function
+   would add a fifth to a batch-1 call. */
+typedef struct {
+    PyMethodDef definition;
+    PyObject *fallback, *strings; /* strings owns the definition's name and doc */
+} Shortcut;
+
+static Shortcut shortcuts[2]; /* evaluate and evaluate_step */
+static PyObject *handle_name, *out_name;
+
+static Handle *handle_of(PyObject *owner) {
+    PyObject *handle = PyObject_GetAttr(owner, handle_name);
+    if (!handle) PyErr_Clear();
+    else if (!is_handle(handle)) Py_CLEAR(handle);
+    return (Handle *)handle;
+}
+
+static PyObject *fall_back(PyObject *function, PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+    PyObject *positional = PyTuple_New(count + 1), *keywords = PyDict_New();
+    int ok = positional && keywords;
+    for (Py_ssize_t i = 0; ok && i <= count; i++) PyTuple_SetItem(positional, i, Py_NewRef(i ? args[i - 1] : self));
+    for (Py_ssize_t i = 0; ok && names && i < PyTuple_Size(names); i++)
+        ok = PyDict_SetItem(keywords, PyTuple_GetItem(names, i), args[count + i]) == 0;
+    PyObject *result = ok ? PyObject_Call(function, positional, keywords) : NULL;
+    Py_XDECREF(positional);
+    Py_XDECREF(keywords);
+    return result;
+}
+
+static PyObject *shortcut(int is_step, PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+    if (count == 1 + is_step && (!names || (PyTuple_Size(names) == 1 && PyTuple_GetItem(names, 0) == out_name))) {
+        Handle *model = handle_of(self), *state = is_step ? handle_of(args[1]) : NULL;
+        PyObject *y = model && (state || !is_step) ? evaluate(model, args[0], state, names ? args[count] : NULL) : NULL;
+        Py_XDECREF((PyObject *)model);
+        Py_XDECREF((PyObject *)state);
+        if (y || PyErr_Occurred()) return y;
+    }
+    return fall_back(shortcuts[is_step].fallback, self, args, count, names);
+}
+
+static PyObject *shortcut_evaluate(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+    return shortcut(0, self, args, count, names);
+}
+
+static PyObject *shortcut_step(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+    return shortcut(1, self, args, count, names);
+}
+
+/* add_shortcut(owner, is_step, fallback, name, doc) returns the method, for the class owner. */
+static PyObject *add_shortcut(PyObject *module, PyObject *args) {
+    PyTypeObject *owner;
+    PyObject *fallback;
+    PyMethodDef definition = {.ml_flags = METH_FASTCALL | METH_KEYWORDS};
+    int is_step;
+    if (!PyArg_ParseTuple(args, "O!pOss", &PyType_Type, &owner, &is_step, &fallback, &definition.ml_name, &definition.ml_doc))
+        return NULL;
+    definition.ml_meth = (PyCFunction)(void (*)(void))(is_step ? shortcut_step : shortcut_evaluate);
+    shortcuts[is_step] = (Shortcut){definition, Py_NewRef(fallback), Py_NewRef(args)};
+    return PyDescr_NewMethod(owner, &shortcuts[is_step].definition);
 }
 
 static int read_handle(PyObject *object, void *id) {
@@ -196,7 +250,7 @@ static PyObject *check_process(PyObject *module, PyObject *unused) { return chec
 
 static PyMethodDef functions[] = {
     {"hold", hold, METH_VARARGS, NULL},
-    {"evaluate", (PyCFunction)(void (*)(void))evaluate, METH_FASTCALL, NULL},
+    {"add_shortcut", add_shortcut, METH_VARARGS, NULL},
     {"call", call_go, METH_VARARGS, NULL},
     {"flat", flat, METH_VARARGS, NULL},
     {"check_process", check_process, METH_NOARGS, NULL},
@@ -209,7 +263,9 @@ int hyperdrone_add_shim(PyObject *module) {
                                Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
     import_array1(-1);
     handle_type = (PyTypeObject *)PyType_FromSpec(&spec);
-    if (!handle_type) return -1;
+    handle_name = PyUnicode_InternFromString("_handle");
+    out_name = PyUnicode_InternFromString("out");
+    if (!handle_type || !handle_name || !out_name) return -1;
     pthread_atfork(NULL, NULL, note_fork);
 #define HD_PUBLISH(name) if (PyModule_AddIntConstant(module, #name, HD_##name) < 0) return -1;
     HD_OPERATIONS(HD_PUBLISH)

@@ -1,7 +1,7 @@
 """A model's passes. The core checks every shape; this converts arguments and makes the results."""
 
 import threading
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -15,7 +15,6 @@ from ._state import State, adopt_state, state_handle
 Inputs: TypeAlias = ArrayLike | tuple[ArrayLike, ...]
 
 _MODES = {None: 0, "default": 1, "rollout": 2, "evaluation": 3}
-_evaluate = native.evaluate
 
 
 def _leading(array: Array, shape: Shape) -> Shape:
@@ -55,10 +54,6 @@ class Passes(Built):
             noise: the ε for the model's sampling layer, instead of drawing it. It is applied even if
                 `mode` is left out, and is an error with mode "evaluation".
         """
-        if mode is None and reset is None and state is None and noise is None:
-            y: Array | None = _evaluate(self._handle, x, None, out)
-            if y is not None:
-                return y
         return self._run(native.EVALUATE, self._inputs(x), out, mode, reset, state, noise)
 
     __call__ = evaluate
@@ -78,10 +73,6 @@ class Passes(Built):
         noise: ArrayLike | None = None,
     ) -> Array:
         """Compute one step for x [batch, *input_shape] and advance `state`. See `evaluate`."""
-        if mode is None and noise is None and type(state) is State:
-            y: Array | None = _evaluate(self._handle, x, state._handle, out)
-            if y is not None:
-                return y
         state_handle(state)
         return self._run(native.EVALUATE_STEP, self._inputs(x), out, mode, None, state, noise)
 
@@ -138,12 +129,15 @@ class Passes(Built):
         """Do `backward` and `backward_input` in one pass."""
         return self._backward(native.BACKWARD_FULL, dy, d_log_prob, self._input_shapes)
 
-    def update_statistics(self, x: Inputs) -> None:
+    def update_statistics(self, x: Inputs, *, prior_rows: int | None = None) -> None:
         """Merge a batch into every `Standardize` layer's mean and precision.
 
-        They then describe all the rows given so far; the first call replaces values set by hand.
+        They then describe all the rows given so far. The model counts those, and `save` keeps the
+        count. Statistics that came without one, as through `load_state_dict`, need `prior_rows`: how
+        many rows they stand for, or 0 to replace them.
         """
-        native.call(native.UPDATE_STATISTICS, True, self._handle, self._inputs(x))
+        prior = -1 if prior_rows is None else integer("prior_rows", prior_rows, 0, 2**53)
+        native.call(native.UPDATE_STATISTICS, True, self._handle, self._inputs(x), None, prior)
 
     def _inputs(self, x: Any) -> tuple[Array, ...]:
         count = len(self._input_shapes)
@@ -204,3 +198,18 @@ class Passes(Built):
             dx = tuple([_arrays.empty(self._batch_shape + shape, self._dtype) for shape in shapes])
             native.call(operation, 2 * dy.size >= self._long_output, self._handle, (dy, d_log_prob, *dx))
         return dx[0] if len(dx) == 1 else dx
+
+
+def _with_shortcut(method: Any, signature: str, *, is_step: bool) -> Any:
+    """Put the shim in front of a method, to serve calls whose arrays need no conversion."""
+    doc = f"{method.__name__}($self, {signature})\n--\n\n{method.__doc__}"
+    return native.add_shortcut(Passes, is_step, method, method.__name__, doc)
+
+
+if not TYPE_CHECKING:
+    Passes.evaluate = Passes.__call__ = _with_shortcut(
+        Passes.evaluate, "x, *, out=None, mode=None, reset=None, state=None, noise=None", is_step=False
+    )
+    Passes.evaluate_step = _with_shortcut(
+        Passes.evaluate_step, "x, state, *, out=None, mode=None, noise=None", is_step=True
+    )

@@ -12,7 +12,7 @@ func (d *device[T]) Normal(dst backend.Buffer, seed, position uint64) {
 	const golden = 0x9e3779b97f4a7c15
 	// The seed enters twice so that no stream is a shifted copy of another.
 	inner := mix(seed + golden)
-	outer := mix(inner + golden)
+	outer := mix(^inner)
 	out := backend.Host[T](dst)
 	for i := range out {
 		bits := mix(mix(inner+(position+uint64(i))*golden) ^ outer)
@@ -32,6 +32,7 @@ func mix(x uint64) uint64 {
 // squashed is one element of a Squash.
 type squashed struct {
 	y, logStd, noise float64
+	sample           float64 // tanh's input
 	deviation        float64 // e^ℓ·ε
 	clamped          bool
 }
@@ -46,8 +47,18 @@ func squash[T rltools.Float](x, noise []T, units, row, j int) squashed {
 		s.noise = float64(noise[row*units+j])
 		s.deviation = math.Exp(s.logStd) * s.noise
 	}
-	s.y = math.Tanh(mean + s.deviation)
+	s.sample = mean + s.deviation
+	s.y = math.Tanh(s.sample)
 	return s
+}
+
+// slope is 1 - y², in a form that keeps its digits where tanh saturates.
+func (s *squashed) slope() float64 {
+	if math.Abs(s.y) < 0.99 {
+		return 1 - s.y*s.y
+	}
+	cosh := math.Cosh(s.sample)
+	return 1 / (cosh * cosh)
 }
 
 func (d *device[T]) Squash(op backend.Squash, y, logProb backend.Buffer) {
@@ -61,7 +72,7 @@ func (d *device[T]) Squash(op backend.Squash, y, logProb backend.Buffer) {
 			s := squash(x, noise, op.Units, row, j)
 			out[row*op.Units+j] = T(s.y)
 			if logProbs != nil {
-				sum -= s.noise*s.noise/2 + s.logStd + halfLogTwoPi + math.Log(1-s.y*s.y+backend.SquashEpsilon)
+				sum -= s.noise*s.noise/2 + s.logStd + halfLogTwoPi + math.Log(s.slope()+backend.SquashEpsilon)
 			}
 		}
 		if logProbs != nil {
@@ -81,7 +92,7 @@ func (d *device[T]) SquashBackward(op backend.Squash, dx, dy, dLogProb backend.B
 		}
 		for j := range op.Units {
 			s := squash(x, noise, op.Units, row, j)
-			slope := 1 - s.y*s.y
+			slope := s.slope()
 			dMean := slope * (float64(gradient[row*op.Units+j]) + dLog*2*s.y/(slope+backend.SquashEpsilon))
 			dLogStd := dMean*s.deviation - dLog
 			if s.clamped {

@@ -29,7 +29,7 @@ func (l Standardize) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	if l.Clip < 0 {
 		s.Fail(rltools.ErrArgument, "clip must be positive, got %v", l.Clip)
 	}
-	s.Vector("mean", rltools.CategoryConstant, nil, x.Features())
+	s.Vector("mean", rltools.CategoryConstant, constant(0), x.Features())
 	s.Vector("precision", rltools.CategoryConstant, constant(1), x.Features())
 	return s.Node(&standardizeOp{clip: l.Clip}, x.Shape, x)
 }

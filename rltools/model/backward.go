@@ -53,7 +53,7 @@ func (m *Model) backward(pass backwardPass, dy rltools.Tensor, options *Backward
 			if err != nil {
 				return err
 			}
-			if overlaps(options.DLogProb, dx...) {
+			if overlaps(backend.Borrow(options.DLogProb), dx...) {
 				return fault.New(rltools.ErrArgument, "an input gradient shares memory with d_log_prob")
 			}
 			t.calls[n].DLogProb = backend.Borrow(options.DLogProb)
@@ -87,7 +87,7 @@ func (m *Model) checkBackward(pass backwardPass, dy rltools.Tensor, dx []rltools
 		if err := m.fits(d, t.leading, g.Inputs[i].Shape); err != nil {
 			return fault.New(rltools.ErrShape, "gradient of %s: %w", m.inputName(i), err)
 		}
-		if overlaps(d, dy) || overlaps(d, dx[:i]...) || slices.ContainsFunc(t.values[:len(dx)], backend.Borrow(d).Overlaps) {
+		if b := backend.Borrow(d); overlaps(b, dy) || overlaps(b, dx[:i]...) || slices.ContainsFunc(t.values[:len(dx)], b.Overlaps) {
 			return fault.New(rltools.ErrArgument, "gradient of %s: it shares memory with dy, an input or another gradient", m.inputName(i))
 		}
 	}

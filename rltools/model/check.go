@@ -63,10 +63,11 @@ func (m *Model) check(r *request, y rltools.Tensor, x []rltools.Tensor, step boo
 	if err := m.fits(y, r.leading, m.store.Graph.Output.Shape); err != nil {
 		return fault.New(rltools.ErrShape, "output: %w", err)
 	}
-	if overlaps(y, x...) || overlaps(y, r.Noise) {
+	out := backend.Borrow(y)
+	if overlaps(out, x...) || out.Overlaps(backend.Borrow(r.Noise)) {
 		return fault.New(rltools.ErrArgument, "the output shares memory with an input")
 	}
-	if backend.Borrow(y).Overlaps(m.store.Values) {
+	if out.Overlaps(m.store.Values) {
 		return fault.New(rltools.ErrArgument, "the output shares memory with the model's parameters")
 	}
 	return m.checkOptions(r)
@@ -83,12 +84,15 @@ func (m *Model) checkInputs(r *request, x []rltools.Tensor, step bool) error {
 		return fault.New(rltools.ErrShape, "%s: expected shape %s, got %s",
 			m.inputName(0), graph.Format(want, m.axisNames(r, step)...), graph.Format(shape))
 	}
+	if err := m.checkExtent(r, shape, step); err != nil {
+		return err
+	}
 	for i := range x {
 		if err := m.fits(x[i], r.leading, g.Inputs[i].Shape); err != nil {
 			return fault.New(rltools.ErrShape, "%s: %w", m.inputName(i), err)
 		}
 	}
-	return m.checkExtent(r, shape, step)
+	return nil
 }
 
 func (m *Model) axisNames(r *request, step bool) []string {
@@ -161,7 +165,11 @@ func (m *Model) fits(t rltools.Tensor, leading, shape []int) error {
 	if t.DType() != m.config.DType {
 		return fmt.Errorf("expected %s, got %s", m.config.DType, t.DType())
 	}
-	return graph.CheckLength(t)
+	// checkExtent has bounded the leading axes, so this count cannot overflow.
+	if graph.Count(got) != t.Len() {
+		return graph.CheckLength(t)
+	}
+	return nil
 }
 
 // inputName names an input and the first layer that reads it.
@@ -178,9 +186,9 @@ func (m *Model) inputName(i int) string {
 	return name
 }
 
-func overlaps(t rltools.Tensor, others ...rltools.Tensor) bool {
+func overlaps(b backend.Buffer, others ...rltools.Tensor) bool {
 	for _, other := range others {
-		if backend.Borrow(t).Overlaps(backend.Borrow(other)) {
+		if b.Overlaps(backend.Borrow(other)) {
 			return true
 		}
 	}

@@ -81,18 +81,23 @@ func NewAdam(m *model.Model, options AdamOptions) (_ *Adam, err error) {
 	return a, nil
 }
 
-// smallestEpsilon is float32's smallest normal number, rounded up.
-const smallestEpsilon = 1.2e-38
+const (
+	// smallestEpsilon is float32's smallest normal number, rounded up.
+	smallestEpsilon = 1.2e-38
+	// largest bounds settings and gradients, so that their squares fit in float32. An infinite second
+	// moment would freeze its parameter for good.
+	largest = 1e19
+)
 
 func (o AdamOptions) check() error {
 	for _, setting := range []struct {
 		name         string
 		value, below float64
 	}{
-		{"lr", o.LR, math.Inf(1)}, {"beta1", o.Beta1, 1}, {"beta2", o.Beta2, 1},
-		{"eps", o.Epsilon, math.Inf(1)}, {"eps_sqrt", o.EpsilonSqrt, math.Inf(1)},
-		{"weight_decay", o.WeightDecay, math.Inf(1)},
-		{"clip_norm", o.ClipNorm, math.Inf(1)}, {"clip_value", o.ClipValue, math.Inf(1)},
+		{"lr", o.LR, largest}, {"beta1", o.Beta1, 1}, {"beta2", o.Beta2, 1},
+		{"eps", o.Epsilon, largest}, {"eps_sqrt", o.EpsilonSqrt, largest},
+		{"weight_decay", o.WeightDecay, largest},
+		{"clip_norm", o.ClipNorm, largest}, {"clip_value", o.ClipValue, largest},
 	} {
 		if !(setting.value >= 0 && setting.value < setting.below) {
 			return fault.New(rltools.ErrArgument, "%s must be at least 0 and below %v, got %v", setting.name, setting.below, setting.value)
@@ -130,6 +135,9 @@ func (a *Adam) Step() (err error) {
 	}
 	if math.IsNaN(squares) || math.IsInf(squares, 0) {
 		return notFinite(s)
+	}
+	if norm := math.Sqrt(squares); norm > largest && o.ClipNorm == 0 && o.ClipValue == 0 {
+		return fault.New(rltools.ErrNotFinite, "the gradient's norm, %.3g, is too large to square; the step was not taken", norm)
 	}
 	a.steps++
 	op := backend.Adam{

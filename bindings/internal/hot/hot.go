@@ -17,7 +17,7 @@ import (
 )
 
 // usualTensors is how many tensors fit on the stack.
-const usualTensors = 6
+const usualTensors = 4
 
 //export hyperdrone_call
 func hyperdrone_call(call *C.hd_call) *C.char { //nolint:revive // a C name
@@ -75,7 +75,11 @@ func onModel(m *model.Model, call *C.hd_call, tensors []rltools.Tensor) error {
 	case C.HD_LOG_PROB:
 		return m.LogProb(tensors[0])
 	case C.HD_UPDATE_STATISTICS:
-		return m.UpdateStatistics(tensors...)
+		var options model.StatisticsOptions
+		if call.value >= 0 {
+			options.PriorRows = new(int64(call.value))
+		}
+		return m.UpdateStatistics(&options, tensors...)
 	case C.HD_LOAD_STATE_DICT:
 		return loadStateDict(m, tensors)
 	case C.HD_ZERO_GRADIENT:

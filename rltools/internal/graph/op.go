@@ -34,6 +34,7 @@ type Sampler interface {
 }
 
 // Observer is an Op that learns statistics from the data that reaches it.
+// Each of its parameters starts as a constant.
 type Observer interface {
 	Op
 	// Observe merges c.In into statistics that already stand for seenRows rows, and returns the
