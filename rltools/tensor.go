@@ -36,7 +36,7 @@ type Float interface{ float32 | float64 }
 // Tensor is a row-major view of a Go slice. The zero Tensor stands for "not given".
 type Tensor struct {
 	// Four words, the most that the compiler keeps in registers; copies show in a batch-1 call.
-	data   unsafe.Pointer
+	data   unsafe.Pointer // first, where backend.Borrow reads it
 	length int
 	shape  *int
 	form

@@ -246,12 +246,19 @@ static PyObject *flat(PyObject *module, PyObject *args) {
     return array;
 }
 
+/* is_plain(array, dtype.num) says whether Go can read the array where it lies. */
+static PyObject *check_plain(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 2) return misuse();
+    return PyBool_FromLong(is_plain(args[0], (int)PyLong_AsLong(args[1])));
+}
+
 static PyObject *check_process(PyObject *module, PyObject *unused) { return check_fork() < 0 ? NULL : Py_NewRef(Py_None); }
 
 static PyMethodDef functions[] = {
     {"hold", hold, METH_VARARGS, NULL},
     {"add_shortcut", add_shortcut, METH_VARARGS, NULL},
     {"call", call_go, METH_VARARGS, NULL},
+    {"is_plain", (PyCFunction)(void (*)(void))check_plain, METH_FASTCALL, NULL},
     {"flat", flat, METH_VARARGS, NULL},
     {"check_process", check_process, METH_NOARGS, NULL},
     {NULL},

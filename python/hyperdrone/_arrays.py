@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ._bridge import native
 from ._errors import ArgumentError, OutOfMemoryError, ShapeError
 
 Array: TypeAlias = NDArray[Any]
@@ -44,11 +45,8 @@ def _detached(tensor: Any) -> Any:
 
 def readable(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
     """Return an aligned, C-contiguous array of dtype, copying only if value is not one."""
-    array = numeric(name, value)
-    flags = array.flags
-    if array.dtype == dtype and flags.c_contiguous and flags.aligned:
-        return array
-    return copy(array, dtype)
+    array = value if type(value) is np.ndarray else numeric(name, value)
+    return array if native.is_plain(array, dtype.num) else copy(numeric(name, array), dtype)
 
 
 def copy(array: Array, dtype: np.dtype[Any]) -> Array:

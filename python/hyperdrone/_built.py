@@ -17,6 +17,8 @@ from .nn._layer import Layer, from_json
 class Built:
     """The part of `Model` that describes it."""
 
+    __slots__ = ("__dict__", "__weakref__", "_handle")  # the shim reads a slot faster
+
     def _adopt(self, handle: int) -> None:
         facts = json.loads(control(core.DescribeModel, handle))
         self._facts: dict[str, Any] = facts

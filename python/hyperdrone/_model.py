@@ -10,7 +10,7 @@ from . import _arrays
 from ._arrays import Array
 from ._bridge import Path, control, core, encode_path, integer, native, real, request
 from ._errors import ArgumentError, ShapeError
-from ._passes import Passes
+from ._passes import Passes, add_shortcuts
 from .nn._layer import Layer, to_json
 
 
@@ -98,6 +98,9 @@ class Model(Passes):
             operation, self._long_update, self._handle, (), model_handle(other), value
         )
         return result
+
+
+add_shortcuts(Model)
 
 
 def adopt_model(handle: int) -> Model:

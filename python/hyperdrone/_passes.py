@@ -1,7 +1,7 @@
 """A model's passes. The core checks every shape; this converts arguments and makes the results."""
 
 import threading
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -160,7 +160,7 @@ class Passes(Built):
         state: State | None,
         noise: ArrayLike | None,
     ) -> Array:
-        if not isinstance(mode, str | None) or mode not in _MODES:
+        if mode is not None and not (isinstance(mode, str) and mode in _MODES):
             raise ArgumentError(f'mode: expected "default", "rollout" or "evaluation", got {mode!r}')
         leading = _leading(inputs[0], self._input_shapes[0])
         if inputs[0].shape[len(leading) :] != self._input_shapes[0]:
@@ -200,16 +200,16 @@ class Passes(Built):
         return dx[0] if len(dx) == 1 else dx
 
 
-def _with_shortcut(method: Any, signature: str, *, is_step: bool) -> Any:
-    """Put the shim in front of a method, to serve calls whose arrays need no conversion."""
-    doc = f"{method.__name__}($self, {signature})\n--\n\n{method.__doc__}"
-    return native.add_shortcut(Passes, is_step, method, method.__name__, doc)
+def add_shortcuts(cls: Any) -> None:
+    """Put the shim in front of two methods, to serve the calls whose arrays need no conversion.
 
-
-if not TYPE_CHECKING:
-    Passes.evaluate = Passes.__call__ = _with_shortcut(
-        Passes.evaluate, "x, *, out=None, mode=None, reset=None, state=None, noise=None", is_step=False
-    )
-    Passes.evaluate_step = _with_shortcut(
-        Passes.evaluate_step, "x, state, *, out=None, mode=None, noise=None", is_step=True
-    )
+    It goes on the final class, as CPython calls a C method fastest on exactly its own.
+    """
+    for is_step, method, signature in (
+        (False, Passes.evaluate, "x, *, out=None, mode=None, reset=None, state=None, noise=None"),
+        (True, Passes.evaluate_step, "x, state, *, out=None, mode=None, noise=None"),
+    ):
+        name = method.__name__
+        doc = f"{name}($self, {signature})\n--\n\n{method.__doc__}"
+        setattr(cls, name, native.add_shortcut(cls, is_step, method, name, doc))
+    cls.__call__ = cls.evaluate

@@ -3,36 +3,68 @@ package bridge
 
 import (
 	"fmt"
+	"math"
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/model"
 )
 
-// handles maps numbers that Python holds to objects. No number is used twice, so a stale one is an
-// error rather than another object.
-var handles = struct {
-	sync.RWMutex
-	last    int64
-	objects map[int64]any
-}{objects: map[int64]any{}}
+// A handle is a slot's index in its low half and a serial number in its high half, so that a stale
+// one is an error rather than another object. Lookups take no lock.
+var handles struct {
+	sync.Mutex // held to change anything
+	slots      atomic.Pointer[[]atomic.Pointer[entry]]
+	free       []uint32
+	serial     int32
+}
+
+type entry struct {
+	handle int64
+	object any
+}
+
+func init() { handles.slots.Store(new([]atomic.Pointer[entry])) }
 
 // Hold keeps an object alive until Release.
 func Hold(object any) int64 {
 	handles.Lock()
 	defer handles.Unlock()
-	handles.last++
-	handles.objects[handles.last] = object
-	return handles.last
+	if len(handles.free) == 0 {
+		old := *handles.slots.Load()
+		slots := make([]atomic.Pointer[entry], 2*len(old)+16)
+		for i := range slots {
+			if i < len(old) {
+				slots[i].Store(old[i].Load())
+			} else {
+				handles.free = append(handles.free, uint32(i))
+			}
+		}
+		handles.slots.Store(&slots)
+	}
+	index := handles.free[len(handles.free)-1]
+	handles.free = handles.free[:len(handles.free)-1]
+	handles.serial = handles.serial%math.MaxInt32 + 1
+	e := &entry{int64(handles.serial)<<32 | int64(index), object}
+	(*handles.slots.Load())[index].Store(e)
+	return e.handle
+}
+
+func find(handle int64) any {
+	if slots := *handles.slots.Load(); int(uint32(handle)) < len(slots) {
+		if e := slots[uint32(handle)].Load(); e != nil && e.handle == handle {
+			return e.object
+		}
+	}
+	return nil
 }
 
 // Get returns the object behind a handle.
 func Get[T any](handle int64) (T, error) {
-	handles.RLock()
-	object := handles.objects[handle]
-	handles.RUnlock()
+	object := find(handle)
 	typed, ok := object.(T)
 	if !ok {
 		return typed, fmt.Errorf("%w: expected a %T, got %T", rltools.ErrArgument, typed, object)
@@ -52,8 +84,11 @@ func Release(handle int64) {
 
 func forget(handle int64) (large bool) {
 	handles.Lock()
-	object := handles.objects[handle]
-	delete(handles.objects, handle)
+	object := find(handle)
+	if object != nil {
+		(*handles.slots.Load())[uint32(handle)].Store(nil)
+		handles.free = append(handles.free, uint32(handle))
+	}
 	handles.Unlock()
 	switch object := object.(type) {
 	case *runtime.Pinner:

@@ -15,52 +15,53 @@ func Align(n int) int { return (n + Alignment - 1) &^ (Alignment - 1) }
 // Buffer is a run of elements in a device's memory. Only the device may look inside it.
 // An empty Buffer stands for an optional operand that is left out.
 type Buffer struct {
-	base   unsafe.Pointer
-	length int
-	size   int
+	base unsafe.Pointer
+	// extent is twice the length, plus the dtype. Two words keep the operations' arguments small,
+	// and copying those is a large part of a batch-1 call.
+	extent int
 }
 
 // Wrap views host memory as a Buffer.
 func Wrap[T rltools.Float](data []T) Buffer {
-	return Buffer{unsafe.Pointer(unsafe.SliceData(data)), len(data), int(unsafe.Sizeof(T(0)))}
+	return Buffer{unsafe.Pointer(unsafe.SliceData(data)), len(data)<<1 | int(unsafe.Sizeof(T(0))/8)}
 }
 
 // Borrow views a tensor's memory as a Buffer.
 func Borrow(t rltools.Tensor) Buffer {
-	if t.DType() == rltools.Float64 {
-		return Wrap(t.Float64())
-	}
-	return Wrap(t.Float32())
+	// A Tensor starts with its data pointer, which it does not export.
+	return Buffer{*(*unsafe.Pointer)(unsafe.Pointer(&t)), t.Len()<<1 | int(t.DType())}
 }
 
 // Host returns the elements of a Buffer that lies in host memory and holds T.
 func Host[T rltools.Float](b Buffer) []T {
-	if b.length > 0 && b.size != int(unsafe.Sizeof(T(0))) {
+	if !b.Empty() && b.extent&1 != int(unsafe.Sizeof(T(0))/8) {
 		panic("backend: buffer of another dtype")
 	}
-	return unsafe.Slice((*T)(b.base), b.length)
+	return unsafe.Slice((*T)(b.base), b.Len())
 }
 
 // Len returns the number of elements.
-func (b Buffer) Len() int { return b.length }
+func (b Buffer) Len() int { return b.extent >> 1 }
 
 // Empty reports whether b has no elements.
-func (b Buffer) Empty() bool { return b.length == 0 }
+func (b Buffer) Empty() bool { return b.extent < 2 }
+
+func (b Buffer) bytes(n int) int { return n << (2 + b.extent&1) }
 
 // Slice returns n elements from offset on.
 func (b Buffer) Slice(offset, n int) Buffer {
-	if offset < 0 || n < 0 || offset > b.length-n {
+	if offset|n < 0 || offset > b.Len()-n {
 		panic("backend: slice beyond its buffer")
 	}
 	if n == 0 {
 		return Buffer{}
 	}
-	return Buffer{unsafe.Add(b.base, offset*b.size), n, b.size}
+	return Buffer{unsafe.Add(b.base, b.bytes(offset)), n<<1 | b.extent&1}
 }
 
 // Block returns the i-th run of n elements. The blocks of an empty Buffer are empty.
 func (b Buffer) Block(i, n int) Buffer {
-	if b.length == 0 {
+	if b.Empty() {
 		return b
 	}
 	return b.Slice(i*n, n)
@@ -68,7 +69,6 @@ func (b Buffer) Block(i, n int) Buffer {
 
 // Overlaps reports whether two buffers share memory.
 func (b Buffer) Overlaps(other Buffer) bool {
-	return b.length > 0 && other.length > 0 &&
-		uintptr(b.base) < uintptr(other.base)+uintptr(other.length*other.size) &&
-		uintptr(other.base) < uintptr(b.base)+uintptr(b.length*b.size)
+	gap := int(uintptr(other.base) - uintptr(b.base))
+	return gap < b.bytes(b.Len()) && -gap < other.bytes(other.Len()) && min(b.extent, other.extent) > 1
 }
