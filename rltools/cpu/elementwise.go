@@ -20,6 +20,58 @@ func (d *device[T]) ActivateBackward(f rltools.Activation, dx, dy, saved backend
 	d.kernels.ActivateBackward[f](backend.Host[T](dx), operand[T](dy, dx.Len()), operand[T](saved, dx.Len()))
 }
 
+func (d *device[T]) Add(f rltools.Activation, y, pre, a, b backend.Buffer) {
+	const block = 2048 // stays in the first-level cache through the three kernels
+	out, left, right := backend.Host[T](y), operand[T](a, y.Len()), operand[T](b, y.Len())
+	sums := out
+	if !pre.Empty() {
+		sums = operand[T](pre, len(out))
+	}
+	for from := 0; from < len(out); from += block {
+		to := min(from+block, len(out))
+		copy(sums[from:to], left[from:to])
+		d.kernels.Blend(sums[from:to], right[from:to], 1, 1)
+		d.kernels.Activate[f](out[from:to], sums[from:to])
+	}
+}
+
+func (d *device[T]) ScaleShift(y, x, scale, shift backend.Buffer) {
+	out, in, factors := backend.Host[T](y), operand[T](x, y.Len()), backend.Host[T](scale)
+	terms := optional[T](shift, len(factors))
+	for row := 0; row < len(out); row += len(factors) {
+		for j, factor := range factors {
+			v := in[row+j] * factor
+			if terms != nil {
+				v += terms[j]
+			}
+			out[row+j] = v
+		}
+	}
+}
+
+func (d *device[T]) Clip(y, x, low, high backend.Buffer) {
+	out, in, lows, highs := backend.Host[T](y), operand[T](x, y.Len()), backend.Host[T](low), backend.Host[T](high)
+	copy(out, in)
+	for row := 0; len(lows)+len(highs) > 0 && row < len(out); row += max(len(lows), len(highs)) {
+		for j, bound := range lows {
+			out[row+j] = max(out[row+j], bound)
+		}
+		for j, bound := range highs {
+			out[row+j] = min(out[row+j], bound)
+		}
+	}
+}
+
+func (d *device[T]) ClipBackward(dx, dy, x, y backend.Buffer) {
+	out, before, after := backend.Host[T](dx), operand[T](x, dx.Len()), operand[T](y, dx.Len())
+	for i, g := range operand[T](dy, len(out)) {
+		if before[i] < after[i] || before[i] > after[i] {
+			g = 0
+		}
+		out[i] = g
+	}
+}
+
 func (d *device[T]) Standardize(op backend.Standardize, y, x backend.Buffer) {
 	mean := backend.Host[T](op.Mean)
 	precision, clip := operand[T](op.Precision, len(mean)), T(op.Clip)

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"math"
+
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/internal/backend"
 )
@@ -32,3 +34,36 @@ func (d *device[T]) Adam(op backend.Adam) {
 		EpsilonSqrt:   T(op.EpsilonSqrt),
 	})
 }
+
+func (d *device[T]) SGD(op backend.SGD) {
+	parameters := backend.Host[T](op.Parameters)
+	gradients, velocity := operand[T](op.Gradients, len(parameters)), optional[T](op.V, len(parameters))
+	scale, clamp, lr, momentum, decay := T(op.GradientScale), T(op.Clamp), T(op.LR), T(op.Momentum), T(op.Decay)
+	for i, theta := range parameters {
+		step := min(max(scale*gradients[i], -clamp), clamp) + decay*theta
+		if velocity != nil {
+			v := momentum*velocity[i] + step
+			if math.Abs(float64(v)) < 0x1p-126 {
+				v = 0 // a decaying velocity would otherwise stay denormal, and slow, for ever
+			}
+			if velocity[i] = v; op.Nesterov {
+				v = momentum*v + step
+			}
+			step = v
+		}
+		parameters[i] = theta - lr*step
+	}
+}
+
+func (d *device[T]) SumAbsDifferences(a, b backend.Buffer) (sum float64) {
+	other := operand[T](b, a.Len())
+	for i, v := range backend.Host[T](a) {
+		if v != other[i] { // equal infinities do not differ
+			sum += math.Abs(float64(v) - float64(other[i]))
+		}
+	}
+	return sum
+}
+
+// HasNaN relies on squares being unable to cancel, so that only a NaN gives a NaN.
+func (d *device[T]) HasNaN(x backend.Buffer) bool { return math.IsNaN(d.SumSquares(x)) }

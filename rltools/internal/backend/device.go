@@ -20,6 +20,7 @@ type Provider interface {
 type Device interface {
 	Memory
 	Elementwise
+	Rows
 	Products
 	Recurrence
 	Sampling

@@ -11,6 +11,14 @@ type Elementwise interface {
 	// ActivateBackward sets dx to dy·f'. saved is f's input if NeedsInput(f), else its output.
 	// dx may be dy.
 	ActivateBackward(f rltools.Activation, dx, dy, saved Buffer)
+	// Add sets y to f(a + b), and optionally pre to a + b.
+	Add(f rltools.Activation, y, pre, a, b Buffer)
+	// ScaleShift sets y to x·scale + shift. Both are [features]; shift is optional.
+	ScaleShift(y, x, scale, shift Buffer)
+	// Clip sets y to x kept between low and high, which are [features] and optional. NaN passes.
+	Clip(y, x, low, high Buffer)
+	// ClipBackward sets dx to dy, or to zero where the clip changed x into y.
+	ClipBackward(dx, dy, x, y Buffer)
 	// Standardize sets y to (x - mean)·precision, clipped.
 	Standardize(op Standardize, y, x Buffer)
 	// StandardizeBackward sets dx to dy·precision, or to zero where the clip changed the value.

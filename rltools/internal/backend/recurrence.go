@@ -10,6 +10,8 @@ type Recurrence interface {
 	ResetRowsBackward(d, dInitial, mask Buffer, width int)
 	GRUCell(op GRUCell)
 	GRUCellBackward(op GRUCellBackward)
+	LSTMCell(op LSTMCell)
+	LSTMCellBackward(op LSTMCellBackward)
 }
 
 // GRUCell is, with a = Gates and c = Hidden in blocks r, z, n:
@@ -33,4 +35,26 @@ type GRUCellBackward struct {
 	DY                       Buffer // [Rows, Units]
 	DState                   Buffer // [Rows, Units], overwritten with dNext·z
 	DGates, DHidden          Buffer // [Rows, 3·Units], written: the gradients of a and of c
+}
+
+// LSTMCell is, with Gates + Hidden in blocks i, f, g, o:
+//
+//	i, f, o = σ(·)   g = tanh(·)   Cell = f·Previous + i·g   Next = o·tanh Cell
+type LSTMCell struct {
+	Rows, Units int
+	Gates       Buffer // [Rows, 4·Units], overwritten with i, f, g, o
+	Hidden      Buffer // [Rows, 4·Units]
+	Previous    Buffer // [Rows, Units]: the cell state
+	Cell        Buffer // [Rows, Units], written; may be Previous
+	Next        Buffer // [Rows, Units], written: the hidden state
+	CellTanh    Buffer // [Rows, Units], written: tanh Cell
+}
+
+// LSTMCellBackward holds the gradients of LSTMCell for dNext = DY + DState.
+type LSTMCellBackward struct {
+	Rows, Units               int
+	Gates, Previous, CellTanh Buffer // as LSTMCell left them
+	DY, DState                Buffer // [Rows, Units]
+	DCell                     Buffer // [Rows, Units]: Cell's gradient, overwritten with Previous's
+	DGates                    Buffer // [Rows, 4·Units], written
 }

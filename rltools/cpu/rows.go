@@ -1,0 +1,88 @@
+package cpu
+
+import (
+	"math"
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+)
+
+func (d *device[T]) CopyColumns(op backend.CopyColumns) {
+	dst, src := backend.Host[T](op.Dst), backend.Host[T](op.Src)
+	for row := range op.Rows {
+		copy(dst[row*op.DstWidth+op.DstColumn:][:op.Columns], src[row*op.SrcWidth+op.SrcColumn:][:op.Columns])
+	}
+}
+
+// logSumExp returns ln Σeˣ in two parts, the largest element and the rest, so that no digits are
+// lost when large logits are subtracted from it.
+func logSumExp[T rltools.Float](x []T) (largest, rest float64) {
+	largest = float64(slices.Max(x))
+	for _, v := range x {
+		rest += math.Exp(float64(v) - largest)
+	}
+	return largest, math.Log(rest)
+}
+
+func (d *device[T]) Softmax(y, x backend.Buffer, width int) {
+	out, in := backend.Host[T](y), operand[T](x, y.Len())
+	for at := 0; at < len(out); at += width {
+		largest, rest := logSumExp(in[at : at+width])
+		for i := at; i < at+width; i++ {
+			out[i] = T(math.Exp(float64(in[i]) - largest - rest))
+		}
+	}
+}
+
+func (d *device[T]) SoftmaxBackward(dx, dy, y backend.Buffer, width int) {
+	out, gradient, p := backend.Host[T](dx), operand[T](dy, dx.Len()), operand[T](y, dx.Len())
+	for at := 0; at < len(out); at += width {
+		mean := 0.0
+		for i := at; i < at+width; i++ {
+			mean += float64(p[i]) * float64(gradient[i])
+		}
+		for i := at; i < at+width; i++ {
+			out[i] = p[i] * T(float64(gradient[i])-mean)
+		}
+	}
+}
+
+func (d *device[T]) ArgMax(y, x backend.Buffer, width int) {
+	out, in := backend.Host[T](y), operand[T](x, y.Len()*width)
+	for i := range out {
+		row := in[i*width : (i+1)*width]
+		// Max propagates NaN, which Index then cannot find.
+		if out[i] = T(slices.Index(row, slices.Max(row))); out[i] < 0 {
+			out[i] = T(math.NaN())
+		}
+	}
+}
+
+// tableRow returns the row that index names, or nil.
+func tableRow[T rltools.Float](table []T, width int, index T) []T {
+	if !(index >= 0 && float64(index) < float64(len(table)/width)) {
+		return nil
+	}
+	return table[int(index)*width:][:width]
+}
+
+func (d *device[T]) Gather(y, table, indices backend.Buffer) {
+	width := y.Len() / indices.Len()
+	for i, index := range backend.Host[T](indices) {
+		if row := tableRow(backend.Host[T](table), width, index); row != nil {
+			copy(backend.Host[T](y.Block(i, width)), row)
+		} else {
+			d.Fill(y.Block(i, width), math.NaN())
+		}
+	}
+}
+
+func (d *device[T]) GatherBackward(dTable, dy, indices backend.Buffer) {
+	width := dy.Len() / indices.Len()
+	for i, index := range backend.Host[T](indices) {
+		if row := tableRow(backend.Host[T](dTable), width, index); row != nil {
+			d.kernels.Blend(row, backend.Host[T](dy.Block(i, width)), 1, 1)
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package backend
+
+import "hyperdrone/rltools"
+
+// Window slides over images [Images, Height, Width, Channels]. Output cell (i, j) covers the input
+// from (i·Stride[0] - Padding[0], j·Stride[1] - Padding[1]) on. The stride may exceed the kernel,
+// and the padding may too, except in pooling.
+type Window struct {
+	Images, Height, Width, Channels int
+	Kernel, Stride, Padding         [2]int // vertical, horizontal
+}
+
+// OutHeight is the number of rows of output cells.
+func (w *Window) OutHeight() int { return (w.Height+2*w.Padding[0]-w.Kernel[0])/w.Stride[0] + 1 }
+
+// OutWidth is the number of columns of output cells.
+func (w *Window) OutWidth() int { return (w.Width+2*w.Padding[1]-w.Kernel[1])/w.Stride[1] + 1 }
+
+// Convolutions holds cross-correlations with zero padding.
+type Convolutions interface {
+	Conv(op Conv)
+	ConvBackward(op ConvBackward)
+}
+
+// DynamicConvolutions holds those whose kernels are an input.
+type DynamicConvolutions interface {
+	// DynamicConv writes y [Images, OutHeight, OutWidth, Out].
+	DynamicConv(op DynamicConv, y Buffer)
+	// DynamicConvBackward overwrites dx and dKernels, each of which is optional.
+	DynamicConvBackward(op DynamicConv, dx, dKernels, dy Buffer)
+}
+
+// Conv is Affine on each window's cells.
+type Conv struct {
+	Window
+	Out        int
+	Activation rltools.Activation
+	X          Buffer
+	Weights    Buffer // [Kernel[0], Kernel[1], Channels, Out]
+	Biases     Buffer // [Out]
+	Y          Buffer // [Images, OutHeight, OutWidth, Out], written
+	Pre        Buffer // like Y, optional, written: the activation's input
+}
+
+// ConvBackward holds the gradients of Conv, each optional, with the meanings of AffineBackward.
+type ConvBackward struct {
+	Window
+	Out                int
+	Activation         rltools.Activation
+	X, Weights         Buffer
+	DY, Saved, Scratch Buffer // like Y; the last two are unused for Identity
+	DX                 Buffer // overwritten
+	DWeights, DBiases  Buffer // added to
+}
+
+// DynamicConv is a convolution without bias in which each image has kernels of its own.
+type DynamicConv struct {
+	Window
+	Out       int  // equals Channels if Depthwise
+	Depthwise bool // each channel meets only its own kernel
+	X         Buffer
+	// Kernels is [Images, Channels, Kernel[0], Kernel[1]] if Depthwise,
+	// else [Images, Out, Channels, Kernel[0], Kernel[1]].
+	Kernels Buffer
+}

@@ -1,0 +1,43 @@
+package backend
+
+import "hyperdrone/rltools"
+
+// Normalizations holds batch and layer normalisation.
+type Normalizations interface {
+	// Normalize writes y, which may be op.X, and optionally pre, the activation's input.
+	Normalize(op Normalize, y, pre Buffer)
+	NormalizeBackward(op NormalizeBackward)
+}
+
+// Statistics says where a normalisation's mean and variance come from.
+type Statistics uint8
+
+const (
+	// PerChannel computes them for each channel, over all samples and positions.
+	PerChannel Statistics = iota
+	// PerSample computes them for each sample, over all its positions and channels.
+	PerSample
+	// Given reads them, for each channel. They count as constants in the backward pass.
+	Given
+)
+
+// Normalize is Activation(Gamma·(X - Mean)/√(Variance + Epsilon) + Beta).
+// The variance is the biased one, and stays accurate when the mean is far larger than the spread.
+type Normalize struct {
+	Samples, Positions, Channels int
+	Statistics                   Statistics
+	Activation                   rltools.Activation
+	Epsilon                      float64
+	X                            Buffer // [Samples, Positions, Channels]
+	Gamma, Beta                  Buffer // [Channels]
+	Mean, Variance               Buffer // [Samples] if PerSample, else [Channels]; written unless Given
+}
+
+// NormalizeBackward holds the gradients of Normalize, each optional.
+type NormalizeBackward struct {
+	Normalize            // as the forward pass left it
+	DY            Buffer // like X
+	Saved         Buffer // like X, as for ActivateBackward; unused for Identity
+	DX            Buffer // like X, overwritten
+	DGamma, DBeta Buffer // added to
+}

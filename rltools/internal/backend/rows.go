@@ -1,0 +1,23 @@
+package backend
+
+// Rows holds the operations on the last axis. Results are overwritten unless a comment says otherwise.
+type Rows interface {
+	CopyColumns(op CopyColumns)
+	// Softmax, SoftmaxBackward and ArgMax work on rows of width elements.
+	Softmax(y, x Buffer, width int)
+	SoftmaxBackward(dx, dy, y Buffer, width int)
+	// ArgMax writes the index of each row's first largest element, or NaN if the row holds one.
+	ArgMax(y, x Buffer, width int)
+	// Gather copies the row of table that each index names. An index outside the table gives NaN.
+	Gather(y, table, indices Buffer)
+	// GatherBackward adds each row of dy to the row of dTable that its index names.
+	GatherBackward(dTable, dy, indices Buffer)
+}
+
+// CopyColumns copies Columns elements of each of Rows rows.
+type CopyColumns struct {
+	Rows, Columns        int
+	Dst, Src             Buffer // [Rows, DstWidth] and [Rows, SrcWidth]
+	DstWidth, SrcWidth   int
+	DstColumn, SrcColumn int // the first to write and to read
+}
