@@ -12,6 +12,8 @@ type device[T rltools.Float] struct {
 	kernels *kernel.Set[T]
 	driver  gemm.Driver[T]
 	failure error // the first since the last Finish
+
+	dynamicWeights []T // one image's kernels, laid out as for Conv
 }
 
 func newDevice[T rltools.Float](kernels *kernel.Set[T]) *device[T] {

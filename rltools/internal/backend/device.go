@@ -22,6 +22,8 @@ type Device interface {
 	Elementwise
 	Rows
 	Products
+	Convolutions
+	DynamicConvolutions
 	Recurrence
 	Sampling
 	Training

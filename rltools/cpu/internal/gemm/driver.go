@@ -33,6 +33,7 @@ type Driver[T rltools.Float] struct {
 
 	// The product being shared, and its grid of parts.
 	product               Product[T]
+	patchProduct          patchProduct[T]
 	method                method
 	rowParts, columnParts int
 }
@@ -48,10 +49,7 @@ func (d *Driver[T]) Multiply(p *Product[T]) error {
 	p.check()
 	d.method = d.choose(p)
 	d.rowParts, d.columnParts = d.grid(p)
-	parts := d.rowParts * d.columnParts
-	for len(d.workspaces) < parts {
-		d.workspaces = append(d.workspaces, workspace[T]{kernels: d.kernels})
-	}
+	parts := d.prepare()
 	if parts == 1 {
 		d.workspaces[0].multiply(p, d.method)
 		return nil
@@ -60,6 +58,15 @@ func (d *Driver[T]) Multiply(p *Product[T]) error {
 	err := parallel.For(parts, (*sharedProduct[T])(d))
 	d.product = Product[T]{}
 	return err
+}
+
+// prepare returns the number of parts in the grid, and gives each a workspace.
+func (d *Driver[T]) prepare() int {
+	parts := d.rowParts * d.columnParts
+	for len(d.workspaces) < parts {
+		d.workspaces = append(d.workspaces, workspace[T]{kernels: d.kernels})
+	}
+	return parts
 }
 
 func (d *Driver[T]) choose(p *Product[T]) method {

@@ -38,7 +38,7 @@ func (w *workspace[T]) dots(p *Product[T]) {
 func (w *workspace[T]) columns(p *Product[T]) {
 	for i := 0; i < p.M; i += flipRows {
 		m := min(flipRows, p.M-i)
-		flipped := reserve(&w.flipped, p.N*m)
+		flipped := reserve(&w.result, p.N*m)
 		w.panels(&Product[T]{
 			M: p.N, N: m, K: p.K,
 			A: p.B.Transposed(), B: RowMajor(p.A.Data[i:], p.A.ColumnStride), C: flipped, CStride: m,

@@ -10,8 +10,8 @@ import (
 type workspace[T rltools.Float] struct {
 	kernels *kernel.Set[T]
 	// block lives here because an argument of an indirect call would be allocated.
-	block                     kernel.Block[T]
-	packedA, packedB, flipped []T
+	block                    kernel.Block[T]
+	packedA, packedB, result []T
 }
 
 func (w *workspace[T]) multiply(p *Product[T], m method) {
@@ -23,8 +23,11 @@ func (w *workspace[T]) multiply(p *Product[T], m method) {
 	case byColumns:
 		w.columns(p)
 	}
-	w.block = kernel.Block[T]{} // the operands may be the caller's to free
+	w.release()
 }
+
+// release forgets the operands, which may be the caller's to free.
+func (w *workspace[T]) release() { w.block = kernel.Block[T]{} }
 
 // reserve returns n elements of *buffer, which it replaces if that is too short.
 func reserve[T rltools.Float](buffer *[]T, n int) []T {

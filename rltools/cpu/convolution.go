@@ -1,0 +1,44 @@
+package cpu
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu/internal/gemm"
+	"hyperdrone/rltools/internal/backend"
+)
+
+// patches views images as the matrix of their windows.
+func patches[T rltools.Float](w *backend.Window, images backend.Buffer) gemm.Patches[T] {
+	return gemm.Patches[T]{
+		Data:   operand[T](images, w.Images*w.Height*w.Width*w.Channels),
+		Images: w.Images, Height: w.Height, Width: w.Width, Channels: w.Channels,
+		Kernel: w.Kernel, Stride: w.Stride, Padding: w.Padding,
+		OutHeight: w.OutHeight(), OutWidth: w.OutWidth(),
+	}
+}
+
+func (d *device[T]) Conv(op backend.Conv) {
+	x := patches[T](&op.Window, op.X)
+	d.note(d.driver.Convolve(&gemm.Convolution[T]{
+		X: x, Out: op.Out,
+		Weights:    operand[T](op.Weights, x.Columns()*op.Out),
+		Y:          operand[T](op.Y, x.Rows()*op.Out),
+		Bias:       optional[T](op.Biases, op.Out),
+		Activation: op.Activation,
+		Pre:        optional[T](op.Pre, x.Rows()*op.Out),
+	}))
+}
+
+func (d *device[T]) ConvBackward(op backend.ConvBackward) {
+	dz := d.throughActivation(&backend.AffineBackward{
+		Rows: op.Images * op.OutHeight() * op.OutWidth(), Out: op.Out, Activation: op.Activation,
+		DY: op.DY, Saved: op.Saved, Scratch: op.Scratch, DBiases: op.DBiases,
+	})
+	if !op.DWeights.Empty() {
+		x := patches[T](&op.Window, op.X)
+		d.note(d.driver.AddWeightGradient(operand[T](op.DWeights, x.Columns()*op.Out), &x, dz, op.Out))
+	}
+	if !op.DX.Empty() {
+		dx := patches[T](&op.Window, op.DX)
+		d.note(d.driver.ImageGradient(&dx, dz, operand[T](op.Weights, dx.Columns()*op.Out), op.Out))
+	}
+}

@@ -1,0 +1,77 @@
+package cpu
+
+import (
+	"fmt"
+	"math"
+	"testing"
+	"time"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+)
+
+func (s convShape) name() string {
+	return fmt.Sprintf("%dx%dx%d-%d-k%ds%d", s.Images, s.Height, s.Channels, s.out, s.Kernel[0], s.Stride[0])
+}
+
+// reportBest reports the speed of the fastest run, which other work on the machine disturbs least.
+func (s convShape) reportBest(b *testing.B, run func()) {
+	best := time.Duration(math.MaxInt64)
+	for b.Loop() {
+		start := time.Now()
+		run()
+		best = min(best, time.Since(start))
+	}
+	b.ReportMetric(2*float64(s.windows())*float64(s.wSize())/float64(best), "GFLOP/s")
+}
+
+func BenchmarkConvTraining(b *testing.B) {
+	for _, s := range []convShape{
+		squareConv(32, 32, 64, 64, 3, 1, 1), squareConv(16, 32, 64, 128, 3, 2, 1), squareConv(8, 7, 512, 512, 3, 1, 1),
+		squareConv(32, 32, 3, 32, 3, 1, 1), squareConv(32, 32, 16, 16, 3, 1, 1), squareConv(8, 32, 32, 1, 3, 1, 1),
+	} {
+		for _, pass := range []string{"Y", "DX", "DWeights"} {
+			b.Run(s.name()+"/"+pass, func(b *testing.B) {
+				d := newBench(b, 1)
+				op := backend.Conv{Window: s.Window, Out: s.out, X: d.noise(s.xSize()), Weights: d.noise(s.wSize()), Y: d.noise(s.ySize())}
+				back := backend.ConvBackward{Window: s.Window, Out: s.out, X: op.X, Weights: op.Weights, DY: op.Y}
+				run := func() { d.ConvBackward(back) }
+				switch pass {
+				case "Y":
+					run = func() { d.Conv(op) }
+				case "DX":
+					back.DX = d.noise(s.xSize())
+				default:
+					back.DWeights = d.noise(s.wSize())
+				}
+				s.reportBest(b, run)
+			})
+		}
+	}
+}
+
+// BenchmarkConvOfOneImage runs ResNet-18's layers, on weights that have left the caches.
+func BenchmarkConvOfOneImage(b *testing.B) {
+	const coldElements = 16 << 20
+	layers := []convShape{squareConv(1, 224, 3, 64, 7, 2, 3), squareConv(1, 56, 64, 64, 3, 1, 1)}
+	for side, channels := 56, 64; side > 7; side, channels = side/2, 2*channels {
+		layers = append(layers, squareConv(1, side, channels, 2*channels, 3, 2, 1),
+			squareConv(1, side, channels, 2*channels, 1, 2, 0), squareConv(1, side/2, 2*channels, 2*channels, 3, 1, 1))
+	}
+	weights := newBench(b, 1).noise(coldElements)
+	for _, s := range layers {
+		b.Run(s.name(), func(b *testing.B) {
+			d := newBench(b, 1)
+			op := backend.Conv{
+				Window: s.Window, Out: s.out, Activation: rltools.ReLU,
+				X: d.noise(s.xSize()), Biases: d.noise(s.out), Y: d.noise(s.ySize()),
+			}
+			turn := 0
+			s.reportBest(b, func() {
+				turn = (turn + 1) % (coldElements / s.wSize())
+				op.Weights = weights.Block(turn, s.wSize())
+				d.Conv(op)
+			})
+		})
+	}
+}

@@ -1,0 +1,129 @@
+package gemm
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu/internal/parallel"
+)
+
+// Convolution is Y = Activation(X·Weights + Bias), where X is the patches of some images.
+type Convolution[T rltools.Float] struct {
+	X          Patches[T]
+	Out        int
+	Weights    []T // [X.Columns(), Out]
+	Y          []T // [X.Rows(), Out]
+	Bias       []T // [Out], optional
+	Activation rltools.Activation
+	Pre        []T // like Y, optional, written: the activation's input
+}
+
+// role is the place of the patches in a product.
+type role uint8
+
+const (
+	asA           role = iota
+	asTransposedA      // the sum runs over the windows
+	asC                // the result is added up in the images
+)
+
+// patchProduct is a Product in which patches stand for one matrix.
+type patchProduct[T rltools.Float] struct {
+	Product[T]
+	patches Patches[T]
+	role    role
+	// flipped says that B.Data is weights [taps, N, Channels], to be read as
+	// [taps, Channels, N] with the taps in reverse.
+	flipped bool
+}
+
+// Convolve computes c. Like the gradients below, it shares and fails as Multiply does.
+func (d *Driver[T]) Convolve(c *Convolution[T]) error {
+	p := Product[T]{
+		M: c.X.Rows(), N: c.Out, K: c.X.Columns(), B: RowMajor(c.Weights, c.Out),
+		C: c.Y, CStride: c.Out, Bias: c.Bias, Activation: c.Activation, Pre: c.Pre,
+	}
+	if c.X.stored() {
+		p.A = RowMajor(c.X.Data, p.K)
+		return d.Multiply(&p)
+	}
+	return d.multiplyPatches(&patchProduct[T]{Product: p, patches: c.X, role: asA})
+}
+
+// AddWeightGradient adds xᵀ·dy to dWeights [x.Columns(), out].
+func (d *Driver[T]) AddWeightGradient(dWeights []T, x *Patches[T], dy []T, out int) error {
+	p := Product[T]{M: x.Columns(), N: out, K: x.Rows(), B: RowMajor(dy, out), C: dWeights, CStride: out, Accumulate: true}
+	if x.stored() {
+		p.A = RowMajor(x.Data, p.M).Transposed()
+		return d.Multiply(&p)
+	}
+	return d.multiplyPatches(&patchProduct[T]{Product: p, patches: *x, role: asTransposedA})
+}
+
+// ImageGradient sets each cell of dx's images to the sum of its places in dy·weightsᵀ.
+func (d *Driver[T]) ImageGradient(dx *Patches[T], dy, weights []T, out int) error {
+	p := Product[T]{M: dx.Rows(), N: dx.Columns(), K: out, A: RowMajor(dy, out), B: RowMajor(weights, out).Transposed()}
+	switch {
+	case dx.stored():
+		p.C, p.CStride = dx.Data, p.N
+		return d.Multiply(&p)
+	case dx.Stride != [2]int{1, 1} || dx.Channels < d.kernels.Lanes || 2*dx.OutHeight*dx.OutWidth < dx.Height*dx.Width:
+		// As a convolution of dy, most terms would be zeros or most lanes idle.
+		return d.multiplyPatches(&patchProduct[T]{Product: p, patches: *dx, role: asC})
+	}
+	back := Patches[T]{
+		Data: dy, Images: dx.Images, Height: dx.OutHeight, Width: dx.OutWidth, Channels: out,
+		Kernel: dx.Kernel, Stride: dx.Stride, OutHeight: dx.Height, OutWidth: dx.Width,
+		Padding: [2]int{dx.Kernel[0] - 1 - dx.Padding[0], dx.Kernel[1] - 1 - dx.Padding[1]},
+	}
+	p = Product[T]{
+		M: back.Rows(), N: dx.Channels, K: back.Columns(), B: RowMajor(weights, dx.Channels), C: dx.Data, CStride: dx.Channels,
+	}
+	return d.multiplyPatches(&patchProduct[T]{Product: p, patches: back, role: asA, flipped: true})
+}
+
+// check panics unless every operand holds its last element, since the kernels check nothing.
+func (p *patchProduct[T]) check() {
+	x := &p.patches
+	_, _ = x.Data[x.Images*x.Height*x.Width*x.Channels-1], p.B.at(p.K-1, p.N-1)
+	if p.role == asC {
+		_ = p.A.at(p.M-1, p.K-1)
+		return
+	}
+	_, _ = p.C[p.M*p.N-1], p.sums()[p.M*p.N-1]
+	if p.Bias != nil {
+		_ = p.Bias[p.N-1]
+	}
+}
+
+func (d *Driver[T]) multiplyPatches(p *patchProduct[T]) (err error) {
+	p.check()
+	d.rowParts, d.columnParts = d.grid(&p.Product)
+	if p.role == asC {
+		// Windows overlap, so threads take whole images.
+		d.rowParts, d.columnParts = min(d.rowParts*d.columnParts, p.patches.Images), 1
+	}
+	parts := d.prepare()
+	d.patchProduct = *p
+	if task := (*sharedPatches[T])(d); parts == 1 {
+		task.Run(0)
+	} else {
+		err = parallel.For(parts, task)
+	}
+	d.patchProduct = patchProduct[T]{}
+	return err
+}
+
+// sharedPatches is a Driver as a parallel.Task.
+type sharedPatches[T rltools.Float] Driver[T]
+
+func (s *sharedPatches[T]) Run(part int) {
+	p, w := &s.patchProduct, &s.workspaces[part]
+	if p.role == asC {
+		first, images := cut(p.patches.Images, 1, part, s.rowParts)
+		w.scattered(p, first, images)
+	} else {
+		i, m := cut(p.M, 1, part/s.columnParts, s.rowParts)
+		j, n := cut(p.N, cacheLine, part%s.columnParts, s.columnParts)
+		w.gathered(p, i, m, j, n)
+	}
+	w.release()
+}

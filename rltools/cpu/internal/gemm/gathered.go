@@ -1,0 +1,82 @@
+package gemm
+
+import "hyperdrone/rltools/cpu/internal/kernel"
+
+// slabElements bounds the packed B, which stays in the second-level cache while all rows pass.
+const slabElements = 48 << 10
+
+// gathered is the loop nest for m rows from i0 on and n columns from j0 on, when A is patches.
+// Unlike in panels, a slab of B spans several passes if it is narrow, so that the images and the
+// result go through the caches once.
+func (w *workspace[T]) gathered(p *patchProduct[T], i0, m, j0, n int) {
+	size, b := &w.kernels.Blocking, &w.block
+	depth, height := evenly(p.K, size.Depth), size.Height
+	breadth := min(roundUp(n, size.Width), size.Breadth)
+	slabDepth := min(max(slabElements/(depth*breadth), 1)*depth, p.K)
+	slab := reserve(&w.packedB, slabDepth*breadth)
+	for j := j0; j < j0+n; j += breadth {
+		columns := min(breadth, j0+n-j)
+		for k0 := 0; k0 < p.K; k0 += slabDepth {
+			terms := min(slabDepth, p.K-k0)
+			b.BStride = min(size.Width, roundUp(columns, size.Lanes))
+			for column := 0; column < columns; column += size.Width {
+				w.packPanel(p, slab[column*terms:], k0, terms, j+column, min(size.Width, columns-column))
+			}
+			for i := i0; i < i0+m; i += height {
+				b.Rows = min(height, i0+m-i)
+				for k := k0; k < k0+terms; k += depth {
+					b.Depth = min(depth, p.K-k)
+					w.gatherA(p, i, k)
+					for column := 0; column < columns; column += size.Width {
+						b.B, b.Columns = &slab[column*terms+(k-k0)*b.BStride], min(size.Width, columns-column)
+						w.aim(&p.Product, i, j+column, k)
+						w.kernels.Panel(b)
+					}
+				}
+				if k0+terms == p.K {
+					w.activate(&p.Product, i, b.Rows, j, columns)
+				}
+			}
+		}
+	}
+}
+
+// evenly returns the length of the fewest nearly equal runs of at most limit that cover total.
+func evenly(total, limit int) int { return ceilDiv(total, ceilDiv(total, limit)) }
+
+// packPanel copies B from (k, j) on to panel, whose rows lie the block's BStride apart.
+func (w *workspace[T]) packPanel(p *patchProduct[T], panel []T, k, terms, j, columns int) {
+	stride := w.block.BStride
+	if !p.flipped {
+		w.kernels.Copy(kernel.Move[T]{
+			Rows: terms, Columns: columns, Dst: &panel[0], DstStride: stride, Src: p.B.at(k, j), SrcStride: p.B.RowStride,
+		})
+		return
+	}
+	channels := p.patches.Channels
+	tap, skip := (p.K-1-k)/channels, k%channels
+	for done := 0; done < terms; tap, skip = tap-1, 0 {
+		count := min(channels-skip, terms-done)
+		w.kernels.Transpose(kernel.Move[T]{
+			Rows: columns, Columns: count, Dst: &panel[done*stride], DstStride: stride,
+			Src: &p.B.Data[(tap*p.N+j)*channels+skip], SrcStride: channels,
+		})
+		done += count
+	}
+}
+
+// gatherA points the block at a copy of A from (i, k) on.
+func (w *workspace[T]) gatherA(p *patchProduct[T], i, k int) {
+	b := &w.block
+	t := tile[T]{row: i, rows: b.Rows, column: k, columns: b.Depth}
+	if p.role == asTransposedA {
+		t = tile[T]{row: k, rows: b.Depth, column: i, columns: b.Rows}
+	}
+	t.stride = roundUp(t.columns, 2*cacheLine) + cacheLine // an odd number of lines reaches every set
+	t.data = reserve(&w.packedA, t.rows*t.stride)
+	p.patches.gather(w.kernels, &t)
+	b.A, b.ARowStride, b.ADepthStride = &t.data[0], t.stride, 1
+	if p.role == asTransposedA {
+		b.ARowStride, b.ADepthStride = 1, t.stride
+	}
+}

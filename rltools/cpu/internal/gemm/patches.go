@@ -1,0 +1,118 @@
+package gemm
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu/internal/kernel"
+)
+
+// Patches is a matrix that is never stored. It has a row for each window on some images, which
+// holds the window's cells as [Kernel[0], Kernel[1], Channels], with zeros beyond the image.
+type Patches[T rltools.Float] struct {
+	Data                            []T // [Images, Height, Width, Channels]
+	Images, Height, Width, Channels int
+	Kernel, Stride                  [2]int
+	Padding                         [2]int // crops where negative
+	OutHeight, OutWidth             int
+}
+
+// Rows is the number of windows.
+func (x *Patches[T]) Rows() int { return x.Images * x.OutHeight * x.OutWidth }
+
+// Columns is the number of elements in a window.
+func (x *Patches[T]) Columns() int { return x.Kernel[0] * x.Kernel[1] * x.Channels }
+
+// stored reports whether Data is already the matrix.
+func (x *Patches[T]) stored() bool {
+	pointwise := x.Kernel == [2]int{1, 1} && x.Stride == [2]int{1, 1}
+	whole := x.Kernel == [2]int{x.Height, x.Width}
+	return x.Padding == [2]int{} && (pointwise || whole)
+}
+
+// tile is a rectangle of Patches, and a place for it.
+type tile[T rltools.Float] struct {
+	row, rows, column, columns int
+	data                       []T
+	stride                     int // leaves room for a vector after each row
+}
+
+// stripe is the part of a tile that comes from one row of an image: count runs, one per window.
+type stripe[T rltools.Float] struct {
+	line          []T // the image's row, or nil in the padding
+	from, step    int // where in line the first run starts, perhaps outside it, and the next
+	count, length int
+	data          []T // in the tile, from the first run on
+}
+
+// stripes yields those of t, each row of windows from its first columns to its last.
+func (x *Patches[T]) stripes(t *tile[T], yield func(stripe[T])) {
+	run, line, step := x.Kernel[1]*x.Channels, x.Width*x.Channels, x.Stride[1]*x.Channels
+	firstRun, firstSkip := t.column/run, t.column%run
+	j, i, image := t.row%x.OutWidth, t.row/x.OutWidth%x.OutHeight, t.row/x.OutWidth/x.OutHeight
+	for row := 0; row < t.rows; j = 0 {
+		count := min(x.OutWidth-j, t.rows-row)
+		y, skip := i*x.Stride[0]-x.Padding[0]+firstRun, firstSkip
+		for column := 0; column < t.columns; y, skip = y+1, 0 {
+			s := stripe[T]{
+				from: j*step - x.Padding[1]*x.Channels + skip, step: step,
+				count: count, length: min(run-skip, t.columns-column), data: t.data[row*t.stride+column:],
+			}
+			if 0 <= y && y < x.Height {
+				s.line = x.Data[(image*x.Height+y)*line:][:line]
+			}
+			yield(s)
+			column += s.length
+		}
+		row += count
+		if i++; i == x.OutHeight {
+			i, image = 0, image+1
+		}
+	}
+}
+
+// inside returns the part of run n that lies in the image, and where in the run that starts.
+func (s *stripe[T]) inside(n int) (cells []T, skip int) {
+	from := s.from + n*s.step
+	low, high := max(from, 0), min(from+s.length, len(s.line))
+	if low >= high {
+		return nil, 0
+	}
+	return s.line[low:high], low - from
+}
+
+// gather fills t.
+func (x *Patches[T]) gather(kernels *kernel.Set[T], t *tile[T]) {
+	x.stripes(t, func(s stripe[T]) {
+		// Whole vectors copy faster. The next stripe overwrites the excess, or it lies beyond the tile.
+		length := (s.length + kernels.Lanes - 1) &^ (kernels.Lanes - 1)
+		edge := func(n int) {
+			run := s.data[n*t.stride:][:s.length]
+			cells, skip := s.inside(n)
+			clear(run[:skip])
+			clear(run[skip+copy(run[skip:], cells):])
+		}
+		first, end := 0, s.count
+		for ; first < end && s.from+first*s.step < 0; first++ {
+			edge(first)
+		}
+		for ; first < end && s.from+(end-1)*s.step+length > len(s.line); end-- {
+			edge(end - 1)
+		}
+		if first < end {
+			kernels.Copy(kernel.Move[T]{
+				Rows: end - first, Columns: length,
+				Dst: &s.data[first*t.stride], DstStride: t.stride, Src: &s.line[s.from+first*s.step], SrcStride: s.step,
+			})
+		}
+	})
+}
+
+// scatter adds t to the images. Each cell takes its terms in the order of the windows.
+func (x *Patches[T]) scatter(kernels *kernel.Set[T], t *tile[T]) {
+	x.stripes(t, func(s stripe[T]) {
+		for n := range s.count {
+			if cells, skip := s.inside(n); cells != nil {
+				kernels.Blend(cells, s.data[n*t.stride+skip:][:len(cells)], 1, 1)
+			}
+		}
+	})
+}
