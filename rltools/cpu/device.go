@@ -11,6 +11,7 @@ import (
 type device[T rltools.Float] struct {
 	kernels *kernel.Set[T]
 	driver  gemm.Driver[T]
+	channel channelWork[T]
 	failure error // the first since the last Finish
 
 	dynamicWeights []T // one image's kernels, laid out as for Conv

@@ -24,6 +24,8 @@ type Device interface {
 	Products
 	Convolutions
 	DynamicConvolutions
+	Pooling
+	Normalizations
 	Recurrence
 	Sampling
 	Training

@@ -39,6 +39,16 @@ type Set[T rltools.Float] struct {
 	GRU, FastGRU func(GRU[T])
 	GRUBackward  func(GRUBackward[T])
 
+	// Correlate sets each cell to the sum of its taps times their weights, and Maximum to its
+	// largest tap, or NaN if one is.
+	Correlate, Maximum func(Stencil[T])
+	// MaximumBackward adds each cell of dy, laid out like Y, to dx, laid out like X, at the first
+	// tap that equals the cell of Y or is NaN.
+	MaximumBackward func(s Stencil[T], dx, dy *T)
+
+	ColumnSums, RowSums         func(Sums[T])
+	RescaleColumns, RescaleRows func(Rescale[T])
+
 	// Blend sets y to a·x + b·y.
 	Blend func(y, x []T, a, b T)
 	// SquaredError sets gradient to scale·(prediction - target) and sums the squared differences.
@@ -87,6 +97,14 @@ func plain[T rltools.Float]() *Set[T] {
 		SquaredError: squaredError[T],
 		SumSquares:   sumSquares[T],
 		Adam:         adam[T],
+
+		Correlate:       correlate[T],
+		Maximum:         maximum[T],
+		MaximumBackward: maximumBackward[T],
+		ColumnSums:      columnSums[T],
+		RowSums:         rowSums[T],
+		RescaleColumns:  rescaleColumns[T],
+		RescaleRows:     rescaleRows[T],
 	}
 	for f, formula := range formulas {
 		s.Activate[f], s.ActivateBackward[f] = activate[T](formula.value), activateBackward[T](formula.slope)

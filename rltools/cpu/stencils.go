@@ -1,0 +1,172 @@
+package cpu
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu/internal/kernel"
+	"hyperdrone/rltools/internal/backend"
+)
+
+// bandElements is the size of a band of image rows, a few of which fit the second-level cache.
+const bandElements = 16 << 10
+
+// slidingAxis is one axis of a window, with the range of cells to visit. Forward, those are output
+// cells and their taps read the input. Backward, they are input cells and their taps read the output.
+type slidingAxis struct {
+	in, out, kernel, stride, padding int
+	backward                         bool
+	from, to                         int
+}
+
+// stretch is cells along an axis whose windows are clipped alike.
+type stretch struct {
+	cell, cells int // the first, and how many
+	tap, taps   int // in the kernel; taps is below 1 if nothing is read
+	source      int // what the first tap of the first cell reads
+}
+
+// stretches yields the cells from a.from to a.to.
+func (a *slidingAxis) stretches(yield func(stretch) bool) {
+	if !a.backward {
+		for cell := a.from; cell < a.to; {
+			s := a.forwardFrom(cell)
+			if cell += s.cells; !yield(s) {
+				return
+			}
+		}
+		return
+	}
+	// Input cells a stride apart meet the same taps.
+	for phase := range min(a.stride, a.to-a.from) {
+		for cell := a.from + phase; cell < a.to; {
+			s := a.backwardFrom(cell)
+			if cell += s.cells * a.stride; !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+func (a *slidingAxis) forwardFrom(cell int) stretch {
+	start := cell*a.stride - a.padding
+	first, end := max(-start, 0), min(a.kernel, a.in-start)
+	s := stretch{cell: cell, cells: 1, tap: first, taps: end - first, source: start + first}
+	if s.taps == a.kernel {
+		s.cells = min((a.in-a.kernel-start)/a.stride+1, a.to-cell)
+	}
+	return s
+}
+
+func (a *slidingAxis) backwardFrom(cell int) stretch {
+	last, phase := (cell+a.padding)/a.stride, (cell+a.padding)%a.stride // the last window to start by cell
+	all, left := (a.kernel-phase+a.stride-1)/a.stride, (a.to-cell-1)/a.stride+1
+	first, end := max(last-a.out+1, 0), min(all, last+1)
+	s := stretch{cell: cell, cells: 1, tap: phase + first*a.stride, taps: end - first, source: last - first}
+	if all == 0 {
+		s.cells = left
+	} else if s.taps == all {
+		s.cells = min(a.out-last, left)
+	}
+	return s
+}
+
+// loops takes the elements between neighbours on this axis in the cells, the source and the weights.
+func (a *slidingAxis) loops(s stretch, y, x, w int) (cells, taps kernel.Loop) {
+	if a.backward {
+		return kernel.Loop{Count: s.cells, Y: a.stride * y, X: x}, kernel.Loop{Count: s.taps, X: -x, W: a.stride * w}
+	}
+	return kernel.Loop{Count: s.cells, Y: y, X: a.stride * x}, kernel.Loop{Count: s.taps, X: x, W: w}
+}
+
+// slider cuts one image into stencils that need no padding.
+type slider[T rltools.Float] struct {
+	rows, columns   slidingAxis
+	channels        int
+	inSize, outSize int // elements of an image
+	band            int // rows of output
+}
+
+func newSlider[T rltools.Float](w *backend.Window) slider[T] {
+	height, width := w.OutHeight(), w.OutWidth()
+	return slider[T]{
+		rows:     slidingAxis{in: w.Height, out: height, kernel: w.Kernel[0], stride: w.Stride[0], padding: w.Padding[0]},
+		columns:  slidingAxis{in: w.Width, out: width, kernel: w.Kernel[1], stride: w.Stride[1], padding: w.Padding[1]},
+		channels: w.Channels,
+		inSize:   w.Height * w.Width * w.Channels,
+		outSize:  height * width * w.Channels,
+		band:     max(bandElements/(w.Width*w.Channels)/w.Stride[0], 4),
+	}
+}
+
+// bands yields the first row of output of each band.
+func (s *slider[T]) bands(yield func(int) bool) {
+	for row := 0; row < s.rows.out && yield(row); {
+		row += s.band
+	}
+}
+
+// aimForward selects the output cells of a band.
+func (s *slider[T]) aimForward(band int) {
+	s.rows.backward, s.rows.from, s.rows.to = false, band, min(band+s.band, s.rows.out)
+	s.columns.backward, s.columns.to = false, s.columns.out
+}
+
+// aimBackward selects the input cells near a band. Each belongs to exactly one.
+func (s *slider[T]) aimBackward(band int) {
+	a := &s.rows
+	a.backward, a.from, a.to = true, min(band*a.stride, a.in), a.in
+	if band+s.band < a.out {
+		a.to = min((band+s.band)*a.stride, a.in)
+	}
+	s.columns.backward, s.columns.to = true, s.columns.in
+}
+
+// placedStencil is a stencil with offsets in place of its pointers.
+type placedStencil[T rltools.Float] struct {
+	kernel.Stencil[T]
+	y, x, w int
+}
+
+func (p *placedStencil[T]) empty() bool { return p.Rows.Count < 1 || p.Columns.Count < 1 }
+
+// stencils yields the selected cells, for weights that are [kernel rows, kernel columns, channels].
+func (s *slider[T]) stencils(yield func(placedStencil[T]) bool) {
+	c := s.channels
+	yRow, xRow, wRow := s.columns.out*c, s.columns.in*c, s.columns.kernel*c
+	if s.rows.backward {
+		yRow, xRow = xRow, yRow
+	}
+	var p placedStencil[T]
+	p.Channels = c
+	for i := range s.rows.stretches {
+		for j := range s.columns.stretches {
+			p.Lines, p.Rows = s.rows.loops(i, yRow, xRow, wRow)
+			p.Cells, p.Columns = s.columns.loops(j, c, c, c)
+			if j.cells == 1 { // kernels take several cells at once, so an edge is best walked downwards
+				p.Lines, p.Cells = p.Cells, p.Lines
+			}
+			p.y, p.x, p.w = i.cell*yRow+j.cell*c, i.source*xRow+j.source*c, i.tap*wRow+j.tap*c
+			if !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+// correlate writes the selected cells of y. With uniform, weights is one tap that stands for all.
+func (s *slider[T]) correlate(kernels *kernel.Set[T], y, x, weights []T, uniform bool) {
+	for p := range s.stencils {
+		if p.empty() {
+			for i := range p.Lines.Count {
+				for j := range p.Cells.Count {
+					clear(y[p.y+i*p.Lines.Y+j*p.Cells.Y:][:p.Channels])
+				}
+			}
+			continue
+		}
+		if uniform {
+			p.w, p.Rows.W, p.Columns.W = 0, 0, 0
+		}
+		p.Y, p.X, p.W = &y[p.y], &x[p.x], &weights[p.w]
+		kernels.Correlate(p.Stencil)
+	}
+}
