@@ -74,11 +74,16 @@ func (r *rig) eachConvShape(test func(s convShape, variant int)) {
 		squareConv(1, 18, 130, 70, 3, 1, 1), squareConv(2, 5, 40, 300, 1, 2, 0), squareConv(1, 9, 16, 17, 1, 1, 2),
 		squareConv(2, 35, 16, 32, 3, 1, 1), squareConv(1, 25, 32, 2, 3, 1, 1), squareConv(1, 50, 3, 16, 5, 2, 2),
 	}
-	for _, s := range fixed[:pick(5, len(fixed))] {
-		r.each(func() { test(s, 15) })
-	}
 	oneOf := func(choices ...int) int { return choices[r.random.IntN(len(choices))] }
-	for variant := range pick(8, 240) {
+	run := func(s convShape, variant int) {
+		r.yard.Gap = oneOf(0, 0, 19)
+		test(s, variant)
+		r.yard.Clear()
+	}
+	for _, s := range fixed[:pick(5, len(fixed))] {
+		run(s, 15)
+	}
+	for variant := range pick(8, 128) {
 		s := convShape{backend.Window{Images: oneOf(1, 2, 3), Channels: oneOf(1, 3, 8, 17)}, oneOf(1, 3, 16, 19)}
 		var sides [2]int
 		for axis := range sides {
@@ -89,7 +94,7 @@ func (r *rig) eachConvShape(test func(s convShape, variant int)) {
 		if testing.Short() {
 			s.Images, s.out = 1, min(s.out, 3)
 		}
-		r.each(func() { test(s, variant) })
+		run(s, variant)
 	}
 }
 

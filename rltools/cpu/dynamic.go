@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"errors"
-
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/cpu/internal/memory"
 	"hyperdrone/rltools/internal/backend"
@@ -10,7 +8,7 @@ import (
 
 func (d *device[T]) DynamicConv(op backend.DynamicConv, y backend.Buffer) {
 	if op.Depthwise {
-		d.note(errors.ErrUnsupported)
+		d.depthwiseConv(&op, y)
 	} else {
 		d.fullDynamicConv(&op, y)
 	}
@@ -18,7 +16,7 @@ func (d *device[T]) DynamicConv(op backend.DynamicConv, y backend.Buffer) {
 
 func (d *device[T]) DynamicConvBackward(op backend.DynamicConv, dx, dKernels, dy backend.Buffer) {
 	if op.Depthwise {
-		d.note(errors.ErrUnsupported)
+		d.depthwiseConvBackward(&op, dx, dKernels, dy)
 	} else {
 		d.fullDynamicConvBackward(&op, dx, dKernels, dy)
 	}

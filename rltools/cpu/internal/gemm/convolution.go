@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
@@ -96,11 +97,8 @@ func (p *patchProduct[T]) check() {
 
 func (d *Driver[T]) multiplyPatches(p *patchProduct[T]) (err error) {
 	p.check()
-	d.rowParts, d.columnParts = d.grid(&p.Product)
-	if p.role == asC {
-		// Windows overlap, so threads take whole images.
-		d.rowParts, d.columnParts = min(d.rowParts*d.columnParts, p.patches.Images), 1
-	}
+	d.method = d.choosePatches(p)
+	d.rowParts, d.columnParts = d.patchGrid(p)
 	parts := d.prepare()
 	d.patchProduct = *p
 	if task := (*sharedPatches[T])(d); parts == 1 {
@@ -110,6 +108,30 @@ func (d *Driver[T]) multiplyPatches(p *patchProduct[T]) (err error) {
 	}
 	d.patchProduct = patchProduct[T]{}
 	return err
+}
+
+func (d *Driver[T]) choosePatches(p *patchProduct[T]) method {
+	lanes := d.kernels.Lanes
+	switch {
+	case p.role == asA && !p.flipped && p.N <= kernel.DotColumns && p.K >= 2*lanes:
+		return byDots
+	case p.role == asTransposedA && p.N <= lanes/2 && p.M >= lanes:
+		return byColumns
+	default:
+		return byPanels
+	}
+}
+
+func (d *Driver[T]) patchGrid(p *patchProduct[T]) (rowParts, columnParts int) {
+	rowParts, columnParts = d.grid(&p.Product)
+	switch parts := rowParts * columnParts; {
+	case p.role == asC: // windows overlap, so threads take whole images
+		return min(parts, p.patches.Images), 1
+	case p.role == asA && p.N/parts >= max(p.M/2, d.kernels.Width): // B is most of the traffic
+		return 1, parts
+	default:
+		return rowParts, columnParts
+	}
 }
 
 // sharedPatches is a Driver as a parallel.Task.
@@ -123,7 +145,14 @@ func (s *sharedPatches[T]) Run(part int) {
 	} else {
 		i, m := cut(p.M, 1, part/s.columnParts, s.rowParts)
 		j, n := cut(p.N, cacheLine, part%s.columnParts, s.columnParts)
-		w.gathered(p, i, m, j, n)
+		switch {
+		case s.method != byPanels:
+			w.narrow(p, s.method, i, m)
+		case p.role == asA && !p.flipped && m <= streamBlocks*w.kernels.Height:
+			w.streamed(p, i, m, j, n)
+		default:
+			w.gathered(p, i, m, j, n)
+		}
 	}
 	w.release()
 }

@@ -2,15 +2,19 @@ package gemm
 
 import "hyperdrone/rltools/cpu/internal/kernel"
 
-// slabElements bounds the packed B, which stays in the second-level cache while all rows pass.
-const slabElements = 48 << 10
+const (
+	// slabElements bounds the packed B, which stays in the second-level cache while all rows pass.
+	slabElements = 48 << 10
+	// streamBlocks is the most blocks of rows for which waiting for B to be packed does not pay.
+	streamBlocks = 3
+)
 
 // gathered is the loop nest for m rows from i0 on and n columns from j0 on, when A is patches.
 // Unlike in panels, a slab of B spans several passes if it is narrow, so that the images and the
 // result go through the caches once.
 func (w *workspace[T]) gathered(p *patchProduct[T], i0, m, j0, n int) {
 	size, b := &w.kernels.Blocking, &w.block
-	depth, height := evenly(p.K, size.Depth), size.Height
+	depth, height := w.passDepth(p.K), size.Height
 	breadth := min(roundUp(n, size.Width), size.Breadth)
 	slabDepth := min(max(slabElements/(depth*breadth), 1)*depth, p.K)
 	slab := reserve(&w.packedB, slabDepth*breadth)
@@ -39,6 +43,55 @@ func (w *workspace[T]) gathered(p *patchProduct[T], i0, m, j0, n int) {
 			}
 		}
 	}
+}
+
+// streamed is gathered for few rows. It reads B in place, so that weights arrive from memory while
+// the kernel computes. Both round alike, so each thread may choose for itself.
+func (w *workspace[T]) streamed(p *patchProduct[T], i, m, j0, n int) {
+	size, b := &w.kernels.Blocking, &w.block
+	depth := w.passDepth(p.K)
+	b.Rows, b.BStride = m, p.B.RowStride
+	for k := 0; k < p.K; k += depth {
+		b.Depth = min(depth, p.K-k)
+		w.gatherA(p, i, k)
+		for j := j0; j < j0+n; j += size.Width {
+			b.B, b.Columns = p.B.at(k, j), min(size.Width, j0+n-j)
+			w.aim(&p.Product, i, j, k)
+			w.kernels.Panel(b)
+		}
+	}
+	w.activate(&p.Product, i, m, j0, n)
+}
+
+// narrow is gathered for a product of so few columns that each tile takes one of the skinny methods.
+func (w *workspace[T]) narrow(p *patchProduct[T], by method, i0, m int) {
+	size, b := &w.kernels.Blocking, &w.block
+	depth := w.passDepth(p.K)
+	for i := i0; i < i0+m; i += size.Height {
+		rows := min(size.Height, i0+m-i)
+		for k := 0; k < p.K; k += depth {
+			b.Rows, b.Depth = rows, min(depth, p.K-k)
+			w.gatherA(p, i, k)
+			pass := Product[T]{
+				M: rows, N: p.N, K: b.Depth,
+				A: Matrix[T]{w.patches, b.ARowStride, b.ADepthStride}, B: RowMajor(p.B.Data[k*p.N:], p.N),
+				C: p.sums()[i*p.N:], CStride: p.N, Accumulate: p.Accumulate || k > 0,
+			}
+			if k == 0 {
+				pass.Bias = p.Bias
+			}
+			if k+pass.K == p.K && p.fused() {
+				pass.Activation = p.Activation
+			}
+			w.multiply(&pass, by)
+		}
+		w.activate(&p.Product, i, rows, 0, p.N)
+	}
+}
+
+// passDepth cuts a sum into nearly equal passes of whole cache lines.
+func (w *workspace[T]) passDepth(terms int) int {
+	return min(roundUp(evenly(terms, w.kernels.Depth), cacheLine), terms)
 }
 
 // evenly returns the length of the fewest nearly equal runs of at most limit that cover total.
@@ -73,7 +126,7 @@ func (w *workspace[T]) gatherA(p *patchProduct[T], i, k int) {
 		t = tile[T]{row: k, rows: b.Depth, column: i, columns: b.Rows}
 	}
 	t.stride = roundUp(t.columns, 2*cacheLine) + cacheLine // an odd number of lines reaches every set
-	t.data = reserve(&w.packedA, t.rows*t.stride)
+	t.data = reserve(&w.patches, t.rows*t.stride)
 	p.patches.gather(w.kernels, &t)
 	b.A, b.ARowStride, b.ADepthStride = &t.data[0], t.stride, 1
 	if p.role == asTransposedA {

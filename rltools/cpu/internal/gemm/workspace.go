@@ -10,8 +10,8 @@ import (
 type workspace[T rltools.Float] struct {
 	kernels *kernel.Set[T]
 	// block lives here because an argument of an indirect call would be allocated.
-	block                    kernel.Block[T]
-	packedA, packedB, result []T
+	block                             kernel.Block[T]
+	packedA, packedB, patches, result []T
 }
 
 func (w *workspace[T]) multiply(p *Product[T], m method) {
