@@ -29,9 +29,6 @@ func (a *assembly) complete(blocking Blocking) *Set[float32] {
 	s.Blocking, s.Ones = blocking, Generic().Ones
 	s.Lanes, s.Width = a.lanes, a.lanes*len(a.tiles)
 	s.Panel, s.Dots, s.Transpose = a.panel, a.dotProducts, a.transposeAny
-	g := Generic()
-	s.Correlate, s.Maximum, s.MaximumBackward = g.Correlate, g.Maximum, g.MaximumBackward
-	s.ColumnSums, s.RowSums, s.RescaleColumns, s.RescaleRows = g.ColumnSums, g.RowSums, g.RescaleColumns, g.RescaleRows
 	return &s
 }
 

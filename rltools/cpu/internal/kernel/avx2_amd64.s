@@ -13713,6 +13713,2377 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx2Correlate(s Stencil[float32])
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2Correlate(SB), NOSPLIT, $0-168
+	SHLQ  $0x02, s_Lines_Y+16(FP)
+	SHLQ  $0x02, s_Lines_X+24(FP)
+	SHLQ  $0x02, s_Lines_W+32(FP)
+	SHLQ  $0x02, s_Cells_Y+48(FP)
+	SHLQ  $0x02, s_Cells_X+56(FP)
+	SHLQ  $0x02, s_Cells_W+64(FP)
+	SHLQ  $0x02, s_Rows_Y+80(FP)
+	SHLQ  $0x02, s_Rows_X+88(FP)
+	SHLQ  $0x02, s_Rows_W+96(FP)
+	SHLQ  $0x02, s_Columns_Y+112(FP)
+	SHLQ  $0x02, s_Columns_X+120(FP)
+	SHLQ  $0x02, s_Columns_W+128(FP)
+	MOVQ  s_Columns_X+120(FP), AX
+	IMULQ s_Columns_Count+104(FP), AX
+	SUBQ  AX, s_Rows_X+88(FP)
+	MOVQ  s_Columns_W+128(FP), AX
+	IMULQ s_Columns_Count+104(FP), AX
+	SUBQ  AX, s_Rows_W+96(FP)
+	MOVQ  s_Cells_X+56(FP), AX
+	LEAQ  (AX)(AX*2), CX
+
+line1:
+	MOVQ s_Y+136(FP), DX
+	MOVQ s_X+144(FP), BX
+	MOVQ s_Cells_Count+40(FP), SI
+	SUBQ $0x00000004, SI
+	JLT  skip2
+
+loop3:
+	XORQ DI, DI
+	MOVQ s_Channels+0(FP), R8
+	SUBQ $0x00000010, R8
+	JLT  skip4
+
+loop5:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop6:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop7:
+	VMOVUPS     (R10), Y8
+	VMOVUPS     32(R10), Y9
+	VFMADD231PS (R9), Y8, Y0
+	VFMADD231PS 32(R9), Y9, Y1
+	VFMADD231PS (R9)(AX*1), Y8, Y2
+	VFMADD231PS 32(R9)(AX*1), Y9, Y3
+	VFMADD231PS (R9)(AX*2), Y8, Y4
+	VFMADD231PS 32(R9)(AX*2), Y9, Y5
+	VFMADD231PS (R9)(CX*1), Y8, Y6
+	VFMADD231PS 32(R9)(CX*1), Y9, Y7
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop7
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop6
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip8
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS     (R9), Y8
+	VMOVUPS     32(R9), Y9
+	VADDPS      Y8, Y0, Y0
+	VADDPS      Y9, Y1, Y1
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Y8
+	VMOVUPS     32(R9), Y9
+	VADDPS      Y8, Y2, Y2
+	VADDPS      Y9, Y3, Y3
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Y8
+	VMOVUPS     32(R9), Y9
+	VADDPS      Y8, Y4, Y4
+	VADDPS      Y9, Y5, Y5
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Y8
+	VMOVUPS     32(R9), Y9
+	VADDPS      Y8, Y6, Y6
+	VADDPS      Y9, Y7, Y7
+
+skip8:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	ADDQ    $0x00000040, DI
+	SUBQ    $0x00000010, R8
+	JGE     loop5
+
+skip4:
+	ADDQ $0x00000010, R8
+	SUBQ $0x00000008, R8
+	JLT  skip9
+
+loop10:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop11:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop12:
+	VMOVUPS     (R10), Y4
+	VFMADD231PS (R9), Y4, Y0
+	VFMADD231PS (R9)(AX*1), Y4, Y1
+	VFMADD231PS (R9)(AX*2), Y4, Y2
+	VFMADD231PS (R9)(CX*1), Y4, Y3
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop12
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop11
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip13
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS     (R9), Y4
+	VADDPS      Y4, Y0, Y0
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Y4
+	VADDPS      Y4, Y1, Y1
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Y4
+	VADDPS      Y4, Y2, Y2
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Y4
+	VADDPS      Y4, Y3, Y3
+
+skip13:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Y0, (R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Y1, (R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Y2, (R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Y3, (R9)
+	ADDQ    $0x00000020, DI
+	SUBQ    $0x00000008, R8
+	JGE     loop10
+
+skip9:
+	ADDQ         $0x00000008, R8
+	TESTQ        R8, R8
+	JEQ          skip14
+	VMOVD        R8, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	LEAQ         (BX)(DI*1), R9
+	MOVQ         s_W+152(FP), R10
+	LEAQ         (R10)(DI*1), R10
+	MOVQ         s_Rows_Count+72(FP), R11
+
+loop15:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop16:
+	VMASKMOVPS  (R10), Y0, Y5
+	VMASKMOVPS  (R9), Y0, Y6
+	VFMADD231PS Y6, Y5, Y1
+	VMASKMOVPS  (R9)(AX*1), Y0, Y6
+	VFMADD231PS Y6, Y5, Y2
+	VMASKMOVPS  (R9)(AX*2), Y0, Y6
+	VFMADD231PS Y6, Y5, Y3
+	VMASKMOVPS  (R9)(CX*1), Y0, Y6
+	VFMADD231PS Y6, Y5, Y4
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop16
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop15
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip17
+	LEAQ        (DX)(DI*1), R9
+	VMASKMOVPS  (R9), Y0, Y5
+	VADDPS      Y5, Y1, Y1
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMASKMOVPS  (R9), Y0, Y5
+	VADDPS      Y5, Y2, Y2
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMASKMOVPS  (R9), Y0, Y5
+	VADDPS      Y5, Y3, Y3
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMASKMOVPS  (R9), Y0, Y0
+	VADDPS      Y0, Y4, Y4
+
+skip17:
+	LEAQ         (DX)(DI*1), R9
+	LEAQ         (R9), R10
+	VMOVAPS      X1, X0
+	TESTB        $0x04, R8
+	JEQ          skip18
+	VMOVUPS      X0, (R10)
+	VEXTRACTF128 $0x01, Y1, X0
+	ADDQ         $0x00000010, R10
+
+skip18:
+	TESTB     $0x02, R8
+	JEQ       skip19
+	VMOVSD    X0, (R10)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R10
+
+skip19:
+	TESTB  $0x01, R8
+	JEQ    skip20
+	VMOVSS X0, (R10)
+
+skip20:
+	ADDQ         s_Cells_Y+48(FP), R9
+	LEAQ         (R9), R10
+	VMOVAPS      X2, X0
+	TESTB        $0x04, R8
+	JEQ          skip21
+	VMOVUPS      X0, (R10)
+	VEXTRACTF128 $0x01, Y2, X0
+	ADDQ         $0x00000010, R10
+
+skip21:
+	TESTB     $0x02, R8
+	JEQ       skip22
+	VMOVSD    X0, (R10)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R10
+
+skip22:
+	TESTB  $0x01, R8
+	JEQ    skip23
+	VMOVSS X0, (R10)
+
+skip23:
+	ADDQ         s_Cells_Y+48(FP), R9
+	LEAQ         (R9), R10
+	VMOVAPS      X3, X0
+	TESTB        $0x04, R8
+	JEQ          skip24
+	VMOVUPS      X0, (R10)
+	VEXTRACTF128 $0x01, Y3, X0
+	ADDQ         $0x00000010, R10
+
+skip24:
+	TESTB     $0x02, R8
+	JEQ       skip25
+	VMOVSD    X0, (R10)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R10
+
+skip25:
+	TESTB  $0x01, R8
+	JEQ    skip26
+	VMOVSS X0, (R10)
+
+skip26:
+	ADDQ         s_Cells_Y+48(FP), R9
+	LEAQ         (R9), R9
+	VMOVAPS      X4, X0
+	TESTB        $0x04, R8
+	JEQ          skip27
+	VMOVUPS      X0, (R9)
+	VEXTRACTF128 $0x01, Y4, X0
+	ADDQ         $0x00000010, R9
+
+skip27:
+	TESTB     $0x02, R8
+	JEQ       skip28
+	VMOVSD    X0, (R9)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R9
+
+skip28:
+	TESTB  $0x01, R8
+	JEQ    skip29
+	VMOVSS X0, (R9)
+
+skip29:
+	LEAQ (DI)(R8*4), DI
+
+skip14:
+	ADDQ s_Cells_Y+48(FP), DX
+	ADDQ s_Cells_Y+48(FP), DX
+	ADDQ s_Cells_Y+48(FP), DX
+	ADDQ s_Cells_Y+48(FP), DX
+	LEAQ (BX)(CX*1), BX
+	ADDQ AX, BX
+	SUBQ $0x00000004, SI
+	JGE  loop3
+
+skip2:
+	ADDQ $0x00000004, SI
+	CMPQ SI, $0x01
+	JNE  skip30
+	XORQ DI, DI
+	MOVQ s_Channels+0(FP), R8
+	SUBQ $0x00000010, R8
+	JLT  skip31
+
+loop32:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop33:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop34:
+	VMOVUPS     (R10), Y2
+	VMOVUPS     32(R10), Y3
+	VFMADD231PS (R9), Y2, Y0
+	VFMADD231PS 32(R9), Y3, Y1
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop34
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop33
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip35
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS     (R9), Y2
+	VMOVUPS     32(R9), Y3
+	VADDPS      Y2, Y0, Y0
+	VADDPS      Y3, Y1, Y1
+
+skip35:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $0x00000040, DI
+	SUBQ    $0x00000010, R8
+	JGE     loop32
+
+skip31:
+	ADDQ $0x00000010, R8
+	SUBQ $0x00000008, R8
+	JLT  skip36
+
+loop37:
+	VXORPS Y0, Y0, Y0
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop38:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop39:
+	VMOVUPS     (R10), Y1
+	VFMADD231PS (R9), Y1, Y0
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop39
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop38
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip40
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS     (R9), Y1
+	VADDPS      Y1, Y0, Y0
+
+skip40:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Y0, (R9)
+	ADDQ    $0x00000020, DI
+	SUBQ    $0x00000008, R8
+	JGE     loop37
+
+skip36:
+	ADDQ         $0x00000008, R8
+	TESTQ        R8, R8
+	JEQ          skip41
+	VMOVD        R8, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	LEAQ         (BX)(DI*1), R9
+	MOVQ         s_W+152(FP), R10
+	LEAQ         (R10)(DI*1), R10
+	MOVQ         s_Rows_Count+72(FP), R11
+
+loop42:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop43:
+	VMASKMOVPS  (R10), Y0, Y2
+	VMASKMOVPS  (R9), Y0, Y3
+	VFMADD231PS Y3, Y2, Y1
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop43
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop42
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip44
+	LEAQ        (DX)(DI*1), R9
+	VMASKMOVPS  (R9), Y0, Y0
+	VADDPS      Y0, Y1, Y1
+
+skip44:
+	LEAQ         (DX)(DI*1), R9
+	LEAQ         (R9), R9
+	VMOVAPS      X1, X0
+	TESTB        $0x04, R8
+	JEQ          skip45
+	VMOVUPS      X0, (R9)
+	VEXTRACTF128 $0x01, Y1, X0
+	ADDQ         $0x00000010, R9
+
+skip45:
+	TESTB     $0x02, R8
+	JEQ       skip46
+	VMOVSD    X0, (R9)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R9
+
+skip46:
+	TESTB  $0x01, R8
+	JEQ    skip47
+	VMOVSS X0, (R9)
+
+skip47:
+	LEAQ (DI)(R8*4), DI
+
+skip41:
+skip30:
+	CMPQ SI, $0x02
+	JNE  skip48
+	XORQ DI, DI
+	MOVQ s_Channels+0(FP), R8
+	SUBQ $0x00000010, R8
+	JLT  skip49
+
+loop50:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop51:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop52:
+	VMOVUPS     (R10), Y4
+	VMOVUPS     32(R10), Y5
+	VFMADD231PS (R9), Y4, Y0
+	VFMADD231PS 32(R9), Y5, Y1
+	VFMADD231PS (R9)(AX*1), Y4, Y2
+	VFMADD231PS 32(R9)(AX*1), Y5, Y3
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop52
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop51
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip53
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS     (R9), Y4
+	VMOVUPS     32(R9), Y5
+	VADDPS      Y4, Y0, Y0
+	VADDPS      Y5, Y1, Y1
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Y4
+	VMOVUPS     32(R9), Y5
+	VADDPS      Y4, Y2, Y2
+	VADDPS      Y5, Y3, Y3
+
+skip53:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	ADDQ    $0x00000040, DI
+	SUBQ    $0x00000010, R8
+	JGE     loop50
+
+skip49:
+	ADDQ $0x00000010, R8
+	SUBQ $0x00000008, R8
+	JLT  skip54
+
+loop55:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop56:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop57:
+	VMOVUPS     (R10), Y2
+	VFMADD231PS (R9), Y2, Y0
+	VFMADD231PS (R9)(AX*1), Y2, Y1
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop57
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop56
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip58
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS     (R9), Y2
+	VADDPS      Y2, Y0, Y0
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Y2
+	VADDPS      Y2, Y1, Y1
+
+skip58:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Y0, (R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Y1, (R9)
+	ADDQ    $0x00000020, DI
+	SUBQ    $0x00000008, R8
+	JGE     loop55
+
+skip54:
+	ADDQ         $0x00000008, R8
+	TESTQ        R8, R8
+	JEQ          skip59
+	VMOVD        R8, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	LEAQ         (BX)(DI*1), R9
+	MOVQ         s_W+152(FP), R10
+	LEAQ         (R10)(DI*1), R10
+	MOVQ         s_Rows_Count+72(FP), R11
+
+loop60:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop61:
+	VMASKMOVPS  (R10), Y0, Y3
+	VMASKMOVPS  (R9), Y0, Y4
+	VFMADD231PS Y4, Y3, Y1
+	VMASKMOVPS  (R9)(AX*1), Y0, Y4
+	VFMADD231PS Y4, Y3, Y2
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop61
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop60
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip62
+	LEAQ        (DX)(DI*1), R9
+	VMASKMOVPS  (R9), Y0, Y3
+	VADDPS      Y3, Y1, Y1
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMASKMOVPS  (R9), Y0, Y0
+	VADDPS      Y0, Y2, Y2
+
+skip62:
+	LEAQ         (DX)(DI*1), R9
+	LEAQ         (R9), R10
+	VMOVAPS      X1, X0
+	TESTB        $0x04, R8
+	JEQ          skip63
+	VMOVUPS      X0, (R10)
+	VEXTRACTF128 $0x01, Y1, X0
+	ADDQ         $0x00000010, R10
+
+skip63:
+	TESTB     $0x02, R8
+	JEQ       skip64
+	VMOVSD    X0, (R10)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R10
+
+skip64:
+	TESTB  $0x01, R8
+	JEQ    skip65
+	VMOVSS X0, (R10)
+
+skip65:
+	ADDQ         s_Cells_Y+48(FP), R9
+	LEAQ         (R9), R9
+	VMOVAPS      X2, X0
+	TESTB        $0x04, R8
+	JEQ          skip66
+	VMOVUPS      X0, (R9)
+	VEXTRACTF128 $0x01, Y2, X0
+	ADDQ         $0x00000010, R9
+
+skip66:
+	TESTB     $0x02, R8
+	JEQ       skip67
+	VMOVSD    X0, (R9)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R9
+
+skip67:
+	TESTB  $0x01, R8
+	JEQ    skip68
+	VMOVSS X0, (R9)
+
+skip68:
+	LEAQ (DI)(R8*4), DI
+
+skip59:
+skip48:
+	CMPQ SI, $0x03
+	JNE  skip69
+	XORQ SI, SI
+	MOVQ s_Channels+0(FP), DI
+	SUBQ $0x00000010, DI
+	JLT  skip70
+
+loop71:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	LEAQ   (BX)(SI*1), R8
+	MOVQ   s_W+152(FP), R9
+	LEAQ   (R9)(SI*1), R9
+	MOVQ   s_Rows_Count+72(FP), R10
+
+loop72:
+	MOVQ s_Columns_Count+104(FP), R11
+
+loop73:
+	VMOVUPS     (R9), Y6
+	VMOVUPS     32(R9), Y7
+	VFMADD231PS (R8), Y6, Y0
+	VFMADD231PS 32(R8), Y7, Y1
+	VFMADD231PS (R8)(AX*1), Y6, Y2
+	VFMADD231PS 32(R8)(AX*1), Y7, Y3
+	VFMADD231PS (R8)(AX*2), Y6, Y4
+	VFMADD231PS 32(R8)(AX*2), Y7, Y5
+	ADDQ        s_Columns_X+120(FP), R8
+	ADDQ        s_Columns_W+128(FP), R9
+	DECQ        R11
+	JNE         loop73
+	ADDQ        s_Rows_X+88(FP), R8
+	ADDQ        s_Rows_W+96(FP), R9
+	DECQ        R10
+	JNE         loop72
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip74
+	LEAQ        (DX)(SI*1), R8
+	VMOVUPS     (R8), Y6
+	VMOVUPS     32(R8), Y7
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y7, Y1, Y1
+	ADDQ        s_Cells_Y+48(FP), R8
+	VMOVUPS     (R8), Y6
+	VMOVUPS     32(R8), Y7
+	VADDPS      Y6, Y2, Y2
+	VADDPS      Y7, Y3, Y3
+	ADDQ        s_Cells_Y+48(FP), R8
+	VMOVUPS     (R8), Y6
+	VMOVUPS     32(R8), Y7
+	VADDPS      Y6, Y4, Y4
+	VADDPS      Y7, Y5, Y5
+
+skip74:
+	LEAQ    (DX)(SI*1), R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	ADDQ    s_Cells_Y+48(FP), R8
+	VMOVUPS Y2, (R8)
+	VMOVUPS Y3, 32(R8)
+	ADDQ    s_Cells_Y+48(FP), R8
+	VMOVUPS Y4, (R8)
+	VMOVUPS Y5, 32(R8)
+	ADDQ    $0x00000040, SI
+	SUBQ    $0x00000010, DI
+	JGE     loop71
+
+skip70:
+	ADDQ $0x00000010, DI
+	SUBQ $0x00000008, DI
+	JLT  skip75
+
+loop76:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	LEAQ   (BX)(SI*1), R8
+	MOVQ   s_W+152(FP), R9
+	LEAQ   (R9)(SI*1), R9
+	MOVQ   s_Rows_Count+72(FP), R10
+
+loop77:
+	MOVQ s_Columns_Count+104(FP), R11
+
+loop78:
+	VMOVUPS     (R9), Y3
+	VFMADD231PS (R8), Y3, Y0
+	VFMADD231PS (R8)(AX*1), Y3, Y1
+	VFMADD231PS (R8)(AX*2), Y3, Y2
+	ADDQ        s_Columns_X+120(FP), R8
+	ADDQ        s_Columns_W+128(FP), R9
+	DECQ        R11
+	JNE         loop78
+	ADDQ        s_Rows_X+88(FP), R8
+	ADDQ        s_Rows_W+96(FP), R9
+	DECQ        R10
+	JNE         loop77
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip79
+	LEAQ        (DX)(SI*1), R8
+	VMOVUPS     (R8), Y3
+	VADDPS      Y3, Y0, Y0
+	ADDQ        s_Cells_Y+48(FP), R8
+	VMOVUPS     (R8), Y3
+	VADDPS      Y3, Y1, Y1
+	ADDQ        s_Cells_Y+48(FP), R8
+	VMOVUPS     (R8), Y3
+	VADDPS      Y3, Y2, Y2
+
+skip79:
+	LEAQ    (DX)(SI*1), R8
+	VMOVUPS Y0, (R8)
+	ADDQ    s_Cells_Y+48(FP), R8
+	VMOVUPS Y1, (R8)
+	ADDQ    s_Cells_Y+48(FP), R8
+	VMOVUPS Y2, (R8)
+	ADDQ    $0x00000020, SI
+	SUBQ    $0x00000008, DI
+	JGE     loop76
+
+skip75:
+	ADDQ         $0x00000008, DI
+	TESTQ        DI, DI
+	JEQ          skip80
+	VMOVD        DI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	LEAQ         (BX)(SI*1), BX
+	MOVQ         s_W+152(FP), R8
+	LEAQ         (R8)(SI*1), R8
+	MOVQ         s_Rows_Count+72(FP), R9
+
+loop81:
+	MOVQ s_Columns_Count+104(FP), R10
+
+loop82:
+	VMASKMOVPS  (R8), Y0, Y4
+	VMASKMOVPS  (BX), Y0, Y5
+	VFMADD231PS Y5, Y4, Y1
+	VMASKMOVPS  (BX)(AX*1), Y0, Y5
+	VFMADD231PS Y5, Y4, Y2
+	VMASKMOVPS  (BX)(AX*2), Y0, Y5
+	VFMADD231PS Y5, Y4, Y3
+	ADDQ        s_Columns_X+120(FP), BX
+	ADDQ        s_Columns_W+128(FP), R8
+	DECQ        R10
+	JNE         loop82
+	ADDQ        s_Rows_X+88(FP), BX
+	ADDQ        s_Rows_W+96(FP), R8
+	DECQ        R9
+	JNE         loop81
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip83
+	LEAQ        (DX)(SI*1), BX
+	VMASKMOVPS  (BX), Y0, Y4
+	VADDPS      Y4, Y1, Y1
+	ADDQ        s_Cells_Y+48(FP), BX
+	VMASKMOVPS  (BX), Y0, Y4
+	VADDPS      Y4, Y2, Y2
+	ADDQ        s_Cells_Y+48(FP), BX
+	VMASKMOVPS  (BX), Y0, Y0
+	VADDPS      Y0, Y3, Y3
+
+skip83:
+	LEAQ         (DX)(SI*1), DX
+	LEAQ         (DX), BX
+	VMOVAPS      X1, X0
+	TESTB        $0x04, DI
+	JEQ          skip84
+	VMOVUPS      X0, (BX)
+	VEXTRACTF128 $0x01, Y1, X0
+	ADDQ         $0x00000010, BX
+
+skip84:
+	TESTB     $0x02, DI
+	JEQ       skip85
+	VMOVSD    X0, (BX)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, BX
+
+skip85:
+	TESTB  $0x01, DI
+	JEQ    skip86
+	VMOVSS X0, (BX)
+
+skip86:
+	ADDQ         s_Cells_Y+48(FP), DX
+	LEAQ         (DX), BX
+	VMOVAPS      X2, X0
+	TESTB        $0x04, DI
+	JEQ          skip87
+	VMOVUPS      X0, (BX)
+	VEXTRACTF128 $0x01, Y2, X0
+	ADDQ         $0x00000010, BX
+
+skip87:
+	TESTB     $0x02, DI
+	JEQ       skip88
+	VMOVSD    X0, (BX)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, BX
+
+skip88:
+	TESTB  $0x01, DI
+	JEQ    skip89
+	VMOVSS X0, (BX)
+
+skip89:
+	ADDQ         s_Cells_Y+48(FP), DX
+	LEAQ         (DX), DX
+	VMOVAPS      X3, X0
+	TESTB        $0x04, DI
+	JEQ          skip90
+	VMOVUPS      X0, (DX)
+	VEXTRACTF128 $0x01, Y3, X0
+	ADDQ         $0x00000010, DX
+
+skip90:
+	TESTB     $0x02, DI
+	JEQ       skip91
+	VMOVSD    X0, (DX)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, DX
+
+skip91:
+	TESTB  $0x01, DI
+	JEQ    skip92
+	VMOVSS X0, (DX)
+
+skip92:
+	LEAQ (SI)(DI*4), SI
+
+skip80:
+skip69:
+	MOVQ s_Lines_Y+16(FP), DX
+	ADDQ DX, s_Y+136(FP)
+	MOVQ s_Lines_X+24(FP), DX
+	ADDQ DX, s_X+144(FP)
+	DECQ s_Lines_Count+8(FP)
+	JNE  line1
+	VZEROUPPER
+	RET
+
+// func avx2Maximum(s Stencil[float32])
+// Requires: AVX, AVX2
+TEXT ·avx2Maximum(SB), NOSPLIT, $0-168
+	SHLQ  $0x02, s_Lines_Y+16(FP)
+	SHLQ  $0x02, s_Lines_X+24(FP)
+	SHLQ  $0x02, s_Lines_W+32(FP)
+	SHLQ  $0x02, s_Cells_Y+48(FP)
+	SHLQ  $0x02, s_Cells_X+56(FP)
+	SHLQ  $0x02, s_Cells_W+64(FP)
+	SHLQ  $0x02, s_Rows_Y+80(FP)
+	SHLQ  $0x02, s_Rows_X+88(FP)
+	SHLQ  $0x02, s_Rows_W+96(FP)
+	SHLQ  $0x02, s_Columns_Y+112(FP)
+	SHLQ  $0x02, s_Columns_X+120(FP)
+	SHLQ  $0x02, s_Columns_W+128(FP)
+	MOVQ  s_Columns_X+120(FP), AX
+	IMULQ s_Columns_Count+104(FP), AX
+	SUBQ  AX, s_Rows_X+88(FP)
+	MOVQ  s_Columns_W+128(FP), AX
+	IMULQ s_Columns_Count+104(FP), AX
+	SUBQ  AX, s_Rows_W+96(FP)
+	MOVQ  s_Cells_X+56(FP), AX
+
+line1:
+	MOVQ s_Y+136(FP), CX
+	MOVQ s_X+144(FP), DX
+	MOVQ s_Cells_Count+40(FP), BX
+	SUBQ $0x00000002, BX
+	JLT  skip2
+
+loop3:
+	XORQ SI, SI
+	MOVQ s_Channels+0(FP), DI
+	SUBQ $0x00000010, DI
+	JLT  skip4
+
+loop5:
+	LEAQ    (DX)(SI*1), R8
+	VMOVUPS (R8), Y0
+	VMOVUPS 32(R8), Y1
+	VMOVUPS (R8)(AX*1), Y2
+	VMOVUPS 32(R8)(AX*1), Y3
+	MOVQ    s_Rows_Count+72(FP), R9
+
+loop6:
+	MOVQ s_Columns_Count+104(FP), R10
+
+loop7:
+	VMOVUPS   (R8), Y4
+	VMOVUPS   32(R8), Y5
+	VMAXPS    Y0, Y4, Y0
+	VCMPPS    $0x03, Y4, Y4, Y6
+	VBLENDVPS Y6, Y4, Y0, Y0
+	VMAXPS    Y1, Y5, Y1
+	VCMPPS    $0x03, Y5, Y5, Y4
+	VBLENDVPS Y4, Y5, Y1, Y1
+	VMOVUPS   (R8)(AX*1), Y4
+	VMOVUPS   32(R8)(AX*1), Y5
+	VMAXPS    Y2, Y4, Y2
+	VCMPPS    $0x03, Y4, Y4, Y6
+	VBLENDVPS Y6, Y4, Y2, Y2
+	VMAXPS    Y3, Y5, Y3
+	VCMPPS    $0x03, Y5, Y5, Y4
+	VBLENDVPS Y4, Y5, Y3, Y3
+	ADDQ      s_Columns_X+120(FP), R8
+	DECQ      R10
+	JNE       loop7
+	ADDQ      s_Rows_X+88(FP), R8
+	DECQ      R9
+	JNE       loop6
+	LEAQ      (CX)(SI*1), R8
+	VMOVUPS   Y0, (R8)
+	VMOVUPS   Y1, 32(R8)
+	ADDQ      s_Cells_Y+48(FP), R8
+	VMOVUPS   Y2, (R8)
+	VMOVUPS   Y3, 32(R8)
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000010, DI
+	JGE       loop5
+
+skip4:
+	ADDQ $0x00000010, DI
+	SUBQ $0x00000008, DI
+	JLT  skip8
+
+loop9:
+	LEAQ    (DX)(SI*1), R8
+	VMOVUPS (R8), Y0
+	VMOVUPS (R8)(AX*1), Y1
+	MOVQ    s_Rows_Count+72(FP), R9
+
+loop10:
+	MOVQ s_Columns_Count+104(FP), R10
+
+loop11:
+	VMOVUPS   (R8), Y2
+	VMAXPS    Y0, Y2, Y0
+	VCMPPS    $0x03, Y2, Y2, Y3
+	VBLENDVPS Y3, Y2, Y0, Y0
+	VMOVUPS   (R8)(AX*1), Y2
+	VMAXPS    Y1, Y2, Y1
+	VCMPPS    $0x03, Y2, Y2, Y3
+	VBLENDVPS Y3, Y2, Y1, Y1
+	ADDQ      s_Columns_X+120(FP), R8
+	DECQ      R10
+	JNE       loop11
+	ADDQ      s_Rows_X+88(FP), R8
+	DECQ      R9
+	JNE       loop10
+	LEAQ      (CX)(SI*1), R8
+	VMOVUPS   Y0, (R8)
+	ADDQ      s_Cells_Y+48(FP), R8
+	VMOVUPS   Y1, (R8)
+	ADDQ      $0x00000020, SI
+	SUBQ      $0x00000008, DI
+	JGE       loop9
+
+skip8:
+	ADDQ         $0x00000008, DI
+	TESTQ        DI, DI
+	JEQ          skip12
+	VMOVD        DI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	LEAQ         (DX)(SI*1), R8
+	VMASKMOVPS   (R8), Y0, Y1
+	VMASKMOVPS   (R8)(AX*1), Y0, Y2
+	MOVQ         s_Rows_Count+72(FP), R9
+
+loop13:
+	MOVQ s_Columns_Count+104(FP), R10
+
+loop14:
+	VMASKMOVPS   (R8), Y0, Y3
+	VMAXPS       Y1, Y3, Y1
+	VCMPPS       $0x03, Y3, Y3, Y4
+	VBLENDVPS    Y4, Y3, Y1, Y1
+	VMASKMOVPS   (R8)(AX*1), Y0, Y3
+	VMAXPS       Y2, Y3, Y2
+	VCMPPS       $0x03, Y3, Y3, Y4
+	VBLENDVPS    Y4, Y3, Y2, Y2
+	ADDQ         s_Columns_X+120(FP), R8
+	DECQ         R10
+	JNE          loop14
+	ADDQ         s_Rows_X+88(FP), R8
+	DECQ         R9
+	JNE          loop13
+	LEAQ         (CX)(SI*1), R8
+	LEAQ         (R8), R9
+	VMOVAPS      X1, X0
+	TESTB        $0x04, DI
+	JEQ          skip15
+	VMOVUPS      X0, (R9)
+	VEXTRACTF128 $0x01, Y1, X0
+	ADDQ         $0x00000010, R9
+
+skip15:
+	TESTB     $0x02, DI
+	JEQ       skip16
+	VMOVSD    X0, (R9)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R9
+
+skip16:
+	TESTB  $0x01, DI
+	JEQ    skip17
+	VMOVSS X0, (R9)
+
+skip17:
+	ADDQ         s_Cells_Y+48(FP), R8
+	LEAQ         (R8), R8
+	VMOVAPS      X2, X0
+	TESTB        $0x04, DI
+	JEQ          skip18
+	VMOVUPS      X0, (R8)
+	VEXTRACTF128 $0x01, Y2, X0
+	ADDQ         $0x00000010, R8
+
+skip18:
+	TESTB     $0x02, DI
+	JEQ       skip19
+	VMOVSD    X0, (R8)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R8
+
+skip19:
+	TESTB  $0x01, DI
+	JEQ    skip20
+	VMOVSS X0, (R8)
+
+skip20:
+	LEAQ (SI)(DI*4), SI
+
+skip12:
+	ADDQ s_Cells_Y+48(FP), CX
+	ADDQ s_Cells_Y+48(FP), CX
+	LEAQ (DX)(AX*1), DX
+	ADDQ AX, DX
+	SUBQ $0x00000002, BX
+	JGE  loop3
+
+skip2:
+	ADDQ $0x00000002, BX
+	CMPQ BX, $0x01
+	JNE  skip21
+	XORQ BX, BX
+	MOVQ s_Channels+0(FP), SI
+	SUBQ $0x00000010, SI
+	JLT  skip22
+
+loop23:
+	LEAQ    (DX)(BX*1), DI
+	VMOVUPS (DI), Y0
+	VMOVUPS 32(DI), Y1
+	MOVQ    s_Rows_Count+72(FP), R8
+
+loop24:
+	MOVQ s_Columns_Count+104(FP), R9
+
+loop25:
+	VMOVUPS   (DI), Y2
+	VMOVUPS   32(DI), Y3
+	VMAXPS    Y0, Y2, Y0
+	VCMPPS    $0x03, Y2, Y2, Y4
+	VBLENDVPS Y4, Y2, Y0, Y0
+	VMAXPS    Y1, Y3, Y1
+	VCMPPS    $0x03, Y3, Y3, Y2
+	VBLENDVPS Y2, Y3, Y1, Y1
+	ADDQ      s_Columns_X+120(FP), DI
+	DECQ      R9
+	JNE       loop25
+	ADDQ      s_Rows_X+88(FP), DI
+	DECQ      R8
+	JNE       loop24
+	LEAQ      (CX)(BX*1), DI
+	VMOVUPS   Y0, (DI)
+	VMOVUPS   Y1, 32(DI)
+	ADDQ      $0x00000040, BX
+	SUBQ      $0x00000010, SI
+	JGE       loop23
+
+skip22:
+	ADDQ $0x00000010, SI
+	SUBQ $0x00000008, SI
+	JLT  skip26
+
+loop27:
+	LEAQ    (DX)(BX*1), DI
+	VMOVUPS (DI), Y0
+	MOVQ    s_Rows_Count+72(FP), R8
+
+loop28:
+	MOVQ s_Columns_Count+104(FP), R9
+
+loop29:
+	VMOVUPS   (DI), Y1
+	VMAXPS    Y0, Y1, Y0
+	VCMPPS    $0x03, Y1, Y1, Y2
+	VBLENDVPS Y2, Y1, Y0, Y0
+	ADDQ      s_Columns_X+120(FP), DI
+	DECQ      R9
+	JNE       loop29
+	ADDQ      s_Rows_X+88(FP), DI
+	DECQ      R8
+	JNE       loop28
+	LEAQ      (CX)(BX*1), DI
+	VMOVUPS   Y0, (DI)
+	ADDQ      $0x00000020, BX
+	SUBQ      $0x00000008, SI
+	JGE       loop27
+
+skip26:
+	ADDQ         $0x00000008, SI
+	TESTQ        SI, SI
+	JEQ          skip30
+	VMOVD        SI, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	LEAQ         (DX)(BX*1), DX
+	VMASKMOVPS   (DX), Y0, Y1
+	MOVQ         s_Rows_Count+72(FP), DI
+
+loop31:
+	MOVQ s_Columns_Count+104(FP), R8
+
+loop32:
+	VMASKMOVPS   (DX), Y0, Y2
+	VMAXPS       Y1, Y2, Y1
+	VCMPPS       $0x03, Y2, Y2, Y3
+	VBLENDVPS    Y3, Y2, Y1, Y1
+	ADDQ         s_Columns_X+120(FP), DX
+	DECQ         R8
+	JNE          loop32
+	ADDQ         s_Rows_X+88(FP), DX
+	DECQ         DI
+	JNE          loop31
+	LEAQ         (CX)(BX*1), CX
+	LEAQ         (CX), CX
+	VMOVAPS      X1, X0
+	TESTB        $0x04, SI
+	JEQ          skip33
+	VMOVUPS      X0, (CX)
+	VEXTRACTF128 $0x01, Y1, X0
+	ADDQ         $0x00000010, CX
+
+skip33:
+	TESTB     $0x02, SI
+	JEQ       skip34
+	VMOVSD    X0, (CX)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, CX
+
+skip34:
+	TESTB  $0x01, SI
+	JEQ    skip35
+	VMOVSS X0, (CX)
+
+skip35:
+	LEAQ (BX)(SI*4), BX
+
+skip30:
+skip21:
+	MOVQ s_Lines_Y+16(FP), CX
+	ADDQ CX, s_Y+136(FP)
+	MOVQ s_Lines_X+24(FP), CX
+	ADDQ CX, s_X+144(FP)
+	DECQ s_Lines_Count+8(FP)
+	JNE  line1
+	VZEROUPPER
+	RET
+
+// func avx2MaximumBackward(s Stencil[float32], dx *float32, dy *float32)
+// Requires: AVX, AVX2
+TEXT ·avx2MaximumBackward(SB), NOSPLIT, $0-184
+	MOVQ  dx+168(FP), AX
+	MOVQ  dy+176(FP), CX
+	SUBQ  s_X+144(FP), AX
+	SUBQ  s_Y+136(FP), CX
+	SHLQ  $0x02, s_Lines_Y+16(FP)
+	SHLQ  $0x02, s_Lines_X+24(FP)
+	SHLQ  $0x02, s_Lines_W+32(FP)
+	SHLQ  $0x02, s_Cells_Y+48(FP)
+	SHLQ  $0x02, s_Cells_X+56(FP)
+	SHLQ  $0x02, s_Cells_W+64(FP)
+	SHLQ  $0x02, s_Rows_Y+80(FP)
+	SHLQ  $0x02, s_Rows_X+88(FP)
+	SHLQ  $0x02, s_Rows_W+96(FP)
+	SHLQ  $0x02, s_Columns_Y+112(FP)
+	SHLQ  $0x02, s_Columns_X+120(FP)
+	SHLQ  $0x02, s_Columns_W+128(FP)
+	MOVQ  s_Columns_X+120(FP), DX
+	IMULQ s_Columns_Count+104(FP), DX
+	SUBQ  DX, s_Rows_X+88(FP)
+	MOVQ  s_Columns_W+128(FP), DX
+	IMULQ s_Columns_Count+104(FP), DX
+	SUBQ  DX, s_Rows_W+96(FP)
+	MOVQ  s_Cells_X+56(FP), DX
+
+line1:
+	MOVQ s_Y+136(FP), BX
+	MOVQ s_X+144(FP), SI
+	MOVQ s_Cells_Count+40(FP), DI
+	SUBQ $0x00000001, DI
+	JLT  skip2
+
+loop3:
+	XORQ R8, R8
+	MOVQ s_Channels+0(FP), R9
+	SUBQ $0x00000010, R9
+	JLT  skip4
+
+loop5:
+	LEAQ    (SI)(R8*1), R10
+	LEAQ    (BX)(R8*1), R11
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS (R11)(CX*1), Y2
+	VMOVUPS 32(R11)(CX*1), Y3
+	MOVQ    s_Rows_Count+72(FP), R11
+
+loop6:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop7:
+	VMOVUPS   (R10), Y4
+	VMOVUPS   32(R10), Y5
+	VXORPS    Y6, Y6, Y6
+	VXORPS    Y7, Y7, Y7
+	VMOVAPS   Y6, Y6
+	VCMPPS    $0x00, Y0, Y4, Y8
+	VBLENDVPS Y8, Y2, Y6, Y6
+	VMOVAPS   Y7, Y7
+	VCMPPS    $0x00, Y1, Y5, Y8
+	VBLENDVPS Y8, Y3, Y7, Y7
+	VMOVAPS   Y6, Y6
+	VCMPPS    $0x03, Y4, Y4, Y4
+	VBLENDVPS Y4, Y2, Y6, Y6
+	VMOVAPS   Y7, Y4
+	VCMPPS    $0x03, Y5, Y5, Y5
+	VBLENDVPS Y5, Y3, Y4, Y4
+	VXORPS    Y6, Y2, Y2
+	VXORPS    Y4, Y3, Y3
+	VMOVUPS   (R10)(AX*1), Y5
+	VMOVUPS   32(R10)(AX*1), Y7
+	VADDPS    Y6, Y5, Y5
+	VADDPS    Y4, Y7, Y4
+	VMOVUPS   Y5, (R10)(AX*1)
+	VMOVUPS   Y4, 32(R10)(AX*1)
+	ADDQ      s_Columns_X+120(FP), R10
+	DECQ      R12
+	JNE       loop7
+	ADDQ      s_Rows_X+88(FP), R10
+	DECQ      R11
+	JNE       loop6
+	ADDQ      $0x00000040, R8
+	SUBQ      $0x00000010, R9
+	JGE       loop5
+
+skip4:
+	ADDQ $0x00000010, R9
+	SUBQ $0x00000008, R9
+	JLT  skip8
+
+loop9:
+	LEAQ    (SI)(R8*1), R10
+	LEAQ    (BX)(R8*1), R11
+	VMOVUPS (R11), Y0
+	VMOVUPS (R11)(CX*1), Y1
+	MOVQ    s_Rows_Count+72(FP), R11
+
+loop10:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop11:
+	VMOVUPS   (R10), Y2
+	VXORPS    Y3, Y3, Y3
+	VMOVAPS   Y3, Y3
+	VCMPPS    $0x00, Y0, Y2, Y4
+	VBLENDVPS Y4, Y1, Y3, Y3
+	VMOVAPS   Y3, Y3
+	VCMPPS    $0x03, Y2, Y2, Y2
+	VBLENDVPS Y2, Y1, Y3, Y3
+	VXORPS    Y3, Y1, Y1
+	VMOVUPS   (R10)(AX*1), Y2
+	VADDPS    Y3, Y2, Y2
+	VMOVUPS   Y2, (R10)(AX*1)
+	ADDQ      s_Columns_X+120(FP), R10
+	DECQ      R12
+	JNE       loop11
+	ADDQ      s_Rows_X+88(FP), R10
+	DECQ      R11
+	JNE       loop10
+	ADDQ      $0x00000020, R8
+	SUBQ      $0x00000008, R9
+	JGE       loop9
+
+skip8:
+	ADDQ         $0x00000008, R9
+	TESTQ        R9, R9
+	JEQ          skip12
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	LEAQ         (SI)(R8*1), R10
+	LEAQ         (BX)(R8*1), R11
+	VMASKMOVPS   (R11), Y0, Y1
+	VMASKMOVPS   (R11)(CX*1), Y0, Y2
+	MOVQ         s_Rows_Count+72(FP), R11
+
+loop13:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop14:
+	VMASKMOVPS   (R10), Y0, Y3
+	VXORPS       Y4, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VCMPPS       $0x00, Y1, Y3, Y5
+	VBLENDVPS    Y5, Y2, Y4, Y4
+	VMOVAPS      Y4, Y4
+	VCMPPS       $0x03, Y3, Y3, Y3
+	VBLENDVPS    Y3, Y2, Y4, Y4
+	VXORPS       Y4, Y2, Y2
+	VMASKMOVPS   (R10)(AX*1), Y0, Y3
+	VADDPS       Y4, Y3, Y3
+	LEAQ         (R10)(AX*1), R13
+	VMOVAPS      X3, X4
+	TESTB        $0x04, R9
+	JEQ          skip15
+	VMOVUPS      X4, (R13)
+	VEXTRACTF128 $0x01, Y3, X4
+	ADDQ         $0x00000010, R13
+
+skip15:
+	TESTB     $0x02, R9
+	JEQ       skip16
+	VMOVSD    X4, (R13)
+	VUNPCKHPD X4, X4, X4
+	ADDQ      $0x00000008, R13
+
+skip16:
+	TESTB  $0x01, R9
+	JEQ    skip17
+	VMOVSS X4, (R13)
+
+skip17:
+	ADDQ s_Columns_X+120(FP), R10
+	DECQ R12
+	JNE  loop14
+	ADDQ s_Rows_X+88(FP), R10
+	DECQ R11
+	JNE  loop13
+	LEAQ (R8)(R9*4), R8
+
+skip12:
+	ADDQ s_Cells_Y+48(FP), BX
+	ADDQ DX, SI
+	SUBQ $0x00000001, DI
+	JGE  loop3
+
+skip2:
+	ADDQ $0x00000001, DI
+	MOVQ s_Lines_Y+16(FP), BX
+	ADDQ BX, s_Y+136(FP)
+	MOVQ s_Lines_X+24(FP), BX
+	ADDQ BX, s_X+144(FP)
+	DECQ s_Lines_Count+8(FP)
+	JNE  line1
+	VZEROUPPER
+	RET
+
+// func avx2ColumnSums(s Sums[float32])
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2ColumnSums(SB), NOSPLIT, $0-72
+	MOVQ s_A+24(FP), AX
+	MOVQ s_B+32(FP), CX
+	MOVQ s_CentreA+40(FP), DX
+	MOVQ s_CentreB+48(FP), BX
+	MOVQ s_First+56(FP), SI
+	MOVQ s_Second+64(FP), DI
+	MOVQ s_Stride+16(FP), R8
+	SHLQ $0x02, R8
+	MOVQ s_Columns+8(FP), R9
+	SUBQ $0x00000010, R9
+	JLT  skip1
+
+loop2:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VMOVUPS (DX), Y4
+	VMOVUPS 32(DX), Y5
+	VMOVUPS (BX), Y6
+	VMOVUPS 32(BX), Y7
+	XORQ    R10, R10
+	MOVQ    s_Rows+0(FP), R11
+
+loop3:
+	VMOVUPS      (AX)(R10*1), Y8
+	VMOVUPS      32(AX)(R10*1), Y9
+	VSUBPS       Y4, Y8, Y8
+	VSUBPS       Y5, Y9, Y9
+	VADDPS       Y8, Y0, Y0
+	VADDPS       Y9, Y1, Y1
+	VMOVUPS      (CX)(R10*1), Y10
+	VMOVUPS      32(CX)(R10*1), Y11
+	VSUBPS       Y6, Y10, Y10
+	VSUBPS       Y7, Y11, Y11
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y11, Y9, Y3
+	ADDQ         R8, R10
+	DECQ         R11
+	JNE          loop3
+	VEXTRACTF128 $0x01, Y0, X4
+	VCVTPS2PD    X0, Y0
+	VADDPD       (SI), Y0, Y0
+	VMOVUPD      Y0, (SI)
+	VCVTPS2PD    X4, Y0
+	VADDPD       32(SI), Y0, Y0
+	VMOVUPD      Y0, 32(SI)
+	VEXTRACTF128 $0x01, Y1, X0
+	VCVTPS2PD    X1, Y1
+	VADDPD       64(SI), Y1, Y1
+	VMOVUPD      Y1, 64(SI)
+	VCVTPS2PD    X0, Y0
+	VADDPD       96(SI), Y0, Y0
+	VMOVUPD      Y0, 96(SI)
+	ADDQ         $0x00000080, SI
+	VEXTRACTF128 $0x01, Y2, X0
+	VCVTPS2PD    X2, Y1
+	VADDPD       (DI), Y1, Y1
+	VMOVUPD      Y1, (DI)
+	VCVTPS2PD    X0, Y0
+	VADDPD       32(DI), Y0, Y0
+	VMOVUPD      Y0, 32(DI)
+	VEXTRACTF128 $0x01, Y3, X0
+	VCVTPS2PD    X3, Y1
+	VADDPD       64(DI), Y1, Y1
+	VMOVUPD      Y1, 64(DI)
+	VCVTPS2PD    X0, Y0
+	VADDPD       96(DI), Y0, Y0
+	VMOVUPD      Y0, 96(DI)
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000040, AX
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000040, BX
+	SUBQ         $0x00000010, R9
+	JGE          loop2
+
+skip1:
+	ADDQ $0x00000010, R9
+	SUBQ $0x00000008, R9
+	JLT  skip4
+
+loop5:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VMOVUPS (DX), Y2
+	VMOVUPS (BX), Y3
+	XORQ    R10, R10
+	MOVQ    s_Rows+0(FP), R11
+
+loop6:
+	VMOVUPS      (AX)(R10*1), Y4
+	VSUBPS       Y2, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VMOVUPS      (CX)(R10*1), Y5
+	VSUBPS       Y3, Y5, Y5
+	VFMADD231PS  Y5, Y4, Y1
+	ADDQ         R8, R10
+	DECQ         R11
+	JNE          loop6
+	VEXTRACTF128 $0x01, Y0, X2
+	VCVTPS2PD    X0, Y0
+	VADDPD       (SI), Y0, Y0
+	VMOVUPD      Y0, (SI)
+	VCVTPS2PD    X2, Y0
+	VADDPD       32(SI), Y0, Y0
+	VMOVUPD      Y0, 32(SI)
+	ADDQ         $0x00000040, SI
+	VEXTRACTF128 $0x01, Y1, X0
+	VCVTPS2PD    X1, Y1
+	VADDPD       (DI), Y1, Y1
+	VMOVUPD      Y1, (DI)
+	VCVTPS2PD    X0, Y0
+	VADDPD       32(DI), Y0, Y0
+	VMOVUPD      Y0, 32(DI)
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x00000020, BX
+	SUBQ         $0x00000008, R9
+	JGE          loop5
+
+skip4:
+	ADDQ         $0x00000008, R9
+	TESTQ        R9, R9
+	JEQ          skip7
+	VMOVD        R9, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VMASKMOVPS   (DX), Y0, Y3
+	VMASKMOVPS   (BX), Y0, Y4
+	XORQ         R10, R10
+	MOVQ         s_Rows+0(FP), R11
+
+loop8:
+	VMASKMOVPS   (AX)(R10*1), Y0, Y5
+	VSUBPS       Y3, Y5, Y5
+	VADDPS       Y5, Y1, Y1
+	VMASKMOVPS   (CX)(R10*1), Y0, Y6
+	VSUBPS       Y4, Y6, Y6
+	VFMADD231PS  Y6, Y5, Y2
+	ADDQ         R8, R10
+	DECQ         R11
+	JNE          loop8
+	VEXTRACTF128 $0x01, Y1, X0
+	VCVTPS2PD    X1, Y1
+	VADDPD       (SI), Y1, Y1
+	VMOVUPD      Y1, (SI)
+	VCVTPS2PD    X0, Y0
+	VADDPD       32(SI), Y0, Y0
+	VMOVUPD      Y0, 32(SI)
+	ADDQ         $0x00000040, SI
+	VEXTRACTF128 $0x01, Y2, X0
+	VCVTPS2PD    X2, Y1
+	VADDPD       (DI), Y1, Y1
+	VMOVUPD      Y1, (DI)
+	VCVTPS2PD    X0, Y0
+	VADDPD       32(DI), Y0, Y0
+	VMOVUPD      Y0, 32(DI)
+	ADDQ         $0x00000040, DI
+	LEAQ         (AX)(R9*4), AX
+	LEAQ         (CX)(R9*4), CX
+	LEAQ         (DX)(R9*4), DX
+	LEAQ         (BX)(R9*4), BX
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func avx2RowSums(s Sums[float32])
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2RowSums(SB), NOSPLIT, $0-72
+	MOVQ s_A+24(FP), AX
+	MOVQ s_B+32(FP), CX
+	MOVQ s_CentreA+40(FP), DX
+	MOVQ s_CentreB+48(FP), BX
+	MOVQ s_First+56(FP), SI
+	MOVQ s_Second+64(FP), DI
+	MOVQ s_Stride+16(FP), R8
+	SHLQ $0x02, R8
+	MOVQ s_Rows+0(FP), R9
+
+loop1:
+	VXORPS       Y0, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VBROADCASTSS (DX), Y4
+	VBROADCASTSS (BX), Y5
+	MOVQ         AX, R10
+	MOVQ         CX, R11
+	MOVQ         s_Columns+8(FP), R12
+	SUBQ         $0x00000010, R12
+	JLT          skip2
+
+loop3:
+	VMOVUPS     (R10), Y6
+	VMOVUPS     32(R10), Y7
+	VSUBPS      Y4, Y6, Y6
+	VSUBPS      Y4, Y7, Y7
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y7, Y1, Y1
+	VMOVUPS     (R11), Y8
+	VMOVUPS     32(R11), Y9
+	VSUBPS      Y5, Y8, Y8
+	VSUBPS      Y5, Y9, Y9
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y9, Y7, Y3
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	SUBQ        $0x00000010, R12
+	JGE         loop3
+
+skip2:
+	ADDQ $0x00000010, R12
+	SUBQ $0x00000008, R12
+	JLT  skip4
+
+loop5:
+	VMOVUPS     (R10), Y6
+	VSUBPS      Y4, Y6, Y6
+	VADDPS      Y6, Y0, Y0
+	VMOVUPS     (R11), Y7
+	VSUBPS      Y5, Y7, Y7
+	VFMADD231PS Y7, Y6, Y2
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000020, R11
+	SUBQ        $0x00000008, R12
+	JGE         loop5
+
+skip4:
+	ADDQ         $0x00000008, R12
+	TESTQ        R12, R12
+	JEQ          skip6
+	VMOVD        R12, X6
+	VPBROADCASTD X6, Y6
+	VPCMPGTD     constant0<>+0(SB), Y6, Y6
+	VMASKMOVPS   (R10), Y6, Y7
+	VSUBPS       Y4, Y7, Y4
+	VANDPS       Y6, Y4, Y4
+	VADDPS       Y4, Y0, Y0
+	VMASKMOVPS   (R11), Y6, Y7
+	VSUBPS       Y5, Y7, Y5
+	VANDPS       Y6, Y5, Y5
+	VFMADD231PS  Y5, Y4, Y2
+	LEAQ         (R10)(R12*4), R10
+	LEAQ         (R11)(R12*4), R11
+
+skip6:
+	VADDPS       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPS       X1, X0, X0
+	VUNPCKHPD    X0, X0, X1
+	VADDPS       X1, X0, X0
+	VMOVSHDUP    X0, X1
+	VADDPS       X1, X0, X0
+	VCVTSS2SD    X0, X0, X0
+	VADDSD       (SI), X0, X0
+	VMOVSD       X0, (SI)
+	ADDQ         $0x00000008, SI
+	VADDPS       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPS       X0, X2, X2
+	VUNPCKHPD    X2, X2, X0
+	VADDPS       X0, X2, X2
+	VMOVSHDUP    X2, X0
+	VADDPS       X0, X2, X2
+	VCVTSS2SD    X2, X2, X2
+	VADDSD       (DI), X2, X2
+	VMOVSD       X2, (DI)
+	ADDQ         $0x00000008, DI
+	ADDQ         R8, AX
+	ADDQ         R8, CX
+	ADDQ         $0x00000004, DX
+	ADDQ         $0x00000004, BX
+	DECQ         R9
+	JNE          loop1
+	VZEROUPPER
+	RET
+
+// func avx2RescaleColumns(r Rescale[float32])
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2RescaleColumns(SB), NOSPLIT, $0-80
+	CMPQ   r_G+32(FP), $0x00
+	JEQ    skip2
+	MOVQ   r_Y+16(FP), AX
+	MOVQ   r_X+24(FP), CX
+	MOVQ   r_Centre+40(FP), DX
+	MOVQ   r_Scale+48(FP), BX
+	MOVQ   r_Shift+56(FP), SI
+	MOVQ   r_G+32(FP), DI
+	MOVQ   r_Gain+64(FP), R8
+	MOVQ   r_Columns+8(FP), R9
+	SHLQ   $0x02, R9
+	VXORPS Y0, Y0, Y0
+	MOVQ   r_Rows+0(FP), R10
+
+loop3:
+	XORQ R11, R11
+	MOVQ r_Columns+8(FP), R12
+	SUBQ $0x00000010, R12
+	JLT  skip4
+
+loop5:
+	VMOVUPS     (CX)(R11*1), Y0
+	VMOVUPS     32(CX)(R11*1), Y1
+	VMOVUPS     (DX)(R11*1), Y2
+	VMOVUPS     32(DX)(R11*1), Y3
+	VSUBPS      Y2, Y0, Y0
+	VSUBPS      Y3, Y1, Y1
+	VMOVUPS     (BX)(R11*1), Y2
+	VMOVUPS     32(BX)(R11*1), Y3
+	VMOVUPS     (SI)(R11*1), Y4
+	VMOVUPS     32(SI)(R11*1), Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VMOVAPS     Y5, Y0
+	VFMADD231PS Y3, Y1, Y0
+	VMOVUPS     (DI)(R11*1), Y1
+	VMOVUPS     32(DI)(R11*1), Y2
+	VMOVUPS     (R8)(R11*1), Y3
+	VMOVUPS     32(R8)(R11*1), Y5
+	VFMADD231PS Y3, Y1, Y4
+	VFMADD231PS Y5, Y2, Y0
+	VMOVUPS     Y4, (AX)(R11*1)
+	VMOVUPS     Y0, 32(AX)(R11*1)
+	ADDQ        $0x00000040, R11
+	SUBQ        $0x00000010, R12
+	JGE         loop5
+
+skip4:
+	ADDQ $0x00000010, R12
+	SUBQ $0x00000008, R12
+	JLT  skip6
+
+loop7:
+	VMOVUPS     (CX)(R11*1), Y0
+	VMOVUPS     (DX)(R11*1), Y1
+	VSUBPS      Y1, Y0, Y0
+	VMOVUPS     (BX)(R11*1), Y1
+	VMOVUPS     (SI)(R11*1), Y2
+	VMOVAPS     Y2, Y2
+	VFMADD231PS Y1, Y0, Y2
+	VMOVUPS     (DI)(R11*1), Y0
+	VMOVUPS     (R8)(R11*1), Y1
+	VFMADD231PS Y1, Y0, Y2
+	VMOVUPS     Y2, (AX)(R11*1)
+	ADDQ        $0x00000020, R11
+	SUBQ        $0x00000008, R12
+	JGE         loop7
+
+skip6:
+	ADDQ         $0x00000008, R12
+	TESTQ        R12, R12
+	JEQ          skip8
+	VMOVD        R12, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(R11*1), Y0, Y1
+	VMASKMOVPS   (DX)(R11*1), Y0, Y2
+	VSUBPS       Y2, Y1, Y1
+	VMASKMOVPS   (BX)(R11*1), Y0, Y2
+	VMASKMOVPS   (SI)(R11*1), Y0, Y3
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VMASKMOVPS   (DI)(R11*1), Y0, Y1
+	VMASKMOVPS   (R8)(R11*1), Y0, Y0
+	VFMADD231PS  Y0, Y1, Y3
+	LEAQ         (AX)(R11*1), R13
+	VMOVAPS      X3, X0
+	TESTB        $0x04, R12
+	JEQ          skip9
+	VMOVUPS      X0, (R13)
+	VEXTRACTF128 $0x01, Y3, X0
+	ADDQ         $0x00000010, R13
+
+skip9:
+	TESTB     $0x02, R12
+	JEQ       skip10
+	VMOVSD    X0, (R13)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R13
+
+skip10:
+	TESTB  $0x01, R12
+	JEQ    skip11
+	VMOVSS X0, (R13)
+
+skip11:
+	LEAQ (R11)(R12*4), R11
+
+skip8:
+	ADDQ R9, AX
+	ADDQ R9, CX
+	ADDQ R9, DI
+	DECQ R10
+	JNE  loop3
+	JMP  end1
+
+skip2:
+	CMPB   r_ReLU+72(FP), $0x00
+	JEQ    skip12
+	MOVQ   r_Y+16(FP), AX
+	MOVQ   r_X+24(FP), CX
+	MOVQ   r_Centre+40(FP), DX
+	MOVQ   r_Scale+48(FP), BX
+	MOVQ   r_Shift+56(FP), SI
+	MOVQ   r_Columns+8(FP), DI
+	SHLQ   $0x02, DI
+	VXORPS Y0, Y0, Y0
+	MOVQ   r_Rows+0(FP), R8
+
+loop13:
+	XORQ R9, R9
+	MOVQ r_Columns+8(FP), R10
+	SUBQ $0x00000010, R10
+	JLT  skip14
+
+loop15:
+	VMOVUPS     (CX)(R9*1), Y1
+	VMOVUPS     32(CX)(R9*1), Y2
+	VMOVUPS     (DX)(R9*1), Y3
+	VMOVUPS     32(DX)(R9*1), Y4
+	VSUBPS      Y3, Y1, Y1
+	VSUBPS      Y4, Y2, Y2
+	VMOVUPS     (BX)(R9*1), Y3
+	VMOVUPS     32(BX)(R9*1), Y4
+	VMOVUPS     (SI)(R9*1), Y5
+	VMOVUPS     32(SI)(R9*1), Y6
+	VMOVAPS     Y5, Y5
+	VFMADD231PS Y3, Y1, Y5
+	VMOVAPS     Y6, Y1
+	VFMADD231PS Y4, Y2, Y1
+	VMAXPS      Y5, Y0, Y2
+	VMAXPS      Y1, Y0, Y1
+	VMOVUPS     Y2, (AX)(R9*1)
+	VMOVUPS     Y1, 32(AX)(R9*1)
+	ADDQ        $0x00000040, R9
+	SUBQ        $0x00000010, R10
+	JGE         loop15
+
+skip14:
+	ADDQ $0x00000010, R10
+	SUBQ $0x00000008, R10
+	JLT  skip16
+
+loop17:
+	VMOVUPS     (CX)(R9*1), Y1
+	VMOVUPS     (DX)(R9*1), Y2
+	VSUBPS      Y2, Y1, Y1
+	VMOVUPS     (BX)(R9*1), Y2
+	VMOVUPS     (SI)(R9*1), Y3
+	VMOVAPS     Y3, Y3
+	VFMADD231PS Y2, Y1, Y3
+	VMAXPS      Y3, Y0, Y1
+	VMOVUPS     Y1, (AX)(R9*1)
+	ADDQ        $0x00000020, R9
+	SUBQ        $0x00000008, R10
+	JGE         loop17
+
+skip16:
+	ADDQ         $0x00000008, R10
+	TESTQ        R10, R10
+	JEQ          skip18
+	VMOVD        R10, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     constant0<>+0(SB), Y1, Y1
+	VMASKMOVPS   (CX)(R9*1), Y1, Y2
+	VMASKMOVPS   (DX)(R9*1), Y1, Y3
+	VSUBPS       Y3, Y2, Y2
+	VMASKMOVPS   (BX)(R9*1), Y1, Y3
+	VMASKMOVPS   (SI)(R9*1), Y1, Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y2, Y1
+	VMAXPS       Y1, Y0, Y1
+	LEAQ         (AX)(R9*1), R11
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R10
+	JEQ          skip19
+	VMOVUPS      X2, (R11)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R11
+
+skip19:
+	TESTB     $0x02, R10
+	JEQ       skip20
+	VMOVSD    X2, (R11)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R11
+
+skip20:
+	TESTB  $0x01, R10
+	JEQ    skip21
+	VMOVSS X2, (R11)
+
+skip21:
+	LEAQ (R9)(R10*4), R9
+
+skip18:
+	ADDQ DI, AX
+	ADDQ DI, CX
+	DECQ R8
+	JNE  loop13
+	JMP  end1
+
+skip12:
+	MOVQ   r_Y+16(FP), AX
+	MOVQ   r_X+24(FP), CX
+	MOVQ   r_Centre+40(FP), DX
+	MOVQ   r_Scale+48(FP), BX
+	MOVQ   r_Shift+56(FP), SI
+	MOVQ   r_Columns+8(FP), DI
+	SHLQ   $0x02, DI
+	VXORPS Y0, Y0, Y0
+	MOVQ   r_Rows+0(FP), R8
+
+loop22:
+	XORQ R9, R9
+	MOVQ r_Columns+8(FP), R10
+	SUBQ $0x00000010, R10
+	JLT  skip23
+
+loop24:
+	VMOVUPS     (CX)(R9*1), Y0
+	VMOVUPS     32(CX)(R9*1), Y1
+	VMOVUPS     (DX)(R9*1), Y2
+	VMOVUPS     32(DX)(R9*1), Y3
+	VSUBPS      Y2, Y0, Y0
+	VSUBPS      Y3, Y1, Y1
+	VMOVUPS     (BX)(R9*1), Y2
+	VMOVUPS     32(BX)(R9*1), Y3
+	VMOVUPS     (SI)(R9*1), Y4
+	VMOVUPS     32(SI)(R9*1), Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS Y2, Y0, Y4
+	VMOVAPS     Y5, Y0
+	VFMADD231PS Y3, Y1, Y0
+	VMOVUPS     Y4, (AX)(R9*1)
+	VMOVUPS     Y0, 32(AX)(R9*1)
+	ADDQ        $0x00000040, R9
+	SUBQ        $0x00000010, R10
+	JGE         loop24
+
+skip23:
+	ADDQ $0x00000010, R10
+	SUBQ $0x00000008, R10
+	JLT  skip25
+
+loop26:
+	VMOVUPS     (CX)(R9*1), Y0
+	VMOVUPS     (DX)(R9*1), Y1
+	VSUBPS      Y1, Y0, Y0
+	VMOVUPS     (BX)(R9*1), Y1
+	VMOVUPS     (SI)(R9*1), Y2
+	VMOVAPS     Y2, Y2
+	VFMADD231PS Y1, Y0, Y2
+	VMOVUPS     Y2, (AX)(R9*1)
+	ADDQ        $0x00000020, R9
+	SUBQ        $0x00000008, R10
+	JGE         loop26
+
+skip25:
+	ADDQ         $0x00000008, R10
+	TESTQ        R10, R10
+	JEQ          skip27
+	VMOVD        R10, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX)(R9*1), Y0, Y1
+	VMASKMOVPS   (DX)(R9*1), Y0, Y2
+	VSUBPS       Y2, Y1, Y1
+	VMASKMOVPS   (BX)(R9*1), Y0, Y2
+	VMASKMOVPS   (SI)(R9*1), Y0, Y0
+	VMOVAPS      Y0, Y0
+	VFMADD231PS  Y2, Y1, Y0
+	LEAQ         (AX)(R9*1), R11
+	VMOVAPS      X0, X1
+	TESTB        $0x04, R10
+	JEQ          skip28
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y0, X1
+	ADDQ         $0x00000010, R11
+
+skip28:
+	TESTB     $0x02, R10
+	JEQ       skip29
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip29:
+	TESTB  $0x01, R10
+	JEQ    skip30
+	VMOVSS X1, (R11)
+
+skip30:
+	LEAQ (R9)(R10*4), R9
+
+skip27:
+	ADDQ DI, AX
+	ADDQ DI, CX
+	DECQ R8
+	JNE  loop22
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx2RescaleRows(r Rescale[float32])
+// Requires: AVX, AVX2, FMA3
+TEXT ·avx2RescaleRows(SB), NOSPLIT, $0-80
+	CMPQ   r_G+32(FP), $0x00
+	JEQ    skip2
+	MOVQ   r_Y+16(FP), AX
+	MOVQ   r_X+24(FP), CX
+	MOVQ   r_Centre+40(FP), DX
+	MOVQ   r_Scale+48(FP), BX
+	MOVQ   r_Shift+56(FP), SI
+	MOVQ   r_G+32(FP), DI
+	MOVQ   r_Gain+64(FP), R8
+	MOVQ   r_Columns+8(FP), R9
+	SHLQ   $0x02, R9
+	VXORPS Y0, Y0, Y0
+	MOVQ   r_Rows+0(FP), R10
+
+loop3:
+	VBROADCASTSS (DX), Y0
+	VBROADCASTSS (BX), Y1
+	VBROADCASTSS (SI), Y2
+	VBROADCASTSS (R8), Y3
+	ADDQ         $0x00000004, DX
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x00000004, R8
+	XORQ         R11, R11
+	MOVQ         r_Columns+8(FP), R12
+	SUBQ         $0x00000010, R12
+	JLT          skip4
+
+loop5:
+	VMOVUPS     (CX)(R11*1), Y4
+	VMOVUPS     32(CX)(R11*1), Y5
+	VSUBPS      Y0, Y4, Y4
+	VSUBPS      Y0, Y5, Y5
+	VMOVAPS     Y2, Y6
+	VFMADD231PS Y1, Y4, Y6
+	VMOVAPS     Y2, Y4
+	VFMADD231PS Y1, Y5, Y4
+	VMOVUPS     (DI)(R11*1), Y5
+	VMOVUPS     32(DI)(R11*1), Y7
+	VFMADD231PS Y3, Y5, Y6
+	VFMADD231PS Y3, Y7, Y4
+	VMOVUPS     Y6, (AX)(R11*1)
+	VMOVUPS     Y4, 32(AX)(R11*1)
+	ADDQ        $0x00000040, R11
+	SUBQ        $0x00000010, R12
+	JGE         loop5
+
+skip4:
+	ADDQ $0x00000010, R12
+	SUBQ $0x00000008, R12
+	JLT  skip6
+
+loop7:
+	VMOVUPS     (CX)(R11*1), Y4
+	VSUBPS      Y0, Y4, Y4
+	VMOVAPS     Y2, Y5
+	VFMADD231PS Y1, Y4, Y5
+	VMOVUPS     (DI)(R11*1), Y4
+	VFMADD231PS Y3, Y4, Y5
+	VMOVUPS     Y5, (AX)(R11*1)
+	ADDQ        $0x00000020, R11
+	SUBQ        $0x00000008, R12
+	JGE         loop7
+
+skip6:
+	ADDQ         $0x00000008, R12
+	TESTQ        R12, R12
+	JEQ          skip8
+	VMOVD        R12, X4
+	VPBROADCASTD X4, Y4
+	VPCMPGTD     constant0<>+0(SB), Y4, Y4
+	VMASKMOVPS   (CX)(R11*1), Y4, Y5
+	VSUBPS       Y0, Y5, Y0
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y1, Y0, Y2
+	VMASKMOVPS   (DI)(R11*1), Y4, Y0
+	VFMADD231PS  Y3, Y0, Y2
+	LEAQ         (AX)(R11*1), R13
+	VMOVAPS      X2, X0
+	TESTB        $0x04, R12
+	JEQ          skip9
+	VMOVUPS      X0, (R13)
+	VEXTRACTF128 $0x01, Y2, X0
+	ADDQ         $0x00000010, R13
+
+skip9:
+	TESTB     $0x02, R12
+	JEQ       skip10
+	VMOVSD    X0, (R13)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R13
+
+skip10:
+	TESTB  $0x01, R12
+	JEQ    skip11
+	VMOVSS X0, (R13)
+
+skip11:
+	LEAQ (R11)(R12*4), R11
+
+skip8:
+	ADDQ R9, AX
+	ADDQ R9, CX
+	ADDQ R9, DI
+	DECQ R10
+	JNE  loop3
+	JMP  end1
+
+skip2:
+	CMPB   r_ReLU+72(FP), $0x00
+	JEQ    skip12
+	MOVQ   r_Y+16(FP), AX
+	MOVQ   r_X+24(FP), CX
+	MOVQ   r_Centre+40(FP), DX
+	MOVQ   r_Scale+48(FP), BX
+	MOVQ   r_Shift+56(FP), SI
+	MOVQ   r_Columns+8(FP), DI
+	SHLQ   $0x02, DI
+	VXORPS Y0, Y0, Y0
+	MOVQ   r_Rows+0(FP), R8
+
+loop13:
+	VBROADCASTSS (DX), Y1
+	VBROADCASTSS (BX), Y2
+	VBROADCASTSS (SI), Y3
+	ADDQ         $0x00000004, DX
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, SI
+	XORQ         R9, R9
+	MOVQ         r_Columns+8(FP), R10
+	SUBQ         $0x00000010, R10
+	JLT          skip14
+
+loop15:
+	VMOVUPS     (CX)(R9*1), Y4
+	VMOVUPS     32(CX)(R9*1), Y5
+	VSUBPS      Y1, Y4, Y4
+	VSUBPS      Y1, Y5, Y5
+	VMOVAPS     Y3, Y6
+	VFMADD231PS Y2, Y4, Y6
+	VMOVAPS     Y3, Y4
+	VFMADD231PS Y2, Y5, Y4
+	VMAXPS      Y6, Y0, Y5
+	VMAXPS      Y4, Y0, Y4
+	VMOVUPS     Y5, (AX)(R9*1)
+	VMOVUPS     Y4, 32(AX)(R9*1)
+	ADDQ        $0x00000040, R9
+	SUBQ        $0x00000010, R10
+	JGE         loop15
+
+skip14:
+	ADDQ $0x00000010, R10
+	SUBQ $0x00000008, R10
+	JLT  skip16
+
+loop17:
+	VMOVUPS     (CX)(R9*1), Y4
+	VSUBPS      Y1, Y4, Y4
+	VMOVAPS     Y3, Y5
+	VFMADD231PS Y2, Y4, Y5
+	VMAXPS      Y5, Y0, Y4
+	VMOVUPS     Y4, (AX)(R9*1)
+	ADDQ        $0x00000020, R9
+	SUBQ        $0x00000008, R10
+	JGE         loop17
+
+skip16:
+	ADDQ         $0x00000008, R10
+	TESTQ        R10, R10
+	JEQ          skip18
+	VMOVD        R10, X4
+	VPBROADCASTD X4, Y4
+	VPCMPGTD     constant0<>+0(SB), Y4, Y4
+	VMASKMOVPS   (CX)(R9*1), Y4, Y4
+	VSUBPS       Y1, Y4, Y1
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y2, Y1, Y3
+	VMAXPS       Y3, Y0, Y1
+	LEAQ         (AX)(R9*1), R11
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R10
+	JEQ          skip19
+	VMOVUPS      X2, (R11)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R11
+
+skip19:
+	TESTB     $0x02, R10
+	JEQ       skip20
+	VMOVSD    X2, (R11)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R11
+
+skip20:
+	TESTB  $0x01, R10
+	JEQ    skip21
+	VMOVSS X2, (R11)
+
+skip21:
+	LEAQ (R9)(R10*4), R9
+
+skip18:
+	ADDQ DI, AX
+	ADDQ DI, CX
+	DECQ R8
+	JNE  loop13
+	JMP  end1
+
+skip12:
+	MOVQ   r_Y+16(FP), AX
+	MOVQ   r_X+24(FP), CX
+	MOVQ   r_Centre+40(FP), DX
+	MOVQ   r_Scale+48(FP), BX
+	MOVQ   r_Shift+56(FP), SI
+	MOVQ   r_Columns+8(FP), DI
+	SHLQ   $0x02, DI
+	VXORPS Y0, Y0, Y0
+	MOVQ   r_Rows+0(FP), R8
+
+loop22:
+	VBROADCASTSS (DX), Y0
+	VBROADCASTSS (BX), Y1
+	VBROADCASTSS (SI), Y2
+	ADDQ         $0x00000004, DX
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, SI
+	XORQ         R9, R9
+	MOVQ         r_Columns+8(FP), R10
+	SUBQ         $0x00000010, R10
+	JLT          skip23
+
+loop24:
+	VMOVUPS     (CX)(R9*1), Y3
+	VMOVUPS     32(CX)(R9*1), Y4
+	VSUBPS      Y0, Y3, Y3
+	VSUBPS      Y0, Y4, Y4
+	VMOVAPS     Y2, Y5
+	VFMADD231PS Y1, Y3, Y5
+	VMOVAPS     Y2, Y3
+	VFMADD231PS Y1, Y4, Y3
+	VMOVUPS     Y5, (AX)(R9*1)
+	VMOVUPS     Y3, 32(AX)(R9*1)
+	ADDQ        $0x00000040, R9
+	SUBQ        $0x00000010, R10
+	JGE         loop24
+
+skip23:
+	ADDQ $0x00000010, R10
+	SUBQ $0x00000008, R10
+	JLT  skip25
+
+loop26:
+	VMOVUPS     (CX)(R9*1), Y3
+	VSUBPS      Y0, Y3, Y3
+	VMOVAPS     Y2, Y4
+	VFMADD231PS Y1, Y3, Y4
+	VMOVUPS     Y4, (AX)(R9*1)
+	ADDQ        $0x00000020, R9
+	SUBQ        $0x00000008, R10
+	JGE         loop26
+
+skip25:
+	ADDQ         $0x00000008, R10
+	TESTQ        R10, R10
+	JEQ          skip27
+	VMOVD        R10, X3
+	VPBROADCASTD X3, Y3
+	VPCMPGTD     constant0<>+0(SB), Y3, Y3
+	VMASKMOVPS   (CX)(R9*1), Y3, Y3
+	VSUBPS       Y0, Y3, Y0
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y1, Y0, Y2
+	LEAQ         (AX)(R9*1), R11
+	VMOVAPS      X2, X0
+	TESTB        $0x04, R10
+	JEQ          skip28
+	VMOVUPS      X0, (R11)
+	VEXTRACTF128 $0x01, Y2, X0
+	ADDQ         $0x00000010, R11
+
+skip28:
+	TESTB     $0x02, R10
+	JEQ       skip29
+	VMOVSD    X0, (R11)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R11
+
+skip29:
+	TESTB  $0x01, R10
+	JEQ    skip30
+	VMOVSS X0, (R11)
+
+skip30:
+	LEAQ (R9)(R10*4), R9
+
+skip27:
+	ADDQ DI, AX
+	ADDQ DI, CX
+	DECQ R8
+	JNE  loop22
+
+end1:
+	VZEROUPPER
+	RET
+
 // func avx2Blend(y []float32, x []float32, a float32, b float32)
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2Blend(SB), NOSPLIT, $0-56

@@ -215,6 +215,27 @@ func avx2FastGRU(c GRU[float32])
 func avx2GRUBackward(c GRUBackward[float32])
 
 //go:noescape
+func avx2Correlate(s Stencil[float32])
+
+//go:noescape
+func avx2Maximum(s Stencil[float32])
+
+//go:noescape
+func avx2MaximumBackward(s Stencil[float32], dx *float32, dy *float32)
+
+//go:noescape
+func avx2ColumnSums(s Sums[float32])
+
+//go:noescape
+func avx2RowSums(s Sums[float32])
+
+//go:noescape
+func avx2RescaleColumns(r Rescale[float32])
+
+//go:noescape
+func avx2RescaleRows(r Rescale[float32])
+
+//go:noescape
 func avx2Blend(y []float32, x []float32, a float32, b float32)
 
 //go:noescape

@@ -18372,6 +18372,2156 @@ skip6:
 	VZEROUPPER
 	RET
 
+// func avx512Correlate(s Stencil[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512Correlate(SB), NOSPLIT, $0-168
+	SHLQ  $0x02, s_Lines_Y+16(FP)
+	SHLQ  $0x02, s_Lines_X+24(FP)
+	SHLQ  $0x02, s_Lines_W+32(FP)
+	SHLQ  $0x02, s_Cells_Y+48(FP)
+	SHLQ  $0x02, s_Cells_X+56(FP)
+	SHLQ  $0x02, s_Cells_W+64(FP)
+	SHLQ  $0x02, s_Rows_Y+80(FP)
+	SHLQ  $0x02, s_Rows_X+88(FP)
+	SHLQ  $0x02, s_Rows_W+96(FP)
+	SHLQ  $0x02, s_Columns_Y+112(FP)
+	SHLQ  $0x02, s_Columns_X+120(FP)
+	SHLQ  $0x02, s_Columns_W+128(FP)
+	MOVQ  s_Columns_X+120(FP), AX
+	IMULQ s_Columns_Count+104(FP), AX
+	SUBQ  AX, s_Rows_X+88(FP)
+	MOVQ  s_Columns_W+128(FP), AX
+	IMULQ s_Columns_Count+104(FP), AX
+	SUBQ  AX, s_Rows_W+96(FP)
+	MOVQ  s_Cells_X+56(FP), AX
+	LEAQ  (AX)(AX*2), CX
+
+line1:
+	MOVQ s_Y+136(FP), DX
+	MOVQ s_X+144(FP), BX
+	MOVQ s_Cells_Count+40(FP), SI
+	SUBQ $0x00000004, SI
+	JLT  skip2
+
+loop3:
+	XORQ DI, DI
+	MOVQ s_Channels+0(FP), R8
+	SUBQ $0x00000020, R8
+	JLT  skip4
+
+loop5:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop6:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop7:
+	VMOVUPS     (R10), Z8
+	VMOVUPS     64(R10), Z9
+	VFMADD231PS (R9), Z8, Z0
+	VFMADD231PS 64(R9), Z9, Z1
+	VFMADD231PS (R9)(AX*1), Z8, Z2
+	VFMADD231PS 64(R9)(AX*1), Z9, Z3
+	VFMADD231PS (R9)(AX*2), Z8, Z4
+	VFMADD231PS 64(R9)(AX*2), Z9, Z5
+	VFMADD231PS (R9)(CX*1), Z8, Z6
+	VFMADD231PS 64(R9)(CX*1), Z9, Z7
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop7
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop6
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip8
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS     (R9), Z8
+	VMOVUPS     64(R9), Z9
+	VADDPS      Z8, Z0, Z0
+	VADDPS      Z9, Z1, Z1
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Z8
+	VMOVUPS     64(R9), Z9
+	VADDPS      Z8, Z2, Z2
+	VADDPS      Z9, Z3, Z3
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Z8
+	VMOVUPS     64(R9), Z9
+	VADDPS      Z8, Z4, Z4
+	VADDPS      Z9, Z5, Z5
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Z8
+	VMOVUPS     64(R9), Z9
+	VADDPS      Z8, Z6, Z6
+	VADDPS      Z9, Z7, Z7
+
+skip8:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Z2, (R9)
+	VMOVUPS Z3, 64(R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Z4, (R9)
+	VMOVUPS Z5, 64(R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Z6, (R9)
+	VMOVUPS Z7, 64(R9)
+	ADDQ    $0x00000080, DI
+	SUBQ    $0x00000020, R8
+	JGE     loop5
+
+skip4:
+	ADDQ $0x00000020, R8
+	SUBQ $0x00000010, R8
+	JLT  skip9
+
+loop10:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop11:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop12:
+	VMOVUPS     (R10), Z4
+	VFMADD231PS (R9), Z4, Z0
+	VFMADD231PS (R9)(AX*1), Z4, Z1
+	VFMADD231PS (R9)(AX*2), Z4, Z2
+	VFMADD231PS (R9)(CX*1), Z4, Z3
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop12
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop11
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip13
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS     (R9), Z4
+	VADDPS      Z4, Z0, Z0
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Z4
+	VADDPS      Z4, Z1, Z1
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Z4
+	VADDPS      Z4, Z2, Z2
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Z4
+	VADDPS      Z4, Z3, Z3
+
+skip13:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Z0, (R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Z1, (R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Z2, (R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Z3, (R9)
+	ADDQ    $0x00000040, DI
+	SUBQ    $0x00000010, R8
+	JGE     loop10
+
+skip9:
+	ADDQ   $0x00000010, R8
+	TESTQ  R8, R8
+	JEQ    skip14
+	XORL   R9, R9
+	BTSL   R8, R9
+	DECL   R9
+	KMOVW  R9, K1
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop15:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop16:
+	VMOVUPS.Z   (R10), K1, Z4
+	VMOVUPS.Z   (R9), K1, Z5
+	VFMADD231PS Z5, Z4, Z0
+	VMOVUPS.Z   (R9)(AX*1), K1, Z5
+	VFMADD231PS Z5, Z4, Z1
+	VMOVUPS.Z   (R9)(AX*2), K1, Z5
+	VFMADD231PS Z5, Z4, Z2
+	VMOVUPS.Z   (R9)(CX*1), K1, Z5
+	VFMADD231PS Z5, Z4, Z3
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop16
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop15
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip17
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS.Z   (R9), K1, Z4
+	VADDPS      Z4, Z0, Z0
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS.Z   (R9), K1, Z4
+	VADDPS      Z4, Z1, Z1
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS.Z   (R9), K1, Z4
+	VADDPS      Z4, Z2, Z2
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS.Z   (R9), K1, Z4
+	VADDPS      Z4, Z3, Z3
+
+skip17:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Z0, K1, (R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Z1, K1, (R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Z2, K1, (R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Z3, K1, (R9)
+	LEAQ    (DI)(R8*4), DI
+
+skip14:
+	ADDQ s_Cells_Y+48(FP), DX
+	ADDQ s_Cells_Y+48(FP), DX
+	ADDQ s_Cells_Y+48(FP), DX
+	ADDQ s_Cells_Y+48(FP), DX
+	LEAQ (BX)(CX*1), BX
+	ADDQ AX, BX
+	SUBQ $0x00000004, SI
+	JGE  loop3
+
+skip2:
+	ADDQ $0x00000004, SI
+	CMPQ SI, $0x01
+	JNE  skip18
+	XORQ DI, DI
+	MOVQ s_Channels+0(FP), R8
+	SUBQ $0x00000020, R8
+	JLT  skip19
+
+loop20:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop21:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop22:
+	VMOVUPS     (R10), Z2
+	VMOVUPS     64(R10), Z3
+	VFMADD231PS (R9), Z2, Z0
+	VFMADD231PS 64(R9), Z3, Z1
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop22
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop21
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip23
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS     (R9), Z2
+	VMOVUPS     64(R9), Z3
+	VADDPS      Z2, Z0, Z0
+	VADDPS      Z3, Z1, Z1
+
+skip23:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	ADDQ    $0x00000080, DI
+	SUBQ    $0x00000020, R8
+	JGE     loop20
+
+skip19:
+	ADDQ $0x00000020, R8
+	SUBQ $0x00000010, R8
+	JLT  skip24
+
+loop25:
+	VXORPS Z0, Z0, Z0
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop26:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop27:
+	VMOVUPS     (R10), Z1
+	VFMADD231PS (R9), Z1, Z0
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop27
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop26
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip28
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS     (R9), Z1
+	VADDPS      Z1, Z0, Z0
+
+skip28:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Z0, (R9)
+	ADDQ    $0x00000040, DI
+	SUBQ    $0x00000010, R8
+	JGE     loop25
+
+skip24:
+	ADDQ   $0x00000010, R8
+	TESTQ  R8, R8
+	JEQ    skip29
+	XORL   R9, R9
+	BTSL   R8, R9
+	DECL   R9
+	KMOVW  R9, K1
+	VXORPS Z0, Z0, Z0
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop30:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop31:
+	VMOVUPS.Z   (R10), K1, Z1
+	VMOVUPS.Z   (R9), K1, Z2
+	VFMADD231PS Z2, Z1, Z0
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop31
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop30
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip32
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS.Z   (R9), K1, Z1
+	VADDPS      Z1, Z0, Z0
+
+skip32:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Z0, K1, (R9)
+	LEAQ    (DI)(R8*4), DI
+
+skip29:
+skip18:
+	CMPQ SI, $0x02
+	JNE  skip33
+	XORQ DI, DI
+	MOVQ s_Channels+0(FP), R8
+	SUBQ $0x00000020, R8
+	JLT  skip34
+
+loop35:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop36:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop37:
+	VMOVUPS     (R10), Z4
+	VMOVUPS     64(R10), Z5
+	VFMADD231PS (R9), Z4, Z0
+	VFMADD231PS 64(R9), Z5, Z1
+	VFMADD231PS (R9)(AX*1), Z4, Z2
+	VFMADD231PS 64(R9)(AX*1), Z5, Z3
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop37
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop36
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip38
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS     (R9), Z4
+	VMOVUPS     64(R9), Z5
+	VADDPS      Z4, Z0, Z0
+	VADDPS      Z5, Z1, Z1
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Z4
+	VMOVUPS     64(R9), Z5
+	VADDPS      Z4, Z2, Z2
+	VADDPS      Z5, Z3, Z3
+
+skip38:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Z2, (R9)
+	VMOVUPS Z3, 64(R9)
+	ADDQ    $0x00000080, DI
+	SUBQ    $0x00000020, R8
+	JGE     loop35
+
+skip34:
+	ADDQ $0x00000020, R8
+	SUBQ $0x00000010, R8
+	JLT  skip39
+
+loop40:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop41:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop42:
+	VMOVUPS     (R10), Z2
+	VFMADD231PS (R9), Z2, Z0
+	VFMADD231PS (R9)(AX*1), Z2, Z1
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop42
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop41
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip43
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS     (R9), Z2
+	VADDPS      Z2, Z0, Z0
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS     (R9), Z2
+	VADDPS      Z2, Z1, Z1
+
+skip43:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Z0, (R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Z1, (R9)
+	ADDQ    $0x00000040, DI
+	SUBQ    $0x00000010, R8
+	JGE     loop40
+
+skip39:
+	ADDQ   $0x00000010, R8
+	TESTQ  R8, R8
+	JEQ    skip44
+	XORL   R9, R9
+	BTSL   R8, R9
+	DECL   R9
+	KMOVW  R9, K1
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	LEAQ   (BX)(DI*1), R9
+	MOVQ   s_W+152(FP), R10
+	LEAQ   (R10)(DI*1), R10
+	MOVQ   s_Rows_Count+72(FP), R11
+
+loop45:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop46:
+	VMOVUPS.Z   (R10), K1, Z2
+	VMOVUPS.Z   (R9), K1, Z3
+	VFMADD231PS Z3, Z2, Z0
+	VMOVUPS.Z   (R9)(AX*1), K1, Z3
+	VFMADD231PS Z3, Z2, Z1
+	ADDQ        s_Columns_X+120(FP), R9
+	ADDQ        s_Columns_W+128(FP), R10
+	DECQ        R12
+	JNE         loop46
+	ADDQ        s_Rows_X+88(FP), R9
+	ADDQ        s_Rows_W+96(FP), R10
+	DECQ        R11
+	JNE         loop45
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip47
+	LEAQ        (DX)(DI*1), R9
+	VMOVUPS.Z   (R9), K1, Z2
+	VADDPS      Z2, Z0, Z0
+	ADDQ        s_Cells_Y+48(FP), R9
+	VMOVUPS.Z   (R9), K1, Z2
+	VADDPS      Z2, Z1, Z1
+
+skip47:
+	LEAQ    (DX)(DI*1), R9
+	VMOVUPS Z0, K1, (R9)
+	ADDQ    s_Cells_Y+48(FP), R9
+	VMOVUPS Z1, K1, (R9)
+	LEAQ    (DI)(R8*4), DI
+
+skip44:
+skip33:
+	CMPQ SI, $0x03
+	JNE  skip48
+	XORQ SI, SI
+	MOVQ s_Channels+0(FP), DI
+	SUBQ $0x00000020, DI
+	JLT  skip49
+
+loop50:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	LEAQ   (BX)(SI*1), R8
+	MOVQ   s_W+152(FP), R9
+	LEAQ   (R9)(SI*1), R9
+	MOVQ   s_Rows_Count+72(FP), R10
+
+loop51:
+	MOVQ s_Columns_Count+104(FP), R11
+
+loop52:
+	VMOVUPS     (R9), Z6
+	VMOVUPS     64(R9), Z7
+	VFMADD231PS (R8), Z6, Z0
+	VFMADD231PS 64(R8), Z7, Z1
+	VFMADD231PS (R8)(AX*1), Z6, Z2
+	VFMADD231PS 64(R8)(AX*1), Z7, Z3
+	VFMADD231PS (R8)(AX*2), Z6, Z4
+	VFMADD231PS 64(R8)(AX*2), Z7, Z5
+	ADDQ        s_Columns_X+120(FP), R8
+	ADDQ        s_Columns_W+128(FP), R9
+	DECQ        R11
+	JNE         loop52
+	ADDQ        s_Rows_X+88(FP), R8
+	ADDQ        s_Rows_W+96(FP), R9
+	DECQ        R10
+	JNE         loop51
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip53
+	LEAQ        (DX)(SI*1), R8
+	VMOVUPS     (R8), Z6
+	VMOVUPS     64(R8), Z7
+	VADDPS      Z6, Z0, Z0
+	VADDPS      Z7, Z1, Z1
+	ADDQ        s_Cells_Y+48(FP), R8
+	VMOVUPS     (R8), Z6
+	VMOVUPS     64(R8), Z7
+	VADDPS      Z6, Z2, Z2
+	VADDPS      Z7, Z3, Z3
+	ADDQ        s_Cells_Y+48(FP), R8
+	VMOVUPS     (R8), Z6
+	VMOVUPS     64(R8), Z7
+	VADDPS      Z6, Z4, Z4
+	VADDPS      Z7, Z5, Z5
+
+skip53:
+	LEAQ    (DX)(SI*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	ADDQ    s_Cells_Y+48(FP), R8
+	VMOVUPS Z2, (R8)
+	VMOVUPS Z3, 64(R8)
+	ADDQ    s_Cells_Y+48(FP), R8
+	VMOVUPS Z4, (R8)
+	VMOVUPS Z5, 64(R8)
+	ADDQ    $0x00000080, SI
+	SUBQ    $0x00000020, DI
+	JGE     loop50
+
+skip49:
+	ADDQ $0x00000020, DI
+	SUBQ $0x00000010, DI
+	JLT  skip54
+
+loop55:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	LEAQ   (BX)(SI*1), R8
+	MOVQ   s_W+152(FP), R9
+	LEAQ   (R9)(SI*1), R9
+	MOVQ   s_Rows_Count+72(FP), R10
+
+loop56:
+	MOVQ s_Columns_Count+104(FP), R11
+
+loop57:
+	VMOVUPS     (R9), Z3
+	VFMADD231PS (R8), Z3, Z0
+	VFMADD231PS (R8)(AX*1), Z3, Z1
+	VFMADD231PS (R8)(AX*2), Z3, Z2
+	ADDQ        s_Columns_X+120(FP), R8
+	ADDQ        s_Columns_W+128(FP), R9
+	DECQ        R11
+	JNE         loop57
+	ADDQ        s_Rows_X+88(FP), R8
+	ADDQ        s_Rows_W+96(FP), R9
+	DECQ        R10
+	JNE         loop56
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip58
+	LEAQ        (DX)(SI*1), R8
+	VMOVUPS     (R8), Z3
+	VADDPS      Z3, Z0, Z0
+	ADDQ        s_Cells_Y+48(FP), R8
+	VMOVUPS     (R8), Z3
+	VADDPS      Z3, Z1, Z1
+	ADDQ        s_Cells_Y+48(FP), R8
+	VMOVUPS     (R8), Z3
+	VADDPS      Z3, Z2, Z2
+
+skip58:
+	LEAQ    (DX)(SI*1), R8
+	VMOVUPS Z0, (R8)
+	ADDQ    s_Cells_Y+48(FP), R8
+	VMOVUPS Z1, (R8)
+	ADDQ    s_Cells_Y+48(FP), R8
+	VMOVUPS Z2, (R8)
+	ADDQ    $0x00000040, SI
+	SUBQ    $0x00000010, DI
+	JGE     loop55
+
+skip54:
+	ADDQ   $0x00000010, DI
+	TESTQ  DI, DI
+	JEQ    skip59
+	XORL   R8, R8
+	BTSL   DI, R8
+	DECL   R8
+	KMOVW  R8, K1
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	LEAQ   (BX)(SI*1), BX
+	MOVQ   s_W+152(FP), R8
+	LEAQ   (R8)(SI*1), R8
+	MOVQ   s_Rows_Count+72(FP), R9
+
+loop60:
+	MOVQ s_Columns_Count+104(FP), R10
+
+loop61:
+	VMOVUPS.Z   (R8), K1, Z3
+	VMOVUPS.Z   (BX), K1, Z4
+	VFMADD231PS Z4, Z3, Z0
+	VMOVUPS.Z   (BX)(AX*1), K1, Z4
+	VFMADD231PS Z4, Z3, Z1
+	VMOVUPS.Z   (BX)(AX*2), K1, Z4
+	VFMADD231PS Z4, Z3, Z2
+	ADDQ        s_Columns_X+120(FP), BX
+	ADDQ        s_Columns_W+128(FP), R8
+	DECQ        R10
+	JNE         loop61
+	ADDQ        s_Rows_X+88(FP), BX
+	ADDQ        s_Rows_W+96(FP), R8
+	DECQ        R9
+	JNE         loop60
+	CMPB        s_Accumulate+160(FP), $0x00
+	JEQ         skip62
+	LEAQ        (DX)(SI*1), BX
+	VMOVUPS.Z   (BX), K1, Z3
+	VADDPS      Z3, Z0, Z0
+	ADDQ        s_Cells_Y+48(FP), BX
+	VMOVUPS.Z   (BX), K1, Z3
+	VADDPS      Z3, Z1, Z1
+	ADDQ        s_Cells_Y+48(FP), BX
+	VMOVUPS.Z   (BX), K1, Z3
+	VADDPS      Z3, Z2, Z2
+
+skip62:
+	LEAQ    (DX)(SI*1), DX
+	VMOVUPS Z0, K1, (DX)
+	ADDQ    s_Cells_Y+48(FP), DX
+	VMOVUPS Z1, K1, (DX)
+	ADDQ    s_Cells_Y+48(FP), DX
+	VMOVUPS Z2, K1, (DX)
+	LEAQ    (SI)(DI*4), SI
+
+skip59:
+skip48:
+	MOVQ s_Lines_Y+16(FP), DX
+	ADDQ DX, s_Y+136(FP)
+	MOVQ s_Lines_X+24(FP), DX
+	ADDQ DX, s_X+144(FP)
+	DECQ s_Lines_Count+8(FP)
+	JNE  line1
+	VZEROUPPER
+	RET
+
+// func avx512Maximum(s Stencil[float32])
+// Requires: AVX, AVX512F
+TEXT ·avx512Maximum(SB), NOSPLIT, $0-168
+	SHLQ  $0x02, s_Lines_Y+16(FP)
+	SHLQ  $0x02, s_Lines_X+24(FP)
+	SHLQ  $0x02, s_Lines_W+32(FP)
+	SHLQ  $0x02, s_Cells_Y+48(FP)
+	SHLQ  $0x02, s_Cells_X+56(FP)
+	SHLQ  $0x02, s_Cells_W+64(FP)
+	SHLQ  $0x02, s_Rows_Y+80(FP)
+	SHLQ  $0x02, s_Rows_X+88(FP)
+	SHLQ  $0x02, s_Rows_W+96(FP)
+	SHLQ  $0x02, s_Columns_Y+112(FP)
+	SHLQ  $0x02, s_Columns_X+120(FP)
+	SHLQ  $0x02, s_Columns_W+128(FP)
+	MOVQ  s_Columns_X+120(FP), AX
+	IMULQ s_Columns_Count+104(FP), AX
+	SUBQ  AX, s_Rows_X+88(FP)
+	MOVQ  s_Columns_W+128(FP), AX
+	IMULQ s_Columns_Count+104(FP), AX
+	SUBQ  AX, s_Rows_W+96(FP)
+	MOVQ  s_Cells_X+56(FP), AX
+
+line1:
+	MOVQ s_Y+136(FP), CX
+	MOVQ s_X+144(FP), DX
+	MOVQ s_Cells_Count+40(FP), BX
+	SUBQ $0x00000002, BX
+	JLT  skip2
+
+loop3:
+	XORQ SI, SI
+	MOVQ s_Channels+0(FP), DI
+	SUBQ $0x00000020, DI
+	JLT  skip4
+
+loop5:
+	LEAQ    (DX)(SI*1), R8
+	VMOVUPS (R8), Z0
+	VMOVUPS 64(R8), Z1
+	VMOVUPS (R8)(AX*1), Z2
+	VMOVUPS 64(R8)(AX*1), Z3
+	MOVQ    s_Rows_Count+72(FP), R9
+
+loop6:
+	MOVQ s_Columns_Count+104(FP), R10
+
+loop7:
+	VMOVUPS (R8), Z4
+	VMOVUPS 64(R8), Z5
+	VMAXPS  Z0, Z4, Z0
+	VCMPPS  $0x03, Z4, Z4, K1
+	VMOVAPS Z4, K1, Z0
+	VMAXPS  Z1, Z5, Z1
+	VCMPPS  $0x03, Z5, Z5, K1
+	VMOVAPS Z5, K1, Z1
+	VMOVUPS (R8)(AX*1), Z4
+	VMOVUPS 64(R8)(AX*1), Z5
+	VMAXPS  Z2, Z4, Z2
+	VCMPPS  $0x03, Z4, Z4, K1
+	VMOVAPS Z4, K1, Z2
+	VMAXPS  Z3, Z5, Z3
+	VCMPPS  $0x03, Z5, Z5, K1
+	VMOVAPS Z5, K1, Z3
+	ADDQ    s_Columns_X+120(FP), R8
+	DECQ    R10
+	JNE     loop7
+	ADDQ    s_Rows_X+88(FP), R8
+	DECQ    R9
+	JNE     loop6
+	LEAQ    (CX)(SI*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	ADDQ    s_Cells_Y+48(FP), R8
+	VMOVUPS Z2, (R8)
+	VMOVUPS Z3, 64(R8)
+	ADDQ    $0x00000080, SI
+	SUBQ    $0x00000020, DI
+	JGE     loop5
+
+skip4:
+	ADDQ $0x00000020, DI
+	SUBQ $0x00000010, DI
+	JLT  skip8
+
+loop9:
+	LEAQ    (DX)(SI*1), R8
+	VMOVUPS (R8), Z0
+	VMOVUPS (R8)(AX*1), Z1
+	MOVQ    s_Rows_Count+72(FP), R9
+
+loop10:
+	MOVQ s_Columns_Count+104(FP), R10
+
+loop11:
+	VMOVUPS (R8), Z2
+	VMAXPS  Z0, Z2, Z0
+	VCMPPS  $0x03, Z2, Z2, K1
+	VMOVAPS Z2, K1, Z0
+	VMOVUPS (R8)(AX*1), Z2
+	VMAXPS  Z1, Z2, Z1
+	VCMPPS  $0x03, Z2, Z2, K1
+	VMOVAPS Z2, K1, Z1
+	ADDQ    s_Columns_X+120(FP), R8
+	DECQ    R10
+	JNE     loop11
+	ADDQ    s_Rows_X+88(FP), R8
+	DECQ    R9
+	JNE     loop10
+	LEAQ    (CX)(SI*1), R8
+	VMOVUPS Z0, (R8)
+	ADDQ    s_Cells_Y+48(FP), R8
+	VMOVUPS Z1, (R8)
+	ADDQ    $0x00000040, SI
+	SUBQ    $0x00000010, DI
+	JGE     loop9
+
+skip8:
+	ADDQ      $0x00000010, DI
+	TESTQ     DI, DI
+	JEQ       skip12
+	XORL      R8, R8
+	BTSL      DI, R8
+	DECL      R8
+	KMOVW     R8, K1
+	LEAQ      (DX)(SI*1), R8
+	VMOVUPS.Z (R8), K1, Z0
+	VMOVUPS.Z (R8)(AX*1), K1, Z1
+	MOVQ      s_Rows_Count+72(FP), R9
+
+loop13:
+	MOVQ s_Columns_Count+104(FP), R10
+
+loop14:
+	VMOVUPS.Z (R8), K1, Z2
+	VMAXPS    Z0, Z2, Z0
+	VCMPPS    $0x03, Z2, Z2, K2
+	VMOVAPS   Z2, K2, Z0
+	VMOVUPS.Z (R8)(AX*1), K1, Z2
+	VMAXPS    Z1, Z2, Z1
+	VCMPPS    $0x03, Z2, Z2, K2
+	VMOVAPS   Z2, K2, Z1
+	ADDQ      s_Columns_X+120(FP), R8
+	DECQ      R10
+	JNE       loop14
+	ADDQ      s_Rows_X+88(FP), R8
+	DECQ      R9
+	JNE       loop13
+	LEAQ      (CX)(SI*1), R8
+	VMOVUPS   Z0, K1, (R8)
+	ADDQ      s_Cells_Y+48(FP), R8
+	VMOVUPS   Z1, K1, (R8)
+	LEAQ      (SI)(DI*4), SI
+
+skip12:
+	ADDQ s_Cells_Y+48(FP), CX
+	ADDQ s_Cells_Y+48(FP), CX
+	LEAQ (DX)(AX*1), DX
+	ADDQ AX, DX
+	SUBQ $0x00000002, BX
+	JGE  loop3
+
+skip2:
+	ADDQ $0x00000002, BX
+	CMPQ BX, $0x01
+	JNE  skip15
+	XORQ BX, BX
+	MOVQ s_Channels+0(FP), SI
+	SUBQ $0x00000020, SI
+	JLT  skip16
+
+loop17:
+	LEAQ    (DX)(BX*1), DI
+	VMOVUPS (DI), Z0
+	VMOVUPS 64(DI), Z1
+	MOVQ    s_Rows_Count+72(FP), R8
+
+loop18:
+	MOVQ s_Columns_Count+104(FP), R9
+
+loop19:
+	VMOVUPS (DI), Z2
+	VMOVUPS 64(DI), Z3
+	VMAXPS  Z0, Z2, Z0
+	VCMPPS  $0x03, Z2, Z2, K1
+	VMOVAPS Z2, K1, Z0
+	VMAXPS  Z1, Z3, Z1
+	VCMPPS  $0x03, Z3, Z3, K1
+	VMOVAPS Z3, K1, Z1
+	ADDQ    s_Columns_X+120(FP), DI
+	DECQ    R9
+	JNE     loop19
+	ADDQ    s_Rows_X+88(FP), DI
+	DECQ    R8
+	JNE     loop18
+	LEAQ    (CX)(BX*1), DI
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z1, 64(DI)
+	ADDQ    $0x00000080, BX
+	SUBQ    $0x00000020, SI
+	JGE     loop17
+
+skip16:
+	ADDQ $0x00000020, SI
+	SUBQ $0x00000010, SI
+	JLT  skip20
+
+loop21:
+	LEAQ    (DX)(BX*1), DI
+	VMOVUPS (DI), Z0
+	MOVQ    s_Rows_Count+72(FP), R8
+
+loop22:
+	MOVQ s_Columns_Count+104(FP), R9
+
+loop23:
+	VMOVUPS (DI), Z1
+	VMAXPS  Z0, Z1, Z0
+	VCMPPS  $0x03, Z1, Z1, K1
+	VMOVAPS Z1, K1, Z0
+	ADDQ    s_Columns_X+120(FP), DI
+	DECQ    R9
+	JNE     loop23
+	ADDQ    s_Rows_X+88(FP), DI
+	DECQ    R8
+	JNE     loop22
+	LEAQ    (CX)(BX*1), DI
+	VMOVUPS Z0, (DI)
+	ADDQ    $0x00000040, BX
+	SUBQ    $0x00000010, SI
+	JGE     loop21
+
+skip20:
+	ADDQ      $0x00000010, SI
+	TESTQ     SI, SI
+	JEQ       skip24
+	XORL      DI, DI
+	BTSL      SI, DI
+	DECL      DI
+	KMOVW     DI, K1
+	LEAQ      (DX)(BX*1), DX
+	VMOVUPS.Z (DX), K1, Z0
+	MOVQ      s_Rows_Count+72(FP), DI
+
+loop25:
+	MOVQ s_Columns_Count+104(FP), R8
+
+loop26:
+	VMOVUPS.Z (DX), K1, Z1
+	VMAXPS    Z0, Z1, Z0
+	VCMPPS    $0x03, Z1, Z1, K2
+	VMOVAPS   Z1, K2, Z0
+	ADDQ      s_Columns_X+120(FP), DX
+	DECQ      R8
+	JNE       loop26
+	ADDQ      s_Rows_X+88(FP), DX
+	DECQ      DI
+	JNE       loop25
+	LEAQ      (CX)(BX*1), CX
+	VMOVUPS   Z0, K1, (CX)
+	LEAQ      (BX)(SI*4), BX
+
+skip24:
+skip15:
+	MOVQ s_Lines_Y+16(FP), CX
+	ADDQ CX, s_Y+136(FP)
+	MOVQ s_Lines_X+24(FP), CX
+	ADDQ CX, s_X+144(FP)
+	DECQ s_Lines_Count+8(FP)
+	JNE  line1
+	VZEROUPPER
+	RET
+
+// func avx512MaximumBackward(s Stencil[float32], dx *float32, dy *float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512MaximumBackward(SB), NOSPLIT, $0-184
+	MOVQ  dx+168(FP), AX
+	MOVQ  dy+176(FP), CX
+	SUBQ  s_X+144(FP), AX
+	SUBQ  s_Y+136(FP), CX
+	SHLQ  $0x02, s_Lines_Y+16(FP)
+	SHLQ  $0x02, s_Lines_X+24(FP)
+	SHLQ  $0x02, s_Lines_W+32(FP)
+	SHLQ  $0x02, s_Cells_Y+48(FP)
+	SHLQ  $0x02, s_Cells_X+56(FP)
+	SHLQ  $0x02, s_Cells_W+64(FP)
+	SHLQ  $0x02, s_Rows_Y+80(FP)
+	SHLQ  $0x02, s_Rows_X+88(FP)
+	SHLQ  $0x02, s_Rows_W+96(FP)
+	SHLQ  $0x02, s_Columns_Y+112(FP)
+	SHLQ  $0x02, s_Columns_X+120(FP)
+	SHLQ  $0x02, s_Columns_W+128(FP)
+	MOVQ  s_Columns_X+120(FP), DX
+	IMULQ s_Columns_Count+104(FP), DX
+	SUBQ  DX, s_Rows_X+88(FP)
+	MOVQ  s_Columns_W+128(FP), DX
+	IMULQ s_Columns_Count+104(FP), DX
+	SUBQ  DX, s_Rows_W+96(FP)
+	MOVQ  s_Cells_X+56(FP), DX
+
+line1:
+	MOVQ s_Y+136(FP), BX
+	MOVQ s_X+144(FP), SI
+	MOVQ s_Cells_Count+40(FP), DI
+	SUBQ $0x00000001, DI
+	JLT  skip2
+
+loop3:
+	XORQ R8, R8
+	MOVQ s_Channels+0(FP), R9
+	SUBQ $0x00000020, R9
+	JLT  skip4
+
+loop5:
+	LEAQ    (SI)(R8*1), R10
+	LEAQ    (BX)(R8*1), R11
+	VMOVUPS (R11), Z0
+	VMOVUPS 64(R11), Z1
+	VMOVUPS (R11)(CX*1), Z2
+	VMOVUPS 64(R11)(CX*1), Z3
+	MOVQ    s_Rows_Count+72(FP), R11
+
+loop6:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop7:
+	VMOVUPS (R10), Z4
+	VMOVUPS 64(R10), Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VMOVAPS Z6, Z6
+	VCMPPS  $0x00, Z0, Z4, K1
+	VMOVAPS Z2, K1, Z6
+	VMOVAPS Z7, Z7
+	VCMPPS  $0x00, Z1, Z5, K1
+	VMOVAPS Z3, K1, Z7
+	VMOVAPS Z6, Z6
+	VCMPPS  $0x03, Z4, Z4, K1
+	VMOVAPS Z2, K1, Z6
+	VMOVAPS Z7, Z4
+	VCMPPS  $0x03, Z5, Z5, K1
+	VMOVAPS Z3, K1, Z4
+	VXORPS  Z6, Z2, Z2
+	VXORPS  Z4, Z3, Z3
+	VMOVUPS (R10)(AX*1), Z5
+	VMOVUPS 64(R10)(AX*1), Z7
+	VADDPS  Z6, Z5, Z5
+	VADDPS  Z4, Z7, Z4
+	VMOVUPS Z5, (R10)(AX*1)
+	VMOVUPS Z4, 64(R10)(AX*1)
+	ADDQ    s_Columns_X+120(FP), R10
+	DECQ    R12
+	JNE     loop7
+	ADDQ    s_Rows_X+88(FP), R10
+	DECQ    R11
+	JNE     loop6
+	ADDQ    $0x00000080, R8
+	SUBQ    $0x00000020, R9
+	JGE     loop5
+
+skip4:
+	ADDQ $0x00000020, R9
+	SUBQ $0x00000010, R9
+	JLT  skip8
+
+loop9:
+	LEAQ    (SI)(R8*1), R10
+	LEAQ    (BX)(R8*1), R11
+	VMOVUPS (R11), Z0
+	VMOVUPS (R11)(CX*1), Z1
+	MOVQ    s_Rows_Count+72(FP), R11
+
+loop10:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop11:
+	VMOVUPS (R10), Z2
+	VXORPS  Z3, Z3, Z3
+	VMOVAPS Z3, Z3
+	VCMPPS  $0x00, Z0, Z2, K1
+	VMOVAPS Z1, K1, Z3
+	VMOVAPS Z3, Z3
+	VCMPPS  $0x03, Z2, Z2, K1
+	VMOVAPS Z1, K1, Z3
+	VXORPS  Z3, Z1, Z1
+	VMOVUPS (R10)(AX*1), Z2
+	VADDPS  Z3, Z2, Z2
+	VMOVUPS Z2, (R10)(AX*1)
+	ADDQ    s_Columns_X+120(FP), R10
+	DECQ    R12
+	JNE     loop11
+	ADDQ    s_Rows_X+88(FP), R10
+	DECQ    R11
+	JNE     loop10
+	ADDQ    $0x00000040, R8
+	SUBQ    $0x00000010, R9
+	JGE     loop9
+
+skip8:
+	ADDQ      $0x00000010, R9
+	TESTQ     R9, R9
+	JEQ       skip12
+	XORL      R10, R10
+	BTSL      R9, R10
+	DECL      R10
+	KMOVW     R10, K1
+	LEAQ      (SI)(R8*1), R10
+	LEAQ      (BX)(R8*1), R11
+	VMOVUPS.Z (R11), K1, Z0
+	VMOVUPS.Z (R11)(CX*1), K1, Z1
+	MOVQ      s_Rows_Count+72(FP), R11
+
+loop13:
+	MOVQ s_Columns_Count+104(FP), R12
+
+loop14:
+	VMOVUPS.Z (R10), K1, Z2
+	VXORPS    Z3, Z3, Z3
+	VMOVAPS   Z3, Z3
+	VCMPPS    $0x00, Z0, Z2, K2
+	VMOVAPS   Z1, K2, Z3
+	VMOVAPS   Z3, Z3
+	VCMPPS    $0x03, Z2, Z2, K2
+	VMOVAPS   Z1, K2, Z3
+	VXORPS    Z3, Z1, Z1
+	VMOVUPS.Z (R10)(AX*1), K1, Z2
+	VADDPS    Z3, Z2, Z2
+	VMOVUPS   Z2, K1, (R10)(AX*1)
+	ADDQ      s_Columns_X+120(FP), R10
+	DECQ      R12
+	JNE       loop14
+	ADDQ      s_Rows_X+88(FP), R10
+	DECQ      R11
+	JNE       loop13
+	LEAQ      (R8)(R9*4), R8
+
+skip12:
+	ADDQ s_Cells_Y+48(FP), BX
+	ADDQ DX, SI
+	SUBQ $0x00000001, DI
+	JGE  loop3
+
+skip2:
+	ADDQ $0x00000001, DI
+	MOVQ s_Lines_Y+16(FP), BX
+	ADDQ BX, s_Y+136(FP)
+	MOVQ s_Lines_X+24(FP), BX
+	ADDQ BX, s_X+144(FP)
+	DECQ s_Lines_Count+8(FP)
+	JNE  line1
+	VZEROUPPER
+	RET
+
+// func avx512ColumnSums(s Sums[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512ColumnSums(SB), NOSPLIT, $0-72
+	MOVQ s_A+24(FP), AX
+	MOVQ s_B+32(FP), CX
+	MOVQ s_CentreA+40(FP), DX
+	MOVQ s_CentreB+48(FP), BX
+	MOVQ s_First+56(FP), SI
+	MOVQ s_Second+64(FP), DI
+	MOVQ s_Stride+16(FP), R8
+	SHLQ $0x02, R8
+	MOVQ s_Columns+8(FP), R9
+	SUBQ $0x00000040, R9
+	JLT  skip1
+
+loop2:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VMOVUPS (DX), Z8
+	VMOVUPS 64(DX), Z9
+	VMOVUPS 128(DX), Z10
+	VMOVUPS 192(DX), Z11
+	VMOVUPS (BX), Z12
+	VMOVUPS 64(BX), Z13
+	VMOVUPS 128(BX), Z14
+	VMOVUPS 192(BX), Z15
+	XORQ    R10, R10
+	MOVQ    s_Rows+0(FP), R11
+
+loop3:
+	VMOVUPS       (AX)(R10*1), Z16
+	VMOVUPS       64(AX)(R10*1), Z17
+	VMOVUPS       128(AX)(R10*1), Z18
+	VMOVUPS       192(AX)(R10*1), Z19
+	VSUBPS        Z8, Z16, Z16
+	VSUBPS        Z9, Z17, Z17
+	VSUBPS        Z10, Z18, Z18
+	VSUBPS        Z11, Z19, Z19
+	VADDPS        Z16, Z0, Z0
+	VADDPS        Z17, Z1, Z1
+	VADDPS        Z18, Z2, Z2
+	VADDPS        Z19, Z3, Z3
+	VMOVUPS       (CX)(R10*1), Z20
+	VMOVUPS       64(CX)(R10*1), Z21
+	VMOVUPS       128(CX)(R10*1), Z22
+	VMOVUPS       192(CX)(R10*1), Z23
+	VSUBPS        Z12, Z20, Z20
+	VSUBPS        Z13, Z21, Z21
+	VSUBPS        Z14, Z22, Z22
+	VSUBPS        Z15, Z23, Z23
+	VFMADD231PS   Z20, Z16, Z4
+	VFMADD231PS   Z21, Z17, Z5
+	VFMADD231PS   Z22, Z18, Z6
+	VFMADD231PS   Z23, Z19, Z7
+	ADDQ          R8, R10
+	DECQ          R11
+	JNE           loop3
+	VEXTRACTF32X8 $0x01, Z0, Y8
+	VCVTPS2PD     Y0, Z0
+	VADDPD        (SI), Z0, Z0
+	VMOVUPD       Z0, (SI)
+	VCVTPS2PD     Y8, Z0
+	VADDPD        64(SI), Z0, Z0
+	VMOVUPD       Z0, 64(SI)
+	VEXTRACTF32X8 $0x01, Z1, Y0
+	VCVTPS2PD     Y1, Z1
+	VADDPD        128(SI), Z1, Z1
+	VMOVUPD       Z1, 128(SI)
+	VCVTPS2PD     Y0, Z0
+	VADDPD        192(SI), Z0, Z0
+	VMOVUPD       Z0, 192(SI)
+	VEXTRACTF32X8 $0x01, Z2, Y0
+	VCVTPS2PD     Y2, Z1
+	VADDPD        256(SI), Z1, Z1
+	VMOVUPD       Z1, 256(SI)
+	VCVTPS2PD     Y0, Z0
+	VADDPD        320(SI), Z0, Z0
+	VMOVUPD       Z0, 320(SI)
+	VEXTRACTF32X8 $0x01, Z3, Y0
+	VCVTPS2PD     Y3, Z1
+	VADDPD        384(SI), Z1, Z1
+	VMOVUPD       Z1, 384(SI)
+	VCVTPS2PD     Y0, Z0
+	VADDPD        448(SI), Z0, Z0
+	VMOVUPD       Z0, 448(SI)
+	ADDQ          $0x00000200, SI
+	VEXTRACTF32X8 $0x01, Z4, Y0
+	VCVTPS2PD     Y4, Z1
+	VADDPD        (DI), Z1, Z1
+	VMOVUPD       Z1, (DI)
+	VCVTPS2PD     Y0, Z0
+	VADDPD        64(DI), Z0, Z0
+	VMOVUPD       Z0, 64(DI)
+	VEXTRACTF32X8 $0x01, Z5, Y0
+	VCVTPS2PD     Y5, Z1
+	VADDPD        128(DI), Z1, Z1
+	VMOVUPD       Z1, 128(DI)
+	VCVTPS2PD     Y0, Z0
+	VADDPD        192(DI), Z0, Z0
+	VMOVUPD       Z0, 192(DI)
+	VEXTRACTF32X8 $0x01, Z6, Y0
+	VCVTPS2PD     Y6, Z1
+	VADDPD        256(DI), Z1, Z1
+	VMOVUPD       Z1, 256(DI)
+	VCVTPS2PD     Y0, Z0
+	VADDPD        320(DI), Z0, Z0
+	VMOVUPD       Z0, 320(DI)
+	VEXTRACTF32X8 $0x01, Z7, Y0
+	VCVTPS2PD     Y7, Z1
+	VADDPD        384(DI), Z1, Z1
+	VMOVUPD       Z1, 384(DI)
+	VCVTPS2PD     Y0, Z0
+	VADDPD        448(DI), Z0, Z0
+	VMOVUPD       Z0, 448(DI)
+	ADDQ          $0x00000200, DI
+	ADDQ          $0x00000100, AX
+	ADDQ          $0x00000100, CX
+	ADDQ          $0x00000100, DX
+	ADDQ          $0x00000100, BX
+	SUBQ          $0x00000040, R9
+	JGE           loop2
+
+skip1:
+	ADDQ $0x00000040, R9
+	SUBQ $0x00000010, R9
+	JLT  skip4
+
+loop5:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VMOVUPS (DX), Z2
+	VMOVUPS (BX), Z3
+	XORQ    R10, R10
+	MOVQ    s_Rows+0(FP), R11
+
+loop6:
+	VMOVUPS       (AX)(R10*1), Z4
+	VSUBPS        Z2, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VMOVUPS       (CX)(R10*1), Z5
+	VSUBPS        Z3, Z5, Z5
+	VFMADD231PS   Z5, Z4, Z1
+	ADDQ          R8, R10
+	DECQ          R11
+	JNE           loop6
+	VEXTRACTF32X8 $0x01, Z0, Y2
+	VCVTPS2PD     Y0, Z0
+	VADDPD        (SI), Z0, Z0
+	VMOVUPD       Z0, (SI)
+	VCVTPS2PD     Y2, Z0
+	VADDPD        64(SI), Z0, Z0
+	VMOVUPD       Z0, 64(SI)
+	ADDQ          $0x00000080, SI
+	VEXTRACTF32X8 $0x01, Z1, Y0
+	VCVTPS2PD     Y1, Z1
+	VADDPD        (DI), Z1, Z1
+	VMOVUPD       Z1, (DI)
+	VCVTPS2PD     Y0, Z0
+	VADDPD        64(DI), Z0, Z0
+	VMOVUPD       Z0, 64(DI)
+	ADDQ          $0x00000080, DI
+	ADDQ          $0x00000040, AX
+	ADDQ          $0x00000040, CX
+	ADDQ          $0x00000040, DX
+	ADDQ          $0x00000040, BX
+	SUBQ          $0x00000010, R9
+	JGE           loop5
+
+skip4:
+	ADDQ      $0x00000010, R9
+	TESTQ     R9, R9
+	JEQ       skip7
+	XORL      R10, R10
+	BTSL      R9, R10
+	DECL      R10
+	KMOVW     R10, K1
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	VMOVUPS.Z (DX), K1, Z2
+	VMOVUPS.Z (BX), K1, Z3
+	XORQ      R10, R10
+	MOVQ      s_Rows+0(FP), R11
+
+loop8:
+	VMOVUPS.Z     (AX)(R10*1), K1, Z4
+	VSUBPS        Z2, Z4, Z4
+	VADDPS        Z4, Z0, Z0
+	VMOVUPS.Z     (CX)(R10*1), K1, Z5
+	VSUBPS        Z3, Z5, Z5
+	VFMADD231PS   Z5, Z4, Z1
+	ADDQ          R8, R10
+	DECQ          R11
+	JNE           loop8
+	VEXTRACTF32X8 $0x01, Z0, Y2
+	VCVTPS2PD     Y0, Z0
+	VADDPD        (SI), Z0, Z0
+	VMOVUPD       Z0, (SI)
+	VCVTPS2PD     Y2, Z0
+	VADDPD        64(SI), Z0, Z0
+	VMOVUPD       Z0, 64(SI)
+	ADDQ          $0x00000080, SI
+	VEXTRACTF32X8 $0x01, Z1, Y0
+	VCVTPS2PD     Y1, Z1
+	VADDPD        (DI), Z1, Z1
+	VMOVUPD       Z1, (DI)
+	VCVTPS2PD     Y0, Z0
+	VADDPD        64(DI), Z0, Z0
+	VMOVUPD       Z0, 64(DI)
+	ADDQ          $0x00000080, DI
+	LEAQ          (AX)(R9*4), AX
+	LEAQ          (CX)(R9*4), CX
+	LEAQ          (DX)(R9*4), DX
+	LEAQ          (BX)(R9*4), BX
+
+skip7:
+	VZEROUPPER
+	RET
+
+// func avx512RowSums(s Sums[float32])
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL
+TEXT ·avx512RowSums(SB), NOSPLIT, $0-72
+	MOVQ s_A+24(FP), AX
+	MOVQ s_B+32(FP), CX
+	MOVQ s_CentreA+40(FP), DX
+	MOVQ s_CentreB+48(FP), BX
+	MOVQ s_First+56(FP), SI
+	MOVQ s_Second+64(FP), DI
+	MOVQ s_Stride+16(FP), R8
+	SHLQ $0x02, R8
+	MOVQ s_Rows+0(FP), R9
+
+loop1:
+	VXORPS       Z0, Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VBROADCASTSS (DX), Z8
+	VBROADCASTSS (BX), Z9
+	MOVQ         AX, R10
+	MOVQ         CX, R11
+	MOVQ         s_Columns+8(FP), R12
+	SUBQ         $0x00000040, R12
+	JLT          skip2
+
+loop3:
+	VMOVUPS     (R10), Z10
+	VMOVUPS     64(R10), Z11
+	VMOVUPS     128(R10), Z12
+	VMOVUPS     192(R10), Z13
+	VSUBPS      Z8, Z10, Z10
+	VSUBPS      Z8, Z11, Z11
+	VSUBPS      Z8, Z12, Z12
+	VSUBPS      Z8, Z13, Z13
+	VADDPS      Z10, Z0, Z0
+	VADDPS      Z11, Z1, Z1
+	VADDPS      Z12, Z2, Z2
+	VADDPS      Z13, Z3, Z3
+	VMOVUPS     (R11), Z14
+	VMOVUPS     64(R11), Z15
+	VMOVUPS     128(R11), Z16
+	VMOVUPS     192(R11), Z17
+	VSUBPS      Z9, Z14, Z14
+	VSUBPS      Z9, Z15, Z15
+	VSUBPS      Z9, Z16, Z16
+	VSUBPS      Z9, Z17, Z17
+	VFMADD231PS Z14, Z10, Z4
+	VFMADD231PS Z15, Z11, Z5
+	VFMADD231PS Z16, Z12, Z6
+	VFMADD231PS Z17, Z13, Z7
+	ADDQ        $0x00000100, R10
+	ADDQ        $0x00000100, R11
+	SUBQ        $0x00000040, R12
+	JGE         loop3
+
+skip2:
+	ADDQ $0x00000040, R12
+	SUBQ $0x00000010, R12
+	JLT  skip4
+
+loop5:
+	VMOVUPS     (R10), Z10
+	VSUBPS      Z8, Z10, Z10
+	VADDPS      Z10, Z0, Z0
+	VMOVUPS     (R11), Z11
+	VSUBPS      Z9, Z11, Z11
+	VFMADD231PS Z11, Z10, Z4
+	ADDQ        $0x00000040, R10
+	ADDQ        $0x00000040, R11
+	SUBQ        $0x00000010, R12
+	JGE         loop5
+
+skip4:
+	ADDQ        $0x00000010, R12
+	TESTQ       R12, R12
+	JEQ         skip6
+	XORL        R13, R13
+	BTSL        R12, R13
+	DECL        R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (R10), K1, Z10
+	VSUBPS      Z8, Z10, Z8
+	VMOVAPS.Z   Z8, K1, Z8
+	VADDPS      Z8, Z0, Z0
+	VMOVUPS.Z   (R11), K1, Z10
+	VSUBPS      Z9, Z10, Z9
+	VMOVAPS.Z   Z9, K1, Z9
+	VFMADD231PS Z9, Z8, Z4
+	LEAQ        (R10)(R12*4), R10
+	LEAQ        (R11)(R12*4), R11
+
+skip6:
+	VADDPS        Z1, Z0, Z0
+	VADDPS        Z2, Z0, Z0
+	VADDPS        Z3, Z0, Z0
+	VEXTRACTF32X8 $0x01, Z0, Y1
+	VADDPS        Y1, Y0, Y0
+	VEXTRACTF32X4 $0x01, Y0, X1
+	VADDPS        X1, X0, X0
+	VUNPCKHPD     X0, X0, X1
+	VADDPS        X1, X0, X0
+	VMOVSHDUP     X0, X1
+	VADDPS        X1, X0, X0
+	VCVTSS2SD     X0, X0, X0
+	VADDSD        (SI), X0, X0
+	VMOVSD        X0, (SI)
+	ADDQ          $0x00000008, SI
+	VADDPS        Z5, Z4, Z4
+	VADDPS        Z6, Z4, Z4
+	VADDPS        Z7, Z4, Z4
+	VEXTRACTF32X8 $0x01, Z4, Y0
+	VADDPS        Y0, Y4, Y4
+	VEXTRACTF32X4 $0x01, Y4, X0
+	VADDPS        X0, X4, X4
+	VUNPCKHPD     X4, X4, X0
+	VADDPS        X0, X4, X4
+	VMOVSHDUP     X4, X0
+	VADDPS        X0, X4, X4
+	VCVTSS2SD     X4, X4, X4
+	VADDSD        (DI), X4, X4
+	VMOVSD        X4, (DI)
+	ADDQ          $0x00000008, DI
+	ADDQ          R8, AX
+	ADDQ          R8, CX
+	ADDQ          $0x00000004, DX
+	ADDQ          $0x00000004, BX
+	DECQ          R9
+	JNE           loop1
+	VZEROUPPER
+	RET
+
+// func avx512RescaleColumns(r Rescale[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512RescaleColumns(SB), NOSPLIT, $0-80
+	CMPQ   r_G+32(FP), $0x00
+	JEQ    skip2
+	MOVQ   r_Y+16(FP), AX
+	MOVQ   r_X+24(FP), CX
+	MOVQ   r_Centre+40(FP), DX
+	MOVQ   r_Scale+48(FP), BX
+	MOVQ   r_Shift+56(FP), SI
+	MOVQ   r_G+32(FP), DI
+	MOVQ   r_Gain+64(FP), R8
+	MOVQ   r_Columns+8(FP), R9
+	SHLQ   $0x02, R9
+	VXORPS Z0, Z0, Z0
+	MOVQ   r_Rows+0(FP), R10
+
+loop3:
+	XORQ R11, R11
+	MOVQ r_Columns+8(FP), R12
+	SUBQ $0x00000040, R12
+	JLT  skip4
+
+loop5:
+	VMOVUPS     (CX)(R11*1), Z0
+	VMOVUPS     64(CX)(R11*1), Z1
+	VMOVUPS     128(CX)(R11*1), Z2
+	VMOVUPS     192(CX)(R11*1), Z3
+	VMOVUPS     (DX)(R11*1), Z4
+	VMOVUPS     64(DX)(R11*1), Z5
+	VMOVUPS     128(DX)(R11*1), Z6
+	VMOVUPS     192(DX)(R11*1), Z7
+	VSUBPS      Z4, Z0, Z0
+	VSUBPS      Z5, Z1, Z1
+	VSUBPS      Z6, Z2, Z2
+	VSUBPS      Z7, Z3, Z3
+	VMOVUPS     (BX)(R11*1), Z4
+	VMOVUPS     64(BX)(R11*1), Z5
+	VMOVUPS     128(BX)(R11*1), Z6
+	VMOVUPS     192(BX)(R11*1), Z7
+	VMOVUPS     (SI)(R11*1), Z8
+	VMOVUPS     64(SI)(R11*1), Z9
+	VMOVUPS     128(SI)(R11*1), Z10
+	VMOVUPS     192(SI)(R11*1), Z11
+	VMOVAPS     Z8, Z8
+	VFMADD231PS Z4, Z0, Z8
+	VMOVAPS     Z9, Z0
+	VFMADD231PS Z5, Z1, Z0
+	VMOVAPS     Z10, Z1
+	VFMADD231PS Z6, Z2, Z1
+	VMOVAPS     Z11, Z2
+	VFMADD231PS Z7, Z3, Z2
+	VMOVUPS     (DI)(R11*1), Z3
+	VMOVUPS     64(DI)(R11*1), Z4
+	VMOVUPS     128(DI)(R11*1), Z5
+	VMOVUPS     192(DI)(R11*1), Z6
+	VMOVUPS     (R8)(R11*1), Z7
+	VMOVUPS     64(R8)(R11*1), Z9
+	VMOVUPS     128(R8)(R11*1), Z10
+	VMOVUPS     192(R8)(R11*1), Z11
+	VFMADD231PS Z7, Z3, Z8
+	VFMADD231PS Z9, Z4, Z0
+	VFMADD231PS Z10, Z5, Z1
+	VFMADD231PS Z11, Z6, Z2
+	VMOVUPS     Z8, (AX)(R11*1)
+	VMOVUPS     Z0, 64(AX)(R11*1)
+	VMOVUPS     Z1, 128(AX)(R11*1)
+	VMOVUPS     Z2, 192(AX)(R11*1)
+	ADDQ        $0x00000100, R11
+	SUBQ        $0x00000040, R12
+	JGE         loop5
+
+skip4:
+	ADDQ $0x00000040, R12
+	SUBQ $0x00000010, R12
+	JLT  skip6
+
+loop7:
+	VMOVUPS     (CX)(R11*1), Z0
+	VMOVUPS     (DX)(R11*1), Z1
+	VSUBPS      Z1, Z0, Z0
+	VMOVUPS     (BX)(R11*1), Z1
+	VMOVUPS     (SI)(R11*1), Z2
+	VMOVAPS     Z2, Z2
+	VFMADD231PS Z1, Z0, Z2
+	VMOVUPS     (DI)(R11*1), Z0
+	VMOVUPS     (R8)(R11*1), Z1
+	VFMADD231PS Z1, Z0, Z2
+	VMOVUPS     Z2, (AX)(R11*1)
+	ADDQ        $0x00000040, R11
+	SUBQ        $0x00000010, R12
+	JGE         loop7
+
+skip6:
+	ADDQ        $0x00000010, R12
+	TESTQ       R12, R12
+	JEQ         skip8
+	XORL        R13, R13
+	BTSL        R12, R13
+	DECL        R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (CX)(R11*1), K1, Z0
+	VMOVUPS.Z   (DX)(R11*1), K1, Z1
+	VSUBPS      Z1, Z0, Z0
+	VMOVUPS.Z   (BX)(R11*1), K1, Z1
+	VMOVUPS.Z   (SI)(R11*1), K1, Z2
+	VMOVAPS     Z2, Z2
+	VFMADD231PS Z1, Z0, Z2
+	VMOVUPS.Z   (DI)(R11*1), K1, Z0
+	VMOVUPS.Z   (R8)(R11*1), K1, Z1
+	VFMADD231PS Z1, Z0, Z2
+	VMOVUPS     Z2, K1, (AX)(R11*1)
+	LEAQ        (R11)(R12*4), R11
+
+skip8:
+	ADDQ R9, AX
+	ADDQ R9, CX
+	ADDQ R9, DI
+	DECQ R10
+	JNE  loop3
+	JMP  end1
+
+skip2:
+	CMPB   r_ReLU+72(FP), $0x00
+	JEQ    skip9
+	MOVQ   r_Y+16(FP), AX
+	MOVQ   r_X+24(FP), CX
+	MOVQ   r_Centre+40(FP), DX
+	MOVQ   r_Scale+48(FP), BX
+	MOVQ   r_Shift+56(FP), SI
+	MOVQ   r_Columns+8(FP), DI
+	SHLQ   $0x02, DI
+	VXORPS Z0, Z0, Z0
+	MOVQ   r_Rows+0(FP), R8
+
+loop10:
+	XORQ R9, R9
+	MOVQ r_Columns+8(FP), R10
+	SUBQ $0x00000040, R10
+	JLT  skip11
+
+loop12:
+	VMOVUPS     (CX)(R9*1), Z1
+	VMOVUPS     64(CX)(R9*1), Z2
+	VMOVUPS     128(CX)(R9*1), Z3
+	VMOVUPS     192(CX)(R9*1), Z4
+	VMOVUPS     (DX)(R9*1), Z5
+	VMOVUPS     64(DX)(R9*1), Z6
+	VMOVUPS     128(DX)(R9*1), Z7
+	VMOVUPS     192(DX)(R9*1), Z8
+	VSUBPS      Z5, Z1, Z1
+	VSUBPS      Z6, Z2, Z2
+	VSUBPS      Z7, Z3, Z3
+	VSUBPS      Z8, Z4, Z4
+	VMOVUPS     (BX)(R9*1), Z5
+	VMOVUPS     64(BX)(R9*1), Z6
+	VMOVUPS     128(BX)(R9*1), Z7
+	VMOVUPS     192(BX)(R9*1), Z8
+	VMOVUPS     (SI)(R9*1), Z9
+	VMOVUPS     64(SI)(R9*1), Z10
+	VMOVUPS     128(SI)(R9*1), Z11
+	VMOVUPS     192(SI)(R9*1), Z12
+	VMOVAPS     Z9, Z9
+	VFMADD231PS Z5, Z1, Z9
+	VMOVAPS     Z10, Z1
+	VFMADD231PS Z6, Z2, Z1
+	VMOVAPS     Z11, Z2
+	VFMADD231PS Z7, Z3, Z2
+	VMOVAPS     Z12, Z3
+	VFMADD231PS Z8, Z4, Z3
+	VMAXPS      Z9, Z0, Z4
+	VMAXPS      Z1, Z0, Z1
+	VMAXPS      Z2, Z0, Z2
+	VMAXPS      Z3, Z0, Z3
+	VMOVUPS     Z4, (AX)(R9*1)
+	VMOVUPS     Z1, 64(AX)(R9*1)
+	VMOVUPS     Z2, 128(AX)(R9*1)
+	VMOVUPS     Z3, 192(AX)(R9*1)
+	ADDQ        $0x00000100, R9
+	SUBQ        $0x00000040, R10
+	JGE         loop12
+
+skip11:
+	ADDQ $0x00000040, R10
+	SUBQ $0x00000010, R10
+	JLT  skip13
+
+loop14:
+	VMOVUPS     (CX)(R9*1), Z1
+	VMOVUPS     (DX)(R9*1), Z2
+	VSUBPS      Z2, Z1, Z1
+	VMOVUPS     (BX)(R9*1), Z2
+	VMOVUPS     (SI)(R9*1), Z3
+	VMOVAPS     Z3, Z3
+	VFMADD231PS Z2, Z1, Z3
+	VMAXPS      Z3, Z0, Z1
+	VMOVUPS     Z1, (AX)(R9*1)
+	ADDQ        $0x00000040, R9
+	SUBQ        $0x00000010, R10
+	JGE         loop14
+
+skip13:
+	ADDQ        $0x00000010, R10
+	TESTQ       R10, R10
+	JEQ         skip15
+	XORL        R11, R11
+	BTSL        R10, R11
+	DECL        R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (CX)(R9*1), K1, Z1
+	VMOVUPS.Z   (DX)(R9*1), K1, Z2
+	VSUBPS      Z2, Z1, Z1
+	VMOVUPS.Z   (BX)(R9*1), K1, Z2
+	VMOVUPS.Z   (SI)(R9*1), K1, Z3
+	VMOVAPS     Z3, Z3
+	VFMADD231PS Z2, Z1, Z3
+	VMAXPS      Z3, Z0, Z1
+	VMOVUPS     Z1, K1, (AX)(R9*1)
+	LEAQ        (R9)(R10*4), R9
+
+skip15:
+	ADDQ DI, AX
+	ADDQ DI, CX
+	DECQ R8
+	JNE  loop10
+	JMP  end1
+
+skip9:
+	MOVQ   r_Y+16(FP), AX
+	MOVQ   r_X+24(FP), CX
+	MOVQ   r_Centre+40(FP), DX
+	MOVQ   r_Scale+48(FP), BX
+	MOVQ   r_Shift+56(FP), SI
+	MOVQ   r_Columns+8(FP), DI
+	SHLQ   $0x02, DI
+	VXORPS Z0, Z0, Z0
+	MOVQ   r_Rows+0(FP), R8
+
+loop16:
+	XORQ R9, R9
+	MOVQ r_Columns+8(FP), R10
+	SUBQ $0x00000040, R10
+	JLT  skip17
+
+loop18:
+	VMOVUPS     (CX)(R9*1), Z0
+	VMOVUPS     64(CX)(R9*1), Z1
+	VMOVUPS     128(CX)(R9*1), Z2
+	VMOVUPS     192(CX)(R9*1), Z3
+	VMOVUPS     (DX)(R9*1), Z4
+	VMOVUPS     64(DX)(R9*1), Z5
+	VMOVUPS     128(DX)(R9*1), Z6
+	VMOVUPS     192(DX)(R9*1), Z7
+	VSUBPS      Z4, Z0, Z0
+	VSUBPS      Z5, Z1, Z1
+	VSUBPS      Z6, Z2, Z2
+	VSUBPS      Z7, Z3, Z3
+	VMOVUPS     (BX)(R9*1), Z4
+	VMOVUPS     64(BX)(R9*1), Z5
+	VMOVUPS     128(BX)(R9*1), Z6
+	VMOVUPS     192(BX)(R9*1), Z7
+	VMOVUPS     (SI)(R9*1), Z8
+	VMOVUPS     64(SI)(R9*1), Z9
+	VMOVUPS     128(SI)(R9*1), Z10
+	VMOVUPS     192(SI)(R9*1), Z11
+	VMOVAPS     Z8, Z8
+	VFMADD231PS Z4, Z0, Z8
+	VMOVAPS     Z9, Z0
+	VFMADD231PS Z5, Z1, Z0
+	VMOVAPS     Z10, Z1
+	VFMADD231PS Z6, Z2, Z1
+	VMOVAPS     Z11, Z2
+	VFMADD231PS Z7, Z3, Z2
+	VMOVUPS     Z8, (AX)(R9*1)
+	VMOVUPS     Z0, 64(AX)(R9*1)
+	VMOVUPS     Z1, 128(AX)(R9*1)
+	VMOVUPS     Z2, 192(AX)(R9*1)
+	ADDQ        $0x00000100, R9
+	SUBQ        $0x00000040, R10
+	JGE         loop18
+
+skip17:
+	ADDQ $0x00000040, R10
+	SUBQ $0x00000010, R10
+	JLT  skip19
+
+loop20:
+	VMOVUPS     (CX)(R9*1), Z0
+	VMOVUPS     (DX)(R9*1), Z1
+	VSUBPS      Z1, Z0, Z0
+	VMOVUPS     (BX)(R9*1), Z1
+	VMOVUPS     (SI)(R9*1), Z2
+	VMOVAPS     Z2, Z2
+	VFMADD231PS Z1, Z0, Z2
+	VMOVUPS     Z2, (AX)(R9*1)
+	ADDQ        $0x00000040, R9
+	SUBQ        $0x00000010, R10
+	JGE         loop20
+
+skip19:
+	ADDQ        $0x00000010, R10
+	TESTQ       R10, R10
+	JEQ         skip21
+	XORL        R11, R11
+	BTSL        R10, R11
+	DECL        R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (CX)(R9*1), K1, Z0
+	VMOVUPS.Z   (DX)(R9*1), K1, Z1
+	VSUBPS      Z1, Z0, Z0
+	VMOVUPS.Z   (BX)(R9*1), K1, Z1
+	VMOVUPS.Z   (SI)(R9*1), K1, Z2
+	VMOVAPS     Z2, Z2
+	VFMADD231PS Z1, Z0, Z2
+	VMOVUPS     Z2, K1, (AX)(R9*1)
+	LEAQ        (R9)(R10*4), R9
+
+skip21:
+	ADDQ DI, AX
+	ADDQ DI, CX
+	DECQ R8
+	JNE  loop16
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx512RescaleRows(r Rescale[float32])
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512RescaleRows(SB), NOSPLIT, $0-80
+	CMPQ   r_G+32(FP), $0x00
+	JEQ    skip2
+	MOVQ   r_Y+16(FP), AX
+	MOVQ   r_X+24(FP), CX
+	MOVQ   r_Centre+40(FP), DX
+	MOVQ   r_Scale+48(FP), BX
+	MOVQ   r_Shift+56(FP), SI
+	MOVQ   r_G+32(FP), DI
+	MOVQ   r_Gain+64(FP), R8
+	MOVQ   r_Columns+8(FP), R9
+	SHLQ   $0x02, R9
+	VXORPS Z0, Z0, Z0
+	MOVQ   r_Rows+0(FP), R10
+
+loop3:
+	VBROADCASTSS (DX), Z0
+	VBROADCASTSS (BX), Z1
+	VBROADCASTSS (SI), Z2
+	VBROADCASTSS (R8), Z3
+	ADDQ         $0x00000004, DX
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x00000004, R8
+	XORQ         R11, R11
+	MOVQ         r_Columns+8(FP), R12
+	SUBQ         $0x00000040, R12
+	JLT          skip4
+
+loop5:
+	VMOVUPS     (CX)(R11*1), Z4
+	VMOVUPS     64(CX)(R11*1), Z5
+	VMOVUPS     128(CX)(R11*1), Z6
+	VMOVUPS     192(CX)(R11*1), Z7
+	VSUBPS      Z0, Z4, Z4
+	VSUBPS      Z0, Z5, Z5
+	VSUBPS      Z0, Z6, Z6
+	VSUBPS      Z0, Z7, Z7
+	VMOVAPS     Z2, Z8
+	VFMADD231PS Z1, Z4, Z8
+	VMOVAPS     Z2, Z4
+	VFMADD231PS Z1, Z5, Z4
+	VMOVAPS     Z2, Z5
+	VFMADD231PS Z1, Z6, Z5
+	VMOVAPS     Z2, Z6
+	VFMADD231PS Z1, Z7, Z6
+	VMOVUPS     (DI)(R11*1), Z7
+	VMOVUPS     64(DI)(R11*1), Z9
+	VMOVUPS     128(DI)(R11*1), Z10
+	VMOVUPS     192(DI)(R11*1), Z11
+	VFMADD231PS Z3, Z7, Z8
+	VFMADD231PS Z3, Z9, Z4
+	VFMADD231PS Z3, Z10, Z5
+	VFMADD231PS Z3, Z11, Z6
+	VMOVUPS     Z8, (AX)(R11*1)
+	VMOVUPS     Z4, 64(AX)(R11*1)
+	VMOVUPS     Z5, 128(AX)(R11*1)
+	VMOVUPS     Z6, 192(AX)(R11*1)
+	ADDQ        $0x00000100, R11
+	SUBQ        $0x00000040, R12
+	JGE         loop5
+
+skip4:
+	ADDQ $0x00000040, R12
+	SUBQ $0x00000010, R12
+	JLT  skip6
+
+loop7:
+	VMOVUPS     (CX)(R11*1), Z4
+	VSUBPS      Z0, Z4, Z4
+	VMOVAPS     Z2, Z5
+	VFMADD231PS Z1, Z4, Z5
+	VMOVUPS     (DI)(R11*1), Z4
+	VFMADD231PS Z3, Z4, Z5
+	VMOVUPS     Z5, (AX)(R11*1)
+	ADDQ        $0x00000040, R11
+	SUBQ        $0x00000010, R12
+	JGE         loop7
+
+skip6:
+	ADDQ        $0x00000010, R12
+	TESTQ       R12, R12
+	JEQ         skip8
+	XORL        R13, R13
+	BTSL        R12, R13
+	DECL        R13
+	KMOVW       R13, K1
+	VMOVUPS.Z   (CX)(R11*1), K1, Z4
+	VSUBPS      Z0, Z4, Z0
+	VMOVAPS     Z2, Z2
+	VFMADD231PS Z1, Z0, Z2
+	VMOVUPS.Z   (DI)(R11*1), K1, Z0
+	VFMADD231PS Z3, Z0, Z2
+	VMOVUPS     Z2, K1, (AX)(R11*1)
+	LEAQ        (R11)(R12*4), R11
+
+skip8:
+	ADDQ R9, AX
+	ADDQ R9, CX
+	ADDQ R9, DI
+	DECQ R10
+	JNE  loop3
+	JMP  end1
+
+skip2:
+	CMPB   r_ReLU+72(FP), $0x00
+	JEQ    skip9
+	MOVQ   r_Y+16(FP), AX
+	MOVQ   r_X+24(FP), CX
+	MOVQ   r_Centre+40(FP), DX
+	MOVQ   r_Scale+48(FP), BX
+	MOVQ   r_Shift+56(FP), SI
+	MOVQ   r_Columns+8(FP), DI
+	SHLQ   $0x02, DI
+	VXORPS Z0, Z0, Z0
+	MOVQ   r_Rows+0(FP), R8
+
+loop10:
+	VBROADCASTSS (DX), Z1
+	VBROADCASTSS (BX), Z2
+	VBROADCASTSS (SI), Z3
+	ADDQ         $0x00000004, DX
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, SI
+	XORQ         R9, R9
+	MOVQ         r_Columns+8(FP), R10
+	SUBQ         $0x00000040, R10
+	JLT          skip11
+
+loop12:
+	VMOVUPS     (CX)(R9*1), Z4
+	VMOVUPS     64(CX)(R9*1), Z5
+	VMOVUPS     128(CX)(R9*1), Z6
+	VMOVUPS     192(CX)(R9*1), Z7
+	VSUBPS      Z1, Z4, Z4
+	VSUBPS      Z1, Z5, Z5
+	VSUBPS      Z1, Z6, Z6
+	VSUBPS      Z1, Z7, Z7
+	VMOVAPS     Z3, Z8
+	VFMADD231PS Z2, Z4, Z8
+	VMOVAPS     Z3, Z4
+	VFMADD231PS Z2, Z5, Z4
+	VMOVAPS     Z3, Z5
+	VFMADD231PS Z2, Z6, Z5
+	VMOVAPS     Z3, Z6
+	VFMADD231PS Z2, Z7, Z6
+	VMAXPS      Z8, Z0, Z7
+	VMAXPS      Z4, Z0, Z4
+	VMAXPS      Z5, Z0, Z5
+	VMAXPS      Z6, Z0, Z6
+	VMOVUPS     Z7, (AX)(R9*1)
+	VMOVUPS     Z4, 64(AX)(R9*1)
+	VMOVUPS     Z5, 128(AX)(R9*1)
+	VMOVUPS     Z6, 192(AX)(R9*1)
+	ADDQ        $0x00000100, R9
+	SUBQ        $0x00000040, R10
+	JGE         loop12
+
+skip11:
+	ADDQ $0x00000040, R10
+	SUBQ $0x00000010, R10
+	JLT  skip13
+
+loop14:
+	VMOVUPS     (CX)(R9*1), Z4
+	VSUBPS      Z1, Z4, Z4
+	VMOVAPS     Z3, Z5
+	VFMADD231PS Z2, Z4, Z5
+	VMAXPS      Z5, Z0, Z4
+	VMOVUPS     Z4, (AX)(R9*1)
+	ADDQ        $0x00000040, R9
+	SUBQ        $0x00000010, R10
+	JGE         loop14
+
+skip13:
+	ADDQ        $0x00000010, R10
+	TESTQ       R10, R10
+	JEQ         skip15
+	XORL        R11, R11
+	BTSL        R10, R11
+	DECL        R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (CX)(R9*1), K1, Z4
+	VSUBPS      Z1, Z4, Z1
+	VMOVAPS     Z3, Z3
+	VFMADD231PS Z2, Z1, Z3
+	VMAXPS      Z3, Z0, Z1
+	VMOVUPS     Z1, K1, (AX)(R9*1)
+	LEAQ        (R9)(R10*4), R9
+
+skip15:
+	ADDQ DI, AX
+	ADDQ DI, CX
+	DECQ R8
+	JNE  loop10
+	JMP  end1
+
+skip9:
+	MOVQ   r_Y+16(FP), AX
+	MOVQ   r_X+24(FP), CX
+	MOVQ   r_Centre+40(FP), DX
+	MOVQ   r_Scale+48(FP), BX
+	MOVQ   r_Shift+56(FP), SI
+	MOVQ   r_Columns+8(FP), DI
+	SHLQ   $0x02, DI
+	VXORPS Z0, Z0, Z0
+	MOVQ   r_Rows+0(FP), R8
+
+loop16:
+	VBROADCASTSS (DX), Z0
+	VBROADCASTSS (BX), Z1
+	VBROADCASTSS (SI), Z2
+	ADDQ         $0x00000004, DX
+	ADDQ         $0x00000004, BX
+	ADDQ         $0x00000004, SI
+	XORQ         R9, R9
+	MOVQ         r_Columns+8(FP), R10
+	SUBQ         $0x00000040, R10
+	JLT          skip17
+
+loop18:
+	VMOVUPS     (CX)(R9*1), Z3
+	VMOVUPS     64(CX)(R9*1), Z4
+	VMOVUPS     128(CX)(R9*1), Z5
+	VMOVUPS     192(CX)(R9*1), Z6
+	VSUBPS      Z0, Z3, Z3
+	VSUBPS      Z0, Z4, Z4
+	VSUBPS      Z0, Z5, Z5
+	VSUBPS      Z0, Z6, Z6
+	VMOVAPS     Z2, Z7
+	VFMADD231PS Z1, Z3, Z7
+	VMOVAPS     Z2, Z3
+	VFMADD231PS Z1, Z4, Z3
+	VMOVAPS     Z2, Z4
+	VFMADD231PS Z1, Z5, Z4
+	VMOVAPS     Z2, Z5
+	VFMADD231PS Z1, Z6, Z5
+	VMOVUPS     Z7, (AX)(R9*1)
+	VMOVUPS     Z3, 64(AX)(R9*1)
+	VMOVUPS     Z4, 128(AX)(R9*1)
+	VMOVUPS     Z5, 192(AX)(R9*1)
+	ADDQ        $0x00000100, R9
+	SUBQ        $0x00000040, R10
+	JGE         loop18
+
+skip17:
+	ADDQ $0x00000040, R10
+	SUBQ $0x00000010, R10
+	JLT  skip19
+
+loop20:
+	VMOVUPS     (CX)(R9*1), Z3
+	VSUBPS      Z0, Z3, Z3
+	VMOVAPS     Z2, Z4
+	VFMADD231PS Z1, Z3, Z4
+	VMOVUPS     Z4, (AX)(R9*1)
+	ADDQ        $0x00000040, R9
+	SUBQ        $0x00000010, R10
+	JGE         loop20
+
+skip19:
+	ADDQ        $0x00000010, R10
+	TESTQ       R10, R10
+	JEQ         skip21
+	XORL        R11, R11
+	BTSL        R10, R11
+	DECL        R11
+	KMOVW       R11, K1
+	VMOVUPS.Z   (CX)(R9*1), K1, Z3
+	VSUBPS      Z0, Z3, Z0
+	VMOVAPS     Z2, Z2
+	VFMADD231PS Z1, Z0, Z2
+	VMOVUPS     Z2, K1, (AX)(R9*1)
+	LEAQ        (R9)(R10*4), R9
+
+skip21:
+	ADDQ DI, AX
+	ADDQ DI, CX
+	DECQ R8
+	JNE  loop16
+
+end1:
+	VZEROUPPER
+	RET
+
 // func avx512Blend(y []float32, x []float32, a float32, b float32)
 // Requires: AVX, AVX512F
 TEXT ·avx512Blend(SB), NOSPLIT, $0-56

@@ -299,6 +299,27 @@ func avx512FastGRU(c GRU[float32])
 func avx512GRUBackward(c GRUBackward[float32])
 
 //go:noescape
+func avx512Correlate(s Stencil[float32])
+
+//go:noescape
+func avx512Maximum(s Stencil[float32])
+
+//go:noescape
+func avx512MaximumBackward(s Stencil[float32], dx *float32, dy *float32)
+
+//go:noescape
+func avx512ColumnSums(s Sums[float32])
+
+//go:noescape
+func avx512RowSums(s Sums[float32])
+
+//go:noescape
+func avx512RescaleColumns(r Rescale[float32])
+
+//go:noescape
+func avx512RescaleRows(r Rescale[float32])
+
+//go:noescape
 func avx512Blend(y []float32, x []float32, a float32, b float32)
 
 //go:noescape

@@ -99,6 +99,12 @@ func word(c gotypes.Component) reg.GPVirtual {
 	return r
 }
 
+func read64(m Mem) reg.GPVirtual {
+	r := GP64()
+	MOVQ(m, r)
+	return r
+}
+
 // stride loads a number of floats as bytes.
 func stride(c gotypes.Component) reg.GPVirtual {
 	r := word(c)

@@ -83,6 +83,20 @@ func (s *isa) load(m Mem, p *partial) vector {
 	return v
 }
 
+// only returns v with zeros outside p.
+func (s *isa) only(v vector, p *partial) vector {
+	if p == nil {
+		return v
+	}
+	r := s.vector()
+	if s.masks {
+		VMOVAPS_Z(v, p.mask, r)
+	} else {
+		VANDPS(p.mask, v, r)
+	}
+	return r
+}
+
 // loadOperand is load for an instruction that can read memory by itself.
 func (s *isa) loadOperand(m Mem, p *partial) Op {
 	if p == nil {
@@ -117,8 +131,10 @@ func (s *isa) store(v vector, m Mem, p *partial, count reg.GPVirtual) {
 	}
 }
 
-// The predicates of VCMPPS. All are false for NaN.
+// The predicates of VCMPPS. All but unordered are false for NaN.
 const (
+	equal     = 0x00
+	unordered = 0x03
 	less      = 0x11
 	lessEqual = 0x12
 )

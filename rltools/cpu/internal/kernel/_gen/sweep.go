@@ -17,7 +17,12 @@ func at(pointer reg.GPVirtual) Mem { return Mem{Base: pointer} }
 // sweep emits body over n elements: several vectors at a time, then one, then a partial one.
 // It destroys n, and leaves each pointer just past its last element.
 func (s *isa) sweep(n reg.GPVirtual, pointers streams, body func(*vectors)) {
-	for _, count := range []int{s.interleave, 1} {
+	s.sweepBy([]int{s.interleave, 1}, n, pointers, body)
+}
+
+// sweepBy is sweep with a choice of how many vectors each loop takes. The last count must be 1.
+func (s *isa) sweepBy(counts []int, n reg.GPVirtual, pointers streams, body func(*vectors)) {
+	for _, count := range counts {
 		consume(n, count*s.lanes, func() {
 			body(&vectors{isa: s, count: count})
 			advance(count*s.bytes(), pointers...)
@@ -32,7 +37,7 @@ func (s *isa) sweep(n reg.GPVirtual, pointers streams, body func(*vectors)) {
 }
 
 // vectors emits arithmetic on a few consecutive vectors, their instructions interleaved.
-// No operation changes its operands.
+// Only update and addProduct change an operand.
 type vectors struct {
 	*isa
 	count     int
@@ -61,11 +66,33 @@ func (v *vectors) each(emit func(i int) vector) value {
 	return value{registers: registers}
 }
 
+func (v *vectors) zeros() value { return v.each(func(int) vector { return v.zero() }) }
+
+// same uses one register for every vector.
+func (v *vectors) same(r vector) value { return v.each(func(int) vector { return r }) }
+
+// inside clears the lanes beyond a partial vector.
+func (v *vectors) inside(x value) value {
+	return v.each(func(i int) vector { return v.only(x.registers[i], v.part) })
+}
+
+// update sets sum to sum∘x, and addProduct to sum + a·b, in its own registers.
+func (v *vectors) update(instruction func(...Op), sum, x value) {
+	for i, r := range x.registers {
+		instruction(r, sum.registers[i], sum.registers[i])
+	}
+}
+
+func (v *vectors) addProduct(sum, a, b value) {
+	for i, r := range a.registers {
+		VFMADD231PS(b.registers[i], r, sum.registers[i])
+	}
+}
+
 // held returns registers that hold x and must not be changed.
 func (v *vectors) held(x value) []vector {
 	if x.registers == nil {
-		shared := v.broadcast(x.scalar)
-		x = v.each(func(int) vector { return shared })
+		x = v.same(v.broadcast(x.scalar))
 	}
 	return x.registers
 }
