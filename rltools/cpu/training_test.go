@@ -87,3 +87,61 @@ func TestAdamFlushesTinyMomentsAndKeepsNaN(t *testing.T) {
 		r.expectExactly("Parameters", op.Parameters, 1, 1, nan, nan)
 	})
 }
+
+func TestSGD(t *testing.T) {
+	eachDevice(t, func(r *rig) {
+		r.eachLength(func(n int) {
+			parameters, theta := r.uniform(n, -1, 1)
+			gradients, g := r.uniform(n, -2, 2)
+			op := backend.SGD{Parameters: parameters, Gradients: gradients, GradientScale: 0.5, Clamp: 0.75, LR: 0.1, Decay: 0.2, Nesterov: n%2 == 0}
+			before := make([]float64, n)
+			if n%3 > 0 {
+				op.Momentum = 0.9
+				op.V, before = r.uniform(n, -1, 1)
+			}
+			r.SGD(op)
+			step := func(i int) float64 { return min(max(0.5*g[i], -0.75), 0.75) + 0.2*theta[i] }
+			velocity := func(i int) float64 { return op.Momentum*before[i] + step(i) }
+			r.expect(n, op.V, 4, func(i int) (float64, float64) { return velocity(i), 1 })
+			r.expect(n, parameters, 2, func(i int) (float64, float64) {
+				if op.Nesterov {
+					return theta[i] - 0.1*(op.Momentum*velocity(i)+step(i)), 1
+				}
+				return theta[i] - 0.1*velocity(i), 1
+			})
+		})
+	})
+}
+
+func TestSGDFlushesTinyVelocitiesAndKeepsNaN(t *testing.T) {
+	eachDevice(t, func(r *rig) {
+		op := backend.SGD{Parameters: r.place(1, 1), Gradients: r.place(0, math.NaN()), V: r.place(0x1p-126, 0), GradientScale: 1, Clamp: 1, LR: 1, Momentum: 0.5}
+		r.SGD(op)
+		require.Zero(r.t, r.read(op.V)[0])
+		r.expectExactly("parameters", op.Parameters, 1, math.NaN())
+	})
+}
+
+func TestSumAbsDifferences(t *testing.T) {
+	inf := math.Inf(1)
+	eachDevice(t, func(r *rig) {
+		require.Equal(r.t, 0x1p30+4, r.SumAbsDifferences(r.place(0x1p30, 1, -2, inf), r.place(0, 2, 1, inf)))
+		require.Equal(r.t, inf, r.SumAbsDifferences(r.place(inf), r.place(-inf)))
+		require.True(r.t, math.IsNaN(r.SumAbsDifferences(r.blank(1), r.blank(1))))
+	})
+}
+
+func TestHasNaN(t *testing.T) {
+	eachDevice(t, func(r *rig) {
+		r.eachLength(func(n int) {
+			_, values := r.uniform(n, -3e38, 3e38)
+			values[0], values[n/2] = math.Inf(1), math.Inf(-1)
+			require.False(r.t, r.HasNaN(r.place(values...)))
+			for _, at := range []int{0, r.random.IntN(n), n - 1} {
+				x := r.place(values...)
+				r.Fill(x.Slice(at, 1), math.NaN())
+				require.True(r.t, r.HasNaN(x))
+			}
+		})
+	})
+}
