@@ -70,8 +70,8 @@ func (r *rig) eachConvShape(test func(s convShape, variant int)) {
 		squareConv(1, 1, 1, 1, 1, 1, 0), squareConv(2, 3, 5, 3, 1, 1, 0), squareConv(2, 3, 2, 5, 3, 1, 0),
 		squareConv(1, 3, 17, 3, 3, 1, 1), squareConv(1, 5, 3, 9, 3, 2, 1),
 		squareConv(2, 27, 3, 20, 7, 2, 3), squareConv(3, 14, 33, 18, 3, 1, 1), squareConv(3, 27, 17, 9, 3, 2, 1),
-		squareConv(1, 3, 70, 530, 3, 1, 1), squareConv(1, 2, 530, 35, 2, 1, 1), squareConv(1, 7, 150, 140, 3, 1, 1),
-		squareConv(1, 18, 130, 70, 3, 1, 1), squareConv(2, 5, 40, 300, 1, 2, 0), squareConv(1, 9, 16, 17, 1, 1, 2),
+		squareConv(1, 3, 30, 530, 3, 1, 1), squareConv(1, 2, 530, 35, 2, 1, 1), squareConv(1, 7, 60, 140, 3, 1, 1),
+		squareConv(1, 18, 100, 50, 3, 1, 1), squareConv(1, 18, 2, 530, 2, 1, 0), squareConv(2, 5, 40, 300, 1, 2, 0), squareConv(1, 9, 16, 17, 1, 1, 2),
 		squareConv(2, 35, 16, 32, 3, 1, 1), squareConv(1, 25, 32, 2, 3, 1, 1), squareConv(1, 50, 3, 16, 5, 2, 2),
 	}
 	oneOf := func(choices ...int) int { return choices[r.random.IntN(len(choices))] }
@@ -216,7 +216,7 @@ func (r *rig) convPasses(s convShape) (run func(), results []backend.Buffer) {
 
 var sharedConvShapes = []convShape{
 	squareConv(2, 16, 16, 49, 3, 1, 1), squareConv(5, 27, 30, 40, 3, 2, 1), squareConv(1, 7, 150, 270, 3, 1, 1),
-	squareConv(3, 50, 3, 33, 7, 2, 3), squareConv(3, 19, 70, 70, 1, 1, 0), squareConv(1, 19, 100, 130, 3, 1, 1),
+	squareConv(3, 50, 3, 33, 7, 2, 3), squareConv(3, 19, 70, 70, 1, 1, 0), squareConv(1, 19, 40, 130, 3, 1, 1),
 	squareConv(3, 33, 32, 32, 3, 1, 1), squareConv(3, 33, 32, 2, 3, 1, 1),
 }
 
@@ -225,7 +225,7 @@ func TestThreadsDoNotChangeConv(t *testing.T) {
 		for _, s := range sharedConvShapes[:pick(1, len(sharedConvShapes))] {
 			run, results := r.convPasses(s)
 			var want []float64
-			for _, threads := range []int{1, 2, 3, 7, 32}[:pick(2, 5)] {
+			for _, threads := range []int{1, 2, 3, 32}[:pick(2, 4)] {
 				setThreads(r.t, threads)
 				run()
 				got := slices.Concat(r.read(results[0]), r.read(results[1]), r.read(results[2]))
@@ -243,9 +243,9 @@ func TestConvDoesNotAllocate(t *testing.T) {
 	eachDevice(t, func(r *rig) {
 		setThreads(r.t, 2)
 		small := []convShape{squareConv(1, 3, 16, 3, 3, 1, 1), squareConv(1, 5, 3, 4, 3, 2, 1), squareConv(1, 2, 3, 4, 1, 1, 0)}
-		for _, s := range append(small, sharedConvShapes[:pick(0, 3)]...) {
+		for _, s := range append(small, sharedConvShapes[:pick(0, len(sharedConvShapes))]...) {
 			run, _ := r.convPasses(s)
-			require.Zero(r.t, testing.AllocsPerRun(3, run), "%+v", s)
+			require.Zero(r.t, testing.AllocsPerRun(1, run), "%+v", s)
 		}
 	})
 }

@@ -10,35 +10,36 @@ const (
 )
 
 // gathered is the loop nest for m rows from i0 on and n columns from j0 on, when A is patches.
-// Unlike in panels, a slab of B spans several passes if it is narrow, so that the images and the
-// result go through the caches once.
 func (w *workspace[T]) gathered(p *patchProduct[T], i0, m, j0, n int) {
 	size, b := &w.kernels.Blocking, &w.block
-	depth, height := w.passDepth(p.K), size.Height
-	breadth := min(roundUp(n, size.Width), size.Breadth)
-	slabDepth := min(max(slabElements/(depth*breadth), 1)*depth, p.K)
+	depth, breadth := w.passDepth(p.K), min(roundUp(n, size.Width), size.Breadth)
+	// A narrow slab spans several passes, so that the images and the result cross the caches once.
+	height, slabDepth := size.Height, min(max(slabElements/(depth*breadth), 1)*depth, p.K)
+	if p.role == asTransposedA {
+		// Here a pass is a band of an image, which all rows should use while it is near.
+		height, slabDepth = 2*size.Height, depth
+	}
 	slab := reserve(&w.packedB, slabDepth*breadth)
 	for j := j0; j < j0+n; j += breadth {
 		columns := min(breadth, j0+n-j)
+		b.BStride = min(size.Width, roundUp(columns, size.Lanes))
 		for k0 := 0; k0 < p.K; k0 += slabDepth {
 			terms := min(slabDepth, p.K-k0)
-			b.BStride = min(size.Width, roundUp(columns, size.Lanes))
 			for column := 0; column < columns; column += size.Width {
 				w.packPanel(p, slab[column*terms:], k0, terms, j+column, min(size.Width, columns-column))
 			}
 			for i := i0; i < i0+m; i += height {
-				b.Rows = min(height, i0+m-i)
+				rows := min(height, i0+m-i)
 				for k := k0; k < k0+terms; k += depth {
 					b.Depth = min(depth, p.K-k)
-					w.gatherA(p, i, k)
+					a := w.gatherA(p, i, rows, k, b.Depth)
 					for column := 0; column < columns; column += size.Width {
 						b.B, b.Columns = &slab[column*terms+(k-k0)*b.BStride], min(size.Width, columns-column)
-						w.aim(&p.Product, i, j+column, k)
-						w.kernels.Panel(b)
+						w.meetPanel(&p.Product, &a, i, rows, j+column, k)
 					}
 				}
 				if k0+terms == p.K {
-					w.activate(&p.Product, i, b.Rows, j, columns)
+					w.activate(&p.Product, i, rows, j, columns)
 				}
 			}
 		}
@@ -48,39 +49,46 @@ func (w *workspace[T]) gathered(p *patchProduct[T], i0, m, j0, n int) {
 // streamed is gathered for few rows. It reads B in place, so that weights arrive from memory while
 // the kernel computes. Both round alike, so each thread may choose for itself.
 func (w *workspace[T]) streamed(p *patchProduct[T], i, m, j0, n int) {
-	size, b := &w.kernels.Blocking, &w.block
-	depth := w.passDepth(p.K)
-	b.Rows, b.BStride = m, p.B.RowStride
+	b, width, depth := &w.block, w.kernels.Width, w.passDepth(p.K)
+	b.BStride = p.B.RowStride
 	for k := 0; k < p.K; k += depth {
 		b.Depth = min(depth, p.K-k)
-		w.gatherA(p, i, k)
-		for j := j0; j < j0+n; j += size.Width {
-			b.B, b.Columns = p.B.at(k, j), min(size.Width, j0+n-j)
-			w.aim(&p.Product, i, j, k)
-			w.kernels.Panel(b)
+		a := w.gatherA(p, i, m, k, b.Depth)
+		for j := j0; j < j0+n; j += width {
+			b.B, b.Columns = p.B.at(k, j), min(width, j0+n-j)
+			w.meetPanel(&p.Product, &a, i, m, j, k)
 		}
 	}
 	w.activate(&p.Product, i, m, j0, n)
 }
 
+// meetPanel multiplies a, which is m rows of A from (i, k) on, by the block's B, which is from (k, j) on.
+func (w *workspace[T]) meetPanel(p *Product[T], a *Matrix[T], i, m, j, k int) {
+	b := &w.block
+	b.ARowStride, b.ADepthStride = a.RowStride, a.ColumnStride
+	for row := 0; row < m; row += b.Rows {
+		b.A, b.Rows = a.at(row, 0), min(w.kernels.Height, m-row)
+		w.aim(p, i+row, j, k)
+		w.kernels.Panel(b)
+	}
+}
+
 // narrow is gathered for a product of so few columns that each tile takes one of the skinny methods.
 func (w *workspace[T]) narrow(p *patchProduct[T], by method, i0, m int) {
-	size, b := &w.kernels.Blocking, &w.block
-	depth := w.passDepth(p.K)
-	for i := i0; i < i0+m; i += size.Height {
-		rows := min(size.Height, i0+m-i)
+	height, depth := w.kernels.Height, w.passDepth(p.K)
+	for i := i0; i < i0+m; i += height {
+		rows := min(height, i0+m-i)
 		for k := 0; k < p.K; k += depth {
-			b.Rows, b.Depth = rows, min(depth, p.K-k)
-			w.gatherA(p, i, k)
+			terms := min(depth, p.K-k)
 			pass := Product[T]{
-				M: rows, N: p.N, K: b.Depth,
-				A: Matrix[T]{w.patches, b.ARowStride, b.ADepthStride}, B: RowMajor(p.B.Data[k*p.N:], p.N),
+				M: rows, N: p.N, K: terms,
+				A: w.gatherA(p, i, rows, k, terms), B: RowMajor(p.B.Data[k*p.N:], p.N),
 				C: p.sums()[i*p.N:], CStride: p.N, Accumulate: p.Accumulate || k > 0,
 			}
 			if k == 0 {
 				pass.Bias = p.Bias
 			}
-			if k+pass.K == p.K && p.fused() {
+			if k+terms == p.K && p.fused() {
 				pass.Activation = p.Activation
 			}
 			w.multiply(&pass, by)
@@ -118,18 +126,14 @@ func (w *workspace[T]) packPanel(p *patchProduct[T], panel []T, k, terms, j, col
 	}
 }
 
-// gatherA points the block at a copy of A from (i, k) on.
-func (w *workspace[T]) gatherA(p *patchProduct[T], i, k int) {
-	b := &w.block
-	t := tile[T]{row: i, rows: b.Rows, column: k, columns: b.Depth}
+// gatherA returns a copy of A from (i, k) on.
+func (w *workspace[T]) gatherA(p *patchProduct[T], i, rows, k, terms int) Matrix[T] {
 	if p.role == asTransposedA {
-		t = tile[T]{row: k, rows: b.Depth, column: i, columns: b.Rows}
+		t := newTile(&w.patches, k, terms, i, rows)
+		p.patches.gather(w.kernels, &t)
+		return RowMajor(t.data, t.stride).Transposed()
 	}
-	t.stride = roundUp(t.columns, 2*cacheLine) + cacheLine // an odd number of lines reaches every set
-	t.data = reserve(&w.patches, t.rows*t.stride)
+	t := newTile(&w.patches, i, rows, k, terms)
 	p.patches.gather(w.kernels, &t)
-	b.A, b.ARowStride, b.ADepthStride = &t.data[0], t.stride, 1
-	if p.role == asTransposedA {
-		b.ARowStride, b.ADepthStride = 1, t.stride
-	}
+	return RowMajor(t.data, t.stride)
 }

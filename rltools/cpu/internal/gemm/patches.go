@@ -35,6 +35,11 @@ type tile[T rltools.Float] struct {
 	stride                     int // leaves room for a vector after each row
 }
 
+func newTile[T rltools.Float](buffer *[]T, row, rows, column, columns int) tile[T] {
+	stride := roundUp(columns, 2*cacheLine) + cacheLine // an odd number of lines reaches every set
+	return tile[T]{row, rows, column, columns, reserve(buffer, rows*stride), stride}
+}
+
 // stripe is the part of a tile that comes from one row of an image: count runs, one per window.
 type stripe[T rltools.Float] struct {
 	line          []T // the image's row, or nil in the padding

@@ -12,9 +12,7 @@ func (w *workspace[T]) scattered(p *patchProduct[T], first, images int) {
 	height, end := evenly(images*windows, scatterRows), (first+images)*windows
 	for j := 0; j < p.N; j += scatterColumns {
 		for i := first * windows; i < end; i += height {
-			t := tile[T]{row: i, rows: min(height, end-i), column: j, columns: min(scatterColumns, p.N-j)}
-			t.stride = roundUp(t.columns, 2*cacheLine) + cacheLine
-			t.data = reserve(&w.result, t.rows*t.stride)
+			t := newTile(&w.patches, i, min(height, end-i), j, min(scatterColumns, p.N-j))
 			w.panels(&Product[T]{
 				M: t.rows, N: t.columns, K: p.K, C: t.data, CStride: t.stride,
 				A: RowMajor(p.A.Data[i*p.K:], p.K), B: RowMajor(p.B.Data[j*p.K:], p.K).Transposed(),
