@@ -24,6 +24,13 @@ func squareConv(images, side, channels, out, kernel, stride, padding int) convSh
 	}, out}
 }
 
+// wideConv has a 2×3 kernel on images of three rows.
+func wideConv(images, width, channels, out, stride, padding int) convShape {
+	s := squareConv(images, width, channels, out, 3, stride, padding)
+	s.Height, s.Kernel[0], s.Padding[0] = 3, 2, 1
+	return s
+}
+
 func (s convShape) windows() int { return s.Images * s.OutHeight() * s.OutWidth() }
 func (s convShape) taps() int    { return s.Kernel[0] * s.Kernel[1] }
 func (s convShape) xSize() int   { return s.Images * s.Height * s.Width * s.Channels }
@@ -73,6 +80,8 @@ func (r *rig) eachConvShape(test func(s convShape, variant int)) {
 		squareConv(1, 3, 30, 530, 3, 1, 1), squareConv(1, 2, 530, 35, 2, 1, 1), squareConv(1, 7, 60, 140, 3, 1, 1),
 		squareConv(1, 18, 100, 50, 3, 1, 1), squareConv(1, 18, 2, 530, 2, 1, 0), squareConv(2, 5, 40, 300, 1, 2, 0), squareConv(1, 9, 16, 17, 1, 1, 2),
 		squareConv(2, 35, 16, 32, 3, 1, 1), squareConv(1, 25, 32, 2, 3, 1, 1), squareConv(1, 50, 3, 16, 5, 2, 2),
+		wideConv(2, 25, 43, 45, 1, 1), wideConv(1, 101, 50, 9, 1, 0), wideConv(2, 51, 44, 17, 2, 4),
+		wideConv(1, 24, 128, 70, 1, 3),
 	}
 	oneOf := func(choices ...int) int { return choices[r.random.IntN(len(choices))] }
 	run := func(s convShape, variant int) {
@@ -83,7 +92,7 @@ func (r *rig) eachConvShape(test func(s convShape, variant int)) {
 	for _, s := range fixed[:pick(5, len(fixed))] {
 		run(s, 15)
 	}
-	for variant := range pick(8, 128) {
+	for variant := range pick(8, 96) {
 		s := convShape{backend.Window{Images: oneOf(1, 2, 3), Channels: oneOf(1, 3, 8, 17)}, oneOf(1, 3, 16, 19)}
 		var sides [2]int
 		for axis := range sides {
@@ -217,7 +226,7 @@ func (r *rig) convPasses(s convShape) (run func(), results []backend.Buffer) {
 var sharedConvShapes = []convShape{
 	squareConv(2, 16, 16, 49, 3, 1, 1), squareConv(5, 27, 30, 40, 3, 2, 1), squareConv(1, 7, 150, 270, 3, 1, 1),
 	squareConv(3, 50, 3, 33, 7, 2, 3), squareConv(3, 19, 70, 70, 1, 1, 0), squareConv(1, 19, 40, 130, 3, 1, 1),
-	squareConv(3, 33, 32, 32, 3, 1, 1), squareConv(3, 33, 32, 2, 3, 1, 1),
+	squareConv(3, 33, 32, 32, 3, 1, 1), squareConv(3, 33, 32, 2, 3, 1, 1), wideConv(5, 37, 48, 50, 1, 1),
 }
 
 func TestThreadsDoNotChangeConv(t *testing.T) {

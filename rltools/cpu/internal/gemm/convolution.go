@@ -34,6 +34,8 @@ type patchProduct[T rltools.Float] struct {
 	// flipped says that B.Data is weights [taps, N, Channels], to be read as
 	// [taps, Channels, N] with the taps in reverse.
 	flipped bool
+	// byLines says that a pass is one row of the kernel, and a block part of one row of windows.
+	byLines bool
 }
 
 // Convolve computes c. Like the gradients below, it shares and fails as Multiply does.
@@ -98,6 +100,7 @@ func (p *patchProduct[T]) check() {
 func (d *Driver[T]) multiplyPatches(p *patchProduct[T]) (err error) {
 	p.check()
 	d.method = d.choosePatches(p)
+	p.byLines = d.method == byPanels && d.suitsLines(p)
 	d.rowParts, d.columnParts = d.patchGrid(p)
 	parts := d.prepare()
 	d.patchProduct = *p
@@ -120,6 +123,14 @@ func (d *Driver[T]) choosePatches(p *patchProduct[T]) method {
 	default:
 		return byPanels
 	}
+}
+
+// suitsLines reports whether windows overlap, in runs and rows long enough to keep a kernel busy.
+func (d *Driver[T]) suitsLines(p *patchProduct[T]) bool {
+	const minRun, minWindows = 128, 24
+	x := &p.patches
+	return p.role == asA && x.Stride[1] < x.Kernel[1] && x.OutWidth >= minWindows &&
+		minRun <= x.run() && x.run() <= d.kernels.Depth*3/2
 }
 
 func (d *Driver[T]) patchGrid(p *patchProduct[T]) (rowParts, columnParts int) {
@@ -148,7 +159,7 @@ func (s *sharedPatches[T]) Run(part int) {
 		switch {
 		case s.method != byPanels:
 			w.narrow(p, s.method, i, m)
-		case p.role == asA && !p.flipped && m <= streamBlocks*w.kernels.Height:
+		case p.role == asA && !p.flipped && !p.byLines && m <= streamBlocks*w.kernels.Height:
 			w.streamed(p, i, m, j, n)
 		default:
 			w.gathered(p, i, m, j, n)

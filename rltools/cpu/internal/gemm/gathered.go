@@ -13,6 +13,9 @@ const (
 func (w *workspace[T]) gathered(p *patchProduct[T], i0, m, j0, n int) {
 	size, b := &w.kernels.Blocking, &w.block
 	depth, breadth := w.passDepth(p.K), min(roundUp(n, size.Width), size.Breadth)
+	if p.byLines {
+		depth = p.patches.run()
+	}
 	// A narrow slab spans several passes, so that the images and the result cross the caches once.
 	height, slabDepth := size.Height, min(max(slabElements/(depth*breadth), 1)*depth, p.K)
 	if p.role == asTransposedA {
@@ -28,8 +31,11 @@ func (w *workspace[T]) gathered(p *patchProduct[T], i0, m, j0, n int) {
 			for column := 0; column < columns; column += size.Width {
 				w.packPanel(p, slab[column*terms:], k0, terms, j+column, min(size.Width, columns-column))
 			}
-			for i := i0; i < i0+m; i += height {
-				rows := min(height, i0+m-i)
+			for i, rows := i0, 0; i < i0+m; i += rows {
+				rows = min(height, i0+m-i)
+				if p.byLines {
+					rows = min(rows, p.patches.OutWidth-i%p.patches.OutWidth)
+				}
 				for k := k0; k < k0+terms; k += depth {
 					b.Depth = min(depth, p.K-k)
 					a := w.gatherA(p, i, rows, k, b.Depth)
@@ -128,6 +134,9 @@ func (w *workspace[T]) packPanel(p *patchProduct[T], panel []T, k, terms, j, col
 
 // gatherA returns a copy of A from (i, k) on.
 func (w *workspace[T]) gatherA(p *patchProduct[T], i, rows, k, terms int) Matrix[T] {
+	if p.byLines {
+		return p.patches.paddedLine(&w.patches, i, rows, k)
+	}
 	if p.role == asTransposedA {
 		t := newTile(&w.patches, k, terms, i, rows)
 		p.patches.gather(w.kernels, &t)

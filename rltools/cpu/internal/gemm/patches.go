@@ -21,6 +21,9 @@ func (x *Patches[T]) Rows() int { return x.Images * x.OutHeight * x.OutWidth }
 // Columns is the number of elements in a window.
 func (x *Patches[T]) Columns() int { return x.Kernel[0] * x.Kernel[1] * x.Channels }
 
+// run is the number of elements in one row of a window, which are adjacent in the image.
+func (x *Patches[T]) run() int { return x.Kernel[1] * x.Channels }
+
 // stored reports whether Data is already the matrix.
 func (x *Patches[T]) stored() bool {
 	pointwise := x.Kernel == [2]int{1, 1} && x.Stride == [2]int{1, 1}
@@ -50,7 +53,7 @@ type stripe[T rltools.Float] struct {
 
 // stripes yields those of t, each row of windows from its first columns to its last.
 func (x *Patches[T]) stripes(t *tile[T], yield func(stripe[T])) {
-	run, line, step := x.Kernel[1]*x.Channels, x.Width*x.Channels, x.Stride[1]*x.Channels
+	run, line, step := x.run(), x.Width*x.Channels, x.Stride[1]*x.Channels
 	firstRun, firstSkip := t.column/run, t.column%run
 	j, i, image := t.row%x.OutWidth, t.row/x.OutWidth%x.OutHeight, t.row/x.OutWidth/x.OutHeight
 	for row := 0; row < t.rows; j = 0 {
@@ -84,17 +87,31 @@ func (s *stripe[T]) inside(n int) (cells []T, skip int) {
 	return s.line[low:high], low - from
 }
 
+// copyPadded sets dst to run n.
+func (s *stripe[T]) copyPadded(dst []T, n int) {
+	cells, skip := s.inside(n)
+	clear(dst[:skip])
+	clear(dst[skip+copy(dst[skip:], cells):])
+}
+
+// paddedLine returns one run of each of some windows that lie side by side. The matrix's rows
+// overlap as the windows do, so each cell is copied once.
+func (x *Patches[T]) paddedLine(buffer *[]T, row, rows, column int) Matrix[T] {
+	var line Matrix[T]
+	x.stripes(&tile[T]{row: row, rows: rows, column: column, columns: x.run()}, func(s stripe[T]) {
+		s.length += (rows - 1) * s.step
+		line = RowMajor(reserve(buffer, s.length), s.step)
+		s.copyPadded(line.Data, 0)
+	})
+	return line
+}
+
 // gather fills t.
 func (x *Patches[T]) gather(kernels *kernel.Set[T], t *tile[T]) {
 	x.stripes(t, func(s stripe[T]) {
 		// Whole vectors copy faster. The next stripe overwrites the excess, or it lies beyond the tile.
 		length := (s.length + kernels.Lanes - 1) &^ (kernels.Lanes - 1)
-		edge := func(n int) {
-			run := s.data[n*t.stride:][:s.length]
-			cells, skip := s.inside(n)
-			clear(run[:skip])
-			clear(run[skip+copy(run[skip:], cells):])
-		}
+		edge := func(n int) { s.copyPadded(s.data[n*t.stride:][:s.length], n) }
 		first, end := 0, s.count
 		for ; first < end && s.from+first*s.step < 0; first++ {
 			edge(first)
