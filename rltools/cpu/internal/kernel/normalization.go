@@ -40,17 +40,27 @@ func rowSums[T rltools.Float](s Sums[T]) {
 	}
 }
 
-// addLine adds to result i the n terms that lie step apart.
+// addLine adds to result i the n terms that lie step apart. Halving a long line keeps the error
+// of float64 operands as small as vector lanes keep that of float32.
 func (s *Sums[T]) addLine(i, start, n, step int) {
-	centreA, centreB := *offset(s.CentreA, i), *offset(s.CentreB, i)
-	var first, second float64
+	first, second := s.line(*offset(s.CentreA, i), *offset(s.CentreB, i), start, n, step)
+	*offset(s.First, i) += first
+	*offset(s.Second, i) += second
+}
+
+func (s *Sums[T]) line(centreA, centreB T, start, n, step int) (first, second float64) {
+	const longest = 32
+	if n > longest {
+		first, second = s.line(centreA, centreB, start, n/2, step)
+		moreFirst, moreSecond := s.line(centreA, centreB, start+n/2*step, n-n/2, step)
+		return first + moreFirst, second + moreSecond
+	}
 	for k := range n {
 		a, b := float64(*offset(s.A, start+k*step)-centreA), float64(*offset(s.B, start+k*step)-centreB)
 		first += a
 		second += a * b
 	}
-	*offset(s.First, i) += first
-	*offset(s.Second, i) += second
+	return first, second
 }
 
 func rescaleColumns[T rltools.Float](r Rescale[T]) { r.apply(0, 1) }
