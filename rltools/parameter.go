@@ -7,11 +7,16 @@ type Parameter struct {
 	Shape    []int
 	Group    Group
 	Category Category
+	// Tags holds those of the layers.Tagged around the parameter, outermost first, or just "default".
+	Tags []string
 	// Offset and Strides place the elements in the model's flat buffers, counted in elements.
 	// They follow what the kernels prefer and may differ between releases.
 	Offset  int
 	Strides []int
 }
+
+// Selector chooses parameters, such as those that an optimizer updates. Package selector makes them.
+type Selector func(Parameter) bool
 
 // Group is a parameter's place in its network.
 type Group uint8

@@ -14,6 +14,9 @@ import (
 
 func TestRepeatedCallsAllocateNothing(t *testing.T) {
 	for _, r := range table() {
+		if r.large {
+			continue // its layers have rows of their own
+		}
 		large, small := newProblem(t, r, 6, 40, 4), newProblem(t, r, 1, 1, 4)
 		for _, place := range placements() {
 			t.Run(r.name+" "+place.name, func(t *testing.T) {
@@ -25,7 +28,7 @@ func TestRepeatedCallsAllocateNothing(t *testing.T) {
 				require.NoError(t, err)
 				allocations := testing.AllocsPerRun(5, func() {
 					evaluated, forward := s.Evaluate(s.y, &s.options, s.x...), s.Forward(s.y, &s.options, s.x...)
-					_, lost := loss.MSE(s.dy, s.y, target.dy)
+					_, lost := loss.MSE(s.dy, s.y, target.dy, nil)
 					err = errors.Join(err, evaluated, forward, lost,
 						s.ZeroGradient(), s.Backward(s.dy, &s.back), s.BackwardInput(s.dy, &s.back, s.dx...),
 						s.BackwardFull(s.dy, &s.back, s.dx...), adam.Step(), target.PolyakUpdate(s.Model, 0.9),

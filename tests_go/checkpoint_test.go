@@ -169,7 +169,7 @@ func TestCheckpointVersion1(t *testing.T) {
 	require.NoError(t, err)
 	loaded := ckptLoaded(t, ckptFrame(`{"__metadata__":{"format":"hyperdrone","format_version":"1",
 		"description":"{\"type\":\"dense\",\"units\":2}","input_shapes":"[[3]]","dtype":"float32",
-		"seed":"1","noise_seed":"2","noise_position":"3","observed_rows":"4","checksum":"crc32c:d85470b9"},
+		"seed":"1","noise_seed":"2","noise_position":"3","statistics":"{\"rows\":4}","checksum":"crc32c:e67248eb"},
 		"weights":{"dtype":"F32","shape":[2,3],"data_offsets":[0,24]},
 		"biases":{"dtype":"F32","shape":[2],"data_offsets":[24,32]}}`, data))
 	y := make([]float32, 2)
@@ -284,7 +284,7 @@ func TestCheckpointRefusesInconsistentFiles(t *testing.T) {
 		"format_version 2":               func(f *ckptFile) { f.metadata["format_version"], f.tensors["biases"].DType = "2", "F4" },
 		"expected a positive number":     set("format_version", "0"),
 		`"seed": expected a string`:      set("seed", 1),
-		`"observed_rows": expected`:      set("observed_rows", "-1"),
+		`"statistics": expected`:         set("statistics", `{"rows":-1}`),
 		`"noise_seed" is missing`:        func(f *ckptFile) { delete(f.metadata, "noise_seed") },
 		"unknown dtype":                  set("dtype", "float16"),
 		"expected a list of shapes":      set("input_shapes", "[3]"),

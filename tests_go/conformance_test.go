@@ -16,7 +16,7 @@ import (
 
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	for _, r := range table() {
-		if r.approximateSlope {
+		if r.approximateSlope || r.large {
 			continue
 		}
 		t.Run(r.name, func(t *testing.T) { checkFiniteDifferences(t, newProblem(t, r, 4, 2, 1)) })
@@ -57,7 +57,11 @@ func checkFiniteDifferences(t *testing.T, p *problem) {
 
 func TestConformance(t *testing.T) {
 	for _, r := range table() {
-		t.Run(r.name, func(t *testing.T) { checkEverywhere(t, newProblem(t, r, 5, 3, 2)) })
+		steps, batch := 5, 3
+		if r.large {
+			steps, batch = 1, 2
+		}
+		t.Run(r.name, func(t *testing.T) { checkEverywhere(t, newProblem(t, r, steps, batch, 2)) })
 	}
 }
 
@@ -66,6 +70,9 @@ func checkEverywhere(t *testing.T, p *problem) {
 	want := p.solve(t)
 	for _, place := range placements() {
 		for _, capability := range []rltools.Capability{rltools.Forward, rltools.Backward, rltools.Gradient} {
+			if p.large && capability != rltools.Gradient {
+				continue
+			}
 			t.Run(place.name+" "+capability.String(), func(t *testing.T) {
 				place.config.Capability = capability
 				s := p.open(t, place.config)
@@ -97,6 +104,15 @@ func checkPasses(t *testing.T, p *problem, s *trial, want results, tolerance flo
 	s.stepwise(t) // evaluation in between must not disturb the backward passes
 	require.NoError(t, s.BackwardInput(s.dy, &s.back, s.dx...))
 	requireClose(t, want.dx, valuesOf(s.dx...), tolerance, "backward_input")
+	for i := range s.dx {
+		alone := make([]rltools.Tensor, len(s.dx))
+		alone[i] = p.attach(s.Model).dx[i]
+		require.NoError(t, s.BackwardInput(s.dy, &s.back, alone...))
+		requireClose(t, valuesOf(s.dx[i]), valuesOf(alone[i]), tolerance, "one input's gradient alone")
+	}
+	again := p.attach(s.Model).y
+	require.NoError(t, s.Output(again))
+	require.Equal(t, valuesOf(s.y), valuesOf(again), "the last output")
 	if capability == rltools.Backward {
 		require.ErrorIs(t, s.Backward(s.dy, &s.back), rltools.ErrCapability)
 		require.ErrorIs(t, s.BackwardFull(s.dy, &s.back, s.dx...), rltools.ErrCapability)

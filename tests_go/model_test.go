@@ -44,6 +44,15 @@ func TestBadDescriptionsAreRefusedByName(t *testing.T) {
 		{layers.Dense{Units: 1 << 27}, [][]int{{1 << 27}}, rltools.ErrShape, "weights would be"},
 		{layers.Sequential{dense, layers.SampleAndSquash{}}, [][]int{{3}}, rltools.ErrShape, "layer 1 (sample_and_squash)"},
 		{layers.GRU{Units: 2}, [][]int{{3, 3}}, rltools.ErrShape, "got [3, 3]"},
+		{layers.ResNet18{Classes: 2}, [][]int{{8, 8}}, rltools.ErrShape, "layer stem (conv2d): expected images"},
+		{layers.Sequential{layers.MaxPool2d{Kernel: pair{2, 2}}, layers.Conv2d{Channels: 1, Kernel: pair{3, 3}}}, [][]int{{4, 8, 1}},
+			rltools.ErrShape, "layer 1 (conv2d): kernel [3, 3] does not fit an image of [2, 4]"},
+		{layers.AvgPool2d{Kernel: pair{2, 2}, Padding: pair{2, 0}}, [][]int{{4, 4, 1}}, rltools.ErrShape, "exceeds half"},
+		{layers.DynamicConv2d{Kernel: pair{3, 3}}, [][]int{{4, 4, 2}, {3, 3, 2}}, rltools.ErrShape, "expected kernels [2, 3, 3] or [out, 2, 3, 3]"},
+		{layers.Residual{Layer: dense}, [][]int{{4}}, rltools.ErrShape, "must keep the shape [4]"},
+		{layers.Residual{}, [][]int{{4}}, rltools.ErrArgument, "expected a layer inside"},
+		{layers.Sequential{dense, layers.Embedding{Classes: 2, Units: 2}}, [][]int{{4}}, rltools.ErrArgument, "not through layer 0 (dense)"},
+		{layers.Parallel{Branches: []rltools.Layer{dense}, Inputs: [][]int{{0}}}, [][]int{{4}, {4}}, rltools.ErrArgument, "no branch gets input 1"},
 		{dense, [][]int{{3}, {3}}, rltools.ErrShape, "expected 1 input, got 2"},
 		{dense, [][]int{{0}}, rltools.ErrShape, "input shape [0]"},
 		{dense, nil, rltools.ErrShape, "got 0"},
@@ -151,7 +160,9 @@ func TestSeedDecidesParametersInEveryDType(t *testing.T) {
 }
 
 func TestAdamFollowsItsEquations(t *testing.T) {
-	options := optim.AdamOptions{LR: 0.01, Beta1: 0.8, Beta2: 0.9, Epsilon: 1e-3, EpsilonSqrt: 0.05, WeightDecay: 0.1, ClipValue: 1}
+	options := optim.AdamOptions{
+		Options: optim.Options{LR: 0.01, WeightDecay: 0.1, ClipValue: 1}, Beta1: 0.8, Beta2: 0.9, Epsilon: 1e-3, EpsilonSqrt: 0.05,
+	}
 	for _, place := range placements() {
 		m := build(t, layers.Dense{Units: 37}, place.config, []int{1})
 		adam, err := optim.NewAdam(m, options)

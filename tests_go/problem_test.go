@@ -21,6 +21,9 @@ type row struct {
 	logProb bool
 	// approximateSlope marks layers whose derivative is defined, not true.
 	approximateSlope bool
+	mode             rltools.Mode
+	// large marks models with too many parameters to perturb, or to try under every capability.
+	large bool
 }
 
 // problem is a row with random parameters and data, in float64.
@@ -38,8 +41,8 @@ func newProblem(t *testing.T, r row, steps, batch int, seed uint64) *problem {
 	m := build(t, r.layer, model.Config{Seed: seed}, r.inputs...)
 	p := &problem{row: r, leading: []int{steps, batch}, parameters: inOrder(t, m, m.StateDict)}
 	// Zeros and ones would hide a parameter that is ignored.
-	for i, v := range gaussian(random, len(p.parameters)) {
-		p.parameters[i] = float64(float32(p.parameters[i] + 0.1*v))
+	for i := 0; i < len(p.parameters) && !r.large; i++ {
+		p.parameters[i] = float64(float32(p.parameters[i] + 0.1*random.NormFloat64()))
 	}
 	for _, shape := range r.inputs {
 		p.x = append(p.x, gaussian(random, rows*count(shape)))
@@ -75,7 +78,7 @@ func (p *problem) open(t *testing.T, config model.Config) *trial {
 func (p *problem) attach(m *model.Model) *trial {
 	dtype := m.Config().DType
 	batched := func(shape []int) []int { return slices.Concat(p.leading, shape) }
-	s := &trial{Model: m, options: model.Options{Reset: p.reset}}
+	s := &trial{Model: m, options: model.Options{Reset: p.reset, Mode: p.mode}}
 	for i, shape := range p.inputs {
 		s.x = append(s.x, tensorOf(dtype, p.x[i], batched(shape)...))
 		s.dx = append(s.dx, poisoned(dtype, batched(shape)...))

@@ -1,6 +1,8 @@
 package tests
 
 import (
+	"slices"
+
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu"
 	"hyperdrone/rltools/layers"
@@ -18,6 +20,8 @@ func table() []row {
 		{name: "gru stack with step limits", inputs: [][]int{{3}}, layer: layers.Sequential{
 			layers.GRU{Units: 4, AutoResetAfter: 2, LearnInitialState: true}, layers.GRU{Units: 2, AutoResetAfter: 3},
 		}},
+		{name: "lstm", layer: layers.LSTM{Units: 9}, inputs: [][]int{{4}}},
+		{name: "lstm learned start", layer: layers.LSTM{Units: 3, LearnInitialState: true, AutoResetAfter: 3}, inputs: [][]int{{2}}},
 		{name: "standardize", layer: layers.Standardize{Clip: 1.5}, inputs: [][]int{{2, 5}}},
 		{name: "sample and squash", layer: layers.SampleAndSquash{}, inputs: [][]int{{6}}, noise: []int{3}, logProb: true},
 		{name: "policy", inputs: [][]int{{6}}, noise: []int{2}, logProb: true, layer: layers.Sequential{
@@ -25,6 +29,7 @@ func table() []row {
 			layers.Dense{Units: 4}, layers.SampleAndSquash{},
 		}},
 	}
+	rows = slices.Concat(rows, imageRows(), smallRows(), branchRows())
 	for f := rltools.Identity; f <= rltools.Softsign; f++ {
 		rows = append(rows, row{
 			name: "dense " + f.String(), layer: layers.Dense{Units: 19, Activation: f, Gain: 3}, inputs: [][]int{{3}},
@@ -32,6 +37,73 @@ func table() []row {
 		})
 	}
 	return rows
+}
+
+type pair = layers.Pair
+
+func imageRows() []row {
+	image, same := [][]int{{5, 4, 3}}, pair{1, 1}
+	conv := layers.Conv2d{Channels: 5, Kernel: pair{3, 2}, Stride: pair{2, 1}, Padding: pair{1, 0}, Activation: rltools.SiLU}
+	batch, perImage := conv, conv
+	batch.Normalization, perImage.Normalization = layers.BatchNormalization, layers.LayerNormalization
+	return []row{
+		{name: "conv", layer: conv, inputs: image},
+		{name: "conv on positions", layer: layers.Conv2d{Channels: 2, Kernel: same, Activation: rltools.ReLU}, inputs: [][]int{{2, 3, 2, 3}}},
+		{name: "conv batch norm", layer: batch, inputs: image},
+		{name: "conv batch norm frozen", layer: batch, inputs: image, mode: rltools.ModeEvaluation},
+		{name: "conv layer norm", layer: perImage, inputs: image},
+		{name: "resnet block", layer: layers.ResNetBlock{Channels: 3}, inputs: image},
+		{name: "resnet block downsampling", layer: layers.ResNetBlock{Channels: 4, Stride: pair{2, 2}}, inputs: image},
+		{name: "resnet18", layer: layers.ResNet18{Classes: 3}, inputs: [][]int{{9, 8, 3}}, mode: rltools.ModeEvaluation, large: true},
+		{name: "depthwise", layer: layers.DynamicConv2d{Kernel: pair{3, 3}, Padding: same, Activation: rltools.GELU}, inputs: [][]int{{5, 4, 3}, {3, 3, 3}}},
+		{name: "dynamic", layer: layers.DynamicConv2d{Kernel: pair{2, 3}, Stride: pair{2, 1}, Activation: rltools.Tanh}, inputs: [][]int{{5, 4, 3}, {2, 3, 2, 3}}},
+		{name: "max pool", layer: layers.MaxPool2d{Kernel: pair{3, 2}, Stride: pair{2, 1}, Padding: same}, inputs: image},
+		{name: "avg pool", layer: layers.AvgPool2d{Kernel: pair{2, 3}, Padding: same}, inputs: image},
+		{name: "global pool", layer: layers.AvgPool2d{}, inputs: image},
+		{name: "upsample", layer: layers.Upsample2d{Scale: pair{2, 3}}, inputs: image},
+		{name: "resize", layer: layers.Upsample2d{Size: pair{3, 7}}, inputs: image},
+		{name: "cnn and gru", inputs: image, layer: layers.Sequential{conv, layers.Flatten{}, layers.GRU{Units: 2}}},
+	}
+}
+
+func smallRows() []row {
+	features := [][]int{{2, 5}}
+	return []row{
+		{name: "reshape", layer: layers.Sequential{layers.Flatten{}, layers.Unflatten{Shape: []int{5, 2}}}, inputs: features},
+		{name: "layer norm", layer: layers.LayerNorm{}, inputs: features},
+		{name: "activation", layer: layers.Activation{Function: rltools.Mish}, inputs: features},
+		{name: "clip", layer: layers.Clip{Low: []float64{-1}, High: []float64{0.5, 1, 1.5, 2, 0}}, inputs: features},
+		{name: "clip above", layer: layers.Clip{High: []float64{0.5}}, inputs: features},
+		{name: "scale shift", layer: layers.ScaleShift{Scale: []float64{1, 2, 0, -1, 3}, Shift: []float64{2}}, inputs: features},
+		{name: "slice", layer: layers.Slice{Start: 1, Stop: -1}, inputs: features},
+		{name: "softmax", layer: layers.Softmax{}, inputs: features},
+		{name: "argmax", layer: layers.ArgMax{}, inputs: features},
+		{name: "td3", layer: layers.TD3Sampling{}, inputs: features, noise: []int{2, 5}},
+		{name: "learned vector", layer: layers.LearnedVector{Units: 3, Initial: -0.5}, inputs: features},
+		{name: "embedding", layer: layers.Sequential{layers.ArgMax{}, layers.Embedding{Classes: 5, Units: 3}}, inputs: features},
+	}
+}
+
+func branchRows() []row {
+	dense, pass := layers.Dense{Units: 3, Activation: rltools.Tanh}, layers.Activation{}
+	branches := func(list ...rltools.Layer) []rltools.Layer { return list }
+	return []row{
+		{name: "residual", layer: layers.Residual{Layer: layers.Residual{Layer: dense}, Activation: rltools.SiLU}, inputs: [][]int{{3}}},
+		{name: "add", layer: layers.Add{Activation: rltools.ReLU}, inputs: [][]int{{2, 3}, {2, 3}}},
+		{name: "concatenate", layer: layers.Concatenate{}, inputs: [][]int{{2, 3}, {2, 1}, {2, 4}}},
+		{name: "tagged", layer: layers.Tagged{Layer: dense, Tags: []string{"a"}}, inputs: [][]int{{2}}},
+		{name: "parallel", inputs: [][]int{{2}, {4}}, layer: layers.Parallel{Branches: branches(dense, layers.LSTM{Units: 2}), Head: dense}},
+		{name: "fan-out", inputs: [][]int{{4}}, layer: layers.Sequential{
+			dense, layers.Parallel{Branches: branches(dense, pass, layers.LearnedVector{Units: 2}, layers.GRU{Units: 2})},
+		}},
+		{name: "routed inputs", inputs: [][]int{{3}, {3}}, layer: layers.Parallel{
+			Branches: branches(layers.Add{}, layers.Add{}, dense), Inputs: [][]int{{0, 1}, {1, 1}, {0}},
+		}},
+		{name: "generated kernels", inputs: [][]int{{4, 3, 2}, {3}}, layer: layers.Parallel{
+			Branches: branches(layers.Conv2d{Channels: 2, Kernel: pair{1, 1}}, layers.Sequential{layers.Dense{Units: 8}, layers.Unflatten{Shape: []int{2, 2, 2}}}),
+			Head:     layers.DynamicConv2d{Kernel: pair{2, 2}}, Separate: true,
+		}},
+	}
 }
 
 // placement is a device and a dtype, with the error that they may have against float64.

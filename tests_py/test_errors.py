@@ -163,8 +163,9 @@ def test_backward_needs_a_forward(call):
         lambda s: s.model.copy_from(hd.Model(LAYERS, (5,))),
         lambda s: s.model.polyak_update(hd.Model(LAYERS, (5,)), 0.5),
         lambda s: s.model.update_statistics(X, prior_rows=5),
+        lambda s: s.model.parameters.__setitem__(LAST, 3),
     ],
-    ids=["step", "load_state_dict", "copy_from", "polyak_update", "update_statistics"],
+    ids=["step", "load_state_dict", "copy_from", "polyak_update", "update_statistics", "assignment"],
 )
 def test_backward_refuses_a_forward_made_with_older_parameters(change):
     s = in_the_middle_of_training()

@@ -27,7 +27,7 @@ def test_statistics_describe_all_rows_so_far(shape, dtype):
     model.parameters["mean"] = 7
     for i, leading in enumerate([(5,), (), (40, 3), (0,), (1000,)]):
         batch = ((normal(*leading, *shape) + i) * [0.01, 1, 300] + [0, -5, 100]).astype(dtype)
-        model.update_statistics(batch)
+        model.update_statistics(batch, prior_rows=None if i else 0)
         seen = np.concatenate([seen, batch.reshape(-1, 3)])
         assert_close(model.parameters["mean"], seen.mean(0), dtype)
         assert_close(model.parameters["precision"] * seen.std(0), np.ones(3), dtype)
@@ -37,8 +37,37 @@ def test_a_constant_feature_is_only_shifted(dtype):
     model = hd.Model(nn.Standardize(), (2,), dtype=dtype)
     for rows in (7, 30, 11):
         model.update_statistics(normal(rows, 2, dtype=dtype) * [0, 1] + [0.1, 0])
-    assert model.parameters["precision"][0] == 0
+    assert model.parameters["precision"][0] == 1
     assert_close(model([1.1, 0])[0], 1.0, dtype)
+
+
+def test_rounding_noise_counts_as_constant():
+    model, g = hd.Model(nn.Standardize(), (1,)), np.float32(9.81)
+    model.update_statistics([[g], [np.nextafter(g, np.float32(10))]] * 50)
+    assert model.parameters["precision"][0] == 1
+
+
+def test_single_rows_still_count_after_a_million():
+    model = hd.Model(nn.Standardize(), (1,))
+    model.parameters["mean"] = 100
+    for i in range(2000):
+        model.update_statistics([102], prior_rows=None if i else 10**6)
+    assert_close(model.parameters["mean"], [100 + 2 * 2000 / 1_002_000], "float32")
+
+
+def test_loaded_statistics_do_not_inherit_an_older_count():
+    model = hd.Model(nn.Standardize(), (3,))
+    model.update_statistics(normal(4, 3))
+    model.load_state_dict({"mean": [10] * 3, "precision": [0.2] * 3})
+    with pytest.raises(hd.ArgumentError, match="prior_rows"):
+        model.update_statistics(normal(64, 3))
+
+
+def test_polyak_blends_a_precision_of_zero_as_one():
+    source, target = hd.Model(nn.Standardize(), (3,)), hd.Model(nn.Standardize(), (3,))
+    source.parameters["precision"], target.parameters["precision"] = [0, 0, 3], [3, 0, 0]
+    target.polyak_update(source, 0.5)
+    assert target.parameters["precision"].tolist() == [2, 0, 2]
 
 
 def test_an_inner_standardize_sees_what_reaches_it(dtype):

@@ -187,11 +187,12 @@ def test_views_and_states_outlive_their_model():
     )
     alive = weakref.ref(model)
     del model
+    optimizer.step()
+    del optimizer
     gc.collect()
     assert alive() is None
     state.reset()
-    optimizer.step()
-    del state, optimizer
+    del state
     # Enough to make Go collect, and reuse whatever was freed.
     for seed in range(1, 30):
         hd.Model(nn.GRU(300), (300,), seed=seed)

@@ -166,7 +166,7 @@ static PyObject *fall_back(PyObject *function, PyObject *self, PyObject *const *
 static PyObject *shortcut(int is_step, PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
     if (count == 1 + is_step && (!names || (PyTuple_Size(names) == 1 && PyTuple_GetItem(names, 0) == out_name))) {
         Handle *model = handle_of(self), *state = is_step ? handle_of(args[1]) : NULL;
-        PyObject *y = model && (state || !is_step) ? evaluate(model, args[0], state, names ? args[count] : NULL) : NULL;
+        PyObject *y = model && (is_step ? state && !state->output_rank : 1) ? evaluate(model, args[0], state, names ? args[count] : NULL) : NULL;
         Py_XDECREF((PyObject *)model);
         Py_XDECREF((PyObject *)state);
         if (y || PyErr_Occurred()) return y;

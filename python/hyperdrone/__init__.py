@@ -9,7 +9,7 @@
 (1, 4)
 """
 
-from . import losses, nn, optim
+from . import _bridge, losses, nn, optim, selectors
 from ._cpu import cpu_level, get_num_threads, set_num_threads
 from ._errors import (
     ArgumentError,
@@ -47,5 +47,7 @@ __all__ = [
     "losses",
     "nn",
     "optim",
+    "selectors",
     "set_num_threads",
 ]
+_bridge.publish(globals())

@@ -6,6 +6,7 @@ import numbers
 import operator
 import os
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +15,18 @@ from ._core import _native as native
 from ._core import core
 from ._errors import ArgumentError, from_core
 
-__all__ = ["LONG_CALL", "Path", "control", "core", "encode_path", "integer", "native", "real", "request"]
+__all__ = [
+    "LONG_CALL",
+    "Path",
+    "control",
+    "core",
+    "encode_path",
+    "integer",
+    "native",
+    "publish",
+    "real",
+    "request",
+]
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -29,6 +41,13 @@ def control(function: Callable[..., Any], *arguments: object) -> Any:
         return function(*arguments)
     except RuntimeError as error:
         raise from_core(str(error)) from None
+
+
+def publish(namespace: dict[str, Any]) -> None:
+    """Make a public module the home of what it exports, so that pickles never name a private one."""
+    for name in namespace["__all__"]:
+        if not isinstance(namespace[name], ModuleType):
+            namespace[name].__module__ = namespace["__name__"]
 
 
 def request(**fields: object) -> str:

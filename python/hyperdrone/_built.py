@@ -29,7 +29,7 @@ class Built:
         self._size: int = sum(row["parameters"] for row in facts["summary"])
         # Roughly the multiply-adds of one row, which decide when a call releases the GIL.
         work = sum(map(math.prod, self._input_shapes)) + sum(
-            row["parameters"] * math.prod(row["output_shape"][:-1]) + 8 * math.prod(row["output_shape"])
+            row["parameters"] * math.prod(row["output_shape"][:-1]) + 16 * math.prod(row["output_shape"])
             for row in facts["summary"]
         )
         self._long_output: int = -(-LONG_CALL // work) * math.prod(self._output_shape)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ._bridge import Path, control, core, encode_path, request
 from ._errors import ArgumentError
-from ._model import Model, model_handle
+from ._model import Model
+from ._operations import model_handle
 
 
 @dataclass(frozen=True, kw_only=True)

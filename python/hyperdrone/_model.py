@@ -1,20 +1,22 @@
-"""The model: building, copying and saving it, and the operations on all its parameters."""
+"""The model: building, copying and saving it."""
 
+import base64
+import json
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from . import _arrays
-from ._arrays import Array
-from ._bridge import Path, control, core, encode_path, integer, native, real, request
-from ._errors import ArgumentError, ShapeError
+from ._bridge import Path, control, core, encode_path, integer, request
+from ._errors import ArgumentError
+from ._operations import Operations
 from ._passes import Passes, add_shortcuts
 from .nn._layer import Layer, to_json
 
 
-class Model(Passes):
+class Model(Passes, Operations):
     """A network with its parameters.
 
     Args:
@@ -64,40 +66,24 @@ class Model(Passes):
         """Write the model as a safetensors file. If that fails, a file already there stays whole."""
         control(core.Save, self._handle, request(path=encode_path(path)))
 
-    def zero_gradient(self) -> None:
-        """Clear the parameter gradients, which otherwise add up."""
-        native.call(native.ZERO_GRADIENT, self._long_update, self._handle)
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickles and copies hold a checkpoint and the gradients, but not the last forward pass."""
+        gradients = self.gradients if self.capability == "gradient" and self.gradient_norm() != 0 else {}
+        return {
+            "checkpoint": base64.b64decode(control(core.Save, self._handle, request())),
+            "device": self.device,
+            "capability": self.capability,
+            "gradients": {name: view.copy() for name, view in gradients.items()},
+            "attributes": {name: value for name, value in vars(self).items() if not name.startswith("_")},
+        }
 
-    def state_dict(self) -> dict[str, Array]:
-        """Return a C-contiguous copy of every parameter."""
-        return {name: view.copy() for name, view in self.parameters.items()}
-
-    def load_state_dict(self, values: Mapping[str, ArrayLike]) -> None:
-        """Set every parameter. Nothing changes unless the names and shapes are exactly the model's."""
-        if not isinstance(values, Mapping):
-            raise ArgumentError(f"expected a mapping from names to arrays, got {type(values).__name__}")
-        own = self.parameters
-        problems = [f"parameter {name!r} is missing" for name in own if name not in values]
-        problems += [f"the model has no parameter {name!r}" for name in values if name not in own]
-        if problems:
-            raise ShapeError("; ".join(problems))
-        # Copied, since a value may be a view of another of this model's parameters.
-        arrays = tuple(_arrays.copy(_arrays.numeric(name, values[name]), self._dtype) for name in own)
-        native.call(native.LOAD_STATE_DICT, self._long_update, self._handle, arrays)
-
-    def copy_from(self, source: "Model") -> None:
-        """Set the parameters to those of `source`, whatever its dtype, capability and device."""
-        self._with(native.COPY_FROM, source)
-
-    def polyak_update(self, source: "Model", rho: float) -> None:
-        """Set every parameter to rho·itself + (1 - rho)·source's. A usual rho is 0.995."""
-        self._with(native.POLYAK_UPDATE, source, real("rho", rho))
-
-    def _with(self, operation: int, other: "Model", value: float = 0.0) -> float:
-        result: float = native.call(
-            operation, self._long_update, self._handle, (), model_handle(other), value
-        )
-        return result
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        settings = placement(None, state["device"], state["capability"])
+        data = base64.b64encode(state["checkpoint"]).decode()
+        self._adopt(json.loads(control(core.Load, request(bytes=data, **settings)))["handle"])
+        for name, values in state["gradients"].items():
+            self.gradients[name] = values
+        vars(self).update(state["attributes"])
 
 
 add_shortcuts(Model)
@@ -107,12 +93,6 @@ def adopt_model(handle: int) -> Model:
     model = object.__new__(Model)
     model._adopt(handle)
     return model
-
-
-def model_handle(model: object) -> Any:
-    if not isinstance(model, Model):
-        raise ArgumentError(f"expected a hyperdrone.Model, got {type(model).__name__}")
-    return model._handle
 
 
 def placement(dtype: str | None, device: str, capability: str) -> dict[str, str | None]:

@@ -1,6 +1,7 @@
 """A model's passes. The core checks every shape; this converts arguments and makes the results."""
 
 import threading
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
@@ -9,7 +10,7 @@ from . import _arrays
 from ._arrays import Array, Shape
 from ._bridge import control, core, integer, native
 from ._built import Built
-from ._errors import ArgumentError, Error, ShapeError
+from ._errors import ArgumentError, CallOrderError, Error, ShapeError
 from ._state import State, adopt_state, state_handle
 
 Inputs: TypeAlias = ArrayLike | tuple[ArrayLike, ...]
@@ -104,7 +105,22 @@ class Passes(Built):
                 raise
             del self._borrowed[:-1]
             self._batch_shape = _leading(y, self._output_shape)
+            self._parameters._assigned = False
         return y
+
+    def output(self) -> Array:
+        """Return the last `forward`'s result again, as a new array."""
+        with self._borrowing:
+            result = _arrays.empty(self._batch_shape + self._output_shape, self._dtype)
+            native.call(native.OUTPUT, False, self._handle, (result,))
+        return result
+
+    def reset_forward_state(self) -> None:
+        """Forget the last `forward`, and let go of its input and of all working memory."""
+        with self._borrowing:
+            control(core.ResetForwardState, self._handle)
+            self._borrowed.clear()
+            self._batch_shape = ()
 
     def log_prob(self) -> Array:
         """Return log π of the actions that the last `forward` sampled in its `SampleAndSquash`."""
@@ -121,13 +137,21 @@ class Passes(Built):
         """
         self._backward(native.BACKWARD, dy, d_log_prob, ())
 
-    def backward_input(self, dy: ArrayLike, *, d_log_prob: ArrayLike | None = None) -> Any:
-        """Return the gradient of the input, or a tuple for several; leave the parameter gradients alone."""
-        return self._backward(native.BACKWARD_INPUT, dy, d_log_prob, self._input_shapes)
+    def backward_input(
+        self, dy: ArrayLike, *, d_log_prob: ArrayLike | None = None, inputs: Sequence[int] | None = None
+    ) -> Any:
+        """Return the gradient of the input, or a tuple for several; leave the parameter gradients alone.
 
-    def backward_full(self, dy: ArrayLike, *, d_log_prob: ArrayLike | None = None) -> Any:
+        `inputs` lists the inputs whose gradients are wanted. The others are not computed and come back
+        as None, so `inputs=[1]` gives only the kernels' gradient of a `DynamicConv2d`.
+        """
+        return self._backward(native.BACKWARD_INPUT, dy, d_log_prob, self._wanted(inputs))
+
+    def backward_full(
+        self, dy: ArrayLike, *, d_log_prob: ArrayLike | None = None, inputs: Sequence[int] | None = None
+    ) -> Any:
         """Do `backward` and `backward_input` in one pass."""
-        return self._backward(native.BACKWARD_FULL, dy, d_log_prob, self._input_shapes)
+        return self._backward(native.BACKWARD_FULL, dy, d_log_prob, self._wanted(inputs))
 
     def update_statistics(self, x: Inputs, *, prior_rows: int | None = None) -> None:
         """Merge a batch into every `Standardize` layer's mean and precision.
@@ -188,16 +212,26 @@ class Passes(Built):
                 return (*self._batch_shape, *row["output_shape"][:-1])
         return ()
 
+    def _wanted(self, inputs: Sequence[int] | None) -> tuple[Shape | None, ...]:
+        if inputs is None:
+            return self._input_shapes
+        if not isinstance(inputs, tuple | list):
+            raise ArgumentError(f"inputs: expected a list of input numbers, got {inputs!r}")
+        wanted = {integer("inputs", i, 0, len(self._input_shapes) - 1) for i in inputs}
+        return tuple(shape if i in wanted else None for i, shape in enumerate(self._input_shapes))
+
     def _backward(
-        self, operation: int, dy: ArrayLike, d_log_prob: ArrayLike | None, shapes: tuple[Shape, ...]
+        self, operation: int, dy: ArrayLike, d_log_prob: ArrayLike | None, shapes: tuple[Shape | None, ...]
     ) -> Any:
         dy = _arrays.readable("dy", dy, self._dtype)
         if d_log_prob is not None:
             d_log_prob = _arrays.readable("d_log_prob", d_log_prob, self._dtype)
         with self._borrowing:
-            dx = tuple([_arrays.empty(self._batch_shape + shape, self._dtype) for shape in shapes])
+            if self._borrowed and self._parameters._assigned:
+                raise CallOrderError("backward needs a new forward pass: a parameter has been assigned")
+            dx = [None if s is None else _arrays.empty(self._batch_shape + s, self._dtype) for s in shapes]
             native.call(operation, 2 * dy.size >= self._long_output, self._handle, (dy, d_log_prob, *dx))
-        return dx[0] if len(dx) == 1 else dx
+        return dx[0] if len(dx) == 1 else tuple(dx)
 
 
 def add_shortcuts(cls: Any) -> None:

@@ -14,6 +14,7 @@ class Views(Mapping[str, Array]):
     """Views by name, in the order of the layers. Assigning to a name writes into its view."""
 
     def __init__(self, flat: Array, layout: list[dict[str, Any]]) -> None:
+        self._assigned = False
         size = flat.itemsize
         self._views: dict[str, Array] = {
             p["name"]: np.ndarray(
@@ -39,6 +40,7 @@ class Views(Mapping[str, Array]):
                 f"parameter {name!r}: expected shape {list(view.shape)}, got {list(array.shape)}"
             )
         view[...] = array
+        self._assigned = True
 
     def __contains__(self, name: object) -> bool:
         return name in self._views

@@ -1,25 +1,13 @@
-"""Losses. Each returns the loss and its gradient with respect to the prediction."""
+"""Losses. Each returns the loss and its gradient with respect to the prediction.
 
-import numpy as np
-from numpy.typing import ArrayLike
+The gradient is float32 for a float32 prediction, and float64 otherwise. Nothing is broadcast.
 
-from . import _arrays
-from ._arrays import Array
-from ._bridge import LONG_CALL, native
+`weights` has one number or flag for each row, that is, the prediction's shape without its last axis.
+It makes the loss the weighted mean Σwᵢlᵢ/Σwᵢ. Rows of weight 0 are not read, so a mask may hide padding.
+"""
 
-__all__ = ["mse"]
+from . import _bridge
+from ._losses import cross_entropy, huber, mse
 
-_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-
-
-def mse(prediction: ArrayLike, target: ArrayLike) -> tuple[float, Array]:
-    """Return the mean over all n elements of (prediction - target)², and 2(prediction - target)/n.
-
-    The shapes must be equal: nothing is broadcast. The gradient is float32 for a float32 prediction,
-    and float64 otherwise.
-    """
-    y = _arrays.numeric("prediction", prediction)
-    dtype = _FLOAT32 if y.dtype.char == "f" else _FLOAT64
-    gradient = _arrays.empty(y.shape, dtype)
-    tensors = (gradient, _arrays.readable("prediction", y, dtype), _arrays.readable("target", target, dtype))
-    return native.call(native.MSE, 8 * y.size >= LONG_CALL, None, tensors), gradient
+__all__ = ["cross_entropy", "huber", "mse"]
+_bridge.publish(globals())

@@ -10,14 +10,14 @@ import (
 
 // checksum covers what decides a model's results and nothing of the container's layout, which
 // another writer may choose differently. parameters are sorted by name.
-func checksum(metadata map[string]string, parameters []safetensors.Tensor) string {
+func checksum(metadata map[string]string, keys []string, parameters []safetensors.Tensor) string {
 	table := crc32.MakeTable(crc32.Castagnoli)
 	var sum uint32
 	add := func(field []byte) {
 		sum = crc32.Update(sum, table, binary.LittleEndian.AppendUint64(nil, uint64(len(field))))
 		sum = crc32.Update(sum, table, field)
 	}
-	for _, key := range modelKeys {
+	for _, key := range keys {
 		add([]byte(metadata[key]))
 	}
 	for _, t := range parameters {
@@ -32,12 +32,12 @@ func checksum(metadata map[string]string, parameters []safetensors.Tensor) strin
 	return fmt.Sprintf("crc32c:%08x", sum)
 }
 
-func verifyChecksum(metadata map[string]string, parameters []safetensors.Tensor) error {
+func verifyChecksum(metadata map[string]string, keys []string, parameters []safetensors.Tensor) error {
 	stored, ok := metadata[keyChecksum]
 	if !ok {
 		return nil
 	}
-	if actual := checksum(metadata, parameters); actual != stored {
+	if actual := checksum(metadata, keys, parameters); actual != stored {
 		return fmt.Errorf("damaged or edited: its checksum is %.40q, but its contents give %q; "+
 			"if you changed it on purpose, removing the metadata key %q skips this check", stored, actual, keyChecksum)
 	}

@@ -30,7 +30,7 @@ type contents struct {
 // progress is what a model accumulates besides its parameters.
 type progress struct {
 	noiseSeed, noisePosition uint64
-	observedRows             int64
+	statistics               store.Statistics
 }
 
 // check proves, without allocating any parameter, that the model is valid and that the file holds
@@ -60,7 +60,7 @@ func (c *contents) build(config model.Config) (*model.Model, error) {
 	m := blank.(*model.Model)
 	if c.progress != nil {
 		s := store.Of(m)
-		s.NoiseSeed, s.ObservedRows = c.progress.noiseSeed, c.progress.observedRows
+		s.NoiseSeed, s.Statistics = c.progress.noiseSeed, c.progress.statistics
 		s.NoisePosition.Store(c.progress.noisePosition)
 	}
 	return m, m.LoadStateDict(c.tensors)

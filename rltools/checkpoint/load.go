@@ -14,16 +14,24 @@ import (
 // Load builds the model in one of our safetensors files or in an RLtools tar. The format is
 // recognised by content, never by name. A file that fails its checksum, or whose model does not
 // reproduce its embedded example, is refused.
-func Load(path string, options Options) (*Loaded, error) {
+func Load(path string, options Options) (loaded *Loaded, err error) {
+	err = withFile(path, func(file *os.File, size int64) error {
+		loaded, err = Read(file, size, options)
+		return err
+	})
+	return loaded, err
+}
+
+func withFile(path string, read func(file *os.File, size int64) error) error {
 	file, size, err := openRegular(path)
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathError.Err
 	}
 	if err != nil {
-		return nil, unusable(path, err)
+		return unusable(path, err)
 	}
 	defer func() { _ = file.Close() }()
-	return Read(file, size, options)
+	return read(file, size)
 }
 
 // Read is Load for the first size bytes of r. Errors use r's Name method if it has one.

@@ -29,7 +29,7 @@ const (
 	keySeed          = "seed"
 	keyNoiseSeed     = "noise_seed"
 	keyNoisePosition = "noise_position"
-	keyObservedRows  = "observed_rows"
+	keyStatistics    = "statistics"
 	keyChecksum      = "checksum"
 
 	// extraMark is in the name of every tensor that is not a parameter, so that a file can gain
@@ -38,7 +38,7 @@ const (
 )
 
 // modelKeys are required, and are checksummed in this order. The list must never grow.
-var modelKeys = []string{keyDescription, keyInputShapes, keyDType, keySeed, keyNoiseSeed, keyNoisePosition, keyObservedRows}
+var modelKeys = []string{keyDescription, keyInputShapes, keyDType, keySeed, keyNoiseSeed, keyNoisePosition, keyStatistics}
 
 var dtypeCodes = map[rltools.DType]string{rltools.Float32: "F32", rltools.Float64: "F64"}
 
@@ -51,6 +51,10 @@ func (c *contents) writeNative(w io.Writer) error {
 	if err != nil {
 		return err
 	}
+	statistics, err := json.Marshal(c.progress.statistics)
+	if err != nil {
+		return err
+	}
 	metadata := map[string]string{
 		keyFormat:        formatName,
 		keyVersion:       strconv.Itoa(formatVersion),
@@ -60,15 +64,33 @@ func (c *contents) writeNative(w io.Writer) error {
 		keySeed:          strconv.FormatUint(c.seed, 10),
 		keyNoiseSeed:     strconv.FormatUint(c.progress.noiseSeed, 10),
 		keyNoisePosition: strconv.FormatUint(c.progress.noisePosition, 10),
-		keyObservedRows:  strconv.FormatInt(c.progress.observedRows, 10),
+		keyStatistics:    string(statistics),
 	}
-	var parameters []safetensors.Tensor
-	for _, name := range slices.Sorted(maps.Keys(c.tensors)) {
-		t := c.tensors[name]
-		parameters = append(parameters, safetensors.Tensor{Name: name, DType: dtypeCodes[t.DType()], Shape: t.Shape(), Data: raw.Encode(t)})
+	return writeTensors(w, metadata, modelKeys, c.tensors)
+}
+
+// writeTensors writes a safetensors file with a checksum over the tensors and the given keys.
+func writeTensors(w io.Writer, metadata map[string]string, keys []string, tensors map[string]rltools.Tensor) error {
+	var encoded []safetensors.Tensor
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
+		t := tensors[name]
+		encoded = append(encoded, safetensors.Tensor{Name: name, DType: dtypeCodes[t.DType()], Shape: t.Shape(), Data: raw.Encode(t)})
 	}
-	metadata[keyChecksum] = checksum(metadata, parameters)
-	return safetensors.Write(w, metadata, parameters)
+	metadata[keyChecksum] = checksum(metadata, keys, encoded)
+	return safetensors.Write(w, metadata, encoded)
+}
+
+func decodeTensors(dtype rltools.DType, encoded []safetensors.Tensor) (_ map[string]rltools.Tensor, err error) {
+	tensors := map[string]rltools.Tensor{}
+	for _, t := range encoded {
+		if t.DType != dtypeCodes[dtype] {
+			return nil, fmt.Errorf("tensor %.200q: expected %s in a %s model, got %.40q", t.Name, dtypeCodes[dtype], dtype, t.DType)
+		}
+		if tensors[t.Name], err = raw.Decode(dtype, t.Shape, t.Data); err != nil {
+			return nil, fmt.Errorf("tensor %.200q: %w", t.Name, err)
+		}
+	}
+	return tensors, nil
 }
 
 func readNative(r *io.SectionReader) (*contents, error) {
@@ -92,20 +114,15 @@ func readNative(r *io.SectionReader) (*contents, error) {
 		}
 		parameters = append(parameters, t)
 	}
-	if err := verifyChecksum(file.Metadata, parameters); err != nil {
+	if err := verifyChecksum(file.Metadata, modelKeys, parameters); err != nil {
 		return nil, err
 	}
 	c, err := parseMetadata(file.Metadata)
 	if err != nil {
 		return nil, err
 	}
-	for _, t := range parameters {
-		if t.DType != dtypeCodes[c.dtype] {
-			return nil, fmt.Errorf("tensor %.200q: expected %s in a %s model, got %.40q", t.Name, dtypeCodes[c.dtype], c.dtype, t.DType)
-		}
-		if c.tensors[t.Name], err = raw.Decode(c.dtype, t.Shape, t.Data); err != nil {
-			return nil, fmt.Errorf("tensor %.200q: %w", t.Name, err)
-		}
+	if c.tensors, err = decodeTensors(c.dtype, parameters); err != nil {
+		return nil, err
 	}
 	if extras != nil {
 		c.note("these tensors are not parameters and were not loaded: %s", list(extras, ", "))
@@ -115,10 +132,17 @@ func readNative(r *io.SectionReader) (*contents, error) {
 }
 
 func checkFormat(metadata map[string]string) error {
+	if metadata[keyFormat] == optimizerFormatName {
+		return errors.New("it holds an optimizer's state, not a model; give it to an optimizer's load")
+	}
 	if metadata[keyFormat] != formatName {
 		return errors.New("it is a safetensors file that hyperdrone did not write, or one that lost its metadata, " +
 			"so it describes no model; build the model and give its tensors to load_state_dict")
 	}
+	return checkVersion(metadata, modelKeys)
+}
+
+func checkVersion(metadata map[string]string, required []string) error {
 	version, err := strconv.Atoi(metadata[keyVersion])
 	if err != nil || version < 1 {
 		return fmt.Errorf("metadata %q: expected a positive number, got %.40q", keyVersion, metadata[keyVersion])
@@ -126,7 +150,7 @@ func checkFormat(metadata map[string]string) error {
 	if version > formatVersion {
 		return fmt.Errorf("it has %s %d, but this hyperdrone reads up to %d; install a newer one", keyVersion, version, formatVersion)
 	}
-	for _, key := range modelKeys {
+	for _, key := range required {
 		if _, ok := metadata[key]; !ok {
 			return fmt.Errorf("metadata %q is missing", key)
 		}
@@ -141,19 +165,22 @@ func parseMetadata(metadata map[string]string) (*contents, error) {
 			problems = append(problems, fmt.Sprintf("metadata %q: %.500v", key, err))
 		}
 	}
-	number := func(key string, bits int) uint64 {
-		value, err := strconv.ParseUint(metadata[key], 10, bits)
+	number := func(key string) uint64 {
+		value, err := strconv.ParseUint(metadata[key], 10, 64)
 		if err != nil {
-			report(key, fmt.Errorf("expected a whole number below 2^%d, got %.40q", bits, metadata[key]))
+			report(key, fmt.Errorf("expected a whole number below 2^64, got %.40q", metadata[key]))
 		}
 		return value
 	}
 	layer, err := layers.Unmarshal([]byte(metadata[keyDescription]))
 	report(keyDescription, err)
 	c := &contents{
-		layer: layer, tensors: map[string]rltools.Tensor{}, seed: number(keySeed, 64),
-		// 62 bits leave the count of rows room to grow.
-		progress: &progress{number(keyNoiseSeed, 64), number(keyNoisePosition, 64), int64(number(keyObservedRows, 62))},
+		layer: layer, seed: number(keySeed),
+		progress: &progress{noiseSeed: number(keyNoiseSeed), noisePosition: number(keyNoisePosition)},
+	}
+	// 62 bits leave the count of rows room to grow.
+	if s := &c.progress.statistics; json.Unmarshal([]byte(metadata[keyStatistics]), s) != nil || s.Rows>>62 != 0 {
+		report(keyStatistics, fmt.Errorf("expected a count of rows and their summaries, got %.40q", metadata[keyStatistics]))
 	}
 	report(keyDType, c.dtype.UnmarshalText([]byte(metadata[keyDType])))
 	if shapes := metadata[keyInputShapes]; len(shapes) > maxShapesText || json.Unmarshal([]byte(shapes), &c.inputShapes) != nil {

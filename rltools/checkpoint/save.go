@@ -50,7 +50,7 @@ func snapshot(m *model.Model) (*contents, error) {
 	}
 	s.Lock()
 	defer s.Unlock()
-	c.progress = &progress{s.NoiseSeed, s.NoisePosition.Load(), s.ObservedRows}
+	c.progress = &progress{s.NoiseSeed, s.NoisePosition.Load(), s.Statistics}
 	for _, p := range s.Graph.Parameters {
 		c.tensors[p.Name] = s.Read(s.Values, p, c.dtype)
 	}

@@ -24,7 +24,7 @@ func (d Dense) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	x := s.One(in)
 	s.Within("units", d.Units, 1)
 	declareAffine(s, d.Init, d.Gain, d.Units, x.Features())
-	op := &denseOp{positions: x.Width() / x.Features(), in: x.Features(), out: d.Units, activation: d.Activation}
+	op := &denseOp{positions: x.Positions(), in: x.Features(), out: d.Units, activation: d.Activation}
 	return s.Node(op, graph.WithFeatures(x, d.Units), x)
 }
 

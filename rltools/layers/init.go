@@ -1,6 +1,7 @@
 package layers
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 
@@ -26,12 +27,8 @@ const (
 
 // declareAffine declares "weights" of the given shape, [out, ...], and "biases".
 func declareAffine(s *graph.Scope, init Init, gain float64, shape ...int) {
-	if gain < 0 {
-		s.Fail(rltools.ErrArgument, "gain must be positive, got %v", gain)
-	}
-	if gain == 0 {
-		gain = 1
-	}
+	s.NotNegative("gain", gain)
+	gain = cmp.Or(gain, 1)
 	in := float64(graph.Count(shape[1:]))
 	var weights, biases graph.Initializer
 	switch init {

@@ -23,7 +23,7 @@ func (SampleAndSquash) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	if x.Features()%2 != 0 {
 		s.Fail(rltools.ErrShape, "expected an even number of features, means then log-stds, got %d", x.Features())
 	}
-	op := &squashOp{positions: x.Width() / x.Features(), units: x.Features() / 2}
+	op := &squashOp{positions: x.Positions(), units: x.Features() / 2}
 	return s.Node(op, graph.WithFeatures(x, op.units), x)
 }
 

@@ -3,6 +3,7 @@ package layers
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/stat"
 
@@ -26,11 +27,10 @@ func init() { graph.Register(Standardize.lower) }
 
 func (l Standardize) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	x := s.One(in)
-	if l.Clip < 0 {
-		s.Fail(rltools.ErrArgument, "clip must be positive, got %v", l.Clip)
-	}
+	s.NotNegative("clip", l.Clip)
 	s.Vector("mean", rltools.CategoryConstant, constant(0), x.Features())
 	s.Vector("precision", rltools.CategoryConstant, constant(1), x.Features())
+	s.ZeroMeansOne()
 	return s.Node(&standardizeOp{clip: l.Clip}, x.Shape, x)
 }
 
@@ -51,37 +51,54 @@ func (s *standardizeOp) Backward(c *graph.Call) {
 	c.Device.StandardizeBackward(s.statistics(c), c.DIn[0], c.DOut, c.In[0])
 }
 
-// minStd is the spread below which a feature counts as constant and is only shifted. Scaling it
-// would turn the first real change of that feature into a huge input.
-const minStd = 1e-12
+// A summary is the means followed by the variances.
 
-func (s *standardizeOp) Observe(c *graph.Call, seenRows int64) ([][]float64, error) {
-	x, mean, precision := download(c, c.In[0]), download(c, c.Parameters[0]), download(c, c.Parameters[1])
+func (s *standardizeOp) Observe(c *graph.Call, summary []float64, seenRows int64) ([]float64, error) {
+	x := make([]float64, c.In[0].Len())
+	c.Device.Download(rltools.NewTensor(x, len(x)), c.In[0])
+	merged := slices.Clone(summary)
+	mean, variance := merged[:len(merged)/2], merged[len(merged)/2:]
 	column := make([]float64, len(x)/len(mean))
 	share := float64(c.Rows()) / float64(seenRows+int64(c.Rows()))
 	for j := range mean {
+		if seenRows == 0 {
+			mean[j], variance[j] = 0, 0
+		}
 		for i := range column {
 			column[i] = x[i*len(mean)+j]
 		}
 		batchMean, batchVariance := stat.PopMeanVariance(column, nil)
-		if math.IsNaN(batchVariance) || math.IsInf(batchVariance, 0) {
-			return nil, fmt.Errorf("feature %d of the batch is not finite", j)
+		shift := batchMean - mean[j]
+		mean[j] += share * shift
+		variance[j] = (1-share)*variance[j] + share*batchVariance + share*(1-share)*shift*shift
+		if math.IsNaN(variance[j]) || math.IsInf(variance[j], 0) {
+			return nil, fmt.Errorf("the statistics of feature %d would not be finite", j)
 		}
-		variance, shift := 0.0, batchMean-mean[j]
-		if precision[j] != 0 {
-			variance = 1 / (precision[j] * precision[j])
-		}
-		variance = (1-share)*variance + share*batchVariance + share*(1-share)*shift*shift
-		mean[j], precision[j] = mean[j]+share*shift, 0
-		if std := math.Sqrt(variance); std > minStd*max(1, math.Abs(mean[j])) {
+	}
+	return merged, nil
+}
+
+// Derive only shifts a feature whose spread is within float32's rounding: scaling it would turn its
+// first real change into a huge input.
+func (s *standardizeOp) Derive(summary []float64) [][]float64 {
+	mean := summary[:len(summary)/2]
+	precision := slices.Repeat([]float64{1}, len(mean))
+	for j, m := range mean {
+		if std := math.Sqrt(summary[len(mean)+j]); std > max(1e-12, 1e-6*math.Abs(m)) {
 			precision[j] = 1 / std
 		}
 	}
-	return [][]float64{mean, precision}, nil
+	return [][]float64{mean, precision}
 }
 
-func download(c *graph.Call, b backend.Buffer) []float64 {
-	values := make([]float64, b.Len())
-	c.Device.Download(rltools.NewTensor(values, len(values)), b)
-	return values
+func (s *standardizeOp) Summarize(parameters [][]float64) []float64 {
+	summary := slices.Clone(parameters[0])
+	for _, precision := range parameters[1] {
+		variance := 0.0
+		if precision != 0 {
+			variance = 1 / (precision * precision)
+		}
+		summary = append(summary, variance)
+	}
+	return summary
 }

@@ -1,70 +1,141 @@
 // Package loss computes losses and their gradients.
+//
+// Each function returns the loss and writes its gradient with respect to the prediction. All tensors
+// of a call have one dtype. A row is the last axis. The loss of nothing is 0.
 package loss
 
 import (
+	"cmp"
+	"math"
 	"slices"
-	"sync"
 
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/cpu"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 )
 
-// MSE returns the mean over all elements of (prediction - target)² and writes its gradient with
-// respect to prediction. All three tensors have one shape and dtype. The loss of nothing is 0.
-func MSE(gradient, prediction, target rltools.Tensor) (value float64, err error) {
+// Options holds the optional arguments of a loss. It may be nil.
+type Options struct {
+	// Weights has the prediction's shape without its last axis, and makes the loss the weighted mean
+	// Σwᵢlᵢ/Σwᵢ over rows. Rows of weight 0 are not read, so a mask may hide padding that holds NaN.
+	Weights rltools.Tensor
+}
+
+// MSE is the mean over all elements of (prediction - target)².
+func MSE(gradient, prediction, target rltools.Tensor, options *Options) (float64, error) {
+	c := call{"mse", gradient, prediction, target, prediction.Shape(), options}
+	return c.run(func(device backend.Device, op backend.Loss) (float64, error) {
+		op.Scale *= 2 / float64(op.Width)
+		if op.Weights.Empty() {
+			return device.SquaredError(op.Gradient, op.Prediction, op.Target, op.Scale) / float64(prediction.Len()), nil
+		}
+		return device.Huber(op, math.Inf(1)), nil
+	})
+}
+
+// Huber is the mean over all elements, with d = prediction - target, of ½d² where |d| ≤ delta and
+// delta·(|d| - ½delta) elsewhere.
+func Huber(gradient, prediction, target rltools.Tensor, delta float64, options *Options) (float64, error) {
+	if !(delta > 0) {
+		return 0, fault.New(rltools.ErrArgument, "huber: delta must be positive, got %v", delta)
+	}
+	c := call{"huber", gradient, prediction, target, prediction.Shape(), options}
+	return c.run(func(device backend.Device, op backend.Loss) (float64, error) {
+		op.Scale /= float64(op.Width)
+		return device.Huber(op, delta), nil
+	})
+}
+
+// CrossEntropy is the mean over rows of -ln softmax(logits)[label]. labels has the shape of logits
+// without its last axis, and holds whole numbers.
+func CrossEntropy(gradient, logits, labels rltools.Tensor, options *Options) (float64, error) {
+	c := call{"cross_entropy", gradient, logits, labels, rowShape(logits), options}
+	return c.run(func(device backend.Device, op backend.Loss) (float64, error) {
+		if op.Width > graph.MaxClasses {
+			return 0, fault.New(rltools.ErrShape, "cross_entropy: expected at most %d classes, got %d", graph.MaxClasses, op.Width)
+		}
+		for row := range op.Rows {
+			label := at(labels, row)
+			if valid := label >= 0 && label < float64(op.Width) && label == math.Floor(label); !valid &&
+				(op.Weights.Empty() || at(options.Weights, row) != 0) {
+				return 0, fault.New(rltools.ErrArgument, "cross_entropy: expected whole labels from 0 to %d, got %v in row %d", op.Width-1, label, row)
+			}
+		}
+		return device.CrossEntropy(op), nil
+	})
+}
+
+type call struct {
+	name                         string
+	gradient, prediction, target rltools.Tensor
+	targetShape                  []int
+	options                      *Options
+}
+
+func rowShape(t rltools.Tensor) []int { return t.Shape()[:max(0, len(t.Shape())-1)] }
+
+func at(t rltools.Tensor, i int) float64 {
+	if t.DType() == rltools.Float64 {
+		return t.Float64()[i]
+	}
+	return float64(t.Float32()[i])
+}
+
+// run checks the tensors and calls compute with a Scale that gives the mean over rows.
+func (c *call) run(compute func(backend.Device, backend.Loss) (float64, error)) (value float64, err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
-	if err := check("mse", gradient, prediction, target); err != nil || prediction.Len() == 0 {
+	shape := c.prediction.Shape()
+	if err := cmp.Or(c.fits("prediction", c.prediction, shape), c.fits("target", c.target, c.targetShape), c.fits("gradient", c.gradient, shape)); err != nil {
 		return 0, err
 	}
-	n := float64(prediction.Len())
-	err = withDevice(prediction.DType(), func(device backend.Device) {
-		value = device.SquaredError(backend.Borrow(gradient), backend.Borrow(prediction), backend.Borrow(target), 2/n) / n
+	op := backend.Loss{
+		Rows:     graph.Count(rowShape(c.prediction)),
+		Gradient: backend.Borrow(c.gradient), Prediction: backend.Borrow(c.prediction), Target: backend.Borrow(c.target),
+	}
+	total := float64(op.Rows)
+	if c.options != nil && !c.options.Weights.IsZero() {
+		op.Weights = backend.Borrow(c.options.Weights)
+		if total, err = c.totalWeight(c.options.Weights); err != nil {
+			return 0, err
+		}
+	}
+	if op.Gradient.Overlaps(op.Prediction) || op.Gradient.Overlaps(op.Target) || op.Gradient.Overlaps(op.Weights) {
+		return 0, fault.New(rltools.ErrArgument, "%s: the gradient shares memory with another argument", c.name)
+	}
+	if op.Prediction.Empty() {
+		return 0, nil
+	}
+	if op.Width = op.Prediction.Len() / op.Rows; total > 0 {
+		op.Scale = 1 / total
+	}
+	err = withDevice(c.prediction.DType(), func(device backend.Device) (err error) {
+		value, err = compute(device, op)
+		return err
 	})
 	return value, err
 }
 
-func check(loss string, gradient, prediction, target rltools.Tensor) error {
-	names := [...]string{"prediction", "target", "gradient"}
-	for i, t := range [...]rltools.Tensor{prediction, target, gradient} {
-		if !slices.Equal(t.Shape(), prediction.Shape()) || t.DType() != prediction.DType() {
-			return fault.New(rltools.ErrShape, "%s: %s: expected the prediction's %s %s, got %s %s", loss, names[i],
-				prediction.DType(), graph.Format(prediction.Shape()), t.DType(), graph.Format(t.Shape()))
-		}
-		if err := graph.CheckLength(t); err != nil {
-			return fault.New(rltools.ErrShape, "%s: %s: %w", loss, names[i], err)
-		}
+func (c *call) fits(name string, t rltools.Tensor, shape []int) error {
+	if dtype := c.prediction.DType(); !slices.Equal(t.Shape(), shape) || t.DType() != dtype {
+		return fault.New(rltools.ErrShape, "%s: %s: expected %s %s, got %s %s", c.name, name,
+			dtype, graph.Format(shape), t.DType(), graph.Format(t.Shape()))
 	}
-	if g := backend.Borrow(gradient); g.Overlaps(backend.Borrow(prediction)) || g.Overlaps(backend.Borrow(target)) {
-		return fault.New(rltools.ErrArgument, "%s: the gradient shares memory with the prediction or the target", loss)
+	if err := graph.CheckLength(t); err != nil {
+		return fault.New(rltools.ErrShape, "%s: %s: %w", c.name, name, err)
 	}
 	return nil
 }
 
-// idle keeps opened devices by dtype, so that a repeated call allocates nothing.
-var idle struct {
-	sync.Mutex
-	devices [rltools.Float64 + 1][]backend.Device
-}
-
-func withDevice(dtype rltools.DType, f func(backend.Device)) (err error) {
-	var device backend.Device
-	idle.Lock()
-	if last := len(idle.devices[dtype]) - 1; last >= 0 {
-		device, idle.devices[dtype] = idle.devices[dtype][last], idle.devices[dtype][:last]
+func (c *call) totalWeight(weights rltools.Tensor) (total float64, err error) {
+	if err := c.fits("weights", weights, rowShape(c.prediction)); err != nil {
+		return 0, err
 	}
-	idle.Unlock()
-	if device == nil {
-		if device, err = cpu.New().(backend.Provider).Open(dtype); err != nil {
-			return err
+	for row := range weights.Len() {
+		w := at(weights, row)
+		if total += w; !(w >= 0) || math.IsInf(total, 0) {
+			return 0, fault.New(rltools.ErrArgument, "%s: weights must be finite and not negative, got %v in row %d", c.name, w, row)
 		}
 	}
-	f(device)
-	err = device.Finish()
-	idle.Lock()
-	idle.devices[dtype] = append(idle.devices[dtype], device)
-	idle.Unlock()
-	return err
+	return total, nil
 }

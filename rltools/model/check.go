@@ -70,7 +70,50 @@ func (m *Model) check(r *request, y rltools.Tensor, x []rltools.Tensor, step boo
 	if out.Overlaps(m.store.Values) {
 		return fault.New(rltools.ErrArgument, "the output shares memory with the model's parameters")
 	}
-	return m.checkOptions(r)
+	if err := m.checkOptions(r); err != nil || !m.validates {
+		return err
+	}
+	return m.checkValues(x, r.extent.Rows())
+}
+
+// checkValues shows each graph.Validator its inputs, computing only what they come from.
+func (m *Model) checkValues(x []rltools.Tensor, rows int) error {
+	w, err := m.acquire()
+	if err != nil {
+		return err
+	}
+	defer m.release(w)
+	nodes := m.store.Graph.Nodes
+	for row := 0; row < rows; row += m.chunkRows {
+		if err := w.feed(x, row, graph.Extent{Steps: min(m.chunkRows, rows-row), Batch: 1}); err != nil {
+			return err
+		}
+		for n := range nodes {
+			node := &nodes[n]
+			if node.FeedsValidator {
+				node.Op.Forward(w.connect(n, node, rltools.ModeEvaluation))
+			} else if op, ok := node.Op.(graph.Validator); ok {
+				if err := op.Validate(w.connect(n, node, rltools.ModeEvaluation)); err != nil {
+					return fault.New(rltools.ErrArgument, "%s: %w", graph.Describe(node.Path, node.Layer.Kind()), err)
+				}
+			}
+		}
+	}
+	return w.device.Finish()
+}
+
+// checkBatch refuses a training pass with too few rows for batch statistics.
+func (m *Model) checkBatch(r *request) error {
+	if r.extent.Rows() != 1 || r.Mode == rltools.ModeEvaluation {
+		return nil
+	}
+	for _, node := range m.store.Graph.Nodes {
+		if op, ok := node.Op.(graph.Batched); ok && op.NeedsTwoRows() {
+			return fault.New(rltools.ErrShape, "%s: batch normalisation needs more than one value for each channel; "+
+				"give more rows, or use evaluation mode", graph.Describe(node.Path, node.Layer.Kind()))
+		}
+	}
+	return nil
 }
 
 func (m *Model) checkInputs(r *request, x []rltools.Tensor, step bool) error {

@@ -32,7 +32,7 @@ func Example() {
 		if err := m.Forward(y, nil, x); err != nil {
 			log.Fatal(err)
 		}
-		if _, err := loss.MSE(dy, y, target); err != nil {
+		if _, err := loss.MSE(dy, y, target, nil); err != nil {
 			log.Fatal(err)
 		}
 		if err := errors.Join(m.ZeroGradient(), m.Backward(dy, nil), adam.Step()); err != nil {

@@ -36,6 +36,9 @@ func (m *Model) Forward(y rltools.Tensor, options *Options, x ...rltools.Tensor)
 	if err := m.check(&r, y, x, false); err != nil {
 		return err
 	}
+	if err := m.checkBatch(&r); err != nil {
+		return err
+	}
 	if r.Mode == 0 {
 		r.Mode = rltools.ModeDefault
 	}
@@ -63,6 +66,34 @@ func (m *Model) Forward(y rltools.Tensor, options *Options, x ...rltools.Tensor)
 	}
 	t.recorded, t.version, t.leading = true, m.store.Version, append(t.leading[:0], r.leading...)
 	return nil
+}
+
+// Output writes the last Forward's result to dst again.
+func (m *Model) Output(dst rltools.Tensor) error {
+	return m.locked("output", rltools.Backward, func() error {
+		g := m.store.Graph
+		if !m.tape.recorded {
+			return fault.New(rltools.ErrOrder, "output needs a forward pass first")
+		}
+		if err := m.fits(dst, m.tape.leading, g.Output.Shape); err != nil {
+			return fault.New(rltools.ErrShape, "output: %w", err)
+		}
+		if !m.tape.empty() {
+			m.store.Device.Download(dst, m.tape.values[g.Output.ID])
+		}
+		return nil
+	})
+}
+
+// ResetForwardState forgets the last Forward, and lets go of its inputs and of all working memory.
+func (m *Model) ResetForwardState() error {
+	return m.locked("reset_forward_state", rltools.Forward, func() error {
+		m.tape = tape{}
+		m.idleMutex.Lock()
+		defer m.idleMutex.Unlock()
+		m.idle = nil
+		return nil
+	})
 }
 
 // LogProb writes the log-probability of each action that the last Forward sampled. dst has the

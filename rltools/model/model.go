@@ -41,6 +41,7 @@ type Model struct {
 
 	recurrent []int // nodes
 	samplers  []int // nodes
+	validates bool  // whether a layer refuses some values
 	counts    bool  // whether a layer resets itself after a number of steps
 
 	evaluation *graph.Plan
@@ -105,6 +106,8 @@ func (m *Model) adopt(g *graph.Graph) {
 			m.counts = m.counts || op.AutoResetAfter() > 0
 		case graph.Sampler:
 			m.samplers = append(m.samplers, n)
+		case graph.Validator:
+			m.validates = true
 		}
 	}
 	m.evaluation = g.EvaluationPlan()
@@ -171,6 +174,22 @@ func (m *Model) OutputShape() []int { return slices.Clone(m.store.Graph.Output.S
 
 // Recurrent reports whether the model carries a state from step to step.
 func (m *Model) Recurrent() bool { return len(m.recurrent) > 0 }
+
+// MemoryBytes returns the size of the parameters, gradients and working memory that the model holds.
+func (m *Model) MemoryBytes() int {
+	m.store.RLock()
+	defer m.store.RUnlock()
+	m.idleMutex.Lock()
+	defer m.idleMutex.Unlock()
+	elements := m.store.Values.Len() + m.store.Gradients.Len()
+	if m.tape.workspace != nil {
+		elements += m.tape.memory.Len()
+	}
+	for _, w := range m.idle {
+		elements += w.memory.Len()
+	}
+	return elements * m.config.DType.Size()
+}
 
 // LayerSummary describes one computing layer of a built model.
 type LayerSummary struct {

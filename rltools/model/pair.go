@@ -19,7 +19,7 @@ func (m *Model) CopyFrom(source *Model) error {
 			return err
 		}
 		m.store.Device.Copy(m.store.Values, values)
-		m.store.ObservedRows = source.store.ObservedRows
+		m.store.Statistics = source.store.Statistics
 		m.store.Version++
 		return nil
 	})
@@ -30,15 +30,48 @@ func (m *Model) PolyakUpdate(source *Model, rho float64) error {
 	if !(rho >= 0 && rho <= 1) {
 		return fault.New(rltools.ErrArgument, "polyak_update: rho must be between 0 and 1, got %v", rho)
 	}
+	if rho == 0 {
+		return m.CopyFrom(source) // 0·NaN would keep a NaN
+	}
 	return m.paired("polyak_update", rltools.Forward, source, func() error {
 		values, err := m.localize(source, source.store.Values)
 		if err != nil {
 			return err
 		}
-		m.store.Device.Blend(m.store.Values, 1-rho, values, rho)
-		m.store.Version++
+		s, done := &m.store, 0
+		blend := func(operation func(backend.Device, backend.Buffer, float64, backend.Buffer, float64), end int) {
+			if end > done {
+				operation(s.Device, s.Values.Slice(done, end-done), 1-rho, values.Slice(done, end-done), rho)
+			}
+			done = end
+		}
+		for i := range s.Graph.Parameters {
+			if p := &s.Graph.Parameters[i]; p.ZeroMeansOne {
+				blend(backend.Device.Blend, p.Offset)
+				blend(backend.Device.BlendFactors, p.Offset+p.Len())
+			}
+		}
+		blend(backend.Device.Blend, s.Values.Len())
+		s.Version++
 		return nil
 	})
+}
+
+// AbsDiff returns the sum of the absolute differences between the two models' parameters.
+func (m *Model) AbsDiff(other *Model) (sum float64, err error) {
+	err = m.paired("abs_diff", rltools.Forward, other, func() error {
+		// The wider dtype does the sum, so that the result is the same both ways round.
+		wide, narrow := m, other
+		if other.config.DType == rltools.Float64 {
+			wide, narrow = other, m
+		}
+		values, err := wide.localize(narrow, narrow.store.Values)
+		if err == nil {
+			sum = wide.store.Device.SumAbsDifferences(wide.store.Values, values)
+		}
+		return err
+	})
+	return sum, err
 }
 
 // paired runs f with both models locked, if both have the capability and the same parameters.

@@ -7,13 +7,14 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/store"
 )
 
 // Parameters lists the model's parameters, in the order of its layers.
 func (m *Model) Parameters() []rltools.Parameter {
 	var list []rltools.Parameter
 	for _, p := range m.store.Graph.Parameters {
-		p.Shape, p.Strides = slices.Clone(p.Shape), slices.Clone(p.Strides)
+		p.Shape, p.Strides, p.Tags = slices.Clone(p.Shape), slices.Clone(p.Strides), slices.Clone(p.Tags)
 		list = append(list, p.Parameter)
 	}
 	return list
@@ -76,6 +77,15 @@ func (m *Model) LoadStateDict(tensors map[string]rltools.Tensor) error {
 	})
 }
 
+// InitWeights gives the model the parameters and the noise of a new one with that seed.
+// Gradients stay as they are.
+func (m *Model) InitWeights(seed uint64) error {
+	return m.locked("init_weights", rltools.Forward, func() error {
+		m.initialize(m.reseed(seed))
+		return nil
+	})
+}
+
 // reseed restarts the noise and returns the source of the parameters' seeds.
 func (m *Model) reseed(seed uint64) *rand.PCG {
 	seeds := rand.NewPCG(seed, 0x6879706572647230)
@@ -88,7 +98,7 @@ func (m *Model) reseed(seed uint64) *rand.PCG {
 // dtype nor on the sizes of the others.
 func (m *Model) initialize(seeds *rand.PCG) {
 	s := &m.store
-	s.ObservedRows = 0
+	s.Statistics = store.Statistics{}
 	s.Device.Fill(s.Values, 0)
 	for _, p := range s.Graph.Parameters {
 		random := rand.New(rand.NewPCG(seeds.Uint64(), seeds.Uint64()))
@@ -107,10 +117,19 @@ func (m *Model) initialize(seeds *rand.PCG) {
 	s.Version++
 }
 
-// ZeroGradient clears the parameter gradients, which otherwise add up.
-func (m *Model) ZeroGradient() error {
-	return m.locked("zero_gradient", rltools.Gradient, func() error {
-		m.store.Device.Fill(m.store.Gradients, 0)
+// IsNaN reports whether a parameter is NaN or, unless parametersOnly, a gradient or anything that the
+// last Forward computed.
+func (m *Model) IsNaN(parametersOnly bool) (found bool, err error) {
+	err = m.locked("is_nan", rltools.Forward, func() error {
+		has := func(b backend.Buffer) bool { return !b.Empty() && m.store.Device.HasNaN(b) }
+		if found = has(m.store.Values); found || parametersOnly {
+			return nil
+		}
+		found = has(m.store.Gradients)
+		for n := 0; !found && m.tape.recorded && !m.tape.empty() && n < len(m.tape.calls); n++ {
+			found = has(m.tape.calls[n].Out) || has(m.tape.calls[n].LogProb)
+		}
 		return nil
 	})
+	return found, err
 }

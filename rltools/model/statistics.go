@@ -6,6 +6,7 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/store"
 )
 
 // StatisticsOptions holds the optional arguments of UpdateStatistics. It may be nil.
@@ -21,22 +22,22 @@ type StatisticsOptions struct {
 func (m *Model) UpdateStatistics(options *StatisticsOptions, x ...rltools.Tensor) error {
 	return m.locked("update_statistics", rltools.Forward, func() error {
 		g := m.store.Graph
-		last := -1
+		var observers []int
 		for n, node := range g.Nodes {
 			if _, ok := node.Op.(graph.Observer); ok {
-				last = n
+				observers = append(observers, n)
 			}
 		}
-		if last < 0 {
+		if observers == nil {
 			return fault.New(rltools.ErrArgument, "update_statistics: the model has no Standardize layer")
 		}
-		r := request{Options: Options{Mode: rltools.ModeEvaluation}}
+		r, last := request{Options: Options{Mode: rltools.ModeEvaluation}}, observers[len(observers)-1]
 		// Rows need no order unless a recurrent layer comes first.
 		step := !slices.ContainsFunc(m.recurrent, func(n int) bool { return n < last })
 		if err := m.checkInputs(&r, x, step); err != nil || r.extent.Rows() == 0 {
 			return err
 		}
-		prior, err := m.priorRows(options)
+		prior, err := m.priorStatistics(observers, options)
 		if err != nil {
 			return err
 		}
@@ -45,54 +46,64 @@ func (m *Model) UpdateStatistics(options *StatisticsOptions, x ...rltools.Tensor
 			return err
 		}
 		w.run(r.Mode, last+1)
-		return m.observe(w, prior)
+		return m.observe(w, observers, prior)
 	})
 }
 
-// priorRows refuses to guess the weight of statistics that were set by other means: taking it as
-// zero would silently replace a trained policy's scaling with that of one batch.
-func (m *Model) priorRows(options *StatisticsOptions) (int64, error) {
-	s := &m.store
-	if options != nil && options.PriorRows != nil {
-		if *options.PriorRows < 0 || *options.PriorRows > 1<<62 {
-			return 0, fault.New(rltools.ErrArgument, "update_statistics: prior_rows must be between 0 and 2^62, got %d", *options.PriorRows)
-		}
-		return *options.PriorRows, nil
-	}
-	for _, node := range s.Graph.Nodes {
-		if _, ok := node.Op.(graph.Observer); !ok || s.ObservedRows > 0 {
-			continue
-		}
+// priorStatistics returns the stored summaries if the parameters still follow from them. It refuses
+// to guess the weight of parameters that were set by other means: taking it as zero would silently
+// replace a trained policy's scaling with that of one batch.
+func (m *Model) priorStatistics(observers []int, options *StatisticsOptions) (store.Statistics, error) {
+	s, prior := &m.store, store.Statistics{}
+	tracked, changed := len(s.Statistics.Summaries) == len(observers), ""
+	for i, n := range observers {
+		node := &s.Graph.Nodes[n]
+		var stored [][]float64
 		for _, p := range node.Parameters {
-			initial := p.Init(nil)()
-			if slices.ContainsFunc(s.Read(s.Values, p, rltools.Float64).Float64(), func(v float64) bool { return v != initial }) {
-				return 0, fault.New(rltools.ErrArgument, "update_statistics: %q was set without a count of rows; "+
-					"pass prior_rows, the number of rows it stands for, or 0 to replace it", p.Name)
+			values, initial := s.Read(s.Values, p, rltools.Float64).Float64(), p.Init(nil)()
+			if stored = append(stored, values); slices.ContainsFunc(values, func(v float64) bool { return v != initial }) {
+				changed = p.Name
 			}
 		}
+		op := node.Op.(graph.Observer)
+		prior.Summaries = append(prior.Summaries, op.Summarize(stored))
+		tracked = tracked && len(s.Statistics.Summaries[i]) == len(prior.Summaries[i]) &&
+			slices.EqualFunc(slices.Concat(op.Derive(s.Statistics.Summaries[i])...), slices.Concat(stored...),
+				func(exact, v float64) bool { return float32(exact) == float32(v) })
 	}
-	return s.ObservedRows, nil
+	if tracked {
+		prior = s.Statistics
+	}
+	switch {
+	case options != nil && options.PriorRows != nil:
+		if prior.Rows = *options.PriorRows; prior.Rows>>61 != 0 {
+			return prior, fault.New(rltools.ErrArgument, "update_statistics: prior_rows must be between 0 and 2^61, got %d", prior.Rows)
+		}
+	case !tracked && changed != "":
+		return prior, fault.New(rltools.ErrArgument, "update_statistics: %q was set without a count of rows; "+
+			"pass prior_rows, the number of rows it stands for, or 0 to replace it", changed)
+	}
+	return prior, nil
 }
 
 // observe stores new statistics only once every layer has accepted the batch.
-func (m *Model) observe(w *workspace, prior int64) error {
-	s := &m.store
-	updates := make([][][]float64, len(s.Graph.Nodes))
-	for n, node := range s.Graph.Nodes {
-		if op, ok := node.Op.(graph.Observer); ok {
-			var err error
-			if updates[n], err = op.Observe(&w.calls[n], prior); err != nil {
-				return fault.New(rltools.ErrNotFinite, "%s: %w", graph.Describe(node.Path, node.Layer.Kind()), err)
-			}
+func (m *Model) observe(w *workspace, observers []int, prior store.Statistics) error {
+	s, merged := &m.store, store.Statistics{Rows: prior.Rows + int64(w.extent.Rows())}
+	for i, n := range observers {
+		node := &s.Graph.Nodes[n]
+		summary, err := node.Op.(graph.Observer).Observe(&w.calls[n], prior.Summaries[i], prior.Rows)
+		if err != nil {
+			return fault.New(rltools.ErrNotFinite, "%s: %w", graph.Describe(node.Path, node.Layer.Kind()), err)
+		}
+		merged.Summaries = append(merged.Summaries, summary)
+	}
+	for i, n := range observers {
+		node := &s.Graph.Nodes[n]
+		for j, values := range node.Op.(graph.Observer).Derive(merged.Summaries[i]) {
+			s.Write(s.Values, node.Parameters[j], rltools.NewTensor(values, len(values)))
 		}
 	}
-	for n, update := range updates {
-		for i, values := range update {
-			p := s.Graph.Nodes[n].Parameters[i]
-			s.Write(s.Values, p, rltools.NewTensor(values, p.Shape...))
-		}
-	}
-	s.ObservedRows = prior + int64(w.extent.Rows())
+	s.Statistics = merged
 	s.Version++
 	return nil
 }

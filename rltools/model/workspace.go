@@ -140,12 +140,9 @@ func (w *workspace) layOut(e graph.Extent) int {
 
 // prepare binds the steps from first on of a request, and readies their inputs, state and noise.
 func (w *workspace) prepare(r *request, x []rltools.Tensor, first, steps int) error {
-	if err := w.bind(graph.Extent{Steps: steps, Batch: r.extent.Batch}); err != nil {
-		return err
-	}
 	s, row := &w.model.store, first*r.extent.Batch
-	for i, in := range x {
-		w.values[i] = w.window(in, row, s.Graph.Widths[i])
+	if err := w.feed(x, row, graph.Extent{Steps: steps, Batch: r.extent.Batch}); err != nil {
+		return err
 	}
 	if w.model.Recurrent() {
 		w.prepareState(r, row)
@@ -166,6 +163,17 @@ func (w *workspace) prepare(r *request, x []rltools.Tensor, first, steps int) er
 	return nil
 }
 
+// feed binds an extent and points the inputs at the caller's tensors, from row on.
+func (w *workspace) feed(x []rltools.Tensor, row int, e graph.Extent) error {
+	if err := w.bind(e); err != nil {
+		return err
+	}
+	for i, in := range x {
+		w.values[i] = w.window(in, row, w.model.store.Graph.Widths[i])
+	}
+	return nil
+}
+
 // window returns the bound rows of a caller's tensor, from row on.
 func (w *workspace) window(t rltools.Tensor, row, width int) backend.Buffer {
 	return backend.Borrow(t).Slice(row*width, w.extent.Rows()*width)
@@ -175,11 +183,16 @@ func (w *workspace) window(t rltools.Tensor, row, width int) backend.Buffer {
 func (w *workspace) run(mode rltools.Mode, count int) {
 	nodes := w.model.store.Graph.Nodes[:count]
 	for n := range nodes {
-		node, c := &nodes[n], &w.calls[n]
-		for i := range node.Inputs {
-			c.In[i] = w.values[node.Inputs[i].ID]
-		}
-		c.Out, c.Mode = w.values[node.Output.ID], mode
-		node.Op.Forward(c)
+		nodes[n].Op.Forward(w.connect(n, &nodes[n], mode))
 	}
+}
+
+// connect points node n's call at the present values.
+func (w *workspace) connect(n int, node *graph.Node, mode rltools.Mode) *graph.Call {
+	c := &w.calls[n]
+	for i := range node.Inputs {
+		c.In[i] = w.values[node.Inputs[i].ID]
+	}
+	c.Out, c.Mode = w.values[node.Output.ID], mode
+	return c
 }

@@ -1,172 +1,84 @@
-// Package optim updates a model's parameters from their gradients.
 package optim
 
 import (
+	"cmp"
 	"math"
 
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/model"
 )
 
-// AdamOptions holds Adam's settings. Start from DefaultAdam.
+// AdamOptions holds Adam's settings. Start from DefaultAdam or RLtoolsAdam.
 type AdamOptions struct {
-	LR           float64
+	Options
 	Beta1, Beta2 float64
 	// Epsilon is added to the root of the second moment; EpsilonSqrt is a floor under it, before the root.
 	Epsilon, EpsilonSqrt float64
-	// WeightDecay is decoupled, as in AdamW.
-	WeightDecay float64
-	// ClipNorm, unless 0, scales the gradient down to that L2 norm.
-	ClipNorm float64
-	// ClipValue, unless 0, then clamps each of its elements to ±ClipValue.
-	ClipValue float64
+	// BiasLRFactor multiplies the learning rate of biases; 0 means 1.
+	BiasLRFactor float64
+	// GroupDecay is RLtools' decay, indexed by rltools.Group: each step takes ½·λ·θ from the weights
+	// of that group, whatever the learning rate.
+	GroupDecay [3]float64
 }
 
 // DefaultAdam returns PyTorch's settings.
 func DefaultAdam() AdamOptions {
-	return AdamOptions{LR: 1e-3, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8}
+	return AdamOptions{Options: Options{LR: 1e-3}, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8}
 }
 
-// Adam is, with t counted from 1:
+// RLtoolsAdam returns RLtools' settings.
+func RLtoolsAdam() AdamOptions {
+	options := DefaultAdam()
+	options.Epsilon, options.EpsilonSqrt = 1e-7, 1e-7
+	return options
+}
+
+// smallestEpsilon is float32's smallest normal number, rounded up.
+const smallestEpsilon = 1.2e-38
+
+// NewAdam makes an optimizer for a model of capability rltools.Gradient. With t counted from 1:
 //
 //	m ← β₁m + (1-β₁)g   v ← β₂v + (1-β₂)g²
 //	θ ← (1 - lr·decay)·θ - lr·(m/(1-β₁ᵗ)) / (√max(v/(1-β₂ᵗ), ε_sqrt) + ε)
-type Adam struct {
-	store   *store.Store
-	options AdamOptions
-	runs    []run
-	m, v    backend.Buffer
-	steps   int
-}
-
-// run is a stretch of the flat buffers that one pass updates.
-type run struct{ offset, length int }
-
-// NewAdam makes an optimizer for a model of capability rltools.Gradient.
-func NewAdam(m *model.Model, options AdamOptions) (_ *Adam, err error) {
-	defer fault.Recover(rltools.ErrInternal, &err)
-	s := store.Of(m)
-	if s == nil {
-		return nil, fault.New(rltools.ErrArgument, "expected a model made by model.New")
-	}
-	if s.Gradients.Empty() {
-		return nil, fault.New(rltools.ErrCapability, "an optimizer needs capability %q, but the model was built with %q",
-			rltools.Gradient, m.Config().Capability)
-	}
-	if err := options.check(); err != nil {
+func NewAdam(m *model.Model, o AdamOptions) (*Optimizer, error) {
+	if err := cmp.Or(
+		check(1, setting{"beta1", o.Beta1}, setting{"beta2", o.Beta2}),
+		check(store.Largest, setting{"eps", o.Epsilon}, setting{"eps_sqrt", o.EpsilonSqrt}, setting{"bias_lr_factor", o.BiasLRFactor}),
+		check(2, setting{"weight_decay", o.GroupDecay[rltools.GroupNormal]},
+			setting{"weight_decay_input", o.GroupDecay[rltools.GroupInput]},
+			setting{"weight_decay_output", o.GroupDecay[rltools.GroupOutput]}),
+	); err != nil {
 		return nil, err
-	}
-	a := &Adam{store: s, options: options}
-	for _, p := range s.Graph.Parameters {
-		if p.Category == rltools.CategoryConstant {
-			continue
-		}
-		if last := len(a.runs) - 1; last >= 0 && a.runs[last].offset+a.runs[last].length == p.Offset {
-			a.runs[last].length += backend.Align(p.Len())
-		} else {
-			a.runs = append(a.runs, run{p.Offset, backend.Align(p.Len())})
-		}
-	}
-	s.Lock()
-	defer s.Unlock()
-	if a.m, err = s.Device.Alloc(s.Values.Len()); err != nil {
-		return nil, err
-	}
-	if a.v, err = s.Device.Alloc(s.Values.Len()); err != nil {
-		return nil, err
-	}
-	return a, nil
-}
-
-const (
-	// smallestEpsilon is float32's smallest normal number, rounded up.
-	smallestEpsilon = 1.2e-38
-	// largest bounds settings and gradients, so that their squares fit in float32. An infinite second
-	// moment would freeze its parameter for good.
-	largest = 1e19
-)
-
-func (o AdamOptions) check() error {
-	for _, setting := range []struct {
-		name         string
-		value, below float64
-	}{
-		{"lr", o.LR, largest}, {"beta1", o.Beta1, 1}, {"beta2", o.Beta2, 1},
-		{"eps", o.Epsilon, largest}, {"eps_sqrt", o.EpsilonSqrt, largest},
-		{"weight_decay", o.WeightDecay, largest},
-		{"clip_norm", o.ClipNorm, largest}, {"clip_value", o.ClipValue, largest},
-	} {
-		if !(setting.value >= 0 && setting.value < setting.below) {
-			return fault.New(rltools.ErrArgument, "%s must be at least 0 and below %v, got %v", setting.name, setting.below, setting.value)
-		}
 	}
 	if max(o.Epsilon, o.EpsilonSqrt) < smallestEpsilon {
-		return fault.New(rltools.ErrArgument, "eps or eps_sqrt must be positive, or a zero gradient would divide 0 by 0")
+		return nil, fault.New(rltools.ErrArgument, "eps or eps_sqrt must be positive, or a zero gradient would divide 0 by 0")
 	}
-	return nil
+	return newOptimizer(m, o.Options, "adam", (*adam)(&o), "first_moment", "second_moment")
 }
 
-// SetLR changes the learning rate for the following steps.
-func (a *Adam) SetLR(lr float64) error {
-	a.store.Lock()
-	defer a.store.Unlock()
-	options := a.options
-	options.LR = lr
-	if err := options.check(); err != nil {
-		return err
+type adam AdamOptions
+
+func (a *adam) rates(p *graph.Parameter, r rates, decays bool) rates {
+	if p.Category == rltools.CategoryBiases {
+		r.lrFactor = cmp.Or(a.BiasLRFactor, 1)
+	} else if decays {
+		r.shrink = a.GroupDecay[p.Group] / 2
 	}
-	a.options = options
-	return nil
+	return r
 }
 
-// Step updates the parameters and leaves the gradients as they are.
-// If a gradient is not finite, it changes nothing and returns rltools.ErrNotFinite.
-func (a *Adam) Step() (err error) {
-	defer fault.Recover(rltools.ErrInternal, &err)
-	s, o := a.store, &a.options
-	s.Lock()
-	defer s.Unlock()
-	var squares float64
-	for _, r := range a.runs {
-		squares += s.Device.SumSquares(s.Gradients.Slice(r.offset, r.length))
-	}
-	if math.IsNaN(squares) || math.IsInf(squares, 0) {
-		return notFinite(s)
-	}
-	if norm := math.Sqrt(squares); norm > largest && o.ClipNorm == 0 && o.ClipValue == 0 {
-		return fault.New(rltools.ErrNotFinite, "the gradient's norm, %.3g, is too large to square; the step was not taken", norm)
-	}
-	a.steps++
-	op := backend.Adam{
-		Beta1: o.Beta1, Beta2: o.Beta2, Epsilon: o.Epsilon, EpsilonSqrt: o.EpsilonSqrt,
-		GradientScale: 1, Clamp: math.Inf(1), Keep: 1 - o.LR*o.WeightDecay,
-		StepSize:      o.LR / (1 - math.Pow(o.Beta1, float64(a.steps))),
-		VarianceScale: 1 / (1 - math.Pow(o.Beta2, float64(a.steps))),
-	}
-	if norm := math.Sqrt(squares); o.ClipNorm > 0 && norm > o.ClipNorm {
-		op.GradientScale = o.ClipNorm / norm
-	}
-	if o.ClipValue > 0 {
-		op.Clamp = o.ClipValue
-	}
-	for _, r := range a.runs {
-		op.Parameters, op.Gradients = s.Values.Slice(r.offset, r.length), s.Gradients.Slice(r.offset, r.length)
-		op.M, op.V = a.m.Slice(r.offset, r.length), a.v.Slice(r.offset, r.length)
-		s.Device.Adam(op)
-	}
-	s.Version++
-	return s.Device.Finish()
-}
-
-// notFinite names the first parameter whose gradient is to blame.
-func notFinite(s *store.Store) error {
-	for _, p := range s.Graph.Parameters {
-		if squares := s.Device.SumSquares(s.Gradients.Slice(p.Offset, p.Len())); math.IsNaN(squares) || math.IsInf(squares, 0) {
-			return fault.New(rltools.ErrNotFinite, "the gradient of %q is not finite; the step was not taken", p.Name)
-		}
-	}
-	return fault.New(rltools.ErrNotFinite, "the gradient's norm is not finite; the step was not taken")
+func (a *adam) update(state *store.Optimizer, r run, scale, clamp float64) {
+	s, lr := state.Model, state.LR*r.lrFactor
+	s.Device.Adam(backend.Adam{
+		Parameters: r.of(s.Values), Gradients: r.of(s.Gradients),
+		M: r.of(state.Moments[0].Values), V: r.of(state.Moments[1].Values),
+		Beta1: a.Beta1, Beta2: a.Beta2, Epsilon: a.Epsilon, EpsilonSqrt: a.EpsilonSqrt,
+		GradientScale: scale, Clamp: clamp, Keep: 1 - lr*r.decay - r.shrink,
+		StepSize:      lr / (1 - math.Pow(a.Beta1, float64(r.steps))),
+		VarianceScale: 1 / (1 - math.Pow(a.Beta2, float64(r.steps))),
+	})
 }

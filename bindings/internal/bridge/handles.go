@@ -72,8 +72,8 @@ func Get[T any](handle int64) (T, error) {
 	return typed, nil
 }
 
-// largeModel is the number of parameters from which a dropped model is worth a collection.
-const largeModel = 1 << 20
+// largeModel is the size in bytes from which a model's garbage is worth a collection.
+const largeModel = 4 << 20
 
 // Release lets go of an object.
 func Release(handle int64) {
@@ -100,10 +100,7 @@ func forget(handle int64) (large bool) {
 }
 
 // Large reports whether building, copying or dropping m leaves enough garbage to call Tidy.
-func Large(m *model.Model) bool {
-	parameters, _ := m.Flat()
-	return parameters.Len() >= largeModel
-}
+func Large(m *model.Model) bool { return m.MemoryBytes() >= largeModel }
 
 // Tidy returns garbage to the system. Passes allocate nothing, so Go would not collect for minutes.
 func Tidy() { debug.FreeOSMemory() }

@@ -1,28 +1,69 @@
 package core
 
 import (
+	"bytes"
+	"encoding/base64"
+	"io"
+
 	"hyperdrone/bindings/internal/bridge"
 	"hyperdrone/rltools/checkpoint"
 	"hyperdrone/rltools/esp32"
 	"hyperdrone/rltools/model"
+	"hyperdrone/rltools/optim"
 )
 
-// location is a path in base64, since a file's name need not be UTF-8.
+// location is a file or, without a path, the bytes of one. Both travel in base64, since a file's
+// name need not be UTF-8.
 type location struct {
-	Path []byte `json:"path"`
+	Path  *[]byte `json:"path"`
+	Bytes []byte  `json:"bytes"`
+}
+
+func (l location) reader() (io.ReaderAt, int64) { return bytes.NewReader(l.Bytes), int64(len(l.Bytes)) }
+
+// store saves to the request's path, or else returns the bytes in base64.
+func store[T any](request string, object T, save func(string, T) error, write func(io.Writer, T) error) (string, error) {
+	var l location
+	if err := decode(request, &l); err != nil {
+		return "", err
+	}
+	if l.Path != nil {
+		return "", save(string(*l.Path), object)
+	}
+	var buffer bytes.Buffer
+	err := write(&buffer, object)
+	return base64.StdEncoding.EncodeToString(buffer.Bytes()), err
 }
 
 // Save writes a checkpoint.
-func Save(handle int64, request string) (bool, error) {
-	return with(handle, func(m *model.Model) (bool, error) {
-		var r location
-		if err := decode(request, &r); err != nil {
-			return false, err
-		}
+func Save(handle int64, request string) (string, error) {
+	return with(handle, func(m *model.Model) (string, error) {
 		if bridge.Large(m) {
 			defer bridge.Tidy()
 		}
-		return true, checkpoint.Save(string(r.Path), m)
+		return store(request, m, checkpoint.Save, checkpoint.Write)
+	})
+}
+
+// SaveOptimizer writes an optimizer's state.
+func SaveOptimizer(handle int64, request string) (string, error) {
+	return with(handle, func(o *optim.Optimizer) (string, error) {
+		return store(request, o, checkpoint.SaveOptimizer, checkpoint.WriteOptimizer)
+	})
+}
+
+// LoadOptimizer restores an optimizer's state.
+func LoadOptimizer(handle int64, request string) (bool, error) {
+	return with(handle, func(o *optim.Optimizer) (bool, error) {
+		var l location
+		if err := decode(request, &l); err != nil {
+			return false, err
+		}
+		if l.Path != nil {
+			return true, checkpoint.LoadOptimizer(string(*l.Path), o)
+		}
+		r, size := l.reader()
+		return true, checkpoint.ReadOptimizer(r, size, o)
 	})
 }
 
@@ -40,7 +81,13 @@ func Load(request string) (_ string, err error) {
 	if err != nil {
 		return "", err
 	}
-	loaded, err := checkpoint.Load(string(r.Path), checkpoint.Options{DType: r.DType, Capability: r.Capability, Device: device})
+	var loaded *checkpoint.Loaded
+	if options := (checkpoint.Options{DType: r.DType, Capability: r.Capability, Device: device}); r.Path != nil {
+		loaded, err = checkpoint.Load(string(*r.Path), options)
+	} else {
+		reader, size := r.reader()
+		loaded, err = checkpoint.Read(reader, size, options)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -60,7 +107,7 @@ func Export(handle int64, request string) (string, error) {
 		if err := decode(request, &r); err != nil {
 			return "", err
 		}
-		report, err := esp32.Export(m, string(r.Path), r.Options)
+		report, err := esp32.Export(m, string(*r.Path), r.Options)
 		if err != nil {
 			return "", err
 		}

@@ -83,7 +83,10 @@ func DescribeModel(handle int64) (string, error) {
 		}
 		var parameters []map[string]any
 		for _, p := range m.Parameters() {
-			parameters = append(parameters, map[string]any{"name": p.Name, "shape": p.Shape, "offset": p.Offset, "strides": p.Strides})
+			parameters = append(parameters, map[string]any{
+				"name": p.Name, "shape": p.Shape, "offset": p.Offset, "strides": p.Strides,
+				"group": p.Group, "category": p.Category, "tags": p.Tags,
+			})
 		}
 		config := m.Config()
 		return encode(map[string]any{
@@ -98,6 +101,21 @@ func DescribeModel(handle int64) (string, error) {
 func marshal(layer rltools.Layer) json.RawMessage {
 	text, _ := layers.Marshal(layer)
 	return text
+}
+
+// InitWeights initialises a model again.
+func InitWeights(handle int64, seed uint64) (bool, error) {
+	return with(handle, func(m *model.Model) (bool, error) { return true, m.InitWeights(seed) })
+}
+
+// ResetForwardState drops a model's working memory.
+func ResetForwardState(handle int64) (bool, error) {
+	return with(handle, func(m *model.Model) (bool, error) {
+		if bridge.Large(m) {
+			defer bridge.Tidy()
+		}
+		return true, m.ResetForwardState()
+	})
 }
 
 // InitialState makes a recurrent state.

@@ -38,9 +38,11 @@ func dispatch(call *C.hd_call) (err error) {
 		bridge.Release(target)
 		return nil
 	case C.HD_MSE:
-		value, err := loss.MSE(tensors[0], tensors[1], tensors[2])
-		call.value = C.double(value)
-		return err
+		return answer(call)(loss.MSE(tensors[0], tensors[1], tensors[2], &loss.Options{Weights: tensors[3]}))
+	case C.HD_HUBER:
+		return answer(call)(loss.Huber(tensors[0], tensors[1], tensors[2], float64(call.value), &loss.Options{Weights: tensors[3]}))
+	case C.HD_CROSS_ENTROPY:
+		return answer(call)(loss.CrossEntropy(tensors[0], tensors[1], tensors[2], &loss.Options{Weights: tensors[3]}))
 	case C.HD_RESET_STATE:
 		state, err := bridge.Get[*model.State](target)
 		if err != nil {
@@ -48,7 +50,7 @@ func dispatch(call *C.hd_call) (err error) {
 		}
 		return state.Reset(mask(call))
 	case C.HD_OPTIMIZER_STEP:
-		optimizer, err := bridge.Get[*optim.Adam](target)
+		optimizer, err := bridge.Get[*optim.Optimizer](target)
 		if err != nil {
 			return err
 		}
@@ -62,6 +64,14 @@ func dispatch(call *C.hd_call) (err error) {
 	}
 }
 
+// answer passes a scalar result back in the call.
+func answer(call *C.hd_call) func(float64, error) error {
+	return func(value float64, err error) error {
+		call.value = C.double(value)
+		return err
+	}
+}
+
 func onModel(m *model.Model, call *C.hd_call, tensors []rltools.Tensor) error {
 	switch call.operation {
 	case C.HD_EVALUATE, C.HD_EVALUATE_STEP, C.HD_FORWARD:
@@ -72,6 +82,8 @@ func onModel(m *model.Model, call *C.hd_call, tensors []rltools.Tensor) error {
 		return m.BackwardInput(tensors[0], &model.BackwardOptions{DLogProb: tensors[1]}, tensors[2:]...)
 	case C.HD_BACKWARD_FULL:
 		return m.BackwardFull(tensors[0], &model.BackwardOptions{DLogProb: tensors[1]}, tensors[2:]...)
+	case C.HD_OUTPUT:
+		return m.Output(tensors[0])
 	case C.HD_LOG_PROB:
 		return m.LogProb(tensors[0])
 	case C.HD_UPDATE_STATISTICS:
@@ -84,6 +96,16 @@ func onModel(m *model.Model, call *C.hd_call, tensors []rltools.Tensor) error {
 		return loadStateDict(m, tensors)
 	case C.HD_ZERO_GRADIENT:
 		return m.ZeroGradient()
+	case C.HD_GRADIENT_NORM:
+		return answer(call)(m.GradientNorm())
+	case C.HD_CLIP_GRADIENT_NORM:
+		return answer(call)(m.ClipGradientNorm(float64(call.value)))
+	case C.HD_IS_NAN:
+		found, err := m.IsNaN(call.value != 0)
+		if call.value = 0; found {
+			call.value = 1
+		}
+		return err
 	case C.HD_PIN_PARAMETERS, C.HD_PIN_GRADIENTS:
 		pin(m, call)
 		return nil
@@ -102,6 +124,12 @@ func onPair(m, other *model.Model, call *C.hd_call) error {
 		return m.CopyFrom(other)
 	case C.HD_POLYAK_UPDATE:
 		return m.PolyakUpdate(other, float64(call.value))
+	case C.HD_ADD_GRADIENT:
+		return m.AddGradient(other)
+	case C.HD_COPY_GRADIENT:
+		return m.CopyGradient(other)
+	case C.HD_ABS_DIFF:
+		return answer(call)(m.AbsDiff(other))
 	default:
 		return rltools.ErrInternal
 	}

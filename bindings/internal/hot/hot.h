@@ -5,24 +5,33 @@
 #include <stdint.h>
 
 /* Each operation, with the tensors that it takes. */
-#define HD_OPERATIONS(X)                                      \
-    X(EVALUATE)          /* y, noise, x... */                 \
-    X(EVALUATE_STEP)     /* y, noise, x... */                 \
-    X(FORWARD)           /* y, noise, x... */                 \
-    X(BACKWARD)          /* dy, d_log_prob */                 \
-    X(BACKWARD_INPUT)    /* dy, d_log_prob, dx... */          \
-    X(BACKWARD_FULL)     /* dy, d_log_prob, dx... */          \
-    X(LOG_PROB)          /* the result */                     \
-    X(UPDATE_STATISTICS) /* x... */                           \
-    X(LOAD_STATE_DICT)   /* the parameters, in their order */ \
-    X(ZERO_GRADIENT)                                          \
-    X(COPY_FROM)                                              \
-    X(POLYAK_UPDATE)                                          \
-    X(RESET_STATE)                                            \
-    X(OPTIMIZER_STEP)                                         \
-    X(MSE) /* gradient, prediction, target */                 \
-    X(PIN_PARAMETERS)                                         \
-    X(PIN_GRADIENTS)                                          \
+#define HD_OPERATIONS(X)                                              \
+    X(EVALUATE)           /* y, noise, x... */                        \
+    X(EVALUATE_STEP)      /* y, noise, x... */                        \
+    X(FORWARD)            /* y, noise, x... */                        \
+    X(BACKWARD)           /* dy, d_log_prob */                        \
+    X(BACKWARD_INPUT)     /* dy, d_log_prob, dx... */                 \
+    X(BACKWARD_FULL)      /* dy, d_log_prob, dx... */                 \
+    X(OUTPUT)             /* the result */                            \
+    X(LOG_PROB)           /* the result */                            \
+    X(UPDATE_STATISTICS)  /* x... */                                  \
+    X(LOAD_STATE_DICT)    /* the parameters, in their order */        \
+    X(MSE)                /* gradient, prediction, target, weights */ \
+    X(HUBER)              /* the same */                              \
+    X(CROSS_ENTROPY)      /* the same */                              \
+    X(ZERO_GRADIENT)                                                  \
+    X(GRADIENT_NORM)                                                  \
+    X(CLIP_GRADIENT_NORM)                                             \
+    X(IS_NAN)                                                         \
+    X(COPY_FROM)                                                      \
+    X(POLYAK_UPDATE)                                                  \
+    X(ADD_GRADIENT)                                                   \
+    X(COPY_GRADIENT)                                                  \
+    X(ABS_DIFF)                                                       \
+    X(RESET_STATE)                                                    \
+    X(OPTIMIZER_STEP)                                                 \
+    X(PIN_PARAMETERS)                                                 \
+    X(PIN_GRADIENTS)                                                  \
     X(RELEASE)
 
 #define HD_ENUMERATE(name) HD_##name,

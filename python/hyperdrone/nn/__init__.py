@@ -7,10 +7,47 @@ sigmoid, gelu, gelu_tanh, elu, leaky_relu, silu, softplus, mish and softsign, al
     gelu_rltools   ½x(1 + tanh((x + 0.044715x³)/√(2π))), what RLtools calls GELU
 """
 
-from ._containers import MLP, Sequential
-from ._dense import Dense
+from .. import _bridge
+from ._containers import MLP, Parallel, Residual, Sequential, Tagged
+from ._dense import Dense, Embedding, LayerNorm
+from ._image import AvgPool2d, Conv2d, DynamicConv2d, MaxPool2d, ResNet18, ResNetBlock, Upsample2d
 from ._layer import Layer
-from ._policy import SampleAndSquash, Standardize
-from ._recurrent import GRU
+from ._plain import Activation, Add, ArgMax, Concatenate, Flatten, Slice, Softmax, Unflatten
+from ._policy import Clip, LearnedVector, SampleAndSquash, ScaleShift, Standardize, TD3Sampling
+from ._recurrent import GRU, LSTM
 
-__all__ = ["GRU", "MLP", "Dense", "Layer", "SampleAndSquash", "Sequential", "Standardize"]
+__all__ = [
+    "GRU",
+    "LSTM",
+    "MLP",
+    "Activation",
+    "Add",
+    "ArgMax",
+    "AvgPool2d",
+    "Clip",
+    "Concatenate",
+    "Conv2d",
+    "Dense",
+    "DynamicConv2d",
+    "Embedding",
+    "Flatten",
+    "Layer",
+    "LayerNorm",
+    "LearnedVector",
+    "MaxPool2d",
+    "Parallel",
+    "ResNet18",
+    "ResNetBlock",
+    "Residual",
+    "SampleAndSquash",
+    "ScaleShift",
+    "Sequential",
+    "Slice",
+    "Softmax",
+    "Standardize",
+    "TD3Sampling",
+    "Tagged",
+    "Unflatten",
+    "Upsample2d",
+]
+_bridge.publish(globals())

@@ -1,7 +1,7 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 
-from ._layer import Layer, check_layers, description, positive
+from ._layer import Layer, check_layers, description, nonzero, spread
 
 
 @description("sequential")
@@ -11,14 +11,11 @@ class Sequential(Layer):
     The first layer receives all the inputs.
     """
 
-    layers: tuple[Layer, ...]
+    layers: tuple[Layer, ...] = spread()
 
     def __init__(self, *layers: Layer) -> None:
         check_layers("Sequential", layers)
         self._set("layers", layers)
-
-    def _arguments(self) -> Iterator[str]:
-        return map(repr, self.layers)
 
 
 @description("mlp")
@@ -36,5 +33,66 @@ class MLP(Layer):
     output_activation: str = "identity"
     _: KW_ONLY
     init: str = "kaiming_legacy"
-    gain: float = positive(1.0)
-    output_gain: float = positive(1.0)
+    gain: float = nonzero(1.0)
+    output_gain: float = nonzero(1.0)
+
+
+@description("parallel")
+class Parallel(Layer):
+    """Branches side by side, joined on the last axis. Their parameters are prefixed "0.", "1." and so on.
+
+    Each branch gets one of the inputs, or all get the only one.
+
+    Args:
+        head: a layer that follows the branches. Its parameters are prefixed "head.".
+        separate: give the head the outputs as separate inputs instead of joining them, such as the
+            image and the kernels of a `DynamicConv2d`.
+        inputs: for each branch, the numbers of the inputs that it gets, such as `((0, 1), (2,))`.
+    """
+
+    branches: tuple[Layer, ...] = spread()
+    head: Layer | None = None
+    separate: bool = False
+    inputs: Sequence[Sequence[int]] | None = None
+
+    def __init__(
+        self,
+        *branches: Layer,
+        head: Layer | None = None,
+        separate: bool = False,
+        inputs: Sequence[Sequence[int]] | None = None,
+    ) -> None:
+        check_layers("Parallel", branches)
+        for name, value in {
+            "branches": branches,
+            "head": head,
+            "separate": separate,
+            "inputs": inputs,
+        }.items():
+            self._set(name, value)
+        self.__post_init__()
+
+
+@description("residual")
+class Residual(Layer):
+    """y = activation(x + layer(x)). It adds nothing to the names of the layer's parameters."""
+
+    layer: Layer
+    activation: str = "identity"
+
+
+@description("tagged")
+class Tagged(Layer):
+    """Gives tags to a layer's parameters, for `hyperdrone.selectors.Only` to find.
+
+    Tags nest and accumulate, and a parameter without any carries "default". The wrapper adds nothing
+    to the parameters' names.
+    """
+
+    layer: Layer
+    tags: tuple[str, ...] = spread()
+
+    def __init__(self, layer: Layer, *tags: str) -> None:
+        self._set("layer", layer)
+        self._set("tags", tags)
+        self.__post_init__()

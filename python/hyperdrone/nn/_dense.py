@@ -1,6 +1,8 @@
+"""The trainable layers that work on the last axis."""
+
 from dataclasses import KW_ONLY
 
-from ._layer import Layer, description, positive
+from ._layer import Layer, description, nonzero
 
 
 @description("dense")
@@ -19,4 +21,27 @@ class Dense(Layer):
     activation: str = "identity"
     _: KW_ONLY
     init: str = "kaiming_legacy"
-    gain: float = positive(1.0)
+    gain: float = nonzero(1.0)
+
+
+@description("embedding")
+class Embedding(Layer):
+    """Replaces each index with that row of `weights` [classes, units]: [n] -> [n, units].
+
+    The weights start standard normal. An index that is not a whole number below `classes` is an
+    error. Indices come from the model's input, at most through layers without parameters or noise.
+    """
+
+    classes: int
+    units: int
+
+
+@description("layer_norm")
+class LayerNorm(Layer):
+    """y = γ(x - μ)/√(v + eps) + β, with the mean and the biased variance of the last axis.
+
+    Parameters: `gamma` [features], at first 1, and `beta` [features], at first 0.
+    """
+
+    _: KW_ONLY
+    eps: float = nonzero(1e-5)

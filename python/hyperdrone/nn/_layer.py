@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
-from .._bridge import real
 from .._errors import ArgumentError
+from ._settings import Pair, canonical, for_core
 
 # The core's limits, held here too so that a runaway description stops before it is written out.
 _MAX_DEPTH = 64
@@ -23,10 +23,12 @@ class Layer:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value, name = getattr(self, field.name), f"{type(self).__name__}: {field.name}"
-            if isinstance(value, list):
-                self._set(field.name, tuple(value))
-            elif field.type in (float, float | None) and (value is not None or field.type is float):
-                self._set(field.name, real(name, value, positive=field.metadata.get("positive", False)))
+            if field.type is Layer or (field.type == Layer | None and value is not None):
+                check_layers(name, (value,))
+            value = canonical(field.type, name, value)
+            if field.metadata.get("nonzero") and value == 0:
+                raise ArgumentError(f"{name} must not be 0")
+            self._set(field.name, value)
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
@@ -34,7 +36,9 @@ class Layer:
     def _arguments(self) -> Iterator[str]:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if field.default is dataclasses.MISSING and not field.kw_only:
+            if field.metadata.get("spread"):
+                yield from map(repr, value)
+            elif field.default is dataclasses.MISSING and not field.kw_only:
                 yield repr(value)
             elif value != field.default:
                 yield f"{field.name}={value!r}"
@@ -58,9 +62,14 @@ def description(kind: str) -> Callable[[type[L]], type[L]]:
     return register
 
 
-def positive(default: float | None) -> Any:
-    """Declare a setting that must exceed zero, which to the core would mean "left out"."""
-    return dataclasses.field(default=default, metadata={"positive": True})
+def nonzero(default: float | None) -> Any:
+    """Declare a setting that must not be zero, which to the core would mean "left out"."""
+    return dataclasses.field(default=default, metadata={"nonzero": True})
+
+
+def spread() -> Any:
+    """Declare a tuple that the constructor takes as separate arguments."""
+    return dataclasses.field(metadata={"spread": True})
 
 
 def check_layers(owner: str, values: tuple[object, ...]) -> None:
@@ -83,7 +92,10 @@ def to_json(layer: Layer) -> object:
             raise ArgumentError(
                 f"the description exceeds the limit of {_MAX_LAYERS} layers nested {_MAX_DEPTH} deep"
             )
-        settings = {f.name: encode(getattr(value, f.name), depth + 1) for f in dataclasses.fields(value)}
+        settings = {
+            f.name: encode(for_core(f.type, getattr(value, f.name)), depth + 1)
+            for f in dataclasses.fields(value)
+        }
         return {"type": value._kind, **settings}
 
     check_layers("Model", (layer,))
@@ -100,7 +112,8 @@ def from_json(value: Any) -> Any:
     for field in dataclasses.fields(cls):
         setting = from_json(value[field.name])
         # Go writes a setting that was left out as its zero value.
-        if not setting and field.default is not dataclasses.MISSING:
+        left_out = not setting or (setting == (0, 0) and field.type in (Pair, Pair | None))
+        if left_out and field.default is not dataclasses.MISSING:
             setting = field.default
         layer._set(field.name, () if setting is None and field.default is not None else setting)
     layer.__post_init__()

@@ -1,6 +1,6 @@
 from dataclasses import KW_ONLY
 
-from ._layer import Layer, description
+from ._layer import Layer, description, nonzero
 
 
 @description("gru")
@@ -26,4 +26,21 @@ class GRU(Layer):
     _: KW_ONLY
     fast_tanh: bool = False
     learn_initial_state: bool = False
-    auto_reset_after: int | None = None
+    auto_reset_after: int | None = nonzero(None)
+
+
+@description("lstm")
+class LSTM(Layer):
+    """A long short-term memory with PyTorch's equations: [in] -> [units] at each step.
+
+    With Wᵢx + bᵢ + Wₕh + bₕ in blocks i, f, g, o:
+
+        c' = σ(f)⊙c + σ(i)⊙tanh g        h' = σ(o)⊙tanh c'
+
+    The parameters and options are `GRU`'s, with 4·units rows, and `initial_cell_state` [units].
+    """
+
+    units: int
+    _: KW_ONLY
+    learn_initial_state: bool = False
+    auto_reset_after: int | None = nonzero(None)

@@ -6,6 +6,8 @@ import "hyperdrone/rltools"
 type Elementwise interface {
 	// Blend sets y to a·x + b·y. x may be y.
 	Blend(y Buffer, a float64, x Buffer, b float64)
+	// BlendFactors is Blend where a 0 in just one of x and y counts as 1.
+	BlendFactors(y Buffer, a float64, x Buffer, b float64)
 	// Activate sets y to f(x). y may be x.
 	Activate(f rltools.Activation, y, x Buffer)
 	// ActivateBackward sets dx to dy·f'. saved is f's input if NeedsInput(f), else its output.

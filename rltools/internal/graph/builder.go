@@ -17,12 +17,14 @@ const (
 	MaxRank       = 8       // axes of a value
 	MaxElements   = 1 << 28 // elements of a parameter, or of one row of a value
 	MaxParameters = 1 << 31 // elements of all parameters
+	MaxClasses    = 1 << 24 // indices, which float32 must hold exactly
 )
 
 // Scope is one layer's view of the graph under construction.
 type Scope struct {
-	// Group is given to the parameters of this layer and of those inside it.
+	// Group and Tags are given to the parameters of this layer and of those inside it.
 	Group rltools.Group
+	Tags  []string
 
 	graph      *Graph
 	layer      rltools.Layer
@@ -68,7 +70,10 @@ func validShape(shape []int) bool {
 
 // Lower adds an inner layer. Its name extends the path, unless it is empty.
 func (s *Scope) Lower(name string, layer rltools.Layer, in ...Value) Value {
-	inner := &Scope{Group: s.Group, graph: s.graph, layer: layer, path: Join(s.path, name)}
+	if layer == nil {
+		s.Fail(rltools.ErrArgument, "expected a layer inside it")
+	}
+	inner := &Scope{Group: s.Group, Tags: s.Tags, graph: s.graph, layer: layer, path: Join(s.path, name)}
 	return byType[reflect.TypeOf(layer)](inner, layer, in)
 }
 
@@ -101,9 +106,24 @@ func (s *Scope) Within(name string, value, least int) {
 	}
 }
 
+// NotNegative fails for a negative setting, where 0 stands for the usual value.
+func (s *Scope) NotNegative(name string, value float64) {
+	if value < 0 {
+		s.Fail(rltools.ErrArgument, "%s must be positive, got %v", name, value)
+	}
+}
+
 // Vector declares a parameter of the next node. A nil init leaves zeros.
 func (s *Scope) Vector(name string, category rltools.Category, init Initializer, size int) {
 	s.declare(name, category, init, []int{size}, []int{1})
+}
+
+// ZeroMeansOne marks the parameter that was just declared.
+func (s *Scope) ZeroMeansOne() { s.graph.Parameters[len(s.graph.Parameters)-1].ZeroMeansOne = true }
+
+// Table declares weights of the next node that are stored row by row.
+func (s *Scope) Table(name string, init Initializer, rows, columns int) {
+	s.declare(name, rltools.CategoryWeights, init, []int{rows, columns}, []int{columns, 1})
 }
 
 // Weights declares a parameter [out, ...] of the next node. It is stored as [..., out], the layout
@@ -123,8 +143,11 @@ func (s *Scope) declare(name string, category rltools.Category, init Initializer
 	}
 	p := Parameter{Init: init, Parameter: rltools.Parameter{
 		Name: Join(s.path, name), Shape: shape, Group: s.Group, Category: category,
-		Offset: s.graph.Size, Strides: strides,
+		Tags: s.Tags, Offset: s.graph.Size, Strides: strides,
 	}}
+	if len(p.Tags) == 0 {
+		p.Tags = []string{"default"}
+	}
 	s.graph.Size += backend.Align(p.Len())
 	if s.graph.Size > MaxParameters {
 		s.Fail(rltools.ErrShape, "the model exceeds the limit of %d parameters", MaxParameters)
@@ -141,11 +164,35 @@ func (s *Scope) Node(op Op, shape []int, in ...Value) Value {
 	if len(s.graph.Nodes) == MaxLayers {
 		s.Fail(rltools.ErrArgument, "the model exceeds the limit of %d layers", MaxLayers)
 	}
+	if _, ok := op.(Validator); ok {
+		s.markForValidation(in)
+	}
 	out := Value{len(s.graph.Widths), shape}
 	s.graph.Widths = append(s.graph.Widths, out.Width())
-	s.graph.Nodes = append(s.graph.Nodes, Node{s.path, s.layer, op, in, out, s.parameters})
+	s.graph.Nodes = append(s.graph.Nodes, Node{
+		Path: s.path, Layer: s.layer, Op: op, Inputs: in, Output: out, Parameters: s.parameters,
+	})
 	s.parameters = nil
 	return out
+}
+
+// markForValidation marks the nodes that a Validator's inputs come from. They run ahead of the pass
+// and again within it, so they must give the same result both times.
+func (s *Scope) markForValidation(values []Value) {
+	for _, v := range values {
+		if v.ID < len(s.graph.Inputs) {
+			continue
+		}
+		node := &s.graph.Nodes[v.ID-len(s.graph.Inputs)]
+		if _, samples := node.Op.(Sampler); samples || len(node.Parameters) > 0 {
+			s.Fail(rltools.ErrArgument, "its input must come from the model's inputs through layers without parameters or noise, not through %s",
+				Describe(node.Path, node.Layer.Kind()))
+		}
+		if !node.FeedsValidator {
+			node.FeedsValidator = true
+			s.markForValidation(node.Inputs)
+		}
+	}
 }
 
 // WithFeatures returns v's shape with another size on the last axis.

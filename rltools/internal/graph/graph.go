@@ -38,6 +38,9 @@ func (v Value) Width() int { return Count(v.Shape) }
 // Features returns the size of the last axis.
 func (v Value) Features() int { return v.Shape[len(v.Shape)-1] }
 
+// Positions returns the number of runs of Features elements in a row.
+func (v Value) Positions() int { return Count(v.Shape[:len(v.Shape)-1]) }
+
 // Node applies one Op.
 type Node struct {
 	// Path is the dotted prefix of the node's parameters, empty for a bare layer.
@@ -48,12 +51,16 @@ type Node struct {
 	Output Value
 	// Parameters are in the order in which the layer declared them.
 	Parameters []Parameter
+	// FeedsValidator says that a Validator's input depends on this node.
+	FeedsValidator bool
 }
 
 // Parameter is a named run of the flat buffer.
 type Parameter struct {
 	rltools.Parameter
 	Init Initializer
+	// ZeroMeansOne marks a vector of factors in which a stored 0 acts as 1.
+	ZeroMeansOne bool
 }
 
 // Len returns the number of elements.

@@ -33,13 +33,29 @@ type Sampler interface {
 	LogProbWidth() int
 }
 
-// Observer is an Op that learns statistics from the data that reaches it.
-// Each of its parameters starts as a constant.
+// Observer is an Op whose parameters follow from a summary of the data that reaches it. The summary
+// is kept in float64, where one more row still counts after millions. The parameters start as constants.
 type Observer interface {
 	Op
-	// Observe merges c.In into statistics that already stand for seenRows rows, and returns the
-	// new values of the node's parameters.
-	Observe(c *Call, seenRows int64) ([][]float64, error)
+	// Observe returns the summary of c.In and of the seenRows rows that summary stands for.
+	Observe(c *Call, summary []float64, seenRows int64) ([]float64, error)
+	// Derive and Summarize convert between a summary and the node's parameters.
+	Derive(summary []float64) [][]float64
+	Summarize(parameters [][]float64) []float64
+}
+
+// Validator is an Op that refuses some values. It is asked before the pass changes anything.
+type Validator interface {
+	Op
+	// Validate reads only c.Device and c.In.
+	Validate(c *Call) error
+}
+
+// Batched is an Op that computes statistics over the rows of a training pass.
+type Batched interface {
+	Op
+	// NeedsTwoRows reports whether one row holds too few numbers for them.
+	NeedsTwoRows() bool
 }
 
 // Extent is the size of one call. Rows are ordered by step, then by batch.

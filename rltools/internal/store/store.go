@@ -25,8 +25,14 @@ type Store struct {
 	// NoiseSeed and NoisePosition are the stream that samplers draw from.
 	NoiseSeed     uint64
 	NoisePosition atomic.Uint64
-	// ObservedRows is the number of rows behind the statistics of Standardize layers.
-	ObservedRows int64
+	Statistics    Statistics
+}
+
+// Statistics is what a model's graph.Observer nodes have seen. It is replaced, never changed, so
+// models may share it.
+type Statistics struct {
+	Rows      int64       `json:"rows"`
+	Summaries [][]float64 `json:"summaries,omitempty"`
 }
 
 // Of returns the Store of a *model.Model, or nil for a nil or zero one. Package model sets it,

@@ -1,0 +1,57 @@
+"""The layers without parameters that reshape, join or choose."""
+
+from collections.abc import Sequence
+
+from ._layer import Layer, description, nonzero
+
+
+@description("activation")
+class Activation(Layer):
+    """y = function(x) on each element. `Activation()` passes its input on, as a branch that does nothing."""
+
+    function: str = "identity"
+
+
+@description("flatten")
+class Flatten(Layer):
+    """Joins all axes but batch and time: [height, width, channels] -> [height·width·channels]."""
+
+
+@description("unflatten")
+class Unflatten(Layer):
+    """Splits the last axis: [..., n] -> [..., *shape]."""
+
+    shape: Sequence[int]
+
+
+@description("slice")
+class Slice(Layer):
+    """y = x[..., start:stop]. Negative bounds count from the end; bounds beyond the axis are an error."""
+
+    start: int
+    stop: int | None = nonzero(None)
+
+
+@description("concatenate")
+class Concatenate(Layer):
+    """Joins its inputs on the last axis."""
+
+
+@description("add")
+class Add(Layer):
+    """y = activation(a + b), for two inputs of one shape."""
+
+    activation: str = "identity"
+
+
+@description("softmax")
+class Softmax(Layer):
+    """y = eˣ/Σeˣ on the last axis."""
+
+
+@description("argmax")
+class ArgMax(Layer):
+    """The index of the first largest feature, in the model's dtype: [..., n] -> [..., 1].
+
+    A NaN gives NaN. The gradient is zero.
+    """

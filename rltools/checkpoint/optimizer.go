@@ -1,0 +1,191 @@
+package checkpoint
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"strconv"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/checkpoint/internal/raw"
+	"hyperdrone/rltools/checkpoint/internal/safetensors"
+	"hyperdrone/rltools/internal/atomicfile"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/store"
+	"hyperdrone/rltools/optim"
+)
+
+// The optimizer's format. Files exist that depend on every name here; see docs/files.md.
+const (
+	optimizerFormatName = "hyperdrone-optimizer"
+
+	keyOptimizer = "optimizer"
+	keyLR        = "lr"
+	keySteps     = "steps"
+)
+
+// optimizerKeys are required, and are checksummed in this order. The list must never grow.
+var optimizerKeys = []string{keyOptimizer, keyDType, keyLR, keySteps}
+
+// SaveOptimizer writes an optimizer's moments, step counts and learning rate, as Save writes a model.
+func SaveOptimizer(path string, o *optim.Optimizer) error {
+	return saveOptimizer(path, o, func(write func(io.Writer) error) error { return atomicfile.Write(path, write) })
+}
+
+// WriteOptimizer is SaveOptimizer for a stream.
+func WriteOptimizer(w io.Writer, o *optim.Optimizer) error {
+	if w == nil {
+		return fault.New(rltools.ErrArgument, "expected a writer, got nil")
+	}
+	return saveOptimizer(nameOf(w), o, func(write func(io.Writer) error) error { return write(w) })
+}
+
+// LoadOptimizer restores what SaveOptimizer wrote, into an optimizer of the same kind for a model with
+// the same parameters. Its other settings stay. On an error, nothing changes.
+func LoadOptimizer(path string, o *optim.Optimizer) error {
+	return withFile(path, func(file *os.File, size int64) error { return ReadOptimizer(file, size, o) })
+}
+
+// ReadOptimizer is LoadOptimizer for the first size bytes of r.
+func ReadOptimizer(r io.ReaderAt, size int64, o *optim.Optimizer) (err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	state := store.OptimizerOf(o)
+	if state == nil || r == nil || size < 0 {
+		return fault.New(rltools.ErrArgument, "expected a reader, its size and an optimizer from package optim")
+	}
+	saved, err := readOptimizer(io.NewSectionReader(r, 0, size), state)
+	if err != nil {
+		return unusable(nameOf(r), blameFile(err))
+	}
+	s := state.Model
+	s.Lock()
+	defer s.Unlock()
+	for p, flat := range moments(state) {
+		s.Write(flat, *p, saved.tensors[p.Name])
+	}
+	for i, p := range s.Graph.Parameters {
+		state.Steps[i] = saved.steps[p.Name]
+	}
+	state.LR = saved.lr
+	return s.Device.Finish()
+}
+
+// moments yields each moment of each trainable parameter, under its name in a file.
+func moments(state *store.Optimizer) iter.Seq2[*graph.Parameter, backend.Buffer] {
+	return func(yield func(*graph.Parameter, backend.Buffer) bool) {
+		for _, moment := range state.Moments {
+			for _, p := range state.Model.Graph.Parameters {
+				if p.Name = moment.Name + "/" + p.Name; p.Category != rltools.CategoryConstant && !yield(&p, moment.Values) {
+					return
+				}
+			}
+		}
+	}
+}
+
+type optimizerContents struct {
+	lr      float64
+	steps   map[string]int64
+	tensors map[string]rltools.Tensor
+}
+
+func snapshotOptimizer(state *store.Optimizer) (optimizerContents, error) {
+	s := state.Model
+	s.Lock()
+	defer s.Unlock()
+	c := optimizerContents{state.LR, map[string]int64{}, map[string]rltools.Tensor{}}
+	for p, flat := range moments(state) {
+		c.tensors[p.Name] = s.Read(flat, *p, state.DType)
+	}
+	for i, p := range s.Graph.Parameters {
+		c.steps[p.Name] = state.Steps[i]
+	}
+	return c, s.Device.Finish()
+}
+
+func saveOptimizer(name string, o *optim.Optimizer, deliver func(write func(io.Writer) error) error) (err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	state := store.OptimizerOf(o)
+	if state == nil {
+		return fault.New(rltools.ErrArgument, "expected an optimizer from package optim")
+	}
+	c, err := snapshotOptimizer(state)
+	if err != nil {
+		return err
+	}
+	steps, err := json.Marshal(c.steps)
+	if err != nil {
+		return err
+	}
+	metadata := map[string]string{
+		keyFormat: optimizerFormatName, keyVersion: strconv.Itoa(formatVersion), keyOptimizer: state.Kind,
+		keyDType: state.DType.String(), keyLR: strconv.FormatFloat(c.lr, 'g', -1, 64), keySteps: string(steps),
+	}
+	if err := deliver(func(w io.Writer) error { return writeTensors(w, metadata, optimizerKeys, c.tensors) }); err != nil {
+		return fault.New(rltools.ErrFile, "cannot save %s: %w", name, err)
+	}
+	return nil
+}
+
+// readOptimizer returns a file's contents if they fit state.
+func readOptimizer(r *io.SectionReader, state *store.Optimizer) (c optimizerContents, err error) {
+	file, err := safetensors.Open(r)
+	if err != nil {
+		return c, fmt.Errorf("it is not an optimizer's state: %w", err)
+	}
+	metadata := file.Metadata
+	if metadata[keyFormat] != optimizerFormatName {
+		return c, errors.New("it is a safetensors file, but not an optimizer's state")
+	}
+	var encoded []safetensors.Tensor
+	for _, name := range file.Names() {
+		t, err := file.Tensor(name)
+		if err != nil {
+			return c, err
+		}
+		encoded = append(encoded, t)
+	}
+	var dtype rltools.DType
+	if err := cmp.Or(checkVersion(metadata, optimizerKeys), verifyChecksum(metadata, optimizerKeys, encoded),
+		dtype.UnmarshalText([]byte(metadata[keyDType]))); err != nil {
+		return c, err
+	}
+	if metadata[keyOptimizer] != state.Kind {
+		return c, fmt.Errorf("it holds the state of %.40q, but this optimizer is %q", metadata[keyOptimizer], state.Kind)
+	}
+	if c.lr, err = strconv.ParseFloat(metadata[keyLR], 64); err != nil || !(c.lr >= 0 && c.lr < store.Largest) {
+		return c, fmt.Errorf("metadata %q: expected a learning rate, got %.40q", keyLR, metadata[keyLR])
+	}
+	if json.Unmarshal([]byte(metadata[keySteps]), &c.steps) != nil {
+		return c, fmt.Errorf("metadata %q: expected a count for each parameter, got %.40q", keySteps, metadata[keySteps])
+	}
+	if c.tensors, err = decodeTensors(dtype, encoded); err != nil {
+		return c, err
+	}
+	return c, c.check(state)
+}
+
+func (c *optimizerContents) check(state *store.Optimizer) error {
+	var expected []graph.Parameter
+	for p := range moments(state) {
+		if t, ok := c.tensors[p.Name]; ok && !raw.Finite(raw.Convert(t, state.DType)) {
+			return fmt.Errorf("tensor %q is not finite as %s", p.Name, state.DType)
+		}
+		expected = append(expected, *p)
+	}
+	if err := graph.CheckTensors(expected, c.tensors); err != nil {
+		return fmt.Errorf("it was saved for another model or momentum: %w", err)
+	}
+	for _, p := range state.Model.Graph.Parameters {
+		if steps, ok := c.steps[p.Name]; !ok || steps>>62 != 0 {
+			return fmt.Errorf("it was saved for another model: it has no valid count of steps for %q", p.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package layers
+
+import (
+	"math/rand/v2"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Clip keeps each feature between Low and High. Each holds one number, one for each feature, or
+// none for no bound, and sets the constant parameter "low" or "high" [features].
+type Clip struct {
+	Low  []float64 `json:"low"`
+	High []float64 `json:"high"`
+}
+
+// ScaleShift is x·scale + shift on the last axis. Scale and Shift each hold one number, one for each
+// feature, or none for 1 and 0, and set the constant parameters "scale" and "shift" [features].
+type ScaleShift struct {
+	Scale []float64 `json:"scale"`
+	Shift []float64 `json:"shift"`
+}
+
+// Kind implements rltools.Layer.
+func (Clip) Kind() string { return "clip" }
+
+// Kind implements rltools.Layer.
+func (ScaleShift) Kind() string { return "scale_shift" }
+
+func init() {
+	graph.Register(Clip.lower)
+	graph.Register(ScaleShift.lower)
+}
+
+// declareConstants declares a vector of the given values, or of one of them repeated.
+func declareConstants(s *graph.Scope, name string, values []float64, features int) {
+	if len(values) != 1 && len(values) != features {
+		s.Fail(rltools.ErrShape, "%s: expected 1 number or one for each of %d features, got %d", name, features, len(values))
+	}
+	s.Vector(name, rltools.CategoryConstant, func(*rand.Rand) func() float64 {
+		i := -1
+		return func() float64 { i++; return values[i%len(values)] }
+	}, features)
+}
+
+func (l Clip) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	x, op := s.One(in), &clipOp{low: len(l.Low) > 0, high: len(l.High) > 0}
+	if !op.low && !op.high {
+		s.Fail(rltools.ErrArgument, "expected low, high or both")
+	}
+	if op.low {
+		declareConstants(s, "low", l.Low, x.Features())
+	}
+	if op.high {
+		declareConstants(s, "high", l.High, x.Features())
+	}
+	for i := 0; op.low && op.high && i < max(len(l.Low), len(l.High)); i++ {
+		if low, high := l.Low[i%len(l.Low)], l.High[i%len(l.High)]; low > high {
+			s.Fail(rltools.ErrArgument, "low %v exceeds high %v for feature %d", low, high, i)
+		}
+	}
+	return s.Node(op, x.Shape, x)
+}
+
+func (l ScaleShift) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	x := s.One(in)
+	if len(l.Scale) == 0 {
+		l.Scale = []float64{1}
+	}
+	if len(l.Shift) == 0 {
+		l.Shift = []float64{0}
+	}
+	declareConstants(s, "scale", l.Scale, x.Features())
+	declareConstants(s, "shift", l.Shift, x.Features())
+	return s.Node(scaleShiftOp{}, x.Shape, x)
+}
+
+type clipOp struct {
+	noMemory
+	low, high bool
+}
+
+func (o *clipOp) Forward(c *graph.Call) {
+	var low, high backend.Buffer
+	if o.low {
+		low = c.Parameters[0]
+	}
+	if o.high {
+		high = c.Parameters[len(c.Parameters)-1]
+	}
+	c.Device.Clip(c.Out, c.In[0], low, high)
+}
+
+func (o *clipOp) Backward(c *graph.Call) { c.Device.ClipBackward(c.DIn[0], c.DOut, c.In[0], c.Out) }
+
+type scaleShiftOp struct{ noMemory }
+
+func (scaleShiftOp) Forward(c *graph.Call) {
+	c.Device.ScaleShift(c.Out, c.In[0], c.Parameters[0], c.Parameters[1])
+}
+
+func (scaleShiftOp) Backward(c *graph.Call) {
+	c.Device.ScaleShift(c.DIn[0], c.DOut, c.Parameters[0], backend.Buffer{})
+}

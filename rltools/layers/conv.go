@@ -1,0 +1,163 @@
+package layers
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Normalization is γ(u - μ)/√(v + 1e-5) + β after a convolution, with "gamma" and "beta" [channels].
+// The zero value is none.
+type Normalization string
+
+const (
+	// BatchNormalization takes μ and v for each channel. Forward takes them from the batch and moves
+	// "running_mean" and the unbiased "running_var" a tenth of the way there. Evaluation, and Forward
+	// in evaluation mode, use the running ones.
+	BatchNormalization Normalization = "batch"
+	// LayerNormalization takes μ and v for each image, over all its positions and channels.
+	LayerNormalization Normalization = "layer"
+)
+
+const (
+	normalizationEpsilon = 1e-5
+	runningShare         = 0.1
+)
+
+// Conv2d is a cross-correlation with zero padding, then bias, normalisation and activation, with
+// "weights" [Channels, kernel height, kernel width, in] and "biases" [Channels]. Along each axis, n
+// inputs give ⌊(n + 2·padding - kernel)/stride⌋ + 1 outputs.
+type Conv2d struct {
+	Channels int  `json:"channels"`
+	Kernel   Pair `json:"kernel"`
+	// Stride is 1 if left out.
+	Stride        Pair               `json:"stride"`
+	Padding       Pair               `json:"padding"`
+	Activation    rltools.Activation `json:"activation"`
+	Normalization Normalization      `json:"normalization"`
+	Init          Init               `json:"init"`
+	// Gain multiplies the initial weights; 0 means 1.
+	Gain float64 `json:"gain"`
+}
+
+// Kind implements rltools.Layer.
+func (Conv2d) Kind() string { return "conv2d" }
+
+func init() { graph.Register(Conv2d.lower) }
+
+func (l Conv2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	x := s.One(in)
+	s.Within("channels", l.Channels, 1)
+	op := convOp{slide(s, x, l.Kernel, l.Stride, l.Padding, Pair{1, 1}), l.Channels, l.Activation}
+	shape := imageShape(x, op.window.OutHeight(), op.window.OutWidth(), l.Channels)
+	declareAffine(s, l.Init, l.Gain, l.Channels, l.Kernel[0], l.Kernel[1], x.Features())
+	switch l.Normalization {
+	case "":
+		return s.Node(&op, shape, x)
+	case BatchNormalization:
+		declareScaling(s, l.Channels)
+		s.Vector("running_mean", rltools.CategoryConstant, nil, l.Channels)
+		s.Vector("running_var", rltools.CategoryConstant, constant(1), l.Channels)
+	case LayerNormalization:
+		declareScaling(s, l.Channels)
+	default:
+		s.Fail(rltools.ErrArgument, "unknown normalization %q; expected none, %s or %s", l.Normalization, BatchNormalization, LayerNormalization)
+	}
+	bare := convOp{op.window, op.out, rltools.Identity}
+	return s.Node(&normalizedConvOp{bare, l.Activation, l.Normalization == BatchNormalization}, shape, x)
+}
+
+type convOp struct {
+	window     backend.Window
+	out        int
+	activation rltools.Activation
+}
+
+func (o *convOp) Needs(e graph.Extent, training bool) graph.Needs {
+	return activationNeeds(o.activation, e.Rows()*cells(o.window)*o.out, training)
+}
+
+func (o *convOp) Forward(c *graph.Call) { o.forward(c, c.Out, c.Cache[preActivation]) }
+
+func (o *convOp) forward(c *graph.Call, y, pre backend.Buffer) {
+	c.Device.Conv(backend.Conv{
+		Window: overRows(o.window, c.Extent), Out: o.out, Activation: o.activation,
+		X: c.In[0], Weights: c.Parameters[0], Biases: c.Parameters[1], Y: y, Pre: pre,
+	})
+}
+
+func (o *convOp) Backward(c *graph.Call) { o.backward(c, c.DOut, c.BackwardScratch[preActivation]) }
+
+func (o *convOp) backward(c *graph.Call, dy, scratch backend.Buffer) {
+	c.Device.ConvBackward(backend.ConvBackward{
+		Window: overRows(o.window, c.Extent), Out: o.out, Activation: o.activation,
+		X: c.In[0], Weights: c.Parameters[0], DY: dy, Saved: savedForActivation(c), Scratch: scratch,
+		DX: c.DIn[0], DWeights: c.Gradients[0], DBiases: c.Gradients[1],
+	})
+}
+
+type normalizedConvOp struct {
+	conv       convOp
+	activation rltools.Activation
+	batch      bool
+}
+
+// The parameters of a normalizedConvOp after the convolution's two, and its caches after preActivation.
+const (
+	convGamma, convBeta, runningMean, runningVariance = 2, 3, 4, 5
+	convolved, convMean, convVariance                 = 1, 2, 3
+)
+
+func (o *normalizedConvOp) NeedsTwoRows() bool { return o.batch && cells(o.conv.window) == 1 }
+
+func (o *normalizedConvOp) Needs(e graph.Extent, training bool) graph.Needs {
+	size, statistics := e.Rows()*cells(o.conv.window)*o.conv.out, e.Rows()*o.conv.window.Images
+	if o.batch {
+		statistics = o.conv.out
+	}
+	needs := activationNeeds(o.activation, size, training)
+	needs.Cache[convMean], needs.Cache[convVariance] = statistics, statistics
+	if training {
+		needs.Cache[convolved], needs.BackwardScratch[0] = size, size
+	}
+	return needs
+}
+
+func (o *normalizedConvOp) normalization(c *graph.Call) backend.Normalize {
+	w := overRows(o.conv.window, c.Extent)
+	n := backend.Normalize{
+		Samples: w.Images, Positions: w.OutHeight() * w.OutWidth(), Channels: o.conv.out,
+		Statistics: backend.PerSample, Activation: o.activation, Epsilon: normalizationEpsilon,
+		X: c.Cache[convolved], Gamma: c.Parameters[convGamma], Beta: c.Parameters[convBeta],
+		Mean: c.Cache[convMean], Variance: c.Cache[convVariance],
+	}
+	if !c.Training {
+		n.X = c.Out
+	}
+	if o.batch && c.Training && c.Mode != rltools.ModeEvaluation {
+		n.Statistics = backend.PerChannel
+	} else if o.batch {
+		n.Statistics, n.Mean, n.Variance = backend.Given, c.Parameters[runningMean], c.Parameters[runningVariance]
+	}
+	return n
+}
+
+func (o *normalizedConvOp) Forward(c *graph.Call) {
+	n := o.normalization(c)
+	o.conv.forward(c, n.X, backend.Buffer{})
+	c.Device.Normalize(n, c.Out, c.Cache[preActivation])
+	if n.Statistics == backend.PerChannel {
+		count := float64(n.Samples * n.Positions)
+		c.Device.Blend(c.Parameters[runningMean], runningShare, n.Mean, 1-runningShare)
+		c.Device.Blend(c.Parameters[runningVariance], runningShare*count/(count-1), n.Variance, 1-runningShare)
+	}
+}
+
+func (o *normalizedConvOp) Backward(c *graph.Call) {
+	dConvolved := c.BackwardScratch[0]
+	c.Device.NormalizeBackward(backend.NormalizeBackward{
+		Normalize: o.normalization(c), DY: c.DOut, Saved: savedForActivation(c),
+		DX: dConvolved, DGamma: c.Gradients[convGamma], DBeta: c.Gradients[convBeta],
+	})
+	o.conv.backward(c, dConvolved, backend.Buffer{})
+}

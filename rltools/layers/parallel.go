@@ -1,0 +1,77 @@
+package layers
+
+import (
+	"slices"
+	"strconv"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Parallel runs branches side by side and joins their outputs on the last axis. Their parameters are
+// prefixed "0.", "1." and so on. Each branch gets one of the inputs, or all get the only one.
+type Parallel struct {
+	Branches []rltools.Layer `json:"branches"`
+	// Head, which is optional, follows the branches. Its parameters are prefixed "head.".
+	Head rltools.Layer `json:"head"`
+	// Separate gives Head the outputs as separate inputs, such as a DynamicConv2d's image and kernels.
+	Separate bool `json:"separate"`
+	// Inputs, which is optional, lists for each branch the numbers of the inputs that it gets.
+	Inputs [][]int `json:"inputs"`
+}
+
+// Kind implements rltools.Layer.
+func (Parallel) Kind() string { return "parallel" }
+
+func init() { graph.Register(Parallel.lower) }
+
+func (p Parallel) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	if len(p.Branches) == 0 {
+		s.Fail(rltools.ErrArgument, "expected at least one branch")
+	}
+	if p.Separate && p.Head == nil {
+		s.Fail(rltools.ErrArgument, "separate outputs need a head to receive them")
+	}
+	var outputs []graph.Value
+	for i, inputs := range p.route(s, in) {
+		outputs = append(outputs, s.Lower(strconv.Itoa(i), p.Branches[i], inputs...))
+	}
+	if !p.Separate {
+		outputs = []graph.Value{s.Lower("", Concatenate{}, outputs...)}
+	}
+	if p.Head == nil {
+		return outputs[0]
+	}
+	return s.Lower("head", p.Head, outputs...)
+}
+
+// route returns each branch's inputs.
+func (p Parallel) route(s *graph.Scope, in []graph.Value) [][]graph.Value {
+	routes := make([][]graph.Value, len(p.Branches))
+	if len(p.Inputs) == 0 {
+		if len(in) != 1 && len(in) != len(routes) {
+			s.Fail(rltools.ErrShape, "expected 1 input or one for each of %d branches, got %d", len(routes), len(in))
+		}
+		for i := range routes {
+			routes[i] = []graph.Value{in[i%len(in)]}
+		}
+		return routes
+	}
+	if len(p.Inputs) != len(routes) {
+		s.Fail(rltools.ErrArgument, "inputs: expected a list for each of %d branches, got %d", len(routes), len(p.Inputs))
+	}
+	used := make([]bool, len(in))
+	for i, numbers := range p.Inputs {
+		if len(numbers) == 0 || len(numbers) > graph.MaxInputs || slices.Min(numbers) < 0 || slices.Max(numbers) >= len(in) {
+			s.Fail(rltools.ErrArgument, "inputs of branch %d: expected 1 to %d numbers from 0 to %d, got %s",
+				i, graph.MaxInputs, len(in)-1, graph.Format(numbers))
+		}
+		for _, number := range numbers {
+			routes[i], used[number] = append(routes[i], in[number]), true
+		}
+	}
+	if unused := slices.Index(used, false); unused >= 0 {
+		s.Fail(rltools.ErrArgument, "inputs: no branch gets input %d", unused)
+	}
+	return routes
+}

@@ -1,0 +1,88 @@
+package layers
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// MaxPool2d takes the largest cell of each window. Padding never wins, and the first of equal cells
+// gets the gradient.
+type MaxPool2d struct {
+	Kernel Pair `json:"kernel"`
+	// Stride is the kernel if left out.
+	Stride Pair `json:"stride"`
+	// Padding is at most half the kernel.
+	Padding Pair `json:"padding"`
+}
+
+// AvgPool2d takes the mean of each window, in which padding counts as zeros. Without a kernel it takes
+// the mean of the whole image: [..., height, width, channels] gives [..., channels].
+type AvgPool2d struct {
+	Kernel Pair `json:"kernel"`
+	// Stride is the kernel if left out.
+	Stride Pair `json:"stride"`
+	// Padding is at most half the kernel.
+	Padding Pair `json:"padding"`
+}
+
+// Kind implements rltools.Layer.
+func (MaxPool2d) Kind() string { return "max_pool2d" }
+
+// Kind implements rltools.Layer.
+func (AvgPool2d) Kind() string { return "avg_pool2d" }
+
+func init() {
+	graph.Register(MaxPool2d.lower)
+	graph.Register(AvgPool2d.lower)
+}
+
+func poolWindow(s *graph.Scope, x graph.Value, kernel, stride, padding Pair) (backend.Window, []int) {
+	w := slide(s, x, kernel, stride, padding, kernel)
+	if 2*padding[0] > kernel[0] || 2*padding[1] > kernel[1] {
+		s.Fail(rltools.ErrShape, "padding %s exceeds half of kernel %s", graph.Format(padding[:]), graph.Format(kernel[:]))
+	}
+	return w, imageShape(x, w.OutHeight(), w.OutWidth(), w.Channels)
+}
+
+func (l MaxPool2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	w, shape := poolWindow(s, s.One(in), l.Kernel, l.Stride, l.Padding)
+	return s.Node(&maxPoolOp{window: w}, shape, in...)
+}
+
+func (l AvgPool2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	x := s.One(in)
+	if l == (AvgPool2d{}) {
+		w := images(s, x)
+		w.Kernel, w.Stride = Pair{w.Height, w.Width}, Pair{1, 1}
+		return s.Node(&avgPoolOp{window: w}, imageShape(x, w.Channels), x)
+	}
+	w, shape := poolWindow(s, x, l.Kernel, l.Stride, l.Padding)
+	return s.Node(&avgPoolOp{window: w}, shape, x)
+}
+
+type maxPoolOp struct {
+	noMemory
+	window backend.Window
+}
+
+func (o *maxPoolOp) Forward(c *graph.Call) {
+	c.Device.MaxPool(overRows(o.window, c.Extent), c.Out, c.In[0])
+}
+
+func (o *maxPoolOp) Backward(c *graph.Call) {
+	c.Device.MaxPoolBackward(overRows(o.window, c.Extent), c.DIn[0], c.DOut, c.In[0], c.Out)
+}
+
+type avgPoolOp struct {
+	noMemory
+	window backend.Window
+}
+
+func (o *avgPoolOp) Forward(c *graph.Call) {
+	c.Device.AvgPool(overRows(o.window, c.Extent), c.Out, c.In[0])
+}
+
+func (o *avgPoolOp) Backward(c *graph.Call) {
+	c.Device.AvgPoolBackward(overRows(o.window, c.Extent), c.DIn[0], c.DOut)
+}

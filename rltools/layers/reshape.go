@@ -1,0 +1,44 @@
+package layers
+
+import (
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Flatten joins all axes but batch and time into one, so an image is read by row, column and channel.
+type Flatten struct{}
+
+// Unflatten splits the last axis into Shape.
+type Unflatten struct {
+	Shape []int `json:"shape"`
+}
+
+// Kind implements rltools.Layer.
+func (Flatten) Kind() string { return "flatten" }
+
+// Kind implements rltools.Layer.
+func (Unflatten) Kind() string { return "unflatten" }
+
+func init() {
+	graph.Register(Flatten.lower)
+	graph.Register(Unflatten.lower)
+}
+
+func (Flatten) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	return s.Node(copyOp{}, []int{s.One(in).Width()}, in...)
+}
+
+func (l Unflatten) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	x := s.One(in)
+	if n, _ := graph.CountWithin(l.Shape, graph.MaxElements); n != x.Features() || len(l.Shape) == 0 {
+		s.Fail(rltools.ErrShape, "cannot split %d features into %s", x.Features(), graph.Format(l.Shape))
+	}
+	return s.Node(copyOp{}, slices.Concat(x.Shape[:len(x.Shape)-1], l.Shape), x)
+}
+
+type copyOp struct{ noMemory }
+
+func (copyOp) Forward(c *graph.Call)  { c.Device.Copy(c.Out, c.In[0]) }
+func (copyOp) Backward(c *graph.Call) { c.Device.Copy(c.DIn[0], c.DOut) }

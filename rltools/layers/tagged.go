@@ -1,0 +1,31 @@
+package layers
+
+import (
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Tagged gives tags to the parameters of Layer, for selectors to find. Tags nest and accumulate;
+// a parameter without any carries "default". Tagged adds nothing to the parameters' names.
+type Tagged struct {
+	Layer rltools.Layer `json:"layer"`
+	Tags  []string      `json:"tags"`
+}
+
+// Kind implements rltools.Layer.
+func (Tagged) Kind() string { return "tagged" }
+
+func init() { graph.Register(Tagged.lower) }
+
+// maxTags bounds the tags of one parameter.
+const maxTags = 256
+
+func (t Tagged) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	if len(t.Tags) == 0 || slices.Contains(t.Tags, "") || len(s.Tags)+len(t.Tags) > maxTags {
+		s.Fail(rltools.ErrArgument, "expected 1 to %d tags, none of them empty", maxTags)
+	}
+	s.Tags = slices.Concat(s.Tags, t.Tags)
+	return s.Lower("", t.Layer, in...)
+}

@@ -1,0 +1,51 @@
+package layers
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Upsample2d resizes images bilinearly, to Size or by the whole factors Scale; give one of them.
+// Along each axis, output o reads the input at (o + ½)·in/out - ½, clamped to the image.
+type Upsample2d struct {
+	Size  Pair `json:"size"`
+	Scale Pair `json:"scale"`
+}
+
+// Kind implements rltools.Layer.
+func (Upsample2d) Kind() string { return "upsample2d" }
+
+func init() { graph.Register(Upsample2d.lower) }
+
+func (l Upsample2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	w, size := images(s, s.One(in)), l.Size
+	if (l.Size == Pair{}) == (l.Scale == Pair{}) {
+		s.Fail(rltools.ErrArgument, "expected either size or scale")
+	}
+	for axis, n := range (Pair{w.Height, w.Width}) {
+		if l.Size == (Pair{}) {
+			s.Within("scale", l.Scale[axis], 1)
+			size[axis] = n * l.Scale[axis]
+		}
+		s.Within("size", size[axis], 1)
+	}
+	op := &upsampleOp{row: backend.Resize{
+		Images: w.Images, Height: w.Height, Width: w.Width, Channels: w.Channels, OutHeight: size[0], OutWidth: size[1],
+	}}
+	return s.Node(op, imageShape(in[0], size[0], size[1], w.Channels), in...)
+}
+
+type upsampleOp struct {
+	noMemory
+	row backend.Resize
+}
+
+func (o *upsampleOp) resize(c *graph.Call) backend.Resize {
+	all := o.row
+	all.Images *= c.Rows()
+	return all
+}
+
+func (o *upsampleOp) Forward(c *graph.Call)  { c.Device.Resize(o.resize(c), c.Out, c.In[0]) }
+func (o *upsampleOp) Backward(c *graph.Call) { c.Device.ResizeBackward(o.resize(c), c.DIn[0], c.DOut) }

@@ -1,0 +1,56 @@
+package layers
+
+import (
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Pair is a vertical and a horizontal size. Images are [..., height, width, channels].
+type Pair = [2]int
+
+// images returns a window on each image of one row of x, without a kernel yet.
+func images(s *graph.Scope, x graph.Value) backend.Window {
+	lead := len(x.Shape) - 3
+	if lead < 0 {
+		s.Fail(rltools.ErrShape, "expected images [height, width, channels], got %s", graph.Format(x.Shape))
+	}
+	return backend.Window{
+		Images: graph.Count(x.Shape[:lead]), Height: x.Shape[lead], Width: x.Shape[lead+1], Channels: x.Shape[lead+2],
+	}
+}
+
+// slide checks a geometry against x. A zero stride means usualStride.
+func slide(s *graph.Scope, x graph.Value, kernel, stride, padding, usualStride Pair) backend.Window {
+	if stride == (Pair{}) {
+		stride = usualStride
+	}
+	w := images(s, x)
+	w.Kernel, w.Stride, w.Padding = kernel, stride, padding
+	for axis, size := range (Pair{w.Height, w.Width}) {
+		s.Within("kernel", kernel[axis], 1)
+		s.Within("stride", stride[axis], 1)
+		s.Within("padding", padding[axis], 0)
+		if size+2*padding[axis] < kernel[axis] {
+			s.Fail(rltools.ErrShape, "kernel %s does not fit an image of %s with padding %s",
+				graph.Format(kernel[:]), graph.Format([]int{w.Height, w.Width}), graph.Format(padding[:]))
+		}
+	}
+	return w
+}
+
+// imageShape returns x's shape with its images replaced by the given axes.
+func imageShape(x graph.Value, axes ...int) []int {
+	return slices.Concat(x.Shape[:len(x.Shape)-3], axes)
+}
+
+// overRows extends a window on one row's images to all rows.
+func overRows(w backend.Window, e graph.Extent) backend.Window {
+	w.Images *= e.Rows()
+	return w
+}
+
+// cells returns the number of a window's outputs in one channel.
+func cells(w backend.Window) int { return w.Images * w.OutHeight() * w.OutWidth() }

@@ -1,0 +1,243 @@
+// Package optim updates a model's parameters from their gradients.
+package optim
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/store"
+	"hyperdrone/rltools/model"
+)
+
+// Options holds the settings that every optimizer has.
+type Options struct {
+	LR float64
+	// WeightDecay is decoupled in Adam, as in AdamW, and added to the gradient in SGD.
+	WeightDecay float64
+	// ClipNorm, unless 0, scales the gradient of the updated parameters down to that L2 norm.
+	ClipNorm float64
+	// ClipValue, unless 0, then clamps each of its elements to ±ClipValue.
+	ClipValue float64
+	// Update chooses the parameters to change; the others and their moments stay as they are.
+	// Decay chooses those of them that decay. nil chooses all. Constants are never changed.
+	Update, Decay rltools.Selector
+}
+
+// Optimizer applies one update rule to one model. Make one with NewAdam or NewSGD.
+type Optimizer struct {
+	state   store.Optimizer
+	model   *model.Model
+	options Options
+	rule    rule
+	// updated and decayed follow the model's parameters.
+	updated, decayed []bool
+	runs             []run
+}
+
+// rule is the arithmetic of an optimizer.
+type rule interface {
+	// rates completes the rates of a parameter, which arrive with the common weight decay.
+	rates(p *graph.Parameter, common rates, decays bool) rates
+	update(state *store.Optimizer, r run, scale, clamp float64)
+}
+
+// rates is all that an update may take from a parameter.
+type rates struct {
+	steps           int64 // this one included
+	lrFactor, decay float64
+	shrink          float64 // the share of θ lost each step, whatever the learning rate
+}
+
+// run is a stretch of the flat buffers with equal rates, which one pass updates.
+type run struct {
+	rates
+	offset, length int
+}
+
+func (r run) of(flat backend.Buffer) backend.Buffer { return flat.Slice(r.offset, r.length) }
+
+func init() {
+	store.OptimizerOf = func(optimizer any) *store.Optimizer {
+		if o := optimizer.(*Optimizer); o != nil && o.rule != nil {
+			return &o.state
+		}
+		return nil
+	}
+}
+
+func newOptimizer(m *model.Model, options Options, kind string, r rule, moments ...string) (_ *Optimizer, err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	s := store.Of(m)
+	if s == nil {
+		return nil, fault.New(rltools.ErrArgument, "expected a model made by model.New")
+	}
+	if s.Gradients.Empty() {
+		return nil, fault.New(rltools.ErrCapability, "an optimizer needs capability %q, but the model was built with %q",
+			rltools.Gradient, m.Config().Capability)
+	}
+	if err := check(store.Largest, setting{"lr", options.LR}, setting{"weight_decay", options.WeightDecay},
+		setting{"clip_norm", options.ClipNorm}, setting{"clip_value", options.ClipValue}); err != nil {
+		return nil, err
+	}
+	o := &Optimizer{model: m, options: options, rule: r, decayed: choose(m, options.Decay), state: store.Optimizer{
+		Model: s, DType: m.Config().DType, Kind: kind, LR: options.LR, Steps: make([]int64, len(s.Graph.Parameters)),
+	}}
+	if err := o.SetUpdate(options.Update); err != nil {
+		return nil, err
+	}
+	return o, o.locked(func() error {
+		for _, name := range moments {
+			values, err := s.Device.Alloc(s.Values.Len())
+			if err != nil {
+				return err
+			}
+			o.state.Moments = append(o.state.Moments, store.Moment{Name: name, Values: values})
+		}
+		return nil
+	})
+}
+
+type setting struct {
+	name  string
+	value float64
+}
+
+func check(below float64, settings ...setting) error {
+	for _, s := range settings {
+		if !(s.value >= 0 && s.value < below) {
+			return fault.New(rltools.ErrArgument, "%s must be at least 0 and below %v, got %v", s.name, below, s.value)
+		}
+	}
+	return nil
+}
+
+func choose(m *model.Model, selector rltools.Selector) []bool {
+	var chosen []bool
+	for _, p := range m.Parameters() {
+		chosen = append(chosen, p.Category != rltools.CategoryConstant && (selector == nil || selector(p)))
+	}
+	return chosen
+}
+
+func (o *Optimizer) locked(f func() error) (err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	if store.OptimizerOf(o) == nil {
+		return fault.New(rltools.ErrArgument, "expected an optimizer made by NewAdam or NewSGD")
+	}
+	o.state.Model.Lock()
+	defer o.state.Model.Unlock()
+	if err := f(); err != nil {
+		return err
+	}
+	return o.state.Model.Device.Finish()
+}
+
+// SetUpdate changes Options.Update. A parameter that thaws goes on from the step where it froze.
+// A selector that chooses nothing is refused, as it is most likely misspelt.
+func (o *Optimizer) SetUpdate(selector rltools.Selector) error {
+	return o.locked(func() error {
+		updated := choose(o.model, selector)
+		if selector != nil && !slices.Contains(updated, true) {
+			return fault.New(rltools.ErrArgument, "update: the selector chooses no trainable parameter")
+		}
+		o.updated = updated
+		return nil
+	})
+}
+
+// LR returns the learning rate.
+func (o *Optimizer) LR() (lr float64) {
+	_ = o.locked(func() error { lr = o.state.LR; return nil }) // a zero Optimizer has a rate of 0
+	return lr
+}
+
+// SetLR changes the learning rate for the following steps.
+func (o *Optimizer) SetLR(lr float64) error {
+	if err := check(store.Largest, setting{"lr", lr}); err != nil {
+		return err
+	}
+	return o.locked(func() error { o.state.LR = lr; return nil })
+}
+
+// Reset forgets the moments and the step counts, and keeps the settings.
+func (o *Optimizer) Reset() error {
+	return o.locked(func() error {
+		for _, moment := range o.state.Moments {
+			o.state.Model.Device.Fill(moment.Values, 0)
+		}
+		clear(o.state.Steps)
+		return nil
+	})
+}
+
+// Step updates the parameters and leaves the gradients as they are.
+// If a gradient is not finite, it changes nothing and returns rltools.ErrNotFinite.
+func (o *Optimizer) Step() error {
+	return o.locked(func() error {
+		o.planRuns()
+		scale, clamp, err := o.clipping()
+		if err != nil {
+			return err
+		}
+		for _, r := range o.runs {
+			o.rule.update(&o.state, r, scale, clamp)
+		}
+		for i, updated := range o.updated {
+			if updated {
+				o.state.Steps[i]++
+			}
+		}
+		o.state.Model.Version++
+		return nil
+	})
+}
+
+func (o *Optimizer) planRuns() {
+	o.runs = o.runs[:0]
+	for i, updated := range o.updated {
+		if !updated {
+			continue
+		}
+		p, common := &o.state.Model.Graph.Parameters[i], rates{steps: o.state.Steps[i] + 1, lrFactor: 1}
+		if o.decayed[i] {
+			common.decay = o.options.WeightDecay
+		}
+		next := run{o.rule.rates(p, common, o.decayed[i]), p.Offset, backend.Align(p.Len())}
+		if last := len(o.runs) - 1; last >= 0 && o.runs[last].rates == next.rates && o.runs[last].offset+o.runs[last].length == p.Offset {
+			o.runs[last].length += next.length
+		} else {
+			o.runs = append(o.runs, next)
+		}
+	}
+}
+
+// clipping checks the gradient, and returns its scale and the clamp of its elements.
+func (o *Optimizer) clipping() (scale, clamp float64, err error) {
+	s, squares := o.state.Model, 0.0
+	for _, r := range o.runs {
+		squares += s.Device.SumSquares(r.of(s.Gradients))
+	}
+	norm := math.Sqrt(squares)
+	if math.IsNaN(norm) || math.IsInf(norm, 0) {
+		var updated []graph.Parameter
+		for i, p := range s.Graph.Parameters {
+			if o.updated[i] {
+				updated = append(updated, p)
+			}
+		}
+		return 0, 0, s.BlameGradient(updated, "the step was not taken")
+	}
+	if norm > store.Largest && o.options.ClipNorm == 0 && o.options.ClipValue == 0 {
+		return 0, 0, fault.New(rltools.ErrNotFinite, "the gradient's norm, %.3g, is too large to square; the step was not taken", norm)
+	}
+	scale = 1
+	if limit := o.options.ClipNorm; limit > 0 && norm > limit {
+		scale = limit / norm
+	}
+	return scale, cmp.Or(o.options.ClipValue, math.Inf(1)), nil
+}

@@ -1,0 +1,49 @@
+package optim
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/store"
+	"hyperdrone/rltools/model"
+)
+
+// SGDOptions holds the settings of stochastic gradient descent.
+type SGDOptions struct {
+	Options
+	Momentum float64
+	Nesterov bool
+}
+
+// NewSGD makes an optimizer for a model of capability rltools.Gradient:
+//
+//	g ← g + decay·θ   v ← μv + g   θ ← θ - lr·v, or with Nesterov θ - lr·(μv + g)
+func NewSGD(m *model.Model, o SGDOptions) (*Optimizer, error) {
+	if err := check(1, setting{"momentum", o.Momentum}); err != nil {
+		return nil, err
+	}
+	if o.Momentum > 0 {
+		return newOptimizer(m, o.Options, "sgd", (*sgd)(&o), "velocity")
+	}
+	if o.Nesterov {
+		return nil, fault.New(rltools.ErrArgument, "nesterov needs a momentum above 0")
+	}
+	return newOptimizer(m, o.Options, "sgd", (*sgd)(&o))
+}
+
+type sgd SGDOptions
+
+func (*sgd) rates(_ *graph.Parameter, r rates, _ bool) rates { return r }
+
+func (o *sgd) update(state *store.Optimizer, r run, scale, clamp float64) {
+	s := state.Model
+	op := backend.SGD{
+		Parameters: r.of(s.Values), Gradients: r.of(s.Gradients), GradientScale: scale, Clamp: clamp,
+		LR: state.LR, Momentum: o.Momentum, Decay: r.decay, Nesterov: o.Nesterov,
+	}
+	if len(state.Moments) > 0 {
+		op.V = r.of(state.Moments[0].Values)
+	}
+	s.Device.SGD(op)
+}
