@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 import hyperdrone as hd
 
 from .harness import Contestant
@@ -18,6 +20,16 @@ def contestants(workload: Workload, cores: int) -> list[Contestant]:
     if workload.task == "step":
         state = model.initial_state(len(x))
         return [Contestant(LIBRARY, "evaluate_step", partial(model.evaluate_step, x, state))]
+    if workload.task == "gradients":
+        inputs, dy = (x, workload.kernels()), workload.labels()
+        return [
+            Contestant(
+                LIBRARY,
+                "forward, backward_full",
+                lambda: (model.forward(inputs), *model.backward_full(dy)),
+                lambda results: np.concatenate(results, axis=None),
+            )
+        ]
 
     labels, resets = workload.labels(), workload.resets()
     optimizer = hd.optim.Adam(model, lr=LEARNING_RATE)

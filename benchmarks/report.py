@@ -23,11 +23,19 @@ class Result:
 
     @property
     def ratio(self) -> float:
-        return self.fastest_peer.seconds / min(t.seconds for t in self.timings if t.library == ours.LIBRARY)
+        return self._over_ours(self.fastest_peer)
+
+    @property
+    def target_ratio(self) -> float:
+        """The ratio against the peer that the target names."""
+        return self._over_ours(self.best(self.workload.rival or "") or self.fastest_peer)
+
+    def _over_ours(self, peer: Timing) -> float:
+        return peer.seconds / min(t.seconds for t in self.timings if t.library == ours.LIBRARY)
 
     @property
     def met(self) -> bool | None:
-        return None if self.workload.target is None else self.ratio >= self.workload.target
+        return None if self.workload.target is None else self.target_ratio >= self.workload.target
 
     def details(self) -> str:
         """Show every form's time, and how much it varied."""
@@ -41,6 +49,7 @@ class Result:
             "fastest_peer": self.fastest_peer.library,
             "ratio": self.ratio,
             "target": self.workload.target,
+            "rival": self.workload.rival,
             "met": self.met,
             "timings": [asdict(t) | {"seconds": t.seconds} for t in self.timings],
         }
@@ -53,6 +62,8 @@ def table(results: Sequence[Result], libraries: Sequence[str]) -> str:
         times = [_duration(result.best(library)) for library in libraries]
         target = result.workload.target
         verdict = "-" if target is None else f"{target:g}× {'met' if result.met else 'missed'}"
+        if result.workload.rival:
+            verdict += f" against {result.workload.rival} ({result.target_ratio:.2f}×)"
         rows.append([result.name, *times, result.fastest_peer.library, f"{result.ratio:.2f}×", verdict])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])

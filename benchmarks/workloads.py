@@ -22,18 +22,25 @@ LEARNING_RATE = 1e-3
 @dataclass(frozen=True, kw_only=True)
 class Workload:
     title: str
-    task: Literal["evaluate", "step", "train"]
-    """A step carries state between calls. Training is zero gradients, forward, MSE, backward, Adam."""
+    task: Literal["evaluate", "step", "train", "gradients"]
+    """A step carries state between calls. Training is zero gradients, forward, MSE, backward, Adam.
+    "gradients" is forward and backward_full."""
     layers: nn.Sequential
     input_shape: tuple[int, ...]
     batch_shape: tuple[int, ...]
     """(batch,), or (time, batch) for a sequence."""
+    kernel_shape: tuple[int, ...] | None = None
+    """The second input of a dynamic convolution."""
+    capability: str = "gradient"
     reset_rate: float = 0.0
     target: float | None = None
     """The ratio to reach: the fastest peer's time over hyperdrone's."""
+    rival: str | None = None
+    """The peer that the target is set against, if not the fastest."""
 
     def model(self) -> hd.Model:
-        return hd.Model(self.layers, self.input_shape, seed=0)
+        shapes = [self.input_shape] if self.kernel_shape is None else [self.input_shape, self.kernel_shape]
+        return hd.Model(self.layers, shapes, seed=0, capability=self.capability)
 
     def weights(self) -> list[tuple[nn.Layer, Weights]]:
         """Return each layer with a copy of the parameters that `model` gives it."""
@@ -45,6 +52,11 @@ class Workload:
 
     def inputs(self) -> Array:
         return np.random.default_rng(1).standard_normal(self.batch_shape + self.input_shape, np.float32)
+
+    def kernels(self) -> Array:
+        return np.random.default_rng(4).standard_normal(
+            self.batch_shape + (self.kernel_shape or ()), np.float32
+        )
 
     def labels(self) -> Array:
         shape = self.batch_shape + self.model().output_shape
@@ -120,6 +132,54 @@ def train_gru() -> Workload:
     )
 
 
+def train_resnet_block() -> Workload:
+    return Workload(
+        title="ResNetBlock(64), 32 images of 32×32×64",
+        task="train",
+        layers=nn.Sequential(nn.ResNetBlock(64)),
+        input_shape=(32, 32, 64),
+        batch_shape=(32,),
+        target=1,
+        rival="torch",
+    )
+
+
+def evaluate_resnet18() -> Workload:
+    return Workload(
+        title="ResNet-18, one 224×224 image",
+        task="evaluate",
+        layers=nn.Sequential(nn.ResNet18(1000)),
+        input_shape=(224, 224, 3),
+        batch_shape=(1,),
+        capability="forward",
+        target=1,
+        rival="torch",
+    )
+
+
+def dynamic_conv() -> Workload:
+    return Workload(
+        title="depthwise 3×3, 32 images of 32×32×32, forward and both gradients",
+        task="gradients",
+        layers=nn.Sequential(nn.DynamicConv2d(3, padding=1)),
+        input_shape=(32, 32, 32),
+        kernel_shape=(32, 3, 3),
+        batch_shape=(32,),
+        target=1,
+        rival="torch",
+    )
+
+
 WORKLOADS: dict[str, Callable[[], Workload]] = {
-    make.__name__: make for make in (evaluate_mlp, step_gru, train_mlp_64, train_mlp_256, train_gru)
+    make.__name__: make
+    for make in (
+        evaluate_mlp,
+        step_gru,
+        train_mlp_64,
+        train_mlp_256,
+        train_gru,
+        train_resnet_block,
+        evaluate_resnet18,
+        dynamic_conv,
+    )
 }

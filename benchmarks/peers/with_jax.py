@@ -1,4 +1,4 @@
-"""JAX: one jitted function a call, with donated buffers and scan over time."""
+"""JAX, for the workloads without images: one jitted function a call, with donated buffers and scan over time."""
 
 from collections.abc import Callable
 from functools import partial
@@ -27,6 +27,8 @@ jax.config.update("jax_cpu_enable_async_dispatch", False)  # type: ignore[no-unt
 
 def contestants(workload: Workload, cores: int) -> list[Contestant]:
     """XLA sizes its thread pool from the affinity, so `cores` is not needed."""
+    if len(workload.input_shape) > 1:
+        return []
     if workload.task != "train":
         return [Contestant(LIBRARY, "jit", _evaluator(workload))]
     return [

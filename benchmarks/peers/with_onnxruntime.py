@@ -12,6 +12,7 @@ from hyperdrone import nn
 
 from ..harness import Contestant
 from ..workloads import Array, Weights, Workload
+from .resnet import resnet18
 
 LIBRARY = "onnxruntime"
 
@@ -33,6 +34,9 @@ class Graph:
                     x = self._dense(x, layer, weights)
                 case nn.GRU():
                     x = self._gru(x, layer, weights, workload.batch_shape[-1])
+                case nn.ResNet18():
+                    self.inputs[x] = self.inputs[x].transpose(0, 3, 1, 2).copy()
+                    x = resnet18(self, weights, x)
                 case _:
                     raise NotImplementedError(f"{LIBRARY}: {layer}")
         self.result = np.empty(workload.batch_shape + workload.model().output_shape, np.float32)
@@ -63,6 +67,23 @@ class Graph:
         activation = _ACTIVATIONS[layer.activation]
         return self._node(activation, y) if activation else y
 
+    def conv(self, x: str, kernels: Array, biases: Array, stride: int) -> str:
+        constants = self._constant(kernels), self._constant(biases)
+        return self._node("Conv", x, *constants, strides=[stride] * 2, pads=[kernels.shape[-1] // 2] * 4)
+
+    def relu(self, x: str) -> str:
+        return self._node("Relu", x)
+
+    def add(self, a: str, b: str) -> str:
+        return self._node("Add", a, b)
+
+    def max_pool(self, x: str) -> str:
+        return self._node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+
+    def classify(self, x: str, weights: Array, biases: Array) -> str:
+        x = self._node("Flatten", self._node("GlobalAveragePool", x))
+        return self._node("Gemm", x, self._constant(weights.T), self._constant(biases))
+
     def _gru(self, x: str, layer: nn.GRU, weights: Weights, batch: int) -> str:
         def reordered(*names: str) -> str:
             # ONNX orders the gates z, r, n, and adds an axis for the direction.
@@ -87,7 +108,7 @@ class Graph:
 
 
 def contestants(workload: Workload, cores: int) -> list[Contestant]:
-    if workload.task == "train":
+    if workload.task not in ("evaluate", "step"):
         return []
     return [_by_run(Graph(workload), cores), _by_binding(Graph(workload), cores)]
 

@@ -11,6 +11,7 @@ from hyperdrone import nn
 
 from ..harness import Contestant
 from ..workloads import LEARNING_RATE, Weights, Workload
+from . import torch_images
 
 LIBRARY = "torch"
 
@@ -51,6 +52,8 @@ class GRU(torch.nn.Module):
 
 def contestants(workload: Workload, cores: int, *, compiled: bool = False) -> list[Contestant]:
     torch.set_num_threads(cores)
+    if workload.task == "gradients":
+        return [Contestant(LIBRARY, "eager, grouped", *torch_images.depthwise(workload))]
     forms = [_contestant(workload, "eager", lambda function: function)]
     # The compiler would unroll a loop over time, which takes it minutes.
     if compiled and len(workload.batch_shape) == 1:
@@ -70,6 +73,10 @@ def _network(workload: Workload) -> torch.nn.Module:
                 network.append(Dense(layer, weights))
             case nn.GRU():
                 network.append(GRU(layer, weights, workload))
+            case nn.ResNetBlock():
+                network.append(torch_images.ResNetBlock(weights))
+            case nn.ResNet18():
+                network.append(torch_images.ResNet18(weights))
             case _:
                 raise NotImplementedError(f"{LIBRARY}: {layer}")
     return network
