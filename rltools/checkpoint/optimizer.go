@@ -97,6 +97,9 @@ type optimizerContents struct {
 
 func snapshotOptimizer(state *store.Optimizer) (optimizerContents, error) {
 	s := state.Model
+	if err := s.CheckRoom(3*len(state.Moments), state.DType); err != nil {
+		return optimizerContents{}, err
+	}
 	s.Lock()
 	defer s.Unlock()
 	c := optimizerContents{state.LR, map[string]int64{}, map[string]rltools.Tensor{}}

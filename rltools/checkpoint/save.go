@@ -44,6 +44,9 @@ func snapshot(m *model.Model) (*contents, error) {
 	if s == nil {
 		return nil, fault.New(rltools.ErrArgument, "expected a model made by model.New")
 	}
+	if err := s.CheckRoom(3, m.Config().DType); err != nil { // downloaded, transposed and encoded
+		return nil, err
+	}
 	c := &contents{
 		layer: m.Layer(), inputShapes: m.InputShapes(), dtype: m.Config().DType, seed: m.Config().Seed,
 		tensors: map[string]rltools.Tensor{},

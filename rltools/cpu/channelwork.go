@@ -2,8 +2,8 @@ package cpu
 
 import (
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/cpu/internal/memory"
 	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/memory"
 )
 
 // channelWork is the working memory of the operations that treat each channel alone.

@@ -2,8 +2,8 @@ package cpu
 
 import (
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/cpu/internal/memory"
 	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/memory"
 )
 
 func (d *device[T]) DynamicConv(op backend.DynamicConv, y backend.Buffer) {

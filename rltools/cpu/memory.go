@@ -2,8 +2,8 @@ package cpu
 
 import (
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/cpu/internal/memory"
 	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/memory"
 )
 
 func (d *device[T]) Alloc(n int) (backend.Buffer, error) {

@@ -49,6 +49,9 @@ func (m *Model) Gradients() (map[string]rltools.Tensor, error) {
 
 func (m *Model) read(name string, least rltools.Capability) (tensors map[string]rltools.Tensor, err error) {
 	err = m.locked(name, least, func() error {
+		if err := m.store.CheckRoom(2, m.config.DType); err != nil {
+			return err
+		}
 		flat := m.store.Values
 		if least == rltools.Gradient {
 			flat = m.store.Gradients
@@ -67,6 +70,9 @@ func (m *Model) read(name string, least rltools.Capability) (tensors map[string]
 func (m *Model) LoadStateDict(tensors map[string]rltools.Tensor) error {
 	return m.locked("load_state_dict", rltools.Forward, func() error {
 		if err := graph.CheckTensors(m.store.Graph.Parameters, tensors); err != nil {
+			return err
+		}
+		if err := m.store.CheckRoom(1, rltools.Float64); err != nil {
 			return err
 		}
 		for _, p := range m.store.Graph.Parameters {

@@ -6,7 +6,14 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 )
+
+// CheckRoom returns an rltools.ErrMemory unless the host can hold that many more copies of the
+// parameters. Go itself would end the process.
+func (s *Store) CheckRoom(copies int, dtype rltools.DType) error {
+	return memory.Check[float32](copies * s.Values.Len() * dtype.Size() / 4)
+}
 
 // Read copies a parameter out of a flat buffer, in its documented layout.
 func (s *Store) Read(flat backend.Buffer, p graph.Parameter, dtype rltools.DType) rltools.Tensor {

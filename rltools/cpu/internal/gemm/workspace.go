@@ -3,7 +3,7 @@ package gemm
 import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/cpu/internal/memory"
+	"hyperdrone/rltools/internal/memory"
 )
 
 // workspace is what one thread needs for its part of a product.
