@@ -49,7 +49,7 @@ func (e *emitter) parameter(name string) []float32 {
 
 // constant stores values that stand for one of the node's parameters, and returns their name in C.
 func (e *emitter) constant(parameter, remark string, values []float32) string {
-	a := array{e.symbol(parameter), graph.Join(e.node.Path, parameter) + remark, values}
+	a := newArray(e.symbol(parameter), graph.Join(e.node.Path, parameter)+remark, values)
 	e.weights = append(e.weights, a)
 	return a.Name
 }

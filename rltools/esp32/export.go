@@ -59,7 +59,7 @@ func Export(m *model.Model, dir string, options Options) (_ *Report, err error) 
 	}
 	report := &Report{
 		Name: options.Name, Target: options.Target, Precision: options.Precision,
-		WeightBytes: p.weightBytes(), StateBytes: p.stateBytes(), MultiplyAdds: p.multiplyAdds,
+		WeightBytes: totalBytes(p.weights), StateBytes: p.stateBytes(), MultiplyAdds: p.multiplyAdds,
 	}
 	for _, f := range files {
 		report.Files = append(report.Files, f.path)

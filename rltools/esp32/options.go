@@ -18,6 +18,9 @@ type Options struct {
 	Target string `json:"target"`
 	// Precision is the type of the weights and of the arithmetic: "float32".
 	Precision string `json:"precision"`
+	// Calibration holds typical inputs, one tensor for each of the model's, shaped as for Evaluate.
+	// "int16" needs it to choose its scales.
+	Calibration []rltools.Tensor `json:"-"`
 }
 
 var (

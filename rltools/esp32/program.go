@@ -2,6 +2,7 @@ package esp32
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"hyperdrone/rltools"
@@ -10,7 +11,7 @@ import (
 	"hyperdrone/rltools/layers"
 )
 
-// wordBytes is the size of a float and of every other member of the state, which so has no padding.
+// wordBytes is the size of a float. Every member of the state is whole words, so it has no padding.
 const wordBytes = 4
 
 // program is the C for one model, in pieces.
@@ -26,6 +27,10 @@ type program struct {
 	reset, step, commit statements
 	multiplyAdds        int
 
+	// costs follows the graph's nodes.
+	costs []cost
+
+	arenas  []arena
 	buffers []*buffer
 	// values follows the graph's numbering. The self-test has nowhere else to put its input, so all
 	// the inputs share a buffer that is kept free for it.
@@ -33,6 +38,9 @@ type program struct {
 	// ranges says, by input, where the model expects that input to lie.
 	ranges map[int]inputRange
 }
+
+// cost is what one node adds to a program.
+type cost struct{ weightBytes, stateBytes, multiplyAdds int }
 
 // field is a member of the state struct.
 type field struct {
@@ -52,17 +60,31 @@ func compile(g *graph.Graph, parameters map[string][]float32, options Options) (
 		p.values = append(p.values, input)
 	}
 	for index, node := range g.Nodes {
+		weights, stateBytes, multiplyAdds := len(p.weights), p.stateBytes(), p.multiplyAdds
 		if err := p.emit(index, node); err != nil {
 			return nil, err
 		}
+		p.costs = append(p.costs, cost{totalBytes(p.weights[weights:]), p.stateBytes() - stateBytes, p.multiplyAdds - multiplyAdds})
 	}
 	p.result().last = untilCommit
 	if p.recurrent() {
 		p.fields = append(p.fields, field{"uint32_t ready", 1})
 	}
-	size := place(p.buffers)
-	p.fields = append(p.fields, field{fmt.Sprintf("float scratch[%d]", size), size})
+	p.placeScratch()
 	return p, nil
+}
+
+// placeScratch adds an array to the state for each arena in use, rounded up to whole words.
+func (p *program) placeScratch() {
+	for _, b := range p.buffers {
+		if slices.Contains(p.arenas, b.arena) {
+			continue
+		}
+		p.arenas = append(p.arenas, b.arena)
+		size := place(slices.DeleteFunc(slices.Clone(p.buffers), func(other *buffer) bool { return other.arena != b.arena }))
+		words := (size*b.elementBytes + wordBytes - 1) / wordBytes
+		p.fields = append(p.fields, field{fmt.Sprintf("%s %s[%d]", b.cType, b.member, words*wordBytes/b.elementBytes), words})
+	}
 }
 
 func (p *program) emit(index int, node graph.Node) error {
@@ -85,7 +107,7 @@ func (p *program) emit(index int, node graph.Node) error {
 
 // reserve adds a buffer that lives for one node, unless its last use is moved.
 func (p *program) reserve(name string, size, node int) *buffer {
-	b := &buffer{name: name, size: size, first: node, last: node}
+	b := &buffer{arena: floats, name: name, size: size, first: node, last: node}
 	p.buffers = append(p.buffers, b)
 	return b
 }
@@ -116,13 +138,6 @@ func (p *program) recurrent() bool { return len(p.reset) > 0 }
 
 // macro is the prefix of the header's macros.
 func (p *program) macro() string { return strings.ToUpper(p.options.Name) }
-
-func (p *program) weightBytes() (n int) {
-	for _, a := range p.weights {
-		n += wordBytes * len(a.Values)
-	}
-	return n
-}
 
 func (p *program) stateBytes() (n int) {
 	for _, f := range p.fields {

@@ -22,10 +22,10 @@ type page struct {
 	InputSize, OutputSize, StateBytes int
 	InputShapes, OutputShape          string
 
-	Includes, Kernels, Fields, Offsets []string
-	Weights, Constants                 []array
-	Reset, Step, Commit                statements
-	Result, TestInput                  *buffer
+	Includes, Kernels, Fields, Offsets, Arenas []string
+	Weights, Constants                         []array
+	Reset, Step, Commit                        statements
+	Result, TestInput                          *buffer
 
 	TestSeed, TestSteps int
 	TestShaping         statements
@@ -68,14 +68,17 @@ func newPage(p *program, test *selfTest) *page {
 		InputShapes: shapes(g.Inputs...), OutputShape: shapes(g.Output),
 		Includes: slices.Compact(slices.Sorted(slices.Values(p.kernels.includes))), Kernels: p.kernels.sources,
 		Weights: p.weights, Constants: slices.Concat(p.weights, []array{
-			{"test_answers", "The self-test's outputs, step by step, as the library computes them in float64", test.answers},
-			{"test_tolerances", "For each output, the error that float32 rounding can explain, with a margin", test.tolerances},
+			newArray("test_answers", "The self-test's outputs, step by step, as the library computes them in float64", test.answers),
+			newArray("test_tolerances", "For each output, the error that rounding can explain, with a margin", test.tolerances),
 		}),
 		Reset: p.reset, Step: p.step, Commit: p.commit, Result: p.result(), TestInput: p.values[0],
 		TestSeed: testSeed, TestSteps: test.steps, TestShaping: test.shaping, Checksum: word(checksum(p.weights)),
 	}
 	for _, f := range p.fields {
 		data.Fields = append(data.Fields, f.declaration)
+	}
+	for _, a := range p.arenas {
+		data.Arenas = append(data.Arenas, fmt.Sprintf("%s *const %s = state->%[2]s;", a.cType, a.member))
 	}
 	for _, b := range p.buffers {
 		data.Offsets = append(data.Offsets, fmt.Sprintf("%s = %d", b.name, b.offset))

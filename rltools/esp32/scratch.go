@@ -8,8 +8,18 @@ import (
 // untilCommit is the last use of a buffer that must outlive every layer.
 const untilCommit = math.MaxInt
 
+// arena is an array of scratch in the state. Each type has its own, since C does not let one array
+// be read as two.
+type arena struct {
+	member, cType string
+	elementBytes  int
+}
+
+var floats = arena{"scratch", "float", wordBytes}
+
 // buffer is a run of scratch that is needed from node first to node last.
 type buffer struct {
+	arena
 	name        string
 	size        int
 	first, last int
@@ -17,9 +27,9 @@ type buffer struct {
 }
 
 // String returns the buffer's address in C. It goes by name, since offsets are chosen last.
-func (b *buffer) String() string { return "scratch + " + b.name }
+func (b *buffer) String() string { return b.member + " + " + b.name }
 
-// place chooses the offsets and returns the floats that they span. Largest first, each buffer takes
+// place chooses the offsets and returns the elements that they span, for buffers of one arena. Largest first, each buffer takes
 // the lowest gap between those that are alive at the same time.
 func place(buffers []*buffer) (size int) {
 	bySize := slices.Clone(buffers)

@@ -3,17 +3,13 @@ package esp32
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
 	"hyperdrone/rltools/internal/graph"
 )
 
-const (
-	indent          = "    "
-	literalsPerLine = 8
-)
+const indent = "    "
 
 // unsafeInComment leaves out whatever could end a comment, splice lines or form a trigraph.
 var unsafeInComment = regexp.MustCompile(`[^A-Za-z0-9 _.,:;()\[\]<>=+-]`)
@@ -39,25 +35,4 @@ func shapes(values ...graph.Value) string {
 		words = append(words, graph.Format(v.Shape))
 	}
 	return strings.Join(words, ", ")
-}
-
-// array is a constant array of floats.
-type array struct {
-	Name, Remark string
-	Values       []float32
-}
-
-// String returns the definition.
-func (a array) String() string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "%s\nstatic const float %s[%d] = {\n", comment("%s", a.Remark), a.Name, len(a.Values))
-	for line := range slices.Chunk(a.Values, literalsPerLine) {
-		separator := indent
-		for _, x := range line {
-			text.WriteString(separator + literal(x) + ",")
-			separator = " "
-		}
-		text.WriteString("\n")
-	}
-	return text.String() + "};"
 }

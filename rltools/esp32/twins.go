@@ -26,13 +26,3 @@ func (r inputRange) unstandardize(x []float32) {
 		x[i] = r.mean[feature] + x[i]/scale
 	}
 }
-
-func checksum(arrays []array) (sum uint32) {
-	for _, a := range arrays {
-		for _, x := range a.Values {
-			sum = (sum ^ math.Float32bits(x)) * 0x9e3779b1
-			sum ^= sum >> 15
-		}
-	}
-	return sum
-}
