@@ -25,12 +25,23 @@ var handles struct {
 type entry struct {
 	handle int64
 	object any
+	// owner is the model that the object keeps alive, if any. A model is its own.
+	owner *entry
+}
+
+// Pin keeps a flat buffer in place for numpy, until Release.
+type Pin struct {
+	runtime.Pinner
+	Bytes int
 }
 
 func init() { handles.slots.Store(new([]atomic.Pointer[entry])) }
 
 // Hold keeps an object alive until Release.
-func Hold(object any) int64 {
+func Hold(object any) int64 { return HoldFor(0, object) }
+
+// HoldFor is Hold for an object that keeps alive the same model as the handle parent does.
+func HoldFor(parent int64, object any) int64 {
 	handles.Lock()
 	defer handles.Unlock()
 	if len(handles.free) == 0 {
@@ -48,23 +59,30 @@ func Hold(object any) int64 {
 	index := handles.free[len(handles.free)-1]
 	handles.free = handles.free[:len(handles.free)-1]
 	handles.serial = handles.serial%math.MaxInt32 + 1
-	e := &entry{int64(handles.serial)<<32 | int64(index), object}
+	e := &entry{handle: int64(handles.serial)<<32 | int64(index), object: object}
+	if _, ok := object.(*model.Model); ok {
+		e.owner = e
+	} else {
+		e.owner = find(parent).owner
+	}
 	(*handles.slots.Load())[index].Store(e)
 	return e.handle
 }
 
-func find(handle int64) any {
+var absent entry
+
+func find(handle int64) *entry {
 	if slots := *handles.slots.Load(); int(uint32(handle)) < len(slots) {
 		if e := slots[uint32(handle)].Load(); e != nil && e.handle == handle {
-			return e.object
+			return e
 		}
 	}
-	return nil
+	return &absent
 }
 
 // Get returns the object behind a handle.
 func Get[T any](handle int64) (T, error) {
-	object := find(handle)
+	object := find(handle).object
 	typed, ok := object.(T)
 	if !ok {
 		return typed, fmt.Errorf("%w: expected a %T, got %T", rltools.ErrArgument, typed, object)
@@ -84,19 +102,23 @@ func Release(handle int64) {
 
 func forget(handle int64) (large bool) {
 	handles.Lock()
-	object := find(handle)
-	if object != nil {
+	e := find(handle)
+	if e != &absent {
 		(*handles.slots.Load())[uint32(handle)].Store(nil)
 		handles.free = append(handles.free, uint32(handle))
 	}
 	handles.Unlock()
-	switch object := object.(type) {
-	case *runtime.Pinner:
+	switch object := e.object.(type) {
+	case *Pin:
 		object.Unpin()
-	case *model.Model:
-		return Large(object)
+		return object.Bytes >= largeModel
+	case *model.State:
+		// States come and go often, and free little while their model is held.
+		if e.owner != nil && find(e.owner.handle) != &absent {
+			return false
+		}
 	}
-	return false
+	return e.owner != nil && Large(e.owner.object.(*model.Model))
 }
 
 // Large reports whether building, copying or dropping m leaves enough garbage to call Tidy.

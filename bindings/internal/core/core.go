@@ -44,6 +44,16 @@ func hold(object any, err error) (int64, error) {
 	return bridge.Hold(object), nil
 }
 
+// holdFor gives a hold for an object that keeps parent's model alive.
+func holdFor(parent int64) func(any, error) (int64, error) {
+	return func(object any, err error) (int64, error) {
+		if err != nil {
+			return 0, err
+		}
+		return bridge.HoldFor(parent, object), nil
+	}
+}
+
 // SetThreads sets the number of threads for large operations.
 func SetThreads(n int64) (_ bool, err error) {
 	defer bridge.Guard(&err)

@@ -120,10 +120,10 @@ func ResetForwardState(handle int64) (bool, error) {
 
 // InitialState makes a recurrent state.
 func InitialState(handle, batch int64) (int64, error) {
-	return with(handle, func(m *model.Model) (int64, error) { return hold(m.InitialState(int(batch))) })
+	return with(handle, func(m *model.Model) (int64, error) { return holdFor(handle)(m.InitialState(int(batch))) })
 }
 
 // CloneState copies a recurrent state.
 func CloneState(handle int64) (int64, error) {
-	return with(handle, func(s *model.State) (int64, error) { return hold(s.Clone()) })
+	return with(handle, func(s *model.State) (int64, error) { return holdFor(handle)(s.Clone()) })
 }

@@ -34,13 +34,13 @@ func NewOptimizer(handle int64, kind, settings, chosen string) (int64, error) {
 			if err := decodeOptions(settings, chosen, &options, &options.Options); err != nil {
 				return 0, err
 			}
-			return hold(optim.NewSGD(m, options))
+			return holdFor(handle)(optim.NewSGD(m, options))
 		}
 		var options optim.AdamOptions
 		if err := decodeOptions(settings, chosen, &options, &options.Options); err != nil {
 			return 0, err
 		}
-		return hold(optim.NewAdam(m, options))
+		return holdFor(handle)(optim.NewAdam(m, options))
 	})
 }
 

@@ -6,7 +6,6 @@ package hot
 import "C"
 
 import (
-	"runtime"
 	"unsafe"
 
 	"hyperdrone/bindings/internal/bridge"
@@ -174,7 +173,7 @@ func pin(m *model.Model, call *C.hd_call) {
 	if flat.DType() == rltools.Float64 {
 		data, call.tensors.is_double = unsafe.Pointer(unsafe.SliceData(flat.Float64())), 1
 	}
-	pinner := new(runtime.Pinner)
+	pinner := &bridge.Pin{Bytes: flat.Len() * flat.DType().Size()}
 	pinner.Pin(data)
 	call.tensors.data, call.tensors.length = data, C.intptr_t(flat.Len())
 	call.other = C.int64_t(bridge.Hold(pinner))
