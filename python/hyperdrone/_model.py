@@ -68,12 +68,12 @@ class Model(Passes, Operations):
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickles and copies hold a checkpoint and the gradients, but not the last forward pass."""
-        gradients = self.gradients if self.capability == "gradient" and self.gradient_norm() != 0 else {}
+        gradients = self.gradients if self.capability == "gradient" else {}
         return {
             "checkpoint": base64.b64decode(control(core.Save, self._handle, request())),
             "device": self.device,
             "capability": self.capability,
-            "gradients": {name: view.copy() for name, view in gradients.items()},
+            "gradients": {name: view.copy() for name, view in gradients.items() if view.any()},
             "attributes": {name: value for name, value in vars(self).items() if not name.startswith("_")},
         }
 
