@@ -228,7 +228,7 @@ class Passes(Built):
             d_log_prob = _arrays.readable("d_log_prob", d_log_prob, self._dtype)
         with self._borrowing:
             if self._borrowed and self._parameters._assigned:
-                raise CallOrderError("backward needs a new forward pass: a parameter has been assigned")
+                raise CallOrderError("backward needs a new forward pass: the parameters have changed")
             dx = [None if s is None else _arrays.empty(self._batch_shape + s, self._dtype) for s in shapes]
             native.call(operation, 2 * dy.size >= self._long_output, self._handle, (dy, d_log_prob, *dx))
         return dx[0] if len(dx) == 1 else tuple(dx)
