@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 
+from .._errors import ArgumentError
 from ._layer import Layer, check_layers, description, nonzero, spread
 
 
@@ -71,6 +72,8 @@ class Parallel(Layer):
         }.items():
             self._set(name, value)
         self.__post_init__()
+        if self.inputs == ():
+            raise ArgumentError("Parallel: inputs: expected a list for each branch, got none")
 
 
 @description("residual")
