@@ -3,7 +3,7 @@
 A new layer needs a row in CASES and a rule in reference.py.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 from support import copies, normal
@@ -17,7 +17,7 @@ ACTIVATIONS = [
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
     layers: nn.Layer
     input_shape: tuple | list
@@ -27,6 +27,16 @@ class Case:
     """The inputs' standard deviation."""
     resets: bool = False
     samples: bool = False
+    """Whether the model ends in a sampling layer."""
+    mode: str = "default"
+    indices: dict = field(default_factory=dict)
+    """Maps the number of each input that holds indices to its count of classes."""
+    ties: bool = False
+    """Whether to round the inputs, so that many are equal."""
+
+    @property
+    def has_log_prob(self):
+        return nn.SampleAndSquash in layer_types(self.layers)
 
     def build(self, dtype="float32", **settings):
         model = hd.Model(self.layers, self.input_shape, seed=1, dtype=dtype)
@@ -39,10 +49,13 @@ class Case:
 
     def inputs(self, model, seed=0):
         """Return a tuple, with one array for each input."""
-        return tuple(
-            self.spread * normal(*self.leading, *shape, seed=100 * seed + i, dtype=model.dtype)
-            for i, shape in enumerate(model.input_shapes)
-        )
+        arrays = []
+        for i, shape in enumerate(model.input_shapes):
+            x = self.spread * normal(*self.leading, *shape, seed=100 * seed + i, dtype=model.dtype)
+            if i in self.indices:
+                x = np.floor(1000 * np.abs(x)) % self.indices[i]
+            arrays.append(x.round() if self.ties else x)
+        return tuple(arrays)
 
     def data(self, model):
         """Return the inputs, dy, and the keyword arguments of forward and of backward."""
@@ -52,8 +65,24 @@ class Case:
             forward["reset"] = normal(*self.leading, seed=11) > 0.7
         if self.samples:
             forward["noise"] = normal(*shape, seed=12, dtype=model.dtype)
+        if self.has_log_prob:
             backward["d_log_prob"] = normal(*shape[:-1], seed=13, dtype=model.dtype)
         return self.inputs(model), normal(*shape, seed=14, dtype=model.dtype), forward, backward
+
+
+def layer_types(value):
+    """Return the classes of a description and of all that it contains."""
+    if isinstance(value, nn.Layer):
+        return {type(value)} | layer_types(tuple(getattr(value, f.name) for f in fields(value)))
+    return set().union(*map(layer_types, value)) if isinstance(value, tuple) else set()
+
+
+def generated_kernels(*shape):
+    """One branch encodes the image, and the other turns a command into kernels of that shape."""
+    kernels = nn.Sequential(nn.MLP(int(np.prod(shape)), (8,), "tanh"), nn.Unflatten(shape))
+    image = nn.Conv2d(shape[-3], 3, activation="tanh")
+    joined = nn.Parallel(image, kernels, head=nn.DynamicConv2d(shape[-2:], 1, 1, "silu"), separate=True)
+    return nn.Sequential(joined, nn.AvgPool2d(), nn.Dense(3))
 
 
 POLICY = nn.Sequential(nn.Dense(16, "relu"), nn.GRU(16), nn.Dense(4))
@@ -64,6 +93,10 @@ STACKED = nn.Sequential(
     nn.GRU(4, learn_initial_state=True),
 )
 ACTOR = nn.Sequential(nn.Standardize(clip=2), nn.MLP(6, (17, 9)), nn.SampleAndSquash())
+VISION = nn.Sequential(
+    nn.Conv2d(6, 3, 2, 1, "relu", "batch"), nn.MaxPool2d(2), nn.Flatten(), nn.GRU(9), nn.Dense(4)
+)
+TWICE = nn.Parallel(nn.Activation(), nn.Activation(), head=nn.Add("tanh"), separate=True)
 
 CASES = {
     **{name: Case(nn.Dense(19, name), (5,), spread=4) for name in ACTIVATIONS},
@@ -103,7 +136,91 @@ CASES = {
     "squash_one_row": Case(nn.SampleAndSquash(), (4,), (), samples=True),
     "actor": Case(ACTOR, (5,), spread=2, samples=True),
     "recurrent_actor": Case(nn.Sequential(POLICY, nn.SampleAndSquash()), (5,), resets=True, samples=True),
+    "lstm": Case(nn.LSTM(7), (5,)),
+    "lstm_one_step": Case(nn.LSTM(1), (1,), (1, 1)),
+    "lstm_wide": Case(nn.LSTM(35), (19,), (9, 2, 5), spread=4, resets=True),
+    "lstm_learned_resets": Case(nn.LSTM(7, learn_initial_state=True), (5,), resets=True),
+    "lstm_auto_reset": Case(nn.LSTM(7, learn_initial_state=True, auto_reset_after=3), (5,), resets=True),
+    "lstm_and_gru": Case(nn.Parallel(nn.LSTM(5), nn.GRU(3), head=nn.LSTM(4)), (5,), resets=True),
+    "conv": Case(nn.Conv2d(5, 3), (6, 7, 3)),
+    "conv_uneven": Case(nn.Conv2d(19, (2, 5), (3, 2), (0, 2), "gelu"), (9, 8, 3), (2,)),
+    "conv_pointwise": Case(nn.Conv2d(33, 1, activation="relu"), (3, 4, 17), ()),
+    "conv_wide": Case(nn.Conv2d(70, 3, 1, 1, "relu"), (9, 11, 67), (2,)),
+    "conv_stride_beyond_kernel": Case(nn.Conv2d(4, 2, 5), (13, 8, 2)),
+    "conv_padding_beyond_kernel": Case(nn.Conv2d(4, 2, 1, 3, "tanh"), (1, 2, 1)),
+    **{
+        f"conv_{kind}_{name}_{mode}": Case(nn.Conv2d(19, 3, 2, 1, name, kind), (5, 6, 3), mode=mode)
+        for kind, mode in [("batch", "default"), ("batch", "evaluation"), ("layer", "default")]
+        for name in ("identity", "relu", "silu")
+    },
+    "conv_batch_one_image": Case(nn.Conv2d(3, 2, normalization="batch"), (5, 4, 2), (), mode="rollout"),
+    "conv_batch_one_cell": Case(nn.Conv2d(17, 3, normalization="batch"), (3, 3, 2)),
+    "conv_batch_frames": Case(nn.Conv2d(4, 2, normalization="batch"), (2, 4, 3, 2), (3,)),
+    "conv_layer_frames": Case(nn.Conv2d(4, 2, normalization="layer"), (2, 4, 3, 2), (3,)),
+    "block": Case(nn.ResNetBlock(5), (6, 5, 5), (4,)),
+    "block_wider": Case(nn.ResNetBlock(17), (4, 5, 3), (4,)),
+    "block_strided": Case(nn.ResNetBlock(5, 2), (7, 6, 5), (4,)),
+    "block_evaluation": Case(nn.ResNetBlock(6, (1, 2)), (4, 5, 6), (2,), mode="evaluation"),
+    "dynamic_depthwise": Case(nn.DynamicConv2d(3, 1, 1), [(5, 6, 19), (19, 3, 3)]),
+    "dynamic_depthwise_uneven": Case(nn.DynamicConv2d((1, 3), 2, (0, 1), "relu"), [(5, 6, 3), (3, 1, 3)]),
+    "dynamic_full": Case(nn.DynamicConv2d(3), [(5, 6, 3), (17, 3, 3, 3)]),
+    "dynamic_full_uneven": Case(nn.DynamicConv2d((2, 3), (3, 1), 1, "gelu"), [(7, 4, 5), (5, 5, 2, 3)], ()),
+    "generated_depthwise": Case(generated_kernels(5, 3, 3), [(7, 6, 2), (4,)], (6,)),
+    "generated_full": Case(generated_kernels(4, 3, 2, 3), [(7, 6, 2), (4,)], (6,)),
+    "max_pool": Case(nn.MaxPool2d(2), (5, 6, 19)),
+    "max_pool_ties": Case(nn.MaxPool2d(3, 2, 1), (7, 6, 19), spread=0.7, ties=True),
+    "max_pool_all_equal": Case(nn.MaxPool2d((3, 2), 1, 1), (4, 5, 3), spread=0),
+    "max_pool_frames": Case(nn.MaxPool2d((1, 2), 3), (2, 7, 8, 1)),
+    "avg_pool_global": Case(nn.AvgPool2d(), (5, 6, 19)),
+    "avg_pool_frames": Case(nn.AvgPool2d(), (2, 1, 3, 4)),
+    "avg_pool": Case(nn.AvgPool2d(2), (5, 6, 3)),
+    "avg_pool_padded": Case(nn.AvgPool2d((3, 2), (2, 1), 1), (6, 5, 19)),
+    "upsample_scale": Case(nn.Upsample2d(scale=(2, 3)), (3, 4, 19)),
+    "upsample_size": Case(nn.Upsample2d(size=(7, 3)), (3, 8, 2)),
+    "upsample_one_cell": Case(nn.Upsample2d(size=4), (2, 1, 1, 3)),
+    "flatten": Case(nn.Flatten(), (2, 3, 4)),
+    "unflatten": Case(nn.Sequential(nn.Dense(24), nn.Unflatten((2, 3, 4)), nn.Conv2d(2, 2)), (5,)),
+    "vision": Case(VISION, (9, 8, 2), (5, 3), resets=True),
+    "embedding": Case(nn.Embedding(5, 19), (3,), indices={0: 5}),
+    "embedding_beside_dense": Case(
+        nn.Parallel(
+            nn.Dense(3), nn.Sequential(nn.Slice(1), nn.Embedding(50, 4), nn.Flatten()), head=nn.GRU(5)
+        ),
+        [(4,), (3,)],
+        indices={1: 50},
+    ),
+    "layer_norm": Case(nn.LayerNorm(), (19,), spread=3),
+    "layer_norm_rank_2": Case(nn.LayerNorm(eps=0.1), (3, 130)),
+    "activation": Case(nn.Activation("mish"), (3, 7), spread=3),
+    "activation_identity": Case(nn.Activation(), (5,)),
+    "softmax": Case(nn.Softmax(), (2, 19), spread=4),
+    "argmax": Case(nn.ArgMax(), (2, 19), ties=True),
+    "argmax_after_dense": Case(nn.Sequential(nn.Dense(5), nn.ArgMax()), (3,)),
+    "slice": Case(nn.Slice(2, -3), (2, 9)),
+    "slice_tail": Case(nn.Slice(-2), (5,)),
+    "clip": Case(nn.Clip(-1, (0.0, 0.5, 2.0)), (2, 3)),
+    "clip_low": Case(nn.Clip(low=0), (19,)),
+    "clip_high": Case(nn.Clip(high=0), (19,)),
+    "scale_shift": Case(nn.ScaleShift((2, 0, -3), 0.5), (2, 3)),
+    "td3": Case(nn.TD3Sampling(), (19,), samples=True),
+    "td3_actor": Case(nn.Sequential(nn.MLP(4, (8,), "elu", "tanh"), nn.TD3Sampling(0.7)), (5,), samples=True),
+    "ppo_actor": Case(nn.Parallel(nn.MLP(4, (8,)), nn.LearnedVector(4, -0.5)), (5,)),
+    "learned_vector": Case(nn.LearnedVector(19), (2, 3)),
+    "add": Case(nn.Add("silu"), [(2, 19), (2, 19)]),
+    "concatenate": Case(nn.Concatenate(), [(2, 3), (2, 1), (2, 19)]),
+    "residual": Case(nn.Residual(nn.Residual(nn.MLP(5, (7,), "tanh"), "gelu"), "relu"), (5,)),
+    "fan_out": Case(nn.Sequential(nn.Dense(6), nn.Parallel(TWICE, nn.Slice(1, 4), nn.Dense(2), TWICE)), (3,)),
+    "fan_out_of_input": Case(nn.Parallel(TWICE, nn.Residual(nn.Dense(3)), nn.Softmax()), (3,)),
+    "critic": Case(nn.Parallel(nn.Dense(9, "relu"), nn.Activation(), head=nn.MLP(1, (8,))), [(5,), (2,)]),
+    "routed": Case(
+        nn.Parallel(nn.Add(), nn.Concatenate(), nn.Dense(2), inputs=((0, 0), (2, 0, 1), (1,))),
+        [(3,), (4,), (1,)],
+    ),
+    "tagged": Case(nn.Sequential(nn.Tagged(nn.Tagged(nn.Dense(4), "a"), "b", "c"), nn.Dense(2)), (3,)),
 }
+
+# Too large for every test that runs the table.
+RESNET18 = Case(nn.ResNet18(10), (40, 36, 3), (4,))
 
 
 def as_tuple(value):
@@ -125,8 +242,11 @@ def run_passes(case, dtype):
             steps.append(model.evaluate_step(tuple(part[t] for part in x), state))
         results["evaluate_step"] = {"evaluated": np.stack(steps)}
 
-    results["forward"] = {"y": model.forward(x, **forward)}
-    if case.samples:
+    results["forward"] = {"y": model.forward(x, mode=case.mode, **forward)}
+    results["forward"] |= {
+        f"moved {name}": v.copy() for name, v in model.parameters.items() if "running" in name
+    }
+    if case.has_log_prob:
         results["forward"]["log_prob"] = model.log_prob()
     for name in ("backward", "backward_input", "backward_full"):
         model.zero_gradient()

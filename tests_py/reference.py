@@ -3,6 +3,7 @@
 A rule takes (layer, x, scope) and returns y. x is a tuple where the layer has several inputs.
 """
 
+import functools
 import math
 from dataclasses import dataclass, field, replace
 
@@ -59,6 +60,8 @@ class Scope:
     """Maps a recurrent layer's prefix to what it carries from call to call."""
     reset: np.ndarray | None
     noise: np.ndarray | None
+    training: bool
+    batch_axes: int
     extras: dict = field(default_factory=dict)
     prefix: str = ""
 
@@ -132,7 +135,119 @@ def gru(layer, x, scope):
     return recur(layer, x, scope, lambda x, h, *weights: [cell(x, h[0], *weights)], ["initial_hidden_state"])
 
 
+def lstm(layer, x, scope):
+    return recur(layer, x, scope, torch.lstm_cell, ["initial_hidden_state", "initial_cell_state"])
+
+
+def on_images(f, x):
+    """Apply f, which takes and gives [N, C, H, W], to [..., H, W, C]."""
+    y = f(x.reshape(-1, *x.shape[-3:]).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+    return y.reshape(*x.shape[:-3], *y.shape[1:])
+
+
+def conv2d(layer, x, scope):
+    def f(x):
+        u = F.conv2d(x, scope["weights"].permute(0, 3, 1, 2), scope["biases"], layer.stride, layer.padding)
+        if layer.normalization == "batch":
+            running = scope["running_mean"].detach(), scope["running_var"].detach()
+            return F.batch_norm(u, *running, scope["gamma"], scope["beta"], scope.training)
+        return F.group_norm(u, 1, scope["gamma"], scope["beta"]) if layer.normalization == "layer" else u
+
+    return activate(layer.activation, on_images(f, x))
+
+
+def resnet_block(layer, x, scope):
+    y = apply(nn.Conv2d(layer.channels, 3, layer.stride, 1, "relu", "batch"), x, scope.child("conv1"))
+    y = apply(nn.Conv2d(layer.channels, 3, 1, 1, "identity", "batch"), y, scope.child("conv2"))
+    if layer.stride != 1 or layer.channels != x.shape[-1]:
+        skip = nn.Conv2d(layer.channels, 1, layer.stride, normalization="batch")
+        x = apply(skip, x, scope.child("downsample"))
+    return F.relu(y + x)
+
+
+def resnet18(layer, x, scope):
+    x = apply(nn.Conv2d(64, 7, 2, 3, "relu", "batch"), x, scope.child("stem"))
+    x = apply(nn.MaxPool2d(3, 2, 1), x, scope)
+    blocks = map(nn.ResNetBlock, [64, 64, 128, 128, 256, 256, 512, 512], [1, 1, 2, 1, 2, 1, 2, 1])
+    x = apply(nn.Sequential(*blocks), x, scope.child("blocks"))
+    return apply(nn.Dense(layer.classes), x.mean((-3, -2)), scope.child("head"))
+
+
+def dynamic_conv2d(layer, inputs, scope):
+    x, kernels = inputs
+    depthwise = kernels.ndim == x.ndim
+    weights = kernels.reshape(-1, 1 if depthwise else x.shape[-1], *kernels.shape[-2:])
+
+    def f(x):
+        # The samples become groups of channels in one image.
+        merged, groups = x.reshape(1, -1, *x.shape[2:]), len(weights) if depthwise else len(x)
+        y = F.conv2d(merged, weights, None, layer.stride, layer.padding, groups=groups)
+        return y.reshape(len(x), -1, *y.shape[2:])
+
+    return activate(layer.activation, on_images(f, x))
+
+
+def max_pool2d(layer, x, scope):
+    return on_images(lambda x: F.max_pool2d(x, layer.kernel, layer.stride, layer.padding), x)
+
+
+def avg_pool2d(layer, x, scope):
+    if layer.kernel is None:
+        return x.mean((-3, -2))
+    return on_images(lambda x: F.avg_pool2d(x, layer.kernel, layer.stride, layer.padding), x)
+
+
+def upsample2d(layer, x, scope):
+    return on_images(lambda x: F.interpolate(x, layer.size, layer.scale, "bilinear"), x)
+
+
+def parallel(layer, x, scope):
+    inputs, outputs = as_tuple(x), []
+    for i, branch in enumerate(layer.branches):
+        own = tuple(inputs[n] for n in (layer.inputs[i] if layer.inputs else [i if len(inputs) > 1 else 0]))
+        outputs.append(apply(branch, own, scope.child(i)))
+    y = tuple(outputs) if layer.separate else torch.cat(outputs, -1)
+    return y if layer.head is None else apply(layer.head, y, scope.child("head"))
+
+
+def td3_sampling(layer, x, scope):
+    return (x if scope.noise is None else x + layer.std * tensor(scope.noise)).clamp(-1, 1)
+
+
+def clip(layer, x, scope):
+    return x.clamp(*(None if getattr(layer, n) is None else scope[n].detach() for n in ("low", "high")))
+
+
+def layer_norm(layer, x, scope):
+    return F.layer_norm(x, x.shape[-1:], scope["gamma"], scope["beta"], layer.eps)
+
+
 RULES = {
+    nn.Activation: lambda layer, x, scope: activate(layer.function, x),
+    nn.Add: lambda layer, x, scope: activate(layer.activation, torch.add(*x)),
+    nn.ArgMax: lambda layer, x, scope: x.argmax(-1, keepdim=True) + 0 * x[..., :1],
+    nn.AvgPool2d: avg_pool2d,
+    nn.Clip: clip,
+    nn.Concatenate: lambda layer, x, scope: torch.cat(as_tuple(x), -1),
+    nn.Conv2d: conv2d,
+    nn.DynamicConv2d: dynamic_conv2d,
+    nn.Embedding: lambda layer, x, scope: F.embedding(x.long(), scope["weights"]),
+    nn.Flatten: lambda layer, x, scope: x.flatten(scope.batch_axes),
+    nn.LSTM: lstm,
+    nn.LayerNorm: layer_norm,
+    nn.LearnedVector: lambda layer, x, scope: scope["values"].expand(*x.shape[: scope.batch_axes], -1),
+    nn.MaxPool2d: max_pool2d,
+    nn.Parallel: parallel,
+    nn.ResNet18: resnet18,
+    nn.ResNetBlock: resnet_block,
+    nn.Residual: lambda layer, x, scope: activate(layer.activation, x + apply(layer.layer, x, scope)),
+    nn.ScaleShift: lambda layer, x, scope: x * scope["scale"].detach() + scope["shift"].detach(),
+    nn.Slice: lambda layer, x, scope: x[..., layer.start : layer.stop],
+    nn.Softmax: lambda layer, x, scope: x.softmax(-1),
+    nn.TD3Sampling: td3_sampling,
+    nn.Tagged: lambda layer, x, scope: apply(layer.layer, x, scope),
+    nn.Unflatten: lambda layer, x, scope: x.unflatten(-1, layer.shape),
+    nn.Upsample2d: upsample2d,
     nn.Dense: dense,
     nn.GRU: gru,
     nn.MLP: mlp,
@@ -143,23 +258,27 @@ RULES = {
 
 
 def apply(layer, x, scope):
-    return RULES[type(layer)](layer, x, scope)
+    return RULES[type(layer)](layer, x[0] if isinstance(x, tuple) and len(x) == 1 else x, scope)
 
 
 class Reference:
     """A model's twin, with a copy of its parameters."""
 
     def __init__(self, model, layers=None):
-        self.layers = layers or model.layers
+        self.layers, self.rank = layers or model.layers, len(model.input_shapes[0])
         self.parameters = {name: tensor(view).requires_grad_() for name, view in model.parameters.items()}
 
-    def __call__(self, x, *, reset=None, noise=None, state=None):
+    def __call__(self, x, *, reset=None, noise=None, state=None, mode="evaluation"):
         """Return the output. state is a dict, empty at first, which the call advances."""
         self.inputs = tuple(tensor(part).requires_grad_() for part in as_tuple(x))
-        scope = Scope(self.parameters, {} if state is None else state, reset, noise)
-        self.y = apply(self.layers, self.inputs if len(self.inputs) > 1 else self.inputs[0], scope)
+        state, batch_axes = {} if state is None else state, self.inputs[0].ndim - self.rank
+        scope = Scope(self.parameters, state, reset, noise, mode != "evaluation", batch_axes)
+        self.y = apply(self.layers, self.inputs, scope)
         self.log_prob = scope.extras.get("log_prob")
         return self.y.detach().numpy()
+
+    def state_dict(self):
+        return {name: p.detach().numpy().copy() for name, p in self.parameters.items()}
 
     def backward(self, dy, d_log_prob=None):
         """Return the last call's input gradients, and its parameter gradients by name."""
@@ -174,16 +293,26 @@ class Reference:
         return found[:count], dict(zip(self.parameters, found[count:], strict=True))
 
 
+@functools.lru_cache(maxsize=512)
 def expected_passes(case, dtype):
     """Return every quantity that cases.run_passes names."""
     model = case.build(dtype)
     x, dy, forward, backward = case.data(model)
     twin = Reference(model, case.layers)
-    expected = {"evaluated": twin(x, reset=forward.get("reset")), "y": twin(x, **forward)}
-    if case.samples:
+    expected = {"evaluated": twin(x, reset=forward.get("reset")), "y": twin(x, mode=case.mode, **forward)}
+    expected |= {f"moved {name}": v for name, v in twin.state_dict().items() if "running" in name}
+    if case.has_log_prob:
         expected["log_prob"] = twin.log_prob.detach().numpy()
     dx, gradients = twin.backward(dy, **backward)
     return expected | {f"dx{i}": part for i, part in enumerate(dx)} | gradients
+
+
+def scale_of(name, gradients):
+    """Batch statistics cancel a bias, so its gradient is the rounding of terms as large as the weights'."""
+    prefix = name.removesuffix("biases")
+    if f"{prefix}running_mean" in gradients:
+        return max(np.abs(gradients[prefix + part]).max() for part in ("weights", "biases"))
+    return None
 
 
 def assert_passes_match(results, case, dtype):
@@ -192,4 +321,5 @@ def assert_passes_match(results, case, dtype):
     for call, quantities in results.items():
         for name, actual in quantities.items():
             assert actual.dtype == dtype
-            assert_close(actual, expected[name], dtype, f"{call}: {name}")
+            scale = None if case.mode == "evaluation" else scale_of(name, expected)
+            assert_close(actual, expected[name], dtype, f"{call}: {name}", scale)

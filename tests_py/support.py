@@ -10,18 +10,30 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import hyperdrone as hd
+
 TESTS = Path(__file__).resolve().parent
 ROOT = TESTS.parent
 
 # Bounds on an error, relative to the tensor's largest entry. float64's holds absolutely as well.
 TOLERANCE = {"float32": 5e-6, "float64": 1e-9}
 
+BUILT_IN = {
+    hd.ArgumentError: ValueError,
+    hd.CallOrderError: RuntimeError,
+    hd.CapabilityError: RuntimeError,
+    hd.DeviceError: RuntimeError,
+    hd.FileError: ValueError,
+    hd.NotFiniteError: ValueError,
+    hd.ShapeError: ValueError,
+}
 
-def assert_close(actual, expected, dtype, name="result"):
-    """Compare with a float64 reference. A reference that is all zeros must be met exactly."""
+
+def assert_close(actual, expected, dtype, name="result", scale=None):
+    """Compare with a float64 reference. One that is all zeros must be met exactly, unless given a scale."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape, name
-    scale = np.abs(expected).max(initial=0)
+    scale = np.abs(expected).max(initial=0) if scale is None else scale
     bound = TOLERANCE[dtype] * (min(scale, 1) if dtype == "float64" else scale)
     error = np.abs(actual - expected).max(initial=0)
     assert error <= bound, f"{name}: error {error:.3g} at scale {scale:.3g}"
@@ -53,6 +65,15 @@ def copies(views):
 
 def address(array):
     return array.__array_interface__["data"][0]
+
+
+def assert_refused(call, kind, words):
+    with pytest.raises(kind) as caught:
+        call()
+    assert isinstance(caught.value, hd.Error) and isinstance(caught.value, BUILT_IN[kind])
+    message = str(caught.value)
+    assert all(word in message for word in words), message
+    assert "\n" not in message
 
 
 def require(present, what):

@@ -1,4 +1,4 @@
-"""The float32 table and the real policies on each set of kernels. A process keeps its first level."""
+"""The table and the real policies on each set of kernels. A process keeps its first level."""
 
 import functools
 import pickle
@@ -40,7 +40,7 @@ def refusal(level):
 
 
 @pytest.mark.parametrize("level", LEVELS)
-def test_a_level_matches_torch_or_is_refused(level, tmp_path):
+def test_a_level_matches_torch_or_is_refused(level, dtype, tmp_path):
     if not supported(level):
         assert level in refusal(level)
         return
@@ -48,15 +48,15 @@ def test_a_level_matches_torch_or_is_refused(level, tmp_path):
         import pathlib, pickle, sys
         import hyperdrone as hd
         from cases import CASES, run_passes
-        results = {name: run_passes(case, "float32") for name, case in CASES.items()}
+        results = {name: run_passes(case, sys.argv[2]) for name, case in CASES.items()}
         pathlib.Path(sys.argv[1]).write_bytes(pickle.dumps(results))
         print(hd.cpu_level())
     """
-    assert run_python(code, tmp_path / "results", HYPERDRONE_CPU=level).strip() == level
+    assert run_python(code, tmp_path / "results", dtype, HYPERDRONE_CPU=level).strip() == level
     results = pickle.loads((tmp_path / "results").read_bytes())
     for name, case in CASES.items():
         try:
-            assert_passes_match(results[name], case, "float32")
+            assert_passes_match(results[name], case, dtype)
         except AssertionError as error:
             error.add_note(f"in case {name}")
             raise

@@ -8,30 +8,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from cases import CASES, STACKED
-from support import assert_all_same, copies, normal
+from support import assert_all_same, assert_refused, copies, normal
 
 import hyperdrone as hd
 from hyperdrone import nn
 
-BUILT_IN = {
-    hd.ArgumentError: ValueError,
-    hd.CallOrderError: RuntimeError,
-    hd.CapabilityError: RuntimeError,
-    hd.DeviceError: RuntimeError,
-    hd.NotFiniteError: ValueError,
-    hd.ShapeError: ValueError,
-}
 LAYERS = nn.Sequential(nn.Standardize(), STACKED, nn.SampleAndSquash())
 X, DY = normal(4, 3, 5), normal(4, 3, 2)
-
-
-def assert_refused(call, kind, words):
-    with pytest.raises(kind) as caught:
-        call()
-    assert isinstance(caught.value, hd.Error) and isinstance(caught.value, BUILT_IN[kind])
-    message = str(caught.value)
-    assert all(word in message for word in words), message
-    assert "\n" not in message
 
 
 def in_the_middle_of_training():

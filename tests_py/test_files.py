@@ -38,9 +38,10 @@ def test_a_saved_model_comes_back_exactly(name, dtype, tmp_path):
     loaded = hd.load(path)
     assert (loaded.layers, loaded.input_shapes, loaded.dtype) == (model.layers, model.input_shapes, dtype)
     assert_all_same(loaded.parameters, model.parameters)
+    assert_all_same(safetensors.numpy.load_file(path), model.state_dict())
+    assert loaded.layers == CASES[name].layers
     # A sampling model also continues its stream of noise.
     assert_same(loaded.forward(x), model.forward(x))
-    assert_all_same(safetensors.numpy.load_file(path), model.state_dict())
 
 
 def test_the_metadata_holds_the_description_and_a_version(saved):

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from cases import ACTIVATIONS, CASES, Case, run_passes
+from cases import ACTIVATIONS, CASES, RESNET18, Case, as_tuple, layer_types, run_passes
 from reference import RULES, Reference, assert_passes_match
 from support import TOLERANCE, assert_all_close, assert_all_same, assert_close, assert_same, copies, normal
 
@@ -20,8 +20,39 @@ def test_every_pass_matches_torch(name, dtype):
 def test_every_layer_has_a_rule_and_a_row():
     layers = {getattr(nn, name) for name in nn.__all__} - {nn.Layer}
     assert set(RULES) == layers
-    table = " ".join(repr(case.layers) for case in CASES.values())
-    assert [layer for layer in layers if f"{layer.__name__}(" not in table] == []
+    assert layer_types(tuple(case.layers for case in [*CASES.values(), RESNET18])) == layers
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if isinstance(CASES[name].input_shape, list)])
+def test_each_input_gradient_can_be_had_alone(name, dtype):
+    case = CASES[name]
+    model = case.build(dtype)
+    x, dy, _, _ = case.data(model)
+    twin = Reference(model)
+    assert_close(model.forward(x), twin(x), dtype)
+    expected_dx, expected = twin.backward(dy)
+    for wanted in [[], *([i] for i in range(len(x)))]:
+        model.zero_gradient()
+        for call in (model.backward_input, model.backward_full):
+            dx = call(dy, inputs=wanted)
+            assert [i for i, part in enumerate(dx) if part is not None] == wanted
+            for i in wanted:
+                assert_close(dx[i], expected_dx[i], dtype)
+        assert_all_close(model.gradients, expected, dtype)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_second_backward_adds_the_same_again(name):
+    case = CASES[name]
+    model = case.build("float64")
+    x, dy, forward, _ = case.data(model)
+    model.forward(x, mode=case.mode, **forward)
+    dx, once = as_tuple(model.backward_full(dy)), copies(model.gradients)
+    model.evaluate(case.inputs(model, seed=1))
+    for again, first in zip(as_tuple(model.backward_full(dy)), dx, strict=True):
+        assert_same(again, first)
+    for parameter, gradient in once.items():
+        assert_close(model.gradients[parameter], 2 * gradient, "float64", parameter, scale=1)
 
 
 def bare_activation(name, dtype):
@@ -93,14 +124,15 @@ def test_backward_calls_repeat_in_any_order(name, dtype):
         assert_all_close(model.gradients, expected, dtype)
 
 
-@pytest.mark.parametrize("name", ["gelu_hidden", "gru_stacked", "recurrent_actor"])
+@pytest.mark.parametrize("name", CASES)
 def test_lesser_capabilities_give_the_same_numbers(name, dtype):
     case = CASES[name]
     full, backward, forward = (case.build(dtype, capability=c) for c in ("gradient", "backward", "forward"))
     x, dy, options, _ = case.data(full)
     assert_same(forward(x), full(x))
     assert_same(backward.forward(x, **options), full.forward(x, **options))
-    assert_same(backward.backward_input(dy), full.backward_input(dy))
+    for pair in zip(as_tuple(backward.backward_input(dy)), as_tuple(full.backward_input(dy)), strict=True):
+        assert_same(*pair)
 
 
 def test_a_large_evaluation_is_cut_into_chunks_without_a_trace(dtype):
@@ -126,17 +158,27 @@ def test_a_large_sequence_carries_its_state_across_chunks(leading, limit, resets
 
 
 @pytest.mark.parametrize("leading", [(0, 3), (3, 0)])
-@pytest.mark.parametrize("name", ["actor", "policy"])
+@pytest.mark.parametrize("name", CASES)
 def test_an_empty_batch_gives_empty_results(name, leading):
     model = CASES[name].build()
-    x, dy = np.zeros(leading + model.input_shapes[0]), np.zeros(leading + model.output_shape)
+    x = tuple(np.zeros(leading + shape) for shape in model.input_shapes)
+    dy, before = np.zeros(leading + model.output_shape), model.state_dict()
     assert model(x).shape == model.forward(x).shape == dy.shape
-    assert model.backward_full(dy).shape == x.shape
+    assert [dx.shape for dx in as_tuple(model.backward_full(dy))] == [part.shape for part in x]
+    assert_all_same(model.parameters, before)
     assert not any(view.any() for view in model.gradients.values())
 
 
-def test_results_do_not_depend_on_the_number_of_threads(dtype):
-    case, before, results = Case(nn.MLP(130, (257,), "tanh"), (301,), (515,)), hd.get_num_threads(), []
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case(nn.MLP(130, (257,), "tanh"), (301,), (515,)),
+        Case(nn.Sequential(nn.ResNetBlock(33, 2), nn.MaxPool2d(3, 1), nn.AvgPool2d()), (37, 41, 19), (9,)),
+    ],
+    ids=["mlp", "images"],
+)
+def test_results_do_not_depend_on_the_number_of_threads(case, dtype):
+    before, results = hd.get_num_threads(), []
     try:
         for count in (1, 3):
             hd.set_num_threads(count)

@@ -50,6 +50,8 @@ def test_a_description_is_a_plain_value(name):
         assert same == layers and hash(same) == hash(layers)
 
 
-@pytest.mark.parametrize("module", [hd, hd.nn, hd.optim, hd.losses], ids=lambda module: module.__name__)
+@pytest.mark.parametrize(
+    "module", [hd, hd.nn, hd.optim, hd.losses, hd.selectors], ids=lambda module: module.__name__
+)
 def test_everything_public_has_a_docstring(module):
     assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []

@@ -71,7 +71,9 @@ def test_no_gradient_and_no_nan_crosses_a_reset():
     assert_same(y[3:], clean[3:])
 
 
-@pytest.mark.parametrize("name", ["gru", "gru_learned_resets", "gru_auto_reset", "gru_stacked"])
+@pytest.mark.parametrize(
+    "name", ["gru", "gru_learned_resets", "gru_auto_reset", "gru_stacked", "lstm_auto_reset", "lstm_and_gru"]
+)
 def test_truncated_backpropagation_advances_the_state(name, dtype):
     case = CASES[name]
     model = case.build(dtype)
