@@ -169,7 +169,7 @@ func TestCheckpointVersion1(t *testing.T) {
 	require.NoError(t, err)
 	loaded := ckptLoaded(t, ckptFrame(`{"__metadata__":{"format":"hyperdrone","format_version":"1",
 		"description":"{\"type\":\"dense\",\"units\":2}","input_shapes":"[[3]]","dtype":"float32",
-		"seed":"1","noise_seed":"2","noise_position":"3","statistics":"{\"rows\":4}","checksum":"crc32c:e67248eb"},
+		"seed":"1","noise_seed":"2","noise_position":"3","statistics":"{\"rows\":4}","metadata":"{}","checksum":"crc32c:bea57c6e"},
 		"weights":{"dtype":"F32","shape":[2,3],"data_offsets":[0,24]},
 		"biases":{"dtype":"F32","shape":[2],"data_offsets":[24,32]}}`, data))
 	y := make([]float32, 2)

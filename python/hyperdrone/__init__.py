@@ -21,8 +21,9 @@ from ._errors import (
     NotFiniteError,
     ShapeError,
 )
-from ._export import ExportReport, export_esp32
+from ._export import ExportReport, LayerReport, export_esp32
 from ._load import load
+from ._metadata import Metadata, Signal
 from ._model import Model
 from ._state import State
 
@@ -36,9 +37,12 @@ __all__ = [
     "Error",
     "ExportReport",
     "FileError",
+    "LayerReport",
+    "Metadata",
     "Model",
     "NotFiniteError",
     "ShapeError",
+    "Signal",
     "State",
     "cpu_level",
     "export_esp32",

@@ -1,6 +1,7 @@
 """The model: building, copying and saving it."""
 
 import base64
+import dataclasses
 import json
 import numbers
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from numpy.typing import DTypeLike
 from . import _arrays
 from ._bridge import Path, control, core, encode_path, integer, request
 from ._errors import ArgumentError
+from ._metadata import Metadata, metadata_from_json
 from ._operations import Operations
 from ._passes import Passes, add_shortcuts
 from .nn._layer import Layer, to_json
@@ -61,6 +63,17 @@ class Model(Passes, Operations):
             self.capability if capability is None else capability,
         )
         return adopt_model(control(core.ConvertModel, self._handle, request(**settings)))
+
+    @property
+    def metadata(self) -> Metadata:
+        """What the inputs and outputs mean. Assign a `Metadata`; files and exports then carry it."""
+        return metadata_from_json(json.loads(control(core.Metadata, self._handle)))
+
+    @metadata.setter
+    def metadata(self, value: Metadata) -> None:
+        if not isinstance(value, Metadata):
+            raise ArgumentError(f"metadata: expected a hyperdrone.Metadata, got {type(value).__name__}")
+        control(core.SetMetadata, self._handle, request(**dataclasses.asdict(value)))
 
     def save(self, path: Path) -> None:
         """Write the model as a safetensors file. If that fails, a file already there stays whole."""

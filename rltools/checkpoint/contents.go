@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,6 +23,7 @@ type contents struct {
 	dtype       rltools.DType
 	tensors     map[string]rltools.Tensor
 	seed        uint64
+	metadata    rltools.Metadata
 	progress    *progress // nil if the format has none
 	example     *Example
 	notes       []string
@@ -46,6 +48,9 @@ func (c *contents) check() (*graph.Graph, error) {
 	if err := graph.CheckTensors(g.Parameters, c.tensors); err != nil {
 		return nil, blameFile(err)
 	}
+	if err := g.CheckMetadata(c.metadata); err != nil {
+		return nil, blameFile(err)
+	}
 	return g, nil
 }
 
@@ -63,7 +68,7 @@ func (c *contents) build(config model.Config) (*model.Model, error) {
 		s.NoiseSeed, s.Statistics = c.progress.noiseSeed, c.progress.statistics
 		s.NoisePosition.Store(c.progress.noisePosition)
 	}
-	return m, m.LoadStateDict(c.tensors)
+	return m, cmp.Or(m.SetMetadata(c.metadata), m.LoadStateDict(c.tensors))
 }
 
 func (c *contents) load(options Options) (*Loaded, error) {

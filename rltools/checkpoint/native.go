@@ -30,6 +30,7 @@ const (
 	keyNoiseSeed     = "noise_seed"
 	keyNoisePosition = "noise_position"
 	keyStatistics    = "statistics"
+	keyMetadata      = "metadata"
 	keyChecksum      = "checksum"
 
 	// extraMark is in the name of every tensor that is not a parameter, so that a file can gain
@@ -38,7 +39,7 @@ const (
 )
 
 // modelKeys are required, and are checksummed in this order. The list must never grow.
-var modelKeys = []string{keyDescription, keyInputShapes, keyDType, keySeed, keyNoiseSeed, keyNoisePosition, keyStatistics}
+var modelKeys = []string{keyDescription, keyInputShapes, keyDType, keySeed, keyNoiseSeed, keyNoisePosition, keyStatistics, keyMetadata}
 
 var dtypeCodes = map[rltools.DType]string{rltools.Float32: "F32", rltools.Float64: "F64"}
 
@@ -47,24 +48,21 @@ func (c *contents) writeNative(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	shapes, err := json.Marshal(c.inputShapes)
-	if err != nil {
-		return err
-	}
-	statistics, err := json.Marshal(c.progress.statistics)
-	if err != nil {
-		return err
-	}
 	metadata := map[string]string{
 		keyFormat:        formatName,
 		keyVersion:       strconv.Itoa(formatVersion),
 		keyDescription:   string(description),
-		keyInputShapes:   string(shapes),
 		keyDType:         c.dtype.String(),
 		keySeed:          strconv.FormatUint(c.seed, 10),
 		keyNoiseSeed:     strconv.FormatUint(c.progress.noiseSeed, 10),
 		keyNoisePosition: strconv.FormatUint(c.progress.noisePosition, 10),
-		keyStatistics:    string(statistics),
+	}
+	for key, value := range map[string]any{keyInputShapes: c.inputShapes, keyStatistics: c.progress.statistics, keyMetadata: c.metadata} {
+		text, err := json.Marshal(value)
+		if err != nil {
+			return err
+		}
+		metadata[key] = string(text)
 	}
 	return writeTensors(w, metadata, modelKeys, c.tensors)
 }
@@ -182,6 +180,7 @@ func parseMetadata(metadata map[string]string) (*contents, error) {
 	if s := &c.progress.statistics; json.Unmarshal([]byte(metadata[keyStatistics]), s) != nil || s.Rows>>62 != 0 {
 		report(keyStatistics, fmt.Errorf("expected a count of rows and their summaries, got %.40q", metadata[keyStatistics]))
 	}
+	report(keyMetadata, json.Unmarshal([]byte(metadata[keyMetadata]), &c.metadata))
 	report(keyDType, c.dtype.UnmarshalText([]byte(metadata[keyDType])))
 	if shapes := metadata[keyInputShapes]; len(shapes) > maxShapesText || json.Unmarshal([]byte(shapes), &c.inputShapes) != nil {
 		report(keyInputShapes, fmt.Errorf("expected a list of shapes, got %.40q", shapes))

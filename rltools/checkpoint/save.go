@@ -49,7 +49,7 @@ func snapshot(m *model.Model) (*contents, error) {
 	}
 	c := &contents{
 		layer: m.Layer(), inputShapes: m.InputShapes(), dtype: m.Config().DType, seed: m.Config().Seed,
-		tensors: map[string]rltools.Tensor{},
+		metadata: m.Metadata(), tensors: map[string]rltools.Tensor{},
 	}
 	s.Lock()
 	defer s.Unlock()

@@ -40,8 +40,8 @@ func newArray[T element](name, remark string, values []T) array {
 	return a
 }
 
-// Define returns the definition, with an attribute that may be empty.
-func (a array) Define(attribute string) string {
+// Define returns the definition, with a qualifier such as const.
+func (a array) Define(qualifier string) string {
 	var body strings.Builder
 	count := 0
 	for word := range a.literals {
@@ -52,8 +52,7 @@ func (a array) Define(attribute string) string {
 		body.WriteString(separator + word + ",")
 		count++
 	}
-	head := strings.Join(strings.Fields("static const "+attribute+" "+a.cType), " ")
-	return fmt.Sprintf("%s\n%s %s[%d] = {%s\n};", comment("%s", a.Remark), head, a.Name, count, &body)
+	return fmt.Sprintf("%s\nstatic %s %s %s[%d] = {%s\n};", comment("%s", a.Remark), qualifier, a.cType, a.Name, count, &body)
 }
 
 func totalBytes(arrays []array) (n int) {

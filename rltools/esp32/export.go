@@ -9,23 +9,9 @@ import (
 	"hyperdrone/rltools/model"
 )
 
-// Report describes an export.
-type Report struct {
-	Name      string `json:"name"`
-	Target    string `json:"target"`
-	Precision string `json:"precision"`
-	// Files lists what was written, relative to the export's folder and with forward slashes.
-	Files []string `json:"files"`
-	// WeightBytes is the size of the constant parameters.
-	WeightBytes int `json:"weight_bytes"`
-	// StateBytes is the size of NAME_state_t, which holds the recurrent state and all scratch.
-	StateBytes int `json:"state_bytes"`
-	// MultiplyAdds counts those in the matrix products of one step.
-	MultiplyAdds int `json:"multiply_adds"`
-}
-
 // Export writes the model's evaluation mode as dir/src/NAME.h and dir/src/NAME.c, whatever its
-// capability. A float64 model is rounded to float32. The same model gives the same bytes.
+// capability, with the manifests that make dir an ESP-IDF component and an Arduino and PlatformIO
+// library. A float64 model is rounded to float32. The same model gives the same bytes.
 //
 // Export replaces an earlier export of the same name, and leaves all other files alone: one that is
 // in the way is an rltools.ErrFile. After an error, dir is as it was.
@@ -46,20 +32,25 @@ func Export(m *model.Model, dir string, options Options) (_ *Report, err error) 
 	if err != nil {
 		return nil, err
 	}
+	report := newReport(p)
+	if err := report.checkFit(options); err != nil {
+		return nil, err
+	}
 	test, err := newSelfTest(p, m.Layer())
 	if err != nil {
 		return nil, err
 	}
-	files, err := render(p, test)
+	page := newPage(p, test, m.Metadata())
+	report.addFlash(totalBytes(page.Answers))
+	if err := report.checkFit(options); err != nil {
+		return nil, err
+	}
+	files, err := render(page)
 	if err != nil {
 		return nil, err
 	}
 	if err := install(dir, options.Name, files); err != nil {
 		return nil, err
-	}
-	report := &Report{
-		Name: options.Name, Target: options.Target, Precision: options.Precision,
-		WeightBytes: totalBytes(p.weights), StateBytes: p.stateBytes(), MultiplyAdds: p.multiplyAdds,
 	}
 	for _, f := range files {
 		report.Files = append(report.Files, f.path)

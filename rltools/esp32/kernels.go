@@ -8,7 +8,7 @@ import (
 )
 
 // Each file defines the static function that it is named after and includes the files that it
-// calls. No name may end as the header's names do, in _reset, _step, _self_test or _state_t.
+// calls. No name may end as the header's names do, in _reset, _step, _peek, _self_test or _state_t.
 //
 //go:embed kernels/*.c
 var kernelFiles embed.FS

@@ -21,10 +21,16 @@ type Options struct {
 	// Calibration holds typical inputs, one tensor for each of the model's, shaped as for Evaluate.
 	// "int16" needs it to choose its scales.
 	Calibration []rltools.Tensor `json:"-"`
+	// WeightsInRAM copies the weights to RAM at start-up, out of reach of the flash cache's misses.
+	WeightsInRAM bool `json:"weights_in_ram"`
+	// AllowOversize exports a model that does not fit the target.
+	AllowOversize bool `json:"allow_oversize"`
+	// SourcesOnly leaves out the manifests and the example sketch.
+	SourcesOnly bool `json:"sources_only"`
 }
 
 var (
-	targets    = []string{"esp32", "esp32s2", "esp32s3", "esp32c3", "esp32c6", "esp32p4", "cortex-m4f", "generic"}
+	targets    = chipNames()
 	precisions = []string{"float32"}
 )
 

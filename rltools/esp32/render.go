@@ -18,12 +18,14 @@ var templateFiles embed.FS
 // page is what the templates see.
 type page struct {
 	Options
-	Macro, ID                         string
+	Marker, Macro, ID                 string
 	InputSize, OutputSize, StateBytes int
 	InputShapes, OutputShape          string
+	Signals                           []string
+	ControlRate                       string
 
 	Includes, Kernels, Fields, Offsets, Arenas []string
-	Weights, Constants                         []array
+	Weights, Answers                           []array
 	Reset, Step, Commit                        statements
 	Result, TestInput                          *buffer
 
@@ -32,28 +34,32 @@ type page struct {
 	Checksum            string
 }
 
-func render(p *program, test *selfTest) ([]file, error) {
+func render(data *page) ([]file, error) {
 	templates, err := template.ParseFS(templateFiles, "templates/*.tmpl")
 	if err != nil {
 		return nil, fault.New(rltools.ErrInternal, "%w", err)
 	}
-	data, name := newPage(p, test), p.options.Name
+	name := data.Name
+	sources := [][2]string{{"src/" + name + ".h", "header.h"}, {"src/" + name + ".c", "source.c"}}
+	if !data.SourcesOnly {
+		sources = append(sources, [2]string{fmt.Sprintf("examples/%s_example/%[1]s_example.ino", name), "sketch.ino"})
+		for _, manifest := range manifests {
+			sources = append(sources, [2]string{manifest, manifest})
+		}
+	}
 	var files []file
-	for _, f := range []struct{ path, template string }{
-		{"src/" + name + ".h", "header.h.tmpl"},
-		{"src/" + name + ".c", "source.c.tmpl"},
-	} {
+	for _, source := range sources {
 		var text bytes.Buffer
-		fmt.Fprintf(&text, "/* %s Edits are lost at the next export. */\n", marker(name, f.path))
-		if err := templates.ExecuteTemplate(&text, f.template, data); err != nil {
+		data.Marker = marker(name, source[0]) + " Edits are lost at the next export."
+		if err := templates.ExecuteTemplate(&text, source[1]+".tmpl", data); err != nil {
 			return nil, fault.New(rltools.ErrInternal, "%w", err)
 		}
-		files = append(files, file{f.path, bytes.ReplaceAll(text.Bytes(), []byte("\r\n"), []byte("\n"))})
+		files = append(files, file{source[0], bytes.ReplaceAll(text.Bytes(), []byte("\r\n"), []byte("\n"))})
 	}
 	return files, nil
 }
 
-func newPage(p *program, test *selfTest) *page {
+func newPage(p *program, test *selfTest, metadata rltools.Metadata) *page {
 	// The source template calls these itself.
 	for _, name := range []string{"all_finite", "copy", "fill_noise", "all_close"} {
 		p.kernels.use(name)
@@ -67,12 +73,16 @@ func newPage(p *program, test *selfTest) *page {
 		InputSize: p.inputOffset(len(g.Inputs)), OutputSize: g.Output.Width(), StateBytes: p.stateBytes(),
 		InputShapes: shapes(g.Inputs...), OutputShape: shapes(g.Output),
 		Includes: slices.Compact(slices.Sorted(slices.Values(p.kernels.includes))), Kernels: p.kernels.sources,
-		Weights: p.weights, Constants: slices.Concat(p.weights, []array{
+		Weights: p.weights, Answers: []array{
 			newArray("test_answers", "The self-test's outputs, step by step, as the library computes them in float64", test.answers),
 			newArray("test_tolerances", "For each output, the error that rounding can explain, with a margin", test.tolerances),
-		}),
+		},
 		Reset: p.reset, Step: p.step, Commit: p.commit, Result: p.result(), TestInput: p.values[0],
 		TestSeed: testSeed, TestSteps: test.steps, TestShaping: test.shaping, Checksum: word(checksum(p.weights)),
+	}
+	data.Signals = slices.Concat(signalMacros(data.Macro+"_IN", metadata.Inputs), signalMacros(data.Macro+"_OUT", metadata.Outputs))
+	if metadata.ControlRate > 0 {
+		data.ControlRate = literal(float32(metadata.ControlRate))
 	}
 	for _, f := range p.fields {
 		data.Fields = append(data.Fields, f.declaration)

@@ -12,7 +12,7 @@ import (
 const indent = "    "
 
 // unsafeInComment leaves out whatever could end a comment, splice lines or form a trigraph.
-var unsafeInComment = regexp.MustCompile(`[^A-Za-z0-9 _.,:;()\[\]<>=+-]`)
+var unsafeInComment = regexp.MustCompile(`[^\pL\pN _.,:;()\[\]<>=+/^%'°·-]`)
 
 func comment(format string, args ...any) string {
 	return "/* " + unsafeInComment.ReplaceAllString(fmt.Sprintf(format, args...), "_") + " */"

@@ -134,7 +134,7 @@ func (m *Model) Convert(dtype rltools.DType, capability rltools.Capability, devi
 		return nil, err
 	}
 	m.store.RLock()
-	converted.store.NoiseSeed = m.store.NoiseSeed
+	converted.store.NoiseSeed, converted.store.Metadata = m.store.NoiseSeed, m.store.Metadata
 	converted.store.NoisePosition.Store(m.store.NoisePosition.Load())
 	m.store.RUnlock()
 	return converted, converted.CopyFrom(m)

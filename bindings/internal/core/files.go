@@ -3,9 +3,11 @@ package core
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
 	"io"
 
 	"hyperdrone/bindings/internal/bridge"
+	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint"
 	"hyperdrone/rltools/esp32"
 	"hyperdrone/rltools/model"
@@ -103,14 +105,25 @@ func Export(handle int64, request string) (string, error) {
 		var r struct {
 			location
 			esp32.Options
+			Calibration []struct {
+				Shape  []int  `json:"shape"`
+				Values []byte `json:"values"` // little-endian float32
+			} `json:"calibration"`
 		}
 		if err := decode(request, &r); err != nil {
 			return "", err
+		}
+		for _, x := range r.Calibration {
+			values := make([]float32, len(x.Values)/4)
+			if _, err := binary.Decode(x.Values, binary.LittleEndian, values); err != nil {
+				return "", err
+			}
+			r.Options.Calibration = append(r.Options.Calibration, rltools.NewTensor(values, x.Shape...))
 		}
 		report, err := esp32.Export(m, string(*r.Path), r.Options)
 		if err != nil {
 			return "", err
 		}
-		return encode(report)
+		return encode(map[string]any{"report": report, "text": report.String()})
 	})
 }

@@ -103,6 +103,22 @@ func marshal(layer rltools.Layer) json.RawMessage {
 	return text
 }
 
+// Metadata returns a model's metadata.
+func Metadata(handle int64) (string, error) {
+	return with(handle, func(m *model.Model) (string, error) { return encode(m.Metadata()) })
+}
+
+// SetMetadata replaces it.
+func SetMetadata(handle int64, request string) (bool, error) {
+	return with(handle, func(m *model.Model) (bool, error) {
+		var metadata rltools.Metadata
+		if err := decode(request, &metadata); err != nil {
+			return false, err
+		}
+		return true, m.SetMetadata(metadata)
+	})
+}
+
 // InitWeights initialises a model again.
 func InitWeights(handle int64, seed uint64) (bool, error) {
 	return with(handle, func(m *model.Model) (bool, error) { return true, m.InitWeights(seed) })

@@ -26,6 +26,8 @@ type Store struct {
 	NoiseSeed     uint64
 	NoisePosition atomic.Uint64
 	Statistics    Statistics
+	// Metadata is replaced, never changed, as Statistics is.
+	Metadata rltools.Metadata
 }
 
 // Statistics is what a model's graph.Observer nodes have seen. It is replaced, never changed, so

@@ -1,0 +1,133 @@
+package esp32
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Report says what an export costs. Its sizes leave out the code, which takes a few KiB of flash, and
+// the stack, which stays under 512 bytes.
+type Report struct {
+	Name      string `json:"name"`
+	Target    string `json:"target"`
+	Precision string `json:"precision"`
+	// Files lists what was written, relative to the export's folder and with forward slashes.
+	Files  []string      `json:"files"`
+	Layers []LayerReport `json:"layers"`
+	// WeightBytes is the size of the constants that a step reads.
+	WeightBytes int `json:"weight_bytes"`
+	// StateBytes is the size of NAME_state_t, which holds the recurrent state and all scratch.
+	StateBytes int `json:"state_bytes"`
+	// FlashBytes is the weights and the self-test's answers. RAMBytes is one state, and the weights
+	// if they were asked into RAM.
+	FlashBytes int `json:"flash_bytes"`
+	RAMBytes   int `json:"ram_bytes"`
+	// FlashLimit and RAMLimit are all that the chip has, or 0 for the generic target.
+	// Fits says that neither is exceeded; the rest of the firmware needs room too.
+	FlashLimit int  `json:"flash_limit"`
+	RAMLimit   int  `json:"ram_limit"`
+	Fits       bool `json:"fits"`
+	// MultiplyAdds counts those in the products and convolutions of one step.
+	MultiplyAdds int `json:"multiply_adds"`
+	// MaxError is, for int16, the largest difference from the model over the calibration inputs.
+	MaxError *float64 `json:"max_error"`
+}
+
+// LayerReport is one layer's part of a Report.
+type LayerReport struct {
+	Path        string `json:"path"`
+	Kind        string `json:"kind"`
+	OutputShape []int  `json:"output_shape"`
+	WeightBytes int    `json:"weight_bytes"`
+	// RAMBytes is the layer's recurrent state and the scratch in use while it runs.
+	// Layers share scratch, so these do not add up.
+	RAMBytes     int `json:"ram_bytes"`
+	MultiplyAdds int `json:"multiply_adds"`
+}
+
+// newReport leaves out the files and the self-test, which a model that does not fit is spared.
+func newReport(p *program) *Report {
+	o := p.options
+	c := chips[slices.Index(chipNames(), o.Target)]
+	r := &Report{
+		Name: o.Name, Target: o.Target, Precision: o.Precision, FlashLimit: c.flash, RAMLimit: c.ram,
+		WeightBytes: totalBytes(p.weights), StateBytes: p.stateBytes(), MultiplyAdds: p.multiplyAdds,
+	}
+	if r.RAMBytes = r.StateBytes; o.WeightsInRAM {
+		r.RAMBytes += r.WeightBytes
+	}
+	r.addFlash(r.WeightBytes)
+	for n, node := range p.graph.Nodes {
+		layer := LayerReport{
+			Path: node.Path, Kind: node.Layer.Kind(), OutputShape: slices.Clone(node.Output.Shape),
+			WeightBytes: p.costs[n].weightBytes, RAMBytes: p.costs[n].stateBytes, MultiplyAdds: p.costs[n].multiplyAdds,
+		}
+		for _, b := range p.buffers {
+			if b.first <= n && n <= b.last {
+				layer.RAMBytes += b.size * b.elementBytes
+			}
+		}
+		r.Layers = append(r.Layers, layer)
+	}
+	return r
+}
+
+func (r *Report) addFlash(bytes int) {
+	r.FlashBytes += bytes
+	r.Fits = r.FlashLimit == 0 || r.FlashBytes <= r.FlashLimit && r.RAMBytes <= r.RAMLimit
+}
+
+func (r *Report) checkFit(o Options) error {
+	if r.Fits || o.AllowOversize {
+		return nil
+	}
+	return fault.New(rltools.ErrArgument, "the model does not fit %s: it needs %s B of flash and %s B of RAM, and the chip has %s B and %s B. "+
+		"If your board has more, allow_oversize exports it anyway",
+		r.Target, grouped(r.FlashBytes), grouped(r.RAMBytes), grouped(r.FlashLimit), grouped(r.RAMLimit))
+}
+
+// String lays the report out as a table.
+func (r *Report) String() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "Export %s: %s for %s\n", r.Name, r.Precision, r.Target)
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	row := func(layer, shape, weights, ram, multiplyAdds string) {
+		fmt.Fprintf(table, "  %s\t%s\t%11s\t%9s\t%13s\n", layer, shape, weights, ram, multiplyAdds)
+	}
+	row("layer", "output", "weights, B", "RAM, B", "multiply-adds")
+	for _, l := range r.Layers {
+		row(strings.TrimSpace(l.Path+" "+l.Kind), graph.Format(l.OutputShape), grouped(l.WeightBytes), grouped(l.RAMBytes), grouped(l.MultiplyAdds))
+	}
+	row("total", "", grouped(r.WeightBytes), grouped(r.StateBytes), grouped(r.MultiplyAdds))
+	_ = table.Flush() // a Builder does not fail
+	fmt.Fprintf(&text, "Flash %s, without code. RAM %s.", share(r.FlashBytes, r.FlashLimit), share(r.RAMBytes, r.RAMLimit))
+	if !r.Fits {
+		text.WriteString(" IT DOES NOT FIT.")
+	} else if r.FlashLimit > 0 {
+		text.WriteString(" It fits.")
+	}
+	if r.MaxError != nil {
+		fmt.Fprintf(&text, "\nLargest error on the calibration inputs: %.2g", *r.MaxError)
+	}
+	return text.String()
+}
+
+func share(bytes, limit int) string {
+	if limit == 0 {
+		return grouped(bytes) + " B"
+	}
+	return fmt.Sprintf("%s B, %.1f%% of %s KiB", grouped(bytes), 100*float64(bytes)/float64(limit), grouped(limit/kibibyte))
+}
+
+func grouped(n int) string {
+	if n < 1000 {
+		return fmt.Sprint(n)
+	}
+	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
+}

@@ -1,0 +1,51 @@
+package graph
+
+import (
+	"cmp"
+	"unicode/utf8"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/fault"
+)
+
+const (
+	maxText        = 256
+	minControlRate = 1e-6
+	maxControlRate = 1e9
+)
+
+// InputWidth returns the elements in one row of all the inputs together.
+func (g *Graph) InputWidth() (width int) {
+	for _, in := range g.Inputs {
+		width += in.Width()
+	}
+	return width
+}
+
+// CheckMetadata reports metadata that does not describe this graph.
+func (g *Graph) CheckMetadata(m rltools.Metadata) error {
+	if rate := m.ControlRate; rate != 0 && !(rate >= minControlRate && rate <= maxControlRate) {
+		return fault.New(rltools.ErrArgument, "control_rate: expected %g to %g steps per second, got %v", minControlRate, maxControlRate, rate)
+	}
+	return cmp.Or(checkSignals("inputs", m.Inputs, g.InputWidth()), checkSignals("outputs", m.Outputs, g.Output.Width()))
+}
+
+func checkSignals(what string, signals []rltools.Signal, width int) error {
+	total, seen := 0, map[string]bool{}
+	for _, s := range signals {
+		switch {
+		case s.Name == "" || max(len(s.Name), len(s.Unit)) > maxText || !utf8.ValidString(s.Name) || !utf8.ValidString(s.Unit):
+			return fault.New(rltools.ErrArgument, "%s: expected a name and a unit of at most %d bytes of UTF-8, got %.40q and %.40q",
+				what, maxText, s.Name, s.Unit)
+		case seen[s.Name]:
+			return fault.New(rltools.ErrArgument, "%s: the name %q is used twice", what, s.Name)
+		case s.Size < 1 || s.Size > width:
+			return fault.New(rltools.ErrShape, "%s: %q: expected a size from 1 to %d, got %d", what, s.Name, width, s.Size)
+		}
+		total, seen[s.Name] = total+s.Size, true
+	}
+	if len(signals) > 0 && total != width {
+		return fault.New(rltools.ErrShape, "%s: the signals cover %d elements, but the model has %d", what, total, width)
+	}
+	return nil
+}

@@ -1,0 +1,18 @@
+package rltools
+
+// Metadata says what a model's numbers mean. It changes no result, and travels through checkpoints
+// into the exported header.
+type Metadata struct {
+	// Inputs and Outputs are each empty, or cover all the elements of one row, in order.
+	Inputs  []Signal `json:"inputs,omitempty"`
+	Outputs []Signal `json:"outputs,omitempty"`
+	// ControlRate is the steps per second that the model was trained for, or 0 if unknown.
+	ControlRate float64 `json:"control_rate,omitempty"`
+}
+
+// Signal names a run of elements, such as a position of three.
+type Signal struct {
+	Name string `json:"name"`
+	Size int    `json:"size"`
+	Unit string `json:"unit,omitempty"`
+}
