@@ -1,0 +1,26 @@
+"""Compiles an exported folder with a driver, and runs it on the PC or on an emulated core.
+
+result = run_export("firmware", inputs, core="rv32imc", optimize="3")
+"""
+
+from .build import BuildError, Firmware, build
+from .cores import CHIP_CORES, CORES, TARGET_CORES, Core, ToolchainError
+from .folder import Export, find_export
+from .run import Result, RunError, run, run_export
+
+__all__ = [
+    "CHIP_CORES",
+    "CORES",
+    "TARGET_CORES",
+    "BuildError",
+    "Core",
+    "Export",
+    "Firmware",
+    "Result",
+    "RunError",
+    "ToolchainError",
+    "build",
+    "find_export",
+    "run",
+    "run_export",
+]

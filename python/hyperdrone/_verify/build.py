@@ -1,0 +1,115 @@
+"""Compiling an export and linking it with the driver."""
+
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._errors import ArgumentError, Error
+from .cores import CORES, Core
+from .folder import Export
+
+HARNESS = Path(__file__).with_name("harness")
+_XTENSA = HARNESS / "xtensa"
+_SANITIZERS = ("-g", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+_LLC_LEVELS = {"0": "0", "g": "1", "1": "1", "s": "2", "2": "2", "3": "3"}
+
+
+class BuildError(Error, RuntimeError):
+    """The export does not compile or link."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Firmware:
+    export: Export
+    core: Core
+    program: Path
+    objects: tuple[Path, ...]
+    """The export's own, without the driver."""
+
+
+def build(
+    export: Export,
+    workspace: Path,
+    *,
+    core: str = "host",
+    optimize: str = "2",
+    defines: Sequence[str] = (),
+    flags: Sequence[str] = (),
+    sanitize: bool = False,
+) -> Firmware:
+    """Build in `workspace`, a folder that is the caller's to remove.
+
+    Args:
+        optimize: what follows -O.
+        defines: each NAME or NAME=VALUE.
+        flags: more compiler options for the export's sources.
+        sanitize: use the address and undefined-behaviour sanitizers, on the host only.
+    """
+    if core not in CORES:
+        raise ArgumentError(f"core: expected one of {', '.join(CORES)}, got {core!r}")
+    if optimize not in _LLC_LEVELS:
+        raise ArgumentError(f"optimize: expected one of {', '.join(_LLC_LEVELS)}, got {optimize!r}")
+    if sanitize and core != "host":
+        raise ArgumentError(f"the sanitizers run only on the PC, not on {core}")
+    chosen = CORES[core]
+    chosen.require()
+    workspace = workspace.resolve()
+    workspace.mkdir(parents=True, exist_ok=True)
+    common = [*(f"-D{define}" for define in defines), *(_SANITIZERS if sanitize else ())]
+
+    objects = tuple(
+        _compile(chosen, source, workspace / f"export_{source.stem}.o", optimize, [*common, *flags])
+        for source in export.sources
+    )
+    driver = _compile(chosen, HARNESS / "driver.c", workspace / "driver.o", "2", common + _names(export))
+    program = workspace / "firmware.elf"
+    if chosen.features:
+        support = _xtensa_support(chosen, workspace)
+        linker = ("xtensa-lx106-elf-ld", "--no-relax", "--gc-sections", "-T", _XTENSA / "link.ld")
+        _call(*linker, *support, driver, *objects, "-o", program)
+    else:
+        board = HARNESS / "board.c"
+        _call(*chosen.compiler, *chosen.link, "-O2", *common, board, driver, *objects, "-lm", "-o", program)
+    return Firmware(export=export, core=chosen, program=program, objects=objects)
+
+
+def _names(export: Export) -> list[str]:
+    """Tell the driver what this export calls things."""
+    names = {part: f"{export.name}_{part}" for part in ("state_t", "reset", "step", "self_test")}
+    names |= {part: f"{export.name.upper()}_{part}" for part in ("INPUT_SIZE", "OUTPUT_SIZE")}
+    return ["-include", str(export.header), *(f"-DDRIVEN__{k.upper()}={v}" for k, v in names.items())]
+
+
+def _compile(core: Core, source: Path, output: Path, optimize: str, flags: Sequence[str]) -> Path:
+    # A GNU mode, as in ESP-IDF and Arduino: only there does GCC fuse multiply-adds.
+    command = (*core.compiler, "-std=gnu17", f"-O{optimize}", *flags, source)
+    if not core.features:
+        _call(*command, "-c", "-o", output)
+        return output
+    # Upstream Clang cannot select the ESP32's options, so llc generates the code.
+    bitcode, assembly = output.with_suffix(".bc"), output.with_suffix(".s")
+    _call(*command, "-isystem", _XTENSA / "include", "-c", "-emit-llvm", "-o", bitcode)
+    level = f"-O{_LLC_LEVELS[optimize]}"
+    _call("llc-22", level, "-mcpu=esp32", f"-mattr={core.features}", bitcode, "-o", assembly)
+    return _assemble(assembly, output)
+
+
+def _assemble(source: Path, output: Path) -> Path:
+    _call("llvm-mc-22", "-triple=xtensa", "-mcpu=esp32", "-filetype=obj", source, "-o", output)
+    return output
+
+
+def _xtensa_support(core: Core, workspace: Path) -> list[Path]:
+    start = "start_windowed.s" if "+windowed" in core.features else "start.s"
+    return [
+        _assemble(_XTENSA / start, workspace / "start.o"),
+        _compile(core, _XTENSA / "libm.c", workspace / "libm.o", "2", ()),
+        _compile(core, _XTENSA / "runtime.c", workspace / "runtime.o", "2", ()),
+    ]
+
+
+def _call(*command: str | Path) -> None:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
+    if done.returncode:
+        raise BuildError(f"{command[0]} failed:\n{(done.stdout + done.stderr).strip()[:4000]}")

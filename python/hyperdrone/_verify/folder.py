@@ -1,0 +1,53 @@
+"""What an exported folder says about itself."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._errors import FileError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    name: str
+    header: Path
+    sources: tuple[Path, ...]
+    target: str
+    precision: str
+    model_id: str
+    input_size: int
+    output_size: int
+
+
+def find_export(folder: str | os.PathLike[str], name: str | None = None) -> Export:
+    """Describe the folder's export. `name` is needed only where it holds several."""
+    if not Path(folder).is_dir():
+        raise FileError(f"{folder}: no such folder")
+    headers = sorted(path for path in Path(folder).resolve().glob("src/*.h") if path.is_file())
+    found = {export.name: export for export in map(_describe, headers) if export}
+    if not found:
+        raise FileError(f"{folder} holds no export: expected src/<name>.h from `hyperdrone export`")
+    if name is None and len(found) > 1:
+        raise FileError(f"{folder} holds several exports ({', '.join(found)}): choose one by name")
+    if name is not None and name not in found:
+        raise FileError(f"{folder} holds no export named {name!r}, only {', '.join(found)}")
+    return found[name or next(iter(found))]
+
+
+def _describe(header: Path) -> Export | None:
+    name = header.stem
+    pattern = rf'^#define {re.escape(name.upper())}_(\w+) +"?([\w-]+)'
+    macros = dict(re.findall(pattern, header.read_text(errors="replace"), re.MULTILINE))
+    if not all(macros.get(size, "").isdecimal() for size in ("INPUT_SIZE", "OUTPUT_SIZE")):
+        return None
+    return Export(
+        name=name,
+        header=header,
+        sources=(header.with_suffix(".c"),),
+        target=macros.get("TARGET", "generic"),
+        precision=macros.get("PRECISION", "float32"),
+        model_id=macros.get("MODEL_ID", ""),
+        input_size=int(macros["INPUT_SIZE"]),
+        output_size=int(macros["OUTPUT_SIZE"]),
+    )

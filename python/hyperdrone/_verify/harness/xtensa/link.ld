@@ -1,0 +1,10 @@
+ENTRY(_start)
+SECTIONS {
+    . = 0x00100000;
+    /* l32r reaches only backwards, so the literals come first. */
+    .text : SUBALIGN(4) { *(.literal .literal.*) *(.text .text.*) }
+    .rodata : { *(.rodata .rodata.*) }
+    . = ALIGN(0x1000);
+    .data : { *(.data .data.*) }
+    .bss : { *(.bss .bss.* COMMON) . = ALIGN(16) + 0x4000; __stack = .; }
+}
