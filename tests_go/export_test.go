@@ -475,12 +475,15 @@ func TestExportObjectIsSelfContained(t *testing.T) {
 func TestExportReportAndBytes(t *testing.T) {
 	layer := layers.MLP{Units: 4, Hidden: []int{64, 64}, Activation: rltools.ReLU}
 	dir, report := exportTo(t, exportModel(t, layer, 13))
-	assert.Equal(t, &esp32.Report{
-		Name: "policy", Target: "esp32", Precision: "float32", Files: []string{"src/policy.h", "src/policy.c"},
-		WeightBytes: 4 * (14*64 + 65*64 + 65*4), StateBytes: 4 * 2 * 64, MultiplyAdds: 13*64 + 64*64 + 64*4,
-	}, report)
+	assert.Equal(t, []string{"policy", "esp32", "float32"}, []string{report.Name, report.Target, report.Precision})
+	assert.Equal(t, []int{4 * (14*64 + 65*64 + 65*4), 4 * 2 * 64, 13*64 + 64*64 + 64*4},
+		[]int{report.WeightBytes, report.StateBytes, report.MultiplyAdds})
+	assert.Equal(t, []string{
+		"src/policy.h", "src/policy.c", "examples/policy_example/policy_example.ino",
+		"CMakeLists.txt", "idf_component.yml", "library.properties", "library.json",
+	}, report.Files)
 	want := exportTree(t, dir)
-	assert.Len(t, want, 4)
+	assert.Len(t, want, len(report.Files)+4) // and the folders
 	for _, unused := range []string{"math.h", "gru_cell", "standardize", "tanh"} {
 		assert.NotContains(t, want["src/policy.c"], unused)
 	}

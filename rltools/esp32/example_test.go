@@ -31,7 +31,7 @@ func ExampleExport() {
 		fmt.Println(err)
 		return
 	}
-	fmt.Println(report.Files)
+	fmt.Println(report.Files[:2])
 	fmt.Println(report.WeightBytes, "bytes of weights,", report.StateBytes, "bytes of RAM")
 	// Output:
 	// [src/hover.h src/hover.c]
