@@ -6,12 +6,13 @@ result = run_export("firmware", inputs, core="rv32imc", optimize="3")
 from .build import BuildError, Firmware, build
 from .cores import CHIP_CORES, CORES, TARGET_CORES, Core, ToolchainError
 from .folder import Export, find_export
-from .run import Result, RunError, run, run_export
+from .run import TIMEOUT, Result, RunError, run, run_export
 
 __all__ = [
     "CHIP_CORES",
     "CORES",
     "TARGET_CORES",
+    "TIMEOUT",
     "BuildError",
     "Core",
     "Export",

@@ -83,7 +83,7 @@ def _names(export: Export) -> list[str]:
 
 def _compile(core: Core, source: Path, output: Path, optimize: str, flags: Sequence[str]) -> Path:
     # A GNU mode, as in ESP-IDF and Arduino: only there does GCC fuse multiply-adds.
-    command = (*core.compiler, "-std=gnu17", f"-O{optimize}", *flags, source)
+    command = (*core.compiler, "-std=gnu17", f"-O{optimize}", *flags, str(source))
     if not core.features:
         _call(*command, "-c", "-o", output)
         return output

@@ -18,6 +18,11 @@ class Export:
     model_id: str
     input_size: int
     output_size: int
+    errors: dict[str, str]
+    """Maps each error code to its macro."""
+
+    def code_name(self, code: int) -> str:
+        return self.errors.get(str(code), str(code)) if code else f"{self.name.upper()}_OK"
 
 
 def find_export(folder: str | os.PathLike[str], name: str | None = None) -> Export:
@@ -50,4 +55,5 @@ def _describe(header: Path) -> Export | None:
         model_id=macros.get("MODEL_ID", ""),
         input_size=int(macros["INPUT_SIZE"]),
         output_size=int(macros["OUTPUT_SIZE"]),
+        errors={code: f"{name.upper()}_{key}" for key, code in macros.items() if key.startswith("ERROR_")},
     )

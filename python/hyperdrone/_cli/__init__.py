@@ -1,0 +1,5 @@
+"""The `hyperdrone` command."""
+
+from .main import main
+
+__all__ = ["main"]

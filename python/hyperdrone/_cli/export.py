@@ -1,0 +1,70 @@
+"""`hyperdrone export`."""
+
+import argparse
+from dataclasses import asdict
+
+from .._export import export_esp32
+from .._load import load
+from .._verify import TARGET_CORES
+from .arrays import read_inputs
+from .command import FILE_HELP, Outcome, UsageError
+
+SUMMARY = "write a model as a C library"
+DESCRIPTION = """\
+Write a model as C99 that needs no heap and no library but libm, and report its flash
+and RAM. DIR becomes an ESP-IDF component and an Arduino and PlatformIO library. An
+earlier export of that name is replaced; any other file is left alone."""
+EXAMPLES = """\
+examples:
+  hyperdrone export policy.safetensors components/policy --target esp32s3
+  hyperdrone export policy.safetensors firmware --target esp32c3 \\
+      --precision int16 --calibration observations.npy"""
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    targets = [*TARGET_CORES, "generic"]
+    add = parser.add_argument
+    add("file", metavar="FILE", help=FILE_HELP)
+    add("folder", metavar="DIR", help="where to write")
+    add("--name", default="policy", help="the prefix of the files and of every C name (default: policy)")
+    add(
+        "--target",
+        default="esp32",
+        choices=targets,
+        metavar="CHIP",
+        help=f"{', '.join(targets)} (default: esp32)",
+    )
+    add(
+        "--precision",
+        default="float32",
+        choices=("float32", "int16"),
+        help="int16 suits chips without an FPU, and needs --calibration (default: float32)",
+    )
+    add(
+        "--calibration",
+        metavar="ARRAYS",
+        help="typical inputs: a .npy file, or a .npz file with one array for each input, in order",
+    )
+    add("--weights-in-ram", action="store_true", help="copy the weights from flash to RAM at start-up")
+    add("--allow-oversize", action="store_true", help="export a model that does not fit the chip")
+    add("--sources-only", action="store_true", help="write only src/, without manifests and example")
+
+
+def execute(arguments: argparse.Namespace) -> Outcome:
+    if (arguments.precision == "int16") != (arguments.calibration is not None):
+        raise UsageError("--precision int16 and --calibration go together; see `hyperdrone export --help`")
+    model = load(arguments.file, capability="forward")
+    report = export_esp32(
+        model,
+        arguments.folder,
+        name=arguments.name,
+        target=arguments.target,
+        precision=arguments.precision,
+        calibration=None if arguments.calibration is None else read_inputs(arguments.calibration, model),
+        weights_in_ram=arguments.weights_in_ram,
+        allow_oversize=arguments.allow_oversize,
+        sources_only=arguments.sources_only,
+        quiet=True,
+    )
+    text = f"{report}\nWrote {', '.join(report.files)} in {arguments.folder}"
+    return Outcome(text, {"folder": arguments.folder, **asdict(report)})

@@ -1,0 +1,59 @@
+"""`hyperdrone inspect`."""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from .._load import load
+from .._metadata import Signal
+from .command import FILE_HELP, Outcome
+
+SUMMARY = "show a model's layers, shapes, parameters and metadata"
+DESCRIPTION = """\
+Show a model's layers with their output shapes and parameter counts, and the names,
+units and control rate that it carries. Shapes leave out batch and time."""
+EXAMPLES = """\
+examples:
+  hyperdrone inspect policy.safetensors
+  hyperdrone inspect checkpoint.tar --json    also lists every parameter's shape"""
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help=FILE_HELP)
+
+
+def execute(arguments: argparse.Namespace) -> Outcome:
+    model = load(arguments.file, capability="forward")
+    metadata = model.metadata
+    memory = "recurrent" if model.recurrent else "not recurrent"
+    lines = [
+        f"{arguments.file}: {model._size:,} parameters, {model.dtype}, {memory}",
+        *model.summary().splitlines()[1:],
+        *_signals("Inputs", metadata.inputs),
+        *_signals("Outputs", metadata.outputs),
+    ]
+    if metadata.control_rate is not None:
+        lines.append(f"Control rate: {metadata.control_rate:g} Hz")
+    fields = {
+        "file": arguments.file,
+        "dtype": model.dtype.name,
+        "recurrent": model.recurrent,
+        "input_shapes": model.input_shapes,
+        "output_shape": model.output_shape,
+        "parameter_count": model._size,
+        "layers": model._facts["summary"],
+        "parameters": {name: view.shape for name, view in model.parameters.items()},
+        "metadata": asdict(metadata),
+    }
+    return Outcome("\n".join(lines), fields)
+
+
+def _signals(title: str, signals: Sequence[Signal]) -> Iterator[str]:
+    if signals:
+        yield f"{title}:"
+    start = 0
+    for signal in signals:
+        span = f"{start}" if signal.size == 1 else f"{start}-{start + signal.size - 1}"
+        label = f"{signal.name} ({signal.unit})" if signal.unit else signal.name
+        yield f"  {span:<9} {label if label.isprintable() else ascii(label)}"
+        start += signal.size

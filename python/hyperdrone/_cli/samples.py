@@ -1,0 +1,80 @@
+"""Inputs for a model when the user gives none."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import nn
+from .._errors import Error
+from .._model import Model
+from .command import UsageError
+
+
+def generate(model: Model, steps: int) -> NDArray[np.float32]:
+    """Return [steps, all inputs' elements]: within ±1, around a leading Standardize's mean, or indices."""
+    random = np.random.default_rng(0)
+    inputs = [random.uniform(-1, 1, (steps, *shape)) for shape in model.input_shapes]
+    for index, prefix in dict(_standardized(model.layers, "", range(len(inputs)))).items():
+        mean, precision = model.parameters[f"{prefix}mean"], model.parameters[f"{prefix}precision"]
+        inputs[index] = mean + inputs[index] / np.where(precision == 0, 1, precision)
+    rows = join(inputs, 1)
+    for element, classes in _indices(model).items():
+        rows[:, element] = random.integers(classes, size=steps)
+    return rows
+
+
+def join(inputs: Sequence[NDArray[np.floating]], axes: int) -> NDArray[np.float32]:
+    """Concatenate the inputs as the C takes them, keeping that many leading axes."""
+    return np.concatenate([x.reshape(*x.shape[:axes], -1) for x in inputs], axis=-1).astype(np.float32)
+
+
+def split(model: Model, rows: NDArray[np.float32]) -> tuple[NDArray[np.float32], ...]:
+    """Undo `join`."""
+    parts = np.split(rows, np.cumsum([math.prod(shape) for shape in model.input_shapes])[:-1], axis=-1)
+    return tuple(x.reshape(*x.shape[:-1], *s) for x, s in zip(parts, model.input_shapes, strict=True))
+
+
+def _standardized(layer: nn.Layer, prefix: str, inputs: Sequence[int]) -> Iterator[tuple[int, str]]:
+    """Yield each input that goes straight into a Standardize, and the prefix of that one's parameters."""
+    if isinstance(layer, nn.Standardize):
+        yield inputs[0], prefix
+    elif isinstance(layer, nn.Sequential):
+        yield from _standardized(layer.layers[0], f"{prefix}0.", inputs)
+    elif isinstance(layer, nn.Tagged | nn.Residual):
+        yield from _standardized(layer.layer, prefix, inputs)
+    elif isinstance(layer, nn.Parallel):
+        for i, branch in enumerate(layer.branches):
+            route = layer.inputs[i] if layer.inputs else [i % len(inputs)]
+            yield from _standardized(branch, f"{prefix}{i}.", [inputs[j] for j in route])
+
+
+def _indices(model: Model) -> dict[int, int]:
+    """Map each input element that reaches an Embedding to its count of classes.
+
+    The model is asked what it refuses, because indices may pass through any reshaping on their way.
+    """
+    layers = [row["layer"] for row in model._facts["summary"]]
+    counts = sorted({layer["classes"] for layer in layers if layer["type"] == "embedding"})
+    size = sum(map(math.prod, model.input_shapes))
+
+    def accepts(elements: range, value: float) -> bool:
+        row = np.zeros((1, 1, size), np.float32)
+        row[..., elements.start : elements.stop] = value
+        try:
+            model.evaluate(split(model, row))
+        except Error:
+            return False
+        return True
+
+    def search(elements: range) -> dict[int, int]:
+        if accepts(elements, 0.5):
+            return {}
+        if len(elements) == 1:
+            return {elements[0]: max((n for n in counts if accepts(elements, n - 1)), default=1)}
+        return search(elements[: len(elements) // 2]) | search(elements[len(elements) // 2 :])
+
+    if counts and not accepts(range(size), 0):
+        raise UsageError("cannot tell which indices this model takes; give some with --inputs")
+    return search(range(size)) if counts else {}

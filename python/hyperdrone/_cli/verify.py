@@ -1,0 +1,187 @@
+"""`hyperdrone verify`."""
+
+import argparse
+import math
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import NotFiniteError
+from .._export import export_esp32
+from .._load import load
+from .._model import Model
+from .._verify import (
+    CORES,
+    TARGET_CORES,
+    TIMEOUT,
+    BuildError,
+    Export,
+    Result,
+    RunError,
+    build,
+    find_export,
+    run,
+)
+from . import samples
+from .arrays import read_inputs
+from .command import FILE_HELP, Outcome, UsageError
+
+SUMMARY = "compile an export, run it and compare it with the model"
+DESCRIPTION = """\
+Compile the export in DIR, run its self-test and a sequence of steps, and compare the
+outputs with those of FILE in float64. The exit code is 1 if anything disagrees.
+This compiles and runs the folder's C, so use it only on folders that you trust."""
+EXAMPLES = """\
+examples:
+  hyperdrone verify policy.safetensors firmware              on this PC
+  hyperdrone verify policy.safetensors firmware --on qemu    on the export's chip, emulated
+  hyperdrone verify policy.safetensors firmware --on cortex-m4f --inputs flight.npy"""
+
+_STEPS = 32
+_TOLERANCES = {"float32": 1e-5, "int16": 5e-3}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    detail: str
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help=FILE_HELP)
+    add("folder", metavar="DIR", help="a folder that `hyperdrone export` wrote")
+    add("--name", help="which export, if the folder holds several")
+    add(
+        "--on",
+        default="host",
+        choices=["qemu", *CORES],
+        metavar="CORE",
+        help=f"qemu for the export's own chip, or one of {', '.join(CORES)} (default: host)",
+    )
+    add(
+        "--inputs",
+        metavar="ARRAYS",
+        help="a .npy file [steps, ...] or [steps, episodes, ...], or a .npz file with one such array for "
+        "each input (default: generated ones)",
+    )
+    add("--steps", type=int, metavar="N", help=f"how many to run (default: {_STEPS}, or all of --inputs)")
+    add(
+        "--tolerance",
+        type=float,
+        metavar="ERROR",
+        help="the error allowed, times the largest output if that is above 1 (default: "
+        + ", ".join(f"{value:g} for {name}" for name, value in _TOLERANCES.items())
+        + ")",
+    )
+    add("--timeout", type=float, default=TIMEOUT, metavar="S", help="for each run (default: %(default)g s)")
+
+
+def execute(arguments: argparse.Namespace) -> Outcome:
+    for option, least, most in (("steps", 1, 1e9), ("tolerance", 0, 1e30), ("timeout", 0.001, 1e6)):
+        if (value := getattr(arguments, option)) is not None and not least <= value <= most:
+            raise UsageError(f"--{option}: expected a number from {least:g} to {most:g}, got {value}")
+    model = load(arguments.file, capability="forward")
+    export = find_export(arguments.folder, arguments.name)
+    core = _core(arguments.on, export)
+    CORES[core].require()
+
+    figures = dict.fromkeys(("steps", "max_error", "allowed_error", "instructions", "stack_bytes"))
+    checks = list(_checks(model, export, core, arguments, figures))
+    ok = all(check.passed for check in checks)
+    lines = [f"Export {export.name}: {export.precision} for {export.target}, run on {core}"]
+    lines += [f"  {'ok' if c.passed else 'FAILED':<6}  {c.name:<9}  {c.detail}" for c in checks]
+    if figures["instructions"] is not None:
+        lines.append(
+            f"At -O2, a step took at most {figures['instructions']:,} instructions, which is not a time on "
+            f"a board. The stack reached {figures['stack_bytes']} bytes."
+        )
+    lines.append(f"The export {'matches' if ok else 'does NOT match'} {arguments.file}.")
+    fields = {"name": export.name, "target": export.target, "precision": export.precision, "core": core}
+    return Outcome("\n".join(lines), fields | figures | {"checks": [asdict(c) for c in checks]}, ok)
+
+
+def _core(choice: str, export: Export) -> str:
+    if choice != "qemu":
+        return choice
+    if export.target not in TARGET_CORES:
+        raise UsageError(f"target {export.target} is no chip: give --on one of {', '.join(CORES)}")
+    return TARGET_CORES[export.target]
+
+
+def _checks(
+    model: Model, export: Export, core: str, arguments: argparse.Namespace, figures: dict[str, Any]
+) -> Iterator[Check]:
+    """Yield checks until one makes the rest impossible, and fill in figures on the way."""
+    sizes = sum(map(math.prod, model.input_shapes)), math.prod(model.output_shape)
+    exported = export.input_size, export.output_size
+    if sizes != exported:
+        yield Check(
+            "model", False, "the C maps {} floats to {}, the model {} to {}".format(*exported, *sizes)
+        )
+        return
+    rows = _inputs(model, export, arguments)
+    expected = model.to(dtype="float64").evaluate(samples.split(model, rows)).reshape(*rows.shape[:2], -1)
+    if not np.isfinite(expected).all():
+        raise NotFiniteError(f"{arguments.file}: the model's own output is not finite for these inputs")
+
+    with tempfile.TemporaryDirectory(prefix="hyperdrone-") as workspace:
+        if export.precision == "float32":
+            yield _same_model(model, export, Path(workspace, "again"))
+        try:
+            firmware = build(export, Path(workspace), core=core)
+            results = [run(firmware, x, timeout=arguments.timeout) for x in rows.swapaxes(0, 1)]
+        except (BuildError, RunError) as error:
+            yield Check("build" if isinstance(error, BuildError) else "run", False, str(error))
+            return
+
+    yield Check("self-test", results[0].self_test == 0, f"returned {export.code_name(results[0].self_test)}")
+    figures["steps"] = rows.shape[0] * rows.shape[1]
+    if counts := [result.instructions for result in results if result.instructions is not None]:
+        figures["instructions"] = int(np.max(counts))
+        figures["stack_bytes"] = max(result.stack_bytes or 0 for result in results)
+    tolerance = _TOLERANCES.get(export.precision, 0) if arguments.tolerance is None else arguments.tolerance
+    figures["allowed_error"] = tolerance * max(1.0, float(np.abs(expected).max()))
+    yield _same_outputs(export, results, expected, figures)
+
+
+def _inputs(model: Model, export: Export, arguments: argparse.Namespace) -> NDArray[np.float32]:
+    """Return [steps, episodes, input size]."""
+    if arguments.inputs is not None:
+        return samples.join(read_inputs(arguments.inputs, model), 2)[: arguments.steps]
+    return samples.generate(model, arguments.steps or _STEPS)[:, None]
+
+
+def _same_model(model: Model, export: Export, scratch: Path) -> Check:
+    """Outputs alone cannot tell a checkpoint from one that differs only where these inputs do not reach."""
+    export_esp32(model, scratch, name=export.name, target=export.target, allow_oversize=True, quiet=True)
+    ours = find_export(scratch).model_id
+    if ours == export.model_id:
+        return Check("model", True, f"its ID is {ours}")
+    cause = "it comes from other weights or layers, or from another version of hyperdrone"
+    return Check("model", False, f"the export's ID is {export.model_id}, not {ours}: {cause}")
+
+
+def _same_outputs(
+    export: Export, results: list[Result], expected: NDArray[np.float64], figures: dict[str, Any]
+) -> Check:
+    codes = np.stack([result.codes for result in results], axis=1)
+    if codes.any():
+        step, episode = np.argwhere(codes)[0]
+        return Check("outputs", False, f"step {step} returned {export.code_name(codes[step, episode])}")
+    errors = np.abs(np.stack([result.outputs for result in results], axis=1) - expected)
+    if not np.isfinite(errors).all():
+        return Check("outputs", False, "a step succeeded with an output that is not finite")
+    error = figures["max_error"] = float(errors.max())
+    step, _, output = np.unravel_index(errors.argmax(), errors.shape)
+    detail = (
+        f"the largest error in {figures['steps']} steps is {error:.2g} (step {step}, output {output}); "
+        f"{figures['allowed_error']:.2g} is allowed"
+    )
+    return Check("outputs", error <= figures["allowed_error"], detail)
