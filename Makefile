@@ -7,7 +7,7 @@ GENERATOR := rltools/cpu/internal/kernel/_gen
 CORE := pyproject.toml setup.py go.mod \
 	$(shell find rltools bindings -type f ! -name '*_test.go' ! -name '*.pyc')
 
-.PHONY: demo test test-avx512 bench lint generate check-generated clean
+.PHONY: demo test test-avx512 bench bench-firmware lint generate check-generated clean
 
 demo: $(VENV)/examples.installed
 	$(BIN)/python examples/pendulum_sac.py
@@ -22,6 +22,10 @@ test-avx512:
 
 bench: $(VENV)/bench.installed
 	$(BIN)/python -m benchmarks
+
+# Needs the cross-compilers and QEMU; `hyperdrone doctor` says how to install them.
+bench-firmware: $(VENV)/examples.installed
+	$(BIN)/python -m benchmarks.firmware
 
 lint: $(VENV)/lint.installed $(GOLANGCI)
 	$(GOLANGCI) run ./...

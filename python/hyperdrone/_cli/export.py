@@ -1,8 +1,10 @@
 """`hyperdrone export`."""
 
 import argparse
+import re
 from dataclasses import asdict
 
+from .._errors import Error
 from .._export import export_esp32
 from .._load import load
 from .._verify import TARGET_CORES
@@ -19,6 +21,9 @@ examples:
   hyperdrone export policy.safetensors components/policy --target esp32s3
   hyperdrone export policy.safetensors firmware --target esp32c3 \\
       --precision int16 --calibration observations.npy"""
+
+# The library's advice names its keywords, which are flags here.
+_KEYWORDS = re.compile(r"(?<= )(allow_oversize|sources_only|weights_in_ram)\b")
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -54,17 +59,21 @@ def execute(arguments: argparse.Namespace) -> Outcome:
     if (arguments.precision == "int16") != (arguments.calibration is not None):
         raise UsageError("--precision int16 and --calibration go together; see `hyperdrone export --help`")
     model = load(arguments.file, capability="forward")
-    report = export_esp32(
-        model,
-        arguments.folder,
-        name=arguments.name,
-        target=arguments.target,
-        precision=arguments.precision,
-        calibration=None if arguments.calibration is None else read_inputs(arguments.calibration, model),
-        weights_in_ram=arguments.weights_in_ram,
-        allow_oversize=arguments.allow_oversize,
-        sources_only=arguments.sources_only,
-        quiet=True,
-    )
+    calibration = None if arguments.calibration is None else read_inputs(arguments.calibration, model)
+    try:
+        report = export_esp32(
+            model,
+            arguments.folder,
+            name=arguments.name,
+            target=arguments.target,
+            precision=arguments.precision,
+            calibration=calibration,
+            weights_in_ram=arguments.weights_in_ram,
+            allow_oversize=arguments.allow_oversize,
+            sources_only=arguments.sources_only,
+            quiet=True,
+        )
+    except Error as error:
+        raise type(error)(_KEYWORDS.sub(lambda word: "--" + word[0].replace("_", "-"), str(error))) from None
     text = f"{report}\nWrote {', '.join(report.files)} in {arguments.folder}"
     return Outcome(text, {"folder": arguments.folder, **asdict(report)})

@@ -1,0 +1,294 @@
+"""The hyperdrone command."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+import warnings
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cases import CASES, POLICY
+from policies import POLICIES, policy_path
+from support import normal, require, run_python
+
+import hyperdrone as hd
+from hyperdrone import nn
+from hyperdrone._cli import main, samples
+from hyperdrone._verify import CORES
+
+COMMAND = (sys.executable, "-m", "hyperdrone")
+INT16 = ("--precision", "int16", "--calibration", "x.npy")
+
+
+@pytest.fixture(autouse=True)
+def model(tmp_path, monkeypatch):
+    """Every test starts in a folder that holds this model as `policy` and inputs as `x.npy`."""
+    need("host")
+    monkeypatch.chdir(tmp_path)
+    model = hd.Model(POLICY, (22,))
+    model.save("policy")
+    np.save("x.npy", normal(50, 2, 22))
+    return model
+
+
+@pytest.fixture
+def text(capsys):
+    def call(*arguments, code=0):
+        assert main(list(map(str, arguments))) == code, capsys.readouterr()
+        return capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def cli(text):
+    def call(*arguments, code=0):
+        out, err = text(*arguments, "--json", code=code)
+        fields = json.loads(out)
+        assert not err and fields["ok"] == (code == 0)
+        return fields
+
+    return call
+
+
+def need(core):
+    require(not CORES[core].missing(), f"the {core} toolchain (`{CORES[core].install}`)")
+
+
+def failed(fields):
+    return [check["name"] for check in fields["checks"] if not check["passed"]]
+
+
+def edit(pattern, replacement, path="out/src/policy.c"):
+    changed, count = re.subn(pattern, replacement, Path(path).read_text(), count=1)
+    assert count == 1
+    Path(path).write_text(changed)
+
+
+def test_importing_the_library_leaves_the_command_out():
+    loaded = run_python("import sys, hyperdrone; print(*sys.modules)").split()
+    assert not [name for name in loaded if name.startswith(("hyperdrone._cli", "hyperdrone._verify"))]
+
+
+@pytest.mark.parametrize("command", [(), ("inspect",), ("export",), ("verify",), ("doctor",)])
+def test_help_has_examples(command, text):
+    out = text(*command, "--help").out
+    assert "--json" in out and f"examples:\n  {' '.join(('hyperdrone', *command))}" in out
+
+
+def test_inspect_shows_layers_and_metadata(model, text, cli):
+    inputs = [hd.Signal("position", 3, "m"), hd.Signal("rest", 19)]
+    model.metadata = hd.Metadata(inputs=inputs, control_rate=100)
+    model.save("policy")
+    out = text("inspect", "policy").out
+    assert all(part in out for part in ("GRU(16)", "2,084 parameters", "position (m)", "3-21", "100 Hz"))
+    fields = cli("inspect", "policy")
+    assert [row["layer"]["type"] for row in fields["layers"]] == ["dense", "gru", "dense"]
+    assert fields["input_shapes"] == [[22]] and fields["parameters"]["1.weights_hidden"] == [48, 16]
+    assert fields["metadata"]["inputs"][0] == {"name": "position", "size": 3, "unit": "m"}
+    assert json.loads(text("--json", "inspect", "policy").out) == fields
+
+
+def test_export_writes_what_the_library_writes(model, text, cli):
+    fields = cli("export", "policy", "out", "--name", "Pilot", "--target", "esp32s3", "--weights-in-ram")
+    report = hd.export_esp32(model, "same", name="Pilot", target="esp32s3", weights_in_ram=True, quiet=True)
+    assert fields["files"] == list(report.files) and fields["ram_bytes"] == report.ram_bytes
+    assert all(Path("out", file).read_bytes() == Path("same", file).read_bytes() for file in report.files)
+    assert "multiply-adds" in text("export", "policy", "other").out
+    verified = cli("verify", "policy", "out")
+    assert [verified[key] for key in ("name", "target", "core")] == ["Pilot", "esp32s3", "host"]
+
+
+def test_an_oversize_model_needs_the_flag(cli):
+    hd.Model(nn.Activation("relu"), (30_000,)).save("wide")
+    assert "--allow-oversize" in cli("export", "wide", "out", code=2)["error"]["message"]
+    assert not cli("export", "wide", "out", "--allow-oversize")["fits"]
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_a_real_policy_verifies(name, cli):
+    cli("export", policy_path(name), "out")
+    assert cli("verify", policy_path(name), "out")["steps"] == 32
+
+
+@pytest.mark.parametrize(
+    ("target", "on", "core"), [("esp32c3", "qemu", "rv32imc"), ("generic", "xtensa", "xtensa")]
+)
+def test_verify_runs_under_qemu(target, on, core, cli):
+    need(core)
+    cli("export", "policy", "out", "--target", target)
+    fields = cli("verify", "policy", "out", "--on", on, "--steps", 5)
+    assert (fields["core"], fields["steps"]) == (core, 5)
+    assert fields["instructions"] > 1952 and 0 < fields["stack_bytes"] < 512 and fields["max_error"] < 1e-6
+
+
+def test_verify_takes_inputs_for_each_of_several(cli):
+    case = CASES["embedding_beside_dense"]
+    model = case.build()
+    model.save("two")
+    np.savez("two.npz", *case.inputs(model))
+    cli("export", "two", "out")
+    assert cli("verify", "two", "out", "--inputs", "two.npz")["steps"] == 21
+    assert cli("verify", "two", "out", "--inputs", "two.npz", "--steps", 2)["steps"] == 6
+    cli("verify", "two", "out")
+
+
+def test_generated_inputs_suit_embeddings_and_standardization():
+    indices = nn.Sequential(nn.Slice(1), nn.Embedding(50, 4), nn.Flatten())
+    model = hd.Model(nn.Parallel(nn.Sequential(nn.Standardize()), indices), [(2,), (3,)])
+    model.parameters["0.0.mean"][:] = 1000, -5
+    model.parameters["0.0.precision"][:] = 0.01, 0
+    x = samples.generate(model, 500)
+    np.testing.assert_allclose(x.min(0), [900, -6, -1, 0, 0], rtol=0.03)
+    np.testing.assert_allclose(x.max(0), [1100, -4, 1, 49, 49], rtol=0.03)
+    assert (x[:, 3:] % 1 == 0).all()
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (0, 0.01), (3, 0.1)])
+def test_int16_verifies_within_its_calibrated_range(offset, scale, cli):
+    np.save("x.npy", offset + scale * normal(200, 22))
+    assert 0 < cli("export", "policy", "out", *INT16)["max_error"] < 5e-3
+    assert cli("verify", "policy", "out")["precision"] == "int16"
+    assert failed(cli("verify", "policy", "out", "--tolerance", 1e-7, code=1)) == ["outputs"]
+
+
+@pytest.mark.parametrize("options", [(), INT16])
+def test_verify_fails_for_another_model(options, text, cli):
+    cli("export", "policy", "out", *options)
+    hd.Model(POLICY, (22,), seed=1).save("retrained")
+    assert "outputs" in failed(cli("verify", "retrained", "out", code=1))
+    hd.Model(POLICY, (21,)).save("narrower")
+    assert "does NOT match" in text("verify", "narrower", "out", code=1).out
+
+
+def test_verify_fails_for_a_difference_that_the_outputs_hide(model, cli):
+    cli("export", "policy", "out")
+    model.parameters["0.weights"][0, 0] += 1e-6
+    model.save("policy")
+    assert failed(cli("verify", "policy", "out", code=1)) == ["model"]
+
+
+@pytest.mark.parametrize("options", [(), INT16])
+def test_verify_fails_for_an_edited_weight(options, cli):
+    cli("export", "policy", "out", *options)
+    edit(r"(weights\w*\[\d+\] = \{\s+)[^,]+", r"\g<1>0")
+    assert "self-test" in failed(cli("verify", "policy", "out", code=1))
+
+
+@pytest.mark.parametrize(
+    ("code", "check"), [("broken", "build"), ("__builtin_trap();", "run"), ("for (;;) {}", "run")]
+)
+def test_verify_fails_for_broken_c(code, check, cli):
+    cli("export", "policy", "out")
+    edit(r"int policy_step\(.*\n\{", rf"\g<0> {code}")
+    assert failed(cli("verify", "policy", "out", "--timeout", 0.5, code=1)) == [check]
+
+
+def test_a_folder_with_two_exports_needs_a_name(cli):
+    for name in ("board", "linux_driver"):
+        cli("export", "policy", "out", "--name", name, "--sources-only")
+    assert "board, linux_driver" in cli("verify", "policy", "out", code=2)["error"]["message"]
+    cli("verify", "policy", "out", "--name", "board")
+
+
+class Trap:
+    def __reduce__(self):
+        return os.mkdir, ("unpickled",)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("", "required"),
+        ("fly", "invalid choice"),
+        ("inspect absent", "absent"),
+        ("inspect x.npy", "x.npy"),
+        ("export policy new --target z80", "esp32c3"),
+        ("export policy new --name 9", "name"),
+        ("export policy x.npy", "x.npy"),
+        ("export policy new --precision int16", "--calibration"),
+        ("export policy new --precision int16 --calibration absent.npy", "absent.npy"),
+        ("export policy new --precision int16 --calibration pickle.npy", "pickles are never read"),
+        ("export policy new --precision int16 --calibration pickle.npz", "pickles are never read"),
+        ("verify policy absent", "no such folder"),
+        ("verify policy .", "holds no export"),
+        ("verify policy out --name other", "only policy"),
+        ("verify policy out --on qemu", "generic is no chip"),
+        ("verify policy out --steps 0", "--steps"),
+        ("verify policy out --tolerance nan", "--tolerance"),
+        ("verify policy out --inputs policy", ".npy or .npz"),
+        ("verify policy out --inputs narrow.npy", "expected [steps, 22], got [5, 21]"),
+        ("verify policy out --inputs empty.npy", "got [0, 22]"),
+        ("verify policy out --inputs huge.npy", "not finite"),
+    ],
+)
+def test_a_user_error_is_one_line_or_json(arguments, words, text, cli):
+    cli("export", "policy", "out", "--target", "generic")
+    np.save("pickle.npy", np.array([Trap()]))
+    np.savez("pickle.npz", np.array([Trap()]))
+    for name, x in {"narrow": normal(5, 21), "empty": normal(0, 22), "huge": np.full((1, 22), 1e99)}.items():
+        np.save(name, x)
+    out, err = text(*arguments.split(), code=2)
+    assert not out and err.startswith("hyperdrone: error: ") and err.count("\n") == 1 and words in err
+    assert words in cli(*arguments.split(), code=2)["error"]["message"]
+    assert not Path("new").exists() and not Path("unpickled").exists()
+
+
+def test_a_missing_toolchain_comes_with_its_install_command(monkeypatch, text, cli):
+    cli("export", "policy", "out", "--target", "cortex-m4f")
+    monkeypatch.setenv("PATH", "")
+    install = CORES["cortex-m4f"].install
+    assert install in text("verify", "policy", "out", "--on", "qemu", code=2).err
+    assert install in text("doctor").out
+    assert not any(found["ready"] for found in cli("doctor")["toolchains"].values())
+
+
+def test_doctor_describes_this_installation(cli):
+    fields = cli("doctor")
+    assert (fields["version"], fields["cpu_level"]) == (hd.__version__, hd.cpu_level())
+    assert fields["threads"] == hd.get_num_threads() and fields["toolchains"]["host"]["ready"]
+    assert fields["cuda"]["available"] or "CUDA" in fields["cuda"]["detail"]
+
+
+def test_warnings_are_shown_plainly(model, monkeypatch, text, cli):
+    def load(path, **options):
+        warnings.warn("the file has no example", stacklevel=2)
+        return model
+
+    monkeypatch.setattr(import_module("hyperdrone._cli.inspect"), "load", load)
+    assert text("inspect", "policy").err == "hyperdrone: warning: the file has no example\n"
+    assert cli("inspect", "policy")["warnings"] == ["the file has no example"]
+
+
+def test_a_closed_pipe_is_quiet():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*COMMAND, "inspect", "policy"], stdout=writer, stderr=subprocess.PIPE, timeout=60)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_an_interrupt_is_quiet_and_cleans_up(cli, tmp_path):
+    cli("export", "policy", "out")
+    edit(r"int policy_step\(.*\n\{", r"\g<0> for (;;) {}")
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    with subprocess.Popen(
+        [*COMMAND, "verify", "policy", "out", "--timeout", "30"],
+        env=os.environ | {"TMPDIR": str(scratch)},
+        stderr=subprocess.PIPE,
+        # A background job inherits SIGINT as ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while process.poll() is None and not list(scratch.glob("*/results.bin")):
+            time.sleep(0.05)
+        time.sleep(0.2)
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate(timeout=60)[1], process.returncode) == (b"", 130)
+    assert not list(scratch.iterdir())

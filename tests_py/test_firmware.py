@@ -1,0 +1,276 @@
+"""Exports, cross-compiled and run on emulated cores."""
+
+import importlib
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cases import ACTIVATIONS, STACKED, Case, generated_kernels, layer_types
+from policies import EXAMPLE_TOLERANCE, RAPTOR, policy_path, read_example
+from support import ROOT, assert_close, require, tool
+from support import run as run_command
+
+import hyperdrone as hd
+from hyperdrone import nn
+from hyperdrone._verify import CHIP_CORES, CORES, RunError, build, find_export, run, run_export
+
+STACK_LIMIT = 512
+INT16_TOLERANCE = 5e-3
+STEPS = (9, 1)
+TARGETS = {"rv32imc": "esp32c3", "rv32imafc": "esp32p4", "cortex-m4f": "cortex-m4f"}
+WARNINGS = ("-Wall", "-Wextra", "-Werror", "-Wdouble-promotion")
+
+
+def flat(*layers):
+    return nn.Sequential(*layers, nn.Flatten())
+
+
+# Branches lie side by side rather than in a chain, so that no layer's error is damped by the next.
+MODELS = {
+    "vectors": Case(
+        nn.Sequential(
+            nn.Standardize(clip=2),
+            nn.Parallel(
+                *(nn.Dense(units, name) for units, name in enumerate(ACTIVATIONS, 1)),
+                nn.Sequential(nn.Tagged(nn.MLP(6, (29, 9)), "actor"), nn.SampleAndSquash()),
+                nn.Sequential(nn.Residual(nn.Dense(7), "tanh"), nn.LayerNorm()),
+                nn.Sequential(nn.Slice(1, 5), nn.Softmax()),
+                nn.Sequential(nn.ScaleShift(0.7, 0.1), nn.TD3Sampling()),
+                nn.Parallel(nn.Clip(-0.5, 1), nn.Activation("gelu"), head=nn.Add("silu"), separate=True),
+                nn.Parallel(nn.LearnedVector(3), nn.Slice(-1), head=nn.Concatenate(), separate=True),
+            ),
+        ),
+        (7,),
+        STEPS,
+    ),
+    "recurrent": Case(
+        nn.Parallel(
+            STACKED,
+            nn.LSTM(7, learn_initial_state=True, auto_reset_after=4),
+            nn.Sequential(flat(nn.Slice(-1), nn.Embedding(6, 3)), nn.GRU(5)),
+            nn.ArgMax(),
+            inputs=((0,), (0,), (1,), (1,)),
+        ),
+        [(5,), (2,)],
+        STEPS,
+        indices={1: 6},
+    ),
+    "images": Case(
+        nn.Parallel(
+            flat(nn.Conv2d(13, 3, 2, 1, "relu", "batch"), nn.MaxPool2d(3, 2, 1)),
+            flat(nn.Conv2d(3, (2, 3), 2, 0, "silu", "layer"), nn.Upsample2d(size=(4, 3))),
+            flat(nn.ResNetBlock(5, 2), nn.AvgPool2d(2)),
+            generated_kernels(5, 3, 3),
+            generated_kernels(4, 3, 2, 3),
+            inputs=((0,), (0,), (0,), (0, 1), (0, 1)),
+        ),
+        [(7, 6, 2), (4,)],
+        STEPS,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Exported:
+    folder: Path
+    report: hd.ExportReport
+    inputs: np.ndarray
+    expected: np.ndarray
+
+    def check(self, result):
+        assert result.self_test == 0 and not result.codes.any()
+        if self.report.precision == "int16":
+            assert np.abs(result.outputs - self.expected).max() <= INT16_TOLERANCE
+        else:
+            assert_close(result.outputs, self.expected, "float32", scale=1)
+        assert result.state_bytes == self.report.state_bytes
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    @cache
+    def export(name, precision, target):
+        case, folder = MODELS[name], tmp_path_factory.mktemp(name)
+        model = case.build()
+        x = case.inputs(model)
+        options = {"target": target, "precision": precision, "quiet": True}
+        if precision == "int16":
+            others = [case.inputs(model, seed) for seed in range(1, 40)]
+            options["calibration"] = tuple(np.concatenate(parts, 1) for parts in zip(*others, strict=True))
+        report = hd.export_esp32(model, folder, **options)
+        rows = np.concatenate([part.reshape(len(part), -1) for part in x], axis=1)
+        return Exported(folder, report, rows, model.to(dtype="float64")(x).reshape(len(rows), -1))
+
+    return lambda name, precision, core: export(name, precision, target_of(core))
+
+
+def target_of(core):
+    missing = CORES[core].missing()
+    require(not missing, f"{', '.join(missing)} (`{CORES[core].install}`)")
+    return TARGETS.get(core, "esp32")
+
+
+def symbols(path):
+    """Map each name to nm's letter for its section, and its size."""
+    rows = [line.split() for line in run_command(tool("nm"), "--portability", path).splitlines()]
+    return {row[0]: (row[1].lower(), int(row[3], 16) if len(row) > 3 else 0) for row in rows}
+
+
+def forbidden(names):
+    """Return the helpers for double arithmetic, and the heap."""
+    pattern = r"^__[a-z]+df(\d|sf2|[sd]i)$|^__float\w+df$|^__aeabi_(c?d|\w+2d$)|alloc|sbrk"
+    return {name for name in names if re.search(pattern, name)}
+
+
+def writable_bytes(path):
+    _, data, bss = run_command(tool("size"), path).splitlines()[1].split()[:3]
+    return int(data) + int(bss)
+
+
+def test_the_models_cover_every_layer():
+    public = {getattr(nn, name) for name in nn.__all__} - {nn.Layer}
+    covered = layer_types(tuple(case.layers for case in MODELS.values()))
+    # No chip holds a ResNet-18, which is built of covered layers.
+    assert public - covered == {nn.ResNet18}
+
+
+@pytest.mark.parametrize("core", CHIP_CORES)
+@pytest.mark.parametrize("precision", ["float32", "int16"])
+@pytest.mark.parametrize("name", MODELS)
+def test_every_layer_runs_on_every_core_within_its_memory(name, precision, core, exported, tmp_path):
+    export = exported(name, precision, core)
+    firmware = build(find_export(export.folder), tmp_path, core=core, flags=WARNINGS)
+    result = run(firmware, export.inputs)
+    export.check(result)
+    assert 0 < result.stack_bytes < STACK_LIMIT
+
+    linked = symbols(firmware.program)
+    assert linked["state"] == ("b", export.report.state_bytes)
+    assert [writable_bytes(path) for path in firmware.objects] == [0]
+    assert not forbidden(linked)
+
+
+@pytest.mark.parametrize("core", CHIP_CORES)
+@pytest.mark.parametrize("precision", ["float32", "int16"])
+def test_the_report_gives_the_weight_bytes_of_the_linked_binary(precision, core, exported, tmp_path):
+    for name in MODELS:
+        export = exported(name, precision, core)
+        # Optimised code may turn a short array into immediates.
+        firmware = build(find_export(export.folder), tmp_path, core=core, optimize="0")
+        source = (export.folder / "src" / "policy.c").read_text()
+        linked = symbols(firmware.program)
+        arrays = {name: linked[name] for name in re.findall(r"^static const \w+ (\w+)\[", source, re.M)}
+        assert {section for section, _ in arrays.values()} <= {"r", "t"}
+        assert sum(size for _, size in arrays.values()) == export.report.flash_bytes
+        weights = sum(size for name, (_, size) in arrays.items() if not name.startswith("test_"))
+        assert weights == export.report.weight_bytes
+
+
+@pytest.mark.parametrize("precision", ["float32", "int16"])
+@pytest.mark.parametrize("name", MODELS)
+def test_the_host_build_is_clean_under_the_sanitizers(name, precision, exported):
+    export = exported(name, precision, "host")
+    export.check(run_export(export.folder, export.inputs, optimize="1", sanitize=True))
+
+
+@pytest.mark.parametrize("core", ["xtensa", "xtensa-windowed"])
+@pytest.mark.parametrize("assembly", [True, False])
+@pytest.mark.parametrize("name", ["vectors", "images"])
+def test_xtensa_assembly_and_its_fallback_run_in_both_conventions(name, assembly, core, exported, tmp_path):
+    export = exported(name, "float32", core)
+    defines = [] if assembly else ["POLICY_NO_ASSEMBLY"]
+    firmware = build(find_export(export.folder), tmp_path, core=core, defines=defines)
+    export.check(run(firmware, export.inputs))
+    code = firmware.objects[0].with_suffix(".s").read_text()
+    assert ("madd.s" in code) == assembly
+    assert ("retw" in code) == (core == "xtensa-windowed")
+
+
+@pytest.mark.parametrize("core", CHIP_CORES)
+@pytest.mark.parametrize("precision", ["float32", "int16"])
+def test_raptor_follows_its_example_and_survives_bad_inputs(precision, core, tmp_path):
+    path = policy_path(RAPTOR)
+    x, y = read_example(path)
+    calibration = x[:, 1:] if precision == "int16" else None
+    hd.export_esp32(
+        hd.load(path), tmp_path, target=target_of(core), precision=precision, calibration=calibration
+    )
+    bad = [100, 301]
+    inputs = np.insert(x[:, 0], [100, 300], 0, axis=0)
+    inputs[bad, [0, 21]] = np.nan, -np.inf
+    result = run_export(tmp_path, inputs, core=core)
+    assert result.self_test == 0 and result.stack_bytes < STACK_LIMIT
+    assert np.flatnonzero(result.codes).tolist() == bad and np.isnan(result.outputs[bad]).all()
+    error = np.abs(np.delete(result.outputs, bad, axis=0) - y[:, 0]).max()
+    assert error <= (INT16_TOLERANCE if precision == "int16" else EXAMPLE_TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("core", "variant", "ratio", "best_known_baseline"),
+    [
+        ("xtensa", "float C", 1.6, 29_654),
+        ("rv32imafc", "float C", 1.6, 21_053),
+        ("cortex-m4f", "float C", 1.6, 22_330),
+        ("xtensa", "assembly", 2.3, 29_654),
+        ("rv32imc", "int16", 35, 847_766),
+    ],
+)
+def test_the_mlp_needs_fewer_instructions_than_the_baseline(
+    core, variant, ratio, best_known_baseline, monkeypatch
+):
+    target_of(core)
+    monkeypatch.syspath_prepend(ROOT)
+    count = importlib.import_module("benchmarks.firmware.measure").instructions
+    workloads = importlib.import_module("benchmarks.firmware.workloads")
+    assert workloads.TARGETS[core, variant] == ratio
+    # The same method, written independently, keeps a slower baseline from flattering the export.
+    baseline = min(count(workloads.MLP, core, "baseline", "2"), best_known_baseline)
+    assert baseline / count(workloads.MLP, core, variant, "2") >= ratio
+
+
+def fake_export(folder, step, size=1):
+    """Write an export whose step is the given C, to test the harness itself."""
+    (folder / "src").mkdir(parents=True)
+    (folder / "src" / "fake.h").write_text(
+        f"#define FAKE_INPUT_SIZE {size}\n#define FAKE_OUTPUT_SIZE {size}\ntypedef int fake_state_t;\n"
+        "void fake_reset(int *); int fake_self_test(int *); int fake_step(int *, const float *, float *);\n"
+    )
+    (folder / "src" / "fake.c").write_text(
+        "#include <math.h>\nvoid fake_reset(int *state) {} int fake_self_test(int *state) { return 7; }\n"
+        f"int fake_step(int *state, const float *x, float *y) {{ {step}; return 0; }}\n"
+    )
+    return folder
+
+
+@pytest.mark.parametrize("core", CHIP_CORES)
+def test_the_harness_counts_instructions_and_stack_exactly(core, tmp_path):
+    target_of(core)
+    step = (
+        "volatile int deep[150]; deep[*state + 1] = 0; if (*(const int *)x) {" + '__asm__("nop");' * 100 + "}"
+    )
+    result = run_export(fake_export(tmp_path, step), np.tile([0, 1], 20), core=core)
+    assert result.self_test == 7 and 590 <= result.stack_bytes <= 640
+    short, long = set(result.instructions[::2]), set(result.instructions[1::2])
+    assert len(short) == len(long) == 1
+    assert short.pop() < 25 and 100 < long.pop() < 125
+
+
+def test_the_harness_reports_a_stray_write_and_a_hang(tmp_path):
+    target_of("host"), target_of("rv32imc")
+    with pytest.raises(RunError, match=r"Sanitizer|runtime error"):
+        run_export(fake_export(tmp_path / "stray", "y[1] = 0"), [0], sanitize=True)
+    with pytest.raises(RunError, match="did not finish"):
+        run_export(fake_export(tmp_path / "hang", "for (;;) {}"), [0], core="rv32imc", timeout=0.5)
+
+
+def test_the_harnesss_xtensa_libm_agrees_with_the_pcs(tmp_path):
+    target_of("host"), target_of("xtensa")
+    calls = ["expf", "expm1f", "tanhf", "log1pf", "erfcf", "sqrtf", "3 / "]
+    folder = fake_export(tmp_path, ";".join(f"y[{i}] = {f}(x[{i}])" for i, f in enumerate(calls)), len(calls))
+    x = np.concatenate([np.linspace(0, 12, 3001), np.linspace(12, 110, 500), np.geomspace(1e-44, 3e38, 500)])
+    x = np.concatenate([x, -x, [np.inf, -np.inf, np.nan]])[:, None].repeat(len(calls), 1)
+    ours, theirs = (run_export(folder, x, core=core).outputs for core in ("xtensa", "host"))
+    np.testing.assert_allclose(ours, theirs, rtol=6e-7, atol=1e-44)
