@@ -1,0 +1,7 @@
+#include <stddef.h>
+#include <stdint.h>
+
+static void fixed_copy(int32_t *y, const int32_t *x, size_t count)
+{
+    for (size_t i = 0; i < count; i++) y[i] = x[i];
+}

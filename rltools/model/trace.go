@@ -1,0 +1,48 @@
+package model
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/store"
+)
+
+func init() {
+	store.Trace = func(model any, visit store.Visitor, x ...rltools.Tensor) error {
+		return model.(*Model).trace(visit, x)
+	}
+}
+
+func (m *Model) trace(visit store.Visitor, x []rltools.Tensor) error {
+	r := request{Options: Options{Mode: rltools.ModeEvaluation}}
+	if err := m.checkInputs(&r, x, false); err != nil || r.extent.Rows() == 0 {
+		return err
+	}
+	if m.validates {
+		if err := m.checkValues(x, r.extent.Rows()); err != nil {
+			return err
+		}
+	}
+	w, err := m.acquire()
+	if err != nil {
+		return err
+	}
+	defer m.release(w)
+	g, chunk := m.store.Graph, min(r.extent.Steps, max(1, m.chunkRows/r.extent.Batch))
+	y := store.NewTensor(rltools.Float64, chunk*r.extent.Batch*g.Output.Width())
+	for first := 0; first < r.extent.Steps; first += chunk {
+		if err := w.prepare(&r, x, first, min(chunk, r.extent.Steps-first)); err != nil {
+			return err
+		}
+		w.values[g.Output.ID] = w.window(y, 0, g.Output.Width())
+		for n := range g.Nodes {
+			c := w.connect(n, &g.Nodes[n], r.Mode)
+			g.Nodes[n].Op.Forward(c)
+			in := make([][]float64, len(c.In))
+			for i, b := range c.In {
+				in[i] = backend.Host[float64](b)
+			}
+			visit(n, in, backend.Host[float64](c.Out))
+		}
+	}
+	return w.device.Finish()
+}
