@@ -4,21 +4,30 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .. import nn
 from .._errors import Error
 from .._model import Model
+from .._verify import Export
 from .command import UsageError
 
 
-def generate(model: Model, steps: int) -> NDArray[np.float32]:
-    """Return [steps, all inputs' elements]: within ±1, around a leading Standardize's mean, or indices."""
+def generate(model: Model, steps: int, export: Export | None = None) -> NDArray[np.float32]:
+    """Return [steps, all inputs' elements].
+
+    They lie within an int16 export's calibration, else around a leading Standardize's mean, else within ±1.
+    """
     random = np.random.default_rng(0)
     inputs = [random.uniform(-1, 1, (steps, *shape)) for shape in model.input_shapes]
-    for index, prefix in dict(_standardized(model.layers, "", range(len(inputs)))).items():
-        mean, precision = model.parameters[f"{prefix}mean"], model.parameters[f"{prefix}precision"]
-        inputs[index] = mean + inputs[index] / np.where(precision == 0, 1, precision)
+    ranges: dict[int, Sequence[ArrayLike]] = {
+        index: (model.parameters[f"{prefix}mean"], model.parameters[f"{prefix}precision"])
+        for index, prefix in _standardized(model.layers, "", range(len(inputs)))
+    }
+    for index, x in enumerate(inputs):
+        if found := (export and export.calibrated_range(index)) or ranges.get(index):
+            mean, precision = (np.resize(np.asarray(values), x.shape) for values in found)
+            inputs[index] = mean + x / np.where(precision == 0, 1, precision)
     rows = join(inputs, 1)
     for element, classes in _indices(model).items():
         rows[:, element] = random.integers(classes, size=steps)

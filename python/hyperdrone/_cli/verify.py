@@ -155,7 +155,7 @@ def _inputs(model: Model, export: Export, arguments: argparse.Namespace) -> NDAr
     """Return [steps, episodes, input size]."""
     if arguments.inputs is not None:
         return samples.join(read_inputs(arguments.inputs, model), 2)[: arguments.steps]
-    return samples.generate(model, arguments.steps or _STEPS)[:, None]
+    return samples.generate(model, arguments.steps or _STEPS, export)[:, None]
 
 
 def _same_model(model: Model, export: Export, scratch: Path) -> Check:

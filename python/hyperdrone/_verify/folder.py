@@ -24,6 +24,12 @@ class Export:
     def code_name(self, code: int) -> str:
         return self.errors.get(str(code), str(code)) if code else f"{self.name.upper()}_OK"
 
+    def calibrated_range(self, index: int) -> tuple[list[float], list[float]] | None:
+        """Return the mean and precision from which an int16 export's self-test draws that input."""
+        source = self.sources[0].read_text(errors="replace")
+        mean, precision = (_floats(source, f"test_input{index}_{part}") for part in ("mean", "precision"))
+        return (mean, precision) if len(mean) == len(precision) > 0 else None
+
 
 def find_export(folder: str | os.PathLike[str], name: str | None = None) -> Export:
     """Describe the folder's export. `name` is needed only where it holds several."""
@@ -38,6 +44,11 @@ def find_export(folder: str | os.PathLike[str], name: str | None = None) -> Expo
     if name is not None and name not in found:
         raise FileError(f"{folder} holds no export named {name!r}, only {', '.join(found)}")
     return found[name or next(iter(found))]
+
+
+def _floats(source: str, name: str) -> list[float]:
+    array = re.search(rf"float {name}\[\d+\] = {{([^}}]*)}}", source)
+    return [float(word) for word in re.findall(r"-?\d+\.?\d*(?:e[-+]?\d+)?", array[1])] if array else []
 
 
 def _describe(header: Path) -> Export | None:
