@@ -35,11 +35,13 @@ var (
 	exportFastMath  = []string{"-O3", "-ffast-math"}
 )
 
-const exportPrelude = `#include <stdio.h>
+const exportCheckMacro = `#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include "policy.h"
 #define CHECK(x) do { if (!(x)) { fprintf(stderr, "failed: %s\n", #x); exit(1); } } while (0)
+`
+
+const exportPrelude = exportCheckMacro + `#include "policy.h"
 static policy_state_t state;
 `
 
@@ -149,11 +151,21 @@ func exportTo(t *testing.T, m *model.Model) (string, *esp32.Report) {
 func exportSteps(t *testing.T, m *model.Model, x []float32, flags ...string) []float32 {
 	t.Helper()
 	dir, report := exportTo(t, m)
-	stdin, err := binary.Append(nil, binary.NativeEndian, x)
+	flags = append([]string{fmt.Sprintf("-DSTATE_BYTES=%d", report.StateBytes)}, flags...)
+	return exportFloats(t, exportMain(t, dir, exportFilter, exportBytes(t, x), flags...))
+}
+
+func exportBytes(t *testing.T, x []float32) []byte {
+	t.Helper()
+	data, err := binary.Append(nil, binary.NativeEndian, x)
 	require.NoError(t, err)
-	out := exportMain(t, dir, exportFilter, stdin, append([]string{fmt.Sprintf("-DSTATE_BYTES=%d", report.StateBytes)}, flags...)...)
+	return data
+}
+
+func exportFloats(t *testing.T, out []byte) []float32 {
+	t.Helper()
 	y := make([]float32, len(out)/4)
-	_, err = binary.Decode(out, binary.NativeEndian, y)
+	_, err := binary.Decode(out, binary.NativeEndian, y)
 	require.NoError(t, err)
 	return y
 }
@@ -312,13 +324,24 @@ int main(void) {
 	return 0;
 }
 `
+	after := func(hiding ...rltools.Layer) rltools.Layer {
+		return append(layers.Sequential{layers.Dense{Units: 2}}, hiding...)
+	}
 	for name, layer := range map[string]rltools.Layer{
-		"identity":  layers.Dense{Units: 2},
-		"relu":      layers.Dense{Units: 2, Activation: rltools.ReLU},
-		"fast tanh": layers.Dense{Units: 2, Activation: rltools.FastTanh},
-		"clip":      layers.Standardize{Clip: 1},
-		"squash":    layers.Sequential{layers.Dense{Units: 2}, layers.SampleAndSquash{}},
-		"gru":       layers.GRU{Units: 2, FastTanh: true, AutoResetAfter: 3},
+		"identity":   layers.Dense{Units: 2},
+		"relu":       layers.Dense{Units: 2, Activation: rltools.ReLU},
+		"fast tanh":  layers.Dense{Units: 2, Activation: rltools.FastTanh},
+		"clip":       layers.Standardize{Clip: 1},
+		"squash":     layers.Sequential{layers.Dense{Units: 2}, layers.SampleAndSquash{}},
+		"gru":        layers.GRU{Units: 2, FastTanh: true, AutoResetAfter: 3},
+		"lstm":       layers.LSTM{Units: 2, AutoResetAfter: 3},
+		"bounds":     after(layers.Clip{Low: []float64{-1}, High: []float64{1}}),
+		"td3":        after(layers.TD3Sampling{}),
+		"activation": after(layers.Activation{Function: rltools.Sigmoid}),
+		"softmax":    after(layers.Softmax{}),
+		"argmax":     after(layers.ArgMax{}),
+		"layer norm": after(layers.LayerNorm{}),
+		"max pool":   after(layers.Unflatten{Shape: []int{2, 1, 1}}, layers.MaxPool2d{Kernel: pair{2, 1}}),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -331,6 +354,19 @@ int main(void) {
 			exportMain(t, dir, main, nil, exportFastMath...)
 		})
 	}
+}
+
+func TestExportRefusesABadIndex(t *testing.T) {
+	dir, _ := exportTo(t, exportModel(t, layers.Embedding{Classes: 3, Units: 1}, 1))
+	exportMain(t, dir, `
+int main(void) {
+	const float bad[] = {-1.0f, -1e-30f, 0.5f, 2.0001f, 3.0f, 5e9f, 3e38f}, good[] = {-0.0f, 0.0f, 2.0f};
+	float y = 7.0f;
+	for (int i = 0; i < 7; i++) CHECK(policy_step(&state, bad + i, &y) == POLICY_ERROR_INPUT && y == 7.0f);
+	for (int i = 0; i < 3; i++) CHECK(policy_step(&state, good + i, &y) == POLICY_OK);
+	return 0;
+}
+`, nil, exportSanitized...)
 }
 
 func TestExportCommitsStateLast(t *testing.T) {
@@ -462,7 +498,7 @@ func TestExportObjectIsSelfContained(t *testing.T) {
 			assert.Contains(t, "trs", kind, "%s is neither private code nor a private constant", symbol)
 		}
 	}
-	assert.ElementsMatch(t, []string{"policy_reset", "policy_step", "policy_self_test"}, public)
+	assert.ElementsMatch(t, []string{"policy_reset", "policy_step", "policy_peek", "policy_self_test"}, public)
 	tree := exportTree(t, dir)
 	assert.NotContains(t, tree["src/policy.c"], "double")
 	for line := range strings.Lines(tree["policy.su"]) {

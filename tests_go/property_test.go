@@ -40,11 +40,12 @@ func oddRow(random *rand.Rand, kind int) row {
 	return r
 }
 
+const oddKinds, oddRounds = 8, 6
+
 func TestOddShapes(t *testing.T) {
-	const kinds, rounds = 8, 6
-	for seed := range uint64(kinds * rounds) {
+	for seed := range uint64(oddKinds * oddRounds) {
 		random := rand.New(rand.NewPCG(seed, 2))
-		r := oddRow(random, int(seed%kinds))
+		r := oddRow(random, int(seed%oddKinds))
 		t.Run(fmt.Sprintf("%s %d", r.layer.Kind(), seed), func(t *testing.T) {
 			t.Logf("%+v on %v", r.layer, r.inputs)
 			p := newProblem(t, r, 1+random.IntN(2), 3, seed)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 )
 
@@ -15,15 +16,16 @@ type emitter struct {
 	*program
 	node  graph.Node
 	index int
-	// in holds the addresses of the node's inputs, none of which overlaps out.
+	// in holds the addresses of the node's inputs, none of which overlaps out unless the node asks.
 	in  []string
 	out *buffer
+	// err is the first reason why the node cannot be exported.
+	err error
 }
 
 func (e *emitter) begin() {
 	for _, v := range e.node.Inputs {
-		b := e.values[v.ID]
-		b.last = max(b.last, e.index)
+		e.values[v.ID].keepUntil(e.index)
 		e.in = append(e.in, e.address(v))
 	}
 	e.out = e.scratch("output", e.node.Output.Width())
@@ -54,6 +56,23 @@ func (e *emitter) constant(parameter, remark string, values []float32) string {
 	return a.Name
 }
 
+// derived rounds a number that was computed from parameters, and refuses the node if it is not finite.
+func (e *emitter) derived(name string, x float64) float32 {
+	if !finite(float32(x)) && e.err == nil {
+		e.err = fault.New(rltools.ErrNotFinite, "%s: the exported %s would hold %v in float32; check the layer's parameters",
+			e.describe(), name, float32(x))
+	}
+	return narrow(x)
+}
+
+func (e *emitter) allDerived(name string, x []float64) []float32 {
+	rounded := make([]float32, len(x))
+	for i, v := range x {
+		rounded[i] = e.derived(name, v)
+	}
+	return rounded
+}
+
 // vector stores a parameter as it is.
 func (e *emitter) vector(parameter string) string {
 	return e.constant(parameter, "", e.parameter(parameter))
@@ -68,20 +87,13 @@ func (e *emitter) check(kernel string, args ...any) {
 }
 
 // eachPosition repeats body, which sees one row of the last axis of the output and of the input.
-func (e *emitter) eachPosition(body func(y, x string)) {
-	in, out := e.node.Inputs[0], e.node.Output
-	positions := out.Width() / out.Features()
-	if positions == 1 {
-		body(e.out.String(), e.in[0])
-		return
-	}
-	e.step.add("for (size_t i = 0; i < %d; i++) {", positions)
-	first := len(e.step)
-	body(fmt.Sprintf("%s + i * %d", e.out, out.Features()), fmt.Sprintf("%s + i * %d", e.in[0], in.Features()))
-	for i := first; i < len(e.step); i++ {
-		e.step[i] = indent + e.step[i]
-	}
-	e.step.add("}")
+func (e *emitter) eachPosition(body func(y, x string)) { e.eachPart(e.node.Output.Positions(), body) }
+
+// eachPart cuts the output and the input into count equal parts and repeats body on them.
+func (e *emitter) eachPart(count int, body func(y, x string)) {
+	e.step.repeat(count, func(part func(string, int) string) {
+		body(part(e.out.String(), e.node.Output.Width()/count), part(e.in[0], e.node.Inputs[0].Width()/count))
+	})
 }
 
 // activation returns the C function of an activation.
@@ -89,7 +101,11 @@ func (e *emitter) activation(name string) string { return e.kernels.use("activat
 
 // activate applies f to the whole output.
 func (e *emitter) activate(f rltools.Activation) {
-	if f != rltools.Identity {
+	switch f {
+	case rltools.Identity:
+	case rltools.ReLU:
+		e.check("relu", e.out, e.out.size)
+	default:
 		e.check("activate", e.out, e.out.size, e.activation(f.String()))
 	}
 }

@@ -28,7 +28,7 @@ func Export(m *model.Model, dir string, options Options) (_ *Report, err error) 
 	if err != nil {
 		return nil, err
 	}
-	p, err := compile(store.Of(m).Graph, parameters, options)
+	p, err := compile(m.Layer(), store.Of(m).Graph, parameters, options)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func Export(m *model.Model, dir string, options Options) (_ *Report, err error) 
 	if err := report.checkFit(options); err != nil {
 		return nil, err
 	}
-	test, err := newSelfTest(p, m.Layer())
+	test, err := newSelfTest(p)
 	if err != nil {
 		return nil, err
 	}

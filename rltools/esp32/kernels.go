@@ -3,11 +3,12 @@ package esp32
 import (
 	"embed"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 )
 
-// Each file defines the static function that it is named after and includes the files that it
+// Each file defines the static function or the struct that it is named after and includes the files that it
 // calls. No name may end as the header's names do, in _reset, _step, _peek, _self_test or _state_t.
 //
 //go:embed kernels/*.c
@@ -17,6 +18,8 @@ var kernelFiles embed.FS
 type kernelSet struct {
 	names, sources []string
 	includes       []string
+	// noAssembly is the macro that turns NAME_xtensa.c back into NAME.c, or empty for a chip without assembly.
+	noAssembly string
 }
 
 // use adds a kernel and returns its name.
@@ -25,6 +28,17 @@ func (k *kernelSet) use(name string) string {
 		return name
 	}
 	k.names = append(k.names, name)
+	source := k.read(name)
+	if _, err := fs.Stat(kernelFiles, "kernels/"+name+"_xtensa.c"); err == nil && k.noAssembly != "" {
+		source = fmt.Sprintf("#if defined(__XTENSA__) && !defined(__XTENSA_SOFT_FLOAT__) && !defined(%s)\n%s\n#else\n%s\n#endif",
+			k.noAssembly, k.read(name+"_xtensa"), source)
+	}
+	k.sources = append(k.sources, source)
+	return name
+}
+
+// read returns a file without its includes, which it adds.
+func (k *kernelSet) read(name string) string {
 	text, err := kernelFiles.ReadFile("kernels/" + name + ".c")
 	if err != nil {
 		panic(err)
@@ -40,8 +54,7 @@ func (k *kernelSet) use(name string) string {
 			body = append(body, line)
 		}
 	}
-	k.sources = append(k.sources, strings.TrimSpace(strings.Join(body, "\n")))
-	return name
+	return strings.TrimSpace(strings.Join(body, "\n"))
 }
 
 // call adds a kernel and returns an expression that calls it.

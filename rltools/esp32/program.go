@@ -37,6 +37,14 @@ type program struct {
 	values []*buffer
 	// ranges says, by input, where the model expects that input to lie.
 	ranges map[int]inputRange
+	// folded holds, by output, the Standardize layers that are left to the next layer's weights.
+	folded map[int]inputRange
+	// readers lists, by value, the nodes that read it.
+	readers [][]int
+
+	// fixed and measuredError, the largest error over the calibration, are nil for float32.
+	fixed         *fixedProgram
+	measuredError *float64
 }
 
 // cost is what one node adds to a program.
@@ -53,11 +61,33 @@ type statements []string
 
 func (s *statements) add(format string, args ...any) { *s = append(*s, fmt.Sprintf(format, args...)) }
 
-func compile(g *graph.Graph, parameters map[string][]float32, options Options) (*program, error) {
+// repeat puts what body adds in a loop. part returns the current one of the runs of size elements at address.
+func (s *statements) repeat(count int, body func(part func(address string, size int) string)) {
+	if count == 1 {
+		body(func(address string, _ int) string { return address })
+		return
+	}
+	s.add("for (size_t i = 0; i < %d; i++) {", count)
+	first := len(*s)
+	body(func(address string, size int) string { return fmt.Sprintf("%s + i * %d", address, size) })
+	for i := first; i < len(*s); i++ {
+		(*s)[i] = indent + (*s)[i]
+	}
+	s.add("}")
+}
+
+func compile(layer rltools.Layer, g *graph.Graph, parameters map[string][]float32, options Options) (*program, error) {
 	p := &program{options: options, graph: g, parameters: parameters, ranges: map[int]inputRange{}}
+	if options.Target == "esp32" || options.Target == "esp32s3" {
+		p.kernels.noAssembly = p.macro() + "_NO_ASSEMBLY"
+	}
 	input := p.reserve("test_input", p.inputOffset(len(g.Inputs)), 0)
+	input.isInput, p.folded, p.readers = true, map[int]inputRange{}, readers(g)
 	for range g.Inputs {
 		p.values = append(p.values, input)
+	}
+	if err := p.prepareFixed(layer); err != nil {
+		return nil, err
 	}
 	for index, node := range g.Nodes {
 		weights, stateBytes, multiplyAdds := len(p.weights), p.stateBytes(), p.multiplyAdds
@@ -66,12 +96,12 @@ func compile(g *graph.Graph, parameters map[string][]float32, options Options) (
 		}
 		p.costs = append(p.costs, cost{totalBytes(p.weights[weights:]), p.stateBytes() - stateBytes, p.multiplyAdds - multiplyAdds})
 	}
-	p.result().last = untilCommit
+	p.result().keepUntil(untilCommit)
 	if p.recurrent() {
 		p.fields = append(p.fields, field{"uint32_t ready", 1})
 	}
 	p.placeScratch()
-	return p, nil
+	return p, p.finishFixed()
 }
 
 // placeScratch adds an array to the state for each arena in use, rounded up to whole words.
@@ -90,6 +120,9 @@ func (p *program) placeScratch() {
 func (p *program) emit(index int, node graph.Node) error {
 	e := &emitter{program: p, node: node, index: index}
 	e.begin()
+	if e.emitFixed() {
+		return e.err
+	}
 	switch layer := node.Layer.(type) {
 	case layers.Dense:
 		e.dense(layer)
@@ -99,10 +132,48 @@ func (p *program) emit(index int, node graph.Node) error {
 		e.standardize(layer)
 	case layers.SampleAndSquash:
 		e.squash()
+	case layers.LSTM:
+		e.lstm(layer)
+	case layers.Conv2d:
+		e.conv(layer)
+	case layers.DynamicConv2d:
+		e.dynamicConv(layer)
+	case layers.MaxPool2d:
+		e.maxPool(layer)
+	case layers.AvgPool2d:
+		e.averagePool(layer)
+	case layers.Upsample2d:
+		e.upsample()
+	case layers.Flatten, layers.Unflatten:
+		e.alias(0)
+	case layers.Slice:
+		e.slice(layer)
+	case layers.Concatenate:
+		e.concatenate()
+	case layers.LayerNorm:
+		e.layerNorm(layer)
+	case layers.Activation:
+		e.bareActivation(layer)
+	case layers.Clip:
+		e.clip()
+	case layers.TD3Sampling:
+		e.td3()
+	case layers.ScaleShift:
+		e.scaleShift()
+	case layers.Add:
+		e.add(layer)
+	case layers.Softmax:
+		e.softmax()
+	case layers.ArgMax:
+		e.argMax()
+	case layers.Embedding:
+		e.embedding(layer)
+	case layers.LearnedVector:
+		e.learnedVector()
 	default:
 		return fault.New(rltools.ErrArgument, "%s cannot be exported to C", e.describe())
 	}
-	return nil
+	return e.err
 }
 
 // reserve adds a buffer that lives for one node, unless its last use is moved.
@@ -122,14 +193,10 @@ func (p *program) inputOffset(id int) (offset int) {
 
 // address returns a value's address in C.
 func (p *program) address(v graph.Value) string {
-	switch {
-	case v.ID >= len(p.graph.Inputs):
-		return p.values[v.ID].String()
-	case v.ID > 0:
-		return fmt.Sprintf("input + %d", p.inputOffset(v.ID))
-	default:
-		return "input"
+	if v.ID < len(p.graph.Inputs) {
+		return plus("input", p.inputOffset(v.ID))
 	}
+	return p.values[v.ID].String()
 }
 
 func (p *program) result() *buffer { return p.values[p.graph.Output.ID] }

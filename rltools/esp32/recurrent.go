@@ -20,7 +20,13 @@ func (e *emitter) carry(next ...*buffer) (current []string) {
 		e.commit.add("%s;", e.kernels.call("copy", member, next[i], units))
 		current = append(current, member)
 	}
-	if limit := op.AutoResetAfter(); limit > 0 {
+	e.restartWith(restart)
+	return current
+}
+
+// restartWith runs the statements at a reset, and whenever the node reaches its limit of steps.
+func (e *emitter) restartWith(restart statements) {
+	if limit := e.node.Op.(graph.Recurrent).AutoResetAfter(); limit > 0 {
 		counter := e.symbol("steps")
 		e.fields = append(e.fields, field{"uint32_t " + counter, 1})
 		restart.add("state->%s = 0;", counter)
@@ -31,5 +37,4 @@ func (e *emitter) carry(next ...*buffer) (current []string) {
 		e.commit.add("}")
 	}
 	e.reset = append(e.reset, restart...)
-	return current
 }

@@ -13,58 +13,156 @@ import (
 
 const float32Roundoff = 0x1p-24
 
-// reference runs the exported parameters through the Go model. It works in float64, so that what
-// reaches the export does not depend on this machine's float32 kernels.
+// reference runs the parameters, before any folding, through the Go layers one node at a time. It
+// works in float64, so that what reaches the export does not depend on this machine's float32 kernels.
 type reference struct {
 	program *program
-	model   *model.Model
+	models  []*model.Model   // by node
 	inputs  []rltools.Tensor // [steps, 1, ...]
 	random  *rand.PCG
+	// exact holds every value without rounding errors, and answers the last of them.
+	exact   [][]float64
+	answers []float64
 }
 
-func newReference(p *program, layer rltools.Layer, inputs []rltools.Tensor) (*reference, error) {
-	var inputShapes [][]int
-	for _, in := range p.graph.Inputs {
-		inputShapes = append(inputShapes, in.Shape)
-	}
-	m, err := model.New(layer, inputShapes, model.Config{DType: rltools.Float64, Capability: rltools.Forward})
-	return &reference{p, m, inputs, rand.NewPCG(testSeed, 0)}, err
-}
-
-// run returns the outputs, with arithmetic of the given unit roundoff simulated in the parameters.
-func (r *reference) run(roundoff float64) ([]float64, error) {
-	g, tensors := r.program.graph, map[string]rltools.Tensor{}
-	for _, node := range g.Nodes {
-		for _, p := range node.Parameters {
-			values := widen(r.program.parameters[p.Name])
-			if !exactOperands(g, node) {
-				r.disturb(values, roundoff*math.Sqrt(float64(graph.Count(p.Shape[1:]))))
-			}
-			tensors[p.Name] = rltools.NewTensor(values, p.Shape...)
+func newReference(p *program, inputs []rltools.Tensor) (*reference, error) {
+	r := &reference{program: p, inputs: inputs, random: rand.NewPCG(testSeed, 0)}
+	for _, node := range p.graph.Nodes {
+		var inputShapes [][]int
+		for _, in := range node.Inputs {
+			inputShapes = append(inputShapes, in.Shape)
 		}
+		m, err := model.New(node.Layer, inputShapes, model.Config{DType: rltools.Float64, Capability: rltools.Forward})
+		if err != nil {
+			return nil, err
+		}
+		r.models = append(r.models, m)
 	}
-	if err := r.model.LoadStateDict(tensors); err != nil {
+	exact, err := r.run(0)
+	if err != nil {
 		return nil, err
 	}
-	shape := slices.Concat(r.inputs[0].Shape()[:2], g.Output.Shape)
-	y := make([]float64, graph.Count(shape))
-	return y, r.model.Evaluate(rltools.NewTensor(y, shape...), nil, r.inputs...)
+	r.exact, r.answers = exact, exact[p.graph.Output.ID]
+	return r, nil
+}
+
+// run returns every value, with arithmetic of the given unit roundoff simulated.
+func (r *reference) run(roundoff float64) (values [][]float64, err error) {
+	for _, in := range r.inputs {
+		values = append(values, in.Float64())
+	}
+	for n, node := range r.program.graph.Nodes {
+		noise := roundoff
+		if !rounds(node) {
+			noise = 0
+		}
+		y, err := r.evaluate(n, values, noise)
+		if err != nil {
+			return nil, err
+		}
+		if _, chooses := node.Layer.(layers.ArgMax); chooses && roundoff > 0 {
+			x := node.Inputs[0]
+			breakNearTies(y, r.exact[x.ID], values[x.ID], x.Features())
+		}
+		values = append(values, r.disturbed(y, noise))
+	}
+	return values, nil
+}
+
+func (r *reference) evaluate(n int, values [][]float64, roundoff float64) ([]float64, error) {
+	node, m := r.program.graph.Nodes[n], r.models[n]
+	if r.exactOperands(node) {
+		roundoff = 0
+	}
+	tensors := map[string]rltools.Tensor{}
+	for i, own := range m.Parameters() {
+		p := node.Parameters[i]
+		relative := roundoff * math.Sqrt(float64(graph.Count(p.Shape[1:])))
+		tensors[own.Name] = rltools.NewTensor(r.disturbed(widen(r.program.parameters[p.Name]), relative), p.Shape...)
+	}
+	if err := m.LoadStateDict(tensors); err != nil {
+		return nil, err
+	}
+	leading := r.inputs[0].Shape()[:2]
+	var inputs []rltools.Tensor
+	for _, in := range node.Inputs {
+		x := r.disturbed(slices.Clone(values[in.ID]), roundoff*math.Sqrt(float64(unweightedTerms(node))))
+		inputs = append(inputs, rltools.NewTensor(x, slices.Concat(leading, in.Shape)...))
+	}
+	y := make([]float64, graph.Count(leading)*node.Output.Width())
+	return y, m.Evaluate(rltools.NewTensor(y, slices.Concat(leading, node.Output.Shape)...), nil, inputs...)
+}
+
+// rounds reports whether float32 gives a node an error of its own. An index that the library
+// accepts has none, and would be refused if it were disturbed.
+func rounds(node graph.Node) bool {
+	switch layer := node.Layer.(type) {
+	case layers.Flatten, layers.Unflatten, layers.Slice, layers.Concatenate, layers.Clip, layers.TD3Sampling,
+		layers.MaxPool2d, layers.ArgMax, layers.Embedding, layers.LearnedVector:
+		return false
+	case layers.Activation:
+		return layer.Function != rltools.Identity && layer.Function != rltools.ReLU && !node.FeedsValidator
+	default:
+		return !node.FeedsValidator
+	}
+}
+
+// unweightedTerms returns the length of a node's sums, where no parameter can stand in for their errors.
+func unweightedTerms(node graph.Node) int {
+	switch layer := node.Layer.(type) {
+	case layers.DynamicConv2d:
+		return node.Inputs[1].Width() / node.Output.Features()
+	case layers.AvgPool2d:
+		if w := images(node.Inputs[0]); layer == (layers.AvgPool2d{}) {
+			return w.Height + w.Width
+		}
+		return layer.Kernel[0] + layer.Kernel[1]
+	case layers.Upsample2d:
+		return 4
+	case layers.LayerNorm, layers.Softmax:
+		return node.Output.Features()
+	default:
+		return 0
+	}
 }
 
 // exactOperands reports a node that subtracts a constant from an input. Neither has been rounded,
 // so however much cancels, no error is magnified.
-func exactOperands(g *graph.Graph, node graph.Node) bool {
-	_, ok := node.Layer.(layers.Standardize)
-	return ok && node.Inputs[0].ID < len(g.Inputs)
+func (r *reference) exactOperands(node graph.Node) bool {
+	_, standardizes := node.Layer.(layers.Standardize)
+	_, folded := r.program.folded[node.Output.ID]
+	return standardizes && !folded && node.Inputs[0].ID < len(r.inputs)
 }
 
-// disturb stands in for rounding: a rounded sum of n products is the exact sum for weights that are
+// breakNearTies gives each row's choice to the furthest rival that rounding might let win, since the
+// few trials would seldom happen on it.
+func breakNearTies(choices, exact, rounded []float64, features int) {
+	for row := range choices {
+		x, moved := exact[row*features:][:features], rounded[row*features:][:features]
+		winner, furthest := slices.Index(x, slices.Max(x)), 0
+		if winner < 0 {
+			continue // NaN, which the export refuses
+		}
+		for rival := range x {
+			reach := margin * (math.Abs(moved[winner]-x[winner]) + math.Abs(moved[rival]-x[rival]))
+			if distance := max(rival-winner, winner-rival); x[winner]-x[rival] < reach && distance > furthest {
+				choices[row], furthest = float64(rival), distance
+			}
+		}
+	}
+}
+
+// disturbed stands in for rounding: a rounded sum of n products is the exact sum for weights that are
 // off by about √n roundoffs. The shared part covers sums whose errors do not average out.
-func (r *reference) disturb(values []float64, relative float64) {
+func (r *reference) disturbed(values []float64, relative float64) []float64 {
+	if relative == 0 {
+		return values
+	}
 	shared := r.uniform()
 	for i := range values {
 		values[i] *= 1 + relative*(shared+r.uniform())
 	}
+	return values
 }
 
 // uniform draws from [-1, 1).

@@ -29,9 +29,9 @@ type page struct {
 	Reset, Step, Commit                        statements
 	Result, TestInput                          *buffer
 
-	TestSeed, TestSteps int
-	TestShaping         statements
-	Checksum            string
+	TestSeed, TestSteps, TestStride, TestOutputs int
+	TestShaping                                  statements
+	Checksum                                     string
 }
 
 func render(data *page) ([]file, error) {
@@ -73,11 +73,12 @@ func newPage(p *program, test *selfTest, metadata rltools.Metadata) *page {
 		InputSize: p.inputOffset(len(g.Inputs)), OutputSize: g.Output.Width(), StateBytes: p.stateBytes(),
 		InputShapes: shapes(g.Inputs...), OutputShape: shapes(g.Output),
 		Includes: slices.Compact(slices.Sorted(slices.Values(p.kernels.includes))), Kernels: p.kernels.sources,
-		Weights: p.weights, Answers: []array{
+		Weights: p.weights, Answers: append(test.constants,
 			newArray("test_answers", "The self-test's outputs, step by step, as the library computes them in float64", test.answers),
-			newArray("test_tolerances", "For each output, the error that rounding can explain, with a margin", test.tolerances),
-		},
+			newArray("test_tolerances", "For each checked output, the error that rounding can explain, with a margin", test.tolerances),
+		),
 		Reset: p.reset, Step: p.step, Commit: p.commit, Result: p.result(), TestInput: p.values[0],
+		TestStride: test.stride, TestOutputs: len(test.tolerances),
 		TestSeed: testSeed, TestSteps: test.steps, TestShaping: test.shaping, Checksum: word(checksum(p.weights)),
 	}
 	data.Signals = slices.Concat(signalMacros(data.Macro+"_IN", metadata.Inputs), signalMacros(data.Macro+"_OUT", metadata.Outputs))

@@ -57,7 +57,7 @@ func newReport(p *program) *Report {
 	c := chips[slices.Index(chipNames(), o.Target)]
 	r := &Report{
 		Name: o.Name, Target: o.Target, Precision: o.Precision, FlashLimit: c.flash, RAMLimit: c.ram,
-		WeightBytes: totalBytes(p.weights), StateBytes: p.stateBytes(), MultiplyAdds: p.multiplyAdds,
+		WeightBytes: totalBytes(p.weights), StateBytes: p.stateBytes(), MultiplyAdds: p.multiplyAdds, MaxError: p.measuredError,
 	}
 	if r.RAMBytes = r.StateBytes; o.WeightsInRAM {
 		r.RAMBytes += r.WeightBytes
@@ -69,7 +69,7 @@ func newReport(p *program) *Report {
 			WeightBytes: p.costs[n].weightBytes, RAMBytes: p.costs[n].stateBytes, MultiplyAdds: p.costs[n].multiplyAdds,
 		}
 		for _, b := range p.buffers {
-			if b.first <= n && n <= b.last {
+			if b.within == nil && b.first <= n && n <= b.last {
 				layer.RAMBytes += b.size * b.elementBytes
 			}
 		}

@@ -1,6 +1,7 @@
 package esp32
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -11,7 +12,7 @@ import (
 const (
 	// Above these sizes a model gets fewer steps, to bound the test's time and flash.
 	manyMultiplyAdds = 1 << 20
-	manyOutputs      = 256
+	manyOutputs      = 128
 
 	// An output's tolerance is margin times the furthest that it moves in trials runs with simulated
 	// rounding errors, plus floor, relative above 1, for the last activation and the chip's libm.
@@ -24,21 +25,22 @@ const (
 type selfTest struct {
 	steps int
 	// shaping turns noise into inputs.
-	shaping    statements
-	answers    []float32 // [steps, outputs]
-	tolerances []float32 // [outputs]
+	shaping statements
+	// Every stride-th output is checked.
+	stride     int
+	answers    []float32 // [steps, checked outputs]
+	tolerances []float32 // [checked outputs]
+	// constants are read only by shaping.
+	constants []array
 }
 
-func newSelfTest(p *program, layer rltools.Layer) (*selfTest, error) {
-	t := &selfTest{steps: testSteps(p)}
-	r, err := newReference(p, layer, t.inputs(p))
+func newSelfTest(p *program) (*selfTest, error) {
+	t := &selfTest{steps: testSteps(p), constants: p.calibratedRanges()}
+	r, err := newReference(p, t.inputs(p))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("the model refuses the self-test's inputs: %w", err)
 	}
-	exact, err := r.run(0)
-	if err != nil {
-		return nil, err
-	}
+	exact := r.answers
 	allowed := make([]float64, p.graph.Output.Width())
 	for range trials {
 		rounded, err := r.run(float32Roundoff)
@@ -47,7 +49,7 @@ func newSelfTest(p *program, layer rltools.Layer) (*selfTest, error) {
 		}
 		for i, y := range exact {
 			j := i % len(allowed)
-			allowed[j] = max(allowed[j], margin*math.Abs(rounded[i]-y)+floor*max(1, math.Abs(y)))
+			allowed[j] = max(allowed[j], margin*math.Abs(rounded[p.graph.Output.ID][i]-y)+floor*max(1, math.Abs(y)))
 		}
 	}
 	for _, y := range exact {
@@ -57,11 +59,43 @@ func newSelfTest(p *program, layer rltools.Layer) (*selfTest, error) {
 		// A power of two does not depend on the last bits of this machine's arithmetic.
 		t.tolerances = append(t.tolerances, float32(math.Exp2(math.Ceil(math.Log2(tolerance)))))
 	}
+	if p.fixed != nil {
+		if err := t.expectIntegers(p, r.inputs); err != nil {
+			return nil, err
+		}
+	}
 	if slices.ContainsFunc(slices.Concat(t.answers, t.tolerances), func(x float32) bool { return !finite(x) }) {
 		return nil, fault.New(rltools.ErrNotFinite,
 			"the model's output is not finite in float32 for the self-test's inputs; check the scale of its parameters")
 	}
+	t.thin()
 	return t, nil
+}
+
+// thin keeps at most manyOutputs of each step's answers. Their stride shares no factor with any
+// axis, so they fall on different rows, columns and channels.
+func (t *selfTest) thin() {
+	outputs := len(t.tolerances)
+	t.stride = (outputs + manyOutputs - 1) / manyOutputs
+	for gcd(t.stride, outputs) > 1 {
+		t.stride++
+	}
+	sample := func(all []float32) (kept []float32) {
+		for step := range slices.Chunk(all, outputs) {
+			for i := 0; i < outputs; i += t.stride {
+				kept = append(kept, step[i])
+			}
+		}
+		return kept
+	}
+	t.answers, t.tolerances = sample(t.answers), sample(t.tolerances)
+}
+
+func gcd(a, b int) int {
+	for b > 0 {
+		a, b = b, a%b
+	}
+	return a
 }
 
 func testSteps(p *program) int {
@@ -81,12 +115,15 @@ func (t *selfTest) inputs(p *program) []rltools.Tensor {
 	noise := make([]float32, t.steps*size)
 	fillNoise(noise, &seed)
 	var tensors []rltools.Tensor
+	limits := newIndexLimits(p.graph)
 	for _, in := range p.graph.Inputs {
 		var x []float32
 		for step := range slices.Chunk(noise, size) {
 			x = append(x, step[p.inputOffset(in.ID):][:in.Width()]...)
 		}
-		if r, ok := p.ranges[in.ID]; ok {
+		if limits[in.ID] != nil {
+			t.shapeIndices(p, in, x, limits[in.ID])
+		} else if r, ok := p.ranges[in.ID]; ok {
 			r.unstandardize(x)
 			t.shaping.add("%s;", p.kernels.call("unstandardize", p.address(in), in.Width(), r.meanName, r.precisionName, len(r.mean)))
 		}

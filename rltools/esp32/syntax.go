@@ -27,6 +27,14 @@ func literal(x float32) string {
 	return text + "f"
 }
 
+// plus returns the address of the element that lies offset after address.
+func plus(address string, offset int) string {
+	if offset == 0 {
+		return address
+	}
+	return fmt.Sprintf("%s + %d", address, offset)
+}
+
 func word(x uint32) string { return fmt.Sprintf("0x%08xu", x) }
 
 func shapes(values ...graph.Value) string {

@@ -19,6 +19,9 @@ func fillNoise(x []float32, seed *uint32) {
 	}
 }
 
+// toIndex is one element of to_indices.
+func toIndex(x float32, classes int) float32 { return float32(int(x*32768+32768) % classes) }
+
 func (r inputRange) unstandardize(x []float32) {
 	for i := range x {
 		feature := i % len(r.mean)

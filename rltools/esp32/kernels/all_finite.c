@@ -1,10 +1,13 @@
 #include <stddef.h>
-#include "is_finite.c"
+#include <stdint.h>
+#include "bits_of.c"
+#include "exponent_mask.c"
 
 static int all_finite(const float *x, size_t count)
 {
+    const uint32_t exponent = exponent_mask();
     for (size_t i = 0; i < count; i++) {
-        if (!is_finite(x + i)) return 0;
+        if ((bits_of(x + i) & exponent) == exponent) return 0;
     }
     return 1;
 }

@@ -1,10 +1,12 @@
 #include <stddef.h>
 #include "all_finite.c"
+#include "out_of_line.c"
 
 /*
  * a and c are the projections of the input and of the state h, each in blocks r, z, n.
  * Returns 0 if either is not finite, which the gates would hide.
  */
+OUT_OF_LINE
 static int gru_cell(float *next, const float *h, const float *a, const float *c, size_t units,
                     float (*gate)(float), float (*candidate)(float))
 {

@@ -1,0 +1,59 @@
+package esp32
+
+import (
+	"math"
+
+	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/layers"
+)
+
+func (e *emitter) conv(layer layers.Conv2d) {
+	w := e.slide(layer.Kernel, layer.Stride, layer.Padding, layers.Pair{1, 1})
+	weights, biases := e.foldedConv()
+	columns, folded := len(weights)/layer.Channels, ""
+	if layer.Normalization == layers.BatchNormalization {
+		folded = ", with batch norm folded in"
+	}
+	remark := " " + graph.Format(e.node.Parameters[0].Shape) + folded + interleaved
+	weightsName, biasesName := e.constant("weights", remark, interleave(weights, columns)), e.constant("biases", folded, biases)
+	window := e.window(w)
+	e.eachPart(w.Images, func(y, x string) {
+		e.run("conv", y, x, weightsName, biasesName, window, layer.Channels)
+		if layer.Normalization == layers.LayerNormalization {
+			e.normalize(y, y, w.OutHeight()*w.OutWidth(), normalizationEpsilon)
+		}
+	})
+	e.multiplyAdds += e.node.Output.Width() * columns
+	e.activate(layer.Activation)
+}
+
+// foldedConv returns a Conv2d's weights [out, kernel height, kernel width, in] and biases, with any
+// batch norm folded in. The arithmetic is float64, so each number is rounded once.
+func (e *emitter) foldedConv() (weights, biases []float32) {
+	weights, biases = e.parameter("weights"), e.parameter("biases")
+	if e.node.Layer.(layers.Conv2d).Normalization != layers.BatchNormalization {
+		return weights, biases
+	}
+	gamma, beta := widen(e.parameter("gamma")), widen(e.parameter("beta"))
+	mean, variance := widen(e.parameter("running_mean")), widen(e.parameter("running_var"))
+	columns := len(weights) / len(biases)
+	for o := range biases {
+		scale := gamma[o] / math.Sqrt(variance[o]+normalizationEpsilon)
+		for i := o * columns; i < (o+1)*columns; i++ {
+			weights[i] = e.derived("weights", float64(weights[i])*scale)
+		}
+		biases[o] = e.derived("biases", math.FMA(float64(biases[o])-mean[o], scale, beta[o]))
+	}
+	return weights, biases
+}
+
+func (e *emitter) dynamicConv(layer layers.DynamicConv2d) {
+	w, kernels := e.slide(layer.Kernel, layer.Stride, layer.Padding, layers.Pair{1, 1}), e.node.Inputs[1]
+	if depthwise := len(kernels.Shape) == 3; depthwise {
+		e.run("depthwise_conv", e.out, e.in[0], e.in[1], e.window(w))
+	} else {
+		e.run("dynamic_conv", e.out, e.in[0], e.in[1], e.window(w), kernels.Shape[0])
+	}
+	e.multiplyAdds += w.OutHeight() * w.OutWidth() * kernels.Width()
+	e.activate(layer.Activation)
+}

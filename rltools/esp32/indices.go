@@ -1,0 +1,101 @@
+package esp32
+
+import (
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/layers"
+)
+
+// indexLimits says, for each element of each value, that the self-test must make it a whole number
+// below that limit for the embeddings to get valid indices. 0, or no list, leaves it free.
+type indexLimits [][]int
+
+func newIndexLimits(g *graph.Graph) indexLimits {
+	limits := make(indexLimits, len(g.Widths))
+	for _, node := range slices.Backward(g.Nodes) {
+		if layer, ok := node.Layer.(layers.Embedding); ok {
+			limits.lowerAll(node.Inputs, layer.Classes)
+		}
+		for i, limit := range limits[node.Output.ID] {
+			if limit > 0 && !limits.passBack(node, i, limit) {
+				limits.lowerAll(node.Inputs, 1) // the other layers without parameters mostly turn zeros into zeros
+				break
+			}
+		}
+	}
+	return limits
+}
+
+// passBack limits the inputs that element i of a node's output comes from, if it can tell which.
+func (l indexLimits) passBack(node graph.Node, i, limit int) bool {
+	x, row, column := node.Inputs[0], i/node.Output.Features(), i%node.Output.Features()
+	keepsIndices := func(f rltools.Activation) bool { return f == rltools.Identity || f == rltools.ReLU }
+	switch layer := node.Layer.(type) {
+	case layers.Flatten, layers.Unflatten:
+		l.lower(x, i, limit)
+	case layers.Activation:
+		l.lower(x, i, limit)
+		return keepsIndices(layer.Function)
+	case layers.Add:
+		l.lower(x, i, (limit+1)/2)
+		l.lower(node.Inputs[1], i, (limit+1)/2)
+		return keepsIndices(layer.Activation)
+	case layers.Slice:
+		l.lower(x, row*x.Features()+sliceStart(layer, x.Features())+column, limit)
+	case layers.Concatenate:
+		for _, x := range node.Inputs {
+			if column >= 0 && column < x.Features() {
+				l.lower(x, row*x.Features()+column, limit)
+			}
+			column -= x.Features()
+		}
+	case layers.ArgMax:
+		return x.Features() <= limit
+	default:
+		return false
+	}
+	return true
+}
+
+func (l indexLimits) lower(v graph.Value, i, limit int) {
+	if l[v.ID] == nil {
+		l[v.ID] = make([]int, v.Width())
+	}
+	if old := l[v.ID][i]; old == 0 || limit < old {
+		l[v.ID][i] = limit
+	}
+}
+
+func (l indexLimits) lowerAll(values []graph.Value, limit int) {
+	for _, v := range values {
+		for i := range v.Width() {
+			l.lower(v, i, limit)
+		}
+	}
+}
+
+// shapeIndices turns the noise in x, which is an input at every step, into indices where limits asks for them.
+func (t *selfTest) shapeIndices(p *program, in graph.Value, x []float32, limits []int) {
+	for i := range x {
+		if limit := limits[i%len(limits)]; limit > 0 {
+			x[i] = toIndex(x[i], limit)
+		}
+	}
+	// Rows that are all alike share a loop, so that the code does not grow with them.
+	row := limits
+	if n := in.Features(); slices.Equal(limits[n:], limits[:len(limits)-n]) && slices.Min(limits) != slices.Max(limits) {
+		row = limits[:n]
+	}
+	t.shaping.repeat(len(limits)/len(row), func(part func(string, int) string) {
+		for start, stop := 0, 0; start < len(row); start = stop {
+			for stop < len(row) && row[stop] == row[start] {
+				stop++
+			}
+			if row[start] > 0 {
+				t.shaping.add("%s;", p.kernels.call("to_indices", plus(part(p.address(in), len(row)), start), stop-start, row[start]))
+			}
+		}
+	})
+}

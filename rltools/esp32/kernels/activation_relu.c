@@ -1,4 +1,0 @@
-static float activation_relu(float x)
-{
-    return x < 0.0f ? 0.0f : x;
-}

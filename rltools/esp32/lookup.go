@@ -1,0 +1,11 @@
+package esp32
+
+import "hyperdrone/rltools/layers"
+
+// embedding blames the input for a bad index, since no parameter can lie between the two.
+func (e *emitter) embedding(layer layers.Embedding) {
+	call := e.kernels.call("embedding", e.out, e.in[0], e.node.Inputs[0].Width(), e.vector("weights"), layer.Classes, layer.Units)
+	e.step.add("if (!%s) return %s_ERROR_INPUT;", call, e.macro())
+}
+
+func (e *emitter) learnedVector() { e.run("copy", e.out, e.vector("values"), e.out.size) }
