@@ -16,7 +16,7 @@ type Options struct {
 	// Target is the chip: "esp32" (the default), "esp32s2", "esp32s3", "esp32c3", "esp32c6",
 	// "esp32p4", "cortex-m4f" or "generic". Every export also compiles on a PC.
 	Target string `json:"target"`
-	// Precision is the type of the weights and of the arithmetic: "float32".
+	// Precision is the type of the weights and of the arithmetic: "float32" (the default) or "int16".
 	Precision string `json:"precision"`
 	// Calibration holds typical inputs, one tensor for each of the model's, shaped as for Evaluate.
 	// "int16" needs it to choose its scales.
@@ -31,7 +31,7 @@ type Options struct {
 
 var (
 	targets    = chipNames()
-	precisions = []string{"float32"}
+	precisions = []string{"float32", "int16"}
 )
 
 // complete fills in the defaults and checks the result.

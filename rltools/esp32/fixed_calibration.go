@@ -1,0 +1,103 @@
+package esp32
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/esp32/internal/fixed"
+	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/store"
+	"hyperdrone/rltools/model"
+)
+
+// calibration is what the float64 model does with the typical inputs.
+type calibration struct {
+	model   *model.Model
+	inputs  []rltools.Tensor
+	outputs []float64
+	// extents holds the range of each feature of each value, in the graph's numbering.
+	extents [][]fixed.Range
+}
+
+func calibrate(p *program, layer rltools.Layer) (c calibration, err error) {
+	g := p.graph
+	if c.inputs, err = calibrationInputs(p.options.Calibration, len(g.Inputs)); err != nil {
+		return c, err
+	}
+	if c.model, err = p.float64Model(layer); err != nil {
+		return c, err
+	}
+	c.extents = make([][]fixed.Range, len(g.Widths))
+	err = store.Trace(c.model, func(n int, _ [][]float64, out []float64) {
+		c.observe(g.Nodes[n].Output, out)
+		if n == len(g.Nodes)-1 {
+			c.outputs = append(c.outputs, out...)
+		}
+	}, c.inputs...)
+	if err != nil {
+		return c, fmt.Errorf("calibration: %w", err)
+	}
+	for _, in := range g.Inputs {
+		c.observe(in, c.inputs[in.ID].Float64())
+	}
+	for _, node := range g.Nodes {
+		if slices.ContainsFunc(c.extents[node.Output.ID], func(r fixed.Range) bool { return !finite(float32(max(-r.Low, r.High))) }) {
+			return c, fault.New(rltools.ErrNotFinite, "calibration: the output of %s is not finite in float32",
+				graph.Describe(node.Path, node.Layer.Kind()))
+		}
+	}
+	return c, nil
+}
+
+// calibrationInputs returns float64 copies, rounded as the C would receive them.
+func calibrationInputs(tensors []rltools.Tensor, count int) (inputs []rltools.Tensor, err error) {
+	if len(tensors) != count {
+		return nil, fault.New(rltools.ErrShape, "calibration: expected %d input(s), got %d", count, len(tensors))
+	}
+	for i, t := range tensors {
+		if t.Len() == 0 {
+			return nil, fault.New(rltools.ErrShape, "calibration: input %d is empty, with shape %s", i, graph.Format(t.Shape()))
+		}
+		x := append(widen(t.Float32()), t.Float64()...)
+		for j, v := range x {
+			if !finite(float32(v)) {
+				return nil, fault.New(rltools.ErrNotFinite, "calibration: element %d of input %d is %v in float32", j, i, float32(v))
+			}
+			x[j] = float64(float32(v))
+		}
+		inputs = append(inputs, rltools.NewTensor(x, t.Shape()...))
+	}
+	return inputs, nil
+}
+
+// float64Model builds the model that the exported parameters describe.
+func (p *program) float64Model(layer rltools.Layer) (*model.Model, error) {
+	var inputShapes [][]int
+	for _, in := range p.graph.Inputs {
+		inputShapes = append(inputShapes, in.Shape)
+	}
+	m, err := model.New(layer, inputShapes, model.Config{DType: rltools.Float64, Capability: rltools.Forward})
+	if err != nil {
+		return nil, err
+	}
+	tensors := map[string]rltools.Tensor{}
+	for _, parameter := range p.graph.Parameters {
+		tensors[parameter.Name] = rltools.NewTensor(widen(p.parameters[parameter.Name]), parameter.Shape...)
+	}
+	return m, m.LoadStateDict(tensors)
+}
+
+func (c *calibration) observe(v graph.Value, rows []float64) {
+	if c.extents[v.ID] == nil {
+		c.extents[v.ID] = slices.Repeat([]fixed.Range{{Low: math.Inf(1), High: math.Inf(-1)}}, v.Features())
+	}
+	extents := c.extents[v.ID]
+	for position := range slices.Chunk(rows, len(extents)) {
+		for j, x := range position {
+			extents[j] = fixed.Range{Low: min(extents[j].Low, x), High: max(extents[j].High, x)}
+		}
+	}
+}

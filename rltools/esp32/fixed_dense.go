@@ -1,0 +1,48 @@
+package esp32
+
+import (
+	"hyperdrone/rltools/esp32/internal/fixed"
+	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/layers"
+)
+
+func (e *emitter) fixedDense(layer layers.Dense) {
+	w, inputs := e.parameter("weights"), e.node.Inputs[0].Features()
+	x := e.matrixOperand(w, inputs, true)
+	product := e.product("", w, e.parameter("biases"), x.format)
+	finish := e.produce(product.sums, layer.Activation, func(at locator) { product.call(at(x.String(), inputs)) })
+	e.multiplyAdds += e.out.size * inputs
+	e.twin(layer.Activation, func(r row) {
+		q := r.load(0, x)
+		for i := range e.node.Output.Positions() {
+			finish(r.out[i*layer.Units:], product.apply(q[i*inputs:]))
+		}
+	})
+}
+
+// matrixOperand returns the node's input as int16, to be multiplied by w.
+func (e *emitter) matrixOperand(w []float32, columns int, mayCentre bool) fixedValue {
+	return e.operand(0, func(extents []fixed.Range) fixed.Format { return fixed.InputFormat(extents, w, columns, mayCentre) })
+}
+
+// fixedProduct is Wx + b, with its constants stored.
+type fixedProduct struct {
+	sums sums
+	// call adds the C for an address of x, and apply is its twin.
+	call  func(x any)
+	apply func(x []int16) []int32
+}
+
+// product stores the node's weights and biases whose names end in suffix.
+func (e *emitter) product(suffix string, w, b []float32, x fixed.Format) fixedProduct {
+	a, y := fixed.NewAffine(w, b, x), make([]int32, len(b))
+	s := sums{buffer: e.scratchIn(int32s, "sums"+suffix, len(b)), exponents: a.Exponents, finest: a.Noise}
+	weights := addTable(e, "weights"+suffix,
+		"weights"+suffix+" "+graph.Format([]int{len(b), a.Inputs})+", scaled by row and column, interleaved for fixed_affine()", a.Interleaved())
+	biases := addTable(e, "biases"+suffix, "biases"+suffix+", scaled by row", a.Biases)
+	return fixedProduct{
+		sums:  s,
+		call:  func(x any) { e.run("fixed_affine", s, x, weights, biases, a.Inputs, len(b), a.Shift) },
+		apply: func(x []int16) []int32 { a.Apply(y, x); return y },
+	}
+}

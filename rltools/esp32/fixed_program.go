@@ -1,0 +1,163 @@
+package esp32
+
+import (
+	"math"
+	"slices"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/esp32/internal/fixed"
+	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/layers"
+)
+
+var (
+	int16s = arena{"narrow", "int16_t", 2}
+	int32s = arena{"wide", "int32_t", wordBytes}
+)
+
+// fixedProgram is what an int16 export adds to a program.
+type fixedProgram struct {
+	calibration
+	// integers holds, by number, the values that exist as int16.
+	integers map[int]fixedValue
+	// inexact marks the values that depend on float arithmetic, which differs between processors.
+	inexact map[int]bool
+	// twins holds, by node, the Go that repeats its C.
+	twins  map[int]twin
+	curves map[rltools.Activation]fixed.Curve
+}
+
+// fixedValue is an int16 value in the scratch.
+type fixedValue struct {
+	*buffer
+	format fixed.Format
+	// inexact says that it was just rounded from floats that differ between processors.
+	inexact bool
+}
+
+// prepareFixed calibrates an int16 export, before any node is emitted.
+func (p *program) prepareFixed(layer rltools.Layer) error {
+	switch wanted, given := p.options.Precision == "int16", p.options.Calibration != nil; {
+	case wanted && !given:
+		return fault.New(rltools.ErrArgument, `precision "int16" needs calibration: typical inputs, from which it chooses its scales`)
+	case !wanted && given:
+		return fault.New(rltools.ErrArgument, `calibration is only for precision "int16", not %q`, p.options.Precision)
+	case !wanted:
+		return nil
+	}
+	c, err := calibrate(p, layer)
+	if err != nil {
+		return err
+	}
+	p.fixed = &fixedProgram{
+		calibration: c, integers: map[int]fixedValue{}, inexact: map[int]bool{},
+		twins: map[int]twin{}, curves: map[rltools.Activation]fixed.Curve{},
+	}
+	return nil
+}
+
+// finishFixed measures the error of an int16 export, once every node is emitted.
+func (p *program) finishFixed() error {
+	if p.fixed == nil {
+		return nil
+	}
+	outputs, err := p.simulate(p.fixed.inputs, nil)
+	if err != nil {
+		return err
+	}
+	worst := 0.0
+	for i, y := range outputs {
+		worst = max(worst, math.Abs(y-p.fixed.outputs[i]))
+	}
+	if !finite(float32(worst)) {
+		return fault.New(rltools.ErrNotFinite, "calibration: the output is not finite in int16, though it is in float64")
+	}
+	p.measuredError = &worst
+	return nil
+}
+
+// emitFixed adds the node in integers, or reports that it is left to its float emitter.
+func (e *emitter) emitFixed() bool {
+	f := e.fixed
+	if f == nil {
+		return false
+	}
+	id := e.node.Output.ID
+	f.inexact[id] = slices.ContainsFunc(e.node.Inputs, func(v graph.Value) bool { return f.inexact[v.ID] })
+	anyInteger := slices.ContainsFunc(e.node.Inputs, func(v graph.Value) bool { _, ok := e.integer(v); return ok })
+	if role := e.role(e.node); role == inFloats || role == followsInput && !anyInteger {
+		f.inexact[id] = !e.twinFloats() || f.inexact[id]
+		return false
+	}
+	switch layer := e.node.Layer.(type) {
+	case layers.Dense:
+		e.fixedDense(layer)
+	case layers.Conv2d:
+		e.fixedConv(layer)
+	case layers.GRU:
+		e.fixedGRU(layer)
+	case layers.LSTM:
+		e.fixedLSTM()
+	case layers.MaxPool2d:
+		e.fixedMaxPool(layer)
+	case layers.Add:
+		e.fixedAdd(layer)
+	case layers.Activation:
+		e.fixedActivation(layer)
+	case layers.Flatten, layers.Unflatten:
+		e.fixedReshape()
+	}
+	return true
+}
+
+// role says whether a node runs in integers.
+type role int
+
+const (
+	inFloats role = iota
+	inIntegers
+	followsInput // in integers if an input already is
+)
+
+func (p *program) role(node graph.Node) role {
+	switch layer := node.Layer.(type) {
+	case layers.Dense:
+		return inIntegers
+	case layers.Conv2d:
+		if layer.Normalization != layers.LayerNormalization {
+			return inIntegers
+		}
+	case layers.GRU, layers.LSTM:
+		if p.initialStateFits(node) {
+			return inIntegers
+		}
+	case layers.Activation:
+		if hasFixedKernel(layer.Function) {
+			return followsInput
+		}
+	case layers.MaxPool2d, layers.Add, layers.Flatten, layers.Unflatten:
+		return followsInput
+	}
+	return inFloats
+}
+
+// accepts reports whether a node can read v as int16 with exponents that repeat after period elements.
+func (p *program) accepts(node graph.Node, v graph.Value, period int) bool {
+	switch node.Layer.(type) {
+	case layers.Flatten, layers.Unflatten:
+		return true
+	default:
+		return p.role(node) != inFloats && v.Features()%period == 0
+	}
+}
+
+// forms returns the forms in which the node's output is needed, given the period of its exponents.
+func (e *emitter) forms(period int) (integer, float bool) {
+	out := e.node.Output
+	for _, reader := range e.readers[out.ID] {
+		accepted := e.accepts(e.graph.Nodes[reader], out, period)
+		integer, float = integer || accepted, float || !accepted
+	}
+	return integer, float || !integer
+}
