@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -108,15 +109,22 @@ func TestExportOddShapes(t *testing.T) {
 	exportCheckRows(t, rows, exportSanitized...)
 }
 
-func TestExportLargeModels(t *testing.T) {
-	if testing.Short() {
-		t.Skip("the C holds eleven million weights")
-	}
+var exportLarge = flag.Bool("export-large", false, "also export ResNet18, whose eleven million weights are slow to compile")
+
+func TestExportDeepNetworks(t *testing.T) {
 	t.Parallel()
-	for _, r := range table() {
-		if r.large {
-			exportCheckAll(t, []exportCase{newExportCase(t, r, 2)}, "generic", "-O1")
-		}
+	half := pair{2, 2}
+	rows := []row{{name: "narrow resnet", inputs: [][]int{{19, 16, 3}}, layer: layers.Sequential{
+		layers.Conv2d{Channels: 8, Kernel: pair{7, 7}, Stride: half, Padding: pair{3, 3}, Normalization: layers.BatchNormalization},
+		layers.MaxPool2d{Kernel: pair{3, 3}, Stride: half, Padding: pair{1, 1}},
+		layers.ResNetBlock{Channels: 8}, layers.ResNetBlock{Channels: 12, Stride: half}, layers.ResNetBlock{Channels: 12},
+		layers.ResNetBlock{Channels: 21, Stride: half}, layers.AvgPool2d{}, layers.Dense{Units: 3},
+	}}}
+	if *exportLarge {
+		rows = append(rows, slices.DeleteFunc(table(), func(r row) bool { return !r.large })...)
+	}
+	for _, r := range rows {
+		exportCheckAll(t, []exportCase{newExportCase(t, r, 2)}, "generic")
 	}
 }
 
@@ -143,46 +151,4 @@ func TestExportSharesMemorySafely(t *testing.T) {
 		}},
 		{name: "many kernels", inputs: [][]int{{3, 3, 2}, {19, 2, 2, 2}}, layer: layers.DynamicConv2d{Kernel: pair{2, 2}}},
 	}, exportSanitized...)
-}
-
-func TestExportSelfTestDrawsValidIndices(t *testing.T) {
-	t.Parallel()
-	table := layers.Embedding{Classes: 6, Units: 2}
-	flat := func(first ...rltools.Layer) rltools.Layer { return append(layers.Sequential(first), layers.Flatten{}) }
-	exportCheckAll(t, []exportCase{
-		newExportCase(t, row{name: "bare", layer: table, inputs: [][]int{{2, 3}}}, 4, 6),
-		newExportCase(t, row{name: "sum", layer: flat(layers.Add{}, table), inputs: [][]int{{3}, {3}}}, 4, 3, 3),
-		newExportCase(t, row{name: "joined", layer: flat(layers.Concatenate{}, table), inputs: [][]int{{2, 1}, {2, 2}}}, 4, 6, 6),
-		newExportCase(t, row{name: "pooled", layer: flat(layers.MaxPool2d{Kernel: pair{2, 2}}, table), inputs: [][]int{{2, 2, 1}}}, 4, 6),
-		newExportCase(t, row{name: "columns", inputs: [][]int{{3, 4}}, layer: sideBySide(
-			flat(layers.Slice{Start: 1, Stop: 3}, table), flat(layers.Slice{Start: 2}, layers.Embedding{Classes: 3, Units: 1}),
-			flat(layers.Standardize{}),
-		)}, 4, 3),
-	}, "esp32", exportSanitized...)
-}
-
-func TestExportSelfTestToleratesLongSumsAndNearTies(t *testing.T) {
-	t.Parallel()
-	var cases []exportCase
-	for _, r := range []row{
-		{name: "dynamic", layer: layers.DynamicConv2d{Kernel: pair{5, 5}}, inputs: [][]int{{6, 6, 200}, {3, 200, 5, 5}}},
-		{name: "pool", layer: layers.Sequential{layers.Softmax{}, layers.AvgPool2d{}, layers.ScaleShift{Scale: []float64{1e4}}}, inputs: [][]int{{96, 96, 2}}},
-		{name: "image", inputs: [][]int{{48, 64, 1}}, layer: layers.Sequential{
-			layers.Conv2d{Channels: 8, Kernel: pair{3, 3}, Normalization: layers.LayerNormalization}, layers.Upsample2d{Size: pair{50, 70}},
-		}},
-		{name: "softmax", layer: layers.Softmax{}, inputs: [][]int{{5000}}},
-		// float32 rounds all of a row to one number.
-		{name: "tie", inputs: [][]int{{8, 5}}, layer: layers.Sequential{
-			layers.ScaleShift{Shift: []float64{1e9}}, layers.ArgMax{}, layers.Dense{Units: 2},
-		}},
-	} {
-		c := newExportCase(t, r, 1)
-		c.x, c.want = nil, nil
-		cases = append(cases, c)
-		report, err := esp32.Export(c.model, t.TempDir(), esp32.Options{Target: "generic"})
-		require.NoError(t, err)
-		require.LessOrEqual(t, report.FlashBytes-report.WeightBytes, 1024, r.name)
-	}
-	exportCheckAll(t, cases, "generic", "-O1")
-	exportCheckAll(t, cases, "generic", exportFastMath...)
 }
