@@ -1,6 +1,7 @@
 """Compiling an export and linking it with the driver."""
 
 import subprocess
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,8 +91,15 @@ def _compile(core: Core, source: Path, output: Path, optimize: str, flags: Seque
     # Upstream Clang cannot select the ESP32's options, so llc generates the code.
     bitcode, assembly = output.with_suffix(".bc"), output.with_suffix(".s")
     _call(*command, "-isystem", _XTENSA / "include", "-c", "-emit-llvm", "-o", bitcode)
-    level = f"-O{_LLC_LEVELS[optimize]}"
-    _call("llc-22", level, "-mcpu=esp32", f"-mattr={core.features}", bitcode, "-o", assembly)
+    llc = ("llc-22", f"-O{_LLC_LEVELS[optimize]}", "-mcpu=esp32", f"-mattr={core.features}")
+    try:
+        _call(*llc, bitcode, "-o", assembly)
+    except BuildError as error:
+        # LLVM 22's combiner turns a choice of two float constants into a table that it cannot address.
+        if "TargetConstantPool" not in str(error):
+            raise
+        warnings.warn(f"{source.name}: a bug in LLVM needs slower code, so counts are high", stacklevel=2)
+        _call(*llc, "-combiner-disabled", bitcode, "-o", assembly)
     return _assemble(assembly, output)
 
 

@@ -82,7 +82,7 @@ CORES = {
         Core(name="host", chips="this PC", compiler=("cc",), packages="gcc libc6-dev"),
         Core(
             name="xtensa",
-            chips="ESP32, S2, S3",
+            chips="ESP32, S3",
             compiler=_XTENSA_COMPILER,
             tools=_XTENSA_TOOLS,
             packages=f"{_XTENSA_PACKAGES} qemu-system-misc",
@@ -97,7 +97,7 @@ CORES = {
         _riscv("rv32imafc", "ESP32-P4", "ilp32f", "rv32,d=false"),
         Core(
             name="cortex-m4f",
-            chips="STM32F4 (Crazyflie)",
+            chips="Crazyflie's STM32F4",
             compiler=(
                 *("arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb"),
                 *("-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", _PICOLIBC),
