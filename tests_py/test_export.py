@@ -1,28 +1,19 @@
 """The exported C, compiled and run."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from cases import CASES, POLICY, layer_types
+from cases import CASES, POLICY
 from exported import FLAGS, Exported
 from policies import EXAMPLE_TOLERANCE, POLICIES, policy_path, read_example
 from reference import Reference
 from support import assert_close, assert_same, normal, run, tool
 
 import hyperdrone as hd
-from hyperdrone import nn
 
 TARGETS = ["esp32", "esp32s2", "esp32s3", "esp32c3", "esp32c6", "esp32p4", "cortex-m4f", "generic"]
-
-# The layers that the exporter refuses.
-NOT_EXPORTED = {
-    *(nn.Activation, nn.Add, nn.ArgMax, nn.AvgPool2d, nn.Clip, nn.Concatenate, nn.Conv2d, nn.DynamicConv2d),
-    *(nn.Embedding, nn.Flatten, nn.LSTM, nn.LayerNorm, nn.LearnedVector, nn.MaxPool2d, nn.Parallel),
-    *(nn.ResNetBlock, nn.Residual, nn.ScaleShift, nn.Slice, nn.Softmax, nn.TD3Sampling, nn.Unflatten),
-    nn.Upsample2d,
-}
-REFUSED = [name for name, case in CASES.items() if layer_types(case.layers) & NOT_EXPORTED]
 
 
 def contents(folder):
@@ -31,28 +22,14 @@ def contents(folder):
     }
 
 
-@pytest.mark.parametrize("name", REFUSED)
-def test_a_layer_without_c_is_refused_by_name(name, tmp_path):
-    model = CASES[name].build()
-    with pytest.raises(hd.ArgumentError, match="cannot be exported to C") as caught:
-        hd.export_esp32(model, tmp_path / "out")
-    named = re.search(r"layer (?:\S+ \()?(\w+)\)? cannot", str(caught.value))[1].replace("_", "")
-    assert any(
-        named == kind.__name__.lower() and f" {kind.__name__}(" in model.summary() for kind in NOT_EXPORTED
-    )
-    assert list(tmp_path.iterdir()) == []
-
-
-@pytest.mark.parametrize(
-    "name", [name for name in CASES if not name.endswith("_hidden") and name not in REFUSED]
-)
+@pytest.mark.parametrize("name", [name for name in CASES if not name.endswith("_hidden")])
 def test_c_agrees_with_python_and_torch(name, tmp_path):
     case = CASES[name]
     model = case.build()
     policy = Exported(model, tmp_path)
     assert policy.self_test() == 0
     for seed in range(2):
-        x = tuple(case.spread * normal(17, 1, *shape, seed=seed) for shape in model.input_shapes)
+        x = replace(case, leading=(17, 1)).inputs(model, seed)
         y = policy.episode(np.hstack([part.reshape(17, -1) for part in x]))
         assert_close(y, model(x).reshape(17, -1), "float32")
         assert_close(y, Reference(model)(x).reshape(17, -1), "float32")
