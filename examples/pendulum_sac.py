@@ -196,10 +196,7 @@ def main() -> None:
 
     actor.save(args.out / "policy.safetensors")
     print(f"Saved {args.out / 'policy.safetensors'}")
-    report = hd.export_esp32(actor, args.out, name="policy", target="esp32")
-    print(
-        f"Exported {args.out / 'src'}: {report.weight_bytes:,} B of weights, {report.state_bytes:,} B of RAM"
-    )
+    hd.export_esp32(actor, args.out, name="policy", target="esp32")
 
     difference = np.abs(run_c(args.out.resolve(), observations) - actor.evaluate(observations)).max()
     if not difference <= TOLERANCE:

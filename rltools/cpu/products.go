@@ -14,14 +14,14 @@ func (d *device[T]) affine(op *backend.Affine) {
 		return
 	}
 	// One row is a control loop's case, where planning a product would take as long as running it.
-	y := operand[T](op.Y, op.Out)
 	var biases *T
 	if !op.Biases.Empty() {
-		biases = &operand[T](op.Biases, op.Out)[0]
+		biases = backend.First[T](op.Biases, op.Out)
 	}
-	x, weights := operand[T](op.X, op.In), operand[T](op.Weights, op.In*op.Out)
-	d.kernels.Row(&y[0], &x[0], &weights[0], biases, op.In, op.Out, op.Activation == rltools.ReLU)
+	x, weights := backend.First[T](op.X, op.In), backend.First[T](op.Weights, op.In*op.Out)
+	d.kernels.Row(backend.First[T](op.Y, op.Out), x, weights, biases, op.In, op.Out, op.Activation == rltools.ReLU)
 	if op.Activation > rltools.ReLU {
+		y := operand[T](op.Y, op.Out)
 		d.kernels.Activate[op.Activation](y, y)
 	}
 }

@@ -48,13 +48,13 @@ func (d *device[T]) gruCell(op *backend.GRUCell) {
 	size := op.Rows * op.Units
 	cell := kernel.GRU[T]{
 		Rows: op.Rows, Units: op.Units,
-		Gates:    &operand[T](op.Gates, 3*size)[0],
-		Hidden:   &operand[T](op.Hidden, 3*size)[0],
-		Previous: &operand[T](op.Previous, size)[0],
-		Next:     &operand[T](op.Next, size)[0],
+		Gates:    backend.First[T](op.Gates, 3*size),
+		Hidden:   backend.First[T](op.Hidden, 3*size),
+		Previous: backend.First[T](op.Previous, size),
+		Next:     backend.First[T](op.Next, size),
 	}
 	if !op.HiddenN.Empty() {
-		cell.HiddenN = &operand[T](op.HiddenN, size)[0]
+		cell.HiddenN = backend.First[T](op.HiddenN, size)
 	}
 	if op.Fast {
 		d.kernels.FastGRU(cell)
@@ -67,12 +67,12 @@ func (d *device[T]) GRUCellBackward(op backend.GRUCellBackward) {
 	size := op.Rows * op.Units
 	d.kernels.GRUBackward(kernel.GRUBackward[T]{
 		Rows: op.Rows, Units: op.Units,
-		Gates:    &operand[T](op.Gates, 3*size)[0],
-		HiddenN:  &operand[T](op.HiddenN, size)[0],
-		Previous: &operand[T](op.Previous, size)[0],
-		DY:       &operand[T](op.DY, size)[0],
-		DState:   &operand[T](op.DState, size)[0],
-		DGates:   &operand[T](op.DGates, 3*size)[0],
-		DHidden:  &operand[T](op.DHidden, 3*size)[0],
+		Gates:    backend.First[T](op.Gates, 3*size),
+		HiddenN:  backend.First[T](op.HiddenN, size),
+		Previous: backend.First[T](op.Previous, size),
+		DY:       backend.First[T](op.DY, size),
+		DState:   backend.First[T](op.DState, size),
+		DGates:   backend.First[T](op.DGates, 3*size),
+		DHidden:  backend.First[T](op.DHidden, 3*size),
 	})
 }

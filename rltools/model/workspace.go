@@ -78,9 +78,6 @@ func (c *carver) takeAll(sizes graph.Sizes) (buffers graph.Buffers) {
 
 // bind lays the workspace out for an extent. If memory runs out, the previous layout stays.
 func (w *workspace) bind(e graph.Extent) error {
-	if e == w.extent {
-		return nil
-	}
 	if size := w.layOut(e); size > w.memory.Len() {
 		memory, err := w.device.Alloc(size)
 		if err != nil {
@@ -165,8 +162,10 @@ func (w *workspace) prepare(r *request, x []rltools.Tensor, first, steps int) er
 
 // feed binds an extent and points the inputs at the caller's tensors, from row on.
 func (w *workspace) feed(x []rltools.Tensor, row int, e graph.Extent) error {
-	if err := w.bind(e); err != nil {
-		return err
+	if e != w.extent {
+		if err := w.bind(e); err != nil {
+			return err
+		}
 	}
 	for i, in := range x {
 		w.values[i] = w.window(in, row, w.model.store.Graph.Widths[i])

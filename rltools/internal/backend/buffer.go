@@ -40,6 +40,14 @@ func Host[T rltools.Float](b Buffer) []T {
 	return unsafe.Slice((*T)(b.base), b.Len())
 }
 
+// First is Host for a kernel that takes a pointer to n elements. It costs far less than a slice.
+func First[T rltools.Float](b Buffer, n int) *T {
+	if b.Len() < n || b.extent&1 != int(unsafe.Sizeof(T(0))/8) {
+		panic("backend: buffer too short, or of another dtype")
+	}
+	return (*T)(b.base)
+}
+
 // Len returns the number of elements.
 func (b Buffer) Len() int { return b.extent >> 1 }
 
