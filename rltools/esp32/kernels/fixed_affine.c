@@ -1,11 +1,13 @@
 #include <stddef.h>
 #include <stdint.h>
 #include "fixed_accumulate.c"
+#include "out_of_line.c"
 
 /*
  * y = b + (W x >> shift), 32 columns at a time. Nothing overflows for any x: the exporter scales each
  * row so that the magnitudes of each 32 weights add up to less than 2^16, and y stays within 2^30.
  */
+OUT_OF_LINE
 static void fixed_affine(int32_t *y, const int16_t *x, const int16_t *w, const int32_t *b, size_t inputs,
                          size_t outputs, int shift)
 {

@@ -2,11 +2,13 @@
 #include <stdint.h>
 #include "bits_of.c"
 #include "fixed_rescale.c"
+#include "out_of_line.c"
 
 /*
  * y = x / 2^exponent - centre, rounded and saturated, for finite x. centres may be NULL.
  * It works on the bits, since float arithmetic is a library call on a chip without an FPU.
  */
+OUT_OF_LINE
 static void fixed_from_float(int16_t *y, const float *x, const int8_t *exponents, const int32_t *centres,
                              size_t positions, size_t features)
 {

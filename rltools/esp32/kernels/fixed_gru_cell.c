@@ -2,11 +2,13 @@
 #include <stdint.h>
 #include "fixed_gate.c"
 #include "fixed_rescale.c"
+#include "out_of_line.c"
 
 /*
  * a and c are the projections of the input and of the state h, each in blocks r, z, n.
  * The state has the exponent -27: in int16, one that moves slowly would stick.
  */
+OUT_OF_LINE
 static void fixed_gru_cell(int32_t *next, const int32_t *h, const int32_t *a, const int32_t *c, size_t units,
                            const int32_t *table, int32_t last)
 {

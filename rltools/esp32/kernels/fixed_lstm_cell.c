@@ -2,11 +2,13 @@
 #include <stdint.h>
 #include "fixed_gate.c"
 #include "fixed_rescale.c"
+#include "out_of_line.c"
 
 /*
  * a and c are the projections of the input and of the hidden state, each in blocks i, f, g, o.
  * The hidden state has the exponent -27. The cell has -20, and saturates at 512.
  */
+OUT_OF_LINE
 static void fixed_lstm_cell(int32_t *next, int32_t *next_cell, const int32_t *cell, const int32_t *a, const int32_t *c,
                             size_t units, const int32_t *table, int32_t last)
 {

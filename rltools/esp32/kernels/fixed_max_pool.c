@@ -1,8 +1,10 @@
 #include <stddef.h>
 #include <stdint.h>
 #include "overlap.c"
+#include "out_of_line.c"
 
 /* Every window holds a cell of the image. */
+OUT_OF_LINE
 static void fixed_max_pool(int16_t *y, const int16_t *x, const struct window *window)
 {
     const size_t channels = window->channels, line = window->across.inputs * channels;

@@ -1,8 +1,10 @@
 #include <stddef.h>
 #include <stdint.h>
 #include "overlap.c"
+#include "out_of_line.c"
 
 /* Gathers the inputs of one output cell, with zeros for padding. Cells are counted across images. */
+OUT_OF_LINE
 static void fixed_patch(int16_t *y, const int16_t *x, const struct window *window, size_t cell)
 {
     const size_t channels = window->channels, row = cell / window->across.outputs;

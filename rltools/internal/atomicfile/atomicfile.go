@@ -15,7 +15,7 @@ import (
 // writes. An existing file keeps its permissions; a new one gets those that the umask allows.
 // On failure nothing has changed. Errors leave it to the caller to name the path.
 func Write(path string, fill func(io.Writer) error) error {
-	switch err := write(path, fill).(type) {
+	switch err := write(path, fill).(type) { //nolint:errorlint // only an error of our own calls names the temporary file
 	case *fs.PathError: // would name the temporary file
 		return err.Err
 	case *os.LinkError:

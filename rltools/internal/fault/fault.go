@@ -16,7 +16,7 @@ func New(kind error, format string, args ...any) error {
 	return &fault{kind, fmt.Errorf(format, args...)}
 }
 
-// Recover, when deferred, turns a panic into an error of the given kind.
+// Recover turns a panic into an error of the given kind. It must be deferred.
 func Recover(kind error, err *error) {
 	if r := recover(); r != nil {
 		*err = New(kind, "%v: %v\n%s", kind, r, debug.Stack())

@@ -36,7 +36,7 @@ func ReadTar(r *io.SectionReader) (*Node, error) {
 	members := tar.NewReader(source)
 	for mayStop := false; ; {
 		header, err := members.Next()
-		if err == io.EOF || (mayStop && errors.Is(err, errTruncated)) {
+		if errors.Is(err, io.EOF) || (mayStop && errors.Is(err, errTruncated)) {
 			break
 		}
 		if errors.Is(err, tar.ErrHeader) {
@@ -94,7 +94,7 @@ func (u *unending) Read(p []byte) (int, error) {
 func onlyZeros(r io.ByteReader) error {
 	for {
 		switch b, err := r.ReadByte(); {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
 			return err
