@@ -286,7 +286,7 @@ func TestInt16SlowStatesDoNotStick(t *testing.T) {
 		exportSet(t, m, "biases_input", c.biases...)
 		exportSet(t, m, "biases_hidden", 0)
 		x := slices.Repeat([]float64{0.25}, 20000)
-		assert.LessOrEqual(t, int16Build(t, m, int16Tensors(m, x[:10])).worst(t, x), int16Tolerance)
+		assert.LessOrEqual(t, int16Build(t, m, int16Tensors(m, slices.Concat(x[:10], []float64{0}))).worst(t, x), int16Tolerance)
 	}
 }
 
@@ -407,7 +407,8 @@ func TestInt16RefusesBadCalibration(t *testing.T) {
 		{"int16", one([]float64{1, math.NaN()}, 1, 1, 2), rltools.ErrNotFinite, "element 1 of input 0 is NaN"},
 		{"int16", one([]float64{1e39, 0}, 1, 1, 2), rltools.ErrNotFinite, "element 0 of input 0 is +Inf"},
 		{"int16", one([]float64{3e38, 0}, 1, 1, 2), rltools.ErrNotFinite, "layer 0 (dense) is not finite"},
-		{"int16", one([]float64{1e35, 0}, 1, 1, 2), rltools.ErrNotFinite, "too large"},
+		{"int16", one([]float64{1e35, 0, 0, 0}, 2, 1, 2), rltools.ErrNotFinite, "too large"},
+		{"int16", good, rltools.ErrArgument, "no input varies"},
 	} {
 		dir := filepath.Join(t.TempDir(), "firmware")
 		_, err := esp32.Export(m, dir, esp32.Options{Precision: c.precision, Calibration: c.calibration})

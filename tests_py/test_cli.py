@@ -167,8 +167,17 @@ def test_verify_fails_for_another_model(options, text, cli):
     assert "does NOT match" in text("verify", "narrower", "out", code=1).out
 
 
-def test_verify_fails_for_a_difference_that_the_outputs_hide(model, cli):
-    cli("export", "policy", "out")
+def test_verify_fails_for_int16_that_an_outlier_has_spoilt(cli):
+    x = normal(500, 22)
+    x[0, 0] = 1e4
+    np.save("x.npy", x)
+    assert "outliers" in cli("export", "policy", "out", *INT16)["warnings"][0]
+    assert "int16" in failed(cli("verify", "policy", "out", code=1))
+
+
+@pytest.mark.parametrize("options", [(), INT16])
+def test_verify_fails_for_a_difference_that_the_outputs_hide(options, model, cli):
+    cli("export", "policy", "out", *options)
     model.parameters["0.weights"][0, 0] += 1e-6
     model.save("policy")
     assert failed(cli("verify", "policy", "out", code=1)) == ["model"]

@@ -32,10 +32,10 @@ work=$(mktemp -d)
 # SIGALRM makes timeout(1) expire at once, and so kill the emulator.
 trap 'jobs -pr | xargs -r kill -ALRM 2>/dev/null || true; wait 2>/dev/null; rm -rf "$work"' EXIT
 
-mkdir -p "$work"/root/{bin,dev,proc,sys,tmp,work}
+mkdir -p "$work"/root/{bin,dev,proc,sys,tmp,test}
 install "$1" "$work/root/bin/binary"
 shift
-if [[ -d testdata ]]; then cp -rL --no-preserve=mode testdata "$work/root/work/"; fi
+if [[ -d testdata ]]; then cp -rL --no-preserve=mode testdata "$work/root/test/"; fi
 cd "$work"
 
 if [[ ! -f $cache/vmlinuz ]]; then
@@ -69,7 +69,7 @@ done
 exec 3>/dev/ttyS1
 stty -F /dev/ttyS1 115200 raw -echo
 eval "set -- $(cat /args)"
-cd /work
+cd /test
 HOME=/tmp /bin/binary "$@" </dev/null >&3 2>&3 3>&-
 status=$?
 stty -F /dev/ttyS1 raw

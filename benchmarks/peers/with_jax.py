@@ -1,4 +1,4 @@
-"""JAX, for the workloads without images: one jitted function a call, with donated buffers and scan over time."""
+"""JAX, except on images: one jitted function a call, with donated buffers and scan over time."""
 
 from collections.abc import Callable
 from functools import partial

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import warnings
 from dataclasses import InitVar, dataclass
 
 import numpy as np
@@ -53,6 +54,8 @@ class ExportReport:
     """For one step."""
     max_error: float | None
     """For int16, the largest difference from the model over the calibration inputs."""
+    warnings: tuple[str, ...]
+    """Reasons to distrust an int16 export. Each is also raised as a Python warning."""
     _table: InitVar[str] = ""
 
     def __post_init__(self, _table: str) -> None:
@@ -109,9 +112,10 @@ def export_esp32(
     layers = tuple(
         LayerReport(**row | {"output_shape": tuple(row["output_shape"])}) for row in fields["layers"]
     )
-    report = ExportReport(
-        **fields | {"files": tuple(fields["files"]), "layers": layers}, _table=result["text"]
-    )
+    tuples = {"files": tuple(fields["files"]), "warnings": tuple(fields["warnings"]), "layers": layers}
+    report = ExportReport(**fields | tuples, _table=result["text"])
+    for warning in report.warnings:
+        warnings.warn(warning, stacklevel=2)
     if not quiet:
         print(report)
     return report
@@ -119,7 +123,7 @@ def export_esp32(
 
 def _encode_inputs(model: Model, inputs: Inputs) -> list[dict[str, object]]:
     encoded: list[dict[str, object]] = []
-    for x, shape in zip(model._inputs(inputs), model.input_shapes, strict=True):
+    for x, shape in zip(model._inputs(inputs, "calibration"), model.input_shapes, strict=True):
         if model.recurrent and x.ndim == len(shape) + 1:
             x = x[:, None]
         values = _arrays.readable("calibration", x, np.dtype(np.float32)).tobytes()

@@ -163,16 +163,16 @@ class Passes(Built):
         prior = -1 if prior_rows is None else integer("prior_rows", prior_rows, 0, 2**53)
         native.call(native.UPDATE_STATISTICS, True, self._handle, self._inputs(x), None, prior)
 
-    def _inputs(self, x: Any) -> tuple[Array, ...]:
+    def _inputs(self, x: Any, name: str = "input") -> tuple[Array, ...]:
         count = len(self._input_shapes)
         if count == 1:
             if type(x) is tuple and len(x) == 1 and getattr(x[0], "ndim", 0) > 0:
                 x = x[0]
-            return (_arrays.readable("input", x, self._dtype),)
+            return (_arrays.readable(name, x, self._dtype),)
         if not isinstance(x, tuple | list) or len(x) != count:
             got = len(x) if isinstance(x, tuple | list) else f"one {type(x).__name__}"
-            raise ShapeError(f"expected a tuple of {count} inputs, got {got}")
-        return tuple(_arrays.readable(f"input {i}", value, self._dtype) for i, value in enumerate(x))
+            raise ShapeError(f"{name}: expected a tuple of {count} inputs, got {got}")
+        return tuple(_arrays.readable(f"{name} {i}", value, self._dtype) for i, value in enumerate(x))
 
     def _run(
         self,

@@ -41,6 +41,7 @@ func Export(m *model.Model, dir string, options Options) (_ *Report, err error) 
 		return nil, err
 	}
 	page := newPage(p, test, m.Metadata())
+	page.SourceID = word(sourceID(m, parameters))
 	report.addFlash(totalBytes(page.Answers))
 	if err := report.checkFit(options); err != nil {
 		return nil, err

@@ -49,6 +49,9 @@ func calibrate(p *program, layer rltools.Layer) (c calibration, err error) {
 				graph.Describe(node.Path, node.Layer.Kind()))
 		}
 	}
+	if !slices.ContainsFunc(slices.Concat(c.extents[:len(g.Inputs)]...), varies) {
+		return c, fault.New(rltools.ErrArgument, "calibration: no input varies, so it tells nothing of their ranges; give many different ones")
+	}
 	return c, nil
 }
 

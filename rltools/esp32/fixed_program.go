@@ -19,6 +19,7 @@ var (
 // fixedProgram is what an int16 export adds to a program.
 type fixedProgram struct {
 	calibration
+	relativeError float64
 	// integers holds, by number, the values that exist as int16.
 	integers map[int]fixedValue
 	// inexact marks the values that depend on float arithmetic, which differs between processors.
@@ -73,7 +74,7 @@ func (p *program) finishFixed() error {
 	if !finite(float32(worst)) {
 		return fault.New(rltools.ErrNotFinite, "calibration: the output is not finite in int16, though it is in float64")
 	}
-	p.measuredError = &worst
+	p.measuredError, p.fixed.relativeError = &worst, relativeError(outputs, p.fixed.outputs, p.graph.Output.Width())
 	return nil
 }
 

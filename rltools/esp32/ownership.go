@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // markerWindow is how far into a file its marker may end.
@@ -72,6 +73,10 @@ func earlierFiles(dir, name string, files []file) ([]string, error) {
 		}
 		for _, entry := range entries {
 			relative := path.Join(folder, entry.Name())
+			if header := "src/" + name + ".h"; relative != header && strings.EqualFold(relative, header) {
+				return nil, fmt.Errorf("%s differs from %s.h only in case, so their macros would clash; choose another name",
+					filepath.Join(dir, relative), name)
+			}
 			// A bystander that cannot be read is left alone.
 			if own, _ := owned(dir, name, relative); own {
 				earlier = append(earlier, relative)

@@ -18,11 +18,13 @@ var templateFiles embed.FS
 // page is what the templates see.
 type page struct {
 	Options
-	Marker, Macro, ID                 string
+	Marker, Macro, ID, SourceID       string
 	InputSize, OutputSize, StateBytes int
 	InputShapes, OutputShape          string
 	Signals                           []string
 	ControlRate                       string
+	Int16Error                        string
+	Calibrated                        []string
 
 	Includes, Kernels, Fields, Offsets, Arenas []string
 	Weights, Answers                           []array
@@ -84,6 +86,10 @@ func newPage(p *program, test *selfTest, metadata rltools.Metadata) *page {
 	data.Signals = slices.Concat(signalMacros(data.Macro+"_IN", metadata.Inputs), signalMacros(data.Macro+"_OUT", metadata.Outputs))
 	if metadata.ControlRate > 0 {
 		data.ControlRate = literal(float32(metadata.ControlRate))
+	}
+	if p.fixed != nil {
+		// Two digits do not depend on the last bits of this machine's arithmetic.
+		data.Int16Error, data.Calibrated = fmt.Sprintf("%.1ef", p.fixed.relativeError), p.calibratedInputs()
 	}
 	for _, f := range p.fields {
 		data.Fields = append(data.Fields, f.declaration)

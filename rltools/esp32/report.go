@@ -37,6 +37,8 @@ type Report struct {
 	MultiplyAdds int `json:"multiply_adds"`
 	// MaxError is, for int16, the largest difference from the model over the calibration inputs.
 	MaxError *float64 `json:"max_error"`
+	// Warnings lists reasons to distrust an int16 export. Show them to the user.
+	Warnings []string `json:"warnings"`
 }
 
 // LayerReport is one layer's part of a Report.
@@ -59,6 +61,7 @@ func newReport(p *program) *Report {
 		Name: o.Name, Target: o.Target, Precision: o.Precision, FlashLimit: c.flash, RAMLimit: c.ram,
 		WeightBytes: totalBytes(p.weights), StateBytes: p.stateBytes(), MultiplyAdds: p.multiplyAdds, MaxError: p.measuredError,
 	}
+	r.Warnings = p.warnings()
 	if r.RAMBytes = r.StateBytes; o.WeightsInRAM {
 		r.RAMBytes += r.WeightBytes
 	}
@@ -114,6 +117,9 @@ func (r *Report) String() string {
 	}
 	if r.MaxError != nil {
 		fmt.Fprintf(&text, "\nLargest error on the calibration inputs: %.2g", *r.MaxError)
+	}
+	for _, warning := range r.Warnings {
+		text.WriteString("\nWARNING: " + warning)
 	}
 	return text.String()
 }

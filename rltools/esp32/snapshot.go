@@ -1,10 +1,14 @@
 package esp32
 
 import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
 	"math"
 
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
 )
 
@@ -40,3 +44,14 @@ func narrow(x float64) float32 {
 }
 
 func finite(x float32) bool { return math.Abs(float64(x)) <= math.MaxFloat32 }
+
+// sourceID hashes the model itself, whatever the target, the precision and the calibration.
+func sourceID(m *model.Model, parameters map[string][]float32) uint32 {
+	description, _ := layers.Marshal(m.Layer()) // the model was built from it
+	hash := crc32.NewIEEE()
+	_, _ = hash.Write(fmt.Append(description, m.InputShapes()))
+	for _, p := range m.Parameters() {
+		_ = binary.Write(hash, binary.LittleEndian, parameters[p.Name]) // a hash takes all it is given
+	}
+	return hash.Sum32()
+}

@@ -76,7 +76,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "--tolerance",
         type=float,
         metavar="ERROR",
-        help="the error allowed, times the largest output if that is above 1 (default: "
+        help="the error allowed, times each output's largest size if that is above 1 (default: "
         + ", ".join(f"{value:g} for {name}" for name, value in _TOLERANCES.items())
         + ")",
     )
@@ -132,8 +132,7 @@ def _checks(
         raise NotFiniteError(f"{arguments.file}: the model's own output is not finite for these inputs")
 
     with tempfile.TemporaryDirectory(prefix="hyperdrone-") as workspace:
-        if export.precision == "float32":
-            yield _same_model(model, export, Path(workspace, "again"))
+        yield _same_model(model, export, Path(workspace, "again"))
         try:
             firmware = build(export, Path(workspace), core=core)
             results = [run(firmware, x, timeout=arguments.timeout) for x in rows.swapaxes(0, 1)]
@@ -147,8 +146,12 @@ def _checks(
         figures["instructions"] = int(np.max(counts))
         figures["stack_bytes"] = max(result.stack_bytes or 0 for result in results)
     tolerance = _TOLERANCES.get(export.precision, 0) if arguments.tolerance is None else arguments.tolerance
-    figures["allowed_error"] = tolerance * max(1.0, float(np.abs(expected).max()))
-    yield _same_outputs(export, results, expected, figures)
+    yield _same_outputs(export, results, expected, tolerance, figures)
+    # Generated inputs fill the calibrated range, so they cannot show that an outlier has stretched it.
+    if export.int16_error is not None and export.int16_error > max(tolerance, _TOLERANCES["int16"]):
+        yield Check(
+            "int16", False, f"the export measured an error of {export.int16_error:.2g} on its calibration"
+        )
 
 
 def _inputs(model: Model, export: Export, arguments: argparse.Namespace) -> NDArray[np.float32]:
@@ -160,16 +163,20 @@ def _inputs(model: Model, export: Export, arguments: argparse.Namespace) -> NDAr
 
 def _same_model(model: Model, export: Export, scratch: Path) -> Check:
     """Outputs alone cannot tell a checkpoint from one that differs only where these inputs do not reach."""
-    export_esp32(model, scratch, name=export.name, target=export.target, allow_oversize=True, quiet=True)
-    ours = find_export(scratch).model_id
-    if ours == export.model_id:
-        return Check("model", True, f"its ID is {ours}")
-    cause = "it comes from other weights or layers, or from another version of hyperdrone"
-    return Check("model", False, f"the export's ID is {export.model_id}, not {ours}: {cause}")
+    export_esp32(model, scratch, target="generic", sources_only=True, quiet=True)
+    ours = find_export(scratch).source_id
+    if ours == export.source_id:
+        return Check("model", True, f"its source ID is {ours}")
+    cause = "it comes from other weights or layers"
+    return Check("model", False, f"the export's source ID is {export.source_id}, not {ours}: {cause}")
 
 
 def _same_outputs(
-    export: Export, results: list[Result], expected: NDArray[np.float64], figures: dict[str, Any]
+    export: Export,
+    results: list[Result],
+    expected: NDArray[np.float64],
+    tolerance: float,
+    figures: dict[str, Any],
 ) -> Check:
     codes = np.stack([result.codes for result in results], axis=1)
     if codes.any():
@@ -178,10 +185,13 @@ def _same_outputs(
     errors = np.abs(np.stack([result.outputs for result in results], axis=1) - expected)
     if not np.isfinite(errors).all():
         return Check("outputs", False, "a step succeeded with an output that is not finite")
-    error = figures["max_error"] = float(errors.max())
-    step, _, output = np.unravel_index(errors.argmax(), errors.shape)
+    # Each output has its own scale, so that a large one hides no error in a small one.
+    scales = np.maximum(1, np.abs(expected).max(axis=(0, 1)))
+    step, episode, output = np.unravel_index((errors / scales).argmax(), errors.shape)
+    error, allowed = float(errors[step, episode, output]), tolerance * float(scales[output])
+    figures["max_error"], figures["allowed_error"] = error, allowed
     detail = (
-        f"the largest error in {figures['steps']} steps is {error:.2g} (step {step}, output {output}); "
-        f"{figures['allowed_error']:.2g} is allowed"
+        f"the worst error in {figures['steps']} steps is {error:.2g} (step {step}, output {output}); "
+        f"{allowed:.2g} is allowed"
     )
-    return Check("outputs", error <= figures["allowed_error"], detail)
+    return Check("outputs", error <= allowed, detail)

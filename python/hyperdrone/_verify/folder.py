@@ -15,7 +15,8 @@ class Export:
     sources: tuple[Path, ...]
     target: str
     precision: str
-    model_id: str
+    source_id: str
+    int16_error: float | None
     input_size: int
     output_size: int
     errors: dict[str, str]
@@ -53,17 +54,19 @@ def _floats(source: str, name: str) -> list[float]:
 
 def _describe(header: Path) -> Export | None:
     name = header.stem
-    pattern = rf'^#define {re.escape(name.upper())}_(\w+) +"?([\w-]+)'
+    pattern = rf'^#define {re.escape(name.upper())}_(\w+) +"?([\w.+-]+)'
     macros = dict(re.findall(pattern, header.read_text(errors="replace"), re.MULTILINE))
     if not all(macros.get(size, "").isdecimal() for size in ("INPUT_SIZE", "OUTPUT_SIZE")):
         return None
+    error = re.match(r"\d\.\de[-+]\d+", macros.get("INT16_ERROR", ""))
     return Export(
         name=name,
         header=header,
         sources=(header.with_suffix(".c"),),
         target=macros.get("TARGET", "generic"),
         precision=macros.get("PRECISION", "float32"),
-        model_id=macros.get("MODEL_ID", ""),
+        source_id=macros.get("SOURCE_ID", ""),
+        int16_error=float(error[0]) if error else None,
         input_size=int(macros["INPUT_SIZE"]),
         output_size=int(macros["OUTPUT_SIZE"]),
         errors={code: f"{name.upper()}_{key}" for key, code in macros.items() if key.startswith("ERROR_")},

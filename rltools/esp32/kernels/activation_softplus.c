@@ -1,6 +1,6 @@
 #include <math.h>
 
-/* max(x, 0) + ln(1 + e), through ln(1 + e) = 2 atanh(t), because some libraries' log1pf uses double. */
+/* max(x, 0) + ln(1 + e), through ln(1 + e) = 2 atanh(t), as some libraries' log1pf uses 64-bit floats. */
 static float activation_softplus(float x)
 {
     if (x < -80.0f) return 0.0f;
