@@ -113,9 +113,9 @@ static PyObject *new_output(Handle *model, hd_tensor *x) {
     return PyArray_SimpleNew(leading + model->output_rank, shape, model->type);
 }
 
-/* The whole of a plain evaluate or evaluate_step. state and y may be NULL.
+/* The whole of a plain evaluate, evaluate_step or forward. state and y may be NULL.
    Returns NULL with no error set when an argument needs Python's attention first. */
-static PyObject *evaluate(Handle *model, PyObject *x, Handle *state, PyObject *y) {
+static PyObject *plain_pass(int operation, Handle *model, PyObject *x, Handle *state, PyObject *y) {
     /* A subclass may mean more than its data, as a masked array does. */
     if (!model->input_rank || !PyArray_CheckExact(x) || !is_plain(x, model->type)) return NULL;
     if (y && !(is_plain(y, model->type) && PyArray_ISWRITEABLE((PyArrayObject *)y))) return NULL;
@@ -128,13 +128,20 @@ static PyObject *evaluate(Handle *model, PyObject *x, Handle *state, PyObject *y
         return NULL;
     }
     tensors[0] = view(y, y_shape);
-    hd_call call = {.operation = state ? HD_EVALUATE_STEP : HD_EVALUATE, .target = model->id,
+    hd_call call = {.operation = operation, .target = model->id,
                     .other = state ? state->id : 0, .tensors = tensors, .count = 3};
     if (enter_go(&call, tensors[0].length >= model->long_output) < 0) Py_CLEAR(y);
     return y;
 }
 
-/* A method that tries evaluate before its Python form, since even entering a Python function
+/* forward(model, x) returns None where plain_pass declines. */
+static PyObject *forward(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 2 || !is_handle(args[0])) return misuse();
+    PyObject *y = plain_pass(HD_FORWARD, (Handle *)args[0], args[1], NULL, NULL);
+    return y || PyErr_Occurred() ? y : Py_NewRef(Py_None);
+}
+
+/* A method that tries plain_pass before its Python form, since even entering a Python function
    would add a fifth to a batch-1 call. */
 typedef struct {
     PyMethodDef definition;
@@ -166,7 +173,9 @@ static PyObject *fall_back(PyObject *function, PyObject *self, PyObject *const *
 static PyObject *shortcut(int is_step, PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
     if (count == 1 + is_step && (!names || (PyTuple_Size(names) == 1 && PyTuple_GetItem(names, 0) == out_name))) {
         Handle *model = handle_of(self), *state = is_step ? handle_of(args[1]) : NULL;
-        PyObject *y = model && (is_step ? state && !state->output_rank : 1) ? evaluate(model, args[0], state, names ? args[count] : NULL) : NULL;
+        PyObject *y = NULL;
+        if (model && (!is_step || (state && !state->output_rank))) /* a model is no state */
+            y = plain_pass(is_step ? HD_EVALUATE_STEP : HD_EVALUATE, model, args[0], state, names ? args[count] : NULL);
         Py_XDECREF((PyObject *)model);
         Py_XDECREF((PyObject *)state);
         if (y || PyErr_Occurred()) return y;
@@ -257,6 +266,7 @@ static PyObject *check_process(PyObject *module, PyObject *unused) { return chec
 static PyMethodDef functions[] = {
     {"hold", hold, METH_VARARGS, NULL},
     {"add_shortcut", add_shortcut, METH_VARARGS, NULL},
+    {"forward", (PyCFunction)(void (*)(void))forward, METH_FASTCALL, NULL},
     {"call", call_go, METH_VARARGS, NULL},
     {"is_plain", (PyCFunction)(void (*)(void))check_plain, METH_FASTCALL, NULL},
     {"flat", flat, METH_VARARGS, NULL},

@@ -99,12 +99,16 @@ class Passes(Built):
             # Added before the call and dropped after it, so that no interrupt leaves them unheld.
             self._borrowed.append(inputs)
             try:
-                y = self._run(native.FORWARD, inputs, out, mode, reset, state, noise)
+                y: Array | None = None
+                if out is None and mode is None and reset is None and state is None and noise is None:
+                    y = native.forward(self._handle, inputs[0])
+                if y is None:
+                    y = self._run(native.FORWARD, inputs, out, mode, reset, state, noise)
             except Error:
                 self._borrowed.pop()
                 raise
             del self._borrowed[:-1]
-            self._batch_shape = _leading(y, self._output_shape)
+            self._batch_shape = y.shape[: -len(self._output_shape)]
             self._parameters._assigned = False
         return y
 
