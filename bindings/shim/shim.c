@@ -1,5 +1,6 @@
 /* The Python side of the hot calls: turns arrays into hd_tensors without copying them. */
 #include <Python.h>
+#include <structmember.h>
 
 #define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
 #include <numpy/arrayobject.h>
@@ -20,7 +21,13 @@ typedef struct {
     npy_intp long_output; /* the output size from which a pass lets other threads run */
 } Handle;
 
-static PyTypeObject *handle_type;
+/* The base of Model and State, so that a call finds their handle without looking up an attribute. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *handle;
+} Owner;
+
+static PyTypeObject *handle_type, *owner_type;
 
 /* Go's threads do not survive a fork, so a child that called into Go could hang. */
 static int forked;
@@ -64,6 +71,13 @@ static void handle_dealloc(PyObject *self) {
     if (!forked) free(hyperdrone_call(&call));
     PyObject_Free(self);
     Py_DECREF((PyObject *)handle_type);
+}
+
+static void owner_dealloc(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    Py_CLEAR(((Owner *)self)->handle);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    Py_DECREF((PyObject *)type);
 }
 
 static PyObject *handle_index(PyObject *self) { return PyLong_FromLongLong(((Handle *)self)->id); }
@@ -149,13 +163,11 @@ typedef struct {
 } Shortcut;
 
 static Shortcut shortcuts[2]; /* evaluate and evaluate_step */
-static PyObject *handle_name, *out_name;
+static PyObject *out_name;
 
 static Handle *handle_of(PyObject *owner) {
-    PyObject *handle = PyObject_GetAttr(owner, handle_name);
-    if (!handle) PyErr_Clear();
-    else if (!is_handle(handle)) Py_CLEAR(handle);
-    return (Handle *)handle;
+    PyObject *handle = ((Owner *)owner)->handle;
+    return handle && is_handle(handle) ? (Handle *)Py_NewRef(handle) : NULL;
 }
 
 static PyObject *fall_back(PyObject *function, PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
@@ -172,7 +184,8 @@ static PyObject *fall_back(PyObject *function, PyObject *self, PyObject *const *
 
 static PyObject *shortcut(int is_step, PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
     if (count == 1 + is_step && (!names || (PyTuple_Size(names) == 1 && PyTuple_GetItem(names, 0) == out_name))) {
-        Handle *model = handle_of(self), *state = is_step ? handle_of(args[1]) : NULL;
+        Handle *model = handle_of(self), *state = NULL;
+        if (is_step && PyObject_TypeCheck(args[1], owner_type)) state = handle_of(args[1]);
         PyObject *y = NULL;
         if (model && (!is_step || (state && !state->output_rank))) /* a model is no state */
             y = plain_pass(is_step ? HD_EVALUATE_STEP : HD_EVALUATE, model, args[0], state, names ? args[count] : NULL);
@@ -191,7 +204,7 @@ static PyObject *shortcut_step(PyObject *self, PyObject *const *args, Py_ssize_t
     return shortcut(1, self, args, count, names);
 }
 
-/* add_shortcut(owner, is_step, fallback, name, doc) returns the method, for the class owner. */
+/* add_shortcut(owner, is_step, fallback, name, doc) returns the method, for a subclass of Owner. */
 static PyObject *add_shortcut(PyObject *module, PyObject *args) {
     PyTypeObject *owner;
     PyObject *fallback;
@@ -278,11 +291,15 @@ int hyperdrone_add_shim(PyObject *module) {
     static PyType_Slot slots[] = {{Py_tp_dealloc, handle_dealloc}, {Py_nb_index, handle_index}, {0}};
     static PyType_Spec spec = {"hyperdrone._core._native.Handle", sizeof(Handle), 0,
                                Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    static PyMemberDef members[] = {{"_handle", T_OBJECT_EX, offsetof(Owner, handle), 0, NULL}, {NULL}};
+    static PyType_Slot owner_slots[] = {{Py_tp_dealloc, owner_dealloc}, {Py_tp_members, members}, {0}};
+    static PyType_Spec owner_spec = {"hyperdrone._core._native.Owner", sizeof(Owner), 0,
+                                     Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, owner_slots};
     import_array1(-1);
     handle_type = (PyTypeObject *)PyType_FromSpec(&spec);
-    handle_name = PyUnicode_InternFromString("_handle");
+    owner_type = (PyTypeObject *)PyType_FromSpec(&owner_spec);
     out_name = PyUnicode_InternFromString("out");
-    if (!handle_type || !handle_name || !out_name) return -1;
+    if (!handle_type || !owner_type || !out_name || PyModule_AddType(module, owner_type) < 0) return -1;
     pthread_atfork(NULL, NULL, note_fork);
 #define HD_PUBLISH(name) if (PyModule_AddIntConstant(module, #name, HD_##name) < 0) return -1;
     HD_OPERATIONS(HD_PUBLISH)

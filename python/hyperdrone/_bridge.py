@@ -7,7 +7,7 @@ import operator
 import os
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ._errors import ArgumentError, from_core
 
 __all__ = [
     "LONG_CALL",
+    "Owner",
     "Path",
     "control",
     "core",
@@ -29,6 +30,16 @@ __all__ = [
 ]
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+if TYPE_CHECKING:
+
+    class Owner:
+        """Holds a handle where the shim can read it directly."""
+
+        _handle: Any
+
+else:
+    Owner = native.Owner
 
 # From about this many multiply-adds, a call lets other Python threads run.
 LONG_CALL = 2_000_000

@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Shape
-from ._bridge import LONG_CALL, control, core, native
+from ._bridge import LONG_CALL, Owner, control, core, native
 from ._errors import CapabilityError
 from ._views import Views
 from .nn._layer import Layer, from_json
 
 
-class Built:
+class Built(Owner):
     """The part of `Model` that describes it."""
-
-    __slots__ = ("__dict__", "__weakref__", "_handle")  # the shim reads a slot faster
 
     def _adopt(self, handle: int) -> None:
         facts = json.loads(control(core.DescribeModel, handle))
@@ -35,7 +33,7 @@ class Built:
         self._long_output: int = -(-LONG_CALL // work) * math.prod(self._output_shape)
         self._long_update: bool = 8 * self._size >= LONG_CALL
         rank = len(self._input_shapes[0]) if len(self._input_shapes) == 1 else 0
-        self._handle: Any = native.hold(
+        self._handle = native.hold(
             handle, self._dtype == np.float64, rank, self._output_shape, self._long_output
         )
 

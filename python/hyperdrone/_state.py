@@ -5,19 +5,18 @@ from typing import Any, NoReturn
 from numpy.typing import ArrayLike
 
 from . import _arrays
-from ._bridge import control, core, native
+from ._bridge import Owner, control, core, native
 from ._errors import ArgumentError
 
 
-class State:
+class State(Owner):
     """What a model remembers between steps, for each row of a batch.
 
     `Model.initial_state` makes one, and it works only with that model.
     """
 
-    __slots__ = ("_batch", "_handle")
+    __slots__ = ("_batch",)
     _batch: int
-    _handle: Any
 
     def __init__(self) -> None:
         raise ArgumentError("make a state with model.initial_state(batch)")

@@ -87,7 +87,9 @@ func (m *Model) checkBackward(pass backwardPass, dy rltools.Tensor, dx []rltools
 		if err := m.fits(d, t.leading, g.Inputs[i].Shape); err != nil {
 			return fault.New(rltools.ErrShape, "gradient of %s: %w", m.inputName(i), err)
 		}
-		if b := backend.Borrow(d); overlaps(b, dy) || overlaps(b, dx[:i]...) || slices.ContainsFunc(t.values[:len(dx)], b.Overlaps) {
+		b := backend.Borrow(d)
+		borrowed := func(in graph.Value) bool { return b.Overlaps(t.value(in.ID)) }
+		if overlaps(b, dy) || overlaps(b, dx[:i]...) || slices.ContainsFunc(g.Inputs, borrowed) {
 			return fault.New(rltools.ErrArgument, "gradient of %s: it shares memory with dy, an input or another gradient", m.inputName(i))
 		}
 	}

@@ -91,9 +91,9 @@ func (m *Model) checkValues(x []rltools.Tensor, rows int) error {
 		for n := range nodes {
 			node := &nodes[n]
 			if node.FeedsValidator {
-				node.Op.Forward(w.connect(n, node, rltools.ModeEvaluation))
+				node.Op.Forward(&w.calls[n])
 			} else if op, ok := node.Op.(graph.Validator); ok {
-				if err := op.Validate(w.connect(n, node, rltools.ModeEvaluation)); err != nil {
+				if err := op.Validate(&w.calls[n]); err != nil {
 					return fault.New(rltools.ErrArgument, "%s: %w", graph.Describe(node.Path, node.Layer.Kind()), err)
 				}
 			}
@@ -201,18 +201,31 @@ func (m *Model) checkOptions(r *request) error {
 // fits checks that t has the model's dtype and the shape leading + shape.
 func (m *Model) fits(t rltools.Tensor, leading, shape []int) error {
 	got := t.Shape()
-	if len(got) != len(leading)+len(shape) ||
-		!slices.Equal(got[:len(leading)], leading) || !slices.Equal(got[len(leading):], shape) {
-		return fmt.Errorf("expected shape %s, got %s", graph.Format(slices.Concat(leading, shape)), graph.Format(got))
+	if len(got) != len(leading)+len(shape) {
+		return m.misfit(t, leading, shape)
+	}
+	// checkExtent has bounded the leading axes, so the count cannot overflow where the axes agree.
+	count, differences := 1, 0
+	for i, size := range leading {
+		count, differences = count*size, differences|(got[i]^size)
+	}
+	for i, size := range got[len(leading):] {
+		count, differences = count*size, differences|(shape[i]^size)
+	}
+	if differences != 0 || count != t.Len() || t.DType() != m.config.DType {
+		return m.misfit(t, leading, shape)
+	}
+	return nil
+}
+
+func (m *Model) misfit(t rltools.Tensor, leading, shape []int) error {
+	if want := slices.Concat(leading, shape); !slices.Equal(t.Shape(), want) {
+		return fmt.Errorf("expected shape %s, got %s", graph.Format(want), graph.Format(t.Shape()))
 	}
 	if t.DType() != m.config.DType {
 		return fmt.Errorf("expected %s, got %s", m.config.DType, t.DType())
 	}
-	// checkExtent has bounded the leading axes, so this count cannot overflow.
-	if graph.Count(got) != t.Len() {
-		return graph.CheckLength(t)
-	}
-	return nil
+	return graph.CheckLength(t)
 }
 
 // inputName names an input and the first layer that reads it.

@@ -59,7 +59,7 @@ func (m *Model) evaluate(r *request, y rltools.Tensor, x []rltools.Tensor, step 
 		if err := w.prepare(r, x, first, min(chunk, r.extent.Steps-first)); err != nil {
 			return err
 		}
-		w.values[g.Output.ID] = w.window(y, first*r.extent.Batch, g.Widths[g.Output.ID])
+		w.place(g.Output.ID, w.window(y, first*r.extent.Batch, g.Widths[g.Output.ID]))
 		w.run(r.Mode, len(g.Nodes))
 	}
 	return w.device.Finish()

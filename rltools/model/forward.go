@@ -59,7 +59,7 @@ func (m *Model) Forward(y rltools.Tensor, options *Options, x ...rltools.Tensor)
 		}
 		t.recorded = false
 		t.run(r.Mode, len(g.Nodes))
-		t.device.Copy(backend.Borrow(y), t.values[g.Output.ID])
+		t.device.Copy(backend.Borrow(y), t.value(g.Output.ID))
 		if err := t.device.Finish(); err != nil {
 			return err
 		}
@@ -79,7 +79,7 @@ func (m *Model) Output(dst rltools.Tensor) error {
 			return fault.New(rltools.ErrShape, "output: %w", err)
 		}
 		if !m.tape.empty() {
-			m.store.Device.Download(dst, m.tape.values[g.Output.ID])
+			m.store.Device.Download(dst, m.tape.value(g.Output.ID))
 		}
 		return nil
 	})

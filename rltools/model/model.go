@@ -39,10 +39,11 @@ type Model struct {
 	// rank orders the locks of two models.
 	rank uint64
 
-	recurrent []int // nodes
-	samplers  []int // nodes
-	validates bool  // whether a layer refuses some values
-	counts    bool  // whether a layer resets itself after a number of steps
+	ops       []graph.Op // by node
+	recurrent []int      // nodes
+	samplers  []int      // nodes
+	validates bool       // whether a layer refuses some values
+	counts    bool       // whether a layer resets itself after a number of steps
 
 	evaluation *graph.Plan
 	chunkRows  int
@@ -100,6 +101,7 @@ const chunkElements = 1 << 21
 func (m *Model) adopt(g *graph.Graph) {
 	m.store.Graph = g
 	for n, node := range g.Nodes {
+		m.ops = append(m.ops, node.Op)
 		switch op := node.Op.(type) {
 		case graph.Recurrent:
 			m.recurrent = append(m.recurrent, n)

@@ -33,9 +33,10 @@ func (m *Model) trace(visit store.Visitor, x []rltools.Tensor) error {
 		if err := w.prepare(&r, x, first, min(chunk, r.extent.Steps-first)); err != nil {
 			return err
 		}
-		w.values[g.Output.ID] = w.window(y, 0, g.Output.Width())
+		w.place(g.Output.ID, w.window(y, 0, g.Output.Width()))
 		for n := range g.Nodes {
-			c := w.connect(n, &g.Nodes[n], r.Mode)
+			c := &w.calls[n]
+			c.Mode = r.Mode
 			g.Nodes[n].Op.Forward(c)
 			in := make([][]float64, len(c.In))
 			for i, b := range c.In {

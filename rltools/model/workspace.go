@@ -15,10 +15,13 @@ type workspace struct {
 	gradientPlan *graph.Plan
 
 	extent graph.Extent
+	rows   int
 	memory backend.Buffer
 	calls  []graph.Call
-	// slots and gradientSlots follow the plans; values follows the graph's numbering.
-	slots, gradientSlots, values []backend.Buffer
+	// slots and gradientSlots follow the plans.
+	slots, gradientSlots []backend.Buffer
+	// uses holds, for each value, the fields of calls that refer to it.
+	uses [][]*backend.Buffer
 	// extras holds, by node, a recurrent layer's reset mask or a sampler's noise.
 	extras []backend.Buffer
 
@@ -34,7 +37,7 @@ func (m *Model) newWorkspace(device backend.Device, plan, gradientPlan *graph.Pl
 		calls:  make([]graph.Call, len(g.Nodes)),
 		extras: make([]backend.Buffer, len(g.Nodes)),
 		slots:  make([]backend.Buffer, len(plan.Widths)),
-		values: make([]backend.Buffer, len(g.Widths)),
+		uses:   make([][]*backend.Buffer, len(g.Widths)),
 		state:  State{model: m},
 	}
 	if gradientPlan != nil {
@@ -44,6 +47,10 @@ func (m *Model) newWorkspace(device backend.Device, plan, gradientPlan *graph.Pl
 		c := &w.calls[n]
 		c.Device, c.Training = device, gradientPlan != nil
 		c.In = make([]backend.Buffer, len(node.Inputs))
+		for i, in := range node.Inputs {
+			w.uses[in.ID] = append(w.uses[in.ID], &c.In[i])
+		}
+		w.uses[node.Output.ID] = append(w.uses[node.Output.ID], &c.Out)
 		for _, p := range node.Parameters {
 			c.Parameters = append(c.Parameters, m.store.Values.Slice(p.Offset, p.Len()))
 		}
@@ -87,7 +94,7 @@ func (w *workspace) bind(e graph.Extent) error {
 		w.memory = memory
 		w.layOut(e)
 	}
-	w.extent = e
+	w.extent, w.rows = e, e.Rows()
 	return nil
 }
 
@@ -106,7 +113,7 @@ func (w *workspace) layOut(e graph.Extent) int {
 		c := &w.calls[n]
 		c.Extent = e
 		if slot := w.plan.Slots[node.Output.ID]; slot != graph.External {
-			w.values[node.Output.ID] = w.slots[slot].Slice(0, min(w.slots[slot].Len(), rows*node.Output.Width()))
+			w.place(node.Output.ID, w.slots[slot].Slice(0, min(w.slots[slot].Len(), rows*node.Output.Width())))
 		}
 		switch op := node.Op.(type) {
 		case graph.Recurrent:
@@ -168,30 +175,31 @@ func (w *workspace) feed(x []rltools.Tensor, row int, e graph.Extent) error {
 		}
 	}
 	for i, in := range x {
-		w.values[i] = w.window(in, row, w.model.store.Graph.Widths[i])
+		w.place(i, w.window(in, row, w.model.store.Graph.Widths[i]))
 	}
 	return nil
 }
 
 // window returns the bound rows of a caller's tensor, from row on.
 func (w *workspace) window(t rltools.Tensor, row, width int) backend.Buffer {
-	return backend.Borrow(t).Slice(row*width, w.extent.Rows()*width)
+	return backend.Borrow(t).Slice(row*width, w.rows*width)
 }
+
+// place tells the calls that write or read a value where it lies.
+func (w *workspace) place(id int, b backend.Buffer) {
+	for _, use := range w.uses[id] {
+		*use = b
+	}
+}
+
+// value returns where a value lies. Every value has a use.
+func (w *workspace) value(id int) backend.Buffer { return *w.uses[id][0] }
 
 // run computes the first count nodes, in order.
 func (w *workspace) run(mode rltools.Mode, count int) {
-	nodes := w.model.store.Graph.Nodes[:count]
-	for n := range nodes {
-		nodes[n].Op.Forward(w.connect(n, &nodes[n], mode))
+	calls := w.calls[:count]
+	for n, op := range w.model.ops[:count] {
+		calls[n].Mode = mode
+		op.Forward(&calls[n])
 	}
-}
-
-// connect points node n's call at the present values.
-func (w *workspace) connect(n int, node *graph.Node, mode rltools.Mode) *graph.Call {
-	c := &w.calls[n]
-	for i := range node.Inputs {
-		c.In[i] = w.values[node.Inputs[i].ID]
-	}
-	c.Out, c.Mode = w.values[node.Output.ID], mode
-	return c
 }

@@ -28,9 +28,15 @@ func hyperdrone_call(call *C.hd_call) *C.char { //nolint:revive // a C name
 
 func dispatch(call *C.hd_call) (err error) {
 	defer bridge.Guard(&err)
-	tensors := make([]rltools.Tensor, 0, usualTensors)
-	for i := range int(call.count) {
-		tensors = append(tensors, tensor(&unsafe.Slice(call.tensors, call.count)[i]))
+	var usual [usualTensors]rltools.Tensor
+	given, tensors := unsafe.Slice(call.tensors, call.count), usual[:min(call.count, usualTensors)]
+	if len(given) > usualTensors {
+		tensors = make([]rltools.Tensor, len(given))
+	}
+	for i := range given {
+		if given[i].data != nil {
+			tensors[i] = tensor(&given[i])
+		}
 	}
 	switch target := int64(call.target); call.operation {
 	case C.HD_RELEASE:
@@ -180,9 +186,6 @@ func pin(m *model.Model, call *C.hd_call) {
 }
 
 func tensor(t *C.hd_tensor) rltools.Tensor {
-	if t.data == nil {
-		return rltools.Tensor{}
-	}
 	shape := unsafe.Slice((*int)(unsafe.Pointer(t.shape)), t.rank)
 	if t.is_double != 0 {
 		return rltools.NewTensor(unsafe.Slice((*float64)(t.data), t.length), shape...)
