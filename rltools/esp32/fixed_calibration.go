@@ -78,11 +78,7 @@ func calibrationInputs(tensors []rltools.Tensor, count int) (inputs []rltools.Te
 
 // float64Model builds the model that the exported parameters describe.
 func (p *program) float64Model(layer rltools.Layer) (*model.Model, error) {
-	var inputShapes [][]int
-	for _, in := range p.graph.Inputs {
-		inputShapes = append(inputShapes, in.Shape)
-	}
-	m, err := model.New(layer, inputShapes, model.Config{DType: rltools.Float64, Capability: rltools.Forward})
+	m, err := blankModel(layer, p.graph.Inputs...)
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,6 @@ import (
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/layers"
-	"hyperdrone/rltools/model"
 )
 
 // twin repeats a node's C bit for bit. Integers pass between twins as the float64 that they stand for.
@@ -110,7 +109,7 @@ func (p *program) simulate(inputs []rltools.Tensor, dither *rand.PCG) (outputs [
 func rowOf(rows []float64, v graph.Value, i int) []float64 { return rows[i*v.Width():][:v.Width()] }
 
 func activateInPlace(f rltools.Activation, x []float64) error {
-	m, err := model.New(layers.Activation{Function: f}, [][]int{{1}}, model.Config{DType: rltools.Float64, Capability: rltools.Forward})
+	m, err := blankModel(layers.Activation{Function: f}, graph.Value{Shape: []int{1}})
 	if err != nil {
 		return err
 	}

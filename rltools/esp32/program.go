@@ -81,7 +81,7 @@ func compile(layer rltools.Layer, g *graph.Graph, parameters map[string][]float3
 	if options.Target == "esp32" || options.Target == "esp32s3" {
 		p.kernels.noAssembly = p.macro() + "_NO_ASSEMBLY"
 	}
-	input := p.reserve("test_input", p.inputOffset(len(g.Inputs)), 0)
+	input := p.reserve("test_input", g.InputWidth(), 0)
 	input.isInput, p.folded, p.readers = true, map[int]inputRange{}, readers(g)
 	for range g.Inputs {
 		p.values = append(p.values, input)

@@ -7,6 +7,7 @@ import (
 
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
 )
@@ -25,14 +26,23 @@ type reference struct {
 	answers []float64
 }
 
+// blankModel builds a float64 model for evaluation, whose parameters the caller then loads.
+func blankModel(layer rltools.Layer, inputs ...graph.Value) (*model.Model, error) {
+	var shapes [][]int
+	for _, in := range inputs {
+		shapes = append(shapes, in.Shape)
+	}
+	m, err := store.NewBlank(layer, shapes, model.Config{DType: rltools.Float64, Capability: rltools.Forward})
+	if err != nil {
+		return nil, err
+	}
+	return m.(*model.Model), nil
+}
+
 func newReference(p *program, inputs []rltools.Tensor) (*reference, error) {
 	r := &reference{program: p, inputs: inputs, random: rand.NewPCG(testSeed, 0)}
 	for _, node := range p.graph.Nodes {
-		var inputShapes [][]int
-		for _, in := range node.Inputs {
-			inputShapes = append(inputShapes, in.Shape)
-		}
-		m, err := model.New(node.Layer, inputShapes, model.Config{DType: rltools.Float64, Capability: rltools.Forward})
+		m, err := blankModel(node.Layer, node.Inputs...)
 		if err != nil {
 			return nil, err
 		}

@@ -72,7 +72,7 @@ func newPage(p *program, test *selfTest, metadata rltools.Metadata) *page {
 	g := p.graph
 	data := &page{
 		Options: p.options, Macro: p.macro(),
-		InputSize: p.inputOffset(len(g.Inputs)), OutputSize: g.Output.Width(), StateBytes: p.stateBytes(),
+		InputSize: g.InputWidth(), OutputSize: g.Output.Width(), StateBytes: p.stateBytes(),
 		InputShapes: shapes(g.Inputs...), OutputShape: shapes(g.Output),
 		Includes: slices.Compact(slices.Sorted(slices.Values(p.kernels.includes))), Kernels: p.kernels.sources,
 		Weights: p.weights, Answers: append(test.constants,

@@ -111,7 +111,7 @@ func testSteps(p *program) int {
 
 // inputs returns each input as [steps, 1, ...], and adds the C that produces the same numbers.
 func (t *selfTest) inputs(p *program) []rltools.Tensor {
-	size, seed := p.inputOffset(len(p.graph.Inputs)), uint32(testSeed)
+	size, seed := p.graph.InputWidth(), uint32(testSeed)
 	noise := make([]float32, t.steps*size)
 	fillNoise(noise, &seed)
 	var tensors []rltools.Tensor

@@ -4,6 +4,7 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/graph"
 )
 
 // Evaluate writes the output for the inputs x to y, and keeps nothing.
@@ -51,10 +52,7 @@ func (m *Model) evaluate(r *request, y rltools.Tensor, x []rltools.Tensor, step 
 		r.State.mutex.Lock()
 		defer r.State.mutex.Unlock()
 	}
-	g, chunk := m.store.Graph, r.extent.Steps
-	if r.extent.Rows() > m.chunkRows {
-		chunk = max(1, m.chunkRows/r.extent.Batch)
-	}
+	g, chunk := m.store.Graph, m.chunkSteps(r.extent)
 	for first := 0; first < r.extent.Steps; first += chunk {
 		if err := w.prepare(r, x, first, min(chunk, r.extent.Steps-first)); err != nil {
 			return err
@@ -63,6 +61,14 @@ func (m *Model) evaluate(r *request, y rltools.Tensor, x []rltools.Tensor, step 
 		w.run(r.Mode, len(g.Nodes))
 	}
 	return w.device.Finish()
+}
+
+// chunkSteps returns how many steps of an extent are evaluated at a time.
+func (m *Model) chunkSteps(e graph.Extent) int {
+	if e.Rows() <= m.chunkRows {
+		return e.Steps
+	}
+	return max(1, m.chunkRows/e.Batch)
 }
 
 // acquire takes the read lock and a workspace of the caller's own.

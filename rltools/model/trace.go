@@ -27,7 +27,7 @@ func (m *Model) trace(visit store.Visitor, x []rltools.Tensor) error {
 		return err
 	}
 	defer m.release(w)
-	g, chunk := m.store.Graph, min(r.extent.Steps, max(1, m.chunkRows/r.extent.Batch))
+	g, chunk := m.store.Graph, m.chunkSteps(r.extent)
 	y := store.NewTensor(rltools.Float64, chunk*r.extent.Batch*g.Output.Width())
 	for first := 0; first < r.extent.Steps; first += chunk {
 		if err := w.prepare(&r, x, first, min(chunk, r.extent.Steps-first)); err != nil {
