@@ -9,7 +9,7 @@
 (1, 4)
 """
 
-from . import _bridge, losses, nn, optim, selectors
+from . import _bridge, distributed, losses, nn, optim, selectors
 from ._cpu import cpu_level, get_num_threads, set_num_threads
 from ._errors import (
     ArgumentError,
@@ -47,6 +47,7 @@ __all__ = [
     "State",
     "cpu_level",
     "devices",
+    "distributed",
     "export_esp32",
     "export_onnx",
     "export_rltools",
