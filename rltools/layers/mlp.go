@@ -13,7 +13,7 @@ import (
 type MLP struct {
 	Units  int   `json:"units"`
 	Hidden []int `json:"hidden"`
-	// Activation follows each hidden layer.
+	// Activation follows each hidden layer. Set it: left out, it is Identity and the network is linear.
 	Activation       rltools.Activation `json:"activation"`
 	OutputActivation rltools.Activation `json:"output_activation"`
 	Init             Init               `json:"init"`
