@@ -24,8 +24,10 @@ def to_firmware(agent: Path, vec_normalize: Path | None, out: Path) -> None:
 
 def train(path: Path, steps: int) -> Path:
     """Stand in for your own training script."""
+    import torch
     from stable_baselines3 import PPO
 
+    torch.set_num_threads(1)  # more only slow so small a network down
     print(f"Training PPO on CartPole with Stable-Baselines3, into {path}")
     PPO("MlpPolicy", "CartPole-v1", n_steps=512, seed=0, device="cpu").learn(steps).save(path)
     return path

@@ -30,7 +30,9 @@ def example(tmp_path, monkeypatch):
         runpy.run_path(SCRIPT, run_name="__main__")
         return tmp_path / "build" / "sb3_to_firmware"
 
-    return call
+    threads = torch.get_num_threads()
+    yield call
+    torch.set_num_threads(threads)
 
 
 def assert_firmware_acts(out, observations, actions):
