@@ -204,3 +204,10 @@ def test_an_optimizers_file_is_not_taken_for_a_model(tmp_path):
 )
 def test_bad_sgd_settings_are_refused(settings):
     assert_refused(lambda: hd.optim.SGD(hd.Model(LAYERS, (4,)), **settings), hd.ArgumentError, settings)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [np.float16, np.float32])
+def test_a_narrow_numpy_learning_rate_gives_no_warning(kind):
+    optimizer = hd.optim.Adam(hd.Model(nn.Dense(1), (1,)), lr=kind(0.25))
+    assert optimizer.lr == 0.25

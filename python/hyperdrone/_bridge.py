@@ -91,7 +91,10 @@ def integer(name: str, value: Any, least: int = -(2**63), most: int = 2**63 - 1)
 
 
 def real(name: str, value: Any, *, positive: bool = False) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 2**1023:  # type: ignore[operator]
+    # A plain float skips the abstract class's slow check, which shows in a small Polyak update.
+    is_real = type(value) is float or (isinstance(value, numbers.Real) and not isinstance(value, bool))
+    # A narrow numpy float would warn of overflow if it met the bound itself.
+    if not (is_real and abs(float(value) if isinstance(value, np.floating) else value) < 2.0**1023):
         raise ArgumentError(f"{name}: expected a finite number, got {value!r}")
     if positive and value <= 0:
         raise ArgumentError(f"{name}: expected a positive number, got {value!r}")

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
@@ -136,7 +137,8 @@ class Passes(Built):
     def log_prob(self) -> Array:
         """Return log π of the actions that the last `forward` sampled in its `SampleAndSquash`."""
         with self._borrowing:
-            return self._fetch(native.LOG_PROB, self._log_prob_shape())
+            row = self._log_prob_row
+            return self._fetch(native.LOG_PROB, () if row is None else self._batch_shape + row)
 
     def backward(self, dy: ArrayLike, *, d_log_prob: ArrayLike | None = None) -> None:
         """Add to the parameter gradients, given dy, the gradient of the last `forward`'s output.
@@ -240,11 +242,12 @@ class Passes(Built):
         )
         return _operands.deliver(result, source)  # type: ignore[no-any-return]
 
-    def _log_prob_shape(self) -> Shape:
+    @cached_property
+    def _log_prob_row(self) -> Shape | None:
         for row in self._facts["summary"]:
             if row["layer"]["type"] == "sample_and_squash":
-                return (*self._batch_shape, *row["output_shape"][:-1])
-        return ()
+                return tuple(row["output_shape"][:-1])
+        return None
 
     def _wanted(self, inputs: Sequence[int] | None) -> tuple[Shape | None, ...]:
         if inputs is None:
