@@ -1,0 +1,99 @@
+"""Times examples/pendulum_sac.py beside Stable-Baselines3's SAC with the same settings.
+
+python -m benchmarks.sac [--cores N] [--seed N] [--steps N]. A time covers building the agent, training it and
+evaluating it, but no imports.
+"""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import TypeVar
+
+from . import machine
+from .__main__ import PAUSE_SECONDS
+
+T = TypeVar("T")
+
+PACKAGES = ("gymnasium", "tqdm", "torch", "stable_baselines3")
+TARGET = 15
+TRIAL_STEPS = 300  # in each short run that chooses the peer's threads
+TRIALS = 3
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.sac", description="Time SAC on Pendulum beside Stable-Baselines3."
+    )
+    parser.add_argument("--cores", type=int, default=1, metavar="N", help="cores for both (default 1)")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for both (default 0)")
+    parser.add_argument("--steps", type=int, metavar="N", help="steps of the environment (default 20,000)")
+    args = parser.parse_args()
+    if args.cores < 1 or (args.steps is not None and args.steps < 1) or not 0 <= args.seed < 2**32:
+        parser.error("--cores and --steps must be positive, and --seed from 0 to 2³² - 1")
+    if missing := [package for package in PACKAGES if find_spec(package) is None]:
+        sys.exit(f"error: the benchmark needs more packages: pip install {' '.join(missing)}")
+    try:
+        cpus = machine.confine(args.cores)
+    except ValueError as error:
+        parser.error(str(error))
+    if not run(args, cpus):
+        sys.exit(1)
+
+
+def run(args: argparse.Namespace, cpus: list[int] | None) -> bool:
+    """Print the comparison, and say whether both targets are met."""
+    # Imported only now, so that every library loads into a process that is already confined.
+
+    import hyperdrone as hd
+
+    from . import ours, report
+    from .peers import with_sb3
+
+    example = with_sb3.example
+    steps = args.steps or example.STEPS
+    print(f"Processor: {machine.processor()}")
+    print(f"Cores:     {args.cores}, {f'pinned to {cpus}' if cpus else 'NOT pinned: this system cannot'}")
+    print(f"Kernels:   {hd.cpu_level()}")
+    print(f"Versions:  {', '.join(f'{package} {version(package)}' for package in PACKAGES)}")
+    print(f"Job:       {steps:,} steps, then {example.EPISODES} episodes; seed {args.seed}\n", flush=True)
+
+    def trial(threads: int) -> float:
+        with_sb3.configure(threads)
+        return timed(lambda: with_sb3.agent(steps, args.seed).learn(min(steps, TRIAL_STEPS)))[0]
+
+    def own_job() -> float:
+        return float(example.evaluate(example.train(steps, args.seed)))
+
+    # The trials also let torch finish its lazy imports before the timing.
+    _, threads = min((trial(count), count) for _ in range(TRIALS) for count in range(1, args.cores + 1))
+    with_sb3.configure(threads)
+    # We run on both sides of the peer, so that a drift in the machine's speed hits both alike.
+    before, own_return = timed(own_job)
+    peer, peer_return = timed(lambda: with_sb3.mean_return(with_sb3.agent(steps, args.seed).learn(steps)))
+    after, _ = timed(own_job)
+    own = (before + after) / 2
+
+    rows = [
+        ["library", "threads", "time", "mean return"],
+        [ours.LIBRARY, str(hd.get_num_threads()), f"{own:.1f} s", f"{own_return:.1f}"],
+        [with_sb3.LIBRARY, str(threads), f"{peer:.1f} s", f"{peer_return:.1f}"],
+    ]
+    fast, good = peer / own >= TARGET, own_return > example.MIN_RETURN
+    print(report.markdown(rows), end="\n\n")
+    print(f"Ratio:  {peer / own:.1f}×; target {TARGET}× {'met' if fast else 'missed'}")
+    print(f"Return: {own_return:.1f}; target above {example.MIN_RETURN:g} {'met' if good else 'missed'}")
+    return fast and good
+
+
+def timed(job: Callable[[], T]) -> tuple[float, T]:
+    time.sleep(PAUSE_SECONDS)
+    start = time.perf_counter()
+    result = job()
+    return time.perf_counter() - start, result
+
+
+if __name__ == "__main__":
+    main()
