@@ -65,3 +65,5 @@ def test_the_benchmarks_peer_makes_the_same_updates(monkeypatch):
             # Relative to the change, since a few steps hardly move the parameters.
             assert np.linalg.norm(actual - expected) <= 0.01 * np.linalg.norm(expected - start), name
     np.testing.assert_allclose(agent.temperature.log_alpha, peer.log_ent_coef.detach(), atol=1e-6, rtol=0)
+    # Adam hides this gradient's size, and with it the target entropy.
+    np.testing.assert_allclose(agent.temperature.gradient, peer.log_ent_coef.grad, rtol=1e-4)
