@@ -14,7 +14,7 @@ CORE := pyproject.toml setup.py go.mod \
 	lint generate check-generated clean
 
 demo: $(VENV)/examples.installed
-	$(BIN)/python examples/pendulum_sac.py
+	$(BIN)/python examples/hover.py
 
 test: test-go test-python
 
@@ -38,6 +38,7 @@ test-neon:
 # Runs the bundle's tests. Needs g++ but no GPU: see tools/cuda-emulator/README.md.
 test-cuda: gpu-bundle
 	$(EMULATE) $(BIN)/python -m pytest --capture=sys tools/cuda-emulator/tests
+	$(EMULATE) $(BIN)/python -m pytest --capture=sys tests_py/test_distributed.py -k gpus
 	tar -xzf dist/hyperdrone-gpu.tar.gz -C build/_gpu-bundle
 	PYTHON=$(CURDIR)/$(BIN)/python RESULTS=build/_gpu-bundle/results \
 		$(EMULATE) build/_gpu-bundle/hyperdrone-gpu/run.sh go python
@@ -55,6 +56,7 @@ bench-more: $(VENV)/bench.installed
 	$(BIN)/python -m benchmarks.footprint
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.mixed
+	$(BIN)/python -m benchmarks.sac
 
 # Needs the cross-compilers and QEMU; `hyperdrone doctor` says how to install them.
 bench-firmware: $(VENV)/examples.installed
