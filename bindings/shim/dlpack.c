@@ -290,7 +290,7 @@ int hd_add_dlpack(PyObject *module) {
     };
     static PyType_Spec spec = {"hyperdrone._core._native.GpuTensor", sizeof(GpuTensor), 0,
                                Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
-    static PyMethodDef functions[] = {{"from_capsule", (PyCFunction)(void (*)(void))from_capsule, METH_FASTCALL, NULL}, {NULL}};
+    static PyMethodDef functions[] = {HD_FASTCALL("from_capsule", from_capsule), {NULL}};
     tensor_type = (PyTypeObject *)PyType_FromSpec(&spec);
     if (!tensor_type || PyModule_AddType(module, tensor_type) < 0) return -1;
     if (PyModule_AddIntConstant(module, "UNKNOWN_STREAM", HD_UNKNOWN_STREAM) < 0) return -1;

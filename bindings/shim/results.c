@@ -1,10 +1,6 @@
 /* Makes the arrays that calls return. The C library gives large blocks back to the system, and faulting
    them in again takes longer than many passes do, so a few that numpy has freed are kept for the next results. */
-#include "shim.h"
-
-#define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
-#define NPY_TARGET_VERSION NPY_1_23_API_VERSION
-#include <numpy/arrayobject.h>
+#include "arrays.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -99,8 +95,7 @@ static PyObject *empty(PyObject *module, PyObject *const *args, Py_ssize_t count
 }
 
 int hd_add_results(PyObject *module) {
-    static PyMethodDef functions[] = {{"empty", (PyCFunction)(void (*)(void))empty, METH_FASTCALL, NULL}, {NULL}};
-    import_array1(-1);
+    static PyMethodDef functions[] = {HD_FASTCALL("empty", empty), {NULL}};
     float32 = PyArray_DescrFromType(NPY_FLOAT);
     recycler_capsule = PyCapsule_New(&recycler, "mem_handler", NULL);
     return recycler_capsule ? PyModule_AddFunctions(module, functions) : -1;

@@ -1,4 +1,4 @@
-/* What the shim's files share. */
+/* What the shim's files share. The shim is the Python side of the hot calls. */
 #ifndef HYPERDRONE_SHIM_H
 #define HYPERDRONE_SHIM_H
 
@@ -7,8 +7,22 @@
 
 #include "hot.h"
 
-/* shim.c */
+/* Spares a load on each use of a variable from another file. */
+#define HD_SHARED extern __attribute__((visibility("hidden")))
 
+#define HD_FASTCALL(name, function) {name, (PyCFunction)(void (*)(void))function, METH_FASTCALL, NULL}
+
+/* Each file adds its part to the module, or returns -1. */
+int hd_add_calls(PyObject *module);
+int hd_add_dlpack(PyObject *module);
+int hd_add_handles(PyObject *module);
+int hd_add_passes(PyObject *module);
+int hd_add_results(PyObject *module);
+
+/* enter.c */
+
+/* Raises the error that text, "kind: message", describes, and returns -1. */
+int hd_raise_error(const char *text);
 /* Raises an internal error and returns NULL. */
 PyObject *hd_misuse(void);
 /* Lets go of a handle. It needs no GIL. */
@@ -18,7 +32,6 @@ void hd_release(int operation, int64_t id);
 
 /* Returns a numpy array with undefined contents. type is numpy's number for the dtype. */
 PyObject *hd_new_array(int rank, const Py_intptr_t *shape, int type);
-int hd_add_results(PyObject *module);
 
 /* dlpack.c */
 
@@ -28,6 +41,5 @@ PyObject *hd_own_gpu(const hd_tensor *memory, int64_t id);
 int hd_view_gpu(PyObject *object, hd_tensor *tensor);
 /* If object is a GpuTensor of another library, adds what it needs to order, which has room for it. */
 void hd_order_gpu(PyObject *object, hd_order *order);
-int hd_add_dlpack(PyObject *module);
 
 #endif
