@@ -83,6 +83,9 @@ def run(args: argparse.Namespace, cpus: list[int] | None) -> bool:
     ]
     fast, good = peer / own >= TARGET, own_return > example.MIN_RETURN
     print(report.markdown(rows), end="\n\n")
+    if steps != example.STEPS or not peer_return > example.MIN_RETURN:
+        print(f"Ratio:  {peer / own:.1f}×; no verdict, which takes the whole job and a peer that learns it")
+        return False
     print(f"Ratio:  {peer / own:.1f}×; target {TARGET}× {'met' if fast else 'missed'}")
     print(f"Return: {own_return:.1f}; target above {example.MIN_RETURN:g} {'met' if good else 'missed'}")
     return fast and good

@@ -2,6 +2,11 @@
 
 python examples/hover.py [--out DIR] [--seed N]
 python examples/hover.py --policy FILE --precision int16    # fly a policy that you have, such as RAPTOR
+
+The policy is for this simulator, not for a real drone. Position and velocity are errors in the world frame,
+and the spin is in the body frame. An output of -1 stops its rotor, and 1 is full speed. The flights start
+near the target: from farther away, clamp position errors to ±0.5 m and velocity errors to ±1 m/s first.
+RAPTOR's outputs also need clamping to ±1, which here the simulator does.
 """
 
 import argparse
@@ -35,7 +40,7 @@ METADATA = hd.Metadata(
         hd.Signal("angular_velocity", 3, "rad/s"),
         hd.Signal("previous_action", ACTIONS),
     ],
-    outputs=[hd.Signal("motors", ACTIONS)],
+    outputs=[hd.Signal(rotor, 1) for rotor in ("front_right", "back_right", "back_left", "front_left")],
     control_rate=RATE,
 )
 
@@ -74,6 +79,10 @@ def load(path: Path) -> hd.Model:
             f"{' and '.join(str(list(shape)) for shape in policy.input_shapes)} to {[*policy.output_shape]}"
         )
         sys.exit(f"error: {path} must map {OBSERVATIONS} observations to {ACTIONS} actions, not {found}")
+    if policy.metadata.control_rate not in (None, RATE):
+        sys.exit(
+            f"error: {path} is for {policy.metadata.control_rate:g} Hz, and the simulator runs at {RATE}"
+        )
     policy.metadata = METADATA
     return policy
 
@@ -111,7 +120,7 @@ def run(args: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0], exit_on_error=False)
     add = parser.add_argument
-    add("--out", type=Path, default="build/hover", metavar="DIR", help="where to write (%(default)s)")
+    add("--out", type=Path, metavar="DIR", help="where to write (build/hover; build/flight with --policy)")
     add("--seed", type=int, default=0, metavar="N", help="decides the whole run (%(default)s)")
     add(
         "--steps", type=int, default=3_000_000, metavar="N", help="of training, over all drones (%(default)s)"
@@ -128,6 +137,8 @@ def main() -> None:
         sys.exit("error: --steps must be positive, and --seed must not be negative")
     if shutil.which("cc") is None:
         sys.exit("error: no C compiler named cc is on the PATH; install gcc or clang")
+    # Another policy's firmware must not land beside the checkpoint of a trained one.
+    args.out = args.out or Path("build/flight" if args.policy else "build/hover")
     try:  # now, rather than after the training
         args.out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=args.out).close()

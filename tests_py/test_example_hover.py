@@ -135,6 +135,24 @@ def test_the_ppo_gradient_is_torchs():
     assert_close(actor.gradients["weights"], mean.grad.numpy().T @ x, "float32")  # the noise is float32
 
 
+def test_a_time_limit_bootstraps_and_a_crash_does_not(monkeypatch):
+    monkeypatch.setattr(hover_ppo, "TRACE_DECAY", 1.0)  # a target is then the discounted return
+    actor, critic = (hd.Model(nn.Dense(units), 3) for units in (4, 1))
+    observations, rewards = normal(9, 2, 3), normal(8, 2)
+    alive, acted = np.ones((2, 8, 2), bool)
+    alive[4, 1] = acted[5] = False  # both episodes end at step 4, the second in a crash
+    learner = hover_ppo.Learner(actor, critic, np.random.default_rng(0))
+    advantages, targets = learner.estimate(observations, rewards, alive, acted)
+    values, rewards = critic(observations)[..., 0], hover_ppo.REWARD_SCALE * rewards
+
+    def discounted(*terms):
+        return np.polynomial.polynomial.polyval(hover_ppo.DISCOUNT, np.array(terms))
+
+    assert_close(targets[0], discounted(*rewards[:5], values[5] * [1, 0]), "float32")
+    assert_close(targets[6], discounted(*rewards[6:], values[-1]), "float32")
+    assert not advantages[5].any()
+
+
 def test_a_short_run_writes_everything_and_admits_that_it_cannot_hover(tmp_path):
     result = hover(tmp_path, "--steps", "30000")
     assert result.returncode == 1
@@ -157,6 +175,7 @@ def test_a_short_run_writes_everything_and_admits_that_it_cannot_hover(tmp_path)
         (["--steps", "0"], "--steps must be positive"),
         (["--out", "file/below"], "cannot write to the folder file/below"),
         (["--policy", "file"], "must map 22 observations to 4 actions, not [3] to [1]"),
+        (["--policy", "slow"], "is for 50 Hz"),
         ([], "no C compiler"),
     ],
 )
@@ -168,6 +187,9 @@ def test_a_mistake_gets_one_line(tmp_path, monkeypatch, options, words):
     if not options:
         monkeypatch.setenv("PATH", str(tmp_path))
     hd.Model(nn.Dense(1), 3).save("file")
+    slow = hd.Model(nn.Dense(4), 22)
+    slow.metadata = hd.Metadata(control_rate=50)
+    slow.save("slow")
     with pytest.raises(SystemExit) as caught:
         script.main()
     assert words in caught.value.code and "\n" not in caught.value.code

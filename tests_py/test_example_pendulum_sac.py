@@ -1,4 +1,4 @@
-"""Runs the SAC example as a user does, but briefly, and compares its updates with Stable-Baselines3's."""
+"""Runs the SAC example as a user does, and compares its updates with Stable-Baselines3's."""
 
 import re
 import subprocess
@@ -22,6 +22,10 @@ def test_it_saves_the_actor_that_it_evaluated_and_fails_on_a_poor_return(tmp_pat
     assert "is not above -200" in result.stderr
     printed = re.search(r"Mean return over 100 episodes: (\S+)", result.stdout)[1]
     assert printed == f"{example.evaluate(hd.load(tmp_path / 'policy.safetensors')):.1f}"
+
+
+def test_the_whole_job_learns_to_swing_up():
+    assert example.evaluate(example.train(example.STEPS, seed=0)) > -200
 
 
 def tensors(peer):

@@ -6,6 +6,7 @@ import sys
 from itertools import islice
 
 import numpy as np
+import pytest
 from examples import recurrent_ppo as example
 from support import assert_close, normal
 
@@ -21,8 +22,16 @@ def test_memory_wins_clearly(tmp_path):
     assert hd.load(tmp_path / "agent.safetensors").recurrent
 
 
-def test_a_replay_repeats_the_rollout_across_episodes():
-    agent = example.make_agent(memory=True, seed=0)
+@pytest.mark.parametrize("memory", [True, False])
+def test_only_the_agent_with_memory_depends_on_the_past(memory):
+    agent, x = example.make_agent(memory, seed=0), normal(3, 5, example.VISIBLE)
+    assert np.allclose(agent(x)[-1], agent(x[-1:])[0], atol=1e-6) != memory
+    assert np.ptp(agent(x)[-1, :, 0]) > 1e-4
+
+
+@pytest.mark.parametrize("memory", [True, False])
+def test_a_replay_repeats_the_rollout_across_episodes(memory):
+    agent = example.make_agent(memory, seed=0)
     agent.parameters["2.1.values"] = -100  # no noise, so an action is the mean
     rollouts = list(islice(example.rollouts(agent, example.make_envs(example.ENVS), seed=0), 7))
     for rollout in rollouts:
