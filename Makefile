@@ -1,19 +1,21 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 GENERATOR := rltools/cpu/internal/kernel/_gen
 GENERATED := rltools/cpu rltools/cuda/ptx
 EMULATE := tools/cuda-emulator/run
 CUDA_TAGGED = $(sort $(dir $(shell grep -rl --include='*.go' '^//go:build cuda' ./rltools ./bindings ./tests_go)))
+EXTENSION := $(VENV)/extension.built
 CORE := pyproject.toml setup.py go.mod \
 	$(shell find rltools bindings internal -type f ! -name '*_test.go' ! -name '*.pyc')
 
 .PHONY: demo test test-go test-python test-avx512 test-neon test-cuda gpu-bundle bench bench-more bench-firmware \
 	lint generate check-generated clean
 
-demo: $(VENV)/examples.installed
+demo: $(EXTENSION)
 	$(BIN)/python examples/hover.py
 
 test: test-go test-python
@@ -21,8 +23,8 @@ test: test-go test-python
 test-go:
 	go test ./...
 
-test-python: $(VENV)/test.installed
-	$(BIN)/python -m pytest
+test-python: $(EXTENSION) $(VENV)/test.installed
+	$(BIN)/python -m pytest $(PYTEST_FLAGS)
 
 # For a machine without AVX-512, where `make test` cannot reach those kernels.
 test-avx512:
@@ -43,26 +45,26 @@ test-cuda: gpu-bundle
 	PYTHON=$(CURDIR)/$(BIN)/python RESULTS=build/_gpu-bundle/results \
 		$(EMULATE) build/_gpu-bundle/hyperdrone-gpu/run.sh go python
 
-gpu-bundle: $(VENV)/test.installed
+gpu-bundle: $(EXTENSION) $(VENV)/test.installed
 	tools/gpu-bundle/build $(BIN)/python
 
-bench: $(VENV)/bench.installed
+bench: $(EXTENSION) $(VENV)/bench.installed
 	@mkdir -p build
 	$(BIN)/python -m benchmarks --json build/one-core.json
 	$(BIN)/python -m benchmarks --json build/two-cores.json --cores 2
 	$(BIN)/python -m benchmarks.chart build/performance.svg build/one-core.json build/two-cores.json
 
-bench-more: $(VENV)/bench.installed
+bench-more: $(EXTENSION) $(VENV)/bench.installed
 	$(BIN)/python -m benchmarks.footprint
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.mixed
 	$(BIN)/python -m benchmarks.sac
 
 # Needs the cross-compilers and QEMU; `hyperdrone doctor` says how to install them.
-bench-firmware: $(VENV)/examples.installed
+bench-firmware: $(EXTENSION)
 	$(BIN)/python -m benchmarks.firmware
 
-lint: $(VENV)/lint.installed $(GOLANGCI)
+lint: $(EXTENSION) $(VENV)/lint.installed $(GOLANGCI)
 	$(GOLANGCI) run ./...
 	flags=$$(go run ./rltools/cuda/flags) && eval "$$flags" && $(GOLANGCI) run --build-tags cuda $(CUDA_TAGGED)
 	cd $(GENERATOR) && $(GOLANGCI) run ./...
@@ -86,9 +88,17 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# Builds the extension in place and installs the extra named by the stem.
-$(VENV)/%.installed: $(CORE) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check "uv>=0.13"
+
+# Builds the extension in place.
+$(EXTENSION): $(CORE) | $(BIN)/uv
+	$(INSTALL) --reinstall-package hyperdrone --editable ".[examples]"
+	@touch $@
+
+# Installs the dependency group named by the stem.
+$(VENV)/%.installed: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --group $*
 	@touch $@
 
 $(GOLANGCI):

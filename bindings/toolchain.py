@@ -33,8 +33,10 @@ def run(
     return done.stdout.strip()
 
 
-def cuda_variables(folder: Path) -> dict[str, str]:
-    """Returns the environment in which cgo needs no CUDA toolkit, and puts what it names in `folder`."""
+def cuda_variables() -> dict[str, str]:
+    """Returns the environment in which cgo needs no CUDA toolkit."""
+    # The path is in the key of every cgo package, so one inside the checkout would defeat Go's cache.
+    folder = Path(run("go", "env", "GOCACHE"), "hyperdrone")
     words = shlex.split(run("go", "run", "hyperdrone/rltools/cuda/flags", folder))
     return dict(word.split("=", 1) for word in words if word != "export")
 
