@@ -222,7 +222,11 @@ CASES = {
     "clip_high": Case(nn.Clip(high=0), (19,)),
     "scale_shift": Case(nn.ScaleShift((2, 0, -3), 0.5), (2, 3)),
     "td3": Case(nn.TD3Sampling(), (19,), samples=True),
-    "td3_actor": Case(nn.Sequential(nn.MLP(4, (8,), "elu", "tanh"), nn.TD3Sampling(0.7)), (5,), samples=True),
+    "td3_actor": Case(
+        nn.Sequential(nn.MLP(4, (8,), "elu", output_activation="tanh"), nn.TD3Sampling(0.7)),
+        (5,),
+        samples=True,
+    ),
     "ppo_actor": Case(nn.Parallel(nn.MLP(4, (8,)), nn.LearnedVector(4, -0.5)), (5,)),
     "learned_vector": Case(nn.LearnedVector(19), (2, 3)),
     "add": Case(nn.Add("silu"), [(2, 19), (2, 19)]),

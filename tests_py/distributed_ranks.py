@@ -82,8 +82,8 @@ def traffic():
 
     model, results = shared(), {}
     results["address"] = min(map(address, model.gradients.values()))
-    usual = hd.distributed._MOST_BYTES
-    for name, hd.distributed._MOST_BYTES in (("pieces", 1000), ("whole", usual)):
+    usual = hd._distributed._MOST_BYTES
+    for name, hd._distributed._MOST_BYTES in (("pieces", 1000), ("whole", usual)):
         calls = []
         own_gradient(model)
         results["own"] = copies(model.gradients)

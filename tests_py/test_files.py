@@ -1,5 +1,6 @@
 """Saving, loading, damaged files and real RLtools checkpoints."""
 
+import io
 import os
 import tarfile
 
@@ -10,7 +11,7 @@ import safetensors.numpy
 from cases import CASES, POLICY
 from policies import EXAMPLE_TOLERANCE, POLICIES, RAPTOR, example_error, policy_path, read_example
 from reference import Reference
-from support import assert_all_same, assert_same, run_python
+from support import assert_all_same, assert_refused, assert_same, run_python
 
 import hyperdrone as hd
 
@@ -112,6 +113,23 @@ def test_a_save_that_fails_halfway_leaves_the_old_file(saved):
     message = run_python(code, saved)
     assert saved.name in message and "too large" in message
     assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_model_and_its_optimizer_pass_through_file_objects(saved):
+    model, file = hd.load(saved), io.BytesIO()
+    model.save(file=file)
+    assert file.getvalue() == saved.read_bytes()
+    hd.optim.Adam(model, lr=0.25).save(file=(file := io.BytesIO()))
+    optimizer = hd.optim.Adam(model)
+    optimizer.load(file=io.BytesIO(file.getvalue()))
+    assert optimizer.lr == 0.25
+
+
+def test_a_missing_suffix_or_folder_gets_a_hint(tmp_path):
+    (tmp_path / "ppo.zip").touch()
+    assert_refused(lambda: hd.load(tmp_path / "ppo"), hd.FileError, [f"did you mean {tmp_path}/ppo.zip?"])
+    model = hd.Model(POLICY, (22,))
+    assert_refused(lambda: model.save(tmp_path / "a/b"), hd.FileError, [f"create the folder {tmp_path}/a"])
 
 
 def test_paths_that_cannot_be_used(tmp_path):

@@ -61,7 +61,7 @@ def test_a_camera_policy_reads_as_a_person_would_write_it():
         nn.MaxPool2d(2, 1),
         nn.Flatten(),
         nn.Dense(6),
-        nn.Standardize(5.0),
+        nn.Standardize(clip=5.0),
         nn.Concatenate(),
         nn.Dense(2, "tanh"),
         nn.ScaleShift(2.0, 1.0),

@@ -76,7 +76,7 @@ def test_activation_over_its_whole_range(name, dtype):
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_nan_reaches_the_output_of_its_own_row_only(name, dtype):
-    model, x = hd.Model(nn.MLP(19, (17,), name, name), (3,), dtype=dtype), normal(9, 3)
+    model, x = hd.Model(nn.MLP(19, (17,), name, output_activation=name), (3,), dtype=dtype), normal(9, 3)
     x[4, 1] = np.nan
     expected = np.broadcast_to(np.arange(9)[:, None] == 4, (9, 19))
     assert_same(np.isnan(model.evaluate(x)), expected)

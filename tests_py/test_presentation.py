@@ -51,7 +51,8 @@ def test_a_description_is_a_plain_value(name):
 
 
 @pytest.mark.parametrize(
-    "module", [hd, hd.nn, hd.optim, hd.losses, hd.selectors], ids=lambda module: module.__name__
+    "module", [hd, hd.nn, hd.optim, hd.losses, hd.selectors, hd.distributed], ids=lambda m: m.__name__
 )
-def test_everything_public_has_a_docstring(module):
+def test_a_module_shows_only_its_public_names_and_each_has_a_docstring(module):
+    assert {name for name in dir(module) if not name.startswith("_")} == set(module.__all__)
     assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []

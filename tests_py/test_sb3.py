@@ -255,7 +255,7 @@ def test_missing_statistics_are_announced(algorithm, observations, tmp_path):
     assert "trained with VecNormalize" in load(data)[1]
     env.save(tmp_path / "statistics.pkl")
     model = hd.load(io.BytesIO(data), vec_normalize=tmp_path / "statistics.pkl")
-    assert model.layers.layers[0] == nn.Standardize(10.0)
+    assert model.layers.layers[0] == nn.Standardize(clip=10.0)
 
 
 def test_old_squash_output_without_gsde_only_rescales():
@@ -345,7 +345,7 @@ def test_an_import_is_an_ordinary_model(tmp_path):
     env = normalized_env(VECTOR)
     model, _ = load(saved(make(SAC, env=env)), pickle.dumps(env))
     assert model.layers == nn.Sequential(
-        nn.Standardize(10.0),
+        nn.Standardize(clip=10.0),
         nn.Dense(12, "relu"),
         nn.Dense(7, "relu"),
         nn.Dense(3, "tanh"),

@@ -5,6 +5,7 @@ package atomicfile
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -45,7 +46,9 @@ func write(path string, fill func(io.Writer) error) error {
 	folder, _ := filepath.Split(path)
 	// The name does not extend the target's, which may already be as long as a name can be.
 	temporary, err := os.OpenFile(folder+".hyperdrone-"+rand.Text()+".tmp", os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) && folder != "" {
+		return fmt.Errorf("create the folder %s first: %w", folder, errors.Unwrap(err))
+	} else if err != nil {
 		return err
 	}
 	renamed := false

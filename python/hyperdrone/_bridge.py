@@ -23,6 +23,7 @@ __all__ = [
     "control",
     "core",
     "encode_path",
+    "flag",
     "integer",
     "native",
     "publish",
@@ -80,6 +81,12 @@ def encode_path(path: Path) -> str:
         return base64.b64encode(os.fsencode(path)).decode()
     except (TypeError, UnicodeError):
         raise ArgumentError(f"expected a path, got {path!r}") from None
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ArgumentError(f"{name}: expected True or False, got {value!r}")
+    return bool(value)
 
 
 def integer(name: str, value: Any, least: int = -(2**63), most: int = 2**63 - 1) -> int:

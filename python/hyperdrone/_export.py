@@ -8,12 +8,12 @@ from dataclasses import InitVar, dataclass
 import numpy as np
 
 from . import _arrays
-from ._bridge import Path, control, core, encode_path, request
+from ._bridge import Path, control, core, encode_path, flag, request
 from ._errors import ArgumentError
+from ._evaluation import Inputs
 from ._model import Model
 from ._operands import on_host
 from ._operations import model_handle
-from ._passes import Inputs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +68,7 @@ class ExportReport:
 
 def export_esp32(
     model: Model,
-    directory: Path,
+    folder: Path,
     *,
     name: str = "policy",
     target: str = "esp32",
@@ -81,7 +81,7 @@ def export_esp32(
 ) -> ExportReport:
     """Write the model, in evaluation mode, as C99 that needs no heap and no library but libm.
 
-    `directory` becomes an ESP-IDF component and an Arduino and PlatformIO library. Its `src/<name>.h`
+    `folder` becomes an ESP-IDF component and an Arduino and PlatformIO library. Its `src/<name>.h`
     declares `<name>_reset`, `<name>_step`, `<name>_peek` and `<name>_self_test`. An earlier export there
     is replaced; any other file is left alone.
 
@@ -100,12 +100,13 @@ def export_esp32(
     for option, value in names.items():
         if not isinstance(value, str) or not value:
             raise ArgumentError(f"{option}: expected a name, got {value!r}")
+    quiet = flag("quiet", quiet)
     settings = request(
-        path=encode_path(directory),
+        path=encode_path(folder),
         calibration=None if calibration is None else _encode_inputs(model, calibration),
-        weights_in_ram=bool(weights_in_ram),
-        allow_oversize=bool(allow_oversize),
-        sources_only=bool(sources_only),
+        weights_in_ram=flag("weights_in_ram", weights_in_ram),
+        allow_oversize=flag("allow_oversize", allow_oversize),
+        sources_only=flag("sources_only", sources_only),
         **names,
     )
     result = json.loads(control(core.Export, handle, settings))

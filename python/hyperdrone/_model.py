@@ -10,11 +10,13 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from . import _arrays
-from ._bridge import Path, control, core, encode_path, integer, request
+from ._bridge import File, control, core, integer, request
 from ._errors import ArgumentError
+from ._evaluation import add_shortcuts
+from ._formats.sink import save
 from ._metadata import Metadata, metadata_from_json
 from ._operations import Operations
-from ._passes import Passes, add_shortcuts
+from ._passes import Passes
 from .nn._layer import Layer, to_json
 
 
@@ -87,9 +89,12 @@ class Model(Passes, Operations):
             raise ArgumentError(f"metadata: expected a hyperdrone.Metadata, got {type(value).__name__}")
         control(core.SetMetadata, self._handle, request(**dataclasses.asdict(value)))
 
-    def save(self, path: Path) -> None:
-        """Write the model as a safetensors file. If that fails, a file already there stays whole."""
-        control(core.Save, self._handle, request(path=encode_path(path)))
+    def save(self, file: File) -> None:
+        """Write the model as safetensors, to a path or a binary file object.
+
+        If that fails, a file already at the path stays whole.
+        """
+        save(file, core.Save, self._handle)
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickles and copies hold a checkpoint and the gradients, but not the last forward pass."""

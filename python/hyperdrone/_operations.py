@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from . import _arrays
 from ._arrays import Array
-from ._bridge import control, core, integer, native, real
+from ._bridge import control, core, flag, integer, native, real
 from ._built import Built
 from ._errors import ArgumentError, ShapeError
 from ._operands import on_host
@@ -48,17 +48,17 @@ class Operations(Built):
         """Return a C-contiguous numpy copy of every parameter, whatever the device."""
         return {name: view.copy() for name, view in self.parameters.items()}
 
-    def load_state_dict(self, values: Mapping[str, ArrayLike]) -> None:
+    def load_state_dict(self, state_dict: Mapping[str, ArrayLike]) -> None:
         """Set every parameter. Nothing changes unless the names and shapes are exactly the model's."""
-        if not isinstance(values, Mapping):
-            raise ArgumentError(f"expected a mapping from names to arrays, got {type(values).__name__}")
+        if not isinstance(state_dict, Mapping):
+            raise ArgumentError(f"expected a mapping from names to arrays, got {type(state_dict).__name__}")
         own = self.parameters
-        problems = [f"parameter {name!r} is missing" for name in own if name not in values]
-        problems += [f"the model has no parameter {name!r}" for name in values if name not in own]
+        problems = [f"parameter {name!r} is missing" for name in own if name not in state_dict]
+        problems += [f"the model has no parameter {name!r}" for name in state_dict if name not in own]
         if problems:
             raise ShapeError("; ".join(problems))
         # Copied, since a value may be a view of another of this model's parameters.
-        arrays = tuple(_arrays.copy(on_host(name, values[name]), self._dtype) for name in own)
+        arrays = tuple(_arrays.copy(on_host(name, state_dict[name]), self._dtype) for name in own)
         native.call(native.LOAD_STATE_DICT, self._long_update, self._handle, arrays)
 
     def copy_from(self, source: "Model") -> None:
@@ -75,7 +75,7 @@ class Operations(Built):
 
     def is_nan(self, *, parameters_only: bool = False) -> bool:
         """Say whether a parameter, a gradient or anything that the last `forward` computed is NaN."""
-        return bool(self._with(native.IS_NAN, value=float(bool(parameters_only))))
+        return bool(self._with(native.IS_NAN, value=float(flag("parameters_only", parameters_only))))
 
     def select(self, selector: Selector) -> list[str]:
         """Return the names of the parameters that a selector from `hyperdrone.selectors` chooses."""

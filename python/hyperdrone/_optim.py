@@ -3,8 +3,9 @@
 import base64
 from typing import Any, Self
 
-from ._bridge import Path, control, core, encode_path, native, real, request
+from ._bridge import File, control, core, flag, native, real, request
 from ._errors import ArgumentError
+from ._formats.sink import save
 from ._model import Model
 from ._operations import model_handle
 from ._selectors import Selector
@@ -25,6 +26,9 @@ class Optimizer:
     # Setting anything else would seem to work and do nothing.
     __slots__ = ("_decay", "_handle", "_kind", "_model", "_settings", "_update")
 
+    def __init__(self) -> None:
+        raise ArgumentError("make an optimizer with Adam(model) or SGD(model)")
+
     def _start(
         self,
         kind: str,
@@ -34,13 +38,8 @@ class Optimizer:
         decay: Selector | None,
     ) -> None:
         handle = model_handle(model)
-        self._kind, self._model, self._settings, self._update, self._decay = (
-            kind,
-            model,
-            settings,
-            update,
-            decay,
-        )
+        self._kind, self._model, self._settings = kind, model, settings
+        self._update, self._decay = update, decay
         chosen = request(Update=self._names(update), Decay=self._names(decay))
         optimizer = control(core.NewOptimizer, handle, kind, request(**settings), chosen)
         self._handle = native.hold_for(optimizer, handle)
@@ -78,13 +77,16 @@ class Optimizer:
         """Forget the moments and the step counts, and keep the settings."""
         control(core.ResetOptimizer, self._handle)
 
-    def save(self, path: Path) -> None:
+    def save(self, file: File) -> None:
         """Write the moments, step counts and learning rate as a safetensors file, as `Model.save` does."""
-        control(core.SaveOptimizer, self._handle, request(path=encode_path(path)))
+        save(file, core.SaveOptimizer, self._handle)
 
-    def load(self, path: Path) -> None:
+    def load(self, file: File) -> None:
         """Restore what `save` wrote. The other settings stay those that this optimizer was made with."""
-        control(core.LoadOptimizer, self._handle, request(path=encode_path(path)))
+        from ._formats.source import opened
+
+        with opened(file) as source:
+            control(core.LoadOptimizer, self._handle, request(**source.location()))
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -211,5 +213,5 @@ class SGD(Optimizer):
         clip_value: float | None = None,
     ) -> None:
         settings = _common(lr, weight_decay, clip_norm, clip_value)
-        settings |= {"Momentum": real("momentum", momentum), "Nesterov": bool(nesterov)}
+        settings |= {"Momentum": real("momentum", momentum), "Nesterov": flag("nesterov", nesterov)}
         self._start("sgd", model, settings, update, decay)

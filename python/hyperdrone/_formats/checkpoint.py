@@ -4,15 +4,13 @@ import base64
 import dataclasses
 import json
 
-from .._bridge import control, core, encode_path, request
+from .._bridge import control, core, request
 from .._model import adopt_model
 from .source import Imported, Placement, Source
 
 
 def read(source: Source, placement: Placement) -> Imported:
-    if source.path is None:
-        return read_bytes(source.read(), source.name, placement)
-    return _load(placement, path=encode_path(source.path))
+    return _load(placement, **source.location())
 
 
 def read_bytes(data: bytes, name: str, placement: Placement) -> Imported:

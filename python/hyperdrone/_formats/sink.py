@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+from collections.abc import Callable
 from typing import Any
 
 from .._bridge import File, control, core, encode_path, request
@@ -15,6 +16,14 @@ def deliver(file: File, data: bytes) -> None:
         control(core.WriteFile, request(path=encode_path(file), bytes=base64.b64encode(data).decode()))
     else:
         _write(file, data)
+
+
+def save(file: File, writer: Callable[..., str], handle: object) -> None:
+    """Deliver what one of the core's writers makes. To a path it streams, without a copy in memory."""
+    if isinstance(file, str | bytes | os.PathLike):
+        control(writer, handle, request(path=encode_path(file)))
+    else:
+        _write(file, base64.b64decode(control(writer, handle, request())))
 
 
 def _write(stream: Any, data: bytes) -> None:

@@ -1,5 +1,6 @@
 """What every reader is given, and what it returns."""
 
+import base64
 import io
 import os
 import stat
@@ -10,7 +11,7 @@ from typing import IO, Any
 
 from numpy.typing import ArrayLike
 
-from .._bridge import File
+from .._bridge import File, encode_path
 from .._errors import ArgumentError, FileError, ForbiddenFileError, MissingFileError
 from .._model import Model
 from ..nn import Layer
@@ -35,6 +36,12 @@ class Source:
     def read(self, count: int = -1, offset: int = 0) -> bytes:
         self.stream.seek(offset)
         return self.stream.read(count)
+
+    def location(self) -> dict[str, str]:
+        """Return the fields by which a request to the core names this file, or carries it."""
+        if self.path is None:
+            return {"bytes": base64.b64encode(self.read()).decode(), "label": self.name}
+        return {"path": encode_path(self.path)}
 
 
 @dataclass(frozen=True)
@@ -95,13 +102,20 @@ def _open_regular(path: str) -> IO[bytes]:
             return open(path, "rb")
     except OSError as error:
         kinds = {FileNotFoundError: MissingFileError, PermissionError: ForbiddenFileError}
-        raise kinds.get(type(error), FileError)(
-            f"cannot load {name}: {str(error.strerror).lower()}"
-        ) from None
+        hint = _with_a_suffix(path) if isinstance(error, FileNotFoundError) else ""
+        cause = str(error.strerror).lower()
+        raise kinds.get(type(error), FileError)(f"cannot load {name}: {cause}{hint}") from None
     except ValueError as error:
         raise FileError(f"cannot load {name}: {error}") from None
     kind = "a directory" if stat.S_ISDIR(mode) else "a pipe, socket or device, not a regular file"
     raise FileError(f"cannot load {name}: it is {kind}")
+
+
+def _with_a_suffix(path: str) -> str:
+    """Stable-Baselines3 adds ".zip" to the name that it is given, so its users leave suffixes out."""
+    names = [path + suffix for suffix in (".safetensors", ".zip", ".onnx", ".tar", ".h5")]
+    found = " or ".join(printable(name) for name in names if os.path.isfile(name))
+    return f"; did you mean {found}?" if found else ""
 
 
 def _from_stream(file: Any) -> Source:

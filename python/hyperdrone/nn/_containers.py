@@ -31,8 +31,8 @@ class MLP(Layer):
     units: int
     hidden: Sequence[int]
     activation: str = "relu"
-    output_activation: str = "identity"
     _: KW_ONLY
+    output_activation: str = "identity"
     init: str = "kaiming_legacy"
     gain: float = nonzero(1.0)
     output_gain: float = nonzero(1.0)

@@ -1,5 +1,7 @@
 """The layers at the two ends of a policy."""
 
+from dataclasses import KW_ONLY
+
 from ._layer import Layer, description, nonzero
 from ._settings import Numbers
 
@@ -13,6 +15,7 @@ class Standardize(Layer):
     `Model.update_statistics`.
     """
 
+    _: KW_ONLY
     clip: float | None = nonzero(None)
 
 

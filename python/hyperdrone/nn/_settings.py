@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._bridge import integer, real
+from .._bridge import flag, integer, real
 from .._errors import ArgumentError
 
 Pair: TypeAlias = int | tuple[int, int]
@@ -51,17 +51,11 @@ def _text(name: str, value: Any) -> str:
     return value
 
 
-def _flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ArgumentError(f"{name}: expected True or False, got {value!r}")
-    return bool(value)
-
-
 _CHECKS: dict[Any, Callable[[str, Any], object]] = {
     int: integer,
     float: real,
     str: _text,
-    bool: _flag,
+    bool: flag,
     Pair: _pair,
     Numbers: _numbers,
     Sequence[int]: _integers,

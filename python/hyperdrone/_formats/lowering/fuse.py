@@ -42,7 +42,7 @@ def _joined(first: Step, second: Step, observed: bool) -> tuple[nn.Layer, dict[s
     if isinstance(b, nn.Clip):
         limit = float(q["high"][0])
         if a == nn.Standardize() and 0 < limit < np.inf and ({*q["high"], *-q["low"]} == {limit}):
-            return nn.Standardize(limit), p
+            return nn.Standardize(clip=limit), p
         if isinstance(a, nn.Clip):
             return b, {name: np.clip(bound, q["low"], q["high"]) for name, bound in p.items()}
     if a is None or not isinstance(b, nn.ScaleShift):

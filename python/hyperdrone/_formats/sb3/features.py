@@ -51,7 +51,7 @@ def _preprocess(space: Space, statistics: Statistics | None, settings: Settings,
         chain.add(nn.Flatten())
     if statistics:
         mean, precision = statistics.mean.ravel(), statistics.precision.ravel()
-        chain.add(nn.Standardize(statistics.clip), mean=mean, precision=precision)
+        chain.add(nn.Standardize(clip=statistics.clip), mean=mean, precision=precision)
         if not flat:
             chain.add(nn.Unflatten(space.shape))
     if isinstance(space, Box) and space.is_image and settings.normalize_images:
