@@ -63,6 +63,10 @@ GO_WRAPPERS = (
     Patch("link the hot calls", r'^import "C"\n', r'\g<0>import _ "hyperdrone/bindings/internal/hot"\n'),
     Patch("define errorText", r"^(?=\n// errorGoToPy )", _ERROR_TEXT),
     Patch("keep error messages whole", r"\b__err\.Error\(\)", "errorText(__err)"),
+    # With the next three, HD_CONTROL in the shim deals with Python, and Go never does.
+    Patch("leave the GIL alone", r"^.*\b_saved_thread\b.*\n", ""),
+    Patch("take a place for the error", r"^func core_\w+\(", r"\g<0>failure **C.char, "),
+    Patch("put the error there", r"estr := (.*)\n.*PyErr_SetString.*\n.*C\.free.*", r"*failure = \1"),
 )
 
 C_GENERATOR = (
@@ -77,6 +81,9 @@ C_GENERATOR = (
 C_WRAPPERS = (
     Patch("drop PyAsyncMethods, which is not limited API", r"typedef PyAsyncMethods\*", "typedef void*"),
     Patch("include cgo's declarations", r'^#include "native_go.h"', '#include "_cgo_export.h"'),
+    Patch("include the shim's way into Go", r'^#include "_cgo_export.h"', r'\g<0>\n#include "fork.h"'),
+    Patch("call Go that way", r"retval = (core_\w+)\(\)", r"HD_CONTROL(retval, \1)"),
+    Patch("do so with arguments too", r"retval = (core_\w+)\(", r"HD_CONTROL(retval, \1, "),
     Patch("wrap the init function", r"^MOD_INIT\(_native\)((?s:.*))", r"MOD_INIT(gopy)\1" + _INIT),
 )
 

@@ -1,4 +1,4 @@
-"""Threads and forks."""
+"""Threads."""
 
 import os
 import sys
@@ -108,29 +108,6 @@ def test_tiny_calls_release_the_gil_while_their_model_is_in_a_long_one(no_preemp
     finally:
         done.set()
         thread.join()
-
-
-def test_a_forked_child_gets_an_error_and_the_parent_carries_on():
-    code = """
-        import os, signal
-        import numpy as np
-        import hyperdrone as hd
-        model, x = hd.Model(hd.nn.Dense(256), 256), np.ones((512, 256), np.float32)
-        y = model(x)
-        if os.fork() == 0:
-            signal.alarm(30)
-            for call in (lambda: model(x), lambda: model.forward(x), lambda: hd.Model(hd.nn.Dense(1), 1)):
-                try:
-                    call()
-                except hd.DeviceError as error:
-                    print(error, flush=True)
-            del model
-            os._exit(0)
-        assert os.wait()[1] == 0
-        assert (model(x) == y).all()
-    """
-    messages = run_python(code).splitlines()
-    assert ["forked" in message and "spawn" in message for message in messages] == [True] * 3
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system has no affinity")

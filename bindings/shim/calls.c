@@ -115,7 +115,7 @@ static void count_all_busy(PyObject *objects, int change) {
 /* control(function, arguments) calls one of gopy's functions, which all release the GIL. */
 static PyObject *control(PyObject *module, PyObject *args) {
     PyObject *function, *arguments;
-    if (!PyArg_ParseTuple(args, "OO!", &function, &PyTuple_Type, &arguments) || check_fork() < 0) return NULL;
+    if (!PyArg_ParseTuple(args, "OO!", &function, &PyTuple_Type, &arguments)) return NULL;
     count_all_busy(arguments, 1);
     PyObject *result = PyObject_Call(function, arguments, NULL);
     count_all_busy(arguments, -1);

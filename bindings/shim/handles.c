@@ -9,6 +9,10 @@ enum { BUSY_COUNTS = 1024 };
 static atomic_int busy_counts[BUSY_COUNTS];
 atomic_int hd_no_model;
 
+void hd_forget_busy(void) {
+    for (int i = 0; i < BUSY_COUNTS; i++) busy_counts[i] = 0;
+}
+
 Handle *hd_own(int64_t id) {
     Handle *handle = (Handle *)PyType_GenericAlloc(hd_handle_type, 0);
     if (handle) handle->id = id, handle->busy = &hd_no_model;
@@ -17,9 +21,9 @@ Handle *hd_own(int64_t id) {
 
 static void handle_dealloc(PyObject *self) {
     Handle *handle = (Handle *)self;
-    PyThreadState *thread = leave_python(handle->on_gpu, handle, NULL);
+    PyThreadState *thread = leave_python(handle->on_gpu, 0, handle, NULL);
     hd_release(HD_RELEASE, handle->id);
-    return_to_python(thread, handle, NULL);
+    return_to_python(thread, 0, handle, NULL);
     PyObject_Free(self);
     Py_DECREF((PyObject *)hd_handle_type);
 }

@@ -2,13 +2,8 @@
 #define HD_IMPORTS_NUMPY
 #include "enter.h"
 
-#include <pthread.h>
-
-static void note_fork(void) { hd_forked = 1; }
-
 int hyperdrone_add_shim(PyObject *module) {
     import_array1(-1);
-    pthread_atfork(NULL, NULL, note_fork);
     if (hd_add_handles(module) < 0 || hd_add_passes(module) < 0 || hd_add_calls(module) < 0) return -1;
-    return hd_add_dlpack(module) < 0 ? -1 : hd_add_results(module);
+    return hd_add_dlpack(module) < 0 || hd_add_fork(module) < 0 ? -1 : hd_add_results(module);
 }

@@ -15,6 +15,7 @@
 /* Each file adds its part to the module, or returns -1. */
 int hd_add_calls(PyObject *module);
 int hd_add_dlpack(PyObject *module);
+int hd_add_fork(PyObject *module);
 int hd_add_handles(PyObject *module);
 int hd_add_passes(PyObject *module);
 int hd_add_results(PyObject *module);
@@ -23,10 +24,23 @@ int hd_add_results(PyObject *module);
 
 /* Raises the error that text, "kind: message", describes, and returns -1. */
 int hd_raise_error(const char *text);
+/* Returns 0 for NULL, and otherwise raises and frees an error from Go. */
+int hd_check_result(char *error);
 /* Raises an internal error and returns NULL. */
 PyObject *hd_misuse(void);
 /* Lets go of a handle. It needs no GIL. */
 void hd_release(int operation, int64_t id);
+
+/* handles.c */
+
+/* Counts no call as under way, as none is in a forked child. */
+void hd_forget_busy(void);
+
+/* reload.c */
+
+void hd_map_extension(void);
+/* Loads the mapped extension again, and tells how far from this one. Or it writes a reason and returns -1. */
+int hd_load_copy(intptr_t *distance, char *reason, size_t size);
 
 /* results.c */
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from ._arrays import Shape
 from ._bridge import LONG_CALL, Owner, control, core, native
 from ._errors import CapabilityError
+from ._fork import cached_property
 from ._views import Views
 from .nn._layer import Layer, from_json
 

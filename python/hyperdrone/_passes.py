@@ -1,8 +1,6 @@
 """The training passes, and the inputs that they borrow."""
 
-import threading
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, Never
 
 from numpy.typing import ArrayLike
@@ -12,6 +10,7 @@ from ._arrays import Array, Shape
 from ._bridge import control, core, integer, native
 from ._errors import ArgumentError, CallOrderError, Error
 from ._evaluation import Evaluation, Inputs, leading_axes, refuse_loose_inputs
+from ._fork import cached_property, new_lock
 from ._operands import Operand
 from ._sources import Source
 from ._state import State
@@ -27,7 +26,7 @@ class Passes(Evaluation):
         super()._adopt(handle)
         # The core reads the last forward's inputs in place, so they must outlive it.
         self._borrowed: list[tuple[Operand, ...]] = []
-        self._borrowing = threading.Lock()
+        self._borrowing = new_lock()
         self._borrowed_shape: Shape = ()  # of the first
         self._source: Source | None = None  # of the last forward's inputs, if they lay on a GPU
 

@@ -98,12 +98,20 @@ func Find(handle int64) any { return find(handle).object }
 
 // Get is Find for an object that must be a T.
 func Get[T any](handle int64) (T, error) {
-	object := Find(handle)
-	typed, ok := object.(T)
+	typed, ok := Find(handle).(T)
 	if !ok {
-		return typed, fmt.Errorf("%w: expected a %T, got %T", rltools.ErrArgument, typed, object)
+		return typed, Unusable[T](handle)
 	}
 	return typed, nil
+}
+
+// Unusable says why a handle gives no T.
+func Unusable[T any](handle int64) error {
+	object := Find(handle)
+	if reason, ok := object.(forkError); ok {
+		return reason
+	}
+	return fmt.Errorf("%w: expected a %T, got %T", rltools.ErrArgument, *new(T), object)
 }
 
 // largeModel is the size in bytes from which a model's garbage is worth a collection.

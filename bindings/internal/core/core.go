@@ -57,7 +57,7 @@ func holdFor(parent int64) func(any, error) (int64, error) {
 // SetThreads sets the number of threads for large operations.
 func SetThreads(n int64) (_ bool, err error) {
 	defer bridge.Guard(&err)
-	return true, cpu.SetThreads(int(n))
+	return true, bridge.SetThreads(n)
 }
 
 // Threads returns that number.

@@ -21,11 +21,11 @@ func (p placement) device() (rltools.Device, error) {
 	case "cpu":
 		return cpu.New(), nil
 	case "cuda":
-		return cuda.New(0), nil
+		return cuda.New(0), bridge.UseGPU()
 	}
 	if match := regexp.MustCompile(`^cuda:(0|[1-9][0-9]{0,8})$`).FindStringSubmatch(p.Device); match != nil {
-		index, err := strconv.Atoi(match[1])
-		return cuda.New(index), err
+		index, _ := strconv.Atoi(match[1]) // nine digits at most
+		return cuda.New(index), bridge.UseGPU()
 	}
 	return nil, deviceError{fmt.Errorf(`unknown device %q; expected "cpu", "cuda" or a numbered GPU such as "cuda:1"`, p.Device)}
 }
@@ -33,6 +33,9 @@ func (p placement) device() (rltools.Device, error) {
 // GPUs lists the GPUs. The error says why there are none.
 func GPUs() (_ string, err error) {
 	defer bridge.Guard(&err)
+	if err := bridge.UseGPU(); err != nil {
+		return "", err
+	}
 	found, err := cuda.Devices()
 	if err != nil {
 		return "", err
@@ -47,6 +50,9 @@ func GPUs() (_ string, err error) {
 // Stream returns our stream on a GPU.
 func Stream(index int64) (_ uint64, err error) {
 	defer bridge.Guard(&err)
+	if err := bridge.UseGPU(); err != nil {
+		return 0, err
+	}
 	stream, err := cuda.Stream(int(index))
 	return uint64(stream), err
 }
@@ -54,5 +60,8 @@ func Stream(index int64) (_ uint64, err error) {
 // Signal makes another stream wait for our work so far.
 func Signal(index int64, stream uint64) (_ bool, err error) {
 	defer bridge.Guard(&err)
+	if err := bridge.UseGPU(); err != nil {
+		return false, err
+	}
 	return true, cuda.Signal(int(index), uintptr(stream))
 }

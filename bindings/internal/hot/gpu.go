@@ -18,6 +18,9 @@ func ordered(call *C.hd_call) error { return cmp.Or(dispatch(call), lead(call.or
 
 func lead(order *C.hd_order) (err error) {
 	defer bridge.Guard(&err)
+	if err := bridge.UseGPU(); err != nil {
+		return err
+	}
 	for _, stream := range unsafe.Slice(order.streams, order.count) {
 		if stream == C.HD_UNKNOWN_STREAM {
 			err = cmp.Or(err, cuda.Synchronize(int(order.gpu)))
@@ -29,11 +32,17 @@ func lead(order *C.hd_order) (err error) {
 }
 
 func gpuTensor(t *C.hd_tensor) (rltools.Tensor, error) {
+	if err := bridge.UseGPU(); err != nil {
+		return rltools.Tensor{}, err
+	}
 	return cuda.View(int(t.place)-1, uintptr(t.data), unsafe.Slice((*int)(unsafe.Pointer(t.shape)), t.rank)...)
 }
 
 // allocate makes an array of the first tensor's length and place.
 func allocate(call *C.hd_call) error {
+	if err := bridge.UseGPU(); err != nil {
+		return err
+	}
 	array, err := cuda.NewArray(int(call.tensors.place)-1, int(call.tensors.length))
 	if err == nil {
 		lend(call, array.Tensor(), bridge.Hold(array))

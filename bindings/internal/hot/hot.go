@@ -44,10 +44,13 @@ func text(err error) *C.char {
 	return nil
 }
 
-// evaluate turns a wrong handle into nil, which the model refuses.
+// evaluate turns a wrong handle for a state into nil, which the model refuses.
 func evaluate(call *C.hd_evaluation) (err error) {
 	defer bridge.Guard(&err)
-	m, _ := bridge.Find(int64(call.model)).(*model.Model)
+	m, ok := bridge.Find(int64(call.model)).(*model.Model)
+	if !ok {
+		return bridge.Unusable[*model.Model](int64(call.model))
+	}
 	y, x := tensor(&call.y), tensor(&call.x)
 	if call.state == 0 {
 		return m.Evaluate(y, nil, x)

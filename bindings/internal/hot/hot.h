@@ -81,4 +81,7 @@ typedef struct {
 
 void hyperdrone_evaluate(hd_evaluation *call);
 
+/* The first call in a forked child's runtime: see bridge.Inherit. Returns what hyperdrone_call does. */
+char *hyperdrone_inherit(intptr_t distance, int torn);
+
 #endif

@@ -1,0 +1,42 @@
+package model
+
+import (
+	"slices"
+
+	"hyperdrone/internal/inherit"
+	"hyperdrone/rltools/cpu"
+	"hyperdrone/rltools/internal/graph"
+)
+
+func init() {
+	inherit.Model = func(old any) (any, error) { return inheritModel(old.(*Model)) }
+	inherit.State = func(old, model any) any { return inheritState(old.(*State), model.(*Model)) }
+}
+
+// inheritModel takes over the old flat buffers, so that views of them stay live. The tape is left behind.
+func inheritModel(old *Model) (*Model, error) {
+	m := &Model{config: old.config, description: old.description, home: old.home, rank: modelsBuilt.Add(1)}
+	m.config.Device = cpu.New()
+	g, err := graph.Build(m.Layer(), old.InputShapes())
+	if err != nil {
+		return nil, err
+	}
+	s, from := &m.store, &old.store
+	if s.Device, err = m.open(); err != nil {
+		return nil, err
+	}
+	s.Values, s.Gradients, s.Statistics, s.Metadata = from.Values, from.Gradients, from.Statistics, from.Metadata
+	s.NoiseSeed = from.NoiseSeed
+	s.NoisePosition.Store(from.NoisePosition.Load())
+	m.adopt(g)
+	return m, nil
+}
+
+func inheritState(old *State, m *Model) *State {
+	s := &State{model: m, batch: old.batch, steps: old.steps, mask: old.mask}
+	s.memory.Buffer = old.memory.Buffer
+	for _, parts := range old.parts {
+		s.parts = append(s.parts, slices.Clone(parts))
+	}
+	return s
+}
