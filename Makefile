@@ -12,8 +12,8 @@ EXTENSION := $(VENV)/extension.built
 CORE := pyproject.toml setup.py go.mod \
 	$(shell find rltools bindings internal -type f ! -name '*_test.go' ! -name '*.pyc')
 
-.PHONY: demo test test-go test-python test-avx512 test-neon test-cuda gpu-bundle bench bench-more bench-firmware \
-	lint generate check-generated clean
+.PHONY: demo test test-go test-python test-avx512 test-neon test-cuda wheel test-wheel gpu-bundle \
+	bench bench-more bench-firmware lint generate check-generated clean
 
 demo: $(EXTENSION)
 	$(BIN)/python examples/hover.py
@@ -44,6 +44,14 @@ test-cuda: gpu-bundle
 	tar -xzf dist/hyperdrone-gpu.tar.gz -C build/_gpu-bundle
 	PYTHON=$(CURDIR)/$(BIN)/python RESULTS=build/_gpu-bundle/results \
 		$(EMULATE) build/_gpu-bundle/hyperdrone-gpu/run.sh go python
+
+# Writes the sdist and this platform's wheel to dist/.
+wheel: $(VENV)/wheel.installed
+	$(BIN)/python tools/wheel/build_wheel.py
+
+# Installs those and a clone into new environments. Needs micromamba, for the oldest and the newest Python.
+test-wheel: wheel $(EXTENSION) $(VENV)/test.installed
+	$(BIN)/python -m pytest tools/wheel
 
 gpu-bundle: $(EXTENSION) $(VENV)/test.installed
 	tools/gpu-bundle/build $(BIN)/python
