@@ -4,10 +4,11 @@ python examples/pendulum_sac.py [--out DIR] [--seed N] [--steps N]
 """
 
 import argparse
+import itertools
 import math
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import gymnasium as gym
@@ -34,12 +35,16 @@ TARGET_ENTROPY = -ACTIONS
 EPISODES = 100
 MIN_RETURN = -200.0
 
+MEAN = np.full(BATCH, 1 / BATCH, np.float32)  # the weights of a mean over the batch, and so its gradient
+THROUGH_LOWER = -np.eye(2, dtype=np.float32) / BATCH  # row i: the gradient of -mean(min Q) if Qᵢ is lower
 
-class Critic:
-    """Estimates the value of [observation | action], and keeps a slowly following copy of itself."""
+
+class Critics:
+    """Two estimates of the value of [observation | action], and a slowly following copy of both."""
 
     def __init__(self, seed: int) -> None:
-        self.model = hd.Model(nn.MLP(1, HIDDEN), (OBSERVATIONS + ACTIONS,), seed=seed)
+        twins = nn.Parallel(nn.MLP(1, HIDDEN), nn.MLP(1, HIDDEN))  # one model, so one call for both
+        self.model = hd.Model(twins, (OBSERVATIONS + ACTIONS,), seed=seed)
         self.target = self.model.to(capability="forward")
         self.optimizer = hd.optim.Adam(self.model, lr=LEARNING_RATE)
 
@@ -68,34 +73,29 @@ class Agent:
     """An actor π, twin critics Q₁ and Q₂, and a temperature."""
 
     def __init__(self, rng: np.random.Generator) -> None:
-        seeds = rng.integers(2**32, size=3).tolist()
+        seeds = rng.integers(2**32, size=2).tolist()
         layers = nn.Sequential(nn.MLP(2 * ACTIONS, HIDDEN), nn.SampleAndSquash())
         self.actor = hd.Model(layers, (OBSERVATIONS,), seed=seeds[0])
         self.optimizer = hd.optim.Adam(self.actor, lr=LEARNING_RATE)
-        self.q1, self.q2 = Critic(seeds[1]), Critic(seeds[2])
+        self.critics = Critics(seeds[1])
         self.temperature = Temperature()
 
-    def update(self, inputs: Array, reward: Array, next_observation: Array) -> None:
+    def update(self, observation: Array, inputs: Array, reward: Array, next_observation: Array) -> None:
         """Learn from a batch, whose inputs are [observation | action]."""
         alpha = math.exp(self.temperature.log_alpha[0])
 
         # Move both critics towards r + γ·(min Q(s', a') - α·log π(a' | s')).
-        next_inputs = np.concatenate((next_observation, self.actor.forward(next_observation)), axis=1)
-        value = np.minimum(self.q1.target(next_inputs), self.q2.target(next_inputs))
-        value -= alpha * self.actor.log_prob()[:, None]
+        q = self.critics.target(np.concatenate((next_observation, self.actor.forward(next_observation)), 1))
+        value = np.minimum(q[:, 0], q[:, 1]) - alpha * self.actor.log_prob()
         value = reward + DISCOUNT * value  # Pendulum's episodes only time out, so no state is terminal
-        self.q1.update(inputs, value)
-        self.q2.update(inputs, value)
+        self.critics.update(inputs, value.repeat(2).reshape(BATCH, 2))
 
         # Lower the mean of α·log π(a | s) - min Q(s, a). A row's gradient flows through its lower critic.
-        observation = inputs[:, :OBSERVATIONS]
-        inputs = np.concatenate((observation, self.actor.forward(observation)), axis=1)
-        self.temperature.update(entropy=-float(self.actor.log_prob().sum()) / BATCH)
-        d_q = np.float32(-1 / BATCH)
-        d_q1 = d_q * (self.q1.model.forward(inputs) < self.q2.model.forward(inputs))
-        d_inputs = self.q1.model.backward_input(d_q1) + self.q2.model.backward_input(d_q - d_q1)
+        q = self.critics.model.forward(np.concatenate((observation, self.actor.forward(observation)), 1))
+        self.temperature.update(entropy=-float(self.actor.log_prob().dot(MEAN)))
+        d_inputs = self.critics.model.backward_input(THROUGH_LOWER.take(q.argmin(1), 0))
         self.actor.zero_gradient()
-        self.actor.backward(d_inputs[:, OBSERVATIONS:], d_log_prob=np.full(BATCH, alpha / BATCH, np.float32))
+        self.actor.backward(d_inputs[:, OBSERVATIONS:].copy(), d_log_prob=alpha * MEAN)
         self.optimizer.step()
 
 
@@ -103,25 +103,31 @@ def train(steps: int, seed: int) -> hd.Model:
     """Run SAC with one update for each step of the environment, and return the actor."""
     rng = np.random.default_rng(seed)
     agent = Agent(rng)
-    # The replay buffer holds the whole run, already in the layout that the critics take.
-    inputs = np.empty((steps, OBSERVATIONS + ACTIONS), np.float32)
-    rewards = np.empty((steps, 1), np.float32)
-    next_observations = np.empty((steps, OBSERVATIONS), np.float32)
+    # The replay buffer holds the whole run, already in the layouts that the models take.
+    observations, next_observations = np.empty((2, steps, OBSERVATIONS), np.float32)
+    inputs, rewards = np.empty((steps, OBSERVATIONS + ACTIONS), np.float32), np.empty(steps, np.float32)
+    buffer = observations, inputs, rewards, next_observations
 
     env = gym.make("Pendulum-v1")
     observation, _ = env.reset(seed=seed)
-    for step in trange(steps, desc="Training", unit="step"):
+    for step, rows in zip(trange(steps, desc="Training", unit="step"), batches(rng), strict=False):
         learning = step >= RANDOM_STEPS
         action = agent.actor(observation, mode="rollout") if learning else rng.uniform(-1, 1, ACTIONS)
-        inputs[step, :OBSERVATIONS], inputs[step, OBSERVATIONS:] = observation, action
+        observations[step] = inputs[step, :OBSERVATIONS] = observation
+        inputs[step, OBSERVATIONS:] = action
         observation, reward, _, timed_out, _ = env.step(MAX_TORQUE * action)
         rewards[step], next_observations[step] = reward, observation
         if timed_out:
             observation, _ = env.reset()
         if learning:
-            rows = (rng.random(BATCH) * (step + 1)).astype(np.intp)  # quicker than rng.integers
-            agent.update(inputs.take(rows, 0), rewards.take(rows, 0), next_observations.take(rows, 0))
+            agent.update(*[column.take(rows, 0) for column in buffer])
     return agent.actor
+
+
+def batches(rng: np.random.Generator) -> Iterator[NDArray[np.int64]]:
+    """Yield, for each step, the rows of a batch among the steps so far. Drawing many at once is quicker."""
+    for first in itertools.count(1, 1000):
+        yield from rng.integers(np.arange(first, first + 1000)[:, None], size=(1000, BATCH))
 
 
 def evaluate(policy: Callable[[Array], Array]) -> float:

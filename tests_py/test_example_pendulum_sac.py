@@ -32,8 +32,11 @@ def tensors(peer):
     """Return the peer's actor, critics and targets, each as a list in the order of our parameters."""
     actor = peer.actor
     head = [torch.cat(pair) for pair in zip(actor.mu.parameters(), actor.log_std.parameters(), strict=True)]
-    critics = [*peer.critic.q_networks, *peer.critic_target.q_networks]
-    groups = [[*actor.latent_pi.parameters(), *head], *(critic.parameters() for critic in critics)]
+    groups = [
+        [*actor.latent_pi.parameters(), *head],
+        peer.critic.parameters(),
+        peer.critic_target.parameters(),
+    ]
     return [[tensor.detach().numpy().copy() for tensor in group] for group in groups]
 
 
@@ -41,7 +44,7 @@ def test_the_benchmarks_peer_makes_the_same_updates(monkeypatch):
     peer = with_sb3.agent(steps=1000, seed=0)
     peer.set_logger(Logger(None, []))
     agent = example.Agent(np.random.default_rng(0))
-    models = [agent.actor, agent.q1.model, agent.q2.model, agent.q1.target, agent.q2.target]
+    models = [agent.actor, agent.critics.model, agent.critics.target]
     before = tensors(peer)
     for model, values in zip(models, before, strict=True):
         model.load_state_dict(dict(zip(model.parameters, values, strict=True)))
@@ -62,7 +65,7 @@ def test_the_benchmarks_peer_makes_the_same_updates(monkeypatch):
         batch = ReplayBufferSamples(*map(torch.tensor, arrays))
         monkeypatch.setattr(peer.replay_buffer, "sample", lambda *_, batch=batch, **__: batch)
         peer.train(peer.gradient_steps, peer.batch_size)
-        agent.update(np.concatenate((observation, action), axis=1), reward, following)
+        agent.update(observation, np.concatenate((observation, action), axis=1), reward[:, 0], following)
 
     for model, old, new in zip(models, before, tensors(peer), strict=True):
         for (name, actual), start, expected in zip(model.parameters.items(), old, new, strict=True):
