@@ -4,12 +4,12 @@ package rltools
 type Capability uint8
 
 const (
-	// Gradient allows every pass, and optimizers.
-	Gradient Capability = iota
-	// Backward allows Forward and BackwardInput besides evaluation. It holds no parameter gradients.
-	Backward
-	// Forward allows Evaluate and EvaluateStep only.
-	Forward
+	// CapabilityGradient allows every pass, and optimizers.
+	CapabilityGradient Capability = iota
+	// CapabilityBackward allows Forward and BackwardInput besides evaluation. It holds no parameter gradients.
+	CapabilityBackward
+	// CapabilityForward allows Evaluate and EvaluateStep only.
+	CapabilityForward
 )
 
 var capabilities = enum[Capability]{"capability", []string{"gradient", "backward", "forward"}}
@@ -22,16 +22,3 @@ func (c Capability) MarshalText() ([]byte, error) { return capabilities.marshal(
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (c *Capability) UnmarshalText(text []byte) error { return capabilities.unmarshal(c, text) }
-
-// Mode says whether a pass samples noise. The zero value leaves the choice to the pass:
-// Forward takes ModeDefault, and Evaluate and EvaluateStep take ModeEvaluation.
-type Mode uint8
-
-const (
-	// ModeDefault is for training; it samples noise.
-	ModeDefault Mode = iota + 1
-	// ModeRollout is for collecting experience; it samples noise.
-	ModeRollout
-	// ModeEvaluation is deterministic.
-	ModeEvaluation
-)

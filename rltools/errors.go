@@ -8,8 +8,8 @@ var (
 	ErrShape = errors.New("wrong shape")
 	// ErrArgument is any other value that cannot be used.
 	ErrArgument = errors.New("invalid argument")
-	// ErrOrder is a call that needs another one first, such as a backward before a forward.
-	ErrOrder = errors.New("wrong call order")
+	// ErrCallOrder is a call that needs another one first, such as a backward before a forward.
+	ErrCallOrder = errors.New("wrong call order")
 	// ErrCapability is a pass that the model was not built for.
 	ErrCapability = errors.New("beyond the model's capability")
 	// ErrFile is a file that is damaged or cannot be read or written.

@@ -1,6 +1,11 @@
 package rltools
 
-import "unsafe"
+import (
+	"fmt"
+	"math"
+	"slices"
+	"unsafe"
+)
 
 // DType is the type of a tensor's elements.
 type DType uint8
@@ -58,6 +63,27 @@ func NewTensor[T Float](data []T, shape ...int) Tensor {
 		t.dtype = Float64
 	}
 	return t
+}
+
+// Zeros returns a new tensor of the given shape. If no slice could have that shape it holds nothing,
+// which a call that receives it reports.
+func Zeros[T Float](shape ...int) Tensor {
+	length := 1
+	for _, size := range shape {
+		if size < 0 || size > 0 && length > math.MaxInt/8/size {
+			size = 0
+		}
+		length *= size
+	}
+	return NewTensor(make([]T, length), slices.Clone(shape)...)
+}
+
+// String gives the dtype and the shape, such as "float32[8 22]", and no elements.
+func (t Tensor) String() string {
+	if t.IsZero() {
+		return "no tensor"
+	}
+	return fmt.Sprintf("%s%v", t.dtype, t.Shape())
 }
 
 // Shape returns the size of each axis.

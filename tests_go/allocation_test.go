@@ -28,7 +28,7 @@ func TestRepeatedCallsAllocateNothing(t *testing.T) {
 				one := small.attach(s.Model)
 				state, err := s.InitialState(1)
 				require.NoError(t, err)
-				adam, err := optim.NewAdam(s.Model, optim.DefaultAdam())
+				adam, err := optim.NewAdam(s.Model, optim.AdamOptions{})
 				require.NoError(t, err)
 				allocations := testing.AllocsPerRun(5, func() {
 					evaluated, forward := s.Evaluate(s.y, &s.options, s.x...), s.Forward(s.y, &s.options, s.x...)

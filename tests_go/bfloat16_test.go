@@ -21,7 +21,7 @@ func TestRoundedCopiesAreCountedAndFreed(t *testing.T) {
 	config := places[len(places)-1].config
 	full, err := denseIn(config)
 	require.NoError(t, err)
-	rounded, err := full.Convert(rltools.Float32, rltools.MatmulBFloat16, rltools.Gradient, config.Device)
+	rounded, err := full.To(model.Config{Matmul: rltools.MatmulBFloat16, Device: config.Device})
 	require.NoError(t, err)
 	empty := rounded.MemoryBytes()
 	x, y := rltools.NewTensor(make([]float32, 10), 2, 5), poisoned(rltools.Float32, 2, 3)
@@ -45,7 +45,7 @@ func TestMatmulIsASettingOfLoading(t *testing.T) {
 	var file bytes.Buffer
 	require.NoError(t, checkpoint.Write(&file, m))
 	for _, matmul := range []rltools.Matmul{rltools.MatmulFull, rltools.MatmulBFloat16} {
-		loaded, err := checkpoint.Read(bytes.NewReader(file.Bytes()), int64(file.Len()), checkpoint.Options{Matmul: matmul})
+		loaded, err := checkpoint.Read(bytes.NewReader(file.Bytes()), int64(file.Len()), checkpoint.LoadOptions{Matmul: matmul})
 		require.NoError(t, err)
 		require.Equal(t, matmul, loaded.Model.Config().Matmul)
 	}

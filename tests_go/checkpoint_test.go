@@ -50,7 +50,7 @@ func ckptBytes(t testing.TB, m *model.Model) []byte {
 }
 
 func ckptRead(data []byte) (*checkpoint.Loaded, error) {
-	return checkpoint.Read(bytes.NewReader(data), int64(len(data)), checkpoint.Options{})
+	return checkpoint.Read(bytes.NewReader(data), int64(len(data)), checkpoint.LoadOptions{})
 }
 
 func ckptLoaded(t testing.TB, data []byte) *checkpoint.Loaded {
@@ -144,14 +144,14 @@ func TestCheckpointRoundTrip(t *testing.T) {
 			require.NoError(t, m.PolyakUpdate(ckptModel(t, layer, 4, model.Config{DType: dtype}), 0.3))
 			path := filepath.Join(t.TempDir(), "misleading.tar")
 			require.NoError(t, checkpoint.Save(path, m))
-			loaded, err := checkpoint.Load(path, checkpoint.Options{})
+			loaded, err := checkpoint.Load(path, checkpoint.LoadOptions{})
 			require.NoError(t, err)
 
 			assert.Equal(t, layer, loaded.Model.Layer())
 			assert.Equal(t, m.Config(), loaded.Model.Config())
 			assert.Equal(t, m.InputShapes(), loaded.Model.InputShapes())
 			assert.Nil(t, loaded.Example)
-			assert.Empty(t, loaded.Notes)
+			assert.Empty(t, loaded.Warnings)
 			want, _ := m.Flat()
 			got, _ := loaded.Model.Flat()
 			assert.Equal(t, want.Float32(), got.Float32())
@@ -181,7 +181,7 @@ func TestCheckpointContinuesNoiseAndStatistics(t *testing.T) {
 	advance := func(m *model.Model, phase float64) []float32 {
 		x, y := rltools.NewTensor(ckptWave(24, phase), 3, 2, 4), make([]float32, 12)
 		require.NoError(t, m.UpdateStatistics(nil, x))
-		require.NoError(t, m.Evaluate(rltools.NewTensor(y, 3, 2, 2), &model.Options{Mode: rltools.ModeRollout}, x))
+		require.NoError(t, m.Evaluate(rltools.NewTensor(y, 3, 2, 2), &model.PassOptions{Mode: rltools.ModeRollout}, x))
 		return y
 	}
 	m := ckptModel(t, ckptActor, 4, model.Config{Seed: 3})
@@ -216,23 +216,23 @@ func TestCheckpointOptions(t *testing.T) {
 		"weights": rltools.NewTensor([]float64{0.1}, 1, 1), "biases": rltools.NewTensor([]float64{1e300}, 1),
 	}))
 	data := ckptBytes(t, m)
-	read := func(options checkpoint.Options) (*checkpoint.Loaded, error) {
+	read := func(options checkpoint.LoadOptions) (*checkpoint.Loaded, error) {
 		return checkpoint.Read(bytes.NewReader(data), int64(len(data)), options)
 	}
-	loaded, err := read(checkpoint.Options{DType: new(rltools.Float32), Capability: rltools.Forward})
+	loaded, err := read(checkpoint.LoadOptions{DType: new(rltools.Float32), Capability: rltools.CapabilityForward})
 	require.NoError(t, err)
-	assert.Equal(t, rltools.Forward, loaded.Model.Config().Capability)
+	assert.Equal(t, rltools.CapabilityForward, loaded.Model.Config().Capability)
 	tensors, err := loaded.Model.StateDict()
 	require.NoError(t, err)
 	assert.Equal(t, []float32{0.1}, tensors["weights"].Float32())
-	assert.Equal(t, []string{"these parameters hold NaN or infinity as float32: biases"}, loaded.Notes)
+	assert.Equal(t, []string{"these parameters hold NaN or infinity as float32: biases"}, loaded.Warnings)
 
-	_, err = read(checkpoint.Options{Device: cpu.NewAt(99)})
+	_, err = read(checkpoint.LoadOptions{Device: cpu.NewAt(99)})
 	assert.ErrorIs(t, err, rltools.ErrDevice)
 	assert.NotErrorIs(t, err, rltools.ErrFile)
-	_, err = read(checkpoint.Options{DType: new(rltools.DType(9))})
+	_, err = read(checkpoint.LoadOptions{DType: new(rltools.DType(9))})
 	assert.ErrorIs(t, err, rltools.ErrArgument)
-	_, err = checkpoint.Read(nil, 0, checkpoint.Options{})
+	_, err = checkpoint.Read(nil, 0, checkpoint.LoadOptions{})
 	assert.ErrorIs(t, err, rltools.ErrArgument)
 	assert.ErrorIs(t, checkpoint.Write(io.Discard, nil), rltools.ErrArgument)
 	assert.ErrorIs(t, checkpoint.Write(nil, m), rltools.ErrArgument)
@@ -252,7 +252,7 @@ func TestCheckpointSurvivesAnotherWriter(t *testing.T) {
 
 	loaded := ckptLoaded(t, f.join(t))
 	assert.Equal(t, original, ckptBytes(t, loaded.Model))
-	assert.Equal(t, []string{"these tensors are not parameters and were not loaded: optimizer/step"}, loaded.Notes)
+	assert.Equal(t, []string{"these tensors are not parameters and were not loaded: optimizer/step"}, loaded.Warnings)
 
 	f.data[0] ^= 1
 	ckptRefused(t, f.join(t), `removing the metadata key "checksum"`)
@@ -333,7 +333,7 @@ func TestCheckpointNamesWrongFiles(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "policy.safetensors")
 		require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
-		_, err := checkpoint.Load(path, checkpoint.Options{})
+		_, err := checkpoint.Load(path, checkpoint.LoadOptions{})
 		assert.ErrorIs(t, err, rltools.ErrFile)
 		assert.ErrorContains(t, err, path)
 		assert.ErrorContains(t, err, words)
@@ -346,7 +346,7 @@ func TestCheckpointRefusesWhatIsNotAFile(t *testing.T) {
 	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
 	require.NoError(t, os.Symlink("loop", loop))
 	for path, words := range map[string]string{folder: "is a directory", pipe: "not a regular file", loop: "symbolic links", missing: "no such file"} {
-		_, loadErr := checkpoint.Load(path, checkpoint.Options{})
+		_, loadErr := checkpoint.Load(path, checkpoint.LoadOptions{})
 		for _, err := range []error{loadErr, checkpoint.Save(path, m)} {
 			assert.ErrorIs(t, err, rltools.ErrFile)
 			assert.ErrorContains(t, err, path)
@@ -378,7 +378,7 @@ func TestCheckpointKeepsSystemErrors(t *testing.T) {
 	assert.ErrorIs(t, err, syscall.ENOSPC)
 	for _, data := range [][]byte{ckptBytes(t, m), tarRecurrent(1).pack(t)} {
 		for _, readable := range []int{0, 5000} {
-			_, err = checkpoint.Read(ckptFailing{data[:readable]}, int64(len(data)), checkpoint.Options{})
+			_, err = checkpoint.Read(ckptFailing{data[:readable]}, int64(len(data)), checkpoint.LoadOptions{})
 			assert.ErrorIs(t, err, rltools.ErrFile)
 			assert.ErrorIs(t, err, fs.ErrPermission)
 		}

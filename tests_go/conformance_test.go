@@ -69,8 +69,8 @@ func TestConformance(t *testing.T) {
 func checkEverywhere(t *testing.T, p *problem) {
 	want := p.solve(t)
 	for _, place := range placements() {
-		for _, capability := range []rltools.Capability{rltools.Forward, rltools.Backward, rltools.Gradient} {
-			if p.large && capability != rltools.Gradient {
+		for _, capability := range []rltools.Capability{rltools.CapabilityForward, rltools.CapabilityBackward, rltools.CapabilityGradient} {
+			if p.large && capability != rltools.CapabilityGradient {
 				continue
 			}
 			t.Run(place.name+" "+capability.String(), func(t *testing.T) {
@@ -80,7 +80,7 @@ func checkEverywhere(t *testing.T, p *problem) {
 
 				path := filepath.Join(t.TempDir(), "model.safetensors")
 				require.NoError(t, checkpoint.Save(path, s.Model))
-				loaded, err := checkpoint.Load(path, checkpoint.Options{Capability: capability, Device: place.config.Device})
+				loaded, err := checkpoint.Load(path, checkpoint.LoadOptions{Capability: capability, Device: place.config.Device})
 				require.NoError(t, err)
 				require.Equal(t, s.Layer(), loaded.Model.Layer())
 				require.Equal(t, s.evaluate(t), p.attach(loaded.Model).evaluate(t))
@@ -93,13 +93,13 @@ func checkPasses(t *testing.T, p *problem, s *trial, want results, tolerance flo
 	capability := s.Config().Capability
 	requireClose(t, want.evaluated, s.evaluate(t), tolerance, "evaluate")
 	requireClose(t, want.evaluated, s.stepwise(t), tolerance, "evaluate_step")
-	if capability == rltools.Forward {
+	if capability == rltools.CapabilityForward {
 		require.ErrorIs(t, s.Forward(s.y, &s.options, s.x...), rltools.ErrCapability)
 		require.ErrorIs(t, s.BackwardInput(s.dy, &s.back, s.dx...), rltools.ErrCapability)
 		return
 	}
 
-	require.ErrorIs(t, s.BackwardInput(s.dy, &s.back, s.dx...), rltools.ErrOrder)
+	require.ErrorIs(t, s.BackwardInput(s.dy, &s.back, s.dx...), rltools.ErrCallOrder)
 	requireClose(t, want.forward, s.forward(t), tolerance, "forward")
 	s.stepwise(t) // evaluation in between must not disturb the backward passes
 	require.NoError(t, s.BackwardInput(s.dy, &s.back, s.dx...))
@@ -113,20 +113,20 @@ func checkPasses(t *testing.T, p *problem, s *trial, want results, tolerance flo
 	again := p.attach(s.Model).y
 	require.NoError(t, s.Output(again))
 	require.Equal(t, valuesOf(s.y), valuesOf(again), "the last output")
-	if capability == rltools.Backward {
+	if capability == rltools.CapabilityBackward {
 		require.ErrorIs(t, s.Backward(s.dy, &s.back), rltools.ErrCapability)
 		require.ErrorIs(t, s.BackwardFull(s.dy, &s.back, s.dx...), rltools.ErrCapability)
 		return
 	}
 
-	require.Zero(t, floats.Norm(inOrder(t, s.Model, s.Gradients), 1), "backward_input touched the parameter gradients")
+	require.Zero(t, floats.Norm(inOrder(t, s.Model, s.GradientDict), 1), "backward_input touched the parameter gradients")
 	require.NoError(t, s.Backward(s.dy, &s.back))
-	requireClose(t, want.gradients, inOrder(t, s.Model, s.Gradients), tolerance, "backward")
+	requireClose(t, want.gradients, inOrder(t, s.Model, s.GradientDict), tolerance, "backward")
 	dx := p.attach(s.Model).dx
 	require.NoError(t, s.BackwardFull(s.dy, &s.back, dx...))
 	requireClose(t, want.dx, valuesOf(dx...), tolerance, "backward_full's input gradients")
 	twice := floats.ScaleTo(make([]float64, len(want.gradients)), 2, want.gradients)
-	requireClose(t, twice, inOrder(t, s.Model, s.Gradients), tolerance, "accumulated gradients")
+	requireClose(t, twice, inOrder(t, s.Model, s.GradientDict), tolerance, "accumulated gradients")
 
 	require.Equal(t, valuesOf(p.attach(s.Model).x...), valuesOf(s.x...), "a pass changed its inputs")
 	require.Equal(t, valuesOf(p.attach(s.Model).dy), valuesOf(s.dy), "a pass changed dy")
@@ -139,7 +139,7 @@ func TestEmptyBatch(t *testing.T) {
 			require.Empty(t, s.evaluate(t))
 			require.Empty(t, s.forward(t))
 			require.NoError(t, s.BackwardFull(s.dy, &s.back, s.dx...))
-			require.Zero(t, floats.Norm(inOrder(t, s.Model, s.Gradients), 1))
+			require.Zero(t, floats.Norm(inOrder(t, s.Model, s.GradientDict), 1))
 		})
 	}
 }

@@ -77,7 +77,7 @@ func TestCUDAPassesOnResidentTensors(t *testing.T) {
 				require.NoError(t, s.ZeroGradient())
 				require.NoError(t, s.BackwardFull(s.dy, &s.back, s.dx...))
 				requireClose(t, want.dx, fetched(t, s.dx...), 1e-5, "input gradients")
-				requireClose(t, want.gradients, inOrder(t, s.Model, s.Gradients), 1e-5, "parameter gradients")
+				requireClose(t, want.gradients, inOrder(t, s.Model, s.GradientDict), 1e-5, "parameter gradients")
 			}
 		})
 	}
@@ -102,7 +102,7 @@ func TestCUDAOperationsMatchTheCPU(t *testing.T) {
 
 		// Drawn noise follows the same stream.
 		s.options.Noise = rltools.Tensor{}
-		values = slices.Concat(values, s.forward(t), inOrder(t, s.Model, s.StateDict), inOrder(t, s.Model, s.Gradients))
+		values = slices.Concat(values, s.forward(t), inOrder(t, s.Model, s.StateDict), inOrder(t, s.Model, s.GradientDict))
 		s.x[0].Float32()[0] = float32(math.NaN())
 		s.forward(t)
 		require.True(t, must(s.IsNaN(false)))
@@ -147,17 +147,15 @@ func TestCUDALossesMatchTheCPU(t *testing.T) {
 func TestCUDATrainingMatchesTheCPU(t *testing.T) {
 	needGPU(t)
 	r := row{inputs: [][]int{{4, 3, 2}}, layer: layers.Sequential{
-		layers.Conv2d{Channels: 3, Kernel: pair{2, 2}, Activation: rltools.Tanh}, layers.Flatten{}, layers.GRU{Units: 6}, layers.Dense{Units: 2},
+		layers.Conv2d{Channels: 3, Kernel: pair(2, 2), Activation: rltools.Tanh}, layers.Flatten{}, layers.GRU{Units: 6}, layers.Dense{Units: 2},
 	}}
-	settings := optim.Options{LR: 0.02, WeightDecay: 0.01, ClipNorm: 0.3, Decay: selector.Category(rltools.CategoryWeights)}
+	weights := selector.Category(rltools.CategoryWeights)
 	for name, open := range map[string]func(*model.Model) (*optim.Optimizer, error){
 		"adam": func(m *model.Model) (*optim.Optimizer, error) {
-			options := optim.DefaultAdam()
-			options.Options = settings
-			return optim.NewAdam(m, options)
+			return optim.NewAdam(m, optim.AdamOptions{LR: 0.02, WeightDecay: 0.01, ClipNorm: 0.3, Decay: weights})
 		},
 		"sgd": func(m *model.Model) (*optim.Optimizer, error) {
-			return optim.NewSGD(m, optim.SGDOptions{Options: settings, Momentum: 0.9, Nesterov: true})
+			return optim.NewSGD(m, optim.SGDOptions{LR: 0.02, WeightDecay: 0.01, ClipNorm: 0.3, Decay: weights, Momentum: 0.9, Nesterov: true})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -170,7 +168,7 @@ func TestCUDATrainingMatchesTheCPU(t *testing.T) {
 					var file, moments bytes.Buffer
 					require.NoError(t, checkpoint.Write(&file, s.Model))
 					require.NoError(t, checkpoint.WriteOptimizer(&moments, o))
-					s = p.attach(must(checkpoint.Read(bytes.NewReader(file.Bytes()), int64(file.Len()), checkpoint.Options{Device: device})).Model)
+					s = p.attach(must(checkpoint.Read(bytes.NewReader(file.Bytes()), int64(file.Len()), checkpoint.LoadOptions{Device: device})).Model)
 					o = must(open(s.Model))
 					require.NoError(t, checkpoint.ReadOptimizer(bytes.NewReader(moments.Bytes()), int64(moments.Len()), o))
 					gradient := poisoned(rltools.Float32, s.y.Shape()...)

@@ -58,7 +58,7 @@ int main(void) {
 		"divisor": layers.Graph{
 			Layers: []rltools.Layer{layers.Dense{Units: 2}, layers.Divide{}}, Inputs: [][]int{{0}, {0, 1}},
 		},
-		"max pool": after(layers.Unflatten{Shape: []int{2, 1, 1}}, layers.MaxPool2d{Kernel: pair{2, 1}}),
+		"max pool": after(layers.Unflatten{Shape: []int{2, 1, 1}}, layers.MaxPool2d{Kernel: pair(2, 1)}),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -102,7 +102,7 @@ int main(void) {
 	exportMain(t, dir, main, nil, exportFastMath...)
 	exportMain(t, int16Write(t, m, int16Tensors(m, int16Noise(m, 20, 1))).dir, main, nil)
 
-	_, err := esp32.Export(exportModel(t, squashedQuotient(rltools.ReLU), 2), t.TempDir(), esp32.Options{})
+	_, err := esp32.Export(t.TempDir(), exportModel(t, squashedQuotient(rltools.ReLU), 2), esp32.Options{})
 	require.ErrorIs(t, err, rltools.ErrNotFinite)
 	require.ErrorContains(t, err, "3 (divide)")
 }

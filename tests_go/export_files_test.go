@@ -34,7 +34,7 @@ func TestExportReportAndBytes(t *testing.T) {
 	for _, unused := range []string{"math.h", "gru_cell", "standardize", "tanh"} {
 		assert.NotContains(t, want["src/policy.c"], unused)
 	}
-	for _, capability := range []rltools.Capability{rltools.Forward, rltools.Backward, rltools.Gradient} {
+	for _, capability := range []rltools.Capability{rltools.CapabilityForward, rltools.CapabilityBackward, rltools.CapabilityGradient} {
 		m, err := model.New(layer, [][]int{{13}}, model.Config{Seed: 7, Capability: capability})
 		require.NoError(t, err)
 		dir, _ := exportTo(t, m)
@@ -46,7 +46,7 @@ func TestExportRefusesBeforeWriting(t *testing.T) {
 	parent := t.TempDir()
 	refused := func(m *model.Model, options esp32.Options, kind error, word string) {
 		t.Helper()
-		report, err := esp32.Export(m, filepath.Join(parent, "firmware"), options)
+		report, err := esp32.Export(filepath.Join(parent, "firmware"), m, options)
 		assert.Nil(t, report)
 		assert.ErrorIs(t, err, kind)
 		assert.ErrorContains(t, err, word)
@@ -63,13 +63,13 @@ func TestExportRefusesBeforeWriting(t *testing.T) {
 	refused(m, esp32.Options{Precision: "int8"}, rltools.ErrArgument, `"int8"`)
 	refused(nil, esp32.Options{}, rltools.ErrArgument, "model.New")
 	refused(new(model.Model), esp32.Options{}, rltools.ErrArgument, "model.New")
-	_, err := esp32.Export(m, "", esp32.Options{})
+	_, err := esp32.Export("", m, esp32.Options{})
 	assert.ErrorIs(t, err, rltools.ErrArgument)
 	for _, value := range []float64{math.NaN(), math.Inf(-1), 1e39} {
 		exportSet(t, m, "2.weights_hidden", 0, value)
 		refused(m, esp32.Options{}, rltools.ErrNotFinite, `"2.weights_hidden": element 1`)
 	}
-	refused(exportModel(t, layers.MLP{Units: 1, Hidden: []int{4}, Gain: 1e30, OutputGain: 1e30}, 2),
+	refused(exportModel(t, layers.MLP{Units: 1, Hidden: []int{4}, Linear: true, Gain: 1e30, OutputGain: 1e30}, 2),
 		esp32.Options{}, rltools.ErrNotFinite, "self-test")
 }
 
@@ -85,20 +85,20 @@ func TestExportReplacesOnlyItsOwnFiles(t *testing.T) {
 		exportWrite(t, dir, path, text)
 		want[path] = text
 	}
-	_, err := esp32.Export(m, dir, esp32.Options{})
+	_, err := esp32.Export(dir, m, esp32.Options{})
 	require.NoError(t, err)
 	assert.Equal(t, want, exportTree(t, dir))
 
 	exportWrite(t, dir, "src/policy.c", "mine")
 	want["src/policy.c"] = "mine"
-	_, err = esp32.Export(exportEverything(t), dir, esp32.Options{})
+	_, err = esp32.Export(dir, exportEverything(t), esp32.Options{})
 	assert.ErrorIs(t, err, rltools.ErrFile)
 	assert.ErrorContains(t, err, filepath.Join(dir, "src", "policy.c"))
 	assert.Equal(t, want, exportTree(t, dir))
 
 	require.NoError(t, os.Remove(filepath.Join(dir, "src/policy.c")))
 	require.NoError(t, os.Symlink(filepath.Join(fresh, "src/policy.c"), filepath.Join(dir, "src/policy.c")))
-	_, err = esp32.Export(m, dir, esp32.Options{})
+	_, err = esp32.Export(dir, m, esp32.Options{})
 	assert.ErrorIs(t, err, rltools.ErrFile)
 }
 
@@ -110,7 +110,7 @@ func TestExportLeavesNothingAfterAnOSError(t *testing.T) {
 		"file":                                   syscall.ENOTDIR,
 		"new/folder/" + strings.Repeat("x", 300): syscall.ENAMETOOLONG,
 	} {
-		_, err := esp32.Export(m, filepath.Join(dir, path), esp32.Options{})
+		_, err := esp32.Export(filepath.Join(dir, path), m, esp32.Options{})
 		assert.ErrorIs(t, err, rltools.ErrFile)
 		assert.ErrorIs(t, err, cause)
 		assert.Equal(t, before, exportTree(t, dir))

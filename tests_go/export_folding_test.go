@@ -35,13 +35,13 @@ func TestExportFoldsStandardizeOnlyWhereAccurate(t *testing.T) {
 }
 
 func TestExportFoldsBatchNorm(t *testing.T) {
-	m := exportModel(t, layers.Conv2d{Channels: 4, Kernel: pair{3, 3}, Normalization: layers.BatchNormalization}, 5, 6, 2)
+	m := exportModel(t, layers.Conv2d{Channels: 4, Kernel: pair(3, 3), Normalization: layers.BatchNormalization}, 5, 6, 2)
 	_, report := exportTo(t, m)
 	assert.Equal(t, 4*(4*3*3*2+4), report.WeightBytes)
 	assert.Equal(t, 3*4*4*3*3*2, report.MultiplyAdds)
 
 	exportSet(t, m, "running_var", -1)
-	_, err := esp32.Export(m, t.TempDir(), esp32.Options{})
+	_, err := esp32.Export(t.TempDir(), m, esp32.Options{})
 	require.ErrorIs(t, err, rltools.ErrNotFinite)
 	assert.ErrorContains(t, err, "conv2d")
 }

@@ -61,7 +61,7 @@ func int16Noise(m *model.Model, steps int, seed uint64) []float64 {
 func int16Write(t *testing.T, m *model.Model, calibration []rltools.Tensor) int16Export {
 	t.Helper()
 	dir := t.TempDir()
-	report, err := esp32.Export(m, dir, esp32.Options{Precision: "int16", Target: "generic", Calibration: calibration})
+	report, err := esp32.Export(dir, m, esp32.Options{Precision: "int16", Target: "generic", Calibration: calibration})
 	require.NoError(t, err)
 	return int16Export{m, dir, report}
 }
@@ -133,17 +133,17 @@ func int16Hostile(m *model.Model) (x []float64) {
 }
 
 func int16Rows() []row {
-	image, same := [][]int{{6, 6, 2}}, pair{1, 1}
-	conv := layers.Conv2d{Channels: 4, Kernel: pair{3, 3}, Padding: same, Activation: rltools.ReLU}
-	pool, dense := layers.MaxPool2d{Kernel: pair{3, 2}, Padding: same}, layers.Dense{Units: 12}
+	image, same := [][]int{{6, 6, 2}}, pair(1, 1)
+	conv := layers.Conv2d{Channels: 4, Kernel: pair(3, 3), Padding: same, Activation: rltools.ReLU}
+	pool, dense := layers.MaxPool2d{Kernel: pair(3, 2), Padding: same}, layers.Dense{Units: 12}
 	return []row{
 		{name: "cnn", inputs: image, layer: layers.Sequential{conv, pool, layers.ResNetBlock{Channels: 4}, layers.Flatten{}, dense}},
 		{name: "several images", inputs: [][]int{{2, 4, 3, 2}}, layer: layers.Sequential{conv, pool}},
-		{name: "padding beyond the kernel", inputs: image, layer: layers.Conv2d{Channels: 1, Kernel: same, Padding: pair{2, 3}}},
+		{name: "padding beyond the kernel", inputs: image, layer: layers.Conv2d{Channels: 1, Kernel: same, Padding: pair(2, 3)}},
 		{name: "padded and transposed", inputs: image, layer: layers.Sequential{
 			conv, layers.Pad2d{Padding: []int{0, 1, 1, 0}, Value: 0.3}, conv, layers.Transpose{Axes: []int{2, 0, 1}}, layers.Flatten{}, dense,
 		}},
-		{name: "one cell", inputs: image, layer: layers.Conv2d{Channels: 13, Kernel: pair{6, 6}}},
+		{name: "one cell", inputs: image, layer: layers.Conv2d{Channels: 13, Kernel: pair(6, 6)}},
 		{name: "regrouped features", inputs: [][]int{{3}}, layer: layers.Sequential{dense, layers.Unflatten{Shape: []int{2, 3, 2}}, conv}},
 		{name: "bare activations", inputs: [][]int{{3}}, layer: layers.Sequential{
 			dense, layers.Activation{Function: rltools.ReLU}, dense, layers.Activation{Function: rltools.Sigmoid},
@@ -206,7 +206,7 @@ func TestInt16SaturatesInsteadOfWrapping(t *testing.T) {
 	for _, inputs := range []int{1, 2, 32, 100} {
 		t.Run(strconv.Itoa(inputs), func(t *testing.T) {
 			t.Parallel()
-			m := int16Model(t, layers.MLP{Units: 1, Hidden: []int{13, 64}}, []int{inputs})
+			m := int16Model(t, layers.MLP{Units: 1, Hidden: []int{13, 64}, Linear: true}, []int{inputs})
 			exportSet(t, m, "weights", 65535.0/65536)
 			exportSet(t, m, "biases", 0.125)
 			e := int16Build(t, m, int16Tensors(m, int16Noise(m, 50, 1)), int16Undefined...)
@@ -304,7 +304,7 @@ func TestInt16Raptor(t *testing.T) {
 	const path, steps = "../../shared/data/raptor_px4.tar", 500
 	_, err := os.Stat(path)
 	exportNeed(t, err)
-	loaded, err := checkpoint.Load(path, checkpoint.Options{Capability: rltools.Forward})
+	loaded, err := checkpoint.Load(path, checkpoint.LoadOptions{Capability: rltools.CapabilityForward})
 	require.NoError(t, err)
 	x, y := loaded.Example.Inputs[0], loaded.Example.Output
 	sequence := func(tensor rltools.Tensor, b int) (values []float64) {
@@ -414,7 +414,7 @@ func TestInt16RefusesBadCalibration(t *testing.T) {
 		{"int16", good, rltools.ErrArgument, "no input varies"},
 	} {
 		dir := filepath.Join(t.TempDir(), "firmware")
-		_, err := esp32.Export(m, dir, esp32.Options{Precision: c.precision, Calibration: c.calibration})
+		_, err := esp32.Export(dir, m, esp32.Options{Precision: c.precision, Calibration: c.calibration})
 		assert.ErrorIs(t, err, c.kind)
 		assert.ErrorContains(t, err, c.words)
 		assert.ErrorContains(t, err, "calibration")

@@ -65,7 +65,7 @@ static void run_NAME(int steps) {
 	var x []float32
 	for i, c := range cases {
 		name := fmt.Sprintf("m%d_%s", i, strings.NewReplacer(" ", "_", "-", "_").Replace(c.name))
-		_, err := esp32.Export(c.model, dir, esp32.Options{Name: name, Target: target, SourcesOnly: true})
+		_, err := esp32.Export(dir, c.model, esp32.Options{Name: name, Target: target, SourcesOnly: true})
 		require.NoError(t, err, c.name)
 		main += fmt.Sprintf("#include \"src/%s.h\"\n", name) + strings.NewReplacer("NAME", name, "MACRO", strings.ToUpper(name)).Replace(run)
 		calls += fmt.Sprintf("run_%s(%d);\n", name, len(c.want)/count(c.model.OutputShape()))
@@ -113,10 +113,10 @@ var exportLarge = flag.Bool("export-large", false, "also export ResNet18, whose 
 
 func TestExportDeepNetworks(t *testing.T) {
 	t.Parallel()
-	half := pair{2, 2}
+	half := pair(2, 2)
 	rows := []row{{name: "narrow resnet", inputs: [][]int{{19, 16, 3}}, layer: layers.Sequential{
-		layers.Conv2d{Channels: 8, Kernel: pair{7, 7}, Stride: half, Padding: pair{3, 3}, Normalization: layers.BatchNormalization},
-		layers.MaxPool2d{Kernel: pair{3, 3}, Stride: half, Padding: pair{1, 1}},
+		layers.Conv2d{Channels: 8, Kernel: pair(7, 7), Stride: half, Padding: pair(3, 3), Normalization: layers.BatchNormalization},
+		layers.MaxPool2d{Kernel: pair(3, 3), Stride: half, Padding: pair(1, 1)},
 		layers.ResNetBlock{Channels: 8}, layers.ResNetBlock{Channels: 12, Stride: half}, layers.ResNetBlock{Channels: 12},
 		layers.ResNetBlock{Channels: 21, Stride: half}, layers.AvgPool2d{}, layers.Dense{Units: 3},
 	}}}
@@ -136,7 +136,7 @@ func TestExportSharesMemorySafely(t *testing.T) {
 	dense, tanh, vector := layers.Dense{Units: 6}, layers.Activation{Function: rltools.Tanh}, [][]int{{6}}
 	shifted := sideBySide(layers.Slice{Start: 1}, layers.Slice{Stop: -1})
 	shifted.Head, shifted.Separate = layers.Add{}, true
-	conv := layers.Conv2d{Channels: 21, Kernel: pair{3, 3}, Padding: pair{1, 1}, Normalization: layers.LayerNormalization}
+	conv := layers.Conv2d{Channels: 21, Kernel: pair(3, 3), Padding: pair(1, 1), Normalization: layers.LayerNormalization}
 	exportCheckRows(t, []row{
 		{name: "read again", inputs: vector, layer: layers.Sequential{dense, sideBySide(tanh, layers.Softmax{}, layers.LayerNorm{})}},
 		{name: "alias read again", inputs: vector, layer: layers.Sequential{dense, sideBySide(layers.Flatten{}, tanh)}},
@@ -147,8 +147,8 @@ func TestExportSharesMemorySafely(t *testing.T) {
 		{name: "fold with two readers", inputs: vector, layer: layers.Sequential{layers.Standardize{}, sideBySide(dense, tanh)}},
 		{name: "fold within", inputs: vector, layer: layers.Sequential{dense, layers.Residual{Layer: layers.Sequential{layers.Standardize{}, layers.LSTM{Units: 6}}}}},
 		{name: "several images", inputs: [][]int{{2, 4, 5, 2}}, layer: layers.Sequential{
-			conv, layers.MaxPool2d{Kernel: pair{2, 2}}, layers.Upsample2d{Scale: pair{2, 2}}, layers.AvgPool2d{},
+			conv, layers.MaxPool2d{Kernel: pair(2, 2)}, layers.Upsample2d{Scale: pair(2, 2)}, layers.AvgPool2d{},
 		}},
-		{name: "many kernels", inputs: [][]int{{3, 3, 2}, {19, 2, 2, 2}}, layer: layers.DynamicConv2d{Kernel: pair{2, 2}}},
+		{name: "many kernels", inputs: [][]int{{3, 3, 2}, {19, 2, 2, 2}}, layer: layers.DynamicConv2d{Kernel: pair(2, 2)}},
 	}, exportSanitized...)
 }

@@ -137,7 +137,7 @@ func exportSet(t *testing.T, m *model.Model, suffix string, pattern ...float64) 
 func exportTo(t *testing.T, m *model.Model) (string, *esp32.Report) {
 	t.Helper()
 	dir := t.TempDir()
-	report, err := esp32.Export(m, dir, esp32.Options{})
+	report, err := esp32.Export(dir, m, esp32.Options{})
 	require.NoError(t, err)
 	return dir, report
 }

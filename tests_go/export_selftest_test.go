@@ -87,7 +87,7 @@ func TestExportSelfTestDrawsValidIndices(t *testing.T) {
 		newExportCase(t, row{name: "bare", layer: table, inputs: [][]int{{2, 3}}}, 4, 6),
 		newExportCase(t, row{name: "sum", layer: flat(layers.Add{}, table), inputs: [][]int{{3}, {3}}}, 4, 3, 3),
 		newExportCase(t, row{name: "joined", layer: flat(layers.Concatenate{}, table), inputs: [][]int{{2, 1}, {2, 2}}}, 4, 6, 6),
-		newExportCase(t, row{name: "pooled", layer: flat(layers.MaxPool2d{Kernel: pair{2, 2}}, table), inputs: [][]int{{2, 2, 1}}}, 4, 6),
+		newExportCase(t, row{name: "pooled", layer: flat(layers.MaxPool2d{Kernel: pair(2, 2)}, table), inputs: [][]int{{2, 2, 1}}}, 4, 6),
 		newExportCase(t, row{name: "columns", inputs: [][]int{{3, 4}}, layer: sideBySide(
 			flat(layers.Slice{Start: 1, Stop: 3}, table), flat(layers.Slice{Start: 2}, layers.Embedding{Classes: 3, Units: 1}),
 			flat(layers.Standardize{}),
@@ -99,10 +99,10 @@ func TestExportSelfTestToleratesLongSumsAndNearTies(t *testing.T) {
 	t.Parallel()
 	var cases []exportCase
 	for _, r := range []row{
-		{name: "dynamic", layer: layers.DynamicConv2d{Kernel: pair{5, 5}}, inputs: [][]int{{6, 6, 200}, {3, 200, 5, 5}}},
+		{name: "dynamic", layer: layers.DynamicConv2d{Kernel: pair(5, 5)}, inputs: [][]int{{6, 6, 200}, {3, 200, 5, 5}}},
 		{name: "pool", layer: layers.Sequential{layers.Softmax{}, layers.AvgPool2d{}, layers.ScaleShift{Scale: []float64{1e4}}}, inputs: [][]int{{96, 96, 2}}},
 		{name: "image", inputs: [][]int{{48, 64, 1}}, layer: layers.Sequential{
-			layers.Conv2d{Channels: 8, Kernel: pair{3, 3}, Normalization: layers.LayerNormalization}, layers.Upsample2d{Size: pair{50, 70}},
+			layers.Conv2d{Channels: 8, Kernel: pair(3, 3), Normalization: layers.LayerNormalization}, layers.Upsample2d{Size: pair(50, 70)},
 		}},
 		{name: "softmax", layer: layers.Softmax{}, inputs: [][]int{{5000}}},
 		// float32 rounds all of a row to one number.
@@ -113,7 +113,7 @@ func TestExportSelfTestToleratesLongSumsAndNearTies(t *testing.T) {
 		c := newExportCase(t, r, 1)
 		c.x, c.want = nil, nil
 		cases = append(cases, c)
-		report, err := esp32.Export(c.model, t.TempDir(), esp32.Options{Target: "generic"})
+		report, err := esp32.Export(t.TempDir(), c.model, esp32.Options{Target: "generic"})
 		require.NoError(t, err)
 		require.LessOrEqual(t, report.FlashBytes-report.WeightBytes, 1024, r.name)
 	}

@@ -72,7 +72,7 @@ func TestExportRaptor(t *testing.T) {
 	const path = "../../shared/data/raptor_px4.tar"
 	_, err := os.Stat(path)
 	exportNeed(t, err)
-	loaded, err := checkpoint.Load(path, checkpoint.Options{Capability: rltools.Forward})
+	loaded, err := checkpoint.Load(path, checkpoint.LoadOptions{Capability: rltools.CapabilityForward})
 	require.NoError(t, err)
 	x, y := loaded.Example.Inputs[0], loaded.Example.Output
 	require.Equal(t, 500, x.Shape()[0])
@@ -97,7 +97,7 @@ func TestExportsLinkTogetherFromCPlusPlus(t *testing.T) {
 	// "gru" and "node2" also begin the names inside an export.
 	dir, names := t.TempDir(), []string{"gru", "node2"}
 	for _, name := range names {
-		_, err := esp32.Export(exportEverything(t), dir, esp32.Options{Name: name})
+		_, err := esp32.Export(dir, exportEverything(t), esp32.Options{Name: name})
 		require.NoError(t, err)
 		exportRun(t, dir, nil, "cc", slices.Concat(exportStrict, []string{"-c", "src/" + name + ".c"})...)
 	}

@@ -45,10 +45,10 @@ func TestBadDescriptionsAreRefusedByName(t *testing.T) {
 		{layers.Sequential{dense, layers.SampleAndSquash{}}, [][]int{{3}}, rltools.ErrShape, "layer 1 (sample_and_squash)"},
 		{layers.GRU{Units: 2}, [][]int{{3, 3}}, rltools.ErrShape, "got [3, 3]"},
 		{layers.ResNet18{Classes: 2}, [][]int{{8, 8}}, rltools.ErrShape, "layer stem (conv2d): expected images"},
-		{layers.Sequential{layers.MaxPool2d{Kernel: pair{2, 2}}, layers.Conv2d{Channels: 1, Kernel: pair{3, 3}}}, [][]int{{4, 8, 1}},
+		{layers.Sequential{layers.MaxPool2d{Kernel: pair(2, 2)}, layers.Conv2d{Channels: 1, Kernel: pair(3, 3)}}, [][]int{{4, 8, 1}},
 			rltools.ErrShape, "layer 1 (conv2d): kernel [3, 3] does not fit an image of [2, 4]"},
-		{layers.AvgPool2d{Kernel: pair{2, 2}, Padding: pair{2, 0}}, [][]int{{4, 4, 1}}, rltools.ErrShape, "exceeds half"},
-		{layers.DynamicConv2d{Kernel: pair{3, 3}}, [][]int{{4, 4, 2}, {3, 3, 2}}, rltools.ErrShape, "expected kernels [2, 3, 3] or [out, 2, 3, 3]"},
+		{layers.AvgPool2d{Kernel: pair(2, 2), Padding: pair(2, 0)}, [][]int{{4, 4, 1}}, rltools.ErrShape, "exceeds half"},
+		{layers.DynamicConv2d{Kernel: pair(3, 3)}, [][]int{{4, 4, 2}, {3, 3, 2}}, rltools.ErrShape, "expected kernels [2, 3, 3] or [out, 2, 3, 3]"},
 		{layers.Residual{Layer: dense}, [][]int{{4}}, rltools.ErrShape, "must keep the shape [4]"},
 		{layers.Residual{}, [][]int{{4}}, rltools.ErrArgument, "expected a layer inside"},
 		{layers.Sequential{dense, layers.Embedding{Classes: 2, Units: 2}}, [][]int{{4}}, rltools.ErrArgument, "not through layer 0 (dense)"},
@@ -90,10 +90,10 @@ func TestRefusedCallsLeaveTheModelAsItWas(t *testing.T) {
 		"expected 1 input(s), got 0":                                      s.Forward(s.y, nil),
 		"output: expected shape [4, 3, 2]":                                s.Forward(zeros(4, 3), nil, s.x...),
 		"shares memory with an input":                                     s.Forward(overlapping, nil, s.x...),
-		"reset: expected a mask of shape [4, 3]":                          s.Forward(s.y, &model.Options{Reset: []bool{true}}, s.x...),
-		"it holds a batch of 2":                                           s.Forward(s.y, &model.Options{State: state}, s.x...),
-		"belongs to another model":                                        s.Forward(s.y, &model.Options{State: foreign}, s.x...),
-		"one sampling layer":                                              s.Forward(s.y, &model.Options{Noise: s.dy}, s.x...),
+		"reset: expected a mask of shape [4, 3]":                          s.Forward(s.y, &model.PassOptions{Reset: []bool{true}}, s.x...),
+		"it holds a batch of 2":                                           s.Forward(s.y, &model.PassOptions{State: state}, s.x...),
+		"belongs to another model":                                        s.Forward(s.y, &model.PassOptions{State: foreign}, s.x...),
+		"one sampling layer":                                              s.Forward(s.y, &model.PassOptions{Noise: s.dy}, s.x...),
 		"state: expected one made by":                                     s.EvaluateStep(s.y, nil, nil, s.x...),
 		"expected shape [4, 3, 2], got [12, 2]":                           s.Backward(zeros(12, 2), nil),
 		"shares memory with dy, an input":                                 s.BackwardFull(s.dy, nil, s.x...),
@@ -108,17 +108,17 @@ func TestRefusedCallsLeaveTheModelAsItWas(t *testing.T) {
 
 	require.NoError(t, s.BackwardFull(s.dy, nil, s.dx...))
 	require.Equal(t, want.dx, valuesOf(s.dx...))
-	require.Equal(t, want.gradients, inOrder(t, s.Model, s.Gradients))
+	require.Equal(t, want.gradients, inOrder(t, s.Model, s.GradientDict))
 	require.Equal(t, p.parameters, inOrder(t, s.Model, s.StateDict))
 }
 
 func TestBackwardRefusesAStaleForward(t *testing.T) {
 	s := newProblem(t, policy, 2, 2, 6).open(t, model.Config{})
-	adam, err := optim.NewAdam(s.Model, optim.DefaultAdam())
+	adam, err := optim.NewAdam(s.Model, optim.AdamOptions{})
 	require.NoError(t, err)
 	s.forward(t)
 	require.NoError(t, adam.Step())
-	require.ErrorIs(t, s.Backward(s.dy, nil), rltools.ErrOrder)
+	require.ErrorIs(t, s.Backward(s.dy, nil), rltools.ErrCallOrder)
 }
 
 func TestLongEvaluationsMatchForward(t *testing.T) {
@@ -161,7 +161,7 @@ func TestSeedDecidesParametersInEveryDType(t *testing.T) {
 
 func TestAdamFollowsItsEquations(t *testing.T) {
 	options := optim.AdamOptions{
-		Options: optim.Options{LR: 0.01, WeightDecay: 0.1, ClipValue: 1}, Beta1: 0.8, Beta2: 0.9, Epsilon: 1e-3, EpsilonSqrt: 0.05,
+		LR: 0.01, WeightDecay: 0.1, ClipValue: 1, Beta1: new(0.8), Beta2: new(0.9), Epsilon: new(1e-3), EpsilonSqrt: 0.05,
 	}
 	for _, place := range placements() {
 		m := build(t, layers.Dense{Units: 37}, place.config, []int{1})
@@ -174,7 +174,7 @@ func TestAdamFollowsItsEquations(t *testing.T) {
 			require.NoError(t, m.ZeroGradient())
 			require.NoError(t, m.Forward(poisoned(dtype, 37), nil, tensorOf(dtype, []float64{0.5}, 1)))
 			require.NoError(t, m.Backward(tensorOf(dtype, gaussian(random, 37), 37), nil))
-			for i, g := range inOrder(t, m, m.Gradients) {
+			for i, g := range inOrder(t, m, m.GradientDict) {
 				g = max(-1, min(1, g))
 				first[i], second[i] = 0.8*first[i]+0.2*g, 0.9*second[i]+0.1*g*g
 				root := math.Sqrt(max(second[i]/(1-math.Pow(0.9, step)), 0.05))

@@ -41,17 +41,17 @@ func TestOperationsOnEveryLayer(t *testing.T) {
 
 			s.forward(t)
 			require.NoError(t, s.Backward(s.dy, &s.back))
-			gradients := inOrder(t, s.Model, s.Gradients)
+			gradients := inOrder(t, s.Model, s.GradientDict)
 			require.NoError(t, other.CopyGradient(s.Model))
 			require.NoError(t, other.AddGradient(s.Model))
 			norm := floats.Norm(gradients, 2)
 			requireClose(t, []float64{2 * norm}, []float64{must(other.ClipGradientNorm(norm + 1e-30))}, 1e-6, "norm before clipping")
-			requireClose(t, gradients, inOrder(t, other, other.Gradients), 1e-6, "clipped gradients")
+			requireClose(t, gradients, inOrder(t, other, other.GradientDict), 1e-6, "clipped gradients")
 			requireClose(t, []float64{norm}, []float64{must(s.GradientNorm())}, 1e-12, "gradient_norm")
 
 			require.False(t, must(s.IsNaN(false)))
 			require.NoError(t, s.ResetForwardState())
-			require.ErrorIs(t, s.Backward(s.dy, &s.back), rltools.ErrOrder)
+			require.ErrorIs(t, s.Backward(s.dy, &s.back), rltools.ErrCallOrder)
 		})
 	}
 }
@@ -69,7 +69,7 @@ func TestSelectors(t *testing.T) {
 		layers.Tagged{Tags: []string{"body"}, Layer: layers.Sequential{
 			layers.Standardize{}, layers.Tagged{Tags: []string{"inner"}, Layer: layers.Dense{Units: 2}},
 		}},
-		layers.MLP{Units: 1, Hidden: []int{2}},
+		layers.MLP{Units: 1, Hidden: []int{2}, Linear: true},
 	}, model.Config{}, []int{2})
 	weights := selector.Category(rltools.CategoryWeights)
 	for i, c := range []struct {
@@ -90,7 +90,7 @@ func TestSelectors(t *testing.T) {
 		}
 		assert.Equal(t, c.names, names, i)
 	}
-	_, err := optim.NewSGD(m, optim.SGDOptions{Options: optim.Options{Update: selector.Only("bdoy")}})
+	_, err := optim.NewSGD(m, optim.SGDOptions{Update: selector.Only("bdoy")})
 	require.ErrorContains(t, err, "chooses no trainable parameter")
 }
 
@@ -101,7 +101,7 @@ func TestAResumedRunContinuesBitForBit(t *testing.T) {
 	for name, open := range map[string]func(*model.Model) (*optim.Optimizer, error){
 		"adam": func(m *model.Model) (*optim.Optimizer, error) { return optim.NewAdam(m, optim.RLtoolsAdam()) },
 		"sgd": func(m *model.Model) (*optim.Optimizer, error) {
-			return optim.NewSGD(m, optim.SGDOptions{Options: optim.Options{LR: 0.1}, Momentum: 0.9})
+			return optim.NewSGD(m, optim.SGDOptions{LR: 0.1, Momentum: 0.9})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -123,7 +123,7 @@ func TestAResumedRunContinuesBitForBit(t *testing.T) {
 			require.NoError(t, checkpoint.Write(&file, s.Model))
 			require.NoError(t, checkpoint.SaveOptimizer(path, first))
 
-			resumed := must(checkpoint.Read(bytes.NewReader(file.Bytes()), int64(file.Len()), checkpoint.Options{})).Model
+			resumed := must(checkpoint.Read(bytes.NewReader(file.Bytes()), int64(file.Len()), checkpoint.LoadOptions{})).Model
 			second := must(open(resumed))
 			require.NoError(t, checkpoint.LoadOptimizer(path, second))
 			require.Equal(t, train(s, first), train(p.attach(resumed), second))

@@ -15,13 +15,13 @@ import (
 
 func TestGoroutinesShareOneCopyOfPackedWeights(t *testing.T) {
 	const channels, weightBytes = 256, 4 * 9 * 256 * 256
-	layer, shape := layers.Conv2d{Channels: channels, Kernel: layers.Pair{3, 3}, Padding: layers.Pair{1, 1}}, []int{6, 6, channels}
+	layer, shape := layers.Conv2d{Channels: channels, Kernel: layers.Square(3), Padding: layers.Square(1)}, []int{6, 6, channels}
 	x := tensorOf(rltools.Float32, gaussian(rand.New(rand.NewPCG(1, 2)), count(shape)), shape...)
-	trainable, want := build(t, layer, model.Config{Capability: rltools.Backward}, shape), poisoned(rltools.Float32, shape...)
+	trainable, want := build(t, layer, model.Config{Capability: rltools.CapabilityBackward}, shape), poisoned(rltools.Float32, shape...)
 	require.NoError(t, trainable.Evaluate(want, nil, x))
 	require.InEpsilon(t, weightBytes, trainable.MemoryBytes(), 0.05)
 
-	m := build(t, layer, model.Config{Capability: rltools.Forward}, shape)
+	m := build(t, layer, model.Config{Capability: rltools.CapabilityForward}, shape)
 	var group sync.WaitGroup
 	var results [4]rltools.Tensor
 	for i := range results {

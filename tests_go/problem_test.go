@@ -65,7 +65,7 @@ type trial struct {
 	*model.Model
 	x, dx          []rltools.Tensor
 	y, dy, logProb rltools.Tensor
-	options        model.Options
+	options        model.PassOptions
 	back           model.BackwardOptions
 }
 
@@ -78,7 +78,7 @@ func (p *problem) open(t *testing.T, config model.Config) *trial {
 func (p *problem) attach(m *model.Model) *trial {
 	dtype := m.Config().DType
 	batched := func(shape []int) []int { return slices.Concat(p.leading, shape) }
-	s := &trial{Model: m, options: model.Options{Reset: p.reset, Mode: p.mode}}
+	s := &trial{Model: m, options: model.PassOptions{Reset: p.reset, Mode: p.mode}}
 	for i, shape := range p.inputs {
 		s.x = append(s.x, tensorOf(dtype, p.x[i], batched(shape)...))
 		s.dx = append(s.dx, poisoned(dtype, batched(shape)...))
@@ -128,7 +128,7 @@ func (s *trial) stepwise(t *testing.T) []float64 {
 		}
 		y := poisoned(s.y.DType(), s.y.Shape()[1:]...)
 		require.NoError(t, state.Reset(s.options.Reset[step*batch:][:batch]))
-		require.NoError(t, s.EvaluateStep(y, state, &model.Options{Noise: at(s.options.Noise, step)}, x...))
+		require.NoError(t, s.EvaluateStep(y, state, &model.PassOptions{Noise: at(s.options.Noise, step)}, x...))
 		outputs = append(outputs, valuesOf(y)...)
 	}
 	return outputs
@@ -142,6 +142,6 @@ func (p *problem) solve(t *testing.T) results {
 	s := p.open(t, model.Config{DType: rltools.Float64})
 	r := results{evaluated: s.evaluate(t), forward: s.forward(t)}
 	require.NoError(t, s.BackwardFull(s.dy, &s.back, s.dx...))
-	r.dx, r.gradients = valuesOf(s.dx...), inOrder(t, s.Model, s.Gradients)
+	r.dx, r.gradients = valuesOf(s.dx...), inOrder(t, s.Model, s.GradientDict)
 	return r
 }

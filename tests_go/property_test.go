@@ -12,12 +12,12 @@ import (
 // oddRow draws a layer of awkward sizes: 1, off the vector widths, non-square, strides beyond kernels.
 func oddRow(random *rand.Rand, kind int) row {
 	from := func(low, high int) int { return low + random.IntN(high-low+1) }
-	two := func(low, high int) pair { return pair{from(low, high), from(low, high)} }
+	two := func(low, high int) layers.Pair { return pair(from(low, high), from(low, high)) }
 	width := func() int { return []int{1, 2, 3, 7, 9, 17}[random.IntN(6)] }
 	smooth := []rltools.Activation{rltools.Identity, rltools.Tanh, rltools.SiLU}[random.IntN(3)]
 	kernel, stride := two(1, 3), two(1, 4)
-	padding := pair{from(0, kernel[0]/2), from(0, kernel[1]/2)}
-	image := []int{kernel[0] + from(0, 3), kernel[1] + from(0, 3), width()}
+	padding := pair(from(0, kernel.Height/2), from(0, kernel.Width/2))
+	image := []int{kernel.Height + from(0, 3), kernel.Width + from(0, 3), width()}
 	r := row{inputs: [][]int{image}}
 	switch kind {
 	case 0:
@@ -25,7 +25,7 @@ func oddRow(random *rand.Rand, kind int) row {
 		r.layer = layers.Conv2d{Channels: min(width(), 9), Kernel: kernel, Stride: stride, Padding: two(0, 3), Activation: smooth, Normalization: norm}
 	case 1, 2:
 		r.layer = layers.DynamicConv2d{Kernel: kernel, Stride: stride, Padding: two(0, 3), Activation: smooth}
-		r.inputs = append(r.inputs, []int{from(1, 3), image[2], kernel[0], kernel[1]}[kind-1:])
+		r.inputs = append(r.inputs, []int{from(1, 3), image[2], kernel.Height, kernel.Width}[kind-1:])
 	case 3:
 		r.layer = layers.MaxPool2d{Kernel: kernel, Stride: stride, Padding: padding}
 	case 4:

@@ -65,9 +65,9 @@ func TestHeaderForms(t *testing.T) {
 		assert.Equal(t, []float32{1, 2, 3, 4, 5, 6}, tensors["0.weights"].Float32())
 		assert.Equal(t, []float32{1, -2}, tensors["0.biases"].Float32())
 		assert.Equal(t, []float32{4, 5.5}, loaded.Example.Output.Float32())
-		assert.Empty(t, loaded.Notes)
+		assert.Empty(t, loaded.Warnings)
 	}
-	assert.Contains(t, ckptLoaded(t, []byte("// NaN became 0\n"+headerSmall)).Notes[0], "exports as zero")
+	assert.Contains(t, ckptLoaded(t, []byte("// NaN became 0\n"+headerSmall)).Warnings[0], "exports as zero")
 }
 
 func TestHeaderRefusals(t *testing.T) {
@@ -106,7 +106,7 @@ func TestHeaderCutsNeverGiveAnotherModel(t *testing.T) {
 func TestHeaderOfRaptorEqualsItsTar(t *testing.T) {
 	var files [][]byte
 	for _, name := range []string{"raptor_px4.tar", "raptor_px4_hexfloat.h"} {
-		loaded, err := checkpoint.Load(tarRealPath(t, name), checkpoint.Options{})
+		loaded, err := checkpoint.Load(tarRealPath(t, name), checkpoint.LoadOptions{})
 		require.NoError(t, err)
 		assert.NotNil(t, loaded.Example)
 		files = append(files, ckptBytes(t, loaded.Model))
@@ -120,7 +120,7 @@ func tarVision(t testing.TB) (*model.Model, []byte) {
 	m, err := model.New(layers.Parallel{Branches: []rltools.Layer{
 		layers.Sequential{
 			layers.Unflatten{Shape: []int{4, 3, 1}}, layers.ResNetBlock{Channels: 2},
-			layers.MaxPool2d{Kernel: layers.Pair{2, 2}}, layers.Flatten{},
+			layers.MaxPool2d{Kernel: layers.Square(2)}, layers.Flatten{},
 		},
 		layers.Sequential{layers.Embedding{Classes: 3, Units: 2}, layers.Flatten{}},
 	}, Head: layers.Sequential{layers.GRU{Units: 2}, layers.TD3Sampling{}}}, [][]int{{12}, {1}}, model.Config{})

@@ -199,11 +199,11 @@ func TestTarReproducesRealExamples(t *testing.T) {
 			t.Run(name+"/"+level.String(), func(t *testing.T) {
 				members := tarReal(t, name)
 				x, want := members.floats("example/input"), members.floats("example/output")
-				loaded, err := checkpoint.Load(tarRealPath(t, name), checkpoint.Options{Device: cpu.NewAt(level)})
+				loaded, err := checkpoint.Load(tarRealPath(t, name), checkpoint.LoadOptions{Device: cpu.NewAt(level)})
 				require.NoError(t, err)
 				m := loaded.Model
 				assert.Equal(t, c.layer, m.Layer())
-				assert.Empty(t, loaded.Notes)
+				assert.Empty(t, loaded.Warnings)
 				assert.Equal(t, x, loaded.Example.Inputs[0].Float32())
 				assert.Equal(t, want, loaded.Example.Output.Float32())
 
@@ -262,7 +262,7 @@ func TestTarNamesOtherRealFormats(t *testing.T) {
 	for name, words := range map[string]string{
 		"raptor_2025.h5": "HDF5", "go1_policy.onnx": "ONNX", "sb3_ppo_pendulum.zip": "zip archive",
 	} {
-		_, err := checkpoint.Load(tarRealPath(t, name), checkpoint.Options{})
+		_, err := checkpoint.Load(tarRealPath(t, name), checkpoint.LoadOptions{})
 		assert.ErrorIs(t, err, rltools.ErrFile)
 		assert.ErrorContains(t, err, words)
 		assert.ErrorContains(t, err, "hyperdrone convert")
@@ -280,7 +280,7 @@ func TestTarSettlesFastTanh(t *testing.T) {
 		m.example(t, chain, 2, places...)
 		loaded := ckptLoaded(t, m.pack(t))
 		assert.Equal(t, chain, loaded.Model.Layer())
-		assert.Empty(t, loaded.Notes)
+		assert.Empty(t, loaded.Warnings)
 	}
 }
 
@@ -292,8 +292,8 @@ func TestTarSaysWhenTanhWasAssumed(t *testing.T) {
 	for _, m := range []tarMembers{tarRecurrent(1), silent} {
 		loaded := ckptLoaded(t, m.pack(t))
 		assert.Equal(t, layers.GRU{Units: 2}, loaded.Model.Summary()[0].Layer)
-		require.Len(t, loaded.Notes, 1)
-		assert.Contains(t, loaded.Notes[0], "ordinary tanh was assumed")
+		require.Len(t, loaded.Warnings, 1)
+		assert.Contains(t, loaded.Warnings[0], "ordinary tanh was assumed")
 	}
 }
 
@@ -321,7 +321,7 @@ func TestTarGenerationsAndArchivers(t *testing.T) {
 	}), make([]byte, 4096)...))
 	assert.Equal(t, ckptBytes(t, current.Model), ckptBytes(t, loaded.Model))
 	assert.NotNil(t, loaded.Example)
-	assert.Empty(t, loaded.Notes)
+	assert.Empty(t, loaded.Warnings)
 }
 
 func TestTarMLPWithMixedActivations(t *testing.T) {
@@ -351,7 +351,7 @@ func TestTarFloat64(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []float64{0.1}, tensors["weights"].Float64())
 
-	loaded, err := checkpoint.Read(bytes.NewReader(data), int64(len(data)), checkpoint.Options{DType: new(rltools.Float32)})
+	loaded, err := checkpoint.Read(bytes.NewReader(data), int64(len(data)), checkpoint.LoadOptions{DType: new(rltools.Float32)})
 	require.NoError(t, err)
 	assert.Equal(t, []float32{3}, loaded.Example.Inputs[0].Float32())
 }
@@ -362,7 +362,7 @@ func TestTarNotesWhatStaysBehind(t *testing.T) {
 	tarTensor(m, tarMLP+"/input_layer/biases/gradient", make([]float32, 5), 5)
 	tarTensor(m, tarMLP+"/input_layer/pre_activations", make([]float32, 5), 1, 5)
 	m.parameter("actor/layers/1/log_alpha", 1)
-	notes := ckptLoaded(t, m.pack(t)).Notes
+	notes := ckptLoaded(t, m.pack(t)).Warnings
 	require.Len(t, notes, 3)
 	assert.Contains(t, notes[0], "actor/layers/0/log_std = [-0.5 0.25]")
 	assert.Contains(t, notes[1], "actor/layers/1/log_alpha")

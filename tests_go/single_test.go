@@ -13,7 +13,7 @@ import (
 )
 
 // A reset mask, even one that is clear, keeps a call off the path for single rows.
-var generalPath = model.Options{Reset: []bool{false}}
+var generalPath = model.PassOptions{Reset: []bool{false}}
 
 func TestSingleRowsGiveTheBitsOfTheGeneralPath(t *testing.T) {
 	for _, r := range table() {
@@ -71,7 +71,7 @@ func TestSingleRowsAreCheckedLikeAnyOthers(t *testing.T) {
 	require.ErrorIs(t, plain.EvaluateStep(y, state, nil, x), rltools.ErrArgument)
 	require.ErrorIs(t, recurrent.Evaluate(y, nil, x), rltools.ErrShape)
 	require.ErrorIs(t, recurrent.EvaluateStep(y, pair, nil, x), rltools.ErrShape)
-	require.ErrorIs(t, recurrent.EvaluateStep(y, state, &model.Options{State: pair}, x), rltools.ErrArgument)
+	require.ErrorIs(t, recurrent.EvaluateStep(y, state, &model.PassOptions{State: pair}, x), rltools.ErrArgument)
 }
 
 func TestGoroutinesStepSingleRowsAtOnce(t *testing.T) {

@@ -43,11 +43,11 @@ func table() []row {
 	return rows
 }
 
-type pair = layers.Pair
+func pair(height, width int) layers.Pair { return layers.Pair{Height: height, Width: width} }
 
 func imageRows() []row {
-	image, same := [][]int{{5, 4, 3}}, pair{1, 1}
-	conv := layers.Conv2d{Channels: 5, Kernel: pair{3, 2}, Stride: pair{2, 1}, Padding: pair{1, 0}, Activation: rltools.SiLU}
+	image, same := [][]int{{5, 4, 3}}, pair(1, 1)
+	conv := layers.Conv2d{Channels: 5, Kernel: pair(3, 2), Stride: pair(2, 1), Padding: pair(1, 0), Activation: rltools.SiLU}
 	batch, perImage := conv, conv
 	batch.Normalization, perImage.Normalization = layers.BatchNormalization, layers.LayerNormalization
 	return []row{
@@ -57,15 +57,15 @@ func imageRows() []row {
 		{name: "conv batch norm frozen", layer: batch, inputs: image, mode: rltools.ModeEvaluation},
 		{name: "conv layer norm", layer: perImage, inputs: image},
 		{name: "resnet block", layer: layers.ResNetBlock{Channels: 3}, inputs: image},
-		{name: "resnet block downsampling", layer: layers.ResNetBlock{Channels: 4, Stride: pair{2, 2}}, inputs: image},
+		{name: "resnet block downsampling", layer: layers.ResNetBlock{Channels: 4, Stride: pair(2, 2)}, inputs: image},
 		{name: "resnet18", layer: layers.ResNet18{Classes: 3}, inputs: [][]int{{9, 8, 3}}, mode: rltools.ModeEvaluation, large: true},
-		{name: "depthwise", layer: layers.DynamicConv2d{Kernel: pair{3, 3}, Padding: same, Activation: rltools.GELU}, inputs: [][]int{{5, 4, 3}, {3, 3, 3}}},
-		{name: "dynamic", layer: layers.DynamicConv2d{Kernel: pair{2, 3}, Stride: pair{2, 1}, Activation: rltools.Tanh}, inputs: [][]int{{5, 4, 3}, {2, 3, 2, 3}}},
-		{name: "max pool", layer: layers.MaxPool2d{Kernel: pair{3, 2}, Stride: pair{2, 1}, Padding: same}, inputs: image},
-		{name: "avg pool", layer: layers.AvgPool2d{Kernel: pair{2, 3}, Padding: same}, inputs: image},
+		{name: "depthwise", layer: layers.DynamicConv2d{Kernel: pair(3, 3), Padding: same, Activation: rltools.GELU}, inputs: [][]int{{5, 4, 3}, {3, 3, 3}}},
+		{name: "dynamic", layer: layers.DynamicConv2d{Kernel: pair(2, 3), Stride: pair(2, 1), Activation: rltools.Tanh}, inputs: [][]int{{5, 4, 3}, {2, 3, 2, 3}}},
+		{name: "max pool", layer: layers.MaxPool2d{Kernel: pair(3, 2), Stride: pair(2, 1), Padding: same}, inputs: image},
+		{name: "avg pool", layer: layers.AvgPool2d{Kernel: pair(2, 3), Padding: same}, inputs: image},
 		{name: "global pool", layer: layers.AvgPool2d{}, inputs: image},
-		{name: "upsample", layer: layers.Upsample2d{Scale: pair{2, 3}}, inputs: image},
-		{name: "resize", layer: layers.Upsample2d{Size: pair{3, 7}}, inputs: image},
+		{name: "upsample", layer: layers.Upsample2d{Scale: pair(2, 3)}, inputs: image},
+		{name: "resize", layer: layers.Upsample2d{Size: pair(3, 7)}, inputs: image},
 		{name: "pad", layer: layers.Pad2d{Padding: []int{1, 0, 2, 3}, Value: -0.7}, inputs: [][]int{{2, 3, 2, 3}}},
 		{name: "channels first", inputs: [][]int{{3, 5, 4}}, layer: layers.Sequential{
 			layers.Transpose{Axes: []int{1, 2, 0}}, layers.Pad2d{Padding: []int{0, 1, 0, 0}}, conv,
@@ -113,8 +113,8 @@ func branchRows() []row {
 			Branches: branches(layers.Add{}, layers.Add{}, dense), Inputs: [][]int{{0, 1}, {1, 1}, {0}},
 		}},
 		{name: "generated kernels", inputs: [][]int{{4, 3, 2}, {3}}, layer: layers.Parallel{
-			Branches: branches(layers.Conv2d{Channels: 2, Kernel: pair{1, 1}}, layers.Sequential{layers.Dense{Units: 8}, layers.Unflatten{Shape: []int{2, 2, 2}}}),
-			Head:     layers.DynamicConv2d{Kernel: pair{2, 2}}, Separate: true,
+			Branches: branches(layers.Conv2d{Channels: 2, Kernel: pair(1, 1)}, layers.Sequential{layers.Dense{Units: 8}, layers.Unflatten{Shape: []int{2, 2, 2}}}),
+			Head:     layers.DynamicConv2d{Kernel: pair(2, 2)}, Separate: true,
 		}},
 	}
 }

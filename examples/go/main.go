@@ -47,7 +47,7 @@ func train(seed uint64, w io.Writer) (*model.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	adam, err := optim.NewAdam(policy, optim.DefaultAdam())
+	adam, err := optim.NewAdam(policy, optim.AdamOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func train(seed uint64, w io.Writer) (*model.Model, error) {
 	// A tensor is a view of a slice. These four serve every step.
 	observations, thrusts := make([]float32, batch*2), make([]float32, batch)
 	x, target := rltools.NewTensor(observations, batch, 2), rltools.NewTensor(thrusts, batch, 1)
-	y, dy := rltools.NewTensor(make([]float32, batch), batch, 1), rltools.NewTensor(make([]float32, batch), batch, 1)
+	y, dy := rltools.Zeros[float32](batch, 1), rltools.Zeros[float32](batch, 1)
 
 	rng := rand.New(rand.NewPCG(seed, 0))
 	for step := range steps {
@@ -123,8 +123,8 @@ func run(out string, seed uint64, w io.Writer) error {
 	}
 	fmt.Fprintln(w, "Saved", path)
 
-	// Capability Forward leaves out the memory that only training needs.
-	loaded, err := checkpoint.Load(path, checkpoint.Options{Capability: rltools.Forward})
+	// CapabilityForward leaves out the memory that only training needs.
+	loaded, err := checkpoint.Load(path, checkpoint.LoadOptions{Capability: rltools.CapabilityForward})
 	if err != nil {
 		return err
 	}
@@ -134,7 +134,7 @@ func run(out string, seed uint64, w io.Writer) error {
 	}
 	fmt.Fprintf(w, "From 2 m below the set point, the loaded policy ends at %+.4f m\n", height)
 
-	report, err := esp32.Export(loaded.Model, out, esp32.Options{Name: "policy", Target: "esp32"})
+	report, err := esp32.Export(out, loaded.Model, esp32.Options{Name: "policy", Target: "esp32"})
 	if err != nil {
 		return err
 	}

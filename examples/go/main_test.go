@@ -44,7 +44,7 @@ func TestExample(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "new")
 	var printed strings.Builder
 	require.NoError(t, run(out, 0, &printed))
-	loaded, err := checkpoint.Load(filepath.Join(out, "policy.safetensors"), checkpoint.Options{})
+	loaded, err := checkpoint.Load(filepath.Join(out, "policy.safetensors"), checkpoint.LoadOptions{})
 	require.NoError(t, err)
 
 	var observations, taught []float32

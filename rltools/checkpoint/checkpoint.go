@@ -10,8 +10,8 @@ import (
 	"hyperdrone/rltools/model"
 )
 
-// Options says what to build from a file. The zero value is a trainable model on the CPU.
-type Options struct {
+// LoadOptions says what to build from a file. The zero value is a trainable model on the CPU.
+type LoadOptions struct {
 	// DType converts the parameters; nil keeps the file's.
 	DType *rltools.DType
 	// No file records the other settings.
@@ -25,9 +25,9 @@ type Loaded struct {
 	Model *model.Model
 	// Example is nil unless the file embeds one. Loading has already checked it.
 	Example *Example
-	// Notes are for showing to the user: what the file holds and the model does not, and what
+	// Warnings are for showing to the user: what the file holds and the model does not, and what
 	// had to be assumed.
-	Notes []string
+	Warnings []string
 }
 
 // Example is a known answer, in the model's dtype: Output is what Evaluate gives for Inputs.

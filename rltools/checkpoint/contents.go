@@ -71,7 +71,7 @@ func (c *contents) build(config model.Config) (*model.Model, error) {
 	return m, cmp.Or(m.SetMetadata(c.metadata), m.LoadStateDict(c.tensors))
 }
 
-func (c *contents) load(options Options) (*Loaded, error) {
+func (c *contents) load(options LoadOptions) (*Loaded, error) {
 	config := model.Config{Seed: c.seed, DType: c.dtype, Matmul: options.Matmul, Capability: options.Capability, Device: options.Device}
 	if options.DType != nil {
 		config.DType = *options.DType
@@ -89,7 +89,7 @@ func (c *contents) load(options Options) (*Loaded, error) {
 	if notFinite != nil {
 		c.note("these parameters hold NaN or infinity as %s: %s", config.DType, list(notFinite, ", "))
 	}
-	return &Loaded{Model: m, Example: c.example.as(config.DType), Notes: c.notes}, nil
+	return &Loaded{Model: m, Example: c.example.as(config.DType), Warnings: c.notes}, nil
 }
 
 func (c *contents) note(format string, args ...any) {

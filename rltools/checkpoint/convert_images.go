@@ -16,9 +16,11 @@ var normalizations = map[string]layers.Normalization{
 	"NONE": "", "BATCH_NORM": layers.BatchNormalization, "LAYER_NORM": layers.LayerNormalization,
 }
 
+func pairOf(sizes []int) layers.Pair { return layers.Pair{Height: sizes[0], Width: sizes[1]} }
+
 func (c *conversion) window(n *tree.Node) (kernel, stride, padding layers.Pair) {
 	v := c.counts(n, tree.Window...)
-	if kernel, stride, padding = layers.Pair(v), layers.Pair(v[2:]), layers.Pair(v[4:]); stride == (layers.Pair{}) && v[0] != 0 {
+	if kernel, stride, padding = pairOf(v), pairOf(v[2:]), pairOf(v[4:]); stride == (layers.Pair{}) && v[0] != 0 {
 		c.fail(n, "its stride is zero or missing")
 	}
 	return kernel, stride, padding
@@ -60,7 +62,7 @@ func (c *conversion) conv(s source, implied string) layers.Conv2d {
 // that fits only one answer rules the other out.
 func (c *conversion) convWeights(s source, out, in int, kernel layers.Pair) {
 	shape := c.parameter(s, "weights", 4)
-	newer, older := []int{out, kernel[0], kernel[1], in}, []int{out, in, kernel[0], kernel[1]}
+	newer, older := []int{out, kernel.Height, kernel.Width, in}, []int{out, in, kernel.Height, kernel.Width}
 	if shape[0] == 0 || slices.Equal(newer, []int{out, 1, 1, 1}) {
 		return
 	}
@@ -72,7 +74,7 @@ func (c *conversion) convWeights(s source, out, in int, kernel layers.Pair) {
 		c.fail(s.Node, "weights: expected shape %s or, in all layers of an older file, %s; got %s",
 			graph.Format(newer), graph.Format(older), graph.Format(shape))
 	} else if name := graph.Join(s.prefix, "weights"); isOlder {
-		from, area := raw.Convert(c.tensors[name], rltools.Float64).Float64(), kernel[0]*kernel[1]
+		from, area := raw.Convert(c.tensors[name], rltools.Float64).Float64(), kernel.Height*kernel.Width
 		to := make([]float64, len(from))
 		for i, value := range from {
 			to[(i/(in*area)*area+i%area)*in+i/area%in] = value
@@ -102,12 +104,12 @@ func (c *conversion) resnetBlock(s source) rltools.Layer {
 		stride := block.Stride
 		switch name {
 		case "conv2":
-			stride = layers.Pair{1, 1}
+			stride = layers.Square(1)
 		case "downsample":
 			kernel = 1
 		}
 		if got != (layers.Conv2d{
-			Channels: block.Channels, Kernel: layers.Pair{kernel, kernel}, Stride: stride, Padding: layers.Pair{kernel / 2, kernel / 2},
+			Channels: block.Channels, Kernel: layers.Square(kernel), Stride: stride, Padding: layers.Square(kernel / 2),
 			Activation: activations[activation], Normalization: layers.BatchNormalization,
 		}) {
 			c.fail(n, "its settings are not those of a resnet_block's %s", name)
@@ -169,10 +171,11 @@ func (c *conversion) dynamicConv2d(s source) rltools.Layer {
 	guess := func(what string, options int) int {
 		return c.guess(question{subject: "the " + what + " of the dynamic_conv2d " + s.Path, options: options})
 	}
-	l.Kernel = layers.Pair(last(s.in[1], 2))
+	kernel, stride, padding := last(s.in[1], 2), make([]int, 2), make([]int, 2)
 	for axis, name := range []string{"vertical", "horizontal"} {
-		l.Stride[axis], l.Padding[axis] = 1+guess(name+" stride", maxGuessedStride), guess(name+" padding", l.Kernel[axis]/2+1)
+		stride[axis], padding[axis] = 1+guess(name+" stride", maxGuessedStride), guess(name+" padding", kernel[axis]/2+1)
 	}
+	l.Kernel, l.Stride, l.Padding = pairOf(kernel), pairOf(stride), pairOf(padding)
 	l.Activation = activations[slices.Sorted(maps.Keys(activations))[guess("activation", len(activations))]]
 	return l
 }

@@ -138,6 +138,7 @@ func (c *conversion) mlp(s source) rltools.Layer {
 	if !uniform {
 		return chain
 	}
+	mlp.Linear = len(mlp.Hidden) > 0 && mlp.Activation == rltools.Identity
 	return mlp
 }
 

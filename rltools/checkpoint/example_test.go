@@ -30,11 +30,11 @@ func Example() {
 		log.Fatal(err)
 	}
 
-	loaded, err := checkpoint.Load(path, checkpoint.Options{Capability: rltools.Forward})
+	loaded, err := checkpoint.Load(path, checkpoint.LoadOptions{Capability: rltools.CapabilityForward})
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, note := range loaded.Notes {
+	for _, note := range loaded.Warnings {
 		fmt.Println(note)
 	}
 	fmt.Println(loaded.Model.InputShapes(), "->", loaded.Model.OutputShape())

@@ -93,7 +93,7 @@ func (e *export) imageLayer(n *tree.Node, l link) bool {
 		set(n, "output_channels", layer.Channels)
 		set(n, "input_channels", last(e.input(l), 1)[0])
 		set(n, "normalization", keyOf(normalizations, layer.Normalization))
-		setWindow(n, layer.Kernel, layer.Stride, layer.Padding, layers.Pair{1, 1})
+		setWindow(n, layer.Kernel, layer.Stride, layer.Padding, layers.Square(1))
 	case layers.MaxPool2d:
 		setWindow(n, layer.Kernel, layer.Stride, layer.Padding, layer.Kernel)
 	case layers.AvgPool2d:
@@ -124,7 +124,7 @@ func setWindow(n *tree.Node, kernel, stride, padding, usualStride layers.Pair) {
 	if stride == (layers.Pair{}) {
 		stride = usualStride
 	}
-	for i, value := range slices.Concat(kernel[:], stride[:], padding[:]) {
+	for i, value := range []int{kernel.Height, kernel.Width, stride.Height, stride.Width, padding.Height, padding.Width} {
 		set(n, tree.Window[i], value)
 	}
 }

@@ -85,7 +85,7 @@ func rowWork(g *graph.Graph) (work float64) {
 		each := 1.0 // for each output
 		switch layer := node.Layer.(type) {
 		case layers.MaxPool2d:
-			each = float64(layer.Kernel[0]) * float64(layer.Kernel[1])
+			each = float64(layer.Kernel.Height) * float64(layer.Kernel.Width)
 		case layers.DynamicConv2d:
 			each = float64(node.Inputs[1].Width() / node.Output.Features())
 		case layers.Embedding:
@@ -113,7 +113,7 @@ func (e *Example) cost(g *graph.Graph) (work float64, fits bool) {
 // evaluate runs float64 inputs in float64, so that the result depends neither on the processor nor
 // on the caller's options.
 func (c *contents) evaluate(inputs []rltools.Tensor, outputShape []int) (rltools.Tensor, error) {
-	m, err := c.build(model.Config{DType: rltools.Float64, Capability: rltools.Forward, Device: cpu.NewAt(cpu.Generic)})
+	m, err := c.build(model.Config{DType: rltools.Float64, Capability: rltools.CapabilityForward, Device: cpu.NewAt(cpu.Generic)})
 	if err != nil {
 		return rltools.Tensor{}, err
 	}

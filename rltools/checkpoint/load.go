@@ -14,7 +14,7 @@ import (
 // Load builds the model in one of our safetensors files or in an RLtools tar or checkpoint.h.
 // The format is recognised by content, never by name. A file that fails its checksum, or whose
 // model does not reproduce its embedded example, is refused.
-func Load(path string, options Options) (loaded *Loaded, err error) {
+func Load(path string, options LoadOptions) (loaded *Loaded, err error) {
 	err = withFile(path, func(file *os.File, size int64) error {
 		loaded, err = Read(file, size, options)
 		return err
@@ -35,7 +35,7 @@ func withFile(path string, read func(file *os.File, size int64) error) error {
 }
 
 // Read is Load for the first size bytes of r. Errors use r's Name method if it has one.
-func Read(r io.ReaderAt, size int64, options Options) (_ *Loaded, err error) {
+func Read(r io.ReaderAt, size int64, options LoadOptions) (_ *Loaded, err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	if r == nil || size < 0 {
 		return nil, fault.New(rltools.ErrArgument, "expected a reader and its size, got %T and %d", r, size)

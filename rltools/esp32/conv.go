@@ -8,7 +8,7 @@ import (
 )
 
 func (e *emitter) conv(layer layers.Conv2d) {
-	w := e.slide(layer.Kernel, layer.Stride, layer.Padding, layers.Pair{1, 1})
+	w := e.slide(layer.Kernel, layer.Stride, layer.Padding, layers.Square(1))
 	weights, biases := e.foldedConv()
 	columns, folded := len(weights)/layer.Channels, ""
 	if layer.Normalization == layers.BatchNormalization {
@@ -46,7 +46,7 @@ func (e *emitter) foldedConv() (weights, biases []float32) {
 }
 
 func (e *emitter) dynamicConv(layer layers.DynamicConv2d) {
-	w, kernels := e.slide(layer.Kernel, layer.Stride, layer.Padding, layers.Pair{1, 1}), e.node.Inputs[1]
+	w, kernels := e.slide(layer.Kernel, layer.Stride, layer.Padding, layers.Square(1)), e.node.Inputs[1]
 	if depthwise := len(kernels.Shape) == 3; depthwise {
 		e.run("depthwise_conv", e.out, e.in[0], e.in[1], e.window(w))
 	} else {

@@ -26,7 +26,7 @@ func ExampleExport() {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 
-	report, err := esp32.Export(policy, dir, esp32.Options{Name: "hover", Target: "esp32s3"})
+	report, err := esp32.Export(dir, policy, esp32.Options{Name: "hover", Target: "esp32s3"})
 	if err != nil {
 		fmt.Println(err)
 		return

@@ -15,7 +15,7 @@ import (
 //
 // Export replaces an earlier export of the same name, and leaves all other files alone: one that is
 // in the way is an rltools.ErrFile. After an error, dir is as it was.
-func Export(m *model.Model, dir string, options Options) (_ *Report, err error) {
+func Export(dir string, m *model.Model, options Options) (_ *Report, err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	if err := options.complete(); err != nil {
 		return nil, err

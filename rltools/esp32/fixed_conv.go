@@ -10,7 +10,7 @@ import (
 )
 
 func (e *emitter) fixedConv(layer layers.Conv2d) {
-	w := e.slide(layer.Kernel, layer.Stride, layer.Padding, layers.Pair{1, 1})
+	w := e.slide(layer.Kernel, layer.Stride, layer.Padding, layers.Square(1))
 	weights, biases := e.foldedConv()
 	if e.err != nil {
 		return

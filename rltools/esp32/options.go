@@ -12,21 +12,21 @@ import (
 // Options holds the settings of an export. The zero value is a float32 "policy" for the ESP32.
 type Options struct {
 	// Name names the files and prefixes every identifier of the header. The default is "policy".
-	Name string `json:"name"`
+	Name string
 	// Target is the chip: "esp32" (the default), "esp32s2", "esp32s3", "esp32c3", "esp32c6",
 	// "esp32p4", "cortex-m4f" or "generic". Every export also compiles on a PC.
-	Target string `json:"target"`
+	Target string
 	// Precision is the type of the weights and of the arithmetic: "float32" (the default) or "int16".
-	Precision string `json:"precision"`
+	Precision string
 	// Calibration holds typical inputs, one tensor for each of the model's, shaped as for Evaluate.
 	// "int16" needs it to choose its scales.
-	Calibration []rltools.Tensor `json:"-"`
+	Calibration []rltools.Tensor
 	// WeightsInRAM copies the weights to RAM at start-up, out of reach of the flash cache's misses.
-	WeightsInRAM bool `json:"weights_in_ram"`
+	WeightsInRAM bool
 	// AllowOversize exports a model that does not fit the target.
-	AllowOversize bool `json:"allow_oversize"`
+	AllowOversize bool
 	// SourcesOnly leaves out the manifests and the example sketch.
-	SourcesOnly bool `json:"sources_only"`
+	SourcesOnly bool
 }
 
 var (

@@ -33,7 +33,7 @@ func blankModel(layer rltools.Layer, inputs ...graph.Value) (*model.Model, error
 	for _, in := range inputs {
 		shapes = append(shapes, in.Shape)
 	}
-	m, err := store.NewBlank(layer, shapes, model.Config{DType: rltools.Float64, Capability: rltools.Forward})
+	m, err := store.NewBlank(layer, shapes, model.Config{DType: rltools.Float64, Capability: rltools.CapabilityForward})
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func unweightedTerms(node graph.Node) int {
 		if w := images(node.Inputs[0]); layer == (layers.AvgPool2d{}) {
 			return w.Height + w.Width
 		}
-		return layer.Kernel[0] + layer.Kernel[1]
+		return layer.Kernel.Height + layer.Kernel.Width
 	case layers.Upsample2d:
 		return 4
 	case layers.LayerNorm, layers.Softmax:

@@ -11,7 +11,7 @@ func (e *emitter) maxPool(layer layers.MaxPool2d) {
 func (e *emitter) averagePool(layer layers.AvgPool2d) {
 	if global := layer == (layers.AvgPool2d{}); global {
 		whole := images(e.node.Inputs[0])
-		layer.Kernel = layers.Pair{whole.Height, whole.Width}
+		layer.Kernel = layers.Pair{Height: whole.Height, Width: whole.Width}
 	}
 	w := e.slide(layer.Kernel, layer.Stride, layer.Padding, layer.Kernel)
 	window := e.window(w)

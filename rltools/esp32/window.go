@@ -11,9 +11,11 @@ import (
 // slide returns a window on the node's first input. A zero stride means usualStride.
 func (e *emitter) slide(kernel, stride, padding, usualStride layers.Pair) backend.Window {
 	w := images(e.node.Inputs[0])
-	w.Kernel, w.Stride, w.Padding = kernel, cmp.Or(stride, usualStride), padding
+	w.Kernel, w.Stride, w.Padding = axesOf(kernel), axesOf(cmp.Or(stride, usualStride)), axesOf(padding)
 	return w
 }
+
+func axesOf(p layers.Pair) [2]int { return [2]int{p.Height, p.Width} }
 
 // images returns a window on a value, without a kernel yet.
 func images(v graph.Value) backend.Window {

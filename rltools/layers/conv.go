@@ -45,9 +45,9 @@ func init() { graph.Register(Conv2d.lower) }
 func (l Conv2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	x := s.One(in)
 	s.Within("channels", l.Channels, 1)
-	op := convOp{slide(s, x, l.Kernel, l.Stride, l.Padding, Pair{1, 1}), l.Channels, l.Activation}
+	op := convOp{slide(s, x, l.Kernel, l.Stride, l.Padding, Square(1)), l.Channels, l.Activation}
 	shape := imageShape(x, op.window.OutHeight(), op.window.OutWidth(), l.Channels)
-	declareAffine(s, l.Init, l.Gain, l.Channels, l.Kernel[0], l.Kernel[1], x.Features())
+	declareAffine(s, l.Init, l.Gain, l.Channels, l.Kernel.Height, l.Kernel.Width, x.Features())
 	switch l.Normalization {
 	case "":
 		return s.Node(&op, shape, x)

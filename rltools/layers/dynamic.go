@@ -32,8 +32,8 @@ func (l DynamicConv2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	if len(x.Shape) != 3 {
 		s.Fail(rltools.ErrShape, "expected an image [height, width, channels], got %s", graph.Format(x.Shape))
 	}
-	w := slide(s, x, l.Kernel, l.Stride, l.Padding, Pair{1, 1})
-	depthwise := []int{w.Channels, l.Kernel[0], l.Kernel[1]}
+	w := slide(s, x, l.Kernel, l.Stride, l.Padding, Square(1))
+	depthwise := []int{w.Channels, l.Kernel.Height, l.Kernel.Width}
 	if !slices.Equal(kernels, depthwise) && !slices.Equal(kernels[1:], depthwise) {
 		s.Fail(rltools.ErrShape, "expected kernels %s or %s, got %s",
 			graph.Format(depthwise), graph.Format(depthwise, "out"), graph.Format(kernels))

@@ -1,6 +1,7 @@
 package layers
 
 import (
+	"errors"
 	"strconv"
 
 	"hyperdrone/rltools"
@@ -13,8 +14,10 @@ import (
 type MLP struct {
 	Units  int   `json:"units"`
 	Hidden []int `json:"hidden"`
-	// Activation follows each hidden layer. Set it: left out, it is Identity and the network is linear.
-	Activation       rltools.Activation `json:"activation"`
+	// Activation follows each hidden layer. Left out it would be Identity, which is refused unless Linear is set.
+	Activation rltools.Activation `json:"activation"`
+	// Linear confirms that the hidden layers are meant to have no activation.
+	Linear           bool               `json:"-"`
 	OutputActivation rltools.Activation `json:"output_activation"`
 	Init             Init               `json:"init"`
 	// Gain and OutputGain multiply the initial weights of the hidden layers and of the last; 0 means 1.
@@ -25,7 +28,25 @@ type MLP struct {
 // Kind implements rltools.Layer.
 func (MLP) Kind() string { return "mlp" }
 
-func init() { graph.Register(MLP.lower) }
+func init() {
+	graph.Register(MLP.lower)
+	graph.RegisterGuard(MLP.check, func(m MLP) MLP {
+		m.Linear = m.isLinear()
+		return m
+	})
+}
+
+func (m MLP) isLinear() bool { return len(m.Hidden) > 0 && m.Activation == rltools.Identity }
+
+func (m MLP) check() error {
+	if m.isLinear() && !m.Linear {
+		return errors.New("its hidden layers have no activation; set Activation, such as rltools.ReLU, or else Linear")
+	}
+	if m.Linear && m.Activation != rltools.Identity {
+		return errors.New("expected Activation or Linear, got both")
+	}
+	return nil
+}
 
 func (m MLP) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	x := s.One(in)

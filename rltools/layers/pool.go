@@ -39,8 +39,8 @@ func init() {
 
 func poolWindow(s *graph.Scope, x graph.Value, kernel, stride, padding Pair) (backend.Window, []int) {
 	w := slide(s, x, kernel, stride, padding, kernel)
-	if 2*padding[0] > kernel[0] || 2*padding[1] > kernel[1] {
-		s.Fail(rltools.ErrShape, "padding %s exceeds half of kernel %s", graph.Format(padding[:]), graph.Format(kernel[:]))
+	if 2*padding.Height > kernel.Height || 2*padding.Width > kernel.Width {
+		s.Fail(rltools.ErrShape, "padding %s exceeds half of kernel %s", graph.Format(w.Padding[:]), graph.Format(w.Kernel[:]))
 	}
 	return w, imageShape(x, w.OutHeight(), w.OutWidth(), w.Channels)
 }
@@ -54,7 +54,7 @@ func (l AvgPool2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	x := s.One(in)
 	if l == (AvgPool2d{}) {
 		w := images(s, x)
-		w.Kernel, w.Stride = Pair{w.Height, w.Width}, Pair{1, 1}
+		w.Kernel, w.Stride = [2]int{w.Height, w.Width}, [2]int{1, 1}
 		return s.Node(&avgPoolOp{window: w}, imageShape(x, w.Channels), x)
 	}
 	w, shape := poolWindow(s, x, l.Kernel, l.Stride, l.Padding)

@@ -36,16 +36,16 @@ func init() {
 
 func normalizedConv(channels, kernel int, stride Pair, f rltools.Activation) Conv2d {
 	return Conv2d{
-		Channels: channels, Kernel: Pair{kernel, kernel}, Stride: stride, Padding: Pair{kernel / 2, kernel / 2},
+		Channels: channels, Kernel: Square(kernel), Stride: stride, Padding: Square(kernel / 2),
 		Activation: f, Normalization: BatchNormalization,
 	}
 }
 
 func (b ResNetBlock) lower(s *graph.Scope, in []graph.Value) graph.Value {
-	x, stride := s.One(in), cmp.Or(b.Stride, Pair{1, 1})
+	x, stride := s.One(in), cmp.Or(b.Stride, Square(1))
 	y := s.Lower("conv1", normalizedConv(b.Channels, 3, stride, rltools.ReLU), x)
-	y = s.Lower("conv2", normalizedConv(b.Channels, 3, Pair{1, 1}, rltools.Identity), y)
-	if stride != (Pair{1, 1}) || x.Features() != b.Channels {
+	y = s.Lower("conv2", normalizedConv(b.Channels, 3, Square(1), rltools.Identity), y)
+	if stride != (Square(1)) || x.Features() != b.Channels {
 		x = s.Lower("downsample", normalizedConv(b.Channels, 1, stride, rltools.Identity), x)
 	}
 	return s.Lower("", Add{rltools.ReLU}, y, x)
@@ -53,9 +53,9 @@ func (b ResNetBlock) lower(s *graph.Scope, in []graph.Value) graph.Value {
 
 func (r ResNet18) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	s.Within("classes", r.Classes, 1)
-	half := Pair{2, 2}
+	half := Square(2)
 	x := s.Lower("stem", normalizedConv(64, 7, half, rltools.ReLU), s.One(in))
-	x = s.Lower("", MaxPool2d{Kernel: Pair{3, 3}, Stride: half, Padding: Pair{1, 1}}, x)
+	x = s.Lower("", MaxPool2d{Kernel: Square(3), Stride: half, Padding: Square(1)}, x)
 	x = s.Lower("blocks", Sequential{
 		ResNetBlock{Channels: 64}, ResNetBlock{Channels: 64},
 		ResNetBlock{128, half}, ResNetBlock{Channels: 128},

@@ -19,14 +19,14 @@ func (Upsample2d) Kind() string { return "upsample2d" }
 func init() { graph.Register(Upsample2d.lower) }
 
 func (l Upsample2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
-	w, size := images(s, s.One(in)), l.Size
+	w, size := images(s, s.One(in)), l.Size.axes()
 	if (l.Size == Pair{}) == (l.Scale == Pair{}) {
 		s.Fail(rltools.ErrArgument, "expected either size or scale")
 	}
-	for axis, n := range (Pair{w.Height, w.Width}) {
+	for axis, n := range []int{w.Height, w.Width} {
 		if l.Size == (Pair{}) {
-			s.Within("scale", l.Scale[axis], 1)
-			size[axis] = n * l.Scale[axis]
+			s.Within("scale", l.Scale.axes()[axis], 1)
+			size[axis] = n * l.Scale.axes()[axis]
 		}
 		s.Within("size", size[axis], 1)
 	}

@@ -8,9 +8,6 @@ import (
 	"hyperdrone/rltools/internal/graph"
 )
 
-// Pair is a vertical and a horizontal size. Images are [..., height, width, channels].
-type Pair = [2]int
-
 // images returns a window on each image of one row of x, without a kernel yet.
 func images(s *graph.Scope, x graph.Value) backend.Window {
 	lead := len(x.Shape) - 3
@@ -28,14 +25,14 @@ func slide(s *graph.Scope, x graph.Value, kernel, stride, padding, usualStride P
 		stride = usualStride
 	}
 	w := images(s, x)
-	w.Kernel, w.Stride, w.Padding = kernel, stride, padding
-	for axis, size := range (Pair{w.Height, w.Width}) {
-		s.Within("kernel", kernel[axis], 1)
-		s.Within("stride", stride[axis], 1)
-		s.Within("padding", padding[axis], 0)
-		if size+2*padding[axis] < kernel[axis] {
+	w.Kernel, w.Stride, w.Padding = kernel.axes(), stride.axes(), padding.axes()
+	for axis, size := range []int{w.Height, w.Width} {
+		s.Within("kernel", w.Kernel[axis], 1)
+		s.Within("stride", w.Stride[axis], 1)
+		s.Within("padding", w.Padding[axis], 0)
+		if size+2*w.Padding[axis] < w.Kernel[axis] {
 			s.Fail(rltools.ErrShape, "kernel %s does not fit an image of %s with padding %s",
-				graph.Format(kernel[:]), graph.Format([]int{w.Height, w.Width}), graph.Format(padding[:]))
+				graph.Format(w.Kernel[:]), graph.Format([]int{w.Height, w.Width}), graph.Format(w.Padding[:]))
 		}
 	}
 	return w

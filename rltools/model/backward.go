@@ -27,18 +27,18 @@ type backwardPass struct {
 // Backward adds the parameter gradients for dy, the gradient of the last Forward's output.
 // After one Forward, the backward passes may be repeated in any order until the parameters change.
 func (m *Model) Backward(dy rltools.Tensor, options *BackwardOptions) error {
-	return m.backward(backwardPass{"backward", rltools.Gradient, false, true}, dy, options, nil)
+	return m.backward(backwardPass{"backward", rltools.CapabilityGradient, false, true}, dy, options, nil)
 }
 
 // BackwardInput writes the gradient of each input to dx and leaves the parameter gradients alone.
 // A zero Tensor in dx skips that input.
 func (m *Model) BackwardInput(dy rltools.Tensor, options *BackwardOptions, dx ...rltools.Tensor) error {
-	return m.backward(backwardPass{"backward_input", rltools.Backward, true, false}, dy, options, dx)
+	return m.backward(backwardPass{"backward_input", rltools.CapabilityBackward, true, false}, dy, options, dx)
 }
 
 // BackwardFull is Backward and BackwardInput in one pass.
 func (m *Model) BackwardFull(dy rltools.Tensor, options *BackwardOptions, dx ...rltools.Tensor) error {
-	return m.backward(backwardPass{"backward_full", rltools.Gradient, true, true}, dy, options, dx)
+	return m.backward(backwardPass{"backward_full", rltools.CapabilityGradient, true, true}, dy, options, dx)
 }
 
 func (m *Model) backward(pass backwardPass, dy rltools.Tensor, options *BackwardOptions, dx []rltools.Tensor) error {
@@ -79,10 +79,10 @@ func (m *Model) backward(pass backwardPass, dy rltools.Tensor, options *Backward
 func (m *Model) checkBackward(pass backwardPass, dy rltools.Tensor, dx []rltools.Tensor) error {
 	t, g := &m.tape, m.store.Graph
 	if !t.recorded {
-		return fault.New(rltools.ErrOrder, "%s needs a forward pass first; evaluate keeps nothing", pass.name)
+		return fault.New(rltools.ErrCallOrder, "%s needs a forward pass first; evaluate keeps nothing", pass.name)
 	}
 	if t.version != m.store.Version {
-		return fault.New(rltools.ErrOrder, "%s needs a new forward pass: the parameters have changed since the last one", pass.name)
+		return fault.New(rltools.ErrCallOrder, "%s needs a new forward pass: the parameters have changed since the last one", pass.name)
 	}
 	if err := m.fits(dy, t.leading, g.Output.Shape); err != nil {
 		return fault.New(rltools.ErrShape, "dy, the gradient of the last forward's output: %w", err)

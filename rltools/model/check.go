@@ -15,8 +15,8 @@ import (
 // maxRows keeps rows times any width from overflowing.
 const maxRows = 1 << 31
 
-// Options holds the optional arguments of Evaluate, EvaluateStep and Forward. It may be nil.
-type Options struct {
+// PassOptions holds the optional arguments of Evaluate, EvaluateStep and Forward. It may be nil.
+type PassOptions struct {
 	Mode rltools.Mode
 	// Reset has one entry for each row, by step and then by batch. A set entry replaces the state
 	// that enters that step with the initial state, and no gradient crosses it.
@@ -31,7 +31,7 @@ type Options struct {
 
 // request is a checked forward call.
 type request struct {
-	Options
+	PassOptions
 	// leading is the caller's batch axes, valid during the call only.
 	leading []int
 	extent  graph.Extent

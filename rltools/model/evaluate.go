@@ -10,7 +10,7 @@ import (
 )
 
 // Evaluate writes the output for the inputs x to y, and keeps nothing.
-func (m *Model) Evaluate(y rltools.Tensor, options *Options, x ...rltools.Tensor) error {
+func (m *Model) Evaluate(y rltools.Tensor, options *PassOptions, x ...rltools.Tensor) error {
 	if len(x) == 1 && options.plain(nil) {
 		if done, err := m.trySingle(y, x[0], nil); done {
 			return err
@@ -18,13 +18,13 @@ func (m *Model) Evaluate(y rltools.Tensor, options *Options, x ...rltools.Tensor
 	}
 	var r request
 	if options != nil {
-		r.Options = *options
+		r.PassOptions = *options
 	}
 	return m.evaluate(&r, y, x, false)
 }
 
 // EvaluateStep is Evaluate for one step: the inputs are [batch, ...], and state is advanced.
-func (m *Model) EvaluateStep(y rltools.Tensor, state *State, options *Options, x ...rltools.Tensor) error {
+func (m *Model) EvaluateStep(y rltools.Tensor, state *State, options *PassOptions, x ...rltools.Tensor) error {
 	if err := state.made(); err != nil {
 		return err
 	}
@@ -35,7 +35,7 @@ func (m *Model) EvaluateStep(y rltools.Tensor, state *State, options *Options, x
 	}
 	var r request
 	if options != nil {
-		r.Options = *options
+		r.PassOptions = *options
 	}
 	if r.State != nil && r.State != state {
 		return fault.New(rltools.ErrArgument, "state: the options hold a second one")

@@ -18,9 +18,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	options := optim.DefaultAdam()
-	options.LR = 0.02
-	adam, err := optim.NewAdam(m, options)
+	adam, err := optim.NewAdam(m, optim.AdamOptions{LR: 0.02})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -46,7 +44,7 @@ func Example() {
 // Run a recurrent policy one step at a time.
 func ExampleModel_EvaluateStep() {
 	policy := layers.Sequential{layers.GRU{Units: 16}, layers.Dense{Units: 4}}
-	m, err := model.New(policy, [][]int{{22}}, model.Config{Capability: rltools.Forward})
+	m, err := model.New(policy, [][]int{{22}}, model.Config{Capability: rltools.CapabilityForward})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -27,14 +27,14 @@ func (t *tape) empty() bool { return graph.Count(t.leading) == 0 }
 
 // Forward is Evaluate, but keeps what the backward passes need. It borrows x: leave the inputs
 // unchanged until the last of those passes.
-func (m *Model) Forward(y rltools.Tensor, options *Options, x ...rltools.Tensor) (err error) {
+func (m *Model) Forward(y rltools.Tensor, options *PassOptions, x ...rltools.Tensor) (err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
-	if err := m.allows("forward", rltools.Backward); err != nil {
+	if err := m.allows("forward", rltools.CapabilityBackward); err != nil {
 		return err
 	}
 	var r request
 	if options != nil {
-		r.Options = *options
+		r.PassOptions = *options
 	}
 	if err := m.check(&r, y, x, false); err != nil {
 		return err
@@ -90,10 +90,10 @@ func (m *Model) record(r *request, y rltools.Tensor, x []rltools.Tensor) error {
 // Output writes the last Forward's result to dst again.
 func (m *Model) Output(dst rltools.Tensor) error {
 	defer runtime.KeepAlive(dst)
-	return m.locked("output", rltools.Backward, func() error {
+	return m.locked("output", rltools.CapabilityBackward, func() error {
 		g := m.store.Graph
 		if !m.tape.recorded {
-			return fault.New(rltools.ErrOrder, "output needs a forward pass first")
+			return fault.New(rltools.ErrCallOrder, "output needs a forward pass first")
 		}
 		if err := m.fits(dst, m.tape.leading, g.Output.Shape); err != nil {
 			return fault.New(rltools.ErrShape, "output: %w", err)
@@ -107,7 +107,7 @@ func (m *Model) Output(dst rltools.Tensor) error {
 
 // ResetForwardState forgets the last Forward, and lets go of its inputs and of the planned working memory.
 func (m *Model) ResetForwardState() error {
-	return m.locked("reset_forward_state", rltools.Forward, func() error {
+	return m.locked("reset_forward_state", rltools.CapabilityForward, func() error {
 		if m.tape.workspace != nil {
 			m.store.Device.Free(m.tape.memory)
 		}
@@ -128,9 +128,9 @@ func (m *Model) ResetForwardState() error {
 // shape of the model's only SampleAndSquash layer's output, without the last axis.
 func (m *Model) LogProb(dst rltools.Tensor) error {
 	defer runtime.KeepAlive(dst)
-	return m.locked("log_prob", rltools.Backward, func() error {
+	return m.locked("log_prob", rltools.CapabilityBackward, func() error {
 		if !m.tape.recorded {
-			return fault.New(rltools.ErrOrder, "log_prob needs a forward pass first")
+			return fault.New(rltools.ErrCallOrder, "log_prob needs a forward pass first")
 		}
 		n, err := m.checkLogProb("log_prob", dst)
 		if err == nil && !m.tape.empty() {

@@ -10,7 +10,7 @@ import (
 
 // ZeroGradient clears the parameter gradients, which otherwise add up.
 func (m *Model) ZeroGradient() error {
-	return m.locked("zero_gradient", rltools.Gradient, func() error {
+	return m.locked("zero_gradient", rltools.CapabilityGradient, func() error {
 		m.store.Device.Fill(m.store.Gradients, 0)
 		return nil
 	})
@@ -18,7 +18,7 @@ func (m *Model) ZeroGradient() error {
 
 // AddGradient adds source's parameter gradients to this model's. See CopyFrom for what may differ.
 func (m *Model) AddGradient(source *Model) error {
-	return m.paired("add_gradient", rltools.Gradient, source, func() error {
+	return m.paired("add_gradient", rltools.CapabilityGradient, source, func() error {
 		return m.withLocal(source, source.store.Gradients, func(gradients backend.Buffer) {
 			m.store.Device.Blend(m.store.Gradients, 1, gradients, 1)
 		})
@@ -27,7 +27,7 @@ func (m *Model) AddGradient(source *Model) error {
 
 // CopyGradient sets the parameter gradients to source's. See CopyFrom for what may differ.
 func (m *Model) CopyGradient(source *Model) error {
-	return m.paired("copy_gradient", rltools.Gradient, source, func() error {
+	return m.paired("copy_gradient", rltools.CapabilityGradient, source, func() error {
 		if source == m {
 			return nil
 		}
@@ -39,7 +39,7 @@ func (m *Model) CopyGradient(source *Model) error {
 
 // GradientNorm returns the L2 norm of all parameter gradients together.
 func (m *Model) GradientNorm() (norm float64, err error) {
-	err = m.locked("gradient_norm", rltools.Gradient, func() error {
+	err = m.locked("gradient_norm", rltools.CapabilityGradient, func() error {
 		norm = math.Sqrt(m.store.Device.SumSquares(m.store.Gradients))
 		return nil
 	})
@@ -52,7 +52,7 @@ func (m *Model) ClipGradientNorm(limit float64) (norm float64, err error) {
 	if !(limit > 0) {
 		return 0, fault.New(rltools.ErrArgument, "clip_gradient_norm: the limit must be positive, got %v", limit)
 	}
-	err = m.locked("clip_gradient_norm", rltools.Gradient, func() error {
+	err = m.locked("clip_gradient_norm", rltools.CapabilityGradient, func() error {
 		s := &m.store
 		if norm = math.Sqrt(s.Device.SumSquares(s.Gradients)); math.IsNaN(norm) || math.IsInf(norm, 0) {
 			return s.BlameGradient(s.Graph.Parameters, "nothing was clipped")

@@ -20,7 +20,7 @@ func (m *Model) Metadata() rltools.Metadata {
 
 // SetMetadata names the model's inputs and outputs, and records its control rate.
 func (m *Model) SetMetadata(metadata rltools.Metadata) error {
-	return m.locked("metadata", rltools.Forward, func() error {
+	return m.locked("metadata", rltools.CapabilityForward, func() error {
 		if err := m.store.Graph.CheckMetadata(metadata); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@
 package model
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -124,7 +125,7 @@ func (m *Model) adopt(g *graph.Graph) {
 		}
 	}
 	m.allowSingle()
-	if m.config.Capability == rltools.Forward {
+	if m.config.Capability == rltools.CapabilityForward {
 		m.derived = make([]graph.Derived, len(g.Nodes))
 		for n := range m.derived {
 			m.derived[n].Version = &m.store.Version
@@ -171,7 +172,7 @@ func (m *Model) allocate(g *graph.Graph) (err error) {
 	m.home = provider.Place()
 	// A model without parameters still gets a block, so that "empty" only ever means "not held".
 	size := max(g.Size, backend.Alignment)
-	if s.Owned[0], err = s.Device.Alloc(size); err == nil && m.config.Capability == rltools.Gradient {
+	if s.Owned[0], err = s.Device.Alloc(size); err == nil && m.config.Capability == rltools.CapabilityGradient {
 		s.Owned[1], err = s.Device.Alloc(size)
 	}
 	s.Values, s.Gradients = s.Owned[0].Buffer, s.Owned[1].Buffer
@@ -184,6 +185,19 @@ func (m *Model) open() (backend.Device, error) {
 		device = backend.WithBFloat16(device)
 	}
 	return device, err
+}
+
+// String describes the model in one line.
+func (m *Model) String() string {
+	if m.built() != nil {
+		return "no model"
+	}
+	count := 0
+	for _, p := range m.store.Graph.Parameters {
+		count += p.Len()
+	}
+	return fmt.Sprintf("%s from %v to %v, %d %s parameters on %s",
+		m.Layer().Kind(), m.InputShapes(), m.OutputShape(), count, m.config.DType, m.config.Device.Name())
 }
 
 // Config returns the settings that the model was built with.

@@ -14,7 +14,7 @@ import (
 // CopyFrom sets the parameters to source's. The two may differ in dtype, capability and device,
 // but not in the names and shapes of their parameters.
 func (m *Model) CopyFrom(source *Model) error {
-	return m.paired("copy_from", rltools.Forward, source, func() error {
+	return m.paired("copy_from", rltools.CapabilityForward, source, func() error {
 		if source == m {
 			return nil
 		}
@@ -34,7 +34,7 @@ func (m *Model) PolyakUpdate(source *Model, rho float64) error {
 	if rho == 0 {
 		return m.CopyFrom(source) // 0·NaN would keep a NaN
 	}
-	return m.paired("polyak_update", rltools.Forward, source, func() error {
+	return m.paired("polyak_update", rltools.CapabilityForward, source, func() error {
 		return m.withLocal(source, source.store.Values, func(values backend.Buffer) { m.blend(values, rho) })
 	})
 }
@@ -60,7 +60,7 @@ func (m *Model) blend(values backend.Buffer, rho float64) {
 
 // AbsDiff returns the sum of the absolute differences between the two models' parameters.
 func (m *Model) AbsDiff(other *Model) (sum float64, err error) {
-	err = m.paired("abs_diff", rltools.Forward, other, func() error {
+	err = m.paired("abs_diff", rltools.CapabilityForward, other, func() error {
 		// The wider dtype does the sum, so that the result is the same both ways round.
 		wide, narrow := m, other
 		if other.config.DType == rltools.Float64 {
@@ -131,13 +131,14 @@ func (m *Model) withLocal(source *Model, flat backend.Buffer, f func(backend.Buf
 	return device.Finish() // while source is still locked
 }
 
-// Convert returns a copy in another dtype, matmul, capability or device; a nil device is the CPU.
-// The copy continues this model's stream of noise, and has no gradients yet.
-func (m *Model) Convert(dtype rltools.DType, matmul rltools.Matmul, capability rltools.Capability, device rltools.Device) (*Model, error) {
+// To returns a copy with config's dtype, matmul, capability and device; start from m.Config() to change
+// only some. The copy keeps this model's seed, continues its stream of noise, and has no gradients yet.
+func (m *Model) To(config Config) (*Model, error) {
 	if err := m.built(); err != nil {
 		return nil, err
 	}
-	converted, err := build(m.Layer(), m.InputShapes(), Config{m.config.Seed, dtype, matmul, capability, device}, false)
+	config.Seed = m.config.Seed
+	converted, err := build(m.Layer(), m.InputShapes(), config, false)
 	if err != nil {
 		return nil, err
 	}

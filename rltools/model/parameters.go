@@ -21,8 +21,8 @@ func (m *Model) Parameters() []rltools.Parameter {
 }
 
 // Flat returns the blocks that hold all parameters and all their gradients, without copying; see
-// rltools.Parameter for the layout. gradients is the zero Tensor below capability rltools.Gradient.
-// Writes take effect at once, but a model of capability rltools.Forward must not be written to.
+// rltools.Parameter for the layout. gradients is the zero Tensor below capability rltools.CapabilityGradient.
+// Writes take effect at once, but a model of capability rltools.CapabilityForward must not be written to.
 // On a GPU the blocks lie there, and last only while the model is reachable.
 func (m *Model) Flat() (parameters, gradients rltools.Tensor) {
 	view := func(b backend.Buffer) rltools.Tensor {
@@ -36,12 +36,12 @@ func (m *Model) Flat() (parameters, gradients rltools.Tensor) {
 
 // StateDict returns a copy of every parameter by name, row-major in its documented shape.
 func (m *Model) StateDict() (map[string]rltools.Tensor, error) {
-	return m.read("state_dict", rltools.Forward)
+	return m.read("state_dict", rltools.CapabilityForward)
 }
 
-// Gradients is StateDict for the parameters' gradients.
-func (m *Model) Gradients() (map[string]rltools.Tensor, error) {
-	return m.read("gradients", rltools.Gradient)
+// GradientDict is StateDict for the parameters' gradients.
+func (m *Model) GradientDict() (map[string]rltools.Tensor, error) {
+	return m.read("gradients", rltools.CapabilityGradient)
 }
 
 func (m *Model) read(name string, least rltools.Capability) (tensors map[string]rltools.Tensor, err error) {
@@ -50,7 +50,7 @@ func (m *Model) read(name string, least rltools.Capability) (tensors map[string]
 			return err
 		}
 		flat := m.store.Values
-		if least == rltools.Gradient {
+		if least == rltools.CapabilityGradient {
 			flat = m.store.Gradients
 		}
 		tensors = map[string]rltools.Tensor{}
@@ -65,7 +65,7 @@ func (m *Model) read(name string, least rltools.Capability) (tensors map[string]
 // LoadStateDict sets every parameter, converting the dtype. It changes nothing unless the names
 // and shapes are exactly the model's.
 func (m *Model) LoadStateDict(tensors map[string]rltools.Tensor) error {
-	return m.locked("load_state_dict", rltools.Forward, func() error {
+	return m.locked("load_state_dict", rltools.CapabilityForward, func() error {
 		if err := graph.CheckTensors(m.store.Graph.Parameters, tensors); err != nil {
 			return err
 		}
@@ -83,7 +83,7 @@ func (m *Model) LoadStateDict(tensors map[string]rltools.Tensor) error {
 // InitWeights gives the model the parameters and the noise of a new one with that seed.
 // Gradients stay as they are.
 func (m *Model) InitWeights(seed uint64) error {
-	return m.locked("init_weights", rltools.Forward, func() error {
+	return m.locked("init_weights", rltools.CapabilityForward, func() error {
 		m.initialize(m.reseed(seed))
 		return nil
 	})
@@ -123,7 +123,7 @@ func (m *Model) initialize(seeds *rand.PCG) {
 // IsNaN reports whether a parameter is NaN or, unless parametersOnly, a gradient or anything that the
 // last Forward computed.
 func (m *Model) IsNaN(parametersOnly bool) (found bool, err error) {
-	err = m.locked("is_nan", rltools.Forward, func() error {
+	err = m.locked("is_nan", rltools.CapabilityForward, func() error {
 		has := func(b backend.Buffer) bool { return !b.Empty() && m.store.Device.HasNaN(b) }
 		if found = has(m.store.Values); found || parametersOnly {
 			return nil

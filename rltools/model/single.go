@@ -40,7 +40,7 @@ func (m *Model) allowSingle() {
 }
 
 // plain reports whether options ask for nothing but state.
-func (o *Options) plain(state *State) bool {
+func (o *PassOptions) plain(state *State) bool {
 	return o == nil || (o.Mode == 0 || o.Mode == rltools.ModeEvaluation) &&
 		o.Reset == nil && (o.State == nil || o.State == state) && o.Noise.IsZero()
 }

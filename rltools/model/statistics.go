@@ -22,7 +22,7 @@ type StatisticsOptions struct {
 // Each layer sees what reaches it in evaluation mode, before this update.
 func (m *Model) UpdateStatistics(options *StatisticsOptions, x ...rltools.Tensor) error {
 	defer runtime.KeepAlive(x)
-	return m.locked("update_statistics", rltools.Forward, func() error {
+	return m.locked("update_statistics", rltools.CapabilityForward, func() error {
 		g := m.store.Graph
 		var observers []int
 		for n, node := range g.Nodes {
@@ -33,7 +33,7 @@ func (m *Model) UpdateStatistics(options *StatisticsOptions, x ...rltools.Tensor
 		if observers == nil {
 			return fault.New(rltools.ErrArgument, "update_statistics: the model has no Standardize layer")
 		}
-		r, last := request{Options: Options{Mode: rltools.ModeEvaluation}}, observers[len(observers)-1]
+		r, last := request{PassOptions: PassOptions{Mode: rltools.ModeEvaluation}}, observers[len(observers)-1]
 		// Rows need no order unless a recurrent layer comes first.
 		step := !slices.ContainsFunc(m.recurrent, func(n int) bool { return n < last })
 		if err := m.checkInputs(&r, x, step); err != nil || r.extent.Rows() == 0 {

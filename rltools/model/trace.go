@@ -13,7 +13,7 @@ func init() {
 }
 
 func (m *Model) trace(visit store.Visitor, x []rltools.Tensor) error {
-	r := request{Options: Options{Mode: rltools.ModeEvaluation}}
+	r := request{PassOptions: PassOptions{Mode: rltools.ModeEvaluation}}
 	if err := m.checkInputs(&r, x, false); err != nil || r.extent.Rows() == 0 {
 		return err
 	}

@@ -15,25 +15,19 @@ import (
 	"hyperdrone/rltools/model"
 )
 
-// Options holds the settings that every optimizer has.
-type Options struct {
-	LR float64
-	// WeightDecay is decoupled in Adam, as in AdamW, and added to the gradient in SGD.
-	WeightDecay float64
-	// ClipNorm, unless 0, scales the gradient of the updated parameters down to that L2 norm.
-	ClipNorm float64
-	// ClipValue, unless 0, then clamps each of its elements to ±ClipValue.
-	ClipValue float64
-	// Update chooses the parameters to change; the others and their moments stay as they are.
-	// Decay chooses those of them that decay. nil chooses all. Constants are never changed.
-	Update, Decay rltools.Selector
+// common holds the settings that every optimizer has.
+type common struct {
+	lr, weightDecay, clipNorm, clipValue float64
+	update, decay                        rltools.Selector
 }
+
+const defaultLR = 1e-3
 
 // Optimizer applies one update rule to one model. Make one with NewAdam or NewSGD.
 type Optimizer struct {
 	state   store.Optimizer
 	model   *model.Model
-	options Options
+	options common
 	rule    rule
 	// updated and decayed follow the model's parameters.
 	updated, decayed []bool
@@ -56,7 +50,7 @@ func init() {
 	}
 }
 
-func newOptimizer(m *model.Model, options Options, kind string, r rule, moments ...string) (_ *Optimizer, err error) {
+func newOptimizer(m *model.Model, options common, kind string, r rule, moments ...string) (_ *Optimizer, err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	s := store.Of(m)
 	if s == nil {
@@ -64,16 +58,17 @@ func newOptimizer(m *model.Model, options Options, kind string, r rule, moments 
 	}
 	if s.Gradients.Empty() {
 		return nil, fault.New(rltools.ErrCapability, "an optimizer needs capability %q, but the model was built with %q",
-			rltools.Gradient, m.Config().Capability)
+			rltools.CapabilityGradient, m.Config().Capability)
 	}
-	if err := check(store.Largest, setting{"lr", options.LR}, setting{"weight_decay", options.WeightDecay},
-		setting{"clip_norm", options.ClipNorm}, setting{"clip_value", options.ClipValue}); err != nil {
+	options.lr = cmp.Or(options.lr, defaultLR)
+	if err := check(store.Largest, setting{"lr", options.lr}, setting{"weight_decay", options.weightDecay},
+		setting{"clip_norm", options.clipNorm}, setting{"clip_value", options.clipValue}); err != nil {
 		return nil, err
 	}
-	o := &Optimizer{model: m, options: options, rule: r, decayed: choose(m, options.Decay), state: store.Optimizer{
-		Model: s, DType: m.Config().DType, Kind: kind, LR: options.LR, Steps: make([]int64, len(s.Graph.Parameters)),
+	o := &Optimizer{model: m, options: options, rule: r, decayed: choose(m, options.decay), state: store.Optimizer{
+		Model: s, DType: m.Config().DType, Kind: kind, LR: options.lr, Steps: make([]int64, len(s.Graph.Parameters)),
 	}}
-	if err := o.SetUpdate(options.Update); err != nil {
+	if err := o.SetUpdate(options.update); err != nil {
 		return nil, err
 	}
 	return o, o.locked(func() error {
@@ -120,7 +115,7 @@ func (o *Optimizer) locked(f func() error) (err error) {
 	return backend.Finish(o.state.Model.Device, f())
 }
 
-// SetUpdate changes Options.Update. A parameter that thaws goes on from the step where it froze.
+// SetUpdate changes the setting Update. A parameter that thaws goes on from the step where it froze.
 // A selector that chooses nothing is refused, as it is most likely misspelt.
 func (o *Optimizer) SetUpdate(selector rltools.Selector) error {
 	return o.locked(func() error {
@@ -203,9 +198,9 @@ func (o *Optimizer) update() error {
 	s := o.state.Model
 	u := backend.Update{
 		Parameters: s.Values, Gradients: s.Gradients, Runs: o.runs, MaxNorm: math.MaxFloat64,
-		ClipNorm: cmp.Or(o.options.ClipNorm, math.Inf(1)), Clamp: cmp.Or(o.options.ClipValue, math.Inf(1)),
+		ClipNorm: cmp.Or(o.options.clipNorm, math.Inf(1)), Clamp: cmp.Or(o.options.clipValue, math.Inf(1)),
 	}
-	if o.options.ClipNorm == 0 && o.options.ClipValue == 0 {
+	if o.options.clipNorm == 0 && o.options.clipValue == 0 {
 		u.MaxNorm = store.Largest
 	}
 	norm := o.rule.update(&o.state, u)

@@ -11,25 +11,32 @@ import (
 
 // SGDOptions holds the settings of stochastic gradient descent.
 type SGDOptions struct {
-	Options
+	// LR is the learning rate, 1e-3 if left out. SetLR can make it 0.
+	LR       float64
 	Momentum float64
 	Nesterov bool
+	// WeightDecay is added to the gradient.
+	WeightDecay float64
+	// ClipNorm, ClipValue, Update and Decay are as in AdamOptions.
+	ClipNorm, ClipValue float64
+	Update, Decay       rltools.Selector
 }
 
-// NewSGD makes an optimizer for a model of capability rltools.Gradient:
+// NewSGD makes an optimizer for a model of capability rltools.CapabilityGradient:
 //
 //	g ← g + decay·θ   v ← μv + g   θ ← θ - lr·v, or with Nesterov θ - lr·(μv + g)
 func NewSGD(m *model.Model, o SGDOptions) (*Optimizer, error) {
 	if err := check(1, setting{"momentum", o.Momentum}); err != nil {
 		return nil, err
 	}
+	settings := common{o.LR, o.WeightDecay, o.ClipNorm, o.ClipValue, o.Update, o.Decay}
 	if o.Momentum > 0 {
-		return newOptimizer(m, o.Options, "sgd", (*sgd)(&o), "velocity")
+		return newOptimizer(m, settings, "sgd", (*sgd)(&o), "velocity")
 	}
 	if o.Nesterov {
 		return nil, fault.New(rltools.ErrArgument, "nesterov needs a momentum above 0")
 	}
-	return newOptimizer(m, o.Options, "sgd", (*sgd)(&o))
+	return newOptimizer(m, settings, "sgd", (*sgd)(&o))
 }
 
 type sgd SGDOptions

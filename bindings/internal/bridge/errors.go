@@ -20,7 +20,7 @@ var kinds = []struct {
 	{rltools.ErrFile, "file"},
 	{rltools.ErrShape, "shape"},
 	{rltools.ErrArgument, "argument"},
-	{rltools.ErrOrder, "order"},
+	{rltools.ErrCallOrder, "order"},
 	{rltools.ErrCapability, "capability"},
 	{rltools.ErrMemory, "memory"},
 	{rltools.ErrDevice, "device"},

@@ -135,7 +135,7 @@ func Load(request string) (_ string, err error) {
 		return "", err
 	}
 	var loaded *checkpoint.Loaded
-	if options := (checkpoint.Options{DType: r.DType, Matmul: r.Matmul, Capability: r.Capability, Device: device}); r.Path != nil {
+	if options := (checkpoint.LoadOptions{DType: r.DType, Matmul: r.Matmul, Capability: r.Capability, Device: device}); r.Path != nil {
 		loaded, err = checkpoint.Load(string(*r.Path), options)
 	} else {
 		reader, size := r.reader()
@@ -147,7 +147,7 @@ func Load(request string) (_ string, err error) {
 	if bridge.Large(loaded.Model) {
 		bridge.Tidy()
 	}
-	return encode(map[string]any{"handle": bridge.Hold(loaded.Model), "notes": loaded.Notes})
+	return encode(map[string]any{"handle": bridge.Hold(loaded.Model), "notes": loaded.Warnings})
 }
 
 // Export writes a model as C and returns the report.
@@ -155,8 +155,13 @@ func Export(handle int64, request string) (string, error) {
 	return with(handle, func(m *model.Model) (string, error) {
 		var r struct {
 			location
-			esp32.Options
-			Calibration []struct {
+			Name          string `json:"name"`
+			Target        string `json:"target"`
+			Precision     string `json:"precision"`
+			WeightsInRAM  bool   `json:"weights_in_ram"`
+			AllowOversize bool   `json:"allow_oversize"`
+			SourcesOnly   bool   `json:"sources_only"`
+			Calibration   []struct {
 				Shape  []int  `json:"shape"`
 				Values []byte `json:"values"` // little-endian float32
 			} `json:"calibration"`
@@ -164,14 +169,18 @@ func Export(handle int64, request string) (string, error) {
 		if err := decode(request, &r); err != nil {
 			return "", err
 		}
+		options := esp32.Options{
+			Name: r.Name, Target: r.Target, Precision: r.Precision,
+			WeightsInRAM: r.WeightsInRAM, AllowOversize: r.AllowOversize, SourcesOnly: r.SourcesOnly,
+		}
 		for _, x := range r.Calibration {
 			values := make([]float32, len(x.Values)/4)
 			if _, err := binary.Decode(x.Values, binary.LittleEndian, values); err != nil {
 				return "", err
 			}
-			r.Options.Calibration = append(r.Options.Calibration, rltools.NewTensor(values, x.Shape...))
+			options.Calibration = append(options.Calibration, rltools.NewTensor(values, x.Shape...))
 		}
-		report, err := esp32.Export(m, string(*r.Path), r.Options)
+		report, err := esp32.Export(string(*r.Path), m, options)
 		if err != nil {
 			return "", err
 		}

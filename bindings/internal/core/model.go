@@ -52,7 +52,7 @@ func ConvertModel(handle int64, request string) (int64, error) {
 		if err != nil {
 			return 0, err
 		}
-		converted, err := m.Convert(*p.DType, p.Matmul, p.Capability, device)
+		converted, err := m.To(model.Config{DType: *p.DType, Matmul: p.Matmul, Capability: p.Capability, Device: device})
 		if bridge.Large(m) {
 			bridge.Tidy()
 		}

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"cmp"
+
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/model"
 	"hyperdrone/rltools/optim"
@@ -16,31 +18,30 @@ func named(names map[string]bool) rltools.Selector {
 	return func(p rltools.Parameter) bool { return names[p.Name] }
 }
 
-// decodeOptions fills options, whose common part is common, from JSON with the Go field names.
-func decodeOptions(settings, chosen string, options any, common *optim.Options) error {
-	var s selection
-	if err := decode(chosen, &s); err != nil {
-		return err
-	}
-	common.Update, common.Decay = named(s.Update), named(s.Decay)
-	return decode(settings, options)
-}
-
-// NewOptimizer makes an optimizer of the kind "adam" or "sgd" for a model.
+// NewOptimizer makes an optimizer of the kind "adam" or "sgd" for a model. The settings have the
+// names of the options' fields.
 func NewOptimizer(handle int64, kind, settings, chosen string) (int64, error) {
 	return with(handle, func(m *model.Model) (int64, error) {
-		if kind == "sgd" {
-			var options optim.SGDOptions
-			if err := decodeOptions(settings, chosen, &options, &options.Options); err != nil {
-				return 0, err
-			}
-			return holdFor(handle)(optim.NewSGD(m, options))
-		}
-		var options optim.AdamOptions
-		if err := decodeOptions(settings, chosen, &options, &options.Options); err != nil {
+		var s selection
+		if err := decode(chosen, &s); err != nil {
 			return 0, err
 		}
-		return holdFor(handle)(optim.NewAdam(m, options))
+		adam := optim.AdamOptions{Update: named(s.Update), Decay: named(s.Decay)}
+		sgd := optim.SGDOptions{Update: adam.Update, Decay: adam.Decay}
+		if err := cmp.Or(decode(settings, &adam), decode(settings, &sgd)); err != nil {
+			return 0, err
+		}
+		var o *optim.Optimizer
+		var err error
+		if kind == "sgd" {
+			o, err = optim.NewSGD(m, sgd)
+		} else {
+			o, err = optim.NewAdam(m, adam)
+		}
+		if err == nil {
+			err = o.SetLR(adam.LR) // in the options, 0 means "left out"
+		}
+		return holdFor(handle)(o, err)
 	})
 }
 

@@ -191,7 +191,7 @@ func onPair(m, other *model.Model, call *C.hd_call) error {
 }
 
 func forward(m *model.Model, call *C.hd_call, tensors []rltools.Tensor) (err error) {
-	options := model.Options{Mode: rltools.Mode(call.mode), Reset: mask(call), Noise: tensors[1]}
+	options := model.PassOptions{Mode: rltools.Mode(call.mode), Reset: mask(call), Noise: tensors[1]}
 	if call.other != 0 {
 		if options.State, err = bridge.Get[*model.State](int64(call.other)); err != nil {
 			return err

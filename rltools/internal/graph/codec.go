@@ -29,7 +29,9 @@ func fields(layer reflect.Value) map[string]reflect.Value {
 	}
 	found := map[string]reflect.Value{}
 	for i := range layer.NumField() {
-		found[layer.Type().Field(i).Tag.Get("json")] = layer.Field(i)
+		if name := layer.Type().Field(i).Tag.Get("json"); name != "-" {
+			found[name] = layer.Field(i)
+		}
 	}
 	return found
 }
@@ -61,6 +63,11 @@ func (w *walk) encode(layer rltools.Layer, path string, depth int) (map[string]a
 	if byType[reflect.TypeOf(layer)] == nil {
 		return nil, fault.New(rltools.ErrArgument, "%s: expected a value from package layers, got %T",
 			Describe(path, "description"), layer)
+	}
+	if g, ok := guards[reflect.TypeOf(layer)]; ok {
+		if err := g.check(layer); err != nil {
+			return nil, fault.New(rltools.ErrArgument, "%s: %w", Describe(path, layer.Kind()), err)
+		}
 	}
 	object := map[string]any{"type": layer.Kind()}
 	for name, field := range fields(reflect.ValueOf(layer)) {
@@ -145,7 +152,11 @@ func (w *walk) decode(tree any, path string, depth int) (rltools.Layer, error) {
 			return nil, err
 		}
 	}
-	return layer.Interface().(rltools.Layer), nil
+	decoded := layer.Interface().(rltools.Layer)
+	if g, ok := guards[layer.Type()]; ok {
+		decoded = g.confirm(decoded)
+	}
+	return decoded, nil
 }
 
 func settingError(err error, path, kind, name string) error {

@@ -17,7 +17,7 @@ type Store struct {
 	Graph  *graph.Graph
 	Device backend.Device
 	// Values and Gradients share one layout, with zeros between parameters.
-	// Gradients is empty below rltools.Gradient.
+	// Gradients is empty below rltools.CapabilityGradient.
 	Values, Gradients backend.Buffer
 	// Owned keeps those two alive.
 	Owned [2]backend.Allocation
