@@ -16,6 +16,7 @@ import (
 	"hyperdrone/rltools/checkpoint/internal/tree"
 	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
 )
@@ -120,7 +121,7 @@ func (e *export) addExample(n *tree.Node, g *graph.Graph) error {
 	}
 	var inputs []rltools.Tensor
 	for i, in := range g.Inputs {
-		values := make([]float64, e.steps*exampleBatch*in.Width())
+		values := memory.Aligned[float64](e.steps * exampleBatch * in.Width())
 		for j := range values {
 			if values[j] = float64(float32(random.NormFloat64())); classes[i] > 0 {
 				values[j] = float64(random.IntN(classes[i]))

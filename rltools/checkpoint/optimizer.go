@@ -97,7 +97,7 @@ type optimizerContents struct {
 
 func snapshotOptimizer(state *store.Optimizer) (optimizerContents, error) {
 	s := state.Model
-	if err := s.CheckRoom(3*len(state.Moments), state.DType); err != nil {
+	if err := s.CheckRoom(len(state.Moments), state.DType); err != nil {
 		return optimizerContents{}, err
 	}
 	s.Lock()

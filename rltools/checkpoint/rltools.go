@@ -11,6 +11,7 @@ import (
 	"hyperdrone/rltools/checkpoint/internal/header"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
+	"hyperdrone/rltools/internal/memory"
 )
 
 func readTar(r *io.SectionReader) (*contents, error) {
@@ -29,7 +30,11 @@ func readHeader(r *io.SectionReader) (*contents, error) {
 	if r.Size() > maxHeader {
 		return nil, fmt.Errorf("it is text of %d bytes, and a C++ header may have at most %d; %s", r.Size(), maxHeader, supported)
 	}
+	if err := memory.Check[byte](2 * int(r.Size())); err != nil { // the text, and the bytes that it spells
+		return nil, err
+	}
 	var buffer strings.Builder
+	buffer.Grow(int(r.Size()))
 	if _, err := io.Copy(&buffer, r); err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ func snapshot(m *model.Model) (*contents, error) {
 	if s == nil {
 		return nil, fault.New(rltools.ErrArgument, "expected a model made by model.New")
 	}
-	if err := s.CheckRoom(3, m.Config().DType); err != nil { // downloaded, transposed and encoded
+	if err := s.CheckRoom(1, m.Config().DType); err != nil {
 		return nil, err
 	}
 	c := &contents{

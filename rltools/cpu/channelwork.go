@@ -21,10 +21,11 @@ type arena[T rltools.Float] struct{ all, free []T }
 // reset makes room for pieces of n elements each, and ends the life of earlier ones.
 func (a *arena[T]) reset(pieces, n int) error {
 	if total := pieces * backend.Align(n); total > len(a.all) || total < 0 {
-		if err := memory.Check[T](total); err != nil {
+		all, err := memory.Make[T](total)
+		if err != nil {
 			return err
 		}
-		a.all = memory.Aligned[T](total)
+		a.all = all
 	}
 	a.free = a.all
 	return nil

@@ -66,11 +66,12 @@ func (d *device[T]) fullDynamicConvBackward(op *backend.DynamicConv, dx, dKernel
 func (d *device[T]) weightsOfOneImage(op *backend.DynamicConv) []T {
 	n := op.Kernel[0] * op.Kernel[1] * op.Channels * op.Out
 	if len(d.dynamicWeights) < n {
-		if err := memory.Check[T](n); err != nil {
+		weights, err := memory.Make[T](n)
+		if err != nil {
 			d.note(err)
 			return nil
 		}
-		d.dynamicWeights = memory.Aligned[T](n)
+		d.dynamicWeights = weights
 	}
 	return d.dynamicWeights[:n]
 }

@@ -7,10 +7,8 @@ import (
 )
 
 func (d *device[T]) Alloc(n int) (backend.Allocation, error) {
-	if err := memory.Check[T](n); err != nil {
-		return backend.Allocation{}, err
-	}
-	return backend.Allocation{Buffer: backend.Wrap(memory.Aligned[T](n))}, nil
+	block, err := memory.Make[T](n)
+	return backend.Allocation{Buffer: backend.Wrap(block)}, err
 }
 
 // Free leaves the memory to Go's collector.

@@ -8,6 +8,7 @@ import (
 
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/memory"
 )
 
 func (d *device[T]) CopyColumns(op backend.CopyColumns) {
@@ -92,7 +93,7 @@ func (d *device[T]) GatherBackward(dTable, dy, indices backend.Buffer) {
 }
 
 func (d *device[T]) Moments(mean, variance []float64, x backend.Buffer) {
-	values, column := backend.Host[T](x), make([]float64, x.Len()/len(mean))
+	values, column := backend.Host[T](x), memory.Aligned[float64](x.Len()/len(mean))
 	for j := range mean {
 		for i := range column {
 			column[i] = float64(values[i*len(mean)+j])

@@ -10,6 +10,7 @@ import (
 
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 )
 
 // Init names the way a layer's weights and biases start. The zero value is KaimingLegacy.
@@ -59,7 +60,7 @@ func uniform(bound float64) graph.Initializer {
 func orthogonal(rows, columns int, gain float64) graph.Initializer {
 	return func(random *rand.Rand) func() float64 {
 		long, short := max(rows, columns), min(rows, columns)
-		q := blas64.General{Rows: short, Cols: long, Stride: long, Data: make([]float64, short*long)}
+		q := blas64.General{Rows: short, Cols: long, Stride: long, Data: memory.Aligned[float64](short * long)}
 		for i := range q.Data {
 			q.Data[i] = random.NormFloat64()
 		}

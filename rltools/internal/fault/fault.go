@@ -16,9 +16,18 @@ func New(kind error, format string, args ...any) error {
 	return &fault{kind, fmt.Errorf(format, args...)}
 }
 
+type abandoned struct{ error }
+
+// Abandon unwinds to the nearest Recover, which reports err as it is.
+func Abandon(err error) { panic(abandoned{err}) }
+
 // Recover turns a panic into an error of the given kind. It must be deferred.
 func Recover(kind error, err *error) {
-	if r := recover(); r != nil {
+	switch r := recover().(type) {
+	case nil:
+	case abandoned:
+		*err = r.error
+	default:
 		*err = New(kind, "%v: %v\n%s", kind, r, debug.Stack())
 	}
 }

@@ -1,9 +1,12 @@
-// Package memory makes aligned slices on the Go heap, and says beforehand whether one can be had.
+// Package memory makes aligned slices on the Go heap, or refuses to. Go itself would end the process
+// when the system denies it memory, and the system would when promised pages turn out not to exist.
 package memory
 
 import (
 	"math"
+	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"hyperdrone/rltools"
@@ -13,45 +16,109 @@ import (
 const (
 	alignment = 64
 	hugePage  = 2 << 20
-	// Requests below this many bytes are not worth two system calls.
+	// The system is asked once for every so many bytes, so that small requests stay cheap and still add up.
 	large = 4 << 20
-	// Go reserves its heap in aligned arenas of 64 MiB, so it may ask the system for this much more.
-	headroom = 128 << 20
+	// overhead stands for the unchecked objects around a request, such as a model's graph.
+	overhead = 8 << 10
 )
 
-var capacity = sync.OnceValue(physical)
+// Element is what a slice from this package can hold.
+type Element interface{ rltools.Float | byte }
 
-// Aligned returns n zeros that start on a 64-byte boundary.
-func Aligned[T rltools.Float](n int) []T {
-	size := int(unsafe.Sizeof(T(0)))
-	block := make([]T, n+alignment/size)
-	if bytes := n * size; bytes >= large {
-		start := unsafe.Pointer(&block[0])
-		gap := int(-uintptr(start) % hugePage)
-		preferHugePages(unsafe.Slice((*byte)(start), bytes)[gap:][:(bytes-gap)&^(hugePage-1)])
+var (
+	// asking is held from a look at the system until the block exists, so that threads see each other's.
+	asking    sync.Mutex
+	unchecked atomic.Int64
+)
+
+// Make returns n zeros that start on a 64-byte boundary, or an rltools.ErrMemory.
+func Make[T Element](n int) ([]T, error) {
+	bytes, err := bytesOf[T](n)
+	if err != nil {
+		return nil, err
 	}
-	skip := int(-uintptr(unsafe.Pointer(&block[0]))%alignment) / size
-	return block[skip : skip+n : skip+n]
+	spare := 0
+	if due(bytes) {
+		asking.Lock()
+		defer asking.Unlock()
+		if err := ask(bytes, func(bytes int) (err error) { spare, err = checkAddresses(bytes); return err }); err != nil {
+			return nil, err
+		}
+	}
+	block := make([]byte, bytes+alignment+spare)
+	start := unsafe.Pointer(&block[0])
+	if bytes >= large {
+		gap := int(-uintptr(start) % hugePage)
+		preferHugePages(block[gap:][:(bytes-gap)&^(hugePage-1)])
+	}
+	promised.add(block, bytes)
+	return unsafe.Slice((*T)(unsafe.Add(start, -uintptr(start)%alignment)), n), nil
 }
 
-// IsAligned reports whether p lies on such a boundary.
+// Aligned is Make for code that returns no error. It unwinds to the caller's fault.Recover instead.
+func Aligned[T Element](n int) []T {
+	block, err := Make[T](n)
+	if err != nil {
+		fault.Abandon(err)
+	}
+	return block
+}
+
+// IsAligned reports whether p lies on a 64-byte boundary.
 func IsAligned[T rltools.Float](p *T) bool { return uintptr(unsafe.Pointer(p))%alignment == 0 }
 
-// Check returns an rltools.ErrMemory if n elements cannot be had. Go itself would end the process.
-func Check[T rltools.Float](n int) error {
-	size := int(unsafe.Sizeof(T(0)))
-	if n < 0 || n > (math.MaxInt-headroom)/size {
-		return fault.New(rltools.ErrMemory, "cannot allocate %d elements of %d bytes", n, size)
+// Check returns an rltools.ErrMemory unless n elements can be had, in several pieces. It is for work
+// that allocates by other means than Make, or that must not fail halfway.
+func Check[T Element](n int) error {
+	bytes, err := bytesOf[T](n)
+	if err != nil || !due(bytes) {
+		return err
 	}
-	bytes := n * size
-	if bytes < large {
+	asking.Lock()
+	defer asking.Unlock()
+	return ask(bytes, checkAddressesOfPieces)
+}
+
+// CheckWritable returns an rltools.ErrMemory unless all of a caller's array can be written. The
+// system grants a new array without having its pages.
+func CheckWritable[T Element](array []T) error {
+	bytes := len(array) * int(unsafe.Sizeof(T(0)))
+	if bytes < 16*large || bytes+promised.atMost() <= available() {
 		return nil
 	}
-	if uint64(bytes) > capacity() {
-		return fault.New(rltools.ErrMemory, "cannot allocate %d MiB: there are %d MiB of memory in all", bytes>>20, capacity()>>20)
+	asking.Lock()
+	defer asking.Unlock()
+	if bytes = absent(uintptr(unsafe.Pointer(&array[0])), bytes); bytes < large {
+		return nil
 	}
-	if err := probe(bytes + headroom); err != nil {
-		return fault.New(rltools.ErrMemory, "cannot allocate %d MiB: the system refused (%v)", bytes>>20, err)
+	return ask(bytes, func(int) error { return nil })
+}
+
+func bytesOf[T Element](n int) (int, error) {
+	size := int(unsafe.Sizeof(T(0)))
+	if n < 0 || n > math.MaxInt/4/size {
+		return 0, fault.New(rltools.ErrMemory, "cannot allocate %d elements of %d bytes", n, size)
 	}
+	return n * size, nil
+}
+
+// due counts a request, and reports whether it is time to ask the system.
+func due(bytes int) bool { return bytes >= large || unchecked.Add(int64(bytes+overhead)) >= large }
+
+// ask refuses only if collecting the garbage does not help.
+func ask(bytes int, addresses func(bytes int) error) error {
+	check := func() error {
+		if err := checkPages(bytes + large); err != nil {
+			return err
+		}
+		return addresses(max(bytes, large))
+	}
+	if check() != nil {
+		debug.FreeOSMemory()
+		if err := check(); err != nil {
+			return fault.New(rltools.ErrMemory, "cannot allocate %d MiB of memory: %w", (bytes+1<<20-1)>>20, err)
+		}
+	}
+	unchecked.Store(0)
 	return nil
 }

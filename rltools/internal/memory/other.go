@@ -1,9 +1,12 @@
-//go:build !linux && !darwin
+//go:build !linux
 
 package memory
 
-// Other systems are not asked: only requests beyond a tebibyte are refused.
+// Here available is all the memory there is, so every block counts in full.
+func absent(_ uintptr, bytes int) int { return bytes }
 
-func physical() uint64 { return 1 << 40 }
+func preferHugePages([]byte) {}
 
-func probe(int) error { return nil }
+func checkAddresses(int) (int, error) { return 0, nil }
+
+func checkAddressesOfPieces(int) error { return nil }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"iter"
 	"slices"
 
 	"hyperdrone/rltools"
@@ -9,47 +10,79 @@ import (
 	"hyperdrone/rltools/internal/memory"
 )
 
-// CheckRoom returns an rltools.ErrMemory unless the host can hold that many more copies of the
-// parameters. Go itself would end the process.
+// CheckRoom returns an rltools.ErrMemory unless the host can hold that many more copies of the parameters.
 func (s *Store) CheckRoom(copies int, dtype rltools.DType) error {
-	return memory.Check[float32](copies * s.Values.Len() * dtype.Size() / 4)
+	return memory.Check[byte](copies * s.Values.Len() * dtype.Size())
 }
 
 // Read copies a parameter out of a flat buffer, in its documented layout.
 func (s *Store) Read(flat backend.Buffer, p graph.Parameter, dtype rltools.DType) rltools.Tensor {
-	t := NewTensor(dtype, slices.Clone(p.Shape)...)
-	s.Device.Download(t, flat.Slice(p.Offset, p.Len()))
-	if transposed(p) {
-		return transpose(t, p.Len()/p.Shape[0])
+	t, stored := NewTensor(dtype, slices.Clone(p.Shape)...), flat.Slice(p.Offset, p.Len())
+	switch {
+	case !transposed(p):
+		s.Device.Download(t, stored)
+	case dtype == rltools.Float64:
+		readTransposed(s.Device, t.Float64(), stored, p.Shape[0])
+	default:
+		readTransposed(s.Device, t.Float32(), stored, p.Shape[0])
 	}
 	return t
 }
 
 // Write copies a tensor in the parameter's documented layout into a flat buffer.
 func (s *Store) Write(flat backend.Buffer, p graph.Parameter, t rltools.Tensor) {
-	if transposed(p) {
-		t = transpose(t, p.Shape[0])
+	switch stored := flat.Slice(p.Offset, p.Len()); {
+	case !transposed(p):
+		s.Device.Upload(stored, t)
+	case t.DType() == rltools.Float64:
+		writeTransposed(s.Device, stored, t.Float64(), p.Shape[0])
+	default:
+		writeTransposed(s.Device, stored, t.Float32(), p.Shape[0])
 	}
-	s.Device.Upload(flat.Slice(p.Offset, p.Len()), t)
 }
 
 // transposed reports whether p is stored with its first axis last.
 func transposed(p graph.Parameter) bool { return len(p.Shape) > 1 && p.Strides[0] == 1 }
 
-// transpose reads t as a matrix of the given rows and keeps its shape.
-func transpose(t rltools.Tensor, rows int) rltools.Tensor {
-	if t.DType() == rltools.Float64 {
-		return rltools.NewTensor(transposeSlice(t.Float64(), rows), t.Shape()...)
-	}
-	return rltools.NewTensor(transposeSlice(t.Float32(), rows), t.Shape()...)
+// A transposition goes through a piece of this many elements, so that it needs no second copy.
+const pieceElements = 1 << 16
+
+func readTransposed[T rltools.Float](device backend.Device, dst []T, stored backend.Buffer, rows int) {
+	eachPiece(len(dst), func(piece []T, first int) {
+		device.Download(rltools.NewTensor(piece, len(piece)), stored.Slice(first, len(piece)))
+		for i, at := range places(first, len(piece), rows, len(dst)/rows) {
+			dst[at] = piece[i]
+		}
+	})
 }
 
-func transposeSlice[T rltools.Float](src []T, rows int) []T {
-	dst, columns := make([]T, len(src)), len(src)/rows
-	for i := range rows {
-		for j, value := range src[i*columns : (i+1)*columns] {
-			dst[j*rows+i] = value
+func writeTransposed[T rltools.Float](device backend.Device, stored backend.Buffer, src []T, rows int) {
+	eachPiece(len(src), func(piece []T, first int) {
+		for i, at := range places(first, len(piece), rows, len(src)/rows) {
+			piece[i] = src[at]
+		}
+		device.Upload(stored.Slice(first, len(piece)), rltools.NewTensor(piece, len(piece)))
+	})
+}
+
+func eachPiece[T rltools.Float](n int, visit func(piece []T, first int)) {
+	piece := make([]T, min(n, pieceElements))
+	for first := 0; first < n; first += len(piece) {
+		visit(piece[:min(len(piece), n-first)], first)
+	}
+}
+
+// places yields where n stored elements, from first on, lie in a matrix [rows, columns]. It goes
+// along the matrix's rows, whose cache lines are then used once.
+func places(first, n, rows, columns int) iter.Seq2[int, int] {
+	return func(yield func(int, int) bool) {
+		for start := range min(n, rows) {
+			at := (first+start)%rows*columns + (first+start)/rows
+			for i := start; i < n; i, at = i+rows, at+1 {
+				if !yield(i, at) {
+					return
+				}
+			}
 		}
 	}
-	return dst
 }

@@ -5,13 +5,19 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"unsafe"
 
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/internal/store"
 )
 
-// Decode copies data into a tensor. It allocates nothing unless data has exactly the shape's size.
+// littleEndian says that numbers lie in memory as they do in files, which spares a copy.
+var littleEndian = binary.NativeEndian.Uint16([]byte{1, 0}) == 1
+
+// Decode turns data into a tensor, which may share its memory. It allocates nothing unless data has
+// exactly the shape's size.
 func Decode(dtype rltools.DType, shape []int, data []byte) (rltools.Tensor, error) {
 	if len(shape) > graph.MaxRank {
 		return rltools.Tensor{}, fmt.Errorf("%d axes exceed the limit of %d", len(shape), graph.MaxRank)
@@ -19,15 +25,31 @@ func Decode(dtype rltools.DType, shape []int, data []byte) (rltools.Tensor, erro
 	if n, ok := graph.CountWithin(shape, math.MaxInt/dtype.Size()); !ok || n*dtype.Size() != len(data) {
 		return rltools.Tensor{}, fmt.Errorf("%s of shape %s does not match its %d bytes of data", dtype, graph.Format(shape), len(data))
 	}
+	if start := unsafe.Pointer(unsafe.SliceData(data)); littleEndian && len(data) > 0 && uintptr(start)%8 == 0 {
+		if dtype == rltools.Float64 {
+			return rltools.NewTensor(unsafe.Slice((*float64)(start), len(data)/8), shape...), nil
+		}
+		return rltools.NewTensor(unsafe.Slice((*float32)(start), len(data)/4), shape...), nil
+	}
 	t := store.NewTensor(dtype, shape...)
 	_, err := binary.Decode(data, binary.LittleEndian, elements(t))
 	return t, err
 }
 
-// Encode returns a tensor's bytes.
+// Encode returns a tensor's bytes, which may share its memory.
 func Encode(t rltools.Tensor) []byte {
+	if littleEndian {
+		if t.DType() == rltools.Float64 {
+			return bytesOf(t.Float64())
+		}
+		return bytesOf(t.Float32())
+	}
 	data, _ := binary.Append(nil, binary.LittleEndian, elements(t)) // fails only for other types
 	return data
+}
+
+func bytesOf[T rltools.Float](values []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(T(0))))
 }
 
 func elements(t rltools.Tensor) any {
@@ -50,7 +72,7 @@ func Convert(t rltools.Tensor, dtype rltools.DType) rltools.Tensor {
 }
 
 func convert[To, From rltools.Float](src []From) []To {
-	dst := make([]To, len(src))
+	dst := memory.Aligned[To](len(src))
 	for i, v := range src {
 		dst[i] = To(v)
 	}

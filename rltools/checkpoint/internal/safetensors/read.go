@@ -10,6 +10,8 @@ import (
 	"io"
 	"maps"
 	"slices"
+
+	"hyperdrone/rltools/internal/memory"
 )
 
 // File is a checked header, from which tensors are read on demand.
@@ -62,7 +64,7 @@ func (f *File) Tensor(name string) (Tensor, error) {
 }
 
 func read(r io.ReaderAt, offset, n int64) ([]byte, error) {
-	data := make([]byte, n)
+	data := memory.Aligned[byte](int(n))
 	_, err := io.ReadFull(io.NewSectionReader(r, offset, n), data)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("truncated: it ends sooner than its size says")

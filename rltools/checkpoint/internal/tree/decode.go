@@ -8,6 +8,7 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 )
 
 // ElementSizes has the bytes of each dtype.
@@ -26,7 +27,7 @@ func Decode(dtype string, shape []int, data []byte) (rltools.Tensor, error) {
 	if n, ok := graph.CountWithin(shape, math.MaxInt/size); !ok || n*size != len(data) || len(shape) > graph.MaxRank {
 		return rltools.Tensor{}, fmt.Errorf("%s of shape %.200s does not match its %d bytes of data", dtype, graph.Format(shape), len(data))
 	}
-	values := make([]float64, len(data)/size)
+	values := memory.Aligned[float64](len(data) / size)
 	for i := range values {
 		switch size {
 		case 1:

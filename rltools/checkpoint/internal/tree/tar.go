@@ -8,6 +8,8 @@ import (
 	"io"
 	"path"
 	"strings"
+
+	"hyperdrone/rltools/internal/memory"
 )
 
 // Limits far above real use, which keep the tree's memory in proportion to the file.
@@ -130,7 +132,7 @@ func (a *archive) add(header *tar.Header, content io.Reader) error {
 		return errors.New("the archive has more groups than its size can account for")
 	}
 	a.bytesLeft -= header.Size
-	data := make([]byte, header.Size)
+	data := memory.Aligned[byte](int(header.Size))
 	_, err := io.ReadFull(content, data)
 	switch {
 	case err != nil:

@@ -2,7 +2,6 @@ package gemm
 
 import (
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/internal/memory"
 )
 
 // Paired is a Driver whose operands are rounded to bfloat16. It packs each into pairs, and what is
@@ -47,12 +46,11 @@ func (d *Paired) pack(buffer *[]float32, m Matrix[float32], lines, terms int) (M
 		rows, columns = pairs, lines
 	}
 	move.DstStride = (ceilDiv(columns, cacheLine) | 1) * cacheLine // an odd number of lines reaches every set
-	if size := rows * move.DstStride; size > len(*buffer) {
-		if err := memory.Check[float32](size); err != nil {
-			return m, err
-		}
+	data, err := reserveChecked(buffer, rows*move.DstStride)
+	if err != nil {
+		return m, err
 	}
-	packed := RowMajor(reserve(buffer, rows*move.DstStride), move.DstStride)
+	packed := RowMajor(data, move.DstStride)
 	move.Dst = &packed.Data[0]
 	pair(move)
 	if across {

@@ -59,11 +59,13 @@ func reserve[T rltools.Float](buffer *[]T, n int) []T {
 // reserveChecked is reserve for a size that the blocking does not bound.
 func reserveChecked[T rltools.Float](buffer *[]T, n int) ([]T, error) {
 	if len(*buffer) < n {
-		if err := memory.Check[T](n); err != nil {
+		block, err := memory.Make[T](n)
+		if err != nil {
 			return nil, err
 		}
+		*buffer = block
 	}
-	return reserve(buffer, n), nil
+	return (*buffer)[:n], nil
 }
 
 // activate finishes m rows from i on and n columns from j on, unless the kernel already has.
