@@ -8,7 +8,6 @@ import (
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
 	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/layers"
 )
 
@@ -72,7 +71,7 @@ func (e *export) spellOut(l link) []link {
 func (e *export) diagonal(n *tree.Node, l link, d diagonal) {
 	e.activation(n, l, d.Activation)
 	size := len(d.scale)
-	weights := memory.Aligned[float64](size * size)
+	weights := make([]float64, size*size)
 	for i, scale := range d.scale {
 		weights[i*size+i] = scale
 	}

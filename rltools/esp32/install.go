@@ -2,6 +2,7 @@ package esp32
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -50,7 +51,10 @@ func (t *transaction) replace(dir string, earlier []string, files []file) error 
 	staged := func(kind string, i int) string { return filepath.Join(stage, kind+strconv.Itoa(i)) }
 	for i, f := range files {
 		if err := writeSynced(staged("new", i), f.text); err != nil {
-			return err
+			if cause, ok := errors.AsType[*fs.PathError](err); ok { // which would name the staged file
+				err = cause.Err
+			}
+			return fmt.Errorf("%s: %w", f.path, err)
 		}
 	}
 	for i, path := range earlier {
