@@ -3,14 +3,15 @@
 Each scene's result is pickled into the folder, and the tests judge it.
 """
 
+import contextlib
 import pickle
-import re
 import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
-from support import ROOT, address, copies, normal
+from manual import imports, samples
+from support import address, copies, normal
 
 import hyperdrone as hd
 from hyperdrone import nn
@@ -204,9 +205,15 @@ def no_parameters():
 
 
 def manual():
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/distributed.md").read_text(), re.S)[1], names)
-    return names["loss"], names["model"].state_dict()
+    names = imports()
+    with contextlib.chdir(folder):
+        for sample in samples("docs/distributed.md"):
+            if sample.language == "python":
+                sample.execute(names)
+    x, resumed, scaled = names["x"], names["model"], names["scaled"]
+    return hd.losses.mse(resumed(x), np.sin(x))[0], resumed.state_dict() | {
+        "mean": scaled.state_dict()["0.mean"]
+    }
 
 
 def gpu():

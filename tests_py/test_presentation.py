@@ -1,6 +1,5 @@
 """What a model and its parts say about themselves."""
 
-import doctest
 import pickle
 
 import numpy as np
@@ -9,11 +8,6 @@ from cases import CASES, POLICY
 
 import hyperdrone as hd
 from hyperdrone import nn
-
-
-def test_the_package_docstrings_example_runs():
-    results = doctest.testmod(hd)
-    assert results.attempted > 0 and results.failed == 0
 
 
 def test_the_summary_shows_layers_shapes_and_counts():
