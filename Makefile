@@ -13,7 +13,7 @@ CORE := pyproject.toml setup.py go.mod \
 	$(shell find rltools bindings internal -type f ! -name '*_test.go' ! -name '*.pyc')
 
 .PHONY: demo test test-go test-python test-avx512 test-neon test-cuda wheel test-wheel gpu-bundle \
-	bench bench-more bench-firmware lint generate check-generated clean
+	bench bench-more bench-firmware lint generate surface check-generated clean
 
 demo: $(EXTENSION)
 	$(BIN)/python examples/hover.py
@@ -83,6 +83,10 @@ lint: $(EXTENSION) $(VENV)/lint.installed $(GOLANGCI)
 generate: | $(BIN)/python
 	go generate ./rltools/...
 	tools/generate-ptx
+
+# Adds what has become public to the listing in api/.
+surface: $(EXTENSION) $(VENV)/test.installed
+	$(BIN)/python tests_py/surface.py
 
 check-generated: | $(BIN)/python
 	go generate ./rltools/...
