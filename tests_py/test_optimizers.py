@@ -211,3 +211,8 @@ def test_bad_sgd_settings_are_refused(settings):
 def test_a_narrow_numpy_learning_rate_gives_no_warning(kind):
     optimizer = hd.optim.Adam(hd.Model(nn.Dense(1), (1,)), lr=kind(0.25))
     assert optimizer.lr == 0.25
+
+
+@pytest.mark.parametrize("make", [hd.optim.Adam, hd.optim.SGD])
+def test_a_rate_of_zero_is_not_taken_for_the_default(make):
+    assert make(hd.Model(nn.Dense(1), (1,)), lr=0).lr == 0
