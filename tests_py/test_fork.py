@@ -167,13 +167,15 @@ def a_busy_parent_hands_over_whole_steps(forks=12):
 
 
 @scenario
-def a_fork_from_c_waits_for_nothing_and_refuses_what_it_cut():
-    counter, libc = Counter(), ctypes.PyDLL(None)
+def an_unannounced_fork_refuses_what_it_cut_in_two():
+    counter, python = Counter(), ctypes.PyDLL(None)
 
     def fork():
         time.sleep(0.001)
-        if (pid := libc.fork()) == 0:
-            ctypes.pythonapi.PyOS_AfterFork_Child()
+        python.PyOS_BeforeFork()
+        hd._bridge.native.after_fork_in_parent()  # Python needs the notice, but we are not to have it.
+        pid = python.fork()
+        (python.PyOS_AfterFork_Parent if pid else python.PyOS_AfterFork_Child)()
         return pid
 
     def was_cut():

@@ -1,0 +1,34 @@
+package inherit_test
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	"hyperdrone/rltools/model"
+	"hyperdrone/rltools/optim"
+)
+
+// A field that inherit.go overlooks would silently start afresh in a forked child, or point into a dead runtime.
+func TestEveryFieldHasBeenConsidered(t *testing.T) {
+	field := func(of reflect.Type, name string) reflect.Type {
+		f, _ := of.FieldByName(name)
+		return f.Type
+	}
+	m, o := reflect.TypeFor[model.Model](), reflect.TypeFor[optim.Optimizer]()
+	for of, considered := range map[reflect.Type]string{
+		m: "store config description home rank ops recurrent samplers validates counts single derived " +
+			"evaluation chunkRows idleMutex idle tape",
+		field(m, "config"):             "Seed DType Matmul Capability Device",
+		field(m, "store"):              "RWMutex Graph Device Values Gradients Owned Version NoiseSeed NoisePosition Statistics Metadata",
+		reflect.TypeFor[model.State](): "mutex model batch parts steps memory mask",
+		o:                              "state model options rule updated decayed runs",
+		field(o, "state"):              "Model DType Kind LR Moments Steps",
+	} {
+		for f := range of.Fields() {
+			if !strings.Contains(" "+considered+" ", " "+f.Name+" ") {
+				t.Errorf("%v has a new field %s: carry it over in inherit.go if it outlasts a call, then list it here", of, f.Name)
+			}
+		}
+	}
+}
