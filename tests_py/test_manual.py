@@ -30,6 +30,7 @@ ELSEWHERE = {
     ("docs/distributed.md", "comm."): "test_distributed.py runs these on two ranks",
     ("docs/distributed.md", "mpiexec -hosts"): "it needs several machines",
     ("docs/files.md", "checkpoint.Save"): "a fragment",
+    ("docs/go.md", ""): "tests_go/manual_test.go runs this page as a module",
 }
 
 BOARD = """
