@@ -61,6 +61,7 @@ REFUSED_CALLS = {
     "loose_evaluate": (lambda s: s.model(X, X), ARGUMENT, "tuple", "model((a, b))"),
     "loose_forward": (lambda s: s.model.forward(X, X), ARGUMENT, "tuple"),
     "loose_step": (lambda s: s.model.evaluate_step(X[0], X[0], s.state), ARGUMENT, "tuple"),
+    "loose_statistics": (lambda s: s.model.update_statistics(X, X), ARGUMENT, "tuple"),
     "text": (lambda s: s.model.forward("x"), ARGUMENT, "input", "real numbers"),
     "none": (lambda s: s.model(None), ARGUMENT, "input"),
     "complex": (lambda s: s.model(X * 1j), ARGUMENT, "complex"),
@@ -103,6 +104,8 @@ REFUSED_CALLS = {
     "negative_lr": (lambda s: setattr(s.optimizer, "lr", -1), ARGUMENT, "lr", "-1"),
     "nan_lr": (lambda s: setattr(s.optimizer, "lr", np.nan), ARGUMENT, "lr", "nan"),
     "mse_broadcast": (lambda s: hd.losses.mse(zeros(3, 1), zeros(3)), SHAPE, "[3, 1]", "[3]"),
+    "no_classes": (lambda s: hd.losses.cross_entropy(zeros(2, 0), [0, 0]), SHAPE, "one class", "[2, 0]"),
+    "scalar_logits": (lambda s: hd.losses.cross_entropy(1.0, 0), SHAPE, "classes"),
     "threads": (lambda s: hd.set_num_threads(0), ARGUMENT, "threads", "0"),
 }
 

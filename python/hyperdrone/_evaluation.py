@@ -79,13 +79,15 @@ class Evaluation(Built):
         state_handle(state)
         return self._run(native.EVALUATE_STEP, self._inputs(x), out, mode, None, state, noise)
 
-    def update_statistics(self, x: Inputs, *, prior_rows: int | None = None) -> None:
+    def update_statistics(self, x: Inputs, *_: Never, prior_rows: int | None = None) -> None:
         """Merge a batch into every `Standardize` layer's mean and precision.
 
         They then describe all the rows given so far. The model counts those, and `save` keeps the
         count. Statistics that came without one, as through `load_state_dict`, need `prior_rows`: how
         many rows they stand for, or 0 to replace them.
         """
+        if _:
+            refuse_loose_inputs("model.update_statistics((a, b))")
         prior = -1 if prior_rows is None else integer("prior_rows", prior_rows, 0, 2**53)
         native.call(native.UPDATE_STATISTICS, True, self._handle, self._inputs(x), None, prior)
 

@@ -15,6 +15,9 @@ class Selector:
 
     _arguments: tuple[typing.Any, ...]
 
+    def __init__(self) -> None:
+        raise ArgumentError("make a selector from the classes in hyperdrone.selectors, such as All()")
+
     def _keep(self, arguments: Iterable[object], kind: type, choices: tuple[str, ...] = ()) -> None:
         object.__setattr__(self, "_arguments", tuple(arguments))
         for argument in self._arguments:
@@ -106,7 +109,7 @@ class Not(Selector):
 
 
 def chosen(selector: object, parameters: list[_Parameter]) -> list[str]:
-    if not isinstance(selector, Selector) or type(selector) is Selector:
+    if not isinstance(selector, Selector):
         raise ArgumentError(f"expected a selector from hyperdrone.selectors, got {selector!r}")
     # A misspelt tag inside Not would silently train what was meant to be frozen.
     known = {"default", *(tag for parameter in parameters for tag in parameter["tags"])}

@@ -31,7 +31,7 @@ class Views(Mapping[str, Array]):
         }
 
     def __getitem__(self, name: str) -> Array:
-        if name not in self._views:
+        if name not in self:
             raise UnknownNameError(f"the model has no parameter {name!r}; it has {', '.join(self._views)}")
         # A view of its own for each caller, so that reshaping one does not change the next.
         view: Array = self._views[name]
@@ -51,7 +51,7 @@ class Views(Mapping[str, Array]):
         self._assigned = True
 
     def __contains__(self, name: object) -> bool:
-        return name in self._views
+        return isinstance(name, str) and name in self._views
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._views)

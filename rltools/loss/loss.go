@@ -62,6 +62,9 @@ func Huber(gradient, prediction, target rltools.Tensor, delta float64, options *
 // CrossEntropy is the mean over rows of -ln softmax(logits)[label]. labels has the shape of logits
 // without its last axis, and holds whole numbers.
 func CrossEntropy(gradient, logits, labels rltools.Tensor, options *Options) (float64, error) {
+	if shape := logits.Shape(); len(shape) == 0 || shape[len(shape)-1] == 0 {
+		return 0, fault.New(rltools.ErrShape, "cross_entropy: expected logits [..., classes] with at least one class, got %s", graph.Format(shape))
+	}
 	c := call{"cross_entropy", gradient, logits, labels, rowShape(logits), options.weights()}
 	return c.run(func(device *station, op backend.Loss, weights rltools.Tensor) (float64, error) {
 		if op.Width > graph.MaxClasses {

@@ -49,6 +49,9 @@ func (m *Model) backward(pass backwardPass, dy rltools.Tensor, options *Backward
 		if err := m.checkBackward(pass, dy, dx); err != nil {
 			return err
 		}
+		if pass.parameters && m.readsGradients(dy, options) {
+			return fault.New(rltools.ErrArgument, "%s: an input, dy or d_log_prob shares memory with the model's gradients", pass.name)
+		}
 		t := &m.tape
 		for _, n := range m.samplers {
 			t.calls[n].DLogProb = backend.Buffer{}
@@ -104,6 +107,14 @@ func (m *Model) checkBackward(pass backwardPass, dy rltools.Tensor, dx []rltools
 		}
 	}
 	return nil
+}
+
+// readsGradients reports whether a backward pass would read from the block that it adds to.
+func (m *Model) readsGradients(dy rltools.Tensor, options *BackwardOptions) bool {
+	t, gradients := &m.tape, m.store.Gradients
+	borrowed := func(in graph.Value) bool { return gradients.Overlaps(t.value(in.ID)) }
+	return overlaps(gradients, dy) || options != nil && overlaps(gradients, options.DLogProb) ||
+		!t.empty() && slices.ContainsFunc(m.store.Graph.Inputs, borrowed)
 }
 
 // route decides which gradients the pass needs, and where each goes. The others stay empty.

@@ -70,7 +70,7 @@ def export_rltools(model: Model, file: File, format: str | None, name: str) -> S
             format = _FORMATS.get(os.path.splitext(os.fsdecode(path))[1].lower())
         if format is None:
             raise ArgumentError('expected a path that ends in .tar, .h5 or .hdf5, or format="tar" or "hdf5"')
-    if format not in ("tar", "hdf5"):
+    if not isinstance(format, str) or format not in ("tar", "hdf5"):
         raise ArgumentError(f'format: expected "tar" or "hdf5", got {format!r}')
     if not isinstance(name, str) or not name.isprintable():
         raise ArgumentError(f"name: expected printable text, got {name!a:.60}")

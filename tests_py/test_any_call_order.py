@@ -1,0 +1,292 @@
+"""A state machine: any sequence of calls with awkward or wrong arguments, beside PyTorch.
+
+Each call says beforehand whether it must succeed. Its twin runs only then, so whatever a refused call
+changed would show in a later comparison.
+"""
+
+import copy
+import math
+import pickle
+
+import numpy as np
+import torch
+from awkward import (
+    Untouched,
+    arrays,
+    assert_near,
+    examples,
+    misfits,
+    rarely,
+    refuses,
+    values_of,
+)
+from cases import Case, as_tuple
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from reference import Reference, tensor
+
+import hyperdrone as hd
+from hyperdrone import nn
+
+# Smooth activations, since rounding would put a kink on different sides in the two libraries.
+EYE = nn.Sequential(nn.Conv2d(2, 2, activation="tanh"), nn.AvgPool2d())
+MODELS = {
+    "mlp": Case(nn.MLP(3, (5,), "tanh"), (3,)),
+    "recurrent": Case(
+        nn.Sequential(nn.GRU(4, learn_initial_state=True), nn.LSTM(2, auto_reset_after=3)), (3,)
+    ),
+    "two_inputs": Case(nn.Parallel(EYE, nn.Dense(2), head=nn.GRU(3)), [(3, 4, 2), (3,)]),
+    "actor": Case(
+        nn.Sequential(nn.Standardize(), nn.Dense(4, "tanh"), nn.SampleAndSquash()), (3,), samples=True
+    ),
+}
+DTYPE = "float64"
+sizes = st.sampled_from([2, 1, 3, 1, 0])
+
+
+def meant(name, values):
+    """A Standardize's precision of 0 stands for 1."""
+    return np.where(values == 0, 1, values) if name.endswith("precision") else values
+
+
+class Calls(RuleBasedStateMachine):
+    @initialize(
+        name=st.sampled_from(list(MODELS)),
+        capability=st.sampled_from(["gradient"] * 4 + ["backward", "forward"]),
+        adam=st.booleans(),
+    )
+    def build(self, name, capability, adam):
+        self.case = MODELS[name]
+        self.model = self.case.build(DTYPE, capability=capability)
+        self.other = hd.Model(self.case.layers, self.case.input_shape, seed=5)
+        self.twin = Reference(self.model)
+        self.states, self.results, self.pending, self.optimizer = [], [], None, None
+        self.trains = capability == "gradient"
+        for p in self.twin.parameters.values():
+            p.grad = torch.zeros_like(p)
+        kind, settings = ("Adam", {"eps": 0.1}) if adam else ("SGD", {"momentum": 0.5})
+        self.their_optimizer = getattr(torch.optim, kind)(self.twin.parameters.values(), 0.01, **settings)
+        if self.trains:
+            self.optimizer = getattr(hd.optim, kind)(self.model, 0.01, **settings)
+
+    def argument(self, draw, shape, **more):
+        """Return an array, and note if it is one that must be refused."""
+        if rarely(draw):
+            self.valid = False
+            return draw(misfits(shape, DTYPE, **more))
+        return draw(arrays(shape, DTYPE))
+
+    def inputs(self, draw, leading):
+        parts = [draw(arrays(leading + shape, DTYPE)) for shape in self.model.input_shapes]
+        if rarely(draw):
+            self.valid, i = False, draw(st.integers(0, len(parts) - 1))
+            *row, last = self.model.input_shapes[i]
+            wrong = [(), (*leading, *row, last + 1), (*leading, *row, 0), (*leading, *row, last, 1)]
+            wrong += [(*leading[:-1], 7, *row, last)] * (len(parts) > 1)
+            parts[i] = draw(arrays(draw(st.sampled_from(wrong)), DTYPE))
+        return tuple(parts)
+
+    def state(self, draw, batch):
+        """Return a state and its twin: mostly one that fits, and has a history if possible."""
+        if rarely(draw):
+            self.valid = False
+            return draw(
+                st.sampled_from([self.other.initial_state(batch), self.model.initial_state(batch + 1)])
+            ), {}
+        if not any(state.batch == batch for state, _ in self.states):
+            self.states.append([self.model.initial_state(batch), {}])
+            self.start_rows(self.states[-1][1], np.ones(batch, bool))
+        return draw(st.sampled_from([pair for pair in self.states if pair[0].batch == batch]))
+
+    def start_rows(self, carried, mask):
+        for name in self.twin.parameters:
+            if (prefix := name.removesuffix("initial_hidden_state")) != name:
+                names = [n for n in (name, prefix + "initial_cell_state") if n in self.twin.parameters]
+                initial = [self.twin.parameters[n].detach().clone() for n in names]
+                parts, age = carried.get(prefix, (initial, 0))
+                rows = torch.from_numpy(mask)[:, None]
+                parts = [torch.where(rows, *pair) for pair in zip(initial, parts, strict=True)]
+                carried[prefix] = parts, np.where(mask, 0, age)
+
+    def call(self, method, *arguments, **options):
+        given = [part for x in (*arguments, *options.values()) for part in as_tuple(x)]
+        untouched = Untouched(*(x for x in given if x is not options.get("out") and type(x) is not hd.State))
+        result = method(*arguments, **options) if self.valid else None
+        assert self.valid or refuses(method, *arguments, **options)
+        untouched.check()
+        return result
+
+    @rule(data=st.data(), name=st.sampled_from(["forward", "forward", "evaluate", "evaluate_step"]))
+    def run(self, data, name):
+        model, draw, is_step = self.model, data.draw, name == "evaluate_step"
+        self.valid = name != "forward" or model.capability != "forward"
+        rank = 1 if is_step else 2 if model.recurrent else draw(st.integers(0, 3))
+        leading = tuple(draw(sizes) for _ in range(rank))
+        x, shape, options, carried = self.inputs(draw, leading), leading + model.output_shape, {}, None
+        if is_step or (model.recurrent and draw(st.booleans())):
+            options["state"], carried = self.state(draw, leading[-1])
+        if model.recurrent and not is_step and draw(st.booleans()):
+            options["reset"] = self.argument(draw, leading, also_fine=[(*leading, 1)])
+        if self.case.samples:
+            options["noise"] = self.argument(draw, shape)
+        if draw(st.booleans()):
+            options["out"] = self.out(draw, shape)
+        state = [options.pop("state")] if is_step else []
+        y = self.call(getattr(model, name), x if len(x) > 1 else x[0], *state, **options)
+        if not self.valid:
+            return
+        assert y.shape == shape and y.dtype == DTYPE and y is options.get("out", y)
+        # A shallow copy shares the parameters, and keeps this call's graph to itself.
+        twin, time = copy.copy(self.twin), (1,) * is_step
+        if y.size:
+            reset, noise = options.get("reset"), options.get("noise")
+            expected = twin(
+                tuple(values_of(part, DTYPE).reshape(time + np.shape(part)) for part in x),
+                reset=None if reset is None else values_of(reset, bool),
+                noise=None if noise is None else values_of(noise, DTYPE),
+                state=carried,
+            )
+            assert_near(y, expected.reshape(shape), DTYPE)
+        if name == "forward":
+            self.pending = twin, leading, y.copy()
+        # Only the input is borrowed, so the caller may reuse all else.
+        for array in (y, *options.values()):
+            if type(array) is np.ndarray and array.flags.writeable:
+                array[...] = array == 0
+        self.results.append((y, y.copy()))
+
+    def out(self, draw, shape):
+        if not rarely(draw):
+            return np.full(shape, np.nan)
+        self.valid = False
+        return draw(misfits(shape, DTYPE) | st.just(np.zeros(shape, np.float32)))
+
+    @rule(data=st.data(), name=st.sampled_from(["backward", "backward_input", "backward_full"]))
+    def go_back(self, data, name):
+        model, draw = self.model, data.draw
+        self.valid = self.pending is not None and (self.trains or name == "backward_input")
+        twin, leading, _ = self.pending or (None, (2, 2), None)
+        dy, options = self.argument(draw, leading + model.output_shape), {}
+        if self.case.samples and draw(st.booleans()):
+            options["d_log_prob"] = self.argument(draw, leading)
+        dx = self.call(getattr(model, name), dy, **options)
+        if not self.valid:
+            return
+        expected, gradients = [np.zeros(leading + shape) for shape in model.input_shapes], {}
+        if math.prod(leading):
+            expected, gradients = twin.backward(*(values_of(x, DTYPE) for x in (dy, *options.values())))
+        if name != "backward":
+            for ours, theirs in zip(as_tuple(dx), expected, strict=True):
+                assert_near(ours, theirs, DTYPE, "dx")
+                self.results.append((ours, ours.copy()))
+        if name != "backward_input":
+            for key, gradient in gradients.items():
+                self.twin.parameters[key].grad += tensor(gradient)
+
+    @rule()
+    def ask_again(self):
+        if self.pending is not None:
+            twin, _, y = self.pending
+            np.testing.assert_array_equal(self.model.output(), y, strict=True)
+            if self.case.samples and y.size:
+                assert_near(self.model.log_prob(), twin.log_prob.detach().numpy(), DTYPE)
+
+    @rule(data=st.data(), batch=sizes)
+    def reset_a_state(self, data, batch):
+        state, carried = self.state(data.draw, batch)
+        self.valid = True
+        mask = self.argument(data.draw, (state.batch,), also_fine=[(state.batch, 1)])
+        self.call(state.reset, mask)
+        if self.valid:
+            self.start_rows(carried, values_of(mask, bool))
+
+    @rule(data=st.data())
+    def copy_a_state(self, data):
+        if self.states:
+            state, carried = data.draw(st.sampled_from(self.states))
+            self.states.append([state.copy(), dict(carried)])
+
+    @rule()
+    def step(self):
+        if self.trains:
+            self.optimizer.step()
+            self.their_optimizer.step()
+            self.pending = None
+
+    @rule(value=st.sampled_from([np.nan, np.inf]))
+    def step_on_a_broken_gradient(self, value):
+        if self.trains:
+            view = self.model.gradients[self.model.select(hd.selectors.Category("weights"))[-1]]
+            kept, view[0, 0] = view[0, 0], value
+            assert refuses(self.optimizer.step)
+            view[0, 0] = kept
+
+    @rule()
+    def zero_gradient(self):
+        assert refuses(self.model.zero_gradient) != self.trains
+        for p in self.twin.parameters.values():
+            p.grad.zero_()
+
+    @rule()
+    def forget(self):
+        self.model.reset_forward_state()
+        self.pending = None
+
+    def assign(self, values):
+        for name, value in values.items():
+            self.twin.parameters[name].data = tensor(values_of(value, DTYPE))
+        self.pending = None
+
+    @rule(data=st.data())
+    def load(self, data):
+        self.valid, draw = True, data.draw
+        values = {name: 0.9 * view for name, view in self.model.parameters.items()}
+        name = draw(st.sampled_from(list(values)))
+        values[name] = self.argument(draw, values[name].shape)
+        self.call(lambda _: self.model.load_state_dict(values), values[name])
+        if self.valid:
+            self.assign(values)
+
+    @rule(data=st.data())
+    def assign_one(self, data):
+        self.valid, name = (
+            self.model.capability != "forward",
+            data.draw(st.sampled_from(list(self.twin.parameters))),
+        )
+        shape = self.model.parameters[name].shape
+        value = self.argument(data.draw, shape, also_fine=[()])
+        self.call(lambda value: self.model.parameters.__setitem__(name, value), value)
+        if self.valid:
+            self.assign({name: value})
+
+    @rule(
+        rho=st.sampled_from([0.0, 0.5, 1.0, -0.1, 1.1]), source=st.sampled_from(["other", "itself", "unlike"])
+    )
+    def blend(self, rho, source):
+        self.valid = 0 <= rho <= 1 and source != "unlike"
+        source = {"other": self.other, "itself": self.model}.get(source) or hd.Model(nn.Dense(1), 1)
+        self.call(lambda: self.model.polyak_update(source, rho))
+        if self.valid:
+            own, theirs = self.twin.state_dict(), self.other.to(dtype=DTYPE).state_dict()
+            theirs = own if source is self.model else theirs
+            self.assign({n: rho * meant(n, own[n]) + (1 - rho) * meant(n, theirs[n]) for n in own})
+
+    @rule()
+    def go_on_with_a_pickle(self):
+        old = self.model
+        self.model, self.optimizer = pickle.loads(pickle.dumps((old, self.optimizer)))
+        self.other, self.states, self.pending = old, [], None
+
+    @invariant()
+    def parameters_gradients_and_results_are_right(self):
+        for name, p in self.twin.parameters.items():
+            assert_near(
+                meant(name, self.model.parameters[name]), meant(name, p.detach().numpy()), DTYPE, name
+            )
+            if self.trains:
+                assert_near(self.model.gradients[name], p.grad.numpy(), DTYPE, f"gradient of {name}")
+        assert all(np.array_equal(*pair) for pair in self.results)
+
+
+TestCalls = Calls.TestCase
+TestCalls.settings = examples(50, stateful_step_count=30)
