@@ -1,7 +1,7 @@
 """Times examples/pendulum_sac.py beside Stable-Baselines3's SAC with the same settings.
 
-python -m benchmarks.sac [--cores N] [--seed N] [--steps N]. A time covers building the agent, training it and
-evaluating it, but no imports.
+python -m benchmarks.sac [--cores N] [--seed N] [--steps N]. A time covers building the agent and training it,
+the environment included, but neither imports nor the evaluation that follows.
 """
 
 import argparse
@@ -64,17 +64,15 @@ def run(args: argparse.Namespace, cpus: list[int] | None) -> bool:
         with_sb3.configure(threads)
         return timed(lambda: with_sb3.agent(steps, args.seed).learn(min(steps, TRIAL_STEPS)))[0]
 
-    def own_job() -> float:
-        return float(example.evaluate(example.train(steps, args.seed)))
-
     # The trials also let torch finish its lazy imports before the timing.
     _, threads = min((trial(count), count) for _ in range(TRIALS) for count in range(1, args.cores + 1))
     with_sb3.configure(threads)
     # We run on both sides of the peer, so that a drift in the machine's speed hits both alike.
-    before, own_return = timed(own_job)
-    peer, peer_return = timed(lambda: with_sb3.mean_return(with_sb3.agent(steps, args.seed).learn(steps)))
-    after, _ = timed(own_job)
+    before, actor = timed(lambda: example.train(steps, args.seed))
+    peer, agent = timed(lambda: with_sb3.agent(steps, args.seed).learn(steps))
+    after, _ = timed(lambda: example.train(steps, args.seed))
     own = (before + after) / 2
+    own_return, peer_return = example.evaluate(actor), with_sb3.mean_return(agent)
 
     rows = [
         ["library", "threads", "time", "mean return"],
