@@ -49,15 +49,35 @@ static PyObject *forward(PyObject *module, PyObject *const *args, Py_ssize_t cou
     return y || PyErr_Occurred() ? y : Py_NewRef(Py_None);
 }
 
-/* backward(model, dy) says whether it took dy, which it does if that needs no conversion. */
+/* backward(model, operation, dy, d_log_prob, shape) returns the gradient of the one input, which has that
+   shape, or None if the shape is. It returns NotImplemented if an argument needs Python's attention first. */
 static PyObject *backward(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    if (count != 2 || !is_handle(args[0])) return hd_misuse();
+    if (count != 5 || !is_handle(args[0])) return hd_misuse();
     Handle *model = (Handle *)args[0];
-    if (model->on_gpu || !is_exactly_plain(args[1], model->type)) return Py_NewRef(Py_False);
-    npy_intp shape[NPY_MAXDIMS];
-    hd_tensor tensors[2] = {view(args[1], shape)};
-    hd_call call = {.operation = HD_BACKWARD, .tensors = tensors, .count = 2};
-    return enter_go(&call, 2 * tensors[0].length >= model->long_output, model, NULL) < 0 ? NULL : Py_NewRef(Py_True);
+    PyObject *dy = args[2], *d_log_prob = args[3], *shape = args[4];
+    if (model->on_gpu || !is_exactly_plain(dy, model->type) ||
+        (d_log_prob != Py_None && !is_exactly_plain(d_log_prob, model->type)) || (shape != Py_None && !model->input_rank))
+        return Py_NewRef(Py_NotImplemented);
+
+    npy_intp shapes[3][NPY_MAXDIMS];
+    hd_tensor tensors[3] = {view(dy, shapes[0])};
+    hd_call call = {.operation = (int)PyLong_AsLong(args[1]), .tensors = tensors, .count = 2};
+    if (d_log_prob != Py_None) tensors[1] = view(d_log_prob, shapes[1]);
+    PyObject *dx;
+    if (shape == Py_None) {
+        dx = Py_NewRef(Py_None);
+    } else {
+        int rank = (int)PyTuple_Size(shape);
+        if (rank < 0 || rank > NPY_MAXDIMS) return hd_misuse();
+        for (int axis = 0; axis < rank; axis++) shapes[2][axis] = PyLong_AsSsize_t(PyTuple_GetItem(shape, axis));
+        if (!(dx = hd_new_array(rank, shapes[2], model->type))) {
+            PyErr_Clear();
+            return Py_NewRef(Py_NotImplemented);
+        }
+        tensors[call.count++] = view(dx, shapes[2]);
+    }
+    if (enter_go(&call, 2 * tensors[0].length >= model->long_output, model, NULL) < 0) Py_CLEAR(dx);
+    return dx;
 }
 
 /* A method that tries plain_pass before its Python form, since even entering a Python function

@@ -92,11 +92,7 @@ class Passes(Evaluation):
         After one `forward`, the three backward passes may be repeated in any order until an
         optimizer step or a load changes the parameters. `d_log_prob` is the gradient of `log_prob()`.
         """
-        if d_log_prob is None:
-            with self._borrowing:
-                if self._borrowed and not self._parameters._assigned and native.backward(self._handle, dy):
-                    return
-        self._backward(native.BACKWARD, dy, d_log_prob, ())
+        self._backward(native.BACKWARD, dy, d_log_prob, None)
 
     def backward_input(
         self, dy: ArrayLike, *, d_log_prob: ArrayLike | None = None, inputs: Sequence[int] | None = None
@@ -106,13 +102,13 @@ class Passes(Evaluation):
         `inputs` lists the inputs whose gradients are wanted. The others are not computed and come back
         as None, so `inputs=[1]` gives only the kernels' gradient of a `DynamicConv2d`.
         """
-        return self._backward(native.BACKWARD_INPUT, dy, d_log_prob, self._wanted(inputs))
+        return self._backward(native.BACKWARD_INPUT, dy, d_log_prob, inputs)
 
     def backward_full(
         self, dy: ArrayLike, *, d_log_prob: ArrayLike | None = None, inputs: Sequence[int] | None = None
     ) -> Any:
         """Do `backward` and `backward_input` in one pass."""
-        return self._backward(native.BACKWARD_FULL, dy, d_log_prob, self._wanted(inputs))
+        return self._backward(native.BACKWARD_FULL, dy, d_log_prob, inputs)
 
     @property
     def _batch_shape(self) -> Shape:
@@ -144,6 +140,18 @@ class Passes(Evaluation):
         return tuple(shape if i in wanted else None for i, shape in enumerate(self._input_shapes))
 
     def _backward(
+        self, operation: int, dy: ArrayLike, d_log_prob: ArrayLike | None, inputs: Sequence[int] | None
+    ) -> Any:
+        with self._borrowing:
+            if inputs is None and self._borrowed and not self._parameters._assigned:
+                shape = None if operation == native.BACKWARD else self._borrowed_shape
+                dx = native.backward(self._handle, operation, dy, d_log_prob, shape)
+                if dx is not NotImplemented:
+                    return dx
+        shapes = () if operation == native.BACKWARD else self._wanted(inputs)
+        return self._convert_and_backward(operation, dy, d_log_prob, shapes)
+
+    def _convert_and_backward(
         self, operation: int, dy: ArrayLike, d_log_prob: ArrayLike | None, shapes: tuple[Shape | None, ...]
     ) -> Any:
         dtype, gpu = self._dtype, self._gpu
