@@ -7,14 +7,12 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 
 from . import machine
+from .command import PAUSE_SECONDS, describe_cores, prepare
 
 PACKAGES = ("numpy", "torch", "jax", "onnx", "onnxruntime")
-# On several cores, one library's idle workers spin for a while and would slow the next.
-PAUSE_SECONDS = 0.25
 
 
 def main() -> None:
@@ -32,12 +30,7 @@ def main() -> None:
         parser.error("--cores and --rounds must be positive")
     if args.json and (args.json.is_dir() or not args.json.parent.is_dir()):
         parser.error(f"--json: expected a file in an existing folder, got {args.json}")
-    if missing := [package for package in PACKAGES if find_spec(package) is None]:
-        sys.exit(f"error: the benchmark needs more packages: pip install {' '.join(missing)}")
-    try:
-        cpus = machine.confine(args.cores)
-    except ValueError as error:
-        parser.error(str(error))
+    cpus = prepare(parser, args.cores, PACKAGES)
     if args.avx2:
         machine.force_avx2()
     run(args, cpus)
@@ -76,7 +69,7 @@ def run(args: argparse.Namespace, cpus: list[int] | None) -> None:
         "versions": versions,
     }
     print(f"Processor: {setup['processor']}, {setup['system']}")
-    print(f"Cores:     {args.cores}, {f'pinned to {cpus}' if cpus else 'NOT pinned: this system cannot'}")
+    print(f"Cores:     {describe_cores(args.cores, cpus)}")
     print(f"Kernels:   {setup['cpu_level']}")
     print(f"Peak:      {flops / 1e9:.0f} GFLOP/s in float32, measured")
     print(f"Versions:  {', '.join(f'{name} {number}' for name, number in versions.items())}")

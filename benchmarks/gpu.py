@@ -1,4 +1,7 @@
-"""Times training steps on a GPU beside eager PyTorch, in true float32: python -m benchmarks.gpu."""
+"""Times training steps on a GPU beside eager PyTorch, in true float32: python -m benchmarks.gpu.
+
+The exit code is 1 if the two disagree or a target is missed.
+"""
 
 import dataclasses
 import sys
@@ -48,7 +51,8 @@ def main() -> None:
         results.append(report.Result(name, workload, harness.measure(both, ROUNDS, 0)))
         print(results[-1].details(), end="\n\n", flush=True)
     print(report.table(results, [ours.LIBRARY, with_torch.LIBRARY]))
-    sys.exit(len(results) != len(TARGETS))
+    if sum(bool(result.met) for result in results) < len(TARGETS):
+        sys.exit(1)
 
 
 if __name__ == "__main__":

@@ -9,11 +9,10 @@ import sys
 import time
 from collections.abc import Callable
 from importlib.metadata import version
-from importlib.util import find_spec
 from typing import TypeVar
 
 from . import machine
-from .__main__ import PAUSE_SECONDS
+from .command import PAUSE_SECONDS, describe_cores, prepare
 
 T = TypeVar("T")
 
@@ -33,12 +32,7 @@ def main() -> None:
     args = parser.parse_args()
     if args.cores < 1 or (args.steps is not None and args.steps < 1) or not 0 <= args.seed < 2**32:
         parser.error("--cores and --steps must be positive, and --seed from 0 to 2³² - 1")
-    if missing := [package for package in PACKAGES if find_spec(package) is None]:
-        sys.exit(f"error: the benchmark needs more packages: pip install {' '.join(missing)}")
-    try:
-        cpus = machine.confine(args.cores)
-    except ValueError as error:
-        parser.error(str(error))
+    cpus = prepare(parser, args.cores, PACKAGES)
     if not run(args, cpus):
         sys.exit(1)
 
@@ -46,7 +40,6 @@ def main() -> None:
 def run(args: argparse.Namespace, cpus: list[int] | None) -> bool:
     """Print the comparison, and say whether both targets are met."""
     # Imported only now, so that every library loads into a process that is already confined.
-
     import hyperdrone as hd
 
     from . import ours, report
@@ -55,7 +48,7 @@ def run(args: argparse.Namespace, cpus: list[int] | None) -> bool:
     example = with_sb3.example
     steps = args.steps or example.STEPS
     print(f"Processor: {machine.processor()}")
-    print(f"Cores:     {args.cores}, {f'pinned to {cpus}' if cpus else 'NOT pinned: this system cannot'}")
+    print(f"Cores:     {describe_cores(args.cores, cpus)}")
     print(f"Kernels:   {hd.cpu_level()}")
     print(f"Versions:  {', '.join(f'{package} {version(package)}' for package in PACKAGES)}")
     print(f"Job:       {steps:,} steps, then {example.EPISODES} episodes; seed {args.seed}\n", flush=True)

@@ -2,11 +2,10 @@
 
 import argparse
 import sys
-from importlib.util import find_spec
 from typing import Literal
 
 from . import machine
-from .__main__ import PAUSE_SECONDS
+from .command import PAUSE_SECONDS, prepare
 
 # Powers of two crowd the caches' sets, and their neighbours leave a tile nearly empty.
 WIDTHS = (8, 17, 32, 64, 65, 100, 129, 256, 257, 512, 777, 1024)
@@ -30,12 +29,7 @@ def main() -> None:
     batches = args.batches or (QUICK_BATCHES if args.quick else BATCHES)
     if min(args.cores, *widths, *batches) < 1:
         parser.error("--cores, --widths and --batches must be positive")
-    if find_spec("torch") is None:
-        sys.exit("error: the sweep needs torch: pip install torch")
-    try:
-        machine.confine(args.cores)
-    except ValueError as error:
-        parser.error(str(error))
+    prepare(parser, args.cores, ["torch"])
 
     print(f"{machine.processor()}, {args.cores} core(s). Each figure is torch's time over hyperdrone's.")
     points = []

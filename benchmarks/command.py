@@ -1,0 +1,28 @@
+"""What the benchmarks' command lines share. Imports no numerical library."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+from . import machine
+
+# On several cores, one library's idle workers spin for a while and would slow the next.
+PAUSE_SECONDS = 0.25
+
+
+def prepare(parser: argparse.ArgumentParser, cores: int, packages: Sequence[str]) -> list[int] | None:
+    """Confine the process and return its CPUs, or exit if it lacks the cores or a package.
+
+    Import the contestants only afterwards.
+    """
+    if missing := [package for package in packages if find_spec(package) is None]:
+        sys.exit(f"error: the benchmark needs more packages: pip install {' '.join(missing)}")
+    try:
+        return machine.confine(cores)
+    except ValueError as error:
+        parser.error(str(error))
+
+
+def describe_cores(cores: int, cpus: list[int] | None) -> str:
+    return f"{cores}, {f'pinned to {cpus}' if cpus else 'NOT pinned: this system cannot'}"
