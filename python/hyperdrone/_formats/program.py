@@ -3,11 +3,26 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from .._arrays import Array
 from .._errors import Error
 
 FAST_ACTIVATIONS = ("FastSigmoid", "FastTanh")
 """Those of a GRU node with fast_tanh. No file can ask for them, as its attributes are lists."""
+
+GATES = {"GRU": [1, 0, 2], "LSTM": [0, 3, 1, 2]}
+"""Where ONNX's gates lie among ours and torch's: z, r, h among r, z, n, and i, o, f, c among i, f, g, o."""
+
+ELEMENT_TYPES = {
+    "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7,
+    "bool": 9, "float16": 10, "float64": 11, "uint32": 12, "uint64": 13,
+}  # fmt: skip
+"""The numbers that a Cast goes by."""
+INDEX_TYPES = (ELEMENT_TYPES["int32"], ELEMENT_TYPES["int64"])
+
+TO_THE_END = 2**31 - 1
+"""A Slice that stops here or later takes the rest of its axis, whatever its size."""
 
 
 @dataclass
@@ -42,6 +57,20 @@ class Program:
     nodes: list[Node]
     """Each after those that it reads from."""
     constants: dict[str, Array]
+
+
+def in_onnx_order(op: str, parameter: Array) -> Array:
+    """Reorder the gates of a GRU's or an LSTM's weights or biases, and add the axis for the direction."""
+    blocks = np.split(parameter, len(GATES[op]))
+    return np.concatenate([blocks[gate] for gate in GATES[op]])[None]
+
+
+def claim(name: str, taken: set[str]) -> str:
+    """Return a name for a new value, like the one asked for, and add it to those taken."""
+    while name in taken:
+        name += "'"
+    taken.add(name)
+    return name
 
 
 class UnsupportedError(Error):

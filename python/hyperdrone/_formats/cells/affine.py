@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array
+from ..._arrays import Array, Shape
 from ..program import Node
-from .facts import FREE, Facts, Shape
+from .facts import FREE, Facts
 
 _DEPTH = 12
 """No cell is spelled out in more nodes than this between a product and its gate."""

@@ -7,15 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array
-from ..program import Node, Program
+from ..._arrays import Array, Shape
+from ..program import INDEX_TYPES, TO_THE_END, Node, Program
 
-Shape = tuple[int, ...]
 FREE = -1
 """A size that is free or unknown. Reshape reads it the same way."""
 
 _SMALL = 64
-_TO_THE_END = 2**31 - 1
 _ARITHMETIC = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide}
 _RESHAPES = {"Identity", "Flatten", "Reshape", "Squeeze", "Unsqueeze"}
 _SAME_SHAPE = {
@@ -120,7 +118,7 @@ class Facts:
             operands = [self.values[name] for name in node.inputs]
             if op == "Concat":
                 self._count(out, np.concatenate(operands, node.attributes["axis"]))
-            elif op == "Cast" and node.attributes["to"] in (6, 7):  # int32 and int64
+            elif op == "Cast" and node.attributes["to"] in INDEX_TYPES:
                 self._count(out, operands[0])
             elif op in _ARITHMETIC:
                 left, right = operands
@@ -193,7 +191,7 @@ class Facts:
         elif node.op == "Slice" and set(self._numbers(node, 4)) <= {1}:
             starts, stops = self._numbers(node, 1), self._numbers(node, 2)
             cuts = list(zip(self._numbers(node, 3) or range(len(starts)), starts, stops, strict=True))
-            ((axis, start, stop),) = [cut for cut in cuts if cut[1] or cut[2] < _TO_THE_END] or cuts[-1:]
+            ((axis, start, stop),) = [cut for cut in cuts if cut[1] or cut[2] < TO_THE_END] or cuts[-1:]
             start, stop, _ = slice(start, stop).indices(shape[axis])  # raises for a free size
             self._part(out, Part(whole, axis % len(shape), start, stop))
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays import Array
-from ..program import FAST_ACTIVATIONS, Node, Program
+from ..._arrays import Array, Shape
+from ..program import FAST_ACTIVATIONS, Node, Program, claim
 from .affine import Reader, Rows
 from .chains import Chain
-from .facts import FREE, Shape
+from .facts import FREE
 
 
 class Rewriter:
@@ -120,11 +120,7 @@ class Rewriter:
         self._nodes = self._replacements.setdefault(name, [])
 
     def _name(self) -> str:
-        name = f"cell:{len(self._taken)}"
-        while name in self._taken:
-            name += "'"
-        self._taken.add(name)
-        return name
+        return claim(f"cell:{len(self._taken)}", self._taken)
 
     def _constant(self, value: Array) -> str:
         name = self._name()

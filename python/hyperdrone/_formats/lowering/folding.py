@@ -8,15 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array
-from ..program import Node
+from ..program import ELEMENT_TYPES, Node
 from .moving import MOVES, concatenate, crop, integers, pad_widths
 from .refusal import RefusalError, bounded
 
-# ONNX's numbers for the element types.
-_DTYPES = {
-    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64",
-    9: "bool", 10: "float16", 11: "float64", 12: "uint32", 13: "uint64",
-}  # fmt: skip
+_DTYPES = {number: name for name, number in ELEMENT_TYPES.items()}
 
 
 def cast_target(node: Node) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._arrays import Array
-from ..program import Node, Program
+from ..program import Node, Program, claim
 
 
 def without_lists(program: Program) -> Program:
@@ -26,10 +26,9 @@ def without_lists(program: Program) -> Program:
     for node in program.nodes:
         split = splits.get(node.inputs[0]) if node.op == "SequenceAt" and len(node.inputs) == 2 else None
         if split and (cut := _cut(split, known, node.inputs[1])):
-            names = [f"{key} of {node.outputs}" for key in ("start", "stop", "axis")]
-            if taken.isdisjoint(names):
-                constants.update((name, np.array([n])) for name, n in zip(names, cut, strict=True))
-                node = replace(node, op="Slice", inputs=[split.inputs[0], *names])
+            names = [claim(f"{key} of {node.outputs}", taken) for key in ("start", "stop", "axis")]
+            constants.update((name, np.array([n])) for name, n in zip(names, cut, strict=True))
+            node = replace(node, op="Slice", inputs=[split.inputs[0], *names])
         nodes.append(node)
     return replace(program, nodes=nodes, constants=constants)
 

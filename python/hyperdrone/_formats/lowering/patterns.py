@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array
-from ..program import Node
+from ..program import INDEX_TYPES, Node
 from .folding import ELEMENTWISE
 
 # An activation can be spelled in many orders, so it is known by its values. Only operators without
@@ -59,7 +59,7 @@ class Patterns:
         if node.op == "Gather" and isinstance(self._values.get(node.inputs[0]), np.ndarray):
             # Embedding rejects an index that is not whole, so the cast has nothing to change.
             cast = self._made_by(node.inputs[1], "Cast")
-            if cast and cast.attributes.get("to") in (6, 7) and not self._is_constant(cast.inputs[0]):
+            if cast and cast.attributes.get("to") in INDEX_TYPES and not self._is_constant(cast.inputs[0]):
                 return replace(node, inputs=[node.inputs[0], cast.inputs[0]])
         if node.op == "Round" and self._made_by(node.inputs[0], "Sigmoid"):
             return node if self._is_constant(node.inputs[0]) else replace(node, op="RoundProbability")
@@ -149,24 +149,33 @@ class Patterns:
         mean = self._reduction(node.inputs[1], "ReduceMean") if node else None
         return mean if node and mean and mean[0] == node.inputs[0] else None
 
+    def _deviation(self, name: str, axes: list[int]) -> tuple[list[str], float] | None:
+        """Match sqrt(mean(a·b) + epsilon) along these axes. Give [a, b] and epsilon."""
+        root = self._made_by(name, "Sqrt")
+        total = self._made_by(root.inputs[0], "Add") if root else None
+        if not total:
+            return None
+        variance, offset = sorted(total.inputs, key=self._is_constant)
+        mean, epsilon = self._reduction(variance, "ReduceMean"), self._scalar(offset)
+        square = self._made_by(mean[0], "Pow", "Mul") if mean and mean[1] == axes else None
+        if not square or epsilon is None:
+            return None
+        a, b = square.inputs
+        if square.op == "Pow":
+            return ([a, a], epsilon) if self._scalar(b) == 2 else None
+        return [a, b], epsilon
+
     def _layer_norm(self, node: Node) -> Node | None:
         """Match (x - mean)/sqrt(mean((x - mean)²) + epsilon)."""
         if node.op != "Div" or not (centred := self._centred(node.inputs[0])):
             return None
         x, axes = centred
-        root = self._made_by(node.inputs[1], "Sqrt")
-        total = self._made_by(root.inputs[0], "Add") if root else None
-        if not total or not axes or axes != list(range(-len(axes), 0)):
+        if not axes or axes != list(range(-len(axes), 0)):
             return None
-        variance, epsilon = sorted(total.inputs, key=self._is_constant)
-        mean = self._reduction(variance, "ReduceMean")
-        square = self._made_by(mean[0], "Pow", "Mul") if mean and mean[1] == axes else None
-        if not square or self._scalar(epsilon) is None or self._centred(square.inputs[0]) != centred:
+        found = self._deviation(node.inputs[1], axes)
+        if not found or any(self._centred(factor) != centred for factor in found[0]):
             return None
-        other = square.inputs[1]
-        if not (self._scalar(other) == 2 if square.op == "Pow" else self._centred(other) == centred):
-            return None
-        attributes = {"axis": axes[0], "epsilon": self._scalar(epsilon)}
+        attributes = {"axis": axes[0], "epsilon": found[1]}
         return replace(node, op="LayerNormalization", inputs=[x], attributes=attributes)
 
     def _rms_norm(self, node: Node) -> Node | None:
@@ -177,16 +186,8 @@ class Patterns:
             if inverse and (inverse.op == "Reciprocal" or self._scalar(inverse.inputs[0]) == 1):
                 quotients.append([x, inverse.inputs[-1]])
         for x, divisor in quotients:
-            root = self._made_by(divisor, "Sqrt")
-            total = self._made_by(root.inputs[0], "Add") if root else None
-            if not total or self._is_constant(x):
-                continue
-            power, epsilon = sorted(total.inputs, key=self._is_constant)
-            mean = self._reduction(power, "ReduceMean")
-            square = self._made_by(mean[0], "Pow", "Mul") if mean and mean[1] == [-1] else None
-            if not square or square.inputs[0] != x or self._scalar(epsilon) is None:
-                continue
-            if self._scalar(square.inputs[1]) == 2 if square.op == "Pow" else square.inputs[1] == x:
-                attributes = {"axis": -1, "epsilon": self._scalar(epsilon)}
+            found = None if self._is_constant(x) else self._deviation(divisor, [-1])
+            if found and found[0] == [x, x]:
+                attributes = {"axis": -1, "epsilon": found[1]}
                 return replace(node, op="RMSNormalization", inputs=[x], attributes=attributes)
         return None

@@ -6,15 +6,13 @@ import numpy as np
 
 from ... import nn
 from ..._arrays import Array
-from ..program import FAST_ACTIVATIONS, Node
+from ..program import FAST_ACTIVATIONS, GATES, Node
 from .arrange import arrange
 from .axes import Axes
 from .features import held_order
 from .refusal import RefusalError, RowError
 from .tensor import Slots, Tensor, Value, computed, constant, same_in_all_rows
 
-# Where each of the model's gates is among ONNX's: z, r, h for a GRU and i, o, f, c for an LSTM.
-_GATES = {"GRU": [1, 0, 2], "LSTM": [0, 2, 3, 1]}
 _STATES = {"GRU": ["initial_hidden_state"], "LSTM": ["initial_hidden_state", "initial_cell_state"]}
 
 
@@ -84,7 +82,7 @@ def _not_state(value: Value | State | None) -> Value | None:
 
 
 def _parameters(node: Node, w: Array, r: Array, b: Value | None) -> dict[str, Array]:
-    gates, units = _GATES[node.op], r.shape[-1]
+    gates, units = np.argsort(GATES[node.op]), r.shape[-1]
     size = len(gates) * units
     biases = np.zeros((1, 2 * size)) if b is None else constant(b, "biases")
     if w.shape[:-1] != (1, size) or r.shape != (1, size, units) or biases.shape != (1, 2 * size):

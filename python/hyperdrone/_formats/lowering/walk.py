@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array
-from ..program import Node, Program, UnsupportedError
+from ..program import TO_THE_END, Node, Program, UnsupportedError
 from . import elementwise, features, images, windows
 from .axes import Axes
 from .folding import ELEMENTWISE, FOLDS, cast_target, reduced_axes
@@ -182,7 +182,7 @@ class Walk:
             for i, axis in enumerate(range(rest[0].size) if axes is None else integers(axes)):
                 bounds = integers(starts)[i], integers(ends)[i]
                 if (
-                    any(x.shape[axis] < abs(n) < 2**31 - 1 for n in bounds)
+                    any(x.shape[axis] < abs(n) < TO_THE_END for n in bounds)
                     and np.diff(x.rows, axis=axis).any()
                 ):
                     raise RowError

@@ -2,9 +2,9 @@
 
 from ..._optional import need
 from ..lowering import lower, mismatch
+from ..onnx_metadata import restore_metadata
 from ..program import UnsupportedError
 from ..source import Imported, Placement, Source, printable
-from .metadata import restore_metadata
 
 # Of the largest output. Real float32 policies reach 1.2e-5 on saturating inputs, and most stay below 1e-6.
 _TOLERANCE, _HALF_TOLERANCE = 3e-5, 2e-2

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from ..._arrays import Array
-from ..program import Input, Node, Program
+from ..program import Input, Node, Program, claim
 from ..source import Source
 from .tensors import Tensors, dtype_of
 
@@ -102,10 +102,7 @@ def _modernize(node: Node, opset: int, constants: dict[str, Array], taken: set[s
         for key in moved:
             name = ""
             if key in attributes:
-                name = f"{key} of {node.label}"
-                while name in taken:
-                    name += "'"
-                taken.add(name)
+                name = claim(f"{key} of {node.label}", taken)
                 constants[name] = np.asarray(attributes.pop(key))
             node.inputs.append(name)
     if node.op == "Constant":

@@ -1,7 +1,5 @@
 """Writes a model's evaluation as ONNX, layer by layer from its flat graph."""
 
-import dataclasses
-import json
 import warnings
 
 import numpy as np
@@ -10,6 +8,7 @@ from ..._bridge import File
 from ..._errors import NotFiniteError
 from ..._model import Model
 from ...nn._layer import from_json
+from ..onnx_metadata import properties
 from ..sink import deliver
 from . import images, plain, recurrent  # noqa: F401 (they fill RULES)
 from .builder import Builder, Value
@@ -21,7 +20,7 @@ _FLOAT32_ONLY = {"AveragePool", "Conv", "Elu", "Erf", "Resize", "Softplus", "Sof
 
 def export_onnx(model: Model, file: File) -> None:
     g = _translate(model)
-    deliver(file, g.serialize(_properties(model)))
+    deliver(file, g.serialize(properties(model)))
     if model.matmul == "bfloat16":
         warnings.warn(
             "the file computes in float32, without the model's rounding to bfloat16, "
@@ -51,8 +50,3 @@ def _translate(model: Model) -> Builder:
         values.append(y if isinstance(y, Value) else Value(y, shape))
     g.output("output", g.plain(values[-1]), model.output_shape, first=True)
     return g
-
-
-def _properties(model: Model) -> dict[str, str]:
-    fields = dataclasses.asdict(model.metadata)
-    return {f"hyperdrone.{name}": json.dumps(value) for name, value in fields.items() if value}

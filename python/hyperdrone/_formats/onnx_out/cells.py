@@ -3,7 +3,7 @@
 import numpy as np
 
 from ... import nn
-from ..._arrays import Array
+from ..program import in_onnx_order
 from .activations import activate
 from .builder import Builder
 
@@ -24,15 +24,10 @@ def operator(g: Builder, cell: Cell, sequence: str, state: list[str]) -> list[st
 
     Returns the outputs [steps, 1, batch, units], then each part of the last state [1, batch, units].
     """
-    # ONNX orders the gates z, r, n and i, o, f, g.
-    kind, order = ("GRU", [1, 0, 2]) if isinstance(cell, nn.GRU) else ("LSTM", [0, 3, 1, 2])
-
-    def gates(name: str) -> Array:
-        blocks = np.split(g[name], len(order))
-        return np.concatenate([blocks[i] for i in order])[None]
-
-    weights = [g.parameter(name, gates(name)) for name in ("weights_input", "weights_hidden")]
-    biases = g.parameter("biases", np.hstack([gates("biases_input"), gates("biases_hidden")]))
+    kind = "GRU" if isinstance(cell, nn.GRU) else "LSTM"
+    weights = [g.parameter(n, in_onnx_order(kind, g[n])) for n in ("weights_input", "weights_hidden")]
+    both = np.hstack([in_onnx_order(kind, g[n]) for n in ("biases_input", "biases_hidden")])
+    biases = g.parameter("biases", both)
     first = ["", *(g.op("Unsqueeze", part, g.integers(0)) for part in state)] if state else []
     options = {"linear_before_reset": 1} if kind == "GRU" else {}
     count = 1 + len(state_parts(cell))

@@ -6,7 +6,8 @@ import math
 import numpy as np
 
 from ... import nn
-from .arrays import LARGEST, Array, is_finite
+from ..._arrays import Array
+from .arrays import LARGEST, is_finite
 from .chain import Chain
 from .checks import RefusalError
 from .settings import Settings

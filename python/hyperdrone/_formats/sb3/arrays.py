@@ -1,15 +1,13 @@
 """Rebuilds numpy's pickled arrays and scalars, of numeric types only, as views of the pickle's bytes."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..._arrays import Array
 from .checks import RefusalError, expect, fields, sizes
 from .pickles import Call, Global, is_call
-
-Array: TypeAlias = NDArray[Any]
 
 LARGEST = np.finfo(np.float32).max
 _TYPES = ("b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")

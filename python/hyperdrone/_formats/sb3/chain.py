@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ... import nn
-from .arrays import Array
+from ..._arrays import Array
 from .weights import Weights
 
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._arrays import Array
 from .archive import Data
-from .arrays import LARGEST, Array, array, is_finite, number
+from .arrays import LARGEST, array, is_finite, number
 from .checks import RefusalError, expect, listed
 from .pickles import Global, Reader, attributes, class_of, mapping, name_of
 from .spaces import Box, Observations, label

@@ -5,7 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .arrays import Array, array, dtype
+from ..._arrays import Array
+from .arrays import array, dtype
 from .checks import RefusalError, shown, sizes
 from .pickles import Global, attributes, class_of, mapping, name_of
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..._arrays import Array
 from .archive import Zip
-from .arrays import Array, is_finite
+from .arrays import is_finite
 from .checks import RefusalError, expect, fields, shown, sizes
 from .pickles import Global, Reader, Reference, is_call, mapping, name_of
 

@@ -70,6 +70,10 @@ class Builder:
         assert value.constant is not None
         return value.constant.numpy()
 
+    def whole(self, value: Value) -> Value | Array:
+        """For weights and tables. A constant goes as it is: its size says nothing about the batch."""
+        return value if value.constant is None else self.array(value)
+
     def collapsed(self, value: Value) -> Array:
         """A constant, with one row on the axes that follow the batch."""
         data = self.array(value)
@@ -97,6 +101,9 @@ class Builder:
         if sum(map(self.is_free, sizes)) != 1:
             return self("Reshape", x, self.shape(sizes))
         return self("Reshape", x, integers([-1 if self.is_free(size) else size for size in sizes]))
+
+    def concat(self, parts: Sequence[str], axis: int) -> str:
+        return self("Concat", *parts, axis=axis) if len(parts) > 1 else parts[0]
 
     def slice(self, x: Any, axis: int, start: int, stop: int, step: int = 1) -> str:
         return self("Slice", x, *(integers([number]) for number in (start, stop, axis, step)))

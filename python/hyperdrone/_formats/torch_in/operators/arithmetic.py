@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...program import ELEMENT_TYPES
 from ..builder import Builder, dtype_name, integers, require
 from ..memory import Value
 from ..twin import Arguments
 from .table import OPERATORS, translates
 
 _UNARY = ["Relu", "Tanh", "Sigmoid", "Mish", "Abs", "Neg", "Exp", "Log", "Sqrt", "Erf", "Reciprocal"]
-# ONNX's numbers for the types
-_TYPES = {"uint8": 2, "int8": 3, "int16": 5, "int32": 6, "int64": 7, "bool": 9, "float64": 11}
+_TYPES = {"uint8", "int8", "int16", "int32", "int64", "bool", "float64"}
 
 
 def cast(b: Builder, x: Value, dtype: torch.dtype) -> str:
     name = dtype_name(dtype)
     require(name in _TYPES, name)
-    return b.name(x) if dtype_name(x.dtype) == name else b("Cast", x, to=_TYPES[name])
+    return b.name(x) if dtype_name(x.dtype) == name else b("Cast", x, to=ELEMENT_TYPES[name])
 
 
 def _operands(b: Builder, out: Value, *items: Any) -> list[Any]:

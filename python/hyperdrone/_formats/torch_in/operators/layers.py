@@ -13,10 +13,7 @@ from .table import OPERATORS, translates
 
 
 def _weights(b: Builder, x: Value | None, default: Any = None) -> Any:
-    """Constants go as they are: a weight's size says nothing about the batch."""
-    if x is None:
-        return default
-    return x if x.constant is None else b.array(x)
+    return default if x is None else b.whole(x)
 
 
 @translates("linear")

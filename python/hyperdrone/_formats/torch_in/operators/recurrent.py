@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ...program import GATES, in_onnx_order
 from ..builder import Builder, RefusedError, integers, require
 from ..memory import Call, Value
 from ..twin import Arguments
 from .table import OPERATORS, translates
-
-# Where torch keeps ONNX's gates: z, r, h among r, z, n, and i, o, f, c among i, f, g, o.
-_GATES = {"GRU": [1, 0, 2], "LSTM": [0, 3, 1, 2]}
 
 
 def extent(call: Call) -> tuple[int, int] | None:
@@ -33,13 +31,7 @@ def _states(a: Arguments) -> list[Value | None]:
 
 def _layer(op: str, b: Builder, x: Any, states: list[Any], parameters: list[Value | None]) -> list[str]:
     """x is [time, batch, n]. Gives y [time, 1, batch, units] and the states [1, batch, units]."""
-    gates = _GATES[op]
-
-    def ordered(value: Value) -> Any:
-        parts = np.split(b.array(value), len(gates))
-        return np.concatenate([parts[gate] for gate in gates])[None]
-
-    w, r, *biases = (ordered(value) for value in parameters if value is not None)
+    w, r, *biases = (in_onnx_order(op, b.array(value)) for value in parameters if value is not None)
     options = {"linear_before_reset": 1} if op == "GRU" else {}
     inputs = [x, w, r, np.concatenate(biases, 1) if biases else None, None, *states]
     return b.node(op, inputs, 1 + len(states), hidden_size=r.shape[-1], **options)
@@ -58,10 +50,7 @@ def _stack(op: str, b: Builder, a: Arguments, out: Value) -> list[str]:
         x = b("Squeeze", y, integers([1]))
         finals.append(final)
     x = b("Transpose", x, perm=[1, 0, 2]) if a["batch_first"] else x
-    return [
-        x,
-        *(b("Concat", *parts, axis=0) if count > 1 else parts[0] for parts in zip(*finals, strict=True)),
-    ]
+    return [x, *(b.concat(parts, 0) for parts in zip(*finals, strict=True))]
 
 
 def _cell(op: str, b: Builder, a: Arguments, out: Value) -> list[str]:
@@ -88,7 +77,7 @@ def _spelled_out(op: str, b: Builder, a: Arguments) -> list[str]:
         return b("Gemm", x, b.array(a[f"w_{side}"]), a[f"b_{side}"] and b.array(a[f"b_{side}"]), transB=1)
 
     def split(x: str) -> list[str]:
-        return b.node("Split", [x, integers([h.shape[1]] * len(_GATES[op]))], len(_GATES[op]), axis=1)
+        return b.node("Split", [x, integers([h.shape[1]] * len(GATES[op]))], len(GATES[op]), axis=1)
 
     outer, inner = gates(a["input"], "ih"), gates(h, "hh")
     if op == "LSTM":
@@ -106,6 +95,6 @@ def _plain_rnn(b: Builder, a: Arguments, out: Value) -> str:
     raise RefusedError("of recurrent layers, only GRU and LSTM are supported")
 
 
-for _op in _GATES:
+for _op in GATES:
     OPERATORS[_op.lower()] = partial(_stack, _op)
     OPERATORS[f"{_op.lower()}_cell"] = partial(_cell, _op)

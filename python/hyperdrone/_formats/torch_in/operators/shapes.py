@@ -72,12 +72,12 @@ def _index(b: Builder, a: Arguments, out: Value) -> str:
     used = [(axis, index) for axis, index in enumerate(a["indices"]) if index is not None]
     require(len(used) == 1, "indexing several axes with tensors")
     axis, index = used[0]
-    return b("Gather", _table(b, a["self"]), _indices(b, index), axis=axis)
+    return b("Gather", b.whole(a["self"]), _indices(b, index), axis=axis)
 
 
 @translates("embedding")
 def _embedding(b: Builder, a: Arguments, out: Value) -> str:
-    return b("Gather", _table(b, a["weight"]), a["indices"], axis=0)
+    return b("Gather", b.whole(a["weight"]), a["indices"], axis=0)
 
 
 @translates("repeat")
@@ -95,36 +95,29 @@ def _flip(b: Builder, a: Arguments, out: Value) -> str:
     return b.name(x)
 
 
-def _table(b: Builder, x: Value) -> Any:
-    return x if x.constant is None else b.array(x)
-
-
 def _indices(b: Builder, index: Value) -> Any:
     if index.dtype.itemsize > 1:
-        return _table(b, index)
+        return b.whole(index)
     require(index.constant is not None and len(index.shape) == 1, "this mask")
     return b.array(index).nonzero()[0]
 
 
 @translates("cat")
 def _cat(b: Builder, a: Arguments, out: Value) -> str:
-    parts = [cast(b, x, out.dtype) for x in a["tensors"] if all(x.shape)]
-    return b("Concat", *parts, axis=a["dim"]) if len(parts) > 1 else parts[0]
+    return b.concat([cast(b, x, out.dtype) for x in a["tensors"] if all(x.shape)], a["dim"])
 
 
 @translates("stack")
 def _stack(b: Builder, a: Arguments, out: Value) -> str:
     axis = a["dim"] % len(out.shape)
-    parts = [b("Unsqueeze", cast(b, x, out.dtype), integers([axis])) for x in a["tensors"]]
-    return b("Concat", *parts, axis=axis) if len(parts) > 1 else parts[0]
+    return b.concat([b("Unsqueeze", cast(b, x, out.dtype), integers([axis])) for x in a["tensors"]], axis)
 
 
 @translates("slice_scatter", "select_scatter")
 def _scatter(b: Builder, a: Arguments, out: Value) -> str:
     require(a.get("step", 1) == 1, "a step")
     axis = a["dim"] % len(out.shape)
-    parts = _pieces(b, out, axis, 0, out.shape[axis])
-    return b("Concat", *parts, axis=axis) if len(parts) > 1 else parts[0]
+    return b.concat(_pieces(b, out, axis, 0, out.shape[axis]), axis)
 
 
 def _pieces(b: Builder, x: Value, axis: int, start: int, stop: int) -> list[str]:

@@ -1,13 +1,19 @@
 """The signal names, units and control rate that `export_onnx` keeps in a file."""
 
+import dataclasses
 import json
 from typing import Any
 
-from ..._errors import Error
-from ..._metadata import metadata_from_json
-from ..._model import Model
+from .._errors import Error
+from .._metadata import metadata_from_json
+from .._model import Model
 
 _PREFIX = "hyperdrone."
+
+
+def properties(model: Model) -> dict[str, str]:
+    fields = dataclasses.asdict(model.metadata)
+    return {_PREFIX + name: json.dumps(value) for name, value in fields.items() if value}
 
 
 def restore_metadata(proto: Any, model: Model) -> list[str]:
