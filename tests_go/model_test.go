@@ -44,7 +44,7 @@ func TestBadDescriptionsAreRefusedByName(t *testing.T) {
 		{layers.Dense{Units: 1 << 27}, [][]int{{1 << 27}}, rltools.ErrShape, "weights would be"},
 		{layers.Sequential{dense, layers.SampleAndSquash{}}, [][]int{{3}}, rltools.ErrShape, "layer 1 (sample_and_squash)"},
 		{layers.GRU{Units: 2}, [][]int{{3, 3}}, rltools.ErrShape, "got [3, 3]"},
-		{layers.ResNet18{Classes: 2}, [][]int{{8, 8}}, rltools.ErrShape, "layer stem (conv2d): expected images"},
+		{layers.ResNet18{Classes: 2}, [][]int{{8, 8}}, rltools.ErrShape, "layer resnet18, in its stem: expected images"},
 		{layers.Sequential{layers.MaxPool2d{Kernel: pair(2, 2)}, layers.Conv2d{Channels: 1, Kernel: pair(3, 3)}}, [][]int{{4, 8, 1}},
 			rltools.ErrShape, "layer 1 (conv2d): kernel [3, 3] does not fit an image of [2, 4]"},
 		{layers.AvgPool2d{Kernel: pair(2, 2), Padding: pair(2, 0)}, [][]int{{4, 4, 1}}, rltools.ErrShape, "exceeds half"},

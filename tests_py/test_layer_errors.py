@@ -18,8 +18,8 @@ BAD_SHAPES = [
     (nn.Conv2d(2, 1, padding=2**27), IMAGE, ["conv2d"]),
     (nn.Sequential(nn.Conv2d(2, 3), nn.Conv2d(2, 3)), IMAGE, ["0.1 (conv2d)", "[2, 4]"]),
     (nn.Scan(nn.GRU(2)), (5,), ["scan", "[steps, features]", "[5]"]),
-    (nn.ResNetBlock(2), (5,), ["conv1", "[5]"]),
-    (nn.ResNet18(2), (32, 32), ["stem", "[32, 32]"]),
+    (nn.ResNetBlock(2), (5,), ["layer 0 (resnet_block), in its conv1", "[5]"]),
+    (nn.ResNet18(2), (32, 32), ["layer 0 (resnet18), in its stem", "[32, 32]"]),
     (nn.MaxPool2d(5), IMAGE, ["max_pool2d", "[5, 5]"]),
     (nn.MaxPool2d(3, padding=2), IMAGE, ["max_pool2d", "padding"]),
     (nn.AvgPool2d((1, 7)), IMAGE, ["avg_pool2d", "[1, 7]"]),
@@ -74,7 +74,7 @@ BAD_SETTINGS = {
     "Conv2d(2, 1, activation='rleu')": "rleu",
     "Conv2d(2, 1, normalization='group')": "group",
     "Conv2d(2, 1, init='xavier')": "xavier",
-    "ResNetBlock(0)": "channels",
+    "ResNetBlock(0)": "layer resnet_block, in its conv1: channels",
     "ResNetBlock(2, -1)": "stride",
     "ResNet18(0)": "classes",
     "MaxPool2d(0)": "kernel",
@@ -201,3 +201,10 @@ def test_batch_norm_takes_a_single_value_in_evaluation_mode():
 def test_a_batch_norm_layer_refuses_to_train_on_one_row():
     model = hd.Model(nn.BatchNorm(), (3,))
     assert_refused(lambda: model.forward(normal(1, 3)), hd.ShapeError, ["batch_norm", "evaluation"])
+
+
+def test_a_pass_names_the_block_that_the_user_wrote():
+    model = hd.Model(nn.Sequential(nn.ResNetBlock(2)), (1, 1, 2))
+    words = ["layer 0 (resnet_block), in its conv1"]
+    assert_refused(lambda: model(normal(3)), hd.ShapeError, words)
+    assert_refused(lambda: model.forward(normal(1, 1, 2)), hd.ShapeError, [*words, "evaluation"])

@@ -80,7 +80,8 @@ def one_round():
         state = model.initial_state()
         model.evaluate_step(x, state)
         if i % 3 == 0:
-            view, optimizer = model.parameters["biases_input" if model.recurrent else "biases"], hd.optim.Adam(model)
+            view = model.parameters["biases_input" if model.recurrent else "biases"]
+            optimizer = hd.optim.Adam(model)
             model.backward(model.forward(x[None]))
             del model  # The others go later, and still work.
             optimizer.step()

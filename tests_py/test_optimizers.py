@@ -1,6 +1,7 @@
 """SGD, RLtools' Adam, freezing, decay, and resuming a run."""
 
 import copy
+import io
 
 import numpy as np
 import pytest
@@ -216,3 +217,23 @@ def test_a_narrow_numpy_learning_rate_gives_no_warning(kind):
 @pytest.mark.parametrize("make", [hd.optim.Adam, hd.optim.SGD])
 def test_a_rate_of_zero_is_not_taken_for_the_default(make):
     assert make(hd.Model(nn.Dense(1), (1,)), lr=0).lr == 0
+
+
+def test_a_file_is_refused_unless_the_same_parameters_are_frozen(tmp_path):
+    model, weights = hd.Model(nn.Dense(2), (1,)), hd.selectors.Category("weights")
+    partial, whole = hd.optim.Adam(model, 0.5, update=weights), hd.optim.Adam(model, 0.25)
+    partial.save(tmp_path / "partial")
+    whole.save(tmp_path / "whole")
+    assert_refused(lambda: whole.load(tmp_path / "partial"), hd.FileError, ['"biases" frozen', "update"])
+    assert_refused(lambda: partial.load(tmp_path / "whole"), hd.FileError, ['"biases" updated', "update"])
+    assert (partial.lr, whole.lr) == (0.5, 0.25)
+    whole.update = weights
+    whole.load(tmp_path / "partial")
+    assert whole.lr == 0.5
+
+
+def test_a_file_far_larger_than_its_tensors_reaches_a_stream_whole(tmp_path):
+    optimizer, stream = hd.optim.Adam(hd.Model(nn.MLP(1, [1] * 1500), (1,))), io.BytesIO()
+    optimizer.save(stream)
+    optimizer.save(tmp_path / "file")
+    assert stream.tell() > 400_000 and stream.getvalue() == (tmp_path / "file").read_bytes()

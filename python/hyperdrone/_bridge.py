@@ -1,6 +1,7 @@
 """Calls into the package that gopy generates."""
 
 import base64
+import gc
 import json
 import numbers
 import operator
@@ -13,7 +14,7 @@ import numpy as np
 
 from ._core import _native as native
 from ._core import core
-from ._errors import ArgumentError, Error, from_core
+from ._errors import ArgumentError, Error, OutOfMemoryError, from_core
 
 __all__ = [
     "LONG_CALL",
@@ -51,6 +52,16 @@ LONG_CALL = 2_000_000
 def control(function: Callable[..., Any], *arguments: object) -> Any:
     """Call one of gopy's functions, whose errors all arrive as RuntimeError."""
     try:
+        return _control(function, arguments)
+    except OutOfMemoryError:
+        # Models in unreachable cycles hold memory that Python's collector does not weigh.
+        if not gc.collect():
+            raise
+    return _control(function, arguments)
+
+
+def _control(function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
+    try:
         return native.control(function, arguments)
     except Error:
         raise
@@ -65,9 +76,15 @@ def publish(namespace: dict[str, Any]) -> None:
             namespace[name].__module__ = namespace["__name__"]
 
 
+class _Request(str):
+    fields: object
+
+
 def request(**fields: object) -> str:
-    """Write the JSON that carries structured arguments."""
-    return json.dumps(fields, default=_plain)
+    """Write the JSON that carries structured arguments. It keeps alive the memory that they lend."""
+    text = _Request(json.dumps(fields, default=_plain))
+    text.fields = fields
+    return text
 
 
 def _plain(value: object) -> object:

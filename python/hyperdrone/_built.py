@@ -26,6 +26,7 @@ class Built(Owner):
         self._output_shape: Shape = tuple(facts["output_shape"])
         self._layout: list[dict[str, Any]] = facts["parameters"] or []
         self._size: int = sum(row["parameters"] for row in facts["summary"])
+        self._bytes = self._size * self._dtype.itemsize
         # Roughly the multiply-adds of one row, which decide when a call releases the GIL.
         work = sum(map(math.prod, self._input_shapes)) + sum(
             row["parameters"] * math.prod(row["output_shape"][:-1]) + 16 * math.prod(row["output_shape"])

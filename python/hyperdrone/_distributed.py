@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _mpi
 from ._arrays import Array
-from ._bridge import control, core, integer, native, request
+from ._bridge import integer, native, request
 from ._cpu import cpu_level, get_num_threads
 from ._errors import ArgumentError, CallOrderError, CapabilityError, Error, ShapeError
 from ._gpu import GpuTensor, transfer
@@ -53,7 +53,7 @@ def broadcast(
     source, state = pickle.loads(pkl5.Intracomm(comm).bcast(message, root))
     model.copy_from(source)
     if optimizer is not None:
-        control(core.LoadOptimizer, optimizer._handle, request(bytes=state))
+        optimizer._restore(state)
 
     untrainable = [number for number, rank in enumerate(ranks) if not rank.trainable]
     gradient = None if untrainable else native.flat(native.PIN_GRADIENTS, model._handle, True)
@@ -127,7 +127,7 @@ def _describe(model: Model, optimizer: Optimizer | None, root: int) -> _Rank:
 
 def _pack(model: Model, optimizer: Optimizer | None) -> bytes:
     """A whole model travels, as its flat buffer lacks the counts behind `Standardize`."""
-    state = None if optimizer is None else control(core.SaveOptimizer, optimizer._handle, request())
+    state = None if optimizer is None else optimizer._saved()
     return pickle.dumps((model.to("cpu", capability="forward"), state))
 
 

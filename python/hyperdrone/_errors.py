@@ -1,5 +1,8 @@
 """The errors. A call that raises one leaves the model as it was."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Error(Exception):
     """The base of every error that hyperdrone raises."""
@@ -72,6 +75,17 @@ _KINDS: dict[str, type[Error]] = {
     "permission": ForbiddenFileError,
     "shape": ShapeError,
 }
+
+
+@contextmanager
+def own_memory_errors() -> Iterator[None]:
+    """Raise Python's and numpy's MemoryError as ours. It also decorates functions."""
+    try:
+        yield
+    except OutOfMemoryError:
+        raise
+    except MemoryError as error:
+        raise OutOfMemoryError(str(error) or "out of memory") from None
 
 
 def from_core(text: str) -> Error:

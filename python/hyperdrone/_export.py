@@ -1,6 +1,5 @@
 """Exporting models as C."""
 
-import base64
 import json
 import warnings
 from dataclasses import InitVar, dataclass
@@ -11,6 +10,7 @@ from . import _arrays
 from ._bridge import Path, control, core, encode_path, flag, request
 from ._errors import ArgumentError
 from ._evaluation import Inputs
+from ._lending import Lent
 from ._model import Model
 from ._operands import on_host
 from ._operations import model_handle
@@ -129,6 +129,6 @@ def _encode_inputs(model: Model, inputs: Inputs) -> list[dict[str, object]]:
         x = on_host(name, value)
         if model.recurrent and x.ndim == len(shape) + 1:
             x = x[:, None]
-        values = _arrays.readable(name, x, np.dtype(np.float32)).tobytes()
-        encoded.append({"shape": x.shape, "values": base64.b64encode(values).decode()})
+        values = _arrays.readable(name, x, np.dtype(np.float32))
+        encoded.append({"shape": x.shape, "values": Lent(values)})
     return encoded

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from ._arrays import dtype_name
 from ._bridge import File
-from ._errors import ArgumentError
+from ._errors import ArgumentError, own_memory_errors
 from ._model import Model, placement
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ def load(
     return model if matmul is None else model.to(matmul=matmul)
 
 
+@own_memory_errors()
 def _read(file: File, where: "Placement", vec_normalize: File | None) -> "Imported":
     from ._formats import checkpoint
     from ._formats.recognize import recognize
@@ -81,14 +82,16 @@ def from_torch(
     """
     from ._formats import torch_in
 
-    return _announce(torch_in.from_torch(module, example, _placement(dtype, device, capability)))
+    with own_memory_errors():
+        return _announce(torch_in.from_torch(module, example, _placement(dtype, device, capability)))
 
 
 def export_onnx(model: Model, file: File) -> None:
     """Write the model's evaluation as ONNX. Recurrent state becomes further inputs and outputs."""
     from ._formats import onnx_out
 
-    onnx_out.export_onnx(_checked(model), file)
+    with own_memory_errors():
+        onnx_out.export_onnx(_checked(model), file)
 
 
 def export_rltools(model: Model, file: File, *, format: str | None = None, name: str = "policy") -> None:
@@ -100,7 +103,8 @@ def export_rltools(model: Model, file: File, *, format: str | None = None, name:
     """
     from ._formats import rltools
 
-    _warn(rltools.export_rltools(_checked(model), file, format, name), stacklevel=3)
+    with own_memory_errors():
+        _warn(rltools.export_rltools(_checked(model), file, format, name), stacklevel=3)
 
 
 def _placement(dtype: DTypeLike | None, device: str, capability: str) -> "Placement":

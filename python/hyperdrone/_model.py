@@ -1,6 +1,5 @@
 """The model: building, copying and saving it."""
 
-import base64
 import dataclasses
 import json
 import numbers
@@ -11,9 +10,10 @@ from numpy.typing import DTypeLike
 
 from . import _arrays
 from ._bridge import File, control, core, integer, request
-from ._errors import ArgumentError
+from ._errors import ArgumentError, own_memory_errors
 from ._evaluation import add_shortcuts
 from ._formats.sink import save
+from ._lending import Lent, written
 from ._metadata import Metadata, metadata_from_json
 from ._operations import Operations
 from ._passes import Passes
@@ -94,13 +94,14 @@ class Model(Passes, Operations):
 
         If that fails, a file already at the path stays whole.
         """
-        save(file, core.Save, self._handle)
+        save(file, core.Save, self._handle, self._bytes)
 
+    @own_memory_errors()
     def __getstate__(self) -> dict[str, Any]:
         """Pickles and copies hold a checkpoint and the gradients, but not the last forward pass."""
         gradients = self.gradients if self.capability == "gradient" else {}
         return {
-            "checkpoint": base64.b64decode(control(core.Save, self._handle, request())),
+            "checkpoint": written(core.Save, self._handle, self._bytes)[0],
             "matmul": self._facts["matmul"],
             "device": self.device,
             "capability": self.capability,
@@ -111,7 +112,7 @@ class Model(Passes, Operations):
     def __setstate__(self, state: dict[str, Any]) -> None:
         settings = placement(None, state["device"], state["capability"])
         settings["matmul"] = state.get("matmul", "full")
-        data = base64.b64encode(state["checkpoint"]).decode()
+        data = Lent(state["checkpoint"])
         self._adopt(json.loads(control(core.Load, request(bytes=data, **settings)))["handle"])
         for name, values in state["gradients"].items():
             self.gradients[name] = values

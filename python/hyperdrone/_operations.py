@@ -9,7 +9,7 @@ from . import _arrays
 from ._arrays import Array
 from ._bridge import control, core, flag, integer, native, real
 from ._built import Built
-from ._errors import ArgumentError, ShapeError
+from ._errors import ArgumentError, ShapeError, own_memory_errors
 from ._operands import on_host
 from ._selectors import Selector, chosen
 
@@ -44,6 +44,7 @@ class Operations(Built):
         """Give the model the parameters and the noise of a new one with that seed."""
         control(core.InitWeights, self._handle, integer("seed", seed, 0, 2**64 - 1))
 
+    @own_memory_errors()
     def state_dict(self) -> dict[str, Array]:
         """Return a C-contiguous numpy copy of every parameter, whatever the device."""
         return {name: view.copy() for name, view in self.parameters.items()}

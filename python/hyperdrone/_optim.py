@@ -1,11 +1,11 @@
 """The optimizers. Their settings travel to the core under the names of its options' fields."""
 
-import base64
 from typing import Any, Self
 
 from ._bridge import File, control, core, flag, native, real, request
-from ._errors import ArgumentError
+from ._errors import ArgumentError, own_memory_errors
 from ._formats.sink import save
+from ._lending import Lent, written
 from ._model import Model
 from ._operations import model_handle
 from ._selectors import Selector
@@ -79,10 +79,14 @@ class Optimizer:
 
     def save(self, file: File) -> None:
         """Write the moments, step counts and learning rate as a safetensors file, as `Model.save` does."""
-        save(file, core.SaveOptimizer, self._handle)
+        save(file, core.SaveOptimizer, self._handle, 2 * self._model._bytes)
 
+    @own_memory_errors()
     def load(self, file: File) -> None:
-        """Restore what `save` wrote. The other settings stay those that this optimizer was made with."""
+        """Restore what `save` wrote. The other settings stay those that this optimizer was made with.
+
+        The file is refused unless `update` chooses the parameters that it chose when saving.
+        """
         from ._formats.source import opened
 
         with opened(file) as source:
@@ -95,12 +99,19 @@ class Optimizer:
             "settings": self._settings,
             "update": self._update,
             "decay": self._decay,
-            "state": base64.b64decode(control(core.SaveOptimizer, self._handle, request())),
+            "state": self._saved(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._start(state["kind"], state["model"], state["settings"], state["update"], state["decay"])
-        control(core.LoadOptimizer, self._handle, request(bytes=base64.b64encode(state["state"]).decode()))
+        self._restore(state["state"])
+
+    @own_memory_errors()
+    def _saved(self) -> bytes:
+        return written(core.SaveOptimizer, self._handle, 2 * self._model._bytes)[0]
+
+    def _restore(self, saved: bytes) -> None:
+        control(core.LoadOptimizer, self._handle, request(bytes=Lent(saved)))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(lr={self.lr})"

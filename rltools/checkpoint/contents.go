@@ -58,13 +58,13 @@ func (c *contents) check() (*graph.Graph, error) {
 func blameFile(err error) error { return errors.New(err.Error()) }
 
 func (c *contents) build(config model.Config) (*model.Model, error) {
-	blank, err := store.NewBlank(c.layer, c.inputShapes, config)
+	blank, err := store.Models.NewBlank(c.layer, c.inputShapes, config)
 	if err != nil {
 		return nil, err
 	}
 	m := blank.(*model.Model)
 	if c.progress != nil {
-		s := store.Of(m)
+		s := store.Models.Of(m)
 		s.NoiseSeed, s.Statistics = c.progress.noiseSeed, c.progress.statistics
 		s.NoisePosition.Store(c.progress.noisePosition)
 	}

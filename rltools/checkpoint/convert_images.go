@@ -9,6 +9,7 @@ import (
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/layers"
 )
 
@@ -75,7 +76,7 @@ func (c *conversion) convWeights(s source, out, in int, kernel layers.Pair) {
 			graph.Format(newer), graph.Format(older), graph.Format(shape))
 	} else if name := graph.Join(s.prefix, "weights"); isOlder {
 		from, area := raw.Convert(c.tensors[name], rltools.Float64).Float64(), kernel.Height*kernel.Width
-		to := make([]float64, len(from))
+		to := memory.Aligned[float64](len(from))
 		for i, value := range from {
 			to[(i/(in*area)*area+i%area)*in+i/area%in] = value
 		}

@@ -28,6 +28,7 @@ const (
 	keyOptimizer = "optimizer"
 	keyLR        = "lr"
 	keySteps     = "steps"
+	keyFrozen    = "frozen"
 )
 
 // optimizerKeys are required, and are checksummed in this order. The list must never grow.
@@ -47,7 +48,8 @@ func WriteOptimizer(w io.Writer, o *optim.Optimizer) error {
 }
 
 // LoadOptimizer restores what SaveOptimizer wrote, into an optimizer of the same kind for a model with
-// the same parameters. Its other settings stay. On an error, nothing changes.
+// the same parameters. Its other settings stay, and it must update the parameters that the saved one did.
+// On an error, nothing changes.
 func LoadOptimizer(path string, o *optim.Optimizer) error {
 	return withFile(path, func(file *os.File, size int64) error { return ReadOptimizer(file, size, o) })
 }
@@ -60,12 +62,17 @@ func ReadOptimizer(r io.ReaderAt, size int64, o *optim.Optimizer) (err error) {
 		return fault.New(rltools.ErrArgument, "expected a reader, its size and an optimizer from package optim")
 	}
 	saved, err := readOptimizer(io.NewSectionReader(r, 0, size), state)
-	if err != nil {
+	if errors.Is(err, rltools.ErrMemory) {
+		return err
+	} else if err != nil {
 		return unusable(nameOf(r), blameFile(err))
 	}
 	s := state.Model
 	s.Lock()
 	defer s.Unlock()
+	if err := saved.checkFrozen(state); err != nil {
+		return unusable(nameOf(r), err)
+	}
 	for p, flat := range moments(state) {
 		s.Write(flat, *p, saved.tensors[p.Name])
 	}
@@ -92,6 +99,7 @@ func moments(state *store.Optimizer) iter.Seq2[*graph.Parameter, backend.Buffer]
 type optimizerContents struct {
 	lr      float64
 	steps   map[string]int64
+	frozen  []string // nil if the file does not say
 	tensors map[string]rltools.Tensor
 }
 
@@ -102,12 +110,15 @@ func snapshotOptimizer(state *store.Optimizer) (optimizerContents, error) {
 	}
 	s.Lock()
 	defer s.Unlock()
-	c := optimizerContents{state.LR, map[string]int64{}, map[string]rltools.Tensor{}}
+	c := optimizerContents{state.LR, map[string]int64{}, []string{}, map[string]rltools.Tensor{}}
 	for p, flat := range moments(state) {
 		c.tensors[p.Name] = s.Read(flat, *p, state.DType)
 	}
 	for i, p := range s.Graph.Parameters {
 		c.steps[p.Name] = state.Steps[i]
+		if !state.Updated[i] && p.Category != rltools.CategoryConstant {
+			c.frozen = append(c.frozen, p.Name)
+		}
 	}
 	return c, s.Device.Finish()
 }
@@ -122,13 +133,12 @@ func saveOptimizer(name string, o *optim.Optimizer, deliver func(write func(io.W
 	if err != nil {
 		return err
 	}
-	steps, err := json.Marshal(c.steps)
-	if err != nil {
-		return err
-	}
+	steps, _ := json.Marshal(c.steps) // names and counts always have a JSON form
+	frozen, _ := json.Marshal(c.frozen)
 	metadata := map[string]string{
 		keyFormat: optimizerFormatName, keyVersion: strconv.Itoa(formatVersion), keyOptimizer: state.Kind,
 		keyDType: state.DType.String(), keyLR: strconv.FormatFloat(c.lr, 'g', -1, 64), keySteps: string(steps),
+		keyFrozen: string(frozen),
 	}
 	if err := deliver(func(w io.Writer) error { return writeTensors(w, metadata, optimizerKeys, c.tensors) }); err != nil {
 		return fault.New(rltools.ErrFile, "cannot save %s: %w", name, err)
@@ -168,6 +178,9 @@ func readOptimizer(r *io.SectionReader, state *store.Optimizer) (c optimizerCont
 	if json.Unmarshal([]byte(metadata[keySteps]), &c.steps) != nil {
 		return c, fmt.Errorf("metadata %q: expected a count for each parameter, got %.40q", keySteps, metadata[keySteps])
 	}
+	if text, ok := metadata[keyFrozen]; ok && json.Unmarshal([]byte(text), &c.frozen) != nil {
+		return c, fmt.Errorf("metadata %q: expected a list of names, got %.40q", keyFrozen, text)
+	}
 	if c.tensors, err = decodeTensors(dtype, encoded); err != nil {
 		return c, err
 	}
@@ -189,6 +202,29 @@ func (c *optimizerContents) check(state *store.Optimizer) error {
 		if steps, ok := c.steps[p.Name]; !ok || steps>>62 != 0 {
 			return fmt.Errorf("it was saved for another model: it has no valid count of steps for %q", p.Name)
 		}
+	}
+	return nil
+}
+
+// checkFrozen keeps a resumed run from silently training what was frozen, or the reverse.
+func (c *optimizerContents) checkFrozen(state *store.Optimizer) error {
+	if c.frozen == nil {
+		return nil
+	}
+	frozen := map[string]bool{}
+	for _, name := range c.frozen {
+		frozen[name] = true
+	}
+	for i, p := range state.Model.Graph.Parameters {
+		if p.Category == rltools.CategoryConstant || frozen[p.Name] != state.Updated[i] {
+			continue
+		}
+		was, is := "updated", "freezes"
+		if frozen[p.Name] {
+			was, is = "frozen", "updates"
+		}
+		return fmt.Errorf("it was saved with %q %s, but this optimizer %s it; "+
+			"load with the same update selector, and change that afterwards if you mean to", p.Name, was, is)
 	}
 	return nil
 }

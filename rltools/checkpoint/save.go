@@ -40,7 +40,7 @@ func save(name string, m *model.Model, write func(*contents) error) (err error) 
 
 // snapshot copies a model at one instant, so that a slow disk does not hold up training.
 func snapshot(m *model.Model) (*contents, error) {
-	s := store.Of(m)
+	s := store.Models.Of(m)
 	if s == nil {
 		return nil, fault.New(rltools.ErrArgument, "expected a model made by model.New")
 	}

@@ -34,7 +34,7 @@ func (e *emitter) begin() {
 	e.step.add("%s", comment("%s: %s -> %s", e.describe(), shapes(e.node.Inputs...), shapes(e.node.Output)))
 }
 
-func (e *emitter) describe() string { return graph.Describe(e.node.Path, e.node.Layer.Kind()) }
+func (e *emitter) describe() string { return e.node.Label }
 
 // symbol names something of this node by its number, which keeps user text out of identifiers.
 func (e *emitter) symbol(what string) string { return fmt.Sprintf("node%d_%s", e.index, what) }

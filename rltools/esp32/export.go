@@ -5,6 +5,7 @@ package esp32
 import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/model"
 )
@@ -23,12 +24,15 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if dir == "" {
 		return nil, fault.New(rltools.ErrArgument, "expected a folder to export to, got an empty path")
 	}
+	if err := checkRoom(m, compileBytes); err != nil {
+		return nil, err
+	}
 	// Everything below reads this one snapshot, so the model may go on training.
 	parameters, err := snapshot(m)
 	if err != nil {
 		return nil, err
 	}
-	p, err := compile(m.Layer(), store.Of(m).Graph, parameters, options)
+	p, err := compile(m.Layer(), store.Models.Of(m).Graph, parameters, options)
 	if err != nil {
 		return nil, err
 	}
@@ -38,6 +42,9 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 			"it follows the same parameters in float32, so outputs differ slightly")
 	}
 	if err := report.checkFit(options); err != nil {
+		return nil, err
+	}
+	if err := checkRoom(m, renderBytes); err != nil {
 		return nil, err
 	}
 	test, err := newSelfTest(p)
@@ -61,4 +68,19 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 		report.Files = append(report.Files, f.path)
 	}
 	return report, nil
+}
+
+// The most bytes of the host's memory that a parameter, or an element of a layer's value, takes in each half of an export.
+const compileBytes, renderBytes = 64, 192
+
+func checkRoom(m *model.Model, each int) error {
+	s := store.Models.Of(m)
+	if s == nil {
+		return fault.New(rltools.ErrArgument, "expected a model made by model.New")
+	}
+	elements := s.Graph.Size
+	for _, width := range s.Graph.Widths {
+		elements += width
+	}
+	return memory.Check[byte](elements * each)
 }

@@ -32,7 +32,7 @@ func calibrate(p *program, layer rltools.Layer) (c calibration, err error) {
 		return c, err
 	}
 	c.extents = make([][]fixed.Range, len(g.Widths))
-	err = store.Trace(c.model, func(n int, _ [][]float64, out []float64) {
+	err = store.Models.Trace(c.model, func(n int, _ [][]float64, out []float64) {
 		c.observe(g.Nodes[n].Output, out)
 		if n == len(g.Nodes)-1 {
 			c.outputs = append(c.outputs, out...)
@@ -47,7 +47,7 @@ func calibrate(p *program, layer rltools.Layer) (c calibration, err error) {
 	for _, node := range g.Nodes {
 		if slices.ContainsFunc(c.extents[node.Output.ID], func(r fixed.Range) bool { return !finite(float32(max(-r.Low, r.High))) }) {
 			return c, fault.New(rltools.ErrNotFinite, "calibration: the output of %s is not finite in float32",
-				graph.Describe(node.Path, node.Layer.Kind()))
+				node.Label)
 		}
 	}
 	if !slices.ContainsFunc(slices.Concat(c.extents[:len(g.Inputs)]...), varies) {

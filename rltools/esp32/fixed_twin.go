@@ -83,7 +83,7 @@ func (p *program) simulate(inputs []rltools.Tensor, dither *rand.PCG) (outputs [
 		batch = graph.Count(shape[1 : len(shape)-len(g.Inputs[0].Shape)])
 	}
 	first := 0 // of the rows in view
-	traceErr := store.Trace(p.fixed.model, func(n int, in [][]float64, out []float64) {
+	traceErr := store.Models.Trace(p.fixed.model, func(n int, in [][]float64, out []float64) {
 		node, t := g.Nodes[n], p.fixed.twins[n]
 		rows := len(out) / node.Output.Width()
 		for i := 0; t.compute != nil && i < rows; i++ {

@@ -33,7 +33,7 @@ func blankModel(layer rltools.Layer, inputs ...graph.Value) (*model.Model, error
 	for _, in := range inputs {
 		shapes = append(shapes, in.Shape)
 	}
-	m, err := store.NewBlank(layer, shapes, model.Config{DType: rltools.Float64, Capability: rltools.CapabilityForward})
+	m, err := store.Models.NewBlank(layer, shapes, model.Config{DType: rltools.Float64, Capability: rltools.CapabilityForward})
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func checkQuotients(g *graph.Graph, values [][]float64) error {
 		_, divides := node.Layer.(layers.Divide)
 		if divides && slices.ContainsFunc(values[node.Output.ID], func(x float64) bool { return !finite(float32(x)) }) {
 			return fault.New(rltools.ErrNotFinite, "%s: a quotient is not finite in float32; keep the divisor away from zero",
-				graph.Describe(node.Path, node.Layer.Kind()))
+				node.Label)
 		}
 	}
 	return nil

@@ -42,16 +42,18 @@ func normalizedConv(channels, kernel int, stride Pair, f rltools.Activation) Con
 }
 
 func (b ResNetBlock) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	s.MakesParts()
 	x, stride := s.One(in), cmp.Or(b.Stride, Square(1))
 	y := s.Lower("conv1", normalizedConv(b.Channels, 3, stride, rltools.ReLU), x)
 	y = s.Lower("conv2", normalizedConv(b.Channels, 3, Square(1), rltools.Identity), y)
-	if stride != (Square(1)) || x.Features() != b.Channels {
+	if stride != Square(1) || x.Features() != b.Channels {
 		x = s.Lower("downsample", normalizedConv(b.Channels, 1, stride, rltools.Identity), x)
 	}
 	return s.Lower("", Add{rltools.ReLU}, y, x)
 }
 
 func (r ResNet18) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	s.MakesParts()
 	s.Within("classes", r.Classes, 1)
 	half := Square(2)
 	x := s.Lower("stem", normalizedConv(64, 7, half, rltools.ReLU), s.One(in))

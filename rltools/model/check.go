@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -8,12 +9,16 @@ import (
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 )
 
 // Every pass checks all its arguments here before it changes anything.
 
 // maxRows keeps rows times any width from overflowing.
 const maxRows = 1 << 31
+
+// From largeOutput elements on, asking whether the system has pages for them costs nothing beside writing them.
+const largeOutput = 1 << 24
 
 // PassOptions holds the optional arguments of Evaluate, EvaluateStep and Forward. It may be nil.
 type PassOptions struct {
@@ -70,6 +75,11 @@ func (m *Model) check(r *request, y rltools.Tensor, x []rltools.Tensor, step boo
 	if out.Overlaps(m.store.Values) {
 		return fault.New(rltools.ErrArgument, "the output shares memory with the model's parameters")
 	}
+	if y.Len() >= largeOutput {
+		if err := cmp.Or(memory.CheckWritable(y.Float32()), memory.CheckWritable(y.Float64())); err != nil {
+			return err
+		}
+	}
 	if err := m.checkOptions(r); err != nil || !m.validates {
 		return err
 	}
@@ -94,7 +104,7 @@ func (m *Model) checkValues(x []rltools.Tensor, rows int) error {
 				node.Op.Forward(&w.calls[n])
 			} else if op, ok := node.Op.(graph.Validator); ok {
 				if err := op.Validate(&w.calls[n]); err != nil {
-					return backend.Finish(w.device, fault.New(rltools.ErrArgument, "%s: %w", graph.Describe(node.Path, node.Layer.Kind()), err))
+					return backend.Finish(w.device, fault.New(rltools.ErrArgument, "%s: %w", node.Label, err))
 				}
 			}
 		}
@@ -110,7 +120,7 @@ func (m *Model) checkBatch(r *request) error {
 	for _, node := range m.store.Graph.Nodes {
 		if op, ok := node.Op.(graph.Batched); ok && op.NeedsTwoRows() {
 			return fault.New(rltools.ErrShape, "%s: batch normalisation needs more than one value for each channel; "+
-				"give more rows, or use evaluation mode", graph.Describe(node.Path, node.Layer.Kind()))
+				"give more rows, or use evaluation mode", node.Label)
 		}
 	}
 	return nil
@@ -239,7 +249,7 @@ func (m *Model) inputName(i int) string {
 	}
 	for _, node := range g.Nodes {
 		if slices.ContainsFunc(node.Inputs, func(v graph.Value) bool { return v.ID == i }) {
-			return name + " of " + graph.Describe(node.Path, node.Layer.Kind())
+			return name + " of " + node.Label
 		}
 	}
 	return name

@@ -63,18 +63,6 @@ type Model struct {
 
 var modelsBuilt atomic.Uint64
 
-func init() {
-	store.Of = func(model any) *store.Store {
-		if m := model.(*Model); m.built() == nil {
-			return &m.store
-		}
-		return nil
-	}
-	store.NewBlank = func(layer rltools.Layer, inputShapes [][]int, config any) (any, error) {
-		return build(layer, inputShapes, config.(Config), false)
-	}
-}
-
 // New builds a model. inputShapes holds one shape for each input, without batch and time.
 func New(layer rltools.Layer, inputShapes [][]int, config Config) (*Model, error) {
 	return build(layer, inputShapes, config, true)

@@ -111,9 +111,6 @@ func sameParameters(name string, own, other []graph.Parameter) error {
 func (m *Model) withLocal(source *Model, flat backend.Buffer, f func(backend.Buffer)) error {
 	device := m.store.Device
 	if m.config.DType != source.config.DType || m.home != source.home {
-		if err := source.store.CheckRoom(1, source.config.DType); err != nil {
-			return err
-		}
 		host := store.NewTensor(source.config.DType, flat.Len())
 		source.store.Device.Download(host, flat)
 		if err := source.store.Device.Finish(); err != nil {

@@ -7,6 +7,7 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/internal/store"
 )
 
@@ -46,7 +47,7 @@ func (m *Model) GradientDict() (map[string]rltools.Tensor, error) {
 
 func (m *Model) read(name string, least rltools.Capability) (tensors map[string]rltools.Tensor, err error) {
 	err = m.locked(name, least, func() error {
-		if err := m.store.CheckRoom(2, m.config.DType); err != nil {
+		if err := m.store.CheckRoom(1, m.config.DType); err != nil {
 			return err
 		}
 		flat := m.store.Values
@@ -69,9 +70,6 @@ func (m *Model) LoadStateDict(tensors map[string]rltools.Tensor) error {
 		if err := graph.CheckTensors(m.store.Graph.Parameters, tensors); err != nil {
 			return err
 		}
-		if err := m.store.CheckRoom(1, rltools.Float64); err != nil {
-			return err
-		}
 		for _, p := range m.store.Graph.Parameters {
 			m.store.Write(m.store.Values, p, tensors[p.Name])
 		}
@@ -84,6 +82,14 @@ func (m *Model) LoadStateDict(tensors map[string]rltools.Tensor) error {
 // Gradients stay as they are.
 func (m *Model) InitWeights(seed uint64) error {
 	return m.locked("init_weights", rltools.CapabilityForward, func() error {
+		largest := 0
+		for _, p := range m.store.Graph.Parameters {
+			largest = max(largest, p.Len())
+		}
+		// An orthogonal start needs that much, and by then the old values are gone.
+		if err := memory.Check[float64](largest); err != nil {
+			return err
+		}
 		m.initialize(m.reseed(seed))
 		return nil
 	})

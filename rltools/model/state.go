@@ -1,13 +1,13 @@
 package model
 
 import (
-	"slices"
 	"sync"
 
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 )
 
 // State is what a model remembers between steps, for each row of a batch.
@@ -38,7 +38,7 @@ func (s *State) layOut(c *carver, batch int) {
 	}
 }
 
-// maxStateBatch bounds the step counters, which live outside the device's checked memory.
+// maxStateBatch is far above real use.
 const maxStateBatch = 1 << 26
 
 // InitialState returns the state before the first step, for a batch of rows.
@@ -76,7 +76,7 @@ func (m *Model) newState(batch int) (*State, error) {
 	s.layOut(&c, batch)
 	s.mask = c.take(batch)
 	if m.counts {
-		s.steps = make([]int, batch)
+		s.steps = memory.Aligned[int](batch)
 	}
 	return s, nil
 }
@@ -160,7 +160,7 @@ func (w *workspace) prepareState(r *request, row int) {
 		state = &w.state
 	}
 	if fresh && m.counts {
-		state.steps = slices.Grow(state.steps[:0], state.batch)[:state.batch]
+		state.steps = resized(state.steps, state.batch)
 	}
 	rows := w.extent.Rows()
 	if !fresh && r.Reset == nil && !m.counts {
@@ -169,7 +169,7 @@ func (w *workspace) prepareState(r *request, row int) {
 		}
 		return
 	}
-	w.flags = slices.Grow(w.flags[:0], 2*rows)[:2*rows]
+	w.flags = resized(w.flags, 2*rows)
 	asked, joined := w.flags[:rows], w.flags[rows:]
 	clear(asked)
 	if r.Reset != nil {
@@ -188,6 +188,14 @@ func (w *workspace) prepareState(r *request, row int) {
 		w.calls[n].State, w.calls[n].Reset = state.parts[i], w.extras[n]
 	}
 	state.count(asked)
+}
+
+// resized returns n elements with arbitrary contents, in old's memory if they fit.
+func resized[T memory.Element](old []T, n int) []T {
+	if n > cap(old) {
+		return memory.Aligned[T](n)
+	}
+	return old[:n]
 }
 
 // markLimit sets mask to asked and to the steps that follow a multiple of limit.

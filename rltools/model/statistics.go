@@ -96,7 +96,7 @@ func (m *Model) observe(w *workspace, observers []int, prior store.Statistics) e
 		node := &s.Graph.Nodes[n]
 		summary, err := node.Op.(graph.Observer).Observe(&w.calls[n], prior.Summaries[i], prior.Rows)
 		if err != nil {
-			return fault.New(rltools.ErrNotFinite, "%s: %w", graph.Describe(node.Path, node.Layer.Kind()), err)
+			return fault.New(rltools.ErrNotFinite, "%s: %w", node.Label, err)
 		}
 		merged.Summaries = append(merged.Summaries, summary)
 	}

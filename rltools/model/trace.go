@@ -6,12 +6,6 @@ import (
 	"hyperdrone/rltools/internal/store"
 )
 
-func init() {
-	store.Trace = func(model any, visit store.Visitor, x ...rltools.Tensor) error {
-		return model.(*Model).trace(visit, x)
-	}
-}
-
 func (m *Model) trace(visit store.Visitor, x []rltools.Tensor) error {
 	r := request{PassOptions: PassOptions{Mode: rltools.ModeEvaluation}}
 	if err := m.checkInputs(&r, x, false); err != nil || r.extent.Rows() == 0 {

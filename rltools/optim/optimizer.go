@@ -29,9 +29,9 @@ type Optimizer struct {
 	model   *model.Model
 	options common
 	rule    rule
-	// updated and decayed follow the model's parameters.
-	updated, decayed []bool
-	runs             []backend.Run
+	// decayed follows the model's parameters.
+	decayed []bool
+	runs    []backend.Run
 }
 
 // rule is the arithmetic of an optimizer.
@@ -52,7 +52,7 @@ func init() {
 
 func newOptimizer(m *model.Model, options common, kind string, r rule, moments ...string) (_ *Optimizer, err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
-	s := store.Of(m)
+	s := store.Models.Of(m)
 	if s == nil {
 		return nil, fault.New(rltools.ErrArgument, "expected a model made by model.New")
 	}
@@ -123,7 +123,7 @@ func (o *Optimizer) SetUpdate(selector rltools.Selector) error {
 		if selector != nil && !slices.Contains(updated, true) {
 			return fault.New(rltools.ErrArgument, "update: the selector chooses no trainable parameter")
 		}
-		o.updated = updated
+		o.state.Updated = updated
 		return nil
 	})
 }
@@ -162,7 +162,7 @@ func (o *Optimizer) Step() error {
 				return err
 			}
 		}
-		for i, updated := range o.updated {
+		for i, updated := range o.state.Updated {
 			if updated {
 				o.state.Steps[i]++
 			}
@@ -174,7 +174,7 @@ func (o *Optimizer) Step() error {
 
 func (o *Optimizer) planRuns() {
 	o.runs = o.runs[:0]
-	for i, updated := range o.updated {
+	for i, updated := range o.state.Updated {
 		if !updated {
 			continue
 		}
@@ -212,7 +212,7 @@ func (o *Optimizer) update() error {
 	}
 	var updated []graph.Parameter
 	for i, p := range s.Graph.Parameters {
-		if o.updated[i] {
+		if o.state.Updated[i] {
 			updated = append(updated, p)
 		}
 	}

@@ -3,8 +3,6 @@ package core
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
-	"encoding/binary"
 	"fmt"
 	"io"
 
@@ -17,11 +15,10 @@ import (
 	"hyperdrone/rltools/optim"
 )
 
-// location is a file or, without a path, the bytes of one. Both travel in base64, since a file's
-// name need not be UTF-8.
+// location is a file or, without a path, the memory for one. A path travels in base64, since it need not be UTF-8.
 type location struct {
 	Path  *[]byte `json:"path"`
-	Bytes []byte  `json:"bytes"`
+	Bytes lent    `json:"bytes"`
 	// Label is what errors call the bytes.
 	Label string `json:"label"`
 }
@@ -34,7 +31,7 @@ type namedReader struct {
 func (r namedReader) Name() string { return r.name }
 
 func (l location) reader() (io.ReaderAt, int64) {
-	return namedReader{bytes.NewReader(l.Bytes), cmp.Or(l.Label, "the checkpoint")}, int64(len(l.Bytes))
+	return namedReader{bytes.NewReader(l.Bytes.bytes()), cmp.Or(l.Label, "the checkpoint")}, int64(l.Bytes.Size)
 }
 
 // fileError marks an error as a file's without changing its text.
@@ -50,13 +47,13 @@ func WriteFile(request string) (_ bool, err error) {
 	if err := decode(request, &l); err != nil {
 		return false, err
 	}
-	if err := atomicfile.Write(string(*l.Path), func(w io.Writer) error { _, err := w.Write(l.Bytes); return err }); err != nil {
+	if err := atomicfile.Write(string(*l.Path), func(w io.Writer) error { _, err := w.Write(l.Bytes.bytes()); return err }); err != nil {
 		return false, fileError{fmt.Errorf("cannot save %s: %w", *l.Path, err)}
 	}
 	return true, nil
 }
 
-// store saves to the request's path, or else returns the bytes in base64.
+// store saves to the request's path, or else to its memory, and then returns the file's size.
 func store[T any](request string, object T, save func(string, T) error, write func(io.Writer, T) error) (string, error) {
 	var l location
 	if err := decode(request, &l); err != nil {
@@ -65,9 +62,11 @@ func store[T any](request string, object T, save func(string, T) error, write fu
 	if l.Path != nil {
 		return "", save(string(*l.Path), object)
 	}
-	var buffer bytes.Buffer
-	err := write(&buffer, object)
-	return base64.StdEncoding.EncodeToString(buffer.Bytes()), err
+	file := filler{room: l.Bytes.bytes()}
+	if err := write(&file, object); err != nil {
+		return "", err
+	}
+	return encode(map[string]any{"size": file.size})
 }
 
 // Save writes a checkpoint.
@@ -80,21 +79,22 @@ func Save(handle int64, request string) (string, error) {
 	})
 }
 
-// EncodeRLtools returns a model's RLtools tar, in base64, with any notes for the user.
+// EncodeRLtools writes a model's RLtools tar to the request's memory, and returns its size with any notes for the user.
 func EncodeRLtools(handle int64, request string) (string, error) {
 	return with(handle, func(m *model.Model) (string, error) {
 		var r struct {
+			location
 			Name string `json:"name"`
 		}
 		if err := decode(request, &r); err != nil {
 			return "", err
 		}
-		var buffer bytes.Buffer
-		notes, err := checkpoint.WriteRLtools(&buffer, m, r.Name)
+		file := filler{room: r.Bytes.bytes()}
+		notes, err := checkpoint.WriteRLtools(&file, m, r.Name)
 		if err != nil {
 			return "", err
 		}
-		return encode(map[string]any{"bytes": buffer.Bytes(), "notes": notes})
+		return encode(map[string]any{"size": file.size, "notes": notes})
 	})
 }
 
@@ -162,8 +162,8 @@ func Export(handle int64, request string) (string, error) {
 			AllowOversize bool   `json:"allow_oversize"`
 			SourcesOnly   bool   `json:"sources_only"`
 			Calibration   []struct {
-				Shape  []int  `json:"shape"`
-				Values []byte `json:"values"` // little-endian float32
+				Shape  []int `json:"shape"`
+				Values lent  `json:"values"`
 			} `json:"calibration"`
 		}
 		if err := decode(request, &r); err != nil {
@@ -174,11 +174,7 @@ func Export(handle int64, request string) (string, error) {
 			WeightsInRAM: r.WeightsInRAM, AllowOversize: r.AllowOversize, SourcesOnly: r.SourcesOnly,
 		}
 		for _, x := range r.Calibration {
-			values := make([]float32, len(x.Values)/4)
-			if _, err := binary.Decode(x.Values, binary.LittleEndian, values); err != nil {
-				return "", err
-			}
-			options.Calibration = append(options.Calibration, rltools.NewTensor(values, x.Shape...))
+			options.Calibration = append(options.Calibration, rltools.NewTensor(x.Values.float32s(), x.Shape...))
 		}
 		report, err := esp32.Export(string(*r.Path), m, options)
 		if err != nil {

@@ -1,10 +1,10 @@
 """The formats that the core reads: our own, and RLtools' tar files and headers."""
 
-import base64
 import dataclasses
 import json
 
 from .._bridge import control, core, request
+from .._lending import Lent
 from .._model import adopt_model
 from .source import Imported, Placement, Source
 
@@ -14,9 +14,9 @@ def read(source: Source, placement: Placement) -> Imported:
 
 
 def read_bytes(data: bytes, name: str, placement: Placement) -> Imported:
-    return _load(placement, bytes=base64.b64encode(data).decode(), label=name)
+    return _load(placement, bytes=Lent(data), label=name)
 
 
-def _load(placement: Placement, **location: str) -> Imported:
+def _load(placement: Placement, **location: object) -> Imported:
     loaded = json.loads(control(core.Load, request(**location, **dataclasses.asdict(placement))))
     return Imported(adopt_model(loaded["handle"]), loaded["notes"] or ())

@@ -1,8 +1,6 @@
 """RLtools' HDF5 files. They hold the same tree as its tar files, which the core reads and writes."""
 
-import base64
 import io
-import json
 import os
 import signal
 import subprocess
@@ -13,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .._bridge import File, control, core, request
+from .._bridge import File, core
 from .._errors import ArgumentError
+from .._lending import written
 from .._model import Model
 from .._optional import need
 from . import checkpoint
@@ -74,10 +73,9 @@ def export_rltools(model: Model, file: File, format: str | None, name: str) -> S
         raise ArgumentError(f'format: expected "tar" or "hdf5", got {format!r}')
     if not isinstance(name, str) or not name.isprintable():
         raise ArgumentError(f"name: expected printable text, got {name!a:.60}")
-    encoded = json.loads(control(core.EncodeRLtools, model._handle, request(name=name)))
-    data = base64.b64decode(encoded["bytes"])
+    data, notes = written(core.EncodeRLtools, model._handle, model._bytes, name=name)
     deliver(file, data if format == "tar" else _as_hdf5(data))
-    return encoded["notes"] or ()
+    return notes or ()
 
 
 def _as_hdf5(data: bytes) -> bytes:

@@ -1,29 +1,30 @@
 """Where every writer puts its file."""
 
-import base64
 import io
 import os
 from collections.abc import Callable
 from typing import Any
 
 from .._bridge import File, control, core, encode_path, request
-from .._errors import ArgumentError, FileError
+from .._errors import ArgumentError, FileError, own_memory_errors
+from .._lending import Lent, written
 
 
 def deliver(file: File, data: bytes) -> None:
     """Write to a file object, or replace a path in such a way that a failure leaves it whole."""
     if isinstance(file, str | bytes | os.PathLike):
-        control(core.WriteFile, request(path=encode_path(file), bytes=base64.b64encode(data).decode()))
+        control(core.WriteFile, request(path=encode_path(file), bytes=Lent(data)))
     else:
         _write(file, data)
 
 
-def save(file: File, writer: Callable[..., str], handle: object) -> None:
-    """Deliver what one of the core's writers makes. To a path it streams, without a copy in memory."""
+@own_memory_errors()
+def save(file: File, writer: Callable[..., str], handle: object, about: int) -> None:
+    """Deliver a file of about that many bytes from one of the core's writers. To a path it streams."""
     if isinstance(file, str | bytes | os.PathLike):
         control(writer, handle, request(path=encode_path(file)))
     else:
-        _write(file, base64.b64decode(control(writer, handle, request())))
+        _write(file, written(writer, handle, about)[0])
 
 
 def _write(stream: Any, data: bytes) -> None:

@@ -1,6 +1,5 @@
 """What every reader is given, and what it returns."""
 
-import base64
 import io
 import os
 import stat
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from .._bridge import File, encode_path
 from .._errors import ArgumentError, FileError, ForbiddenFileError, MissingFileError
+from .._lending import Lent
 from .._model import Model
 from ..nn import Layer
 
@@ -37,10 +37,10 @@ class Source:
         self.stream.seek(offset)
         return self.stream.read(count)
 
-    def location(self) -> dict[str, str]:
+    def location(self) -> dict[str, object]:
         """Return the fields by which a request to the core names this file, or carries it."""
         if self.path is None:
-            return {"bytes": base64.b64encode(self.read()).decode(), "label": self.name}
+            return {"bytes": Lent(self.read()), "label": self.name}
         return {"path": encode_path(self.path)}
 
 
@@ -127,6 +127,8 @@ def _from_stream(file: Any) -> Source:
     try:
         while data.tell() <= MAX_BYTES and (part := file.read(1 << 24)):
             data.write(part)
+    except MemoryError:
+        raise
     except Exception as error:  # A decompressing stream raises errors of its own.
         raise FileError(f"cannot load {name}: reading it failed: {error}") from error
     if data.tell() > MAX_BYTES:

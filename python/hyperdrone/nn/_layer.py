@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 from .._errors import ArgumentError
 from ._settings import Pair, canonical, for_core
 
-# The core's limits, held here too so that a runaway description stops before it is written out.
+# The core's limits, held here too so that every description can be printed, compared and pickled.
 _MAX_DEPTH = 64
 _MAX_LAYERS = 1 << 16
 
@@ -19,6 +19,9 @@ class Layer:
 
     _kind: ClassVar[str]
     __dataclass_fields__: ClassVar[dict[str, Any]]
+    # How deep its inner layers nest, and how many layers it comes to.
+    _depth = 0
+    _count = 1
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -32,6 +35,17 @@ class Layer:
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
+        if _layers_in(value):
+            self._measure()
+
+    def _measure(self) -> None:
+        inner = [layer for value in vars(self).values() for layer in _layers_in(value)]
+        depth, count = 1 + max(layer._depth for layer in inner), 1 + sum(layer._count for layer in inner)
+        if depth > _MAX_DEPTH or count > _MAX_LAYERS:
+            raise ArgumentError(
+                f"the description exceeds the limit of {_MAX_LAYERS} layers nested {_MAX_DEPTH} deep"
+            )
+        vars(self).update(_depth=depth, _count=count)
 
     def _arguments(self) -> Iterator[str]:
         for field in dataclasses.fields(self):
@@ -63,6 +77,10 @@ class Layer:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(self._arguments())})"
+
+
+def _layers_in(value: object) -> list[Layer]:
+    return [item for item in (value if isinstance(value, tuple) else (value,)) if isinstance(item, Layer)]
 
 
 # As a call, because type checkers would not let frozen descriptions inherit from the decorated class.
@@ -100,27 +118,18 @@ def check_layers(owner: str, values: tuple[object, ...]) -> None:
 
 
 def to_json(layer: Layer) -> object:
-    count = 0
-
-    def encode(value: object, depth: int) -> object:
-        nonlocal count
+    def encode(value: object) -> object:
         if isinstance(value, tuple):
-            return [encode(item, depth) for item in value]
+            return [encode(item) for item in value]
         if not isinstance(value, Layer):
             return value
-        count += 1
-        if depth > _MAX_DEPTH or count > _MAX_LAYERS:
-            raise ArgumentError(
-                f"the description exceeds the limit of {_MAX_LAYERS} layers nested {_MAX_DEPTH} deep"
-            )
         settings = {
-            f.name: encode(for_core(f.type, getattr(value, f.name)), depth + 1)
-            for f in dataclasses.fields(value)
+            f.name: encode(for_core(f.type, getattr(value, f.name))) for f in dataclasses.fields(value)
         }
         return {"type": value._kind, **settings}
 
     check_layers("Model", (layer,))
-    return encode(layer, 0)
+    return encode(layer)
 
 
 def from_json(value: Any) -> Any:

@@ -1,8 +1,10 @@
 package graph
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
+	"strings"
 
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
@@ -26,9 +28,11 @@ type Scope struct {
 	Group rltools.Group
 	Tags  []string
 
-	graph      *Graph
-	layer      rltools.Layer
-	path       string
+	graph *Graph
+	layer rltools.Layer
+	path  string
+	// whole is the layer of the description that made this one as a part of itself, if any.
+	whole      *Scope
 	parameters []Parameter
 }
 
@@ -74,7 +78,7 @@ func (g *Graph) findUnused() error {
 	}
 	for _, node := range g.Nodes {
 		if id := node.Output.ID; !read[id] && id != g.Output.ID {
-			return fault.New(rltools.ErrArgument, "%s: no layer uses its output", Describe(node.Path, node.Layer.Kind()))
+			return fault.New(rltools.ErrArgument, "%s: no layer uses its output", node.Label)
 		}
 	}
 	for id := range g.Inputs {
@@ -97,8 +101,24 @@ func (s *Scope) Lower(name string, layer rltools.Layer, in ...Value) Value {
 	if layer == nil {
 		s.Fail(rltools.ErrArgument, "expected a layer inside it")
 	}
-	inner := &Scope{Group: s.Group, Tags: s.Tags, graph: s.graph, layer: layer, path: Join(s.path, name)}
+	inner := &Scope{Group: s.Group, Tags: s.Tags, graph: s.graph, layer: layer, path: Join(s.path, name), whole: s.whole}
 	return byType[reflect.TypeOf(layer)](inner, layer, in)
+}
+
+// MakesParts says that the layers lowered from here on are not in the description, so that
+// messages name this one.
+func (s *Scope) MakesParts() {
+	if s.whole == nil {
+		s.whole = s
+	}
+}
+
+func (s *Scope) describe() string {
+	if s.whole == nil || s.whole == s {
+		return Describe(s.path, s.layer.Kind())
+	}
+	part := strings.TrimPrefix(s.path[len(s.whole.path):], ".")
+	return s.whole.describe() + ", in its " + cmp.Or(part, s.layer.Kind())
 }
 
 // Join joins two parts of a dotted path, either of which may be empty.
@@ -111,7 +131,7 @@ func Join(path, name string) string {
 
 // Fail abandons the build with an error that names the layer.
 func (s *Scope) Fail(kind error, format string, args ...any) {
-	args = append([]any{Describe(s.path, s.layer.Kind())}, args...)
+	args = append([]any{s.describe()}, args...)
 	panic(buildError{fault.New(kind, "%s: "+format, args...)})
 }
 
@@ -194,7 +214,7 @@ func (s *Scope) Node(op Op, shape []int, in ...Value) Value {
 	out := Value{len(s.graph.Widths), shape}
 	s.graph.Widths = append(s.graph.Widths, out.Width())
 	s.graph.Nodes = append(s.graph.Nodes, Node{
-		Path: s.path, Layer: s.layer, Op: op, Inputs: in, Output: out, Parameters: s.parameters,
+		Path: s.path, Label: s.describe(), Layer: s.layer, Op: op, Inputs: in, Output: out, Parameters: s.parameters,
 	})
 	s.parameters = nil
 	return out
@@ -210,7 +230,7 @@ func (s *Scope) markForValidation(values []Value) {
 		node := &s.graph.Nodes[v.ID-len(s.graph.Inputs)]
 		if _, samples := node.Op.(Sampler); samples || len(node.Parameters) > 0 {
 			s.Fail(rltools.ErrArgument, "its input must come from the model's inputs through layers without parameters or noise, not through %s",
-				Describe(node.Path, node.Layer.Kind()))
+				node.Label)
 		}
 		if !node.FeedsValidator {
 			node.FeedsValidator = true

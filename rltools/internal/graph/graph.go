@@ -46,7 +46,9 @@ func (v Value) Positions() int { return Count(v.Shape[:len(v.Shape)-1]) }
 // Node applies one Op.
 type Node struct {
 	// Path is the dotted prefix of the node's parameters, empty for a bare layer.
-	Path   string
+	Path string
+	// Label names the layer in a message.
+	Label  string
 	Layer  rltools.Layer
 	Op     Op
 	Inputs []Value

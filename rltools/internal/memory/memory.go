@@ -23,7 +23,9 @@ const (
 )
 
 // Element is what a slice from this package can hold.
-type Element interface{ rltools.Float | byte }
+type Element interface {
+	rltools.Float | byte | bool | int
+}
 
 var (
 	// asking is held from a look at the system until the block exists, so that threads see each other's.
@@ -82,8 +84,8 @@ func Check[T Element](n int) error {
 // CheckWritable returns an rltools.ErrMemory unless all of a caller's array can be written. The
 // system grants a new array without having its pages.
 func CheckWritable[T Element](array []T) error {
-	bytes := len(array) * int(unsafe.Sizeof(T(0)))
-	if bytes < 16*large || bytes+promised.atMost() <= available() {
+	bytes := len(array) * int(unsafe.Sizeof(*new(T)))
+	if bytes < large || bytes+promised.atMost() <= available() {
 		return nil
 	}
 	asking.Lock()
@@ -95,7 +97,7 @@ func CheckWritable[T Element](array []T) error {
 }
 
 func bytesOf[T Element](n int) (int, error) {
-	size := int(unsafe.Sizeof(T(0)))
+	size := int(unsafe.Sizeof(*new(T)))
 	if n < 0 || n > math.MaxInt/4/size {
 		return 0, fault.New(rltools.ErrMemory, "cannot allocate %d elements of %d bytes", n, size)
 	}

@@ -19,6 +19,8 @@ type Optimizer struct {
 	Moments []Moment
 	// Steps counts the updates of each of the model's parameters; frozen ones fall behind.
 	Steps []int64
+	// Updated says which of them a step changes.
+	Updated []bool
 }
 
 // Largest bounds an optimizer's settings and gradients, so that their squares fit in float32.

@@ -8,6 +8,7 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 )
 
 // Store is a model's graph and flat buffers. Evaluation holds the read lock; whatever changes the
@@ -40,18 +41,10 @@ type Statistics struct {
 	Summaries [][]float64 `json:"summaries,omitempty"`
 }
 
-// Of returns the Store of a *model.Model, or nil for a nil or zero one. Package model sets it,
-// which keeps these internals out of its public methods.
-var Of func(model any) *Store
-
-// NewBlank is model.New for a model that is about to be overwritten: its parameters stay zero,
-// since initialising them can take seconds. Package model sets it.
-var NewBlank func(layer rltools.Layer, inputShapes [][]int, config any) (model any, err error)
-
-// NewTensor returns zeros in host memory.
+// NewTensor returns zeros in host memory. If there is none, it unwinds as memory.Aligned does.
 func NewTensor(dtype rltools.DType, shape ...int) rltools.Tensor {
 	if dtype == rltools.Float64 {
-		return rltools.NewTensor(make([]float64, graph.Count(shape)), shape...)
+		return rltools.NewTensor(memory.Aligned[float64](graph.Count(shape)), shape...)
 	}
-	return rltools.NewTensor(make([]float32, graph.Count(shape)), shape...)
+	return rltools.NewTensor(memory.Aligned[float32](graph.Count(shape)), shape...)
 }

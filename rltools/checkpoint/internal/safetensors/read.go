@@ -14,6 +14,9 @@ import (
 	"hyperdrone/rltools/internal/memory"
 )
 
+// parsedBytes bounds what one byte of a header grows to, the model's description included.
+const parsedBytes = 64
+
 // File is a checked header, from which tensors are read on demand.
 type File struct {
 	Metadata map[string]string
@@ -34,6 +37,9 @@ func Open(r *io.SectionReader) (*File, error) {
 	}
 	if length > maxHeader {
 		return nil, fmt.Errorf("a header of %d bytes exceeds the limit of %d", length, maxHeader)
+	}
+	if err := memory.Check[byte](parsedBytes * int(length)); err != nil {
+		return nil, err
 	}
 	header, err := read(r, lengthSize, int64(length))
 	if err != nil {

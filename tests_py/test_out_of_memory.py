@@ -1,0 +1,137 @@
+"""Whatever does not fit the process's memory is refused, and the process goes on."""
+
+import importlib
+import io
+import json
+import pickle
+import resource
+import sys
+
+import numpy as np
+import pytest
+from support import run_python
+
+import hyperdrone as hd
+from hyperdrone import nn
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and /proc")
+
+LIMITS = {"RLIMIT_AS": "VmSize:", "RLIMIT_DATA": "VmData:"}
+MIB = 2**20
+
+
+def leave(limit, mib):
+    """Let the process grow by that much."""
+    with open("/proc/self/status") as status:
+        used = next(int(line.split()[1]) for line in status if line.startswith(LIMITS[limit])) * 1024
+    resource.setrlimit(getattr(resource, limit), (used + mib * MIB, resource.RLIM_INFINITY))
+
+
+def fits(call):
+    try:
+        call()
+    except hd.Error as error:
+        assert isinstance(error, MemoryError), error
+        return False
+    return True
+
+
+def table(mib, **options):
+    return hd.Model(nn.LearnedVector(mib * MIB // 4), (1,), **options)
+
+
+def in_a_process(function, *arguments):
+    code = (
+        f"import json, sys, test_out_of_memory as t; print(json.dumps(t.{function.__name__}(*sys.argv[1:])))"
+    )
+    return json.loads(run_python(code, *arguments))
+
+
+def what_is_not_refused(limit, folder):
+    hd.set_num_threads(2)
+    importlib.import_module("onnx")
+    model, row = table(48), np.ones((1, 1), "float32")
+    optimizer = hd.optim.SGD(model, momentum=0.9)
+    model.save(f"{folder}/model")
+    optimizer.save(f"{folder}/optimizer")
+    wide = hd.Model(nn.Sequential(nn.Dense(4096), nn.Dense(1)), (1,))
+    dense = hd.Model(nn.Dense(4096), (3072,), capability="forward")
+    broad, recurrent = hd.Model(nn.Dense(2**16), (1,)), hd.Model(nn.LSTM(64), (1,))
+    scaler, rows = hd.Model(nn.Standardize(), (1,)), np.ones((2**24, 1), "float32")
+    state, expected = model.__getstate__(), wide.forward(row)
+    # The holes that all this has left in Go's heap are filled first.
+    leave(limit, 40)
+    ballast = []
+    while fits(lambda: ballast.append(table(16, capability="forward"))):
+        pass
+    calls = {
+        "parameters": lambda: table(256, capability="forward"),
+        "copy": model.to,
+        "moments": lambda: hd.optim.Adam(model),
+        "tape": lambda: wide.forward(rows[: 2**16]),
+        "state": lambda: recurrent.initial_state(2**20),
+        "statistics": lambda: scaler.update_statistics(rows),
+        "result": lambda: broad(rows[:1024]),
+        "forward's result": lambda: broad.forward(rows[:1024]),
+        "conversion": lambda: scaler(rows.view("int32")),
+        "loss": lambda: hd.losses.mse(rows, rows),
+        "state_dict": model.state_dict,
+        "load_state_dict": lambda: model.load_state_dict(model.parameters),
+        "init_weights": lambda: model.init_weights(1),
+        "save": lambda: model.save(f"{folder}/model"),
+        "save to a stream": lambda: model.save(io.BytesIO()),
+        "load": lambda: hd.load(f"{folder}/model"),
+        "load from a stream": lambda: hd.load(open(f"{folder}/model", "rb")),  # noqa: SIM115
+        "pickle": lambda: pickle.dumps(model),
+        "unpickle": lambda: hd.Model.__new__(hd.Model).__setstate__(state),
+        "optimizer.save": lambda: optimizer.save(f"{folder}/optimizer"),
+        "optimizer.load": lambda: optimizer.load(f"{folder}/optimizer"),
+        "onnx": lambda: hd.export_onnx(dense, f"{folder}/model.onnx"),
+        "rltools": lambda: hd.export_rltools(dense, f"{folder}/model.tar"),
+        "esp32": lambda: hd.export_esp32(dense, f"{folder}/c", target="generic"),
+    }
+    found = [name for name, call in calls.items() if fits(call)]
+    assert (wide.output() == expected).all()
+    optimizer.step()
+    return found
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_every_large_request_is_refused_and_nothing_is_lost(limit, tmp_path):
+    assert in_a_process(what_is_not_refused, limit, tmp_path) == []
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "optimizer"]
+
+
+def counts_until_refused(limit):
+    leave(limit, 360)
+    counts = []
+    for mib in (32, 32, 1, 32):
+        held = []
+        while fits(lambda: held.append(table(mib))):  # noqa: B023
+            pass
+        counts.append(2 * mib * len(held))
+        held.append(held)  # Only Python's collector can free them now.
+    return counts
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_dropped_models_make_room_again(limit):
+    first, *later = in_a_process(counts_until_refused, limit)
+    assert first > 0 and min(later) >= first, (first, later)
+
+
+def repeated_work(limit, folder):
+    # After the first round there are too few new addresses for any block.
+    for room in (2000, 100, 100):
+        leave(limit, room)
+        model = table(48, capability="forward")
+        for _ in range(2):
+            model.save(f"{folder}/model")
+        del model
+        hd.load(f"{folder}/model", capability="forward")
+    return True
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_what_fitted_once_fits_again(limit, tmp_path):
+    assert in_a_process(repeated_work, limit, tmp_path)
