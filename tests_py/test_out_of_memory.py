@@ -105,7 +105,7 @@ def test_every_large_request_is_refused_and_nothing_is_lost(limit, tmp_path):
 def counts_until_refused(limit):
     leave(limit, 360)
     counts = []
-    for mib in (32, 32, 1, 32):
+    for mib in (32, 32, 32, 1, 1):
         held = []
         while fits(lambda: held.append(table(mib))):  # noqa: B023
             pass

@@ -15,7 +15,6 @@ import (
 
 const (
 	alignment = 64
-	hugePage  = 2 << 20
 	// The system is asked once for every so many bytes, so that small requests stay cheap and still add up.
 	large = 4 << 20
 	// overhead stands for the unchecked objects around a request, such as a model's graph.
@@ -50,8 +49,7 @@ func Make[T Element](n int) ([]T, error) {
 	block := make([]byte, bytes+alignment+spare)
 	start := unsafe.Pointer(&block[0])
 	if bytes >= large {
-		gap := int(-uintptr(start) % hugePage)
-		preferHugePages(block[gap:][:(bytes-gap)&^(hugePage-1)])
+		preferHugePages(block[:bytes])
 	}
 	promised.add(block, bytes)
 	return unsafe.Slice((*T)(unsafe.Add(start, -uintptr(start)%alignment)), n), nil

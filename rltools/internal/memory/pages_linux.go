@@ -7,8 +7,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// preferHugePages spares a large block most of its page faults and misses in the TLB.
-func preferHugePages(block []byte) { _ = unix.Madvise(block, unix.MADV_HUGEPAGE) } // only advice
+const hugePage = 2 << 20
+
+// preferHugePages spares a large block most of its page faults and misses in the TLB. It is only advice.
+func preferHugePages(block []byte) {
+	first := int(-uintptr(unsafe.Pointer(&block[0])) % hugePage)
+	end := first + (len(block)-first)&^(hugePage-1)
+	_ = unix.Madvise(block[first:end], unix.MADV_HUGEPAGE)
+	if limited() {
+		// A huge page across either end would hide free pages from largestHole.
+		_ = unix.Madvise(block[first%os.Getpagesize():first], unix.MADV_NOHUGEPAGE)
+		_ = unix.Madvise(block[end:], unix.MADV_NOHUGEPAGE)
+	}
+}
 
 // eachPage visits the pages that some bytes touch. One that the system says nothing of counts as resident.
 func eachPage(start uintptr, bytes int, visit func(address uintptr, size int, resident bool)) {
