@@ -76,7 +76,7 @@ func (d *device[T]) backwardByRows(op *backend.AffineBackward, parts int) {
 		return
 	}
 	for len(s.drivers) < parts {
-		s.drivers = append(s.drivers, gemm.NewDriver(d.kernels))
+		s.drivers = append(s.drivers, gemm.NewDriver(d.kernels, d.watch))
 	}
 	s.device, s.op, s.parts, s.gradients = d, *op, parts, s.gradients[:0]
 	for range parts - 1 {

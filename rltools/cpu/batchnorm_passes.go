@@ -79,6 +79,7 @@ func (p *channelPass[T]) sum(step channelStep) sumPair {
 func (p *channelPass[T]) Run(chunk int) {
 	blocks, room, sums := (len(p.x)+p.block-1)/p.block, p.rooms[chunk], p.sums[chunk]
 	for block := blocks * chunk / p.chunks; block < blocks*(chunk+1)/p.chunks; block++ {
+		p.watch.Poll()
 		from, to := block*p.block, min((block+1)*p.block, len(p.x))
 		x := p.x[from:to]
 		switch p.step {

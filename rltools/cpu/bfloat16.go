@@ -24,7 +24,7 @@ func (d *device32) NativeBFloat16() backend.NativeBFloat16 {
 	if d.kernels != kernel.AVX512() || trustedPairs() == nil {
 		return nil
 	}
-	return &pairedProducts{d, gemm.NewPaired(trustedPairs())}
+	return &pairedProducts{d, gemm.NewPaired(trustedPairs(), d.watch)}
 }
 
 // pairedProducts runs dense products on bfloat16 instructions.

@@ -48,7 +48,7 @@ type withPairs struct {
 }
 
 func (d withPairs) NativeBFloat16() backend.NativeBFloat16 {
-	return &pairedProducts{d.device32, gemm.NewPaired(d.pairs)}
+	return &pairedProducts{d.device32, gemm.NewPaired(d.pairs, nil)}
 }
 
 func TestAffineInBFloat16(t *testing.T) {

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/cpu/internal/parallel"
@@ -39,6 +40,7 @@ func (d *device[T]) depthwiseConvBackward(op *backend.DynamicConv, dx, dKernels,
 // do not depend on the number of threads.
 type depthwiseTask[T rltools.Float] struct {
 	kernels                         *kernel.Set[T]
+	watch                           *interrupt.Watch
 	slider                          slider[T]
 	images, parts, taps, kernelSize int
 	x, weights, dy                  []T
@@ -59,7 +61,7 @@ func (d *device[T]) runDepthwise(t depthwiseTask[T]) {
 	if !d.makeRoom(2*t.parts, t.kernelSize, t.parts, t.kernelSize) {
 		return
 	}
-	t.values, t.sums = d.channel.values.all, d.channel.sums.all
+	t.watch, t.values, t.sums = d.watch, d.channel.values.all, d.channel.sums.all
 	d.channel.depthwise = t
 	d.note(parallel.For(t.parts, &d.channel.depthwise))
 	d.channel.depthwise = depthwiseTask[T]{} // the operands may be the caller's to free
@@ -78,6 +80,7 @@ func (t *depthwiseTask[T]) Run(part int) {
 			gradient.reset()
 		}
 		for band := range s.bands {
+			t.watch.Poll()
 			if t.dx != nil {
 				s.aimBackward(band)
 				s.correlate(t.kernels, t.dx[in:], t.dy[out:], weights, false)

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/gemm"
 	"hyperdrone/rltools/cpu/internal/kernel"
@@ -10,6 +11,7 @@ import (
 // device implements backend.Device with one set of kernels.
 type device[T rltools.Float] struct {
 	kernels   *kernel.Set[T]
+	watch     *interrupt.Watch
 	driver    gemm.Driver[T]
 	channel   channelWork[T]
 	rowShares rowShares[T]
@@ -22,8 +24,12 @@ type device[T rltools.Float] struct {
 }
 
 func newDevice[T rltools.Float](kernels *kernel.Set[T]) *device[T] {
-	return &device[T]{kernels: kernels, driver: gemm.NewDriver(kernels)}
+	watch := new(interrupt.Watch)
+	return &device[T]{kernels: kernels, watch: watch, driver: gemm.NewDriver(kernels, watch)}
 }
+
+// Watch serves backend.WatchOf. A loop polls it if it can take much longer than a copy of its operands.
+func (d *device[T]) Watch() *interrupt.Watch { return d.watch }
 
 // device32 repeats the operations of a control step without a type parameter: an interface reaches
 // a generic method through a wrapper that copies the arguments again, which shows at batch 1.

@@ -10,7 +10,12 @@ func (d *device[T]) Blend(y backend.Buffer, a float64, x backend.Buffer, b float
 }
 
 func (d *device[T]) Activate(f rltools.Activation, y, x backend.Buffer) {
-	d.kernels.Activate[f](backend.Host[T](y), operand[T](x, y.Len()))
+	out, in := backend.Host[T](y), operand[T](x, y.Len())
+	for ; len(out) > pollElements; out, in = out[pollElements:], in[pollElements:] {
+		d.watch.Poll()
+		d.kernels.Activate[f](out[:pollElements], in[:pollElements])
+	}
+	d.kernels.Activate[f](out, in)
 }
 
 func (d *device[T]) ActivateBackward(f rltools.Activation, dx, dy, saved backend.Buffer) {

@@ -2,6 +2,9 @@ package cpu
 
 import "hyperdrone/rltools"
 
+// pollElements take the slowest activation a few milliseconds.
+const pollElements = 64 << 10
+
 // elementwise is the operands of a flatPass that writes its x.
 type elementwise[T rltools.Float] struct {
 	activation rltools.Activation
@@ -18,8 +21,11 @@ func (p *copying[T]) Run(part int) {
 type activatingBackward[T rltools.Float] flatPass[T]
 
 func (p *activatingBackward[T]) Run(part int) {
-	from, to := stretchOf(len(p.x), part, p.parts)
-	p.kernels.ActivateBackward[p.each.activation](p.x[from:to], p.each.a[from:to], p.each.b[from:to])
+	for from, end := stretchOf(len(p.x), part, p.parts); from < end; from += pollElements {
+		p.watch.Poll()
+		to := min(from+pollElements, end)
+		p.kernels.ActivateBackward[p.each.activation](p.x[from:to], p.each.a[from:to], p.each.b[from:to])
+	}
 }
 
 type adding[T rltools.Float] flatPass[T]
@@ -28,6 +34,7 @@ func (p *adding[T]) Run(part int) {
 	const block = 2048 // stays in the first-level cache through the three kernels
 	e := &p.each
 	for from, end := stretchOf(len(p.x), part, p.parts); from < end; from += block {
+		p.watch.Poll()
 		to := min(from+block, end)
 		copy(e.sums[from:to], e.a[from:to])
 		p.kernels.Blend(e.sums[from:to], e.b[from:to], 1, 1)

@@ -15,6 +15,7 @@ func (n *normalizer[T]) groups(yield func(sampleGroup) bool) {
 	samples := len(n.mean)
 	g := sampleGroup{size: len(n.x) / samples, block: n.block}
 	for most := min(max(n.block/g.size, 1), groupSamples); g.first < samples; g.first += most {
+		n.watch.Poll()
 		if g.rows = min(most, samples-g.first); !yield(g) {
 			return
 		}

@@ -3,6 +3,7 @@ package cpu
 import (
 	"math"
 
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/internal/backend"
@@ -12,6 +13,7 @@ import (
 type normalizer[T rltools.Float] struct {
 	folding[T]
 	work                     *channelWork[T]
+	watch                    *interrupt.Watch
 	activation               rltools.Activation
 	epsilon                  float64
 	x, gamma, mean, variance []T
@@ -23,7 +25,9 @@ type normalizer[T rltools.Float] struct {
 // newNormalizer returns false if there is no working memory.
 func (d *device[T]) newNormalizer(op *backend.Normalize) (normalizer[T], bool) {
 	cells, statistics := op.Samples*op.Positions, op.Channels
-	n := normalizer[T]{folding: newFolding(d.kernels, op.Channels, cells), work: &d.channel, activation: op.Activation, epsilon: op.Epsilon}
+	n := normalizer[T]{
+		folding: newFolding(d.kernels, op.Channels, cells), work: &d.channel, watch: d.watch, activation: op.Activation, epsilon: op.Epsilon,
+	}
 	if op.Statistics == backend.PerSample {
 		statistics = op.Samples
 	}

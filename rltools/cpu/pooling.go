@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/cpu/internal/parallel"
@@ -13,6 +14,7 @@ const maxPlainArea = 128
 // maxPooling is a parallel.Task whose parts are runs of bands.
 type maxPooling[T rltools.Float] struct {
 	kernels       *kernel.Set[T]
+	watch         *interrupt.Watch
 	slider        slider[T]
 	out, in       []T
 	images, parts int
@@ -21,7 +23,7 @@ type maxPooling[T rltools.Float] struct {
 func (d *device[T]) MaxPool(w backend.Window, y, x backend.Buffer) {
 	s, t := newSlider[T](&w), &d.channel.pooling
 	out, in := operand[T](y, w.Images*s.outSize), operand[T](x, w.Images*s.inSize)
-	if *t = (maxPooling[T]{d.kernels, s, out, in, w.Images, stretches(len(in))}); t.parts == 1 {
+	if *t = (maxPooling[T]{d.kernels, d.watch, s, out, in, w.Images, stretches(len(in))}); t.parts == 1 {
 		t.Run(0)
 	} else {
 		d.note(parallel.For(t.parts, t))
@@ -33,6 +35,7 @@ func (t *maxPooling[T]) Run(part int) {
 	s := t.slider
 	bands := (s.rows.out + s.band - 1) / s.band
 	for i := t.images * bands * part / t.parts; i < t.images*bands*(part+1)/t.parts; i++ {
+		t.watch.Poll()
 		out, in := t.out[i/bands*s.outSize:], t.in[i/bands*s.inSize:]
 		s.aimForward(i % bands * s.band)
 		for p := range s.stencils {
@@ -49,6 +52,7 @@ func (d *device[T]) MaxPoolBackward(w backend.Window, dx, dy, x, y backend.Buffe
 	cleared := 0 // dx is cleared just ahead of each band, which then finds it in cache
 	for image := range w.Images {
 		for band := range s.bands {
+			d.watch.Poll()
 			s.aimForward(band)
 			rows := min((s.rows.to-1)*w.Stride[0]-w.Padding[0]+w.Kernel[0], w.Height)
 			reach := image*s.inSize + rows*w.Width*w.Channels
@@ -74,6 +78,7 @@ func (d *device[T]) AvgPool(w backend.Window, y, x backend.Buffer) {
 	share := d.shareOfWindow(&w)
 	for image := 0; share != nil && image < w.Images; image++ {
 		for band := range s.bands {
+			d.watch.Poll()
 			s.aimForward(band)
 			s.correlate(d.kernels, out[image*s.outSize:], in[image*s.inSize:], share, true)
 		}
@@ -99,6 +104,7 @@ func (d *device[T]) averageLargeWindows(w *backend.Window, s *slider[T], out, in
 	}
 	zeros, sums := d.channel.values.zeros(f.width), takeSums(&d.channel.sums, f.width)
 	for cell := range len(out) / c {
+		d.watch.Poll()
 		line := cell / s.columns.out
 		i, j := s.rows.forwardFrom(line%s.rows.out), s.columns.forwardFrom(cell%s.columns.out)
 		window := in[line/s.rows.out*s.inSize+(i.source*w.Width+j.source)*c:]
@@ -132,6 +138,7 @@ func (d *device[T]) AvgPoolBackward(w backend.Window, dx, dy backend.Buffer) {
 			continue
 		}
 		for band := range s.bands {
+			d.watch.Poll()
 			s.aimBackward(band)
 			s.correlate(d.kernels, to, from, share, true)
 		}

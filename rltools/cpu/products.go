@@ -57,6 +57,7 @@ func (d *device[T]) throughActivation(op *backend.AffineBackward) []T {
 	ones := d.kernels.Ones
 	blockRows := min(max(blockElements/op.Out, minBlockRows), len(ones))
 	for row := 0; row < op.Rows; row += blockRows {
+		d.watch.Poll()
 		rows := min(blockRows, op.Rows-row)
 		from, to := row*op.Out, (row+rows)*op.Out
 		if saved != nil {

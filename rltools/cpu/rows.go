@@ -36,6 +36,7 @@ func softmax[T rltools.Float](y, x []T, scale float64) (largest, factor float64)
 func (d *device[T]) Softmax(y, x backend.Buffer, width int) {
 	out, in := backend.Host[T](y), operand[T](x, y.Len())
 	for at := 0; at < len(out); at += width {
+		d.watch.Poll()
 		softmax(out[at:at+width], in[at:at+width], 1)
 	}
 }
@@ -95,6 +96,7 @@ func (d *device[T]) GatherBackward(dTable, dy, indices backend.Buffer) {
 func (d *device[T]) Moments(mean, variance []float64, x backend.Buffer) {
 	values, column := backend.Host[T](x), memory.Aligned[float64](x.Len()/len(mean))
 	for j := range mean {
+		d.watch.Poll()
 		for i := range column {
 			column[i] = float64(values[i*len(mean)+j])
 		}

@@ -15,6 +15,7 @@ func (d *device[T]) Normal(dst backend.Buffer, seed, position uint64) {
 	outer := mix(^inner)
 	out := backend.Host[T](dst)
 	for i := range out {
+		d.watch.Poll()
 		bits := mix(mix(inner+(position+uint64(i))*golden) ^ outer)
 		// An odd multiple of 2⁻⁵³ lies strictly inside (-1, 1), symmetrically.
 		uniform := float64(int64(bits)>>10|1) * 0x1p-53
@@ -67,6 +68,7 @@ func (d *device[T]) Squash(op backend.Squash, y, logProb backend.Buffer) {
 	x, noise := operand[T](op.X, 2*size), optional[T](op.Noise, size)
 	out, logProbs := operand[T](y, size), optional[T](logProb, op.Rows)
 	for row := range op.Rows {
+		d.watch.Poll()
 		sum := 0.0
 		for j := range op.Units {
 			s := squash(x, noise, op.Units, row, j)
@@ -86,6 +88,7 @@ func (d *device[T]) SquashBackward(op backend.Squash, dx, dy, dLogProb backend.B
 	x, noise := operand[T](op.X, 2*size), optional[T](op.Noise, size)
 	out, gradient, dLogProbs := operand[T](dx, 2*size), operand[T](dy, size), optional[T](dLogProb, op.Rows)
 	for row := range op.Rows {
+		d.watch.Poll()
 		dLog := 0.0
 		if dLogProbs != nil {
 			dLog = float64(dLogProbs[row])

@@ -70,7 +70,7 @@ func (d *device[T]) planSequence(op *backend.Sequence) *sequenceWork[T] {
 	s.parts = min(threads, op.Batch/minSequenceBatch)
 	s.bandRows = min(maxBandRows, (op.Batch+s.parts-1)/s.parts)
 	for len(s.lanes) < s.parts {
-		s.lanes = append(s.lanes, lane[T]{Repeater: gemm.NewRepeater(d.kernels)})
+		s.lanes = append(s.lanes, lane[T]{Repeater: gemm.NewRepeater(d.kernels, d.watch)})
 	}
 	return s
 }

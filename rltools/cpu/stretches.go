@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/cpu/internal/parallel"
@@ -28,6 +29,7 @@ func stretchOf(n, part, parts int) (from, to int) {
 // flatPass is a pass over flat buffers, cut into stretches.
 type flatPass[T rltools.Float] struct {
 	kernels *kernel.Set[T]
+	watch   *interrupt.Watch
 	parts   int
 	x       []T
 	adam    kernel.Adam[T]
@@ -39,7 +41,7 @@ type flatPass[T rltools.Float] struct {
 // spread runs task, which is d.flat under another name, over x.
 func (d *device[T]) spread(task parallel.Task, x []T) {
 	p := &d.flat
-	p.kernels, p.parts, p.x = d.kernels, stretches(len(x)), x
+	p.kernels, p.watch, p.parts, p.x = d.kernels, d.watch, stretches(len(x)), x
 	if len(p.sums) < p.parts {
 		p.sums = make([]float64, p.parts)
 	}

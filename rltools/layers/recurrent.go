@@ -114,6 +114,7 @@ func (r *recurrence) bindProjections(c *graph.Call, device backend.Binder, gates
 // enter returns one part of the state that enters step t, after resets, given the one that left
 // the step before. Training records it in history, [Steps, Batch, units].
 func (r *recurrence) enter(c *graph.Call, t, part int, left, history backend.Buffer) backend.Buffer {
+	c.Watch.Poll()
 	entering := c.State[part]
 	if c.Training {
 		entering = history.Block(t, c.Batch*r.units)
@@ -126,6 +127,7 @@ func (r *recurrence) enter(c *graph.Call, t, part int, left, history backend.Buf
 
 // enterBackward stops a gradient at the rows that were reset and gives it to the initial state.
 func (r *recurrence) enterBackward(c *graph.Call, t, part int, d backend.Buffer) {
+	c.Watch.Poll()
 	if !c.Reset.Empty() {
 		c.Device.ResetRowsBackward(d, c.Gradients[initialState+part], c.Reset.Block(t, c.Batch), r.units)
 	}

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 )
@@ -89,6 +90,8 @@ type Needs struct {
 // Call is what an Op sees of one pass.
 type Call struct {
 	Device backend.Device
+	// Watch is for an Op that loops over many small operations to poll.
+	Watch *interrupt.Watch
 	Extent
 	Mode     rltools.Mode
 	Training bool

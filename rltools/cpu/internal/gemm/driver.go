@@ -1,6 +1,7 @@
 package gemm
 
 import (
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/cpu/internal/parallel"
@@ -32,6 +33,7 @@ const (
 // product that it has seen before allocates nothing.
 type Driver[T rltools.Float] struct {
 	kernels    *kernel.Set[T]
+	watch      *interrupt.Watch
 	workspaces []workspace[T] // one for each part
 
 	// The product being shared, and its grid of parts.
@@ -44,9 +46,9 @@ type Driver[T rltools.Float] struct {
 	winogradScratch []T // one call's transformed weights, or partial gradients
 }
 
-// NewDriver returns a Driver that has no buffers yet.
-func NewDriver[T rltools.Float](kernels *kernel.Set[T]) Driver[T] {
-	return Driver[T]{kernels: kernels}
+// NewDriver returns a Driver that has no buffers yet. watch may be nil.
+func NewDriver[T rltools.Float](kernels *kernel.Set[T], watch *interrupt.Watch) Driver[T] {
+	return Driver[T]{kernels: kernels, watch: watch}
 }
 
 // Multiply computes p, on several threads if it is large. The error is a panic in a shared product.
@@ -88,7 +90,7 @@ func (d *Driver[T]) Threads(m, k, n int) int {
 func (d *Driver[T]) prepare() int {
 	parts := d.rowParts * d.columnParts
 	for len(d.workspaces) < parts {
-		d.workspaces = append(d.workspaces, workspace[T]{kernels: d.kernels})
+		d.workspaces = append(d.workspaces, workspace[T]{kernels: d.kernels, watch: d.watch})
 	}
 	return parts
 }

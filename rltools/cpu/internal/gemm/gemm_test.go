@@ -69,7 +69,7 @@ func integers(random *rand.Rand, rows, columns, rowStride, columnStride int) Mat
 }
 
 func newSolver[T rltools.Float](t *testing.T, set *kernel.Set[T]) solver {
-	driver := NewDriver(set)
+	driver := NewDriver(set, nil)
 	return solverOn(t, set.Blocking, driver.Multiply)
 }
 
@@ -211,7 +211,7 @@ func TestMalformedProductsPanicBeforeAnyKernel(t *testing.T) {
 	} {
 		square := func() Matrix[float32] { return RowMajor(make([]float32, 9), 3) }
 		p := Product[float32]{M: 3, N: 3, K: 3, A: square(), B: square(), C: square().Data, CStride: 3}
-		driver := NewDriver(kernel.Generic())
+		driver := NewDriver(kernel.Generic(), nil)
 		require.NoError(t, driver.Multiply(&p))
 		spoil(&p)
 		assert.Panics(t, func() { _ = driver.Multiply(&p) }, "case %d", i)

@@ -1,6 +1,7 @@
 package gemm
 
 import (
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools/cpu/internal/kernel"
 )
 
@@ -13,8 +14,8 @@ type Paired struct {
 }
 
 // NewPaired returns a Paired that has no buffers yet.
-func NewPaired(kernels *kernel.Pairs) *Paired {
-	return &Paired{kernels: kernels, driver: NewDriver(&kernels.Set)}
+func NewPaired(kernels *kernel.Pairs, watch *interrupt.Watch) *Paired {
+	return &Paired{kernels: kernels, driver: NewDriver(&kernels.Set, watch)}
 }
 
 // Multiply is Driver.Multiply for an A that is row-major or the transpose of that.

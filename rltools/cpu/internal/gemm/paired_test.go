@@ -18,7 +18,7 @@ func eachPaired(t *testing.T, test func(s solver, varied func(m, n, k int) probl
 			continue
 		}
 		t.Run(name, func(t *testing.T) {
-			s := solverOn(t, pairs.Set.Blocking, NewPaired(pairs).Multiply)
+			s := solverOn(t, pairs.Set.Blocking, NewPaired(pairs, nil).Multiply)
 			test(s, func(m, n, k int) problem {
 				q := varied(s.random, m, n, k)
 				q.layoutA %= 2
@@ -59,6 +59,6 @@ func TestPairedAcrossBlockingLimits(t *testing.T) {
 
 func TestPairedAllocatesOnlyOnce(t *testing.T) {
 	square := func() Matrix[float32] { return RowMajor(make([]float32, 400), 20) }
-	p, driver := Product[float32]{M: 20, N: 20, K: 20, A: square(), B: square(), C: square().Data, CStride: 20}, NewPaired(kernel.PlainPairs())
+	p, driver := Product[float32]{M: 20, N: 20, K: 20, A: square(), B: square(), C: square().Data, CStride: 20}, NewPaired(kernel.PlainPairs(), nil)
 	require.Zero(t, testing.AllocsPerRun(2, func() { _ = driver.Multiply(&p) }))
 }

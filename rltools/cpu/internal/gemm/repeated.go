@@ -1,6 +1,7 @@
 package gemm
 
 import (
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
 )
@@ -17,8 +18,8 @@ type Panels[T rltools.Float] struct {
 type Repeater[T rltools.Float] struct{ w workspace[T] }
 
 // NewRepeater returns a Repeater that has no buffers yet.
-func NewRepeater[T rltools.Float](kernels *kernel.Set[T]) Repeater[T] {
-	return Repeater[T]{workspace[T]{kernels: kernels}}
+func NewRepeater[T rltools.Float](kernels *kernel.Set[T], watch *interrupt.Watch) Repeater[T] {
+	return Repeater[T]{workspace[T]{kernels: kernels, watch: watch}}
 }
 
 // Skips reports whether a [m, k] has enough zeros to skip them in a product of n columns.

@@ -66,7 +66,7 @@ func TestSkippingZerosChangesNoNumber(t *testing.T) {
 		}
 		require.Equal(t, n, (&workspace[float32]{kernels: set}).sparseColumns(&p))
 		product := func(set *kernel.Set[float32]) []float32 {
-			driver := NewDriver(set)
+			driver := NewDriver(set, nil)
 			p.C = make([]float32, m*n)
 			require.NoError(t, driver.Multiply(&p))
 			return p.C

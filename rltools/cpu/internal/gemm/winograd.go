@@ -173,6 +173,7 @@ func (s *tileConvolution[T]) Run(part int) {
 func (w *workspace[T]) multiplyPoint(c *winograd[T], block *pointBlock[T], point, rows, j0, n int) {
 	b, in, width := &w.block, c.X.Channels, c.packing.width
 	depth := w.passDepth(in)
+	w.watch.Poll()
 	*b = kernel.Block[T]{Rows: rows, ARowStride: block.step, ADepthStride: 1, BStride: width, CStride: block.step}
 	for j := j0; j < j0+n; j += width {
 		b.C, b.Columns = block.at(point, j-j0), min(width, j0+n-j)

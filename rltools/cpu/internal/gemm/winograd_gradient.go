@@ -74,6 +74,7 @@ func (w *workspace[T]) sumTiles(x, dy squares[T], first, tiles int) pointBlock[T
 	sums := newPointBlock(&w.result, kernel.Points, x.count, dy.count)
 	*b = kernel.Block[T]{Rows: x.count, ARowStride: 1, ADepthStride: left.step, BStride: right.step, CStride: sums.step}
 	for done := 0; done < tiles; done += depth {
+		w.watch.Poll()
 		b.Depth, b.Accumulate = min(depth, tiles-done), done > 0
 		w.transform(w.kernels.Winograd.Input, &left, x, first+done, b.Depth)
 		w.transform(w.kernels.Winograd.OutputGradient, &right, dy, first+done, b.Depth)

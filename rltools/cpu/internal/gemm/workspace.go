@@ -1,6 +1,7 @@
 package gemm
 
 import (
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/internal/memory"
@@ -9,6 +10,7 @@ import (
 // workspace is what one thread needs for its part of a product.
 type workspace[T rltools.Float] struct {
 	kernels *kernel.Set[T]
+	watch   *interrupt.Watch
 	// block lives here because an argument of an indirect call would be allocated.
 	block                             kernel.Block[T]
 	packedA, packedB, patches, result []T
@@ -83,8 +85,10 @@ func (w *workspace[T]) activate(p *Product[T], i, m, j, n int) {
 	}
 }
 
-// aim points the block at element (i, j) of the result, for the terms from k on.
+// aim points the block at element (i, j) of the result, for the terms from k on. Nearly every loop
+// nest passes here, so it is also where a product stops.
 func (w *workspace[T]) aim(p *Product[T], i, j, k int) {
+	w.watch.Poll()
 	b := &w.block
 	b.C, b.CStride = &p.sums()[i*p.CStride+j], p.CStride
 	b.Accumulate = p.Accumulate || k > 0

@@ -1,0 +1,70 @@
+// Package interrupt lets the program that hosts the core stop one call, as Python does on Ctrl-C.
+//
+// The host watches a call by setting bits in a word, which a signal handler can do. The call polls
+// that word and stops with a panic, so code polls only where its callers can undo what it has done.
+// Without a host, nothing ever stops.
+package interrupt
+
+import "sync/atomic"
+
+// The bits of the word. The others are the host's.
+const (
+	// Watched is set for the length of a call that may be stopped.
+	Watched = 1 << iota
+	// Tentative says that the host may repeat the call, so stopping must leave no trace.
+	Tentative
+	// Requested asks the call to stop.
+	Requested
+	// Stopped is the call's answer, after which its result and its error mean nothing.
+	Stopped
+)
+
+var (
+	word     = new(atomic.Uint32)
+	isCaller func() bool
+	shielded bool // belongs to the watched call
+)
+
+// Connect must come before any call. caller reports whether the goroutine runs the watched call.
+func Connect(state *atomic.Uint32, caller func() bool) { word, isCaller = state, caller }
+
+// Possible reports whether this goroutine's call may be stopped.
+func Possible() bool { return word.Load()&Watched != 0 && isCaller() }
+
+// Final reports whether a call that is Possible to stop would not be repeated.
+func Final() bool { return word.Load()&Tentative == 0 }
+
+// Poll stops this goroutine's call, if that was asked for.
+func Poll() {
+	if word.Load()&Requested != 0 && Possible() && !shielded {
+		stop()
+	}
+}
+
+// Shield runs f, which Poll must not leave half done.
+func Shield(f func()) {
+	if Possible() {
+		defer func(before bool) { shielded = before }(shielded)
+		shielded = true
+	}
+	f()
+}
+
+//go:noinline
+func stop() {
+	word.Or(Stopped)
+	panic("interrupted")
+}
+
+// Watch is Poll for work that several goroutines share. A nil one never stops.
+type Watch struct{ on bool }
+
+// Set says whether the work from now on belongs to a call that may be stopped.
+func (w *Watch) Set(on bool) { w.on = on }
+
+// Poll is cheap enough to precede every kernel.
+func (w *Watch) Poll() {
+	if word.Load()&Requested != 0 && w != nil && w.on {
+		stop()
+	}
+}
