@@ -1,0 +1,113 @@
+/* Ctrl-C. Python runs its handlers only between bytecodes, so for the length of a slow call on the
+   main thread a handler of ours follows Python's and asks Go to stop. */
+#include "enter.h"
+
+#include "interrupt.h"
+
+#include <signal.h>
+
+static PyObject *get_handler, *default_handler;
+static struct sigaction previous;
+
+#define WORD ((atomic_uint *)&hyperdrone_watching.word)
+
+/* A call is repeated if the user's handler lets the program go on. Repeats can be stopped only so
+   often, or a stream of signals would never let it end. */
+enum { MOST_STOPS = 3 };
+
+static void on_signal(int number, siginfo_t *info, void *context) {
+    unsigned seen = atomic_load(WORD);
+    if (previous.sa_flags & SA_SIGINFO) previous.sa_sigaction(number, info, context);
+    else previous.sa_handler(number);
+    /* On another thread, this may come so late that the call is already the next one. */
+    if (seen & HD_WATCHED) atomic_compare_exchange_strong(WORD, &seen, seen | HD_REQUESTED);
+}
+
+/* Says whether the call that follows can be stopped. No Python code may run until unwatch. */
+static int watch(int stops) {
+    if (!pthread_equal(pthread_self(), hyperdrone_watching.thread) || (atomic_load(WORD) & HD_WATCHED)) return 0;
+    PyObject *handler = PyObject_CallFunction(get_handler, "i", SIGINT);
+    if (!handler) return PyErr_Clear(), 0;
+    int is_final = handler == default_handler, may_raise = PyCallable_Check(handler);
+    Py_DECREF(handler);
+    if (!may_raise || (!is_final && stops >= MOST_STOPS)) return 0;
+    if (sigaction(SIGINT, NULL, &previous) < 0 || previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN) return 0;
+
+    unsigned count = atomic_load(WORD) & -HD_NEXT_CALL;
+    atomic_store(WORD, count + HD_NEXT_CALL + HD_WATCHED + (is_final ? 0 : HD_TENTATIVE));
+    /* Go's threads have small stacks, so a handler that may run on one needs SA_ONSTACK. */
+    struct sigaction ours = previous;
+    ours.sa_sigaction = on_signal;
+    ours.sa_flags |= SA_SIGINFO | SA_ONSTACK;
+    sigaction(SIGINT, &ours, NULL);
+    if (PyOS_InterruptOccurred()) { /* It came just before, and asking has cleared it. */
+        PyErr_SetInterrupt();
+        atomic_fetch_or(WORD, HD_REQUESTED);
+    }
+    return 1;
+}
+
+/* Returns the word as the call left it. */
+static unsigned unwatch(void) {
+    struct sigaction found;
+    sigaction(SIGINT, &previous, &found);
+    if (found.sa_sigaction != on_signal) sigaction(SIGINT, &found, NULL); /* C code has set its own meanwhile. */
+    return atomic_fetch_and(WORD, -HD_NEXT_CALL);
+}
+
+/* Runs Python's handlers after a stop, now that Go holds no lock. Returns 0 to repeat the call. */
+static int handle_stop(unsigned word) {
+    if (PyErr_CheckSignals() < 0) return -1;
+    if (word & HD_TENTATIVE) return check_fork();
+    PyErr_SetNone(PyExc_KeyboardInterrupt); /* Another library's handler kept the signal from Python. */
+    return -1;
+}
+
+int hd_enter_watched(hd_call *call, Handle *target, Handle *other) {
+    const hd_call arguments = *call;
+    for (int stops = 0;; stops++, *call = arguments) {
+        int watched = watch(stops);
+        PyThreadState *thread = leave_python(1, target, other);
+        char *error = hyperdrone_call(call);
+        return_to_python(thread, target, other);
+        unsigned word = watched ? unwatch() : 0;
+        if (!(word & HD_STOPPED)) return check_result(error);
+        free(error);
+        if (handle_stop(word) < 0) return -1;
+    }
+}
+
+PyObject *hd_call_watched(PyObject *function, PyObject *arguments) {
+    for (int stops = 0;; stops++) {
+        int watched = watch(stops);
+        PyObject *result = PyObject_Call(function, arguments, NULL);
+        unsigned word = watched ? unwatch() : 0;
+        if (!(word & HD_STOPPED)) return result;
+        Py_XDECREF(result);
+        PyErr_Clear();
+        if (handle_stop(word) < 0) return NULL;
+    }
+}
+
+/* In a child, the thread that forked is the main one, and no call is under way. */
+static void after_fork(void) {
+    hyperdrone_watching.thread = pthread_self();
+    if (atomic_load(WORD) & HD_WATCHED) unwatch();
+}
+
+int hd_add_interrupt(void) {
+    /* The module signal wraps these in Python code, during which handlers could run. */
+    PyObject *signal = PyImport_ImportModule("_signal");
+    get_handler = signal ? PyObject_GetAttrString(signal, "getsignal") : NULL;
+    default_handler = get_handler ? PyObject_GetAttrString(signal, "default_int_handler") : NULL;
+    PyObject *threading = default_handler ? PyImport_ImportModule("threading") : NULL;
+    PyObject *thread = threading ? PyObject_CallMethod(threading, "main_thread", NULL) : NULL;
+    PyObject *ident = thread ? PyObject_GetAttrString(thread, "ident") : NULL;
+    if (ident) hyperdrone_watching.thread = (pthread_t)PyLong_AsUnsignedLong(ident);
+    Py_XDECREF(signal);
+    Py_XDECREF(threading);
+    Py_XDECREF(thread);
+    Py_XDECREF(ident);
+    pthread_atfork(NULL, NULL, after_fork);
+    return PyErr_Occurred() ? -1 : 0;
+}
