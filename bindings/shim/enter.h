@@ -25,26 +25,41 @@ static inline void return_to_python(PyThreadState *thread, int changes, Handle *
     PyEval_RestoreThread(thread);
 }
 
+/* Says whether a long call is worth the system calls that it takes to watch for Ctrl-C. */
+static inline int is_slow(const hd_call *call, Handle *target) {
+    if (call->operation == HD_UPDATE_STATISTICS) return 1;
+    return call->operation <= HD_BACKWARD_FULL && target && call->count && call->tensors[0].length >= target->slow_output;
+}
+
 static inline int enter_go(hd_call *call, int is_long, Handle *target, Handle *other) {
-    if (need_runtime() < 0) return -1;
-    call->target = target ? target->id : 0;
-    call->other = other ? other->id : 0;
     is_long |= (target && target->on_gpu) || (other && other->on_gpu);
-    int changes = target && !target->on_gpu && (other || call->operation != HD_EVALUATE);
-    PyThreadState *thread = leave_python(is_long, changes, target, other);
-    char *error = HD_GO(hyperdrone_call)(call);
-    return_to_python(thread, changes, target, other);
-    return hd_check_result(error);
+    int changes = target && !target->on_gpu && (other || call->operation != HD_EVALUATE), result, stops = 0;
+    double value = call->value;
+    do {
+        if (need_runtime() < 0) return -1;
+        call->target = target ? target->id : 0;
+        call->other = other ? other->id : 0;
+        call->value = value;
+        int watched = ((is_long && is_slow(call, target)) || is_busy(target) || is_busy(other)) && hd_watch(stops++);
+        PyThreadState *thread = leave_python(is_long || watched, changes, target, other);
+        char *error = HD_GO(hyperdrone_call)(call);
+        return_to_python(thread, changes, target, other);
+        result = watched || error ? hd_end_watch(watched, error) : 0;
+    } while (result > 0);
+    return result;
 }
 
 static inline int evaluate_in_go(hd_evaluation *call, Handle *model, Handle *state) {
+    if (__builtin_expect(call->y.length >= model->long_output || is_busy(model), 0)) {
+        hd_tensor tensors[] = {call->y, {0}, call->x};
+        hd_call general = {.operation = state ? HD_EVALUATE_STEP : HD_EVALUATE, .tensors = tensors, .count = 3};
+        return enter_go(&general, 1, model, state);
+    }
     if (need_runtime() < 0) return -1;
     call->error = NULL;
     call->model = model->id;
     call->state = state ? state->id : 0;
-    PyThreadState *thread = leave_python(call->y.length >= model->long_output, state != NULL, model, NULL);
     HD_GO(hyperdrone_evaluate)(call);
-    return_to_python(thread, state != NULL, model, NULL);
     return call->error ? hd_check_result(call->error) : 0;
 }
 

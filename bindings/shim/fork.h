@@ -24,15 +24,16 @@ static inline int need_runtime(void) { return __builtin_expect(hd_forked, 0) ? h
 /* gopy's C wrappers call Go through this. Its Go wrappers would take the GIL back on Go's stack, where a
    fork could not wait for them, and where Python would end a daemon thread as it exits. */
 #define HD_CONTROL(result, function, ...)                       \
-    do {                                                        \
+    for (int stops = 0, again = 1; again > 0; stops++) {        \
         if (need_runtime() < 0) return NULL;                    \
         char *failure = NULL;                                   \
+        int watched = hd_watch(stops);                          \
         hd_changing++;                                          \
         PyThreadState *thread = PyEval_SaveThread();            \
         result = HD_GO(function)(&failure, ##__VA_ARGS__);      \
         hd_changing--;                                          \
         PyEval_RestoreThread(thread);                           \
-        hd_check_result(failure);                               \
-    } while (0)
+        again = hd_end_watch(watched, failure);                 \
+    }
 
 #endif

@@ -47,14 +47,15 @@ static PyObject *hold_for(PyObject *module, PyObject *args) {
     return (PyObject *)handle;
 }
 
-/* hold_model(id, on_gpu, is_double, input_rank, output_shape, long_output) */
+/* hold_model(id, on_gpu, is_double, input_rank, output_shape, long_output, slow_output) */
 static PyObject *hold_model(PyObject *module, PyObject *args) {
     static unsigned models;
     long long id;
     int on_gpu, is_double, input_rank;
     PyObject *shape;
-    Py_ssize_t long_output;
-    if (!PyArg_ParseTuple(args, "LppiO!n", &id, &on_gpu, &is_double, &input_rank, &PyTuple_Type, &shape, &long_output))
+    Py_ssize_t long_output, slow_output;
+    if (!PyArg_ParseTuple(args, "LppiO!nn", &id, &on_gpu, &is_double, &input_rank, &PyTuple_Type, &shape, &long_output,
+                          &slow_output))
         return NULL;
     Handle *handle = hd_own(id);
     if (!handle) return NULL;
@@ -63,6 +64,7 @@ static PyObject *hold_model(PyObject *module, PyObject *args) {
     handle->type = is_double ? NPY_DOUBLE : NPY_FLOAT;
     handle->input_rank = input_rank;
     handle->long_output = on_gpu ? 0 : long_output;
+    handle->slow_output = on_gpu ? NPY_MAX_INTP : slow_output;
     handle->output_rank = PyArray_IntpFromSequence(shape, handle->output_shape, NPY_MAXDIMS);
     if (handle->output_rank < 0) Py_CLEAR(handle);
     return (PyObject *)handle;

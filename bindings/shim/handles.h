@@ -16,6 +16,7 @@ typedef struct {
     int input_rank;       /* 0 unless this is a model with one input */
     int output_rank;
     npy_intp long_output; /* the output size from which a pass lets other threads run */
+    npy_intp slow_output; /* and from which Ctrl-C can stop it */
     npy_intp output_shape[NPY_MAXDIMS];
 } Handle;
 

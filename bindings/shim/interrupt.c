@@ -1,15 +1,16 @@
 /* Ctrl-C. Python runs its handlers only between bytecodes, so for the length of a slow call on the
    main thread a handler of ours follows Python's and asks Go to stop. */
-#include "enter.h"
-
-#include "interrupt.h"
+#include "fork.h"
+#include "watching.h"
 
 #include <signal.h>
+#include <stdlib.h>
 
 static PyObject *get_handler, *default_handler;
+static pthread_t main_thread;
 static struct sigaction previous;
 
-#define WORD ((atomic_uint *)&hyperdrone_watching.word)
+#define WORD ((atomic_uint *)&HD_GO(hyperdrone_watching)->word)
 
 /* A call is repeated if the user's handler lets the program go on. Repeats can be stopped only so
    often, or a stream of signals would never let it end. */
@@ -23,9 +24,8 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     if (seen & HD_WATCHED) atomic_compare_exchange_strong(WORD, &seen, seen | HD_REQUESTED);
 }
 
-/* Says whether the call that follows can be stopped. No Python code may run until unwatch. */
-static int watch(int stops) {
-    if (!pthread_equal(pthread_self(), hyperdrone_watching.thread) || (atomic_load(WORD) & HD_WATCHED)) return 0;
+int hd_watch(int stops) {
+    if (!pthread_equal(pthread_self(), main_thread)) return 0;
     PyObject *handler = PyObject_CallFunction(get_handler, "i", SIGINT);
     if (!handler) return PyErr_Clear(), 0;
     int is_final = handler == default_handler, may_raise = PyCallable_Check(handler);
@@ -33,6 +33,7 @@ static int watch(int stops) {
     if (!may_raise || (!is_final && stops >= MOST_STOPS)) return 0;
     if (sigaction(SIGINT, NULL, &previous) < 0 || previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN) return 0;
 
+    HD_GO(hyperdrone_watching)->thread = main_thread;
     unsigned count = atomic_load(WORD) & -HD_NEXT_CALL;
     atomic_store(WORD, count + HD_NEXT_CALL + HD_WATCHED + (is_final ? 0 : HD_TENTATIVE));
     /* Go's threads have small stacks, so a handler that may run on one needs SA_ONSTACK. */
@@ -55,43 +56,19 @@ static unsigned unwatch(void) {
     return atomic_fetch_and(WORD, -HD_NEXT_CALL);
 }
 
-/* Runs Python's handlers after a stop, now that Go holds no lock. Returns 0 to repeat the call. */
-static int handle_stop(unsigned word) {
-    if (PyErr_CheckSignals() < 0) return -1;
-    if (word & HD_TENTATIVE) return check_fork();
+int hd_end_watch(int watched, char *error) {
+    unsigned word = watched ? unwatch() : 0;
+    if (!(word & HD_STOPPED)) return hd_check_result(error);
+    free(error);
+    if (PyErr_CheckSignals() < 0) return -1; /* Go holds no lock by now. */
+    if (word & HD_TENTATIVE) return 1;
     PyErr_SetNone(PyExc_KeyboardInterrupt); /* Another library's handler kept the signal from Python. */
     return -1;
 }
 
-int hd_enter_watched(hd_call *call, Handle *target, Handle *other) {
-    const hd_call arguments = *call;
-    for (int stops = 0;; stops++, *call = arguments) {
-        int watched = watch(stops);
-        PyThreadState *thread = leave_python(1, target, other);
-        char *error = hyperdrone_call(call);
-        return_to_python(thread, target, other);
-        unsigned word = watched ? unwatch() : 0;
-        if (!(word & HD_STOPPED)) return check_result(error);
-        free(error);
-        if (handle_stop(word) < 0) return -1;
-    }
-}
-
-PyObject *hd_call_watched(PyObject *function, PyObject *arguments) {
-    for (int stops = 0;; stops++) {
-        int watched = watch(stops);
-        PyObject *result = PyObject_Call(function, arguments, NULL);
-        unsigned word = watched ? unwatch() : 0;
-        if (!(word & HD_STOPPED)) return result;
-        Py_XDECREF(result);
-        PyErr_Clear();
-        if (handle_stop(word) < 0) return NULL;
-    }
-}
-
 /* In a child, the thread that forked is the main one, and no call is under way. */
 static void after_fork(void) {
-    hyperdrone_watching.thread = pthread_self();
+    main_thread = pthread_self();
     if (atomic_load(WORD) & HD_WATCHED) unwatch();
 }
 
@@ -103,7 +80,7 @@ int hd_add_interrupt(void) {
     PyObject *threading = default_handler ? PyImport_ImportModule("threading") : NULL;
     PyObject *thread = threading ? PyObject_CallMethod(threading, "main_thread", NULL) : NULL;
     PyObject *ident = thread ? PyObject_GetAttrString(thread, "ident") : NULL;
-    if (ident) hyperdrone_watching.thread = (pthread_t)PyLong_AsUnsignedLong(ident);
+    if (ident) main_thread = (pthread_t)PyLong_AsUnsignedLong(ident);
     Py_XDECREF(signal);
     Py_XDECREF(threading);
     Py_XDECREF(thread);

@@ -17,6 +17,7 @@ int hd_add_calls(PyObject *module);
 int hd_add_dlpack(PyObject *module);
 int hd_add_fork(PyObject *module);
 int hd_add_handles(PyObject *module);
+int hd_add_interrupt(void);
 int hd_add_passes(PyObject *module);
 int hd_add_results(PyObject *module);
 
@@ -41,6 +42,14 @@ void hd_forget_busy(void);
 void hd_map_extension(void);
 /* Loads the mapped extension again, and tells how far from this one. Or it writes a reason and returns -1. */
 int hd_load_copy(intptr_t *distance, char *reason, size_t size);
+
+/* interrupt.c */
+
+/* Says whether Ctrl-C can stop the call into Go that follows, which has been stopped so many times.
+   No Python code may run until hd_end_watch. */
+int hd_watch(int stops);
+/* Takes what hd_watch and the call returned. Returns 1 to repeat the call, or else as hd_check_result. */
+int hd_end_watch(int watched, char *error);
 
 /* results.c */
 

@@ -13,6 +13,9 @@ from ._fork import cached_property
 from ._views import Views
 from .nn._layer import Layer, from_json
 
+# From this many multiply-adds, which the slowest kernels do in about 0.1 s, Ctrl-C can stop a pass.
+_SLOW_PASS = 64_000_000
+
 
 class Built(Owner):
     """The part of `Model` that describes it."""
@@ -42,6 +45,7 @@ class Built(Owner):
             rank,
             self._output_shape,
             self._long_output,
+            -(-_SLOW_PASS // work) * math.prod(self._output_shape),
         )
 
     @cached_property

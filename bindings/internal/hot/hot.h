@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* Each operation, with the tensors that it takes. */
+/* Each operation, with the tensors that it takes. The passes come first. */
 #define HD_OPERATIONS(X)                                              \
     X(EVALUATE)           /* y, noise, x... */                        \
     X(EVALUATE_STEP)      /* y, noise, x... */                        \

@@ -1,7 +1,7 @@
 package hot
 
 /*
-#include "interrupt.h"
+#include "watching.h"
 
 hd_watching hyperdrone_watching;
 

@@ -1,6 +1,6 @@
 /* What the shim's signal handler shares with Go's package interrupt. */
-#ifndef HYPERDRONE_HOT_INTERRUPT_H
-#define HYPERDRONE_HOT_INTERRUPT_H
+#ifndef HYPERDRONE_WATCHING_H
+#define HYPERDRONE_WATCHING_H
 
 #include <pthread.h>
 
@@ -9,7 +9,7 @@ enum { HD_WATCHED = 1, HD_TENTATIVE = 2, HD_REQUESTED = 4, HD_STOPPED = 8, HD_NE
 
 typedef struct {
     unsigned word;    /* only ever read and written atomically */
-    pthread_t thread; /* the one that runs Python's signal handlers */
+    pthread_t thread; /* of the watched call */
 } hd_watching;
 
 extern hd_watching hyperdrone_watching;
