@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fixed"
 	"hyperdrone/rltools/internal/graph"
@@ -87,6 +88,7 @@ func (p *program) simulate(inputs []rltools.Tensor, dither *rand.PCG) (outputs [
 		node, t := g.Nodes[n], p.fixed.twins[n]
 		rows := len(out) / node.Output.Width()
 		for i := 0; t.compute != nil && i < rows; i++ {
+			interrupt.Poll()
 			r := row{out: rowOf(out, node.Output, i), step: (first + i) / batch, sequence: (first + i) % batch, dither: dither}
 			for k, v := range node.Inputs {
 				r.in = append(r.in, rowOf(in[k], v, i))

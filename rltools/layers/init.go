@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/lapack/lapack64"
 
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/memory"
@@ -62,6 +63,7 @@ func orthogonal(rows, columns int, gain float64) graph.Initializer {
 		long, short := max(rows, columns), min(rows, columns)
 		q := blas64.General{Rows: short, Cols: long, Stride: long, Data: memory.Aligned[float64](short * long)}
 		for i := range q.Data {
+			interrupt.Poll()
 			q.Data[i] = random.NormFloat64()
 		}
 		tau, signs, work := make([]float64, short), make([]float64, short), make([]float64, 64*short)

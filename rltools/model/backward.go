@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"slices"
 
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/fault"
@@ -68,15 +69,31 @@ func (m *Model) backward(pass backwardPass, dy rltools.Tensor, options *Backward
 				t.calls[n].DLogProb = t.fetch(t.staging.dLogProb, options.DLogProb, 0, options.DLogProb.Len()/t.rows)
 			}
 		}
-		if !t.empty() {
-			t.route(pass, dy, dx)
-			t.runBackward()
-			for i, d := range dx {
-				t.deliver(d, t.gradients[i])
-			}
+		if t.empty() {
+			return nil
 		}
-		return nil
+		// What has been added to the gradients cannot be taken back for a repeat.
+		if pass.parameters && !interrupt.Final() {
+			return t.backward(pass, dy, dx)
+		}
+		return t.stoppable(nil, false, func() error { return t.backward(pass, dy, dx) })
 	})
+}
+
+func (t *tape) backward(pass backwardPass, dy rltools.Tensor, dx []rltools.Tensor) error {
+	s := &t.model.store
+	partial := s.PartialGradients
+	s.PartialGradients = partial || pass.parameters
+	t.route(pass, dy, dx)
+	t.runBackward()
+	for i, d := range dx {
+		t.deliver(d, t.gradients[i])
+	}
+	if err := t.device.Finish(); err != nil {
+		return err
+	}
+	s.PartialGradients = partial
+	return nil
 }
 
 func (m *Model) checkBackward(pass backwardPass, dy rltools.Tensor, dx []rltools.Tensor) error {
@@ -162,6 +179,7 @@ func (t *tape) runBackward() {
 		if c.DOut.Empty() {
 			continue
 		}
+		t.watch.Poll()
 		nodes[n].Op.Backward(c)
 		for i, partial := range t.gradientPlan.Partials[n] {
 			if partial != graph.External && !c.DIn[i].Empty() {

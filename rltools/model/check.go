@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/fault"
@@ -95,6 +96,7 @@ func (m *Model) checkValues(x []rltools.Tensor, rows int) error {
 	defer m.release(w)
 	nodes := m.store.Graph.Nodes
 	for row := 0; row < rows; row += m.chunkRows {
+		interrupt.Poll()
 		if err := w.feed(x, row, graph.Extent{Steps: min(m.chunkRows, rows-row), Batch: 1}); err != nil {
 			return backend.Finish(w.device, err)
 		}

@@ -64,6 +64,16 @@ func (m *Model) evaluate(r *request, y rltools.Tensor, x []rltools.Tensor, step 
 		r.State.mutex.Lock()
 		defer r.State.mutex.Unlock()
 	}
+	err = w.stoppable(r.State, false, func() error { return w.evaluate(r, y, x) })
+	// Only its Tensor keeps a cuda.Array's memory, and the work has to be queued before that goes.
+	runtime.KeepAlive(x)
+	runtime.KeepAlive(y)
+	runtime.KeepAlive(r)
+	return err
+}
+
+func (w *workspace) evaluate(r *request, y rltools.Tensor, x []rltools.Tensor) error {
+	m := w.model
 	g, chunk := m.store.Graph, m.chunkSteps(r.extent)
 	for first := 0; first < r.extent.Steps; first += chunk {
 		if err := w.prepare(r, x, first, min(chunk, r.extent.Steps-first)); err != nil {
@@ -76,12 +86,7 @@ func (m *Model) evaluate(r *request, y rltools.Tensor, x []rltools.Tensor, step 
 			backend.Deliver(w.device, m.home, result, out, place)
 		}
 	}
-	err = w.device.Finish()
-	// Only its Tensor keeps a cuda.Array's memory, and the work has to be queued before that goes.
-	runtime.KeepAlive(x)
-	runtime.KeepAlive(y)
-	runtime.KeepAlive(r)
-	return err
+	return w.device.Finish()
 }
 
 // chunkSteps returns how many steps of an extent are evaluated at a time.

@@ -64,13 +64,7 @@ func (m *Model) record(r *request, y rltools.Tensor, x []rltools.Tensor) error {
 		t.gradients = make([]backend.Buffer, len(g.Widths))
 	}
 	if r.extent.Rows() > 0 {
-		if err := t.prepare(r, x, 0, r.extent.Steps); err != nil {
-			return backend.Finish(t.device, err)
-		}
-		t.recorded = false
-		t.run(r.Mode, len(g.Nodes))
-		t.deliver(y, t.value(g.Output.ID))
-		if err := t.device.Finish(); err != nil {
+		if err := t.stoppable(r.State, true, func() error { return t.forward(r, y, x) }); err != nil {
 			return err
 		}
 	}
@@ -85,6 +79,18 @@ func (m *Model) record(r *request, y rltools.Tensor, x []rltools.Tensor) error {
 		}
 	}
 	return nil
+}
+
+func (t *tape) forward(r *request, y rltools.Tensor, x []rltools.Tensor) error {
+	g := t.model.store.Graph
+	if err := t.feed(x, 0, r.extent); err != nil {
+		return backend.Finish(t.device, err)
+	}
+	t.recorded = false
+	t.prepareExtras(r, 0)
+	t.run(r.Mode, len(g.Nodes))
+	t.deliver(y, t.value(g.Output.ID))
+	return t.device.Finish()
 }
 
 // Output writes the last Forward's result to dst again.

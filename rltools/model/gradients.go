@@ -12,6 +12,7 @@ import (
 func (m *Model) ZeroGradient() error {
 	return m.locked("zero_gradient", rltools.CapabilityGradient, func() error {
 		m.store.Device.Fill(m.store.Gradients, 0)
+		m.store.PartialGradients = false
 		return nil
 	})
 }
@@ -21,6 +22,7 @@ func (m *Model) AddGradient(source *Model) error {
 	return m.paired("add_gradient", rltools.CapabilityGradient, source, func() error {
 		return m.withLocal(source, source.store.Gradients, func(gradients backend.Buffer) {
 			m.store.Device.Blend(m.store.Gradients, 1, gradients, 1)
+			m.store.PartialGradients = m.store.PartialGradients || source.store.PartialGradients
 		})
 	})
 }
@@ -33,6 +35,7 @@ func (m *Model) CopyGradient(source *Model) error {
 		}
 		return m.withLocal(source, source.store.Gradients, func(gradients backend.Buffer) {
 			m.store.Device.Copy(m.store.Gradients, gradients)
+			m.store.PartialGradients = source.store.PartialGradients
 		})
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
@@ -90,7 +91,7 @@ func (m *Model) InitWeights(seed uint64) error {
 		if err := memory.Check[float64](largest); err != nil {
 			return err
 		}
-		m.initialize(m.reseed(seed))
+		interrupt.Shield(func() { m.initialize(m.reseed(seed)) })
 		return nil
 	})
 }
@@ -116,6 +117,7 @@ func (m *Model) initialize(seeds *rand.PCG) {
 		}
 		next, block := p.Init(random), make([]float64, min(p.Len(), 4096))
 		for done := 0; done < p.Len(); done += len(block) {
+			interrupt.Poll()
 			block = block[:min(len(block), p.Len()-done)]
 			for i := range block {
 				block[i] = next()

@@ -52,7 +52,7 @@ func isVector(t rltools.Tensor, n int) bool {
 		(len(shape) == 2 && shape[0] == 1 && shape[1] == n || len(shape) == 1 && shape[0] == n)
 }
 
-// trySingle declines a call that is not for this path, or that finds another thread on it.
+// trySingle declines a call that is not for this path, or that would have to wait for another thread.
 func (m *Model) trySingle(y, x rltools.Tensor, state *State) (done bool, err error) {
 	if m == nil {
 		return false, nil
@@ -63,13 +63,18 @@ func (m *Model) trySingle(y, x rltools.Tensor, state *State) (done bool, err err
 		state == nil && m.Recurrent() || state != nil && (state.model != m || state.batch != 1) {
 		return false, nil
 	}
-	if m.store.RLock(); !s.mutex.TryLock() {
+	if !m.store.TryRLock() {
+		return false, nil
+	}
+	if !s.mutex.TryLock() {
 		m.store.RUnlock()
 		return false, nil
 	}
-	if done = true; state != nil {
-		state.mutex.Lock()
+	if state != nil && !state.mutex.TryLock() {
+		m.leaveSingle(nil)
+		return false, nil
 	}
+	done = true
 	defer m.leaveSingle(state)
 	defer fault.Recover(rltools.ErrInternal, &err)
 	if s.workspace == nil {

@@ -1,8 +1,7 @@
 package model
 
 import (
-	"sync"
-
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/fault"
@@ -13,7 +12,7 @@ import (
 // State is what a model remembers between steps, for each row of a batch.
 // It works only with the model that made it.
 type State struct {
-	mutex sync.Mutex
+	mutex interrupt.Mutex
 	model *Model
 	batch int
 	// parts holds the matrices of each of the model's recurrent nodes.

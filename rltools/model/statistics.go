@@ -45,11 +45,16 @@ func (m *Model) UpdateStatistics(options *StatisticsOptions, x ...rltools.Tensor
 		}
 		w := m.newWorkspace(m.store.Device, g.TrainingPlan(), nil)
 		defer func() { w.device.Free(w.memory) }()
-		if err := w.prepare(&r, x, 0, r.extent.Steps); err != nil {
-			return err
-		}
-		w.run(r.Mode, last+1)
-		return m.observe(w, observers, prior)
+		return w.stoppable(nil, false, func() error {
+			if err := w.prepare(&r, x, 0, r.extent.Steps); err != nil {
+				return err
+			}
+			w.run(r.Mode, last+1)
+			if err := w.device.Finish(); err != nil {
+				return err
+			}
+			return m.observe(w, observers, prior)
+		})
 	})
 }
 

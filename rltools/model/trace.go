@@ -21,14 +21,20 @@ func (m *Model) trace(visit store.Visitor, x []rltools.Tensor) error {
 		return err
 	}
 	defer m.release(w)
+	return w.stoppable(nil, false, func() error { return w.trace(visit, &r, x) })
+}
+
+func (w *workspace) trace(visit store.Visitor, r *request, x []rltools.Tensor) error {
+	m := w.model
 	g, chunk := m.store.Graph, m.chunkSteps(r.extent)
 	y := store.NewTensor(rltools.Float64, chunk*r.extent.Batch*g.Output.Width())
 	for first := 0; first < r.extent.Steps; first += chunk {
-		if err := w.prepare(&r, x, first, min(chunk, r.extent.Steps-first)); err != nil {
+		if err := w.prepare(r, x, first, min(chunk, r.extent.Steps-first)); err != nil {
 			return err
 		}
 		w.place(g.Output.ID, w.window(y, 0, g.Output.Width()))
 		for n := range g.Nodes {
+			w.watch.Poll()
 			c := &w.calls[n]
 			c.Mode = r.Mode
 			g.Nodes[n].Op.Forward(c)

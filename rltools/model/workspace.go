@@ -1,6 +1,7 @@
 package model
 
 import (
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
@@ -11,6 +12,7 @@ import (
 type workspace struct {
 	model  *Model
 	device backend.Device
+	watch  *interrupt.Watch
 	plan   *graph.Plan
 	// gradientPlan is set if backward passes may follow.
 	gradientPlan *graph.Plan
@@ -31,12 +33,14 @@ type workspace struct {
 	// state serves the calls that bring none.
 	state State
 	flags []bool
+
+	undo undo
 }
 
 func (m *Model) newWorkspace(device backend.Device, plan, gradientPlan *graph.Plan) *workspace {
 	g := m.store.Graph
 	w := &workspace{
-		model: m, device: device, plan: plan, gradientPlan: gradientPlan,
+		model: m, device: device, watch: backend.WatchOf(device), plan: plan, gradientPlan: gradientPlan,
 		calls:  make([]graph.Call, len(g.Nodes)),
 		extras: make([]backend.Buffer, len(g.Nodes)),
 		slots:  make([]backend.Buffer, len(plan.Widths)),
@@ -53,7 +57,7 @@ func (m *Model) newWorkspace(device backend.Device, plan, gradientPlan *graph.Pl
 	}
 	for n, node := range g.Nodes {
 		c := &w.calls[n]
-		c.Device, c.Training = device, gradientPlan != nil
+		c.Device, c.Watch, c.Training = device, w.watch, gradientPlan != nil
 		if m.derived != nil {
 			c.Derived = &m.derived[n]
 		}
@@ -158,10 +162,17 @@ func (w *workspace) layOut(e graph.Extent) int {
 
 // prepare binds the steps from first on of a request, and readies their inputs, state and noise.
 func (w *workspace) prepare(r *request, x []rltools.Tensor, first, steps int) error {
-	s, row := &w.model.store, first*r.extent.Batch
+	row := first * r.extent.Batch
 	if err := w.feed(x, row, graph.Extent{Steps: steps, Batch: r.extent.Batch}); err != nil {
 		return err
 	}
+	w.prepareExtras(r, row)
+	return nil
+}
+
+// prepareExtras readies the state and the noise of the bound rows, which start at row.
+func (w *workspace) prepareExtras(r *request, row int) {
+	s := &w.model.store
 	if w.model.Recurrent() {
 		w.prepareState(r, row)
 	}
@@ -177,10 +188,10 @@ func (w *workspace) prepare(r *request, x []rltools.Tensor, first, steps int) er
 		default:
 			count := uint64(noise.Len())
 			w.device.Normal(noise, s.NoiseSeed, s.NoisePosition.Add(count)-count)
+			w.undo.drawn += count
 		}
 		w.calls[n].Noise = noise
 	}
-	return nil
 }
 
 // feed binds an extent and points the inputs at the caller's tensors, from row on.
@@ -214,6 +225,7 @@ func (w *workspace) run(mode rltools.Mode, count int) {
 	}
 	calls := w.calls[:count]
 	for n, op := range w.model.ops[:count] {
+		w.watch.Poll()
 		calls[n].Mode = mode
 		op.Forward(&calls[n])
 	}

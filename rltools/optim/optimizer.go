@@ -157,6 +157,9 @@ func (o *Optimizer) Reset() error {
 // If a gradient is not finite, it changes nothing and returns rltools.ErrNotFinite.
 func (o *Optimizer) Step() error {
 	return o.locked(func() error {
+		if o.state.Model.PartialGradients {
+			return fault.New(rltools.ErrCallOrder, "the gradients are incomplete, as a backward pass was interrupted or failed; call zero_gradient first")
+		}
 		if o.planRuns(); len(o.runs) > 0 {
 			if err := o.update(); err != nil {
 				return err

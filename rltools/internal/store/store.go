@@ -2,9 +2,9 @@
 package store
 
 import (
-	"sync"
 	"sync/atomic"
 
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
@@ -14,7 +14,7 @@ import (
 // Store is a model's graph and flat buffers. Evaluation holds the read lock; whatever changes the
 // buffers or uses Device holds the write lock.
 type Store struct {
-	sync.RWMutex
+	interrupt.RWMutex
 	Graph  *graph.Graph
 	Device backend.Device
 	// Values and Gradients share one layout, with zeros between parameters.
@@ -22,6 +22,8 @@ type Store struct {
 	Values, Gradients backend.Buffer
 	// Owned keeps those two alive.
 	Owned [2]backend.Allocation
+	// PartialGradients says that a backward pass has ended halfway since they were cleared.
+	PartialGradients bool
 	// Version counts changes of Values, so that a backward pass can refuse a stale forward and
 	// packed weights are refreshed.
 	Version uint64

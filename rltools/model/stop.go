@@ -1,0 +1,96 @@
+package model
+
+import (
+	"hyperdrone/internal/interrupt"
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// undo is what a pass that may be interrupted needs to leave no trace.
+type undo struct {
+	// changed lists the buffers whose earlier contents lie in saved, one after the other.
+	changed []backend.Buffer
+	saved   backend.Allocation
+	state   *State
+	steps   []int
+	// The pass has drawn so many numbers of noise since the stream stood at position.
+	position, drawn uint64
+}
+
+// stoppable runs a pass, which must end with the device's Finish. An interrupt stops it, and puts
+// back state, which may be nil, the running statistics if they are moved, and the noise.
+func (w *workspace) stoppable(state *State, movesStatistics bool, pass func() error) error {
+	if w.watch == nil || !interrupt.Possible() {
+		return pass()
+	}
+	if err := w.remember(state, movesStatistics); err != nil {
+		return err
+	}
+	whole := false
+	defer func() {
+		if w.watch.Set(false); !whole {
+			_ = w.device.Finish() // the next pass must not inherit a worker's stop
+			w.restore()
+		}
+		clear(w.undo.changed)
+		w.undo.state = nil
+	}()
+	w.watch.Set(true)
+	err := pass()
+	whole = err == nil
+	return err
+}
+
+func (w *workspace) remember(state *State, statistics bool) (err error) {
+	u, s := &w.undo, &w.model.store
+	u.changed, u.position, u.drawn = u.changed[:0], s.NoisePosition.Load(), 0
+	if state != nil && !state.memory.Empty() {
+		u.changed, u.steps, u.state = append(u.changed, state.memory.Buffer), append(u.steps[:0], state.steps...), state
+	}
+	for n := 0; statistics && n < len(w.calls); n++ {
+		if _, moves := w.model.ops[n].(graph.Batched); !moves {
+			continue
+		}
+		for i, values := range w.calls[n].Parameters {
+			if s.Graph.Nodes[n].Parameters[i].Category == rltools.CategoryConstant {
+				u.changed = append(u.changed, values)
+			}
+		}
+	}
+	size := 0
+	for _, b := range u.changed {
+		size += b.Len()
+	}
+	if size > u.saved.Len() {
+		if u.saved, err = w.device.Alloc(size); err != nil {
+			return err
+		}
+	}
+	for live, saved := range u.pairs {
+		w.device.Copy(saved, live)
+	}
+	return nil
+}
+
+func (u *undo) pairs(yield func(live, saved backend.Buffer) bool) {
+	at := 0
+	for _, b := range u.changed {
+		if !yield(b, u.saved.Slice(at, b.Len())) {
+			return
+		}
+		at += b.Len()
+	}
+}
+
+func (w *workspace) restore() {
+	u := &w.undo
+	for live, saved := range u.pairs {
+		w.device.Copy(live, saved)
+	}
+	if u.state != nil {
+		copy(u.state.steps, u.steps)
+	}
+	// If another thread has drawn since, going back would repeat its numbers.
+	w.model.store.NoisePosition.CompareAndSwap(u.position+u.drawn, u.position)
+}
