@@ -187,8 +187,8 @@ func (w *workspace) prepareExtras(r *request, row int) {
 			noise = backend.Buffer{}
 		default:
 			count := uint64(noise.Len())
-			w.device.Normal(noise, s.NoiseSeed, s.NoisePosition.Add(count)-count)
 			w.undo.drawn += count
+			w.device.Normal(noise, s.NoiseSeed, s.NoisePosition.Add(count)-count)
 		}
 		w.calls[n].Noise = noise
 	}
