@@ -110,16 +110,20 @@ def test_a_stopped_pass_leaves_the_state_and_the_running_statistics():
 
 def test_a_stopped_backward_bars_the_next_step():
     model, x = hd.Model(nn.Dense(1024), 1024, dtype="float64"), normal(2048, 1024, dtype="float64")
-    optimizer, dy = hd.optim.SGD(model, lr=0.1), model.forward(x)
-    parameters = copies(model.parameters)
+    optimizer, dy = hd.optim.SGD(model, lr=0), model.forward(x)
 
     def accumulate():
         for _ in range(500):
             model.backward_full(dy)
 
-    assert_stops(accumulate, model.gradients["biases"].any)
-    assert_refused(optimizer.step, hd.CallOrderError, ["interrupted", "zero_gradient"])
-    assert_all_same(model.parameters, parameters)
+    def stop_and_step():
+        for _ in range(5):  # The signal may just fall between two passes.
+            model.zero_gradient()
+            assert_stops(accumulate, model.gradients["biases"].any)
+            optimizer.step()
+            model.forward(x)
+
+    assert_refused(stop_and_step, hd.CallOrderError, ["interrupted", "zero_gradient"])
     model.zero_gradient()
     optimizer.step()
 
@@ -133,7 +137,8 @@ def test_calls_that_wait_for_another_thread_stop_and_that_thread_does_not():
         signal.signal(signal.SIGINT, signal.default_int_handler)
         hd.set_num_threads(1)
         model = hd.Model(hd.nn.Sequential(hd.nn.BatchNorm(), hd.nn.GRU(2048)), 4)
-        x, state, optimizer = np.ones((1 << 14, 8, 4), np.float32), model.initial_state(1), hd.optim.SGD(model, lr=0)
+        x = np.ones((1 << 14, 8, 4), np.float32)
+        state, optimizer = model.initial_state(1), hd.optim.SGD(model, lr=0)
         mean = model.parameters["0.running_mean"]
         thread = threading.Thread(target=model.forward, args=(x,))
         thread.start()

@@ -63,7 +63,7 @@ func TestStoppedPassesLeaveNoTrace(t *testing.T) {
 			var file bytes.Buffer
 			require.NoError(t, checkpoint.Write(&file, m))
 			require.NoError(t, m.Evaluate(next, &options, x))
-			return []any{y, file.Bytes(), next}
+			return []any{y.Float32(), file.Bytes(), next.Float32()}
 		}
 		require.Equal(t,
 			outcome(func(_ *model.Model, call func() error) { require.NoError(t, call()) }),
@@ -82,7 +82,7 @@ func TestAStoppedBackwardBarsStepsUntilTheGradientsAreCleared(t *testing.T) {
 	backward := func() error { return m.Backward(dy, nil) }
 	require.NoError(t, m.Forward(zeros(steps, batch, actions), nil, gaussian(steps, batch, features)))
 	require.False(t, interrupted(t, interrupt.Tentative|interrupt.Requested, 0, backward), "it could not be repeated")
-	whole := must(m.GradientDict())
+	whole := values(m.GradientDict())
 
 	stopEverLater(t, backward, func() {
 		require.ErrorIs(t, sgd.Step(), rltools.ErrCallOrder)
@@ -93,19 +93,19 @@ func TestAStoppedBackwardBarsStepsUntilTheGradientsAreCleared(t *testing.T) {
 		}
 		require.NoError(t, m.ZeroGradient())
 	})
-	require.Equal(t, whole, must(m.GradientDict()))
+	require.Equal(t, whole, values(m.GradientDict()))
 	require.True(t, interrupted(t, interrupt.Requested, 0, func() error { return m.BackwardInput(dy, nil, zeros(steps, batch, features)) }))
 	require.NoError(t, sgd.Step())
 }
 
 func TestChangesOfAllParametersAreNeverStoppedHalfway(t *testing.T) {
 	m, source := build(t, policy(4), model.Config{}, features), build(t, policy(4), model.Config{Seed: 1}, features)
-	want := must(source.StateDict())
+	want := values(source.StateDict())
 	for _, change := range []func() error{
-		func() error { return m.InitWeights(1) }, func() error { return m.LoadStateDict(want) }, func() error { return m.CopyFrom(source) },
+		func() error { return m.InitWeights(1) }, func() error { return m.LoadStateDict(must(source.StateDict())) }, func() error { return m.CopyFrom(source) },
 	} {
 		require.NoError(t, m.InitWeights(2))
 		require.False(t, interrupted(t, interrupt.Requested, 0, change))
-		require.Equal(t, want, must(m.StateDict()))
+		require.Equal(t, want, values(m.StateDict()))
 	}
 }

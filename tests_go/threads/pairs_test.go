@@ -81,7 +81,7 @@ func calls(t *testing.T) (named map[string]func() error, prepare func() error) {
 		"load":           func() error { return m.LoadStateDict(parameters) },
 		"init":           func() error { return m.InitWeights(3) },
 		"convert":        func() error { return errorOf(m.To(model.Config{Capability: rltools.CapabilityForward})) },
-		"set metadata":   func() error { return m.SetMetadata(rltools.Metadata{Outputs: []rltools.Signal{{Name: "left"}, {Name: "right"}}}) },
+		"set metadata":   func() error { return m.SetMetadata(rltools.Metadata{Outputs: []rltools.Signal{{Name: "thrust", Size: actions}}}) },
 		"describe":       func() error { _, _, _, _ = m.Metadata(), m.MemoryBytes(), m.Summary(), m.Parameters(); return nil },
 		"adam":           adam.Step,
 		"sgd":            sgd.Step,
@@ -128,10 +128,10 @@ func TestAnyTwoCallsAreSerialisedOrRefused(t *testing.T) {
 
 func TestModelsCopyFromEachOtherInACircle(t *testing.T) {
 	var models [3]*model.Model
-	var seeded []map[string]rltools.Tensor
+	var seeded []map[string][]float32
 	for i := range models {
 		models[i] = build(t, policy(4), model.Config{Seed: uint64(i)}, features)
-		seeded = append(seeded, must(models[i].StateDict()))
+		seeded = append(seeded, values(models[i].StateDict()))
 	}
 	var copiers []func()
 	for i, m := range models {
@@ -145,7 +145,7 @@ func TestModelsCopyFromEachOtherInACircle(t *testing.T) {
 	}
 	together(t, "copies", copiers...)
 	for _, m := range models {
-		assert.Contains(t, seeded, must(m.StateDict()))
+		assert.Contains(t, seeded, values(m.StateDict()))
 	}
 }
 
@@ -203,7 +203,7 @@ func TestLargeEvaluationsShareTheWorkersAndPackedWeights(t *testing.T) {
 func TestConcurrentBackwardPassesAllCount(t *testing.T) {
 	useThreads(t, 2)
 	x, dy := gaussian(8, 24, features), gaussian(8, 24, actions)
-	train := func(goroutines, passes int) map[string]rltools.Tensor {
+	train := func(goroutines, passes int) map[string][]float32 {
 		m := build(t, policy(16), model.Config{}, features)
 		require.NoError(t, m.Forward(zeros(8, 24, actions), nil, x))
 		together(t, "backward passes", slices.Repeat([]func(){func() {
@@ -211,7 +211,7 @@ func TestConcurrentBackwardPassesAllCount(t *testing.T) {
 				assert.NoError(t, m.Backward(dy, nil))
 			}
 		}}, goroutines)...)
-		return must(m.GradientDict())
+		return values(m.GradientDict())
 	}
 	require.Equal(t, train(1, 8), train(4, 2))
 }

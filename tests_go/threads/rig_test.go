@@ -64,3 +64,12 @@ func useThreads(t *testing.T, n int) {
 	t.Cleanup(func() { require.NoError(t, cpu.SetThreads(before)) })
 	require.NoError(t, cpu.SetThreads(n))
 }
+
+// values makes tensors comparable.
+func values(tensors map[string]rltools.Tensor, err error) map[string][]float32 {
+	named := map[string][]float32{}
+	for name, t := range must(tensors, err) {
+		named[name] = t.Float32()
+	}
+	return named
+}
