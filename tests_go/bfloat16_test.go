@@ -24,7 +24,7 @@ func TestRoundedCopiesAreCountedAndFreed(t *testing.T) {
 	rounded, err := full.To(model.Config{Matmul: rltools.MatmulBFloat16, Device: config.Device})
 	require.NoError(t, err)
 	empty := rounded.MemoryBytes()
-	x, y := rltools.NewTensor(make([]float32, 10), 2, 5), poisoned(rltools.Float32, 2, 3)
+	x, y := rltools.Zeros[float32](2, 5), poisoned(rltools.Float32, 2, 3)
 	for _, pass := range []func(*model.Model) error{
 		func(m *model.Model) error { return m.Forward(y, nil, x) },
 		func(m *model.Model) error { return m.Evaluate(y, nil, x) },

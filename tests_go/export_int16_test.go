@@ -1,10 +1,7 @@
 package tests
 
 import (
-	"encoding/binary"
-	"fmt"
 	"math"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,116 +18,6 @@ import (
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
 )
-
-const int16Tolerance = 5e-3
-
-var int16Undefined = []string{"-O0", "-fsanitize=undefined", "-fno-sanitize-recover=all"}
-
-// int16Export is a compiled export that steps through stdin.
-type int16Export struct {
-	model  *model.Model
-	dir    string
-	report *esp32.Report
-}
-
-// int16Tensors cuts a sequence of the C's inputs into the model's, as [steps, 1, ...].
-func int16Tensors(m *model.Model, x []float64) (tensors []rltools.Tensor) {
-	offset := 0
-	for _, shape := range m.InputShapes() {
-		var part []float64
-		for step := range slices.Chunk(x, int16Width(m)) {
-			part = append(part, step[offset:][:count(shape)]...)
-		}
-		offset += count(shape)
-		tensors = append(tensors, rltools.NewTensor(part, slices.Concat([]int{len(x) / int16Width(m), 1}, shape)...))
-	}
-	return tensors
-}
-
-func int16Width(m *model.Model) (n int) {
-	for _, shape := range m.InputShapes() {
-		n += count(shape)
-	}
-	return n
-}
-
-func int16Noise(m *model.Model, steps int, seed uint64) []float64 {
-	return gaussian(rand.New(rand.NewPCG(seed, 16)), steps*int16Width(m))
-}
-
-func int16Write(t *testing.T, m *model.Model, calibration []rltools.Tensor) int16Export {
-	t.Helper()
-	dir := t.TempDir()
-	report, err := esp32.Export(dir, m, esp32.Options{Precision: "int16", Target: "generic", Calibration: calibration})
-	require.NoError(t, err)
-	return int16Export{m, dir, report}
-}
-
-// int16Build also runs the self-test.
-func int16Build(t *testing.T, m *model.Model, calibration []rltools.Tensor, flags ...string) int16Export {
-	t.Helper()
-	e := int16Write(t, m, calibration)
-	exportMain(t, e.dir, exportFilter, nil, append([]string{fmt.Sprintf("-DSTATE_BYTES=%d", e.report.StateBytes)}, flags...)...)
-	return e
-}
-
-func (e int16Export) steps(t *testing.T, x []float64) []float64 {
-	t.Helper()
-	stdin, err := binary.Append(nil, binary.NativeEndian, tensorOf(rltools.Float32, x, len(x)).Float32())
-	require.NoError(t, err)
-	out := exportRun(t, e.dir, stdin, "./main")
-	y := make([]float32, len(out)/4)
-	_, err = binary.Decode(out, binary.NativeEndian, y)
-	require.NoError(t, err)
-	return valuesOf(rltools.NewTensor(y, len(y)))
-}
-
-// worst returns the C's largest difference from its float64 model.
-func (e int16Export) worst(t *testing.T, x []float64) float64 {
-	t.Helper()
-	want := poisoned(rltools.Float64, slices.Concat([]int{len(x) / int16Width(e.model), 1}, e.model.OutputShape())...)
-	require.NoError(t, e.model.Evaluate(want, nil, int16Tensors(e.model, x)...))
-	return int16Distance(t, want.Float64(), e.steps(t, x))
-}
-
-func int16Distance(t *testing.T, want, got []float64) (worst float64) {
-	t.Helper()
-	require.Len(t, got, len(want))
-	for i := range want {
-		worst = max(worst, math.Abs(got[i]-want[i]))
-	}
-	return worst
-}
-
-func (e int16Export) source(t *testing.T) string { return exportTree(t, e.dir)["src/policy.c"] }
-
-// int16Model has parameters that float32 holds, so that it is exactly the model that gets exported.
-// Those that start out as constants are moved.
-func int16Model(t *testing.T, layer rltools.Layer, shapes ...[]int) *model.Model {
-	t.Helper()
-	m := build(t, layer, model.Config{Seed: 7, DType: rltools.Float64}, shapes...)
-	setParameters(t, m, valuesOf(tensorOf(rltools.Float32, inOrder(t, m, m.StateDict))))
-	exportSet(t, m, "_state", 0.75, -0.5, 0.25)
-	exportSet(t, m, "mean", 0.5, -0.25)
-	exportSet(t, m, "running_var", 0.5, 2, 1)
-	exportSet(t, m, "gamma", 1.25, -0.5)
-	return m
-}
-
-// int16Hostile returns steps far outside any calibration, with every mix of signs.
-func int16Hostile(m *model.Model) (x []float64) {
-	random := rand.New(rand.NewPCG(3, 4))
-	for _, size := range []float64{math.MaxFloat32, 1e20, 65536, 40, 1e-38, 1e-45, 0} {
-		for i := range 24 * int16Width(m) {
-			sign := float64(random.IntN(2)*2 - 1)
-			if step := i / int16Width(m); step < 8 {
-				sign = float64(step/4*2 - 1)
-			}
-			x = append(x, sign*size)
-		}
-	}
-	return x
-}
 
 func int16Rows() []row {
 	image, same := [][]int{{6, 6, 2}}, pair(1, 1)

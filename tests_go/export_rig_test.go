@@ -116,9 +116,7 @@ func exportTree(t *testing.T, dir string) map[string]string {
 
 func exportModel(t *testing.T, layer rltools.Layer, shape ...int) *model.Model {
 	t.Helper()
-	m, err := model.New(layer, [][]int{shape}, model.Config{Seed: 7, DType: rltools.Float64})
-	require.NoError(t, err)
-	return m
+	return build(t, layer, model.Config{Seed: 7, DType: rltools.Float64}, shape)
 }
 
 // exportSet fills the parameters whose names end in suffix with a repeating pattern.
@@ -173,7 +171,7 @@ func exportCompare(t *testing.T, m *model.Model, x []float32, tolerance, scale f
 	for i, v := range x {
 		wide[i] = float64(v)
 	}
-	leading := []int{len(x) / exportCount(shape), 1}
+	leading := []int{len(x) / count(shape), 1}
 	require.NoError(t, m.Evaluate(rltools.NewTensor(want, slices.Concat(leading, m.OutputShape())...), nil,
 		rltools.NewTensor(wide, slices.Concat(leading, shape)...)))
 	worst := 0.0
@@ -183,14 +181,6 @@ func exportCompare(t *testing.T, m *model.Model, x []float32, tolerance, scale f
 		worst = max(worst, deviation)
 	}
 	t.Logf("worst error %.2g", worst)
-}
-
-func exportCount(shape []int) int {
-	n := 1
-	for _, size := range shape {
-		n *= size
-	}
-	return n
 }
 
 func exportNoise(n int) []float32 {

@@ -36,7 +36,7 @@ func TestExportMatchesGo(t *testing.T) {
 			t.Parallel()
 			m := exportModel(t, c.layer, c.shape...)
 			exportSet(t, m, "initial_hidden_state", 0.75, -0.5)
-			exportCompare(t, m, exportNoise(40*exportCount(c.shape)), 1e-6, 1)
+			exportCompare(t, m, exportNoise(40*count(c.shape)), 1e-6, 1)
 		})
 	}
 	for name, flags := range map[string][]string{"plain": nil, "sanitized": exportSanitized, "fast math": exportFastMath} {

@@ -76,7 +76,7 @@ func TestRefusedCallsLeaveTheModelAsItWas(t *testing.T) {
 	foreign, err := other.InitialState(3)
 	require.NoError(t, err)
 	s.forward(t)
-	zeros := func(shape ...int) rltools.Tensor { return rltools.NewTensor(make([]float64, count(shape)), shape...) }
+	zeros := rltools.Zeros[float64]
 	overlapping := rltools.NewTensor(s.x[0].Float64()[:s.y.Len()], s.y.Shape()...)
 	parameters, err := s.StateDict()
 	require.NoError(t, err)

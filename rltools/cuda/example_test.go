@@ -29,7 +29,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	y := rltools.NewTensor(make([]float32, 2), 2, 1)
+	y := rltools.Zeros[float32](2, 1)
 	if err := m.Evaluate(y, nil, rltools.NewTensor([]float32{1, 0, 1, 1}, 2, 2)); err != nil {
 		log.Fatal(err)
 	}

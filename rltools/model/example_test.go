@@ -25,7 +25,7 @@ func Example() {
 
 	x := rltools.NewTensor([]float32{0, 0, 0, 1, 1, 0, 1, 1}, 4, 2)
 	target := rltools.NewTensor([]float32{1, 2, 2, 1}, 4, 1)
-	y, dy := rltools.NewTensor(make([]float32, 4), 4, 1), rltools.NewTensor(make([]float32, 4), 4, 1)
+	y, dy := rltools.Zeros[float32](4, 1), rltools.Zeros[float32](4, 1)
 	for range 500 {
 		if err := m.Forward(y, nil, x); err != nil {
 			log.Fatal(err)
@@ -52,7 +52,7 @@ func ExampleModel_EvaluateStep() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	observation, action := rltools.NewTensor(make([]float32, 22), 1, 22), rltools.NewTensor(make([]float32, 4), 1, 4)
+	observation, action := rltools.Zeros[float32](1, 22), rltools.Zeros[float32](1, 4)
 	fmt.Println(m.EvaluateStep(action, state, nil, observation))
 	fmt.Println(m.EvaluateStep(action, state, nil, action))
 	// Output:
