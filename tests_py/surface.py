@@ -19,8 +19,8 @@ from hyperdrone import nn
 from hyperdrone._cli.main import CHECK_FAILED, SUCCESS, USER_ERROR, _parser
 
 PROTOCOLS = {"__call__", "__getitem__", "__iter__", "__len__"}
-# Users only receive these, so their constructors may change.
-NOT_CONSTRUCTED = {hd.ExportReport, hd.LayerReport, hd.State, hd.optim.Optimizer}
+# Users never construct these, so their constructors may change.
+NOT_CONSTRUCTED = {hd.ExportReport, hd.LayerReport, hd.State, hd.optim.Optimizer, hd.selectors.Selector}
 
 
 def python():
