@@ -20,7 +20,7 @@ func TestEveryFieldHasBeenConsidered(t *testing.T) {
 		m: "store config description home rank ops recurrent samplers validates counts single derived " +
 			"evaluation chunkRows idleMutex idle tape",
 		field(m, "config"):             "Seed DType Matmul Capability Device",
-		field(m, "store"):              "RWMutex Graph Device Values Gradients Owned Version NoiseSeed NoisePosition Statistics Metadata",
+		field(m, "store"):              "RWMutex Graph Device Values Gradients Owned PartialGradients Version NoiseSeed NoisePosition Statistics Metadata",
 		reflect.TypeFor[model.State](): "mutex model batch parts steps memory mask",
 		o:                              "state model options rule updated decayed runs",
 		field(o, "state"):              "Model DType Kind LR Moments Steps",
