@@ -69,7 +69,7 @@ JUNK = [
     *(None, True, -1, 0, 3, 2**40, 2**63, 10**400, -0.5, 1e-320, 1e300, float("nan"), float("inf"), 1j),
     *("", "word", "a\0b", "\udc80", b"word", ..., object(), int, {}, {"a": 1}, {1}, range(3), slice(1)),
     *((), [], (None,), (1, 2), [[1], [1, 2]], [[[]]], ["1"], [10**400], (np.ones(2), np.ones(3))),
-    *(fractions.Fraction(1, 3), datetime.date(2020, 1, 1), np.float16(0.5), np.int8(2)),
+    *(fractions.Fraction(1, 3), datetime.date(2020, 1, 1), np.float16(0.5), np.int8(2), np.timedelta64(1)),
     *(np.array(2), np.array([2]), np.ones((2, 2)), np.ones(0), np.ones(2, complex), np.array(["a", "b"])),
     *(np.array([None]), np.zeros(2, "f4,f4"), np.zeros(2, "M8[s]"), np.ma.masked, np.ones((1,) * 32)),
     *(torch.ones(2), torch.ones(2, device="meta"), torch.ones(2).to_sparse(), torch.ones(2) * 1j),
@@ -79,7 +79,7 @@ seeds = st.integers(0, 999)
 
 
 def rarely(draw):
-    return draw(st.sampled_from([False] * 7 + [True]))
+    return draw(seeds) % 10 == 7
 
 
 @st.composite

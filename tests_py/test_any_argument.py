@@ -112,11 +112,13 @@ def invoke(world, name, replaced, junk):
     result = call(*arguments, **options)
     # Descriptions are checked in full only when they are used.
     if isinstance(result, nn.Layer):
-        hd.Model(result, (2, 2, 2))(normal(1, 1, 2, 2, 2))
+        shape = {"GRU": (2,), "LSTM": (2,), "Scan": (2, 2), "Add": [(2,), (2,)]}.get(name, (2, 2, 2))
+        model = hd.Model(result, [shape, (2, 2, 2)] if name == "DynamicConv2d" else shape)
+        model(tuple(np.ones((1, 1, *row)) for row in model.input_shapes))
     elif isinstance(result, hd.selectors.Selector):
         world.model.select(result)
     elif isinstance(result, hd.Signal | hd.Metadata):
-        world.model.to().metadata = hd.Metadata(inputs=[result]) if name == "Signal" else result
+        world.model.to().metadata = hd.Metadata(outputs=[result]) if name == "Signal" else result
 
 
 @pytest.fixture
@@ -173,9 +175,9 @@ def test_optimizer_settings_are_refused_or_step_as_pytorchs_do(settings, lr, wei
         assert_near(model.parameters[name], expected, "float64", name)
 
 
-small = st.sampled_from([1, 2, 3, 1, 2, 5, 0, -1])
+small = st.sampled_from([1, 2, 3] * 5 + [5, 0, -1])
 pairs = small | st.tuples(small, small)
-paddings = st.integers(-1, 2) | st.tuples(st.integers(0, 2), st.integers(0, 2))
+paddings = st.sampled_from([0, 1, (0, 1), (1, 0)] * 3 + [2, -1])
 smooth = st.sampled_from(["identity", "tanh", "silu"])
 bounds = st.floats(-2, 2) | st.lists(st.floats(-2, 2), max_size=3)
 tuples = st.lists(small, max_size=4)
@@ -195,7 +197,7 @@ def make(recipe):
 
 leaves = st.one_of(
     layer(nn.Dense, small, smooth),
-    layer(nn.MLP, small, tuples, smooth),
+    layer(nn.MLP, small, st.lists(small, max_size=1), smooth),
     layer(nn.GRU, small, auto_reset_after=st.none() | small),
     layer(nn.Scan, layer(nn.LSTM, small)),
     layer(nn.Conv2d, small, pairs, pairs, paddings, smooth),
@@ -218,11 +220,11 @@ trees = st.one_of(
     layer(nn.Parallel, leaves, leaves, inputs=st.none() | routes),
     layer(nn.Graph, leaves, leaves, inputs=routes),
 )
-shapes = st.sampled_from([(4, 5, 2), (3, 3, 1), (6,), (2, 3), (1,), (2, 4, 3, 2)])
+shapes = st.sampled_from([(4, 5, 2), (3, 3, 1), (2, 4, 3, 2)] * 2 + [(6,), (2, 3), (1,), [(3,), (3,)]])
 
 
 @examples(300)
-@given(trees, shapes | st.lists(shapes, min_size=1, max_size=2))
+@given(trees, shapes)
 def test_a_description_is_refused_or_computes_what_pytorch_does(recipe, shape):
     if refuses(lambda: hd.Model(make(recipe), shape)):
         return

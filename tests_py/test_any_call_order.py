@@ -9,6 +9,7 @@ import math
 import pickle
 
 import numpy as np
+import pytest
 import torch
 from awkward import (
     Untouched,
@@ -22,7 +23,7 @@ from awkward import (
 )
 from cases import Case, as_tuple
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 from reference import Reference, tensor
 
 import hyperdrone as hd
@@ -41,6 +42,20 @@ MODELS = {
     ),
 }
 DTYPE = "float64"
+PASSES = ["evaluate", "evaluate_step", "forward"]
+BACKWARD_PASSES = ["backward", "backward_input", "backward_full"]
+OTHERS = [
+    *(
+        "ask_again",
+        "reset_a_state",
+        "copy_a_state",
+        "step",
+        "step",
+        "step_on_a_broken_gradient",
+        "zero_gradient",
+    ),
+    *("forget", "load", "assign_one", "blend", "go_on_with_a_pickle"),
+]
 sizes = st.sampled_from([2, 1, 3, 1, 0])
 
 
@@ -50,12 +65,8 @@ def meant(name, values):
 
 
 class Calls(RuleBasedStateMachine):
-    @initialize(
-        name=st.sampled_from(list(MODELS)),
-        capability=st.sampled_from(["gradient"] * 4 + ["backward", "forward"]),
-        adam=st.booleans(),
-    )
-    def build(self, name, capability, adam):
+    def __init__(self, name, capability, adam):
+        super().__init__()
         self.case = MODELS[name]
         self.model = self.case.build(DTYPE, capability=capability)
         self.other = hd.Model(self.case.layers, self.case.input_shape, seed=5)
@@ -68,6 +79,14 @@ class Calls(RuleBasedStateMachine):
         self.their_optimizer = getattr(torch.optim, kind)(self.twin.parameters.values(), 0.01, **settings)
         if self.trains:
             self.optimizer = getattr(hd.optim, kind)(self.model, 0.01, **settings)
+
+    # One rule, because hypothesis switches most of many off in each run, and so would seldom train.
+    @rule(data=st.data(), name=st.sampled_from(3 * (PASSES + BACKWARD_PASSES) + OTHERS))
+    def act(self, data, name):
+        if name in OTHERS:
+            getattr(self, name)(data.draw)
+        else:
+            (self.run if name in PASSES else self.go_back)(data.draw, name)
 
     def argument(self, draw, shape, **more):
         """Return an array, and note if it is one that must be refused."""
@@ -116,9 +135,8 @@ class Calls(RuleBasedStateMachine):
         untouched.check()
         return result
 
-    @rule(data=st.data(), name=st.sampled_from(["forward", "forward", "evaluate", "evaluate_step"]))
-    def run(self, data, name):
-        model, draw, is_step = self.model, data.draw, name == "evaluate_step"
+    def run(self, draw, name):
+        model, is_step = self.model, name == "evaluate_step"
         self.valid = name != "forward" or model.capability != "forward"
         rank = 1 if is_step else 2 if model.recurrent else draw(st.integers(0, 3))
         leading = tuple(draw(sizes) for _ in range(rank))
@@ -161,9 +179,10 @@ class Calls(RuleBasedStateMachine):
         self.valid = False
         return draw(misfits(shape, DTYPE) | st.just(np.zeros(shape, np.float32)))
 
-    @rule(data=st.data(), name=st.sampled_from(["backward", "backward_input", "backward_full"]))
-    def go_back(self, data, name):
-        model, draw = self.model, data.draw
+    def go_back(self, draw, name):
+        model = self.model
+        if self.pending is None and not rarely(draw):  # or nearly all backward passes would be refused
+            self.run(draw, "forward")
         self.valid = self.pending is not None and (self.trains or name == "backward_input")
         twin, leading, _ = self.pending or (None, (2, 2), None)
         dy, options = self.argument(draw, leading + model.output_shape), {}
@@ -183,52 +202,45 @@ class Calls(RuleBasedStateMachine):
             for key, gradient in gradients.items():
                 self.twin.parameters[key].grad += tensor(gradient)
 
-    @rule()
-    def ask_again(self):
+    def ask_again(self, draw):
         if self.pending is not None:
             twin, _, y = self.pending
             np.testing.assert_array_equal(self.model.output(), y, strict=True)
             if self.case.samples and y.size:
                 assert_near(self.model.log_prob(), twin.log_prob.detach().numpy(), DTYPE)
 
-    @rule(data=st.data(), batch=sizes)
-    def reset_a_state(self, data, batch):
-        state, carried = self.state(data.draw, batch)
+    def reset_a_state(self, draw):
+        state, carried = self.state(draw, draw(sizes))
         self.valid = True
-        mask = self.argument(data.draw, (state.batch,), also_fine=[(state.batch, 1)])
+        mask = self.argument(draw, (state.batch,), also_fine=[(state.batch, 1)])
         self.call(state.reset, mask)
         if self.valid:
             self.start_rows(carried, values_of(mask, bool))
 
-    @rule(data=st.data())
-    def copy_a_state(self, data):
+    def copy_a_state(self, draw):
         if self.states:
-            state, carried = data.draw(st.sampled_from(self.states))
+            state, carried = draw(st.sampled_from(self.states))
             self.states.append([state.copy(), dict(carried)])
 
-    @rule()
-    def step(self):
+    def step(self, draw):
         if self.trains:
             self.optimizer.step()
             self.their_optimizer.step()
             self.pending = None
 
-    @rule(value=st.sampled_from([np.nan, np.inf]))
-    def step_on_a_broken_gradient(self, value):
+    def step_on_a_broken_gradient(self, draw):
         if self.trains:
             view = self.model.gradients[self.model.select(hd.selectors.Category("weights"))[-1]]
-            kept, view[0, 0] = view[0, 0], value
+            kept, view[0, 0] = view[0, 0], draw(st.sampled_from([np.nan, np.inf]))
             assert refuses(self.optimizer.step)
             view[0, 0] = kept
 
-    @rule()
-    def zero_gradient(self):
+    def zero_gradient(self, draw):
         assert refuses(self.model.zero_gradient) != self.trains
         for p in self.twin.parameters.values():
             p.grad.zero_()
 
-    @rule()
-    def forget(self):
+    def forget(self, draw):
         self.model.reset_forward_state()
         self.pending = None
 
@@ -237,9 +249,8 @@ class Calls(RuleBasedStateMachine):
             self.twin.parameters[name].data = tensor(values_of(value, DTYPE))
         self.pending = None
 
-    @rule(data=st.data())
-    def load(self, data):
-        self.valid, draw = True, data.draw
+    def load(self, draw):
+        self.valid = True
         values = {name: 0.9 * view for name, view in self.model.parameters.items()}
         name = draw(st.sampled_from(list(values)))
         values[name] = self.argument(draw, values[name].shape)
@@ -247,22 +258,20 @@ class Calls(RuleBasedStateMachine):
         if self.valid:
             self.assign(values)
 
-    @rule(data=st.data())
-    def assign_one(self, data):
+    def assign_one(self, draw):
         self.valid, name = (
             self.model.capability != "forward",
-            data.draw(st.sampled_from(list(self.twin.parameters))),
+            draw(st.sampled_from(list(self.twin.parameters))),
         )
         shape = self.model.parameters[name].shape
-        value = self.argument(data.draw, shape, also_fine=[()])
+        value = self.argument(draw, shape, also_fine=[()])
         self.call(lambda value: self.model.parameters.__setitem__(name, value), value)
         if self.valid:
             self.assign({name: value})
 
-    @rule(
-        rho=st.sampled_from([0.0, 0.5, 1.0, -0.1, 1.1]), source=st.sampled_from(["other", "itself", "unlike"])
-    )
-    def blend(self, rho, source):
+    def blend(self, draw):
+        rho = draw(st.sampled_from([0.0, 0.5, 0.9, 1.0, -0.1, 1.1]))
+        source = draw(st.sampled_from(["other", "itself", "unlike"]))
         self.valid = 0 <= rho <= 1 and source != "unlike"
         source = {"other": self.other, "itself": self.model}.get(source) or hd.Model(nn.Dense(1), 1)
         self.call(lambda: self.model.polyak_update(source, rho))
@@ -271,8 +280,7 @@ class Calls(RuleBasedStateMachine):
             theirs = own if source is self.model else theirs
             self.assign({n: rho * meant(n, own[n]) + (1 - rho) * meant(n, theirs[n]) for n in own})
 
-    @rule()
-    def go_on_with_a_pickle(self):
+    def go_on_with_a_pickle(self, draw):
         old = self.model
         self.model, self.optimizer = pickle.loads(pickle.dumps((old, self.optimizer)))
         self.other, self.states, self.pending = old, [], None
@@ -288,5 +296,14 @@ class Calls(RuleBasedStateMachine):
         assert all(np.array_equal(*pair) for pair in self.results)
 
 
-TestCalls = Calls.TestCase
-TestCalls.settings = examples(50, stateful_step_count=30)
+@pytest.mark.parametrize(
+    "setup",
+    [
+        *((name, "gradient", i % 2 == 0) for i, name in enumerate(MODELS)),
+        ("actor", "backward", True),
+        ("recurrent", "forward", True),
+    ],
+    ids=lambda setup: f"{setup[0]}-{setup[1]}",
+)
+def test_any_order_of_calls(setup):
+    run_state_machine_as_test(lambda: Calls(*setup), settings=examples(10, stateful_step_count=30))

@@ -215,6 +215,7 @@ REFUSED_SETTINGS = {
     "auto_reset": (lambda: build(nn.GRU(2, auto_reset_after=-1)), ARGUMENT, "auto_reset_after"),
     "flag": (lambda: build(nn.GRU(2, fast_tanh="no")), ARGUMENT, "fast_tanh"),
     "class_for_a_layer": (lambda: nn.Sequential(nn.SampleAndSquash), ARGUMENT, "expected a layer"),
+    "own_layer": (lambda: build(type("Net", (nn.Layer,), {})()), ARGUMENT, "from hyperdrone.nn", "Net"),
     "list_for_a_layer": (lambda: build([nn.Dense(1)]), ARGUMENT, "expected a layer"),
     "empty_sequential": (lambda: build(nn.Sequential()), ARGUMENT, "sequential"),
     "too_deep": (lambda: build(nested(2000)), ARGUMENT, "deep"),

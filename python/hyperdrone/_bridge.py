@@ -3,8 +3,6 @@
 import base64
 import gc
 import json
-import numbers
-import operator
 import os
 from collections.abc import Callable
 from types import ModuleType
@@ -24,11 +22,8 @@ __all__ = [
     "control",
     "core",
     "encode_path",
-    "flag",
-    "integer",
     "native",
     "publish",
-    "real",
     "request",
 ]
 
@@ -98,28 +93,3 @@ def encode_path(path: Path) -> str:
         return base64.b64encode(os.fsencode(path)).decode()
     except (TypeError, UnicodeError):
         raise ArgumentError(f"expected a path, got {path!r}") from None
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ArgumentError(f"{name}: expected True or False, got {value!r}")
-    return bool(value)
-
-
-def integer(name: str, value: Any, least: int = -(2**63), most: int = 2**63 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise ArgumentError(f"{name}: expected an integer, got {value!r}")
-    if not least <= operator.index(value) <= most:
-        raise ArgumentError(f"{name}: expected an integer from {least} to {most}, got {value}")
-    return operator.index(value)
-
-
-def real(name: str, value: Any, *, positive: bool = False) -> float:
-    # A plain float skips the abstract class's slow check, which shows in a small Polyak update.
-    is_real = type(value) is float or (isinstance(value, numbers.Real) and not isinstance(value, bool))
-    # A narrow numpy float would warn of overflow if it met the bound itself.
-    if not (is_real and abs(float(value) if isinstance(value, np.floating) else value) < 2.0**1023):
-        raise ArgumentError(f"{name}: expected a finite number, got {value!r}")
-    if positive and value <= 0:
-        raise ArgumentError(f"{name}: expected a positive number, got {value!r}")
-    return float(value)

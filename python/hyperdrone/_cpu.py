@@ -1,6 +1,7 @@
 """Process-wide settings of the CPU device."""
 
-from ._bridge import control, core, integer
+from ._bridge import control, core
+from ._checks import integer
 
 
 def set_num_threads(n: int) -> None:

@@ -8,7 +8,8 @@ import numpy as np
 
 from . import _mpi
 from ._arrays import Array
-from ._bridge import integer, native, request
+from ._bridge import native, request
+from ._checks import integer
 from ._cpu import cpu_level, get_num_threads
 from ._errors import ArgumentError, CallOrderError, CapabilityError, Error, ShapeError
 from ._gpu import GpuTensor, transfer

@@ -6,8 +6,9 @@ from numpy.typing import ArrayLike
 
 from . import _operands
 from ._arrays import Array, Shape
-from ._bridge import control, core, integer, native
+from ._bridge import control, core, native
 from ._built import Built
+from ._checks import integer
 from ._errors import ArgumentError, ShapeError
 from ._operands import Operand
 from ._state import State, adopt_state, state_handle

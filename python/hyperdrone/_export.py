@@ -7,7 +7,8 @@ from dataclasses import InitVar, dataclass
 import numpy as np
 
 from . import _arrays
-from ._bridge import Path, control, core, encode_path, flag, request
+from ._bridge import Path, control, core, encode_path, request
+from ._checks import flag
 from ._errors import ArgumentError
 from ._evaluation import Inputs
 from ._lending import Lent

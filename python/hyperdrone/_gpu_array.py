@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike
 
 from . import _arrays
 from ._arrays import Array, Shape
-from ._bridge import control, core, integer, native
+from ._bridge import control, core, native
+from ._checks import integer
 from ._errors import CapabilityError
 from ._gpu import DL_CPU, DL_CUDA, GpuTensor, transfer
 

@@ -10,6 +10,7 @@ from ._arrays import dtype_name
 from ._bridge import File
 from ._errors import ArgumentError, own_memory_errors
 from ._model import Model, placement
+from ._operations import model_handle
 
 if TYPE_CHECKING:
     from ._formats.source import Imported, Placement
@@ -90,8 +91,9 @@ def export_onnx(model: Model, file: File) -> None:
     """Write the model's evaluation as ONNX. Recurrent state becomes further inputs and outputs."""
     from ._formats import onnx_out
 
+    model_handle(model)
     with own_memory_errors():
-        onnx_out.export_onnx(_checked(model), file)
+        onnx_out.export_onnx(model, file)
 
 
 def export_rltools(model: Model, file: File, *, format: str | None = None, name: str = "policy") -> None:
@@ -103,8 +105,9 @@ def export_rltools(model: Model, file: File, *, format: str | None = None, name:
     """
     from ._formats import rltools
 
+    model_handle(model)
     with own_memory_errors():
-        _warn(rltools.export_rltools(_checked(model), file, format, name), stacklevel=3)
+        _warn(rltools.export_rltools(model, file, format, name), stacklevel=3)
 
 
 def _placement(dtype: DTypeLike | None, device: str, capability: str) -> "Placement":
@@ -113,12 +116,6 @@ def _placement(dtype: DTypeLike | None, device: str, capability: str) -> "Placem
     name = None if dtype is None else dtype_name(dtype)
     placement(name, device, capability)
     return Placement(name, device, capability)
-
-
-def _checked(model: object) -> Model:
-    if not isinstance(model, Model):
-        raise ArgumentError(f"expected a hyperdrone.Model, got {type(model).__name__}")
-    return model
 
 
 def _announce(imported: "Imported") -> Model:

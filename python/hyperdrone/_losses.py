@@ -5,7 +5,8 @@ from numpy.typing import ArrayLike
 
 from . import _arrays, _operands
 from ._arrays import Array
-from ._bridge import LONG_CALL, native, real
+from ._bridge import LONG_CALL, native
+from ._checks import real
 from ._operands import Operand
 from ._sources import source_of
 

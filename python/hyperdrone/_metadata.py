@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ._bridge import integer, real
+from ._checks import integer, real
 from ._errors import ArgumentError
 
 

@@ -9,7 +9,8 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from . import _arrays
-from ._bridge import File, control, core, integer, request
+from ._bridge import File, control, core, request
+from ._checks import integer
 from ._errors import ArgumentError, own_memory_errors
 from ._evaluation import add_shortcuts
 from ._formats.sink import save
@@ -51,12 +52,13 @@ class Model(Passes, Operations):
         device: str = "cpu",
         capability: str = "gradient",
     ) -> None:
+        name = _arrays.dtype_name(dtype)
         settings = request(
             layers=to_json(layers),
             input_shapes=_input_shapes(input_shape),
             seed=integer("seed", seed, 0, 2**64 - 1),
-            matmul=_precision(matmul, _arrays.dtype_name(dtype)),
-            **placement(_arrays.dtype_name(dtype), device, capability),
+            matmul=_precision(matmul, name),
+            **placement(name, device, capability),
         )
         self._adopt(control(core.NewModel, settings))
 
@@ -111,7 +113,7 @@ class Model(Passes, Operations):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         settings = placement(None, state["device"], state["capability"])
-        settings["matmul"] = state.get("matmul", "full")
+        settings["matmul"] = state["matmul"]
         data = Lent(state["checkpoint"])
         self._adopt(json.loads(control(core.Load, request(bytes=data, **settings)))["handle"])
         for name, values in state["gradients"].items():

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from . import _arrays
 from ._arrays import Array
-from ._bridge import control, core, flag, integer, native, real
+from ._bridge import control, core, native
 from ._built import Built
+from ._checks import flag, integer, real
 from ._errors import ArgumentError, ShapeError, own_memory_errors
 from ._operands import on_host
 from ._selectors import Selector, chosen
@@ -67,7 +68,10 @@ class Operations(Built):
         self._with(native.COPY_FROM, model_handle(source))
 
     def polyak_update(self, source: "Model", rho: float) -> None:
-        """Set every parameter to rho·itself + (1 - rho)·source's. A usual rho is 0.995."""
+        """Set every parameter to rho·itself + (1 - rho)·source's. A usual rho is 0.995.
+
+        A `Standardize`'s precision of 0 counts as the 1 that it stands for.
+        """
         self._with(native.POLYAK_UPDATE, model_handle(source), real("rho", rho))
 
     def abs_diff(self, other: "Model") -> float:

@@ -2,7 +2,8 @@
 
 from typing import Any, Self
 
-from ._bridge import File, control, core, flag, native, real, request
+from ._bridge import File, control, core, native, request
+from ._checks import flag, real
 from ._errors import ArgumentError, own_memory_errors
 from ._formats.sink import save
 from ._lending import Lent, written

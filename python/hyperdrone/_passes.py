@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from . import _operands
 from ._arrays import Array, Shape
-from ._bridge import control, core, integer, native
+from ._bridge import control, core, native
+from ._checks import integer
 from ._errors import ArgumentError, CallOrderError, Error
 from ._evaluation import Evaluation, Inputs, leading_axes, refuse_loose_inputs
 from ._fork import cached_property, new_lock

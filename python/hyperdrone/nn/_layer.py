@@ -113,7 +113,7 @@ def spread() -> Any:
 
 def check_layers(owner: str, values: tuple[object, ...]) -> None:
     for value in values:
-        if not isinstance(value, Layer) or type(value) is Layer:
+        if not isinstance(value, Layer) or not hasattr(value, "_kind"):
             raise ArgumentError(f"{owner}: expected a layer from hyperdrone.nn, got {value!r}")
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._bridge import flag, integer, real
+from .._checks import flag, integer, real
 from .._errors import ArgumentError
 
 Pair: TypeAlias = int | tuple[int, int]
