@@ -41,9 +41,10 @@ def communicator(comm: "Intracomm | None") -> "Intracomm":
         if world.size == 1:
             _refuse_lone_ranks()
         return world
-    if isinstance(comm, api.Comm) and not comm:
+    given: object = comm  # or the checks below would cost comm its type
+    if isinstance(given, api.Comm) and not given:
         raise ArgumentError("comm: this rank is not in the communicator, or it has been freed")
-    if not isinstance(comm, api.Intracomm):
+    if not isinstance(given, api.Intracomm):
         raise ArgumentError(f"comm: expected an mpi4py Intracomm, got {type(comm).__name__}")
     return comm
 
