@@ -73,8 +73,6 @@ inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 inline float rsqrtf(float x) { return rsqrt(x); }
-inline float ldexpf(float x, int n) { return __builtin_ldexpf(x, n); }
-inline double ldexp(double x, int n) { return __builtin_ldexp(x, n); }
 
 // Newton's method. In the tails it solves log erfc(x) = log(1 - |y|), which keeps their precision.
 inline double erfinv(double y) {
@@ -87,31 +85,5 @@ inline double erfinv(double y) {
     }
     return copysign(x, y);
 }
-inline float erfinvf(float y) { return erfinv(y); }
-
-// The volatile keeps each of these from being fused with its neighbour, which is their purpose.
-inline float __fadd_rn(float a, float b) {
-    volatile float r = a + b;
-    return r;
-}
-inline float __fsub_rn(float a, float b) {
-    volatile float r = a - b;
-    return r;
-}
-inline float __fmul_rn(float a, float b) {
-    volatile float r = a * b;
-    return r;
-}
-inline double __dadd_rn(double a, double b) {
-    volatile double r = a + b;
-    return r;
-}
-inline double __dmul_rn(double a, double b) {
-    volatile double r = a * b;
-    return r;
-}
-inline float __fdiv_rn(float a, float b) { return a / b; }
-inline float __frcp_rn(float x) { return 1 / x; }
-inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The part of CUDA C++ that our kernels use, for g++.
+// The part of CUDA C++ that our kernels use, for g++. It has no atomics, which on floats give different bits on each run.
 #pragma once
 
 #include "abi.h"
@@ -21,13 +21,6 @@
     struct alignas(16) T##4 { T x, y, z, w; };           \
     inline T##2 make_##T##2(T x, T y) { return {x, y}; } \
     inline T##4 make_##T##4(T x, T y, T z, T w) { return {x, y, z, w}; }
-#define EMULATOR_ATOMIC(name, result)                                                         \
-    template <class T, class U> T name(T *address, U operand) {                               \
-        static_assert(T(0.5) == 0, "floating-point atomics give different bits on each run"); \
-        const T old = *address, value = operand;                                              \
-        *address = result;                                                                    \
-        return old;                                                                           \
-    }
 
 namespace {
 
@@ -38,18 +31,9 @@ constexpr int warpSize = 32;
 EMULATOR_VECTORS(float)
 EMULATOR_VECTORS(double)
 EMULATOR_VECTORS(int)
-struct alignas(8) uint2 {
-    unsigned x, y;
-};
-struct alignas(16) uint4 {
-    unsigned x, y, z, w;
-};
-inline uint2 make_uint2(unsigned x, unsigned y) { return {x, y}; }
-inline uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
 
 inline void __syncthreads(EMULATOR_SITE) { emulator::barrier(file, line); }
 inline void __syncwarp(unsigned mask = ~0u, EMULATOR_SITE) { emulator::exchange(mask, 0, 0, file, line); }
-inline void __threadfence() {}
 
 // A lane whose source lies beyond its group of `width` lanes keeps its own value.
 template <class T> T emulatorShuffle(unsigned mask, T value, unsigned source, int width, const char *file, int line) {
@@ -76,29 +60,12 @@ template <class T> T __shfl_up_sync(unsigned mask, T value, unsigned delta, int 
     return emulatorShuffle(mask, value, (lane & (width - 1)) < delta ? lane : lane - delta, width, file, line);
 }
 
-EMULATOR_ATOMIC(atomicAdd, old + value)
-EMULATOR_ATOMIC(atomicSub, old - value)
-EMULATOR_ATOMIC(atomicExch, value)
-EMULATOR_ATOMIC(atomicMin, min(old, value))
-EMULATOR_ATOMIC(atomicMax, max(old, value))
-EMULATOR_ATOMIC(atomicAnd, old &value)
-EMULATOR_ATOMIC(atomicOr, old | value)
-EMULATOR_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
-
 template <class T> T __ldg(const T *address) { return *address; }
-template <class T> T __ldcg(const T *address) { return *address; }
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return emulator::Word(a) * b >> 32; }
-inline emulator::Word __umul64hi(emulator::Word a, emulator::Word b) { return __uint128_t(a) * b >> 64; }
-inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
-inline int __ffs(int x) { return __builtin_ffs(x); }
 
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
-inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
-inline float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
-inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
-inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 
 }  // namespace
