@@ -1,11 +1,12 @@
 """A full disk or a sudden death in the middle of writing leaves the previous files whole."""
 
+import os
 import signal
 import subprocess
 import sys
 
 import pytest
-from support import TESTS, run_python
+from support import TESTS, assert_refused, run_python
 
 import hyperdrone as hd
 from hyperdrone import nn
@@ -76,3 +77,11 @@ def test_a_kill_in_the_middle_of_a_write_leaves_the_previous_files(name, tmp_pat
 
     write(name, tmp_path, seed=2)
     assert contents(tmp_path) != after
+
+
+def test_a_stream_that_stops_taking_bytes_is_an_error():
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    model = hd.Model(nn.Dense(1024), (1024,))  # more than any pipe holds
+    with open(reading, "rb"), open(writing, "wb", buffering=0) as stream:
+        assert_refused(lambda: model.save(stream), hd.FileError, ["it took only"])

@@ -35,6 +35,8 @@ def _write(stream: Any, data: bytes) -> None:
         while rest:
             # An unbuffered file may take only a part.
             count = stream.write(rest)
+            if count == 0 or (count is None and isinstance(stream, io.RawIOBase)):
+                raise BlockingIOError(f"it took only {len(data) - len(rest)} of {len(data)} bytes")
             rest = rest[len(rest) if count is None else count :]
     except (OSError, ValueError) as error:
         raise FileError(f"cannot write to the file object: {error}") from error
