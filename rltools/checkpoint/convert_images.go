@@ -132,7 +132,7 @@ func (c *conversion) flatten(s source) rltools.Layer {
 	return layers.Flatten{}
 }
 
-// unflatten had no attributes at first. A convolution after it then gives the channels.
+// unflatten has no attributes in older files. A convolution after it then gives the channels.
 func (c *conversion) unflatten(s source) rltools.Layer {
 	if _, ok := s.Attributes["height"]; ok {
 		return layers.Unflatten{Shape: c.counts(s.Node, "height", "width", "channels")}

@@ -5,13 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
-	"hyperdrone/rltools"
-	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/safetensors"
 	"hyperdrone/rltools/layers"
 )
@@ -41,8 +37,6 @@ const (
 // modelKeys are required, and are checksummed in this order. The list must never grow.
 var modelKeys = []string{keyDescription, keyInputShapes, keyDType, keySeed, keyNoiseSeed, keyNoisePosition, keyStatistics, keyMetadata}
 
-var dtypeCodes = map[rltools.DType]string{rltools.Float32: "F32", rltools.Float64: "F64"}
-
 func (c *contents) writeNative(w io.Writer) error {
 	description, err := layers.Marshal(c.layer)
 	if err != nil {
@@ -67,30 +61,6 @@ func (c *contents) writeNative(w io.Writer) error {
 	return writeTensors(w, metadata, modelKeys, c.tensors)
 }
 
-// writeTensors writes a safetensors file with a checksum over the tensors and the given keys.
-func writeTensors(w io.Writer, metadata map[string]string, keys []string, tensors map[string]rltools.Tensor) error {
-	var encoded []safetensors.Tensor
-	for _, name := range slices.Sorted(maps.Keys(tensors)) {
-		t := tensors[name]
-		encoded = append(encoded, safetensors.Tensor{Name: name, DType: dtypeCodes[t.DType()], Shape: t.Shape(), Data: raw.Encode(t)})
-	}
-	metadata[keyChecksum] = checksum(metadata, keys, encoded)
-	return safetensors.Write(w, metadata, encoded)
-}
-
-func decodeTensors(dtype rltools.DType, encoded []safetensors.Tensor) (_ map[string]rltools.Tensor, err error) {
-	tensors := map[string]rltools.Tensor{}
-	for _, t := range encoded {
-		if t.DType != dtypeCodes[dtype] {
-			return nil, fmt.Errorf("tensor %.200q: expected %s in a %s model, got %.40q", t.Name, dtypeCodes[dtype], dtype, t.DType)
-		}
-		if tensors[t.Name], err = raw.Decode(dtype, t.Shape, t.Data); err != nil {
-			return nil, fmt.Errorf("tensor %.200q: %w", t.Name, err)
-		}
-	}
-	return tensors, nil
-}
-
 func readNative(r *io.SectionReader) (*contents, error) {
 	file, err := safetensors.Open(r)
 	if err != nil {
@@ -99,18 +69,17 @@ func readNative(r *io.SectionReader) (*contents, error) {
 	if err := checkFormat(file.Metadata); err != nil {
 		return nil, err
 	}
-	var parameters []safetensors.Tensor
-	var extras []string
+	var names, extras []string
 	for _, name := range file.Names() {
 		if strings.Contains(name, extraMark) {
 			extras = append(extras, name)
-			continue
+		} else {
+			names = append(names, name)
 		}
-		t, err := file.Tensor(name)
-		if err != nil {
-			return nil, err
-		}
-		parameters = append(parameters, t)
+	}
+	parameters, err := readTensors(file, names)
+	if err != nil {
+		return nil, err
 	}
 	if err := verifyChecksum(file.Metadata, modelKeys, parameters); err != nil {
 		return nil, err
@@ -138,22 +107,6 @@ func checkFormat(metadata map[string]string) error {
 			"so it describes no model; build the model and give its tensors to load_state_dict")
 	}
 	return checkVersion(metadata, modelKeys)
-}
-
-func checkVersion(metadata map[string]string, required []string) error {
-	version, err := strconv.Atoi(metadata[keyVersion])
-	if err != nil || version < 1 {
-		return fmt.Errorf("metadata %q: expected a positive number, got %.40q", keyVersion, metadata[keyVersion])
-	}
-	if version > formatVersion {
-		return fmt.Errorf("it has %s %d, but this hyperdrone reads up to %d; install a newer one", keyVersion, version, formatVersion)
-	}
-	for _, key := range required {
-		if _, ok := metadata[key]; !ok {
-			return fmt.Errorf("metadata %q is missing", key)
-		}
-	}
-	return nil
 }
 
 func parseMetadata(metadata map[string]string) (*contents, error) {

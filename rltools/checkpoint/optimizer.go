@@ -10,7 +10,6 @@ import (
 	"os"
 	"strconv"
 
-	"hyperdrone/internal/atomicfile"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/safetensors"
@@ -36,15 +35,12 @@ var optimizerKeys = []string{keyOptimizer, keyDType, keyLR, keySteps}
 
 // SaveOptimizer writes an optimizer's moments, step counts and learning rate, as Save writes a model.
 func SaveOptimizer(path string, o *optim.Optimizer) error {
-	return saveOptimizer(path, o, func(write func(io.Writer) error) error { return atomicfile.Write(path, write) })
+	return saveOptimizer(toFile(path), o)
 }
 
 // WriteOptimizer is SaveOptimizer for a stream.
 func WriteOptimizer(w io.Writer, o *optim.Optimizer) error {
-	if w == nil {
-		return fault.New(rltools.ErrArgument, "expected a writer, got nil")
-	}
-	return saveOptimizer(nameOf(w), o, func(write func(io.Writer) error) error { return write(w) })
+	return saveOptimizer(toStream(w), o)
 }
 
 // LoadOptimizer restores what SaveOptimizer wrote, into an optimizer of the same kind for a model with
@@ -123,7 +119,7 @@ func snapshotOptimizer(state *store.Optimizer) (optimizerContents, error) {
 	return c, s.Device.Finish()
 }
 
-func saveOptimizer(name string, o *optim.Optimizer, deliver func(write func(io.Writer) error) error) (err error) {
+func saveOptimizer(deliver destination, o *optim.Optimizer) (err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	state := store.OptimizerOf(o)
 	if state == nil {
@@ -140,10 +136,7 @@ func saveOptimizer(name string, o *optim.Optimizer, deliver func(write func(io.W
 		keyDType: state.DType.String(), keyLR: strconv.FormatFloat(c.lr, 'g', -1, 64), keySteps: string(steps),
 		keyFrozen: string(frozen),
 	}
-	if err := deliver(func(w io.Writer) error { return writeTensors(w, metadata, optimizerKeys, c.tensors) }); err != nil {
-		return fault.New(rltools.ErrFile, "cannot save %s: %w", name, err)
-	}
-	return nil
+	return deliver(func(w io.Writer) error { return writeTensors(w, metadata, optimizerKeys, c.tensors) })
 }
 
 // readOptimizer returns a file's contents if they fit state.
@@ -156,13 +149,9 @@ func readOptimizer(r *io.SectionReader, state *store.Optimizer) (c optimizerCont
 	if metadata[keyFormat] != optimizerFormatName {
 		return c, errors.New("it is a safetensors file, but not an optimizer's state")
 	}
-	var encoded []safetensors.Tensor
-	for _, name := range file.Names() {
-		t, err := file.Tensor(name)
-		if err != nil {
-			return c, err
-		}
-		encoded = append(encoded, t)
+	encoded, err := readTensors(file, file.Names())
+	if err != nil {
+		return c, err
 	}
 	var dtype rltools.DType
 	if err := cmp.Or(checkVersion(metadata, optimizerKeys), verifyChecksum(metadata, optimizerKeys, encoded),

@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"io"
 
-	"hyperdrone/internal/atomicfile"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/store"
@@ -14,28 +13,18 @@ import (
 //
 // The file is replaced in one step, so a failure leaves the previous one whole. A symbolic link is
 // followed, and an existing file keeps its permissions.
-func Save(path string, m *model.Model) error {
-	return save(path, m, func(c *contents) error { return atomicfile.Write(path, c.writeNative) })
-}
+func Save(path string, m *model.Model) error { return save(toFile(path), m) }
 
 // Write is Save for a stream.
-func Write(w io.Writer, m *model.Model) error {
-	if w == nil {
-		return fault.New(rltools.ErrArgument, "expected a writer, got nil")
-	}
-	return save(nameOf(w), m, func(c *contents) error { return c.writeNative(w) })
-}
+func Write(w io.Writer, m *model.Model) error { return save(toStream(w), m) }
 
-func save(name string, m *model.Model, write func(*contents) error) (err error) {
+func save(deliver destination, m *model.Model) (err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	c, err := snapshot(m)
 	if err != nil {
 		return err
 	}
-	if err := write(c); err != nil {
-		return fault.New(rltools.ErrFile, "cannot save %s: %w", name, err)
-	}
-	return nil
+	return deliver(c.writeNative)
 }
 
 // snapshot copies a model at one instant, so that a slow disk does not hold up training.

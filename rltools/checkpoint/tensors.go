@@ -1,0 +1,67 @@
+package checkpoint
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/checkpoint/internal/raw"
+	"hyperdrone/rltools/checkpoint/internal/safetensors"
+)
+
+// What a model's file and an optimizer's have in common.
+
+var dtypeCodes = map[rltools.DType]string{rltools.Float32: "F32", rltools.Float64: "F64"}
+
+// writeTensors writes a safetensors file with a checksum over the tensors and the given keys.
+func writeTensors(w io.Writer, metadata map[string]string, keys []string, tensors map[string]rltools.Tensor) error {
+	var encoded []safetensors.Tensor
+	for _, name := range slices.Sorted(maps.Keys(tensors)) {
+		t := tensors[name]
+		encoded = append(encoded, safetensors.Tensor{Name: name, DType: dtypeCodes[t.DType()], Shape: t.Shape(), Data: raw.Encode(t)})
+	}
+	metadata[keyChecksum] = checksum(metadata, keys, encoded)
+	return safetensors.Write(w, metadata, encoded)
+}
+
+func readTensors(file *safetensors.File, names []string) (_ []safetensors.Tensor, err error) {
+	encoded := make([]safetensors.Tensor, len(names))
+	for i, name := range names {
+		if encoded[i], err = file.Tensor(name); err != nil {
+			return nil, err
+		}
+	}
+	return encoded, nil
+}
+
+func decodeTensors(dtype rltools.DType, encoded []safetensors.Tensor) (_ map[string]rltools.Tensor, err error) {
+	tensors := map[string]rltools.Tensor{}
+	for _, t := range encoded {
+		if t.DType != dtypeCodes[dtype] {
+			return nil, fmt.Errorf("tensor %.200q: expected %s in a %s model, got %.40q", t.Name, dtypeCodes[dtype], dtype, t.DType)
+		}
+		if tensors[t.Name], err = raw.Decode(dtype, t.Shape, t.Data); err != nil {
+			return nil, fmt.Errorf("tensor %.200q: %w", t.Name, err)
+		}
+	}
+	return tensors, nil
+}
+
+func checkVersion(metadata map[string]string, required []string) error {
+	version, err := strconv.Atoi(metadata[keyVersion])
+	if err != nil || version < 1 {
+		return fmt.Errorf("metadata %q: expected a positive number, got %.40q", keyVersion, metadata[keyVersion])
+	}
+	if version > formatVersion {
+		return fmt.Errorf("it has %s %d, but this hyperdrone reads up to %d; install a newer one", keyVersion, version, formatVersion)
+	}
+	for _, key := range required {
+		if _, ok := metadata[key]; !ok {
+			return fmt.Errorf("metadata %q is missing", key)
+		}
+	}
+	return nil
+}
