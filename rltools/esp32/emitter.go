@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"hyperdrone/internal/rounded"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
@@ -62,7 +63,7 @@ func (e *emitter) derived(name string, x float64) float32 {
 		e.err = fault.New(rltools.ErrNotFinite, "%s: the exported %s would hold %v in float32; check the layer's parameters",
 			e.describe(), name, float32(x))
 	}
-	return narrow(x)
+	return rounded.Float32(x)
 }
 
 func (e *emitter) allDerived(name string, x []float64) []float32 {

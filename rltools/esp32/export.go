@@ -3,6 +3,7 @@
 package esp32
 
 import (
+	"hyperdrone/internal/rounded"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/memory"
@@ -52,7 +53,7 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 		return nil, err
 	}
 	page := newPage(p, test, m.Metadata())
-	page.SourceID = word(sourceID(m, parameters))
+	page.SourceID = word(rounded.SourceID(m, parameters))
 	report.addFlash(totalBytes(page.Answers))
 	if err := report.checkFit(options); err != nil {
 		return nil, err

@@ -6,9 +6,7 @@ import (
 	"strings"
 
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/layers"
 )
 
 // wordBytes is the size of a float. Every member of the state is whole words, so it has no padding.
@@ -56,26 +54,6 @@ type field struct {
 	words       int
 }
 
-// statements are lines of C.
-type statements []string
-
-func (s *statements) add(format string, args ...any) { *s = append(*s, fmt.Sprintf(format, args...)) }
-
-// repeat puts what body adds in a loop. part returns the current one of the runs of size elements at address.
-func (s *statements) repeat(count int, body func(part func(address string, size int) string)) {
-	if count == 1 {
-		body(func(address string, _ int) string { return address })
-		return
-	}
-	s.add("for (size_t i = 0; i < %d; i++) {", count)
-	first := len(*s)
-	body(func(address string, size int) string { return fmt.Sprintf("%s + i * %d", address, size) })
-	for i := first; i < len(*s); i++ {
-		(*s)[i] = indent + (*s)[i]
-	}
-	s.add("}")
-}
-
 func compile(layer rltools.Layer, g *graph.Graph, parameters map[string][]float32, options Options) (*program, error) {
 	p := &program{options: options, graph: g, parameters: parameters, ranges: map[int]inputRange{}}
 	if options.Target == "esp32" || options.Target == "esp32s3" {
@@ -115,77 +93,6 @@ func (p *program) placeScratch() {
 		words := (size*b.elementBytes + wordBytes - 1) / wordBytes
 		p.fields = append(p.fields, field{fmt.Sprintf("%s %s[%d]", b.cType, b.member, words*wordBytes/b.elementBytes), words})
 	}
-}
-
-func (p *program) emit(index int, node graph.Node) error {
-	e := &emitter{program: p, node: node, index: index}
-	e.begin()
-	if e.emitFixed() {
-		return e.err
-	}
-	switch layer := node.Layer.(type) {
-	case layers.Dense:
-		e.dense(layer)
-	case layers.GRU:
-		e.gru(layer)
-	case layers.Standardize:
-		e.standardize(layer)
-	case layers.SampleAndSquash:
-		e.squash()
-	case layers.LSTM:
-		e.lstm(layer)
-	case layers.Scan:
-		e.scan(layer)
-	case layers.Conv2d:
-		e.conv(layer)
-	case layers.DynamicConv2d:
-		e.dynamicConv(layer)
-	case layers.MaxPool2d:
-		e.maxPool(layer)
-	case layers.AvgPool2d:
-		e.averagePool(layer)
-	case layers.Upsample2d:
-		e.upsample()
-	case layers.Pad2d:
-		e.pad(layer)
-	case layers.Transpose:
-		e.transpose(layer)
-	case layers.Flatten, layers.Unflatten:
-		e.alias(0)
-	case layers.Slice:
-		e.slice(layer)
-	case layers.Concatenate:
-		e.concatenate()
-	case layers.LayerNorm:
-		e.layerNorm(layer)
-	case layers.BatchNorm:
-		e.batchNorm(layer)
-	case layers.Activation:
-		e.bareActivation(layer)
-	case layers.Clip:
-		e.clip()
-	case layers.TD3Sampling:
-		e.td3()
-	case layers.ScaleShift:
-		e.scaleShift()
-	case layers.Add:
-		e.add(layer)
-	case layers.Multiply:
-		e.multiply()
-	case layers.Divide:
-		e.divide()
-	case layers.Softmax:
-		e.softmax()
-	case layers.ArgMax:
-		e.argMax()
-	case layers.Embedding:
-		e.embedding(layer)
-	case layers.LearnedVector:
-		e.learnedVector()
-	default:
-		return fault.New(rltools.ErrArgument, "%s cannot be exported to C", e.describe())
-	}
-	return e.err
 }
 
 // reserve adds a buffer that lives for one node, unless its last use is moved.

@@ -51,8 +51,8 @@ func (b *buffer) String() string {
 	return b.member + " + " + b.name
 }
 
-// place chooses the offsets and returns the elements that they span, for buffers of one arena. Largest first, each buffer takes
-// the lowest gap between those that are alive at the same time.
+// place chooses the offsets and returns the elements that they span, for buffers of one arena.
+// Largest first, each buffer takes the lowest gap between those that are alive at the same time.
 func place(buffers []*buffer) (size int) {
 	bySize := slices.DeleteFunc(slices.Clone(buffers), func(b *buffer) bool { return b.within != nil })
 	slices.SortStableFunc(bySize, func(a, b *buffer) int { return b.size - a.size })

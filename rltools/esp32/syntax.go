@@ -11,6 +11,26 @@ import (
 
 const indent = "    "
 
+// statements are lines of C.
+type statements []string
+
+func (s *statements) add(format string, args ...any) { *s = append(*s, fmt.Sprintf(format, args...)) }
+
+// repeat puts what body adds in a loop. part returns the current one of the runs of size elements at address.
+func (s *statements) repeat(count int, body func(part func(address string, size int) string)) {
+	if count == 1 {
+		body(func(address string, _ int) string { return address })
+		return
+	}
+	s.add("for (size_t i = 0; i < %d; i++) {", count)
+	first := len(*s)
+	body(func(address string, size int) string { return fmt.Sprintf("%s + i * %d", address, size) })
+	for i := first; i < len(*s); i++ {
+		(*s)[i] = indent + (*s)[i]
+	}
+	s.add("}")
+}
+
 // unsafeInComment leaves out whatever could end a comment, splice lines or form a trigraph.
 var unsafeInComment = regexp.MustCompile(`[^\pL\pN _.,:;()\[\]<>=+/^%'°·-]`)
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _bridge
 from .._errors import NotFiniteError
-from .._export import export_esp32
 from .._model import Model
 from .._verify import (
     CORES,
@@ -130,8 +130,8 @@ def _checks(
     if not np.isfinite(expected).all():
         raise NotFiniteError(f"{arguments.file}: the model's own output is not finite for these inputs")
 
+    yield _same_model(model, export)
     with tempfile.TemporaryDirectory(prefix="hyperdrone-") as workspace:
-        yield _same_model(model, export, Path(workspace, "again"))
         try:
             firmware = build(export, Path(workspace), core=core)
             results = [run(firmware, x, timeout=arguments.timeout) for x in rows.swapaxes(0, 1)]
@@ -160,10 +160,9 @@ def _inputs(model: Model, export: Export, arguments: argparse.Namespace) -> NDAr
     return samples.generate(model, arguments.steps or _STEPS, export)[:, None]
 
 
-def _same_model(model: Model, export: Export, scratch: Path) -> Check:
+def _same_model(model: Model, export: Export) -> Check:
     """Outputs alone cannot tell a checkpoint from one that differs only where these inputs do not reach."""
-    export_esp32(model, scratch, target="generic", sources_only=True, quiet=True)
-    ours = find_export(scratch).source_id
+    ours = f"{_bridge.control(_bridge.core.SourceID, model._handle):#010x}u"
     if ours == export.source_id:
         return Check("model", True, f"its source ID is {ours}")
     cause = "it comes from other weights or layers"
