@@ -49,17 +49,11 @@ func (p *pairedProducts) Affine(op backend.Affine) {
 }
 
 func (p *pairedProducts) AffineBackward(op backend.AffineBackward) {
-	dz := matrix32(op.DY, op.Out)
-	if !op.DWeights.Empty() {
-		p.device.note(p.driver.Multiply(&gemm.Product[float32]{
-			M: op.In, N: op.Out, K: op.Rows, A: matrix32(op.X, op.In).Transposed(), B: dz,
-			C: backend.Host[float32](op.DWeights), CStride: op.Out, Accumulate: true,
-		}))
+	dWeights, dx := gradientProducts(&op, backend.Host[float32](op.DY))
+	if dWeights.C != nil {
+		p.device.note(p.driver.Multiply(&dWeights))
 	}
-	if !op.DX.Empty() {
-		p.device.note(p.driver.Multiply(&gemm.Product[float32]{
-			M: op.Rows, N: op.In, K: op.Out, A: dz, B: matrix32(op.Weights, op.Out).Transposed(),
-			C: backend.Host[float32](op.DX), CStride: op.In, Accumulate: op.AddDX,
-		}))
+	if dx.C != nil {
+		p.device.note(p.driver.Multiply(&dx))
 	}
 }

@@ -9,6 +9,15 @@ func (d *device[T]) Blend(y backend.Buffer, a float64, x backend.Buffer, b float
 	d.kernels.Blend(backend.Host[T](y), operand[T](x, y.Len()), T(a), T(b))
 }
 
+func (d *device[T]) BlendFactors(y backend.Buffer, a float64, x backend.Buffer, b float64) {
+	out := backend.Host[T](y)
+	for i, v := range operand[T](x, len(out)) {
+		if v != 0 || out[i] != 0 {
+			out[i] = T(a)*orOne(v) + T(b)*orOne(out[i])
+		}
+	}
+}
+
 func (d *device[T]) Activate(f rltools.Activation, y, x backend.Buffer) {
 	out, in := backend.Host[T](y), operand[T](x, y.Len())
 	for ; len(out) > pollElements; out, in = out[pollElements:], in[pollElements:] {

@@ -142,10 +142,3 @@ func (s *sharedProduct[T]) Run(part int) {
 	p.window(i, m, j, n)
 	s.workspaces[part].multiply(&p, s.method)
 }
-
-// cut returns one of parts nearly equal runs of total, each starting on a multiple of unit.
-func cut(total, unit, part, parts int) (start, length int) {
-	units := ceilDiv(total, unit)
-	start = units * part / parts * unit
-	return start, min(units*(part+1)/parts*unit, total) - start
-}

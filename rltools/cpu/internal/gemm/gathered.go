@@ -105,9 +105,6 @@ func (w *workspace[T]) passDepth(terms int) int {
 	return min(roundUp(evenly(terms, w.kernels.Depth), cacheLine), terms)
 }
 
-// evenly returns the length of the fewest nearly equal runs of at most limit that cover total.
-func evenly(total, limit int) int { return ceilDiv(total, ceilDiv(total, limit)) }
-
 // packPanel copies B from (k, j) on to panel, whose rows lie the block's BStride apart.
 func (w *workspace[T]) packPanel(p *patchProduct[T], panel []T, k, terms, j, columns int) {
 	stride := w.block.BStride

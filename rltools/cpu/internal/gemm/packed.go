@@ -11,7 +11,7 @@ type packing struct{ sets, rows, width, setSize int }
 
 func (d *Driver[T]) newPacking(sets, rows, out int) packing {
 	width := min(d.kernels.Width, roundUp(out, d.kernels.Lanes))
-	return packing{sets, rows, width, oddLines(rows * roundUp(out, width))}
+	return packing{sets, rows, width, OddLines(rows * roundUp(out, width))}
 }
 
 func (p *packing) size() int { return p.sets * p.setSize }

@@ -46,7 +46,7 @@ func (d *Paired) pack(buffer *[]float32, m Matrix[float32], lines, terms int) (M
 		move.Rows, move.Columns, move.SrcStride, pair = terms, lines, m.ColumnStride, d.kernels.Across
 		rows, columns = pairs, lines
 	}
-	move.DstStride = (ceilDiv(columns, cacheLine) | 1) * cacheLine // an odd number of lines reaches every set
+	move.DstStride = OddLines(columns)
 	data, err := reserveChecked(buffer, rows*move.DstStride)
 	if err != nil {
 		return m, err

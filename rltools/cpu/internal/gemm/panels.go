@@ -23,7 +23,7 @@ func (w *workspace[T]) panels(p *Product[T]) {
 	size, b := &w.kernels.Blocking, &w.block
 	depth := p.K
 	if depth > size.Depth {
-		depth = ceilDiv(p.K, ceilDiv(p.K, size.Depth)) // even passes, rather than a short last one
+		depth = evenly(p.K, size.Depth)
 	}
 	height, breadth := size.Height, size.Breadth
 	if p.K <= streamTerms && p.M*p.CStride > streamElements {

@@ -84,7 +84,3 @@ func (p *Product[T]) bare() bool {
 
 // fused reports whether the product's kernel applies the activation in its registers.
 func (p *Product[T]) fused() bool { return p.Pre == nil && p.Activation <= rltools.ReLU }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
-func roundUp(a, multiple int) int { return ceilDiv(a, multiple) * multiple }

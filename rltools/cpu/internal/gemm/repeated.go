@@ -88,6 +88,3 @@ func (r *Repeater[T]) run(p *Product[T], columnStep int, skips bool, sparsePanel
 	}
 	w.release()
 }
-
-// OddLines returns a stride for rows of n elements with which they reach every set of the caches.
-func OddLines(n int) int { return (ceilDiv(n, cacheLine) | 1) * cacheLine }

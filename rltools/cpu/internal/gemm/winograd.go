@@ -51,9 +51,6 @@ func (d *Driver[T]) pointPacking(c *Convolution[T]) packing {
 	return d.newPacking(kernel.Points, c.X.Channels, c.Out)
 }
 
-// oddLines rounds up to an odd number of cache lines, a stride that reaches every set.
-func oddLines(n int) int { return (ceilDiv(n, cacheLine) | 1) * cacheLine }
-
 // convolveByWinograd computes c, transforming its weights for this call only.
 func (d *Driver[T]) convolveByWinograd(c *Convolution[T], flipped bool) error {
 	layout := d.pointPacking(c)

@@ -55,7 +55,7 @@ func newPointBlock[T rltools.Float](buffer *[]T, points, rows, columns int) poin
 	if step%(8*cacheLine) == 0 {
 		step += cacheLine // or the rows would crowd into few sets
 	}
-	stride := oddLines(rows * step)
+	stride := OddLines(rows * step)
 	return pointBlock[T]{reserve(buffer, points*stride), stride, step}
 }
 
