@@ -12,7 +12,7 @@ import numpy as np
 
 from ._core import _native as native
 from ._core import core
-from ._errors import ArgumentError, Error, OutOfMemoryError, from_core
+from ._errors import ArgumentError, OutOfMemoryError
 
 __all__ = [
     "LONG_CALL",
@@ -45,23 +45,14 @@ LONG_CALL = 2_000_000
 
 
 def control(function: Callable[..., Any], *arguments: object) -> Any:
-    """Call one of gopy's functions, whose errors all arrive as RuntimeError."""
+    """Call one of gopy's functions."""
     try:
-        return _control(function, arguments)
+        return native.control(function, arguments)
     except OutOfMemoryError:
         # Models in unreachable cycles hold memory that Python's collector does not weigh.
         if not gc.collect():
             raise
-    return _control(function, arguments)
-
-
-def _control(function: Callable[..., Any], arguments: tuple[object, ...]) -> Any:
-    try:
-        return native.control(function, arguments)
-    except Error:
-        raise
-    except RuntimeError as error:
-        raise from_core(str(error)) from None
+    return native.control(function, arguments)
 
 
 def publish(namespace: dict[str, Any]) -> None:
