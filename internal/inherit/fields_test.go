@@ -23,7 +23,7 @@ func TestEveryFieldHasBeenConsidered(t *testing.T) {
 		field(m, "store"):              "RWMutex Graph Device Values Gradients Owned PartialGradients Version NoiseSeed NoisePosition Statistics Metadata",
 		reflect.TypeFor[model.State](): "mutex model batch parts steps memory mask",
 		o:                              "state model options rule updated decayed runs",
-		field(o, "state"):              "Model DType Kind LR Moments Steps",
+		field(o, "state"):              "Model DType Kind LR Moments Steps Updated",
 	} {
 		for f := range of.Fields() {
 			if !strings.Contains(" "+considered+" ", " "+f.Name+" ") {
