@@ -108,9 +108,10 @@ $(EXTENSION): $(CORE) | $(BIN)/uv
 	$(INSTALL) --reinstall-package hyperdrone --editable ".[examples]"
 	@touch $@
 
-# Installs the dependency group named by the stem.
+# Installs the dependency group named by the stem. Where Python may not keep bytecode, each process
+# would compile torch anew.
 $(VENV)/%.installed: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --group $*
+	$(INSTALL) --group $* $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 	@touch $@
 
 $(GOLANGCI):

@@ -107,8 +107,7 @@ def _compile() -> None:
         exports = f"-Wl,--version-script={script}"
     # -w drops DWARF but leaves profilers their symbols. The flag is unquoted twice: by go, then its linker.
     flags = f"-ldflags=-w -extldflags '\"{exports}\"'"
-    tags = "netgo,osusergo"  # Nothing looks up hosts or users, so these packages need no C.
-    variables = {}
+    tags, variables = toolchain.TAGS, {}
     if sys.platform == "linux":
         tags, variables = f"{tags},cuda", toolchain.cuda_variables()
     options = ("-buildmode=c-shared", f"-tags={tags}", flags)

@@ -12,6 +12,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
+# Nothing looks up hosts or users, so those packages need no C.
+TAGS = "netgo,osusergo"
+# With pie, the generators and the shared library use the same compiled packages.
+_GOFLAGS = f"-buildvcs=false -trimpath -buildmode=pie -tags={TAGS}"
+
 
 class BuildError(Exception):
     """A failure that its one-line message explains without a traceback."""
@@ -22,7 +27,7 @@ def run(
 ) -> str:
     """Runs a build step, with the folder `tools` first on its PATH, and returns what it printed."""
     # The flags go in the environment so that they also reach the go commands that gopy runs.
-    env = {**os.environ, **(variables or {}), "GOFLAGS": "-buildvcs=false -trimpath", "CGO_ENABLED": "1"}
+    env = {**os.environ, **(variables or {}), "GOFLAGS": _GOFLAGS, "CGO_ENABLED": "1"}
     env["GOWORK"] = str(cwd / "go.work") if cwd != ROOT else "off"
     if tools is not None:
         env["PATH"] = f"{tools}{os.pathsep}{env.get('PATH', os.defpath)}"

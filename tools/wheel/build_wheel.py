@@ -39,7 +39,11 @@ def main() -> None:
     for stale in (*DIST.glob("hyperdrone-*.whl"), *DIST.glob("hyperdrone-[0-9]*.tar.gz")):
         stale.unlink()
     with tempfile.TemporaryDirectory() as scratch:
-        run("build", "--quiet", "--installer=uv", "--outdir", scratch, ROOT, **platform_variables())
+        # setuptools stages an sdist inside its source, where linters and tests that are running would see it.
+        source = Path(scratch, "source")
+        outputs = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "_core")
+        shutil.copytree(ROOT, source, symlinks=True, ignore=outputs)
+        run("build", "--quiet", "--installer=uv", "--outdir", scratch, source, **platform_variables())
         (sdist,), (wheel,) = Path(scratch).glob("*.tar.gz"), Path(scratch).glob("*.whl")
         run("abi3audit", "--strict", "--summary", wheel)
         if sys.platform == "linux":

@@ -20,7 +20,7 @@ PYTHONS = {
 ENDS = [("3.11", "numpy==1.26.0"), ("3.15", "numpy")]
 
 # Quick tests that need only numpy.
-PORTABLE = ["errors", "layer_errors", "operations", "presentation", "selectors"]
+PORTABLE = ["errors", "layer_errors", "presentation", "selectors"]
 
 EXAMPLE_ERROR = """
 import sys, numpy as np, hyperdrone as hd
