@@ -51,7 +51,7 @@ wheel: $(VENV)/wheel.installed
 
 # Installs those and a clone into new environments. Needs micromamba, for the oldest and the newest Python.
 test-wheel: wheel $(EXTENSION) $(VENV)/test.installed
-	$(BIN)/python -m pytest -o pythonpath=tests_py tools/wheel
+	$(BIN)/python -m pytest -o pythonpath=tests_py tools/wheel/tests
 
 gpu-bundle: $(EXTENSION) $(VENV)/test.installed
 	tools/gpu-bundle/build $(BIN)/python

@@ -10,7 +10,7 @@ import pytest
 from policies import EXAMPLE_TOLERANCE, RAPTOR, policy_path, read_example
 from support import ROOT, TESTS, run, tool
 
-SMOKE = Path(__file__).with_name("smoke.py")
+SMOKE = ROOT / "tools" / "wheel" / "smoke.py"
 
 # conda-forge's packages. docs/installing.md and the workflow name the same versions.
 PYTHONS = {
