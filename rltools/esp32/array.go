@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"iter"
 	"strings"
+
+	"hyperdrone/internal/interrupt"
 )
 
 const literalsPerLine = 8
@@ -32,6 +34,7 @@ func newArray[T element](name, remark string, values []T) array {
 	}
 	a.literals = func(yield func(string) bool) {
 		for _, v := range values {
+			interrupt.Poll()
 			if !yield(format(v)) {
 				return
 			}

@@ -26,7 +26,7 @@ func inheritModel(old *Model) (*Model, error) {
 		return nil, err
 	}
 	s.Values, s.Gradients, s.Statistics, s.Metadata = from.Values, from.Gradients, from.Statistics, from.Metadata
-	s.NoiseSeed, s.PartialGradients = from.NoiseSeed, from.PartialGradients
+	s.NoiseSeed, s.Version, s.PartialGradients = from.NoiseSeed, from.Version, from.PartialGradients
 	s.NoisePosition.Store(from.NoisePosition.Load())
 	m.adopt(g)
 	return m, nil

@@ -3,6 +3,7 @@ package model
 import (
 	"slices"
 
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/fault"
@@ -116,12 +117,14 @@ func (m *Model) withLocal(source *Model, flat backend.Buffer, f func(backend.Buf
 		if err := source.store.Device.Finish(); err != nil {
 			return err
 		}
+		interrupt.Poll()
 		local, err := device.Alloc(flat.Len())
 		if err != nil {
 			return err
 		}
 		device.Upload(local.Buffer, host)
 		defer device.Free(local)
+		interrupt.Poll()
 		flat = local.Buffer
 	}
 	f(flat)

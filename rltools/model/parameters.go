@@ -91,6 +91,7 @@ func (m *Model) InitWeights(seed uint64) error {
 		if err := memory.Check[float64](largest); err != nil {
 			return err
 		}
+		m.store.Device.Fill(m.store.Values, 0)
 		interrupt.Shield(func() { m.initialize(m.reseed(seed)) })
 		return nil
 	})
@@ -105,11 +106,10 @@ func (m *Model) reseed(seed uint64) *rand.PCG {
 }
 
 // initialize gives each parameter a stream of its own, so that its values depend neither on the
-// dtype nor on the sizes of the others.
+// dtype nor on the sizes of the others. They must all be zero.
 func (m *Model) initialize(seeds *rand.PCG) {
 	s := &m.store
 	s.Statistics = store.Statistics{}
-	s.Device.Fill(s.Values, 0)
 	for _, p := range s.Graph.Parameters {
 		random := rand.New(rand.NewPCG(seeds.Uint64(), seeds.Uint64()))
 		if p.Init == nil {

@@ -2,6 +2,8 @@ package threads
 
 import (
 	"bytes"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint"
+	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
 	"hyperdrone/rltools/optim"
 )
@@ -98,11 +101,25 @@ func TestAStoppedBackwardBarsStepsUntilTheGradientsAreCleared(t *testing.T) {
 	require.NoError(t, sgd.Step())
 }
 
+func TestAStoppedSaveKeepsTheOldFileAndAStoppedLoadGivesNoModel(t *testing.T) {
+	folder := t.TempDir()
+	path, m := filepath.Join(folder, "policy.safetensors"), build(t, layers.Dense{Units: 512}, model.Config{}, 512)
+	require.NoError(t, os.WriteFile(path, []byte("old"), 0o600))
+	stopEverLater(t, func() error { return checkpoint.Save(path, m) }, func() {
+		require.Equal(t, "old", string(must(os.ReadFile(path))))
+		require.Len(t, must(os.ReadDir(folder)), 1)
+	})
+	var loaded *checkpoint.Loaded
+	load := func() (err error) { loaded, err = checkpoint.Load(path, checkpoint.LoadOptions{}); return err }
+	stopEverLater(t, load, func() { require.Nil(t, loaded) })
+	require.Equal(t, values(m.StateDict()), values(loaded.Model.StateDict()))
+}
+
 func TestChangesOfAllParametersAreNeverStoppedHalfway(t *testing.T) {
 	m, source := build(t, policy(4), model.Config{}, features), build(t, policy(4), model.Config{Seed: 1}, features)
-	want := values(source.StateDict())
+	want, tensors := values(source.StateDict()), must(source.StateDict())
 	for _, change := range []func() error{
-		func() error { return m.InitWeights(1) }, func() error { return m.LoadStateDict(must(source.StateDict())) }, func() error { return m.CopyFrom(source) },
+		func() error { return m.InitWeights(1) }, func() error { return m.LoadStateDict(tensors) }, func() error { return m.CopyFrom(source) },
 	} {
 		require.NoError(t, m.InitWeights(2))
 		require.False(t, interrupted(t, interrupt.Requested, 0, change))

@@ -12,6 +12,7 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cuda"
 	"hyperdrone/rltools/model"
+	"hyperdrone/rltools/optim"
 )
 
 // A handle is a slot's index in its low half and a serial number in its high half, so that a stale
@@ -145,6 +146,12 @@ func forget(handle int64) (large bool) {
 		// States come and go often, and free little while their model is held.
 		if e.owner != nil && find(e.owner.handle) != &absent {
 			return e.owner.onGPU() && handles.gpuStates.Add(1)%statesPerCollection == 0
+		}
+	case *optim.Optimizer:
+		// While its model is held only the moments go, and Large would wait for another thread's pass.
+		if e.owner != nil && find(e.owner.handle) != &absent {
+			parameters, _ := e.owner.object.(*model.Model).Flat()
+			return e.owner.onGPU() || 2*parameters.Len()*parameters.DType().Size() >= largeModel
 		}
 	}
 	return e.owner != nil && (e.owner.onGPU() || Large(e.owner.object.(*model.Model)))

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
@@ -35,9 +36,9 @@ func (s *Store) Write(flat backend.Buffer, p graph.Parameter, t rltools.Tensor) 
 	case !transposed(p):
 		s.Device.Upload(stored, t)
 	case t.DType() == rltools.Float64:
-		writeTransposed(s.Device, stored, t.Float64(), p.Shape[0])
+		writeTransposed(s, stored, t.Float64(), p.Shape[0])
 	default:
-		writeTransposed(s.Device, stored, t.Float32(), p.Shape[0])
+		writeTransposed(s, stored, t.Float32(), p.Shape[0])
 	}
 }
 
@@ -49,6 +50,7 @@ const pieceElements = 1 << 16
 
 func readTransposed[T rltools.Float](device backend.Device, dst []T, stored backend.Buffer, rows int) {
 	eachPiece(len(dst), func(piece []T, first int) {
+		interrupt.Poll()
 		device.Download(rltools.NewTensor(piece, len(piece)), stored.Slice(first, len(piece)))
 		for i, at := range places(first, len(piece), rows, len(dst)/rows) {
 			dst[at] = piece[i]
@@ -56,12 +58,15 @@ func readTransposed[T rltools.Float](device backend.Device, dst []T, stored back
 	})
 }
 
-func writeTransposed[T rltools.Float](device backend.Device, stored backend.Buffer, src []T, rows int) {
+func writeTransposed[T rltools.Float](s *Store, stored backend.Buffer, src []T, rows int) {
 	eachPiece(len(src), func(piece []T, first int) {
+		if s.Version == 0 { // a blank model, which is dropped if this stops
+			interrupt.Poll()
+		}
 		for i, at := range places(first, len(piece), rows, len(src)/rows) {
 			piece[i] = src[at]
 		}
-		device.Upload(stored.Slice(first, len(piece)), rltools.NewTensor(piece, len(piece)))
+		s.Device.Upload(stored.Slice(first, len(piece)), rltools.NewTensor(piece, len(piece)))
 	})
 }
 

@@ -25,7 +25,7 @@ type Store struct {
 	// PartialGradients says that a backward pass has ended halfway since they were cleared.
 	PartialGradients bool
 	// Version counts changes of Values, so that a backward pass can refuse a stale forward and
-	// packed weights are refreshed.
+	// packed weights are refreshed. It is 0 until they are first set.
 	Version uint64
 
 	// NoiseSeed and NoisePosition are the stream that samplers draw from.

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools/internal/memory"
 )
 
@@ -71,11 +72,15 @@ func (f *File) Tensor(name string) (Tensor, error) {
 
 func read(r io.ReaderAt, offset, n int64) ([]byte, error) {
 	data := memory.Aligned[byte](int(n))
-	_, err := io.ReadFull(io.NewSectionReader(r, offset, n), data)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errors.New("truncated: it ends sooner than its size says")
+	section := io.NewSectionReader(r, offset, n)
+	for piece := range interrupt.Pieces(data) {
+		if _, err := io.ReadFull(section, piece); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return nil, errors.New("truncated: it ends sooner than its size says")
+		} else if err != nil {
+			return nil, err
+		}
 	}
-	return data, err
+	return data, nil
 }
 
 func (f *File) add(name string, value []byte) error {

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+
+	"hyperdrone/internal/interrupt"
 )
 
 // Write writes the tensors in the order given. Equal arguments give equal bytes.
@@ -32,7 +34,9 @@ func Write(w io.Writer, metadata map[string]string, tensors []Tensor) error {
 	_, _ = buffered.Write(binary.LittleEndian.AppendUint64(nil, uint64(len(header))))
 	_, _ = buffered.Write(header)
 	for _, t := range tensors {
-		_, _ = buffered.Write(t.Data)
+		for piece := range interrupt.Pieces(t.Data) {
+			_, _ = buffered.Write(piece)
+		}
 	}
 	return buffered.Flush()
 }
