@@ -20,6 +20,7 @@ from support import normal, require, run_python
 import hyperdrone as hd
 from hyperdrone import nn
 from hyperdrone._cli import main, samples
+from hyperdrone._cli.main import _parser
 from hyperdrone._verify import CORES
 
 COMMAND = (sys.executable, "-m", "hyperdrone")
@@ -76,10 +77,12 @@ def test_importing_the_library_leaves_the_command_out():
     assert not [name for name in loaded if name.startswith(("hyperdrone._cli", "hyperdrone._verify"))]
 
 
-@pytest.mark.parametrize("command", [(), ("inspect",), ("export",), ("verify",), ("doctor",)])
-def test_help_has_examples(command, text):
+@pytest.mark.parametrize("command", [(), ("inspect",), ("export",), ("verify",), ("convert",), ("doctor",)])
+def test_help_has_examples_that_parse(command, text):
     out = text(*command, "--help").out
     assert "--json" in out and f"examples:\n  {' '.join(('hyperdrone', *command))}" in out
+    for line in re.findall(r"^  hyperdrone (.*)", re.sub(r"\\\n +", "", out), re.M):
+        _parser().parse_args(line.split("  ")[0].split())
 
 
 def test_inspect_shows_layers_and_metadata(model, text, cli):
