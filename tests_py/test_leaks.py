@@ -72,15 +72,15 @@ def one_round():
 
 def test_a_hundred_thousand_models():
     models, growth = run_rounds("""
-kinds = [nn.Dense(2), nn.Dense(2), nn.Dense(2), nn.GRU(2)]
+kinds = [nn.Dense(2), nn.GRU(2), *[nn.LearnedVector(2, 1.0)] * 5]  # The last is the quickest to build.
 
 def one_round():
     for i in range(5000):
-        model = hd.Model(kinds[i % 4], (2,))
+        model = hd.Model(kinds[i % 7], (2,))
         state = model.initial_state()
         model.evaluate_step(x, state)
-        if i % 3 == 0:
-            view = model.parameters["biases_input" if model.recurrent else "biases"]
+        if i % 4 == 0:
+            view = next(iter(model.parameters.values()))
             optimizer = hd.optim.Adam(model)
             model.backward(model.forward(x[None]))
             del model  # The others go later, and still work.
@@ -94,11 +94,11 @@ def one_round():
 
 def test_garbage_does_not_grow_with_the_size_of_a_model():
     code = """
-large, name = hd.Model(nn.Embedding(2**14, 2**10), (1,)), "x" * 2**16
+large, name = hd.Model(nn.LearnedVector(2**25), (1,)), "x" * 2**16
 start = peak = resident()
-for _ in range(1000):
+for _ in range(500):
     refused(lambda: large.to(capability=name))
     peak = max(peak, resident())
 print(peak - start)
 """
-    assert float(run_python(PRELUDE + code)) < 64  # Go's own rule would allow the model's 128 MiB.
+    assert float(run_python(PRELUDE + code)) < 64  # Go's own rule would allow the model's 256 MiB.

@@ -213,6 +213,7 @@ func (m *Model) OutputShape() []int { return slices.Clone(m.store.Graph.Output.S
 func (m *Model) Recurrent() bool { return len(m.recurrent) > 0 }
 
 // MemoryBytes returns the size of the parameters, gradients, packed weights and working memory that the model holds.
+// It leaves out the scratch of the CPU's kernels.
 func (m *Model) MemoryBytes() int {
 	m.store.RLock()
 	defer m.store.RUnlock()

@@ -13,6 +13,8 @@ def parse(source: Source) -> onnx.ModelProto:
     proto = onnx.ModelProto()
     try:
         proto.ParseFromString(source.read())
+    except MemoryError:
+        raise
     except Exception:  # Which error depends on the implementation of protobuf.
         raise source.error("it starts like an ONNX file, but is truncated or damaged") from None
     if not proto.HasField("graph") or not proto.opset_import:
