@@ -12,8 +12,8 @@ EXTENSION := $(VENV)/extension.built
 CORE := pyproject.toml setup.py go.mod \
 	$(shell find rltools bindings internal -type f ! -name '*_test.go' ! -name '*.pyc')
 
-.PHONY: demo test test-go test-python test-avx512 test-neon test-cuda wheel test-wheel gpu-bundle \
-	bench bench-more bench-firmware lint generate surface check-generated clean
+.PHONY: demo test test-go test-python test-race test-avx512 test-neon test-cuda wheel test-wheel \
+	gpu-bundle bench bench-more bench-firmware lint generate surface check-generated clean
 
 demo: $(EXTENSION)
 	$(BIN)/python examples/hover.py
@@ -25,6 +25,9 @@ test-go:
 
 test-python: $(EXTENSION) $(VENV)/test.installed
 	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+test-race:
+	go test -race ./tests_go/threads
 
 # For a machine without AVX-512, where `make test` cannot reach those kernels.
 test-avx512:

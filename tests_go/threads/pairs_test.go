@@ -76,12 +76,14 @@ func calls(t *testing.T) (named map[string]func() error, prepare func() error) {
 		"compare": func() error {
 			return errors.Join(errorOf(m.AbsDiff(other)), errorOf(other.AbsDiff(m)), errorOf(m.IsNaN(false)))
 		},
-		"statistics":     func() error { return m.UpdateStatistics(&model.StatisticsOptions{PriorRows: new(int64(9))}, x) },
-		"read":           func() error { return errors.Join(errorOf(m.StateDict()), errorOf(m.GradientDict())) },
-		"load":           func() error { return m.LoadStateDict(parameters) },
-		"init":           func() error { return m.InitWeights(3) },
-		"convert":        func() error { return errorOf(m.To(model.Config{Capability: rltools.CapabilityForward})) },
-		"set metadata":   func() error { return m.SetMetadata(rltools.Metadata{Outputs: []rltools.Signal{{Name: "thrust", Size: actions}}}) },
+		"statistics": func() error { return m.UpdateStatistics(&model.StatisticsOptions{PriorRows: new(int64(9))}, x) },
+		"read":       func() error { return errors.Join(errorOf(m.StateDict()), errorOf(m.GradientDict())) },
+		"load":       func() error { return m.LoadStateDict(parameters) },
+		"init":       func() error { return m.InitWeights(3) },
+		"convert":    func() error { return errorOf(m.To(model.Config{Capability: rltools.CapabilityForward})) },
+		"set metadata": func() error {
+			return m.SetMetadata(rltools.Metadata{Outputs: []rltools.Signal{{Name: "thrust", Size: actions}}})
+		},
 		"describe":       func() error { _, _, _, _ = m.Metadata(), m.MemoryBytes(), m.Summary(), m.Parameters(); return nil },
 		"adam":           adam.Step,
 		"sgd":            sgd.Step,
