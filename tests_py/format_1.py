@@ -5,6 +5,7 @@ A file there is never rewritten. A new layer kind gets a new entry in MODELS.
 
 import gzip
 import json
+import pickle
 
 import numpy as np
 from cases import ACTIVATIONS
@@ -151,7 +152,16 @@ def write(name):
     path.with_suffix(".json").write_text(json.dumps(answers | {"output": _stored(expected)}) + "\n")
 
 
+def write_pickle():
+    model = hd.load(FOLDER / "actor.safetensors")
+    optimizer = hd.optim.Adam(model, update=hd.selectors.Only("default"), clip_norm=1e9)
+    optimizer.load(FOLDER / "actor.adam.safetensors")
+    (FOLDER / "actor.pickle").write_bytes(pickle.dumps((model, optimizer), protocol=4))
+
+
 if __name__ == "__main__":
     for name in MODELS:
         if not (FOLDER / f"{name}.json").exists():
             write(name)
+    if not (FOLDER / "actor.pickle").exists():
+        write_pickle()

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -12,6 +13,10 @@ from support import assert_close, assert_refused
 
 import hyperdrone as hd
 from hyperdrone import nn
+from hyperdrone._bridge import control, core
+
+# `hyperdrone verify` matches old firmware to its checkpoint by these, so a new setting must not change them.
+SOURCE_IDS = {"layers": 0xAA835739, "actor": 0x712BB018}
 
 
 def answers(name):
@@ -62,6 +67,17 @@ def test_an_optimizer_goes_on_as_pytorchs_did(kind):
     optimizer.load(FOLDER / f"actor.{kind}.safetensors")
     train(model, optimizer, x)
     assert_close(model(x), stored[f"output_after_{kind}"], "float64")
+
+
+def test_a_pickled_model_and_optimizer_go_on_too():
+    (model, optimizer), (x, stored) = pickle.loads((FOLDER / "actor.pickle").read_bytes()), answers("actor")
+    train(model, optimizer, x)
+    assert_close(model(x), stored["output_after_adam"], "float64")
+
+
+@pytest.mark.parametrize(("name", "source_id"), SOURCE_IDS.items())
+def test_the_source_id_that_earlier_exports_carry_stays(models, name, source_id):
+    assert control(core.SourceID, models[name]._handle) == source_id
 
 
 @pytest.mark.parametrize("name", ["actor", "actor.adam"])
