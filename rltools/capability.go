@@ -14,7 +14,7 @@ const (
 
 var capabilities = enum[Capability]{"capability", []string{"gradient", "backward", "forward"}}
 
-// String returns the name used in Python and in files.
+// String returns the name used in Python.
 func (c Capability) String() string { return capabilities.name(c) }
 
 // MarshalText implements encoding.TextMarshaler.

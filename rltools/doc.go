@@ -4,9 +4,9 @@
 // Describe a network with package layers, build it with package model, train it with packages
 // loss and optim, store it with package checkpoint and turn it into C with package esp32.
 //
-// Every package follows the same rules. What a call writes to comes first. Calls made once take
-// their settings as a struct, and calls made at every step as a pointer, which may be nil. A setting
-// that is left out has Python's default, or is refused.
+// Every package follows the same rules. A result comes first, except the input gradients of a
+// backward pass. Calls made once take their settings as a struct, and calls made at every step as a
+// pointer, which may be nil. A setting that is left out has Python's default, or is refused.
 package rltools
 
 // Layer describes a layer or a container of layers. It is plain data; package layers holds every

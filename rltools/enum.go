@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"hyperdrone/rltools/internal/fault"
+	"hyperdrone/internal/fault"
 )
 
 // enum spells the values of one enumerated type, in order.

@@ -30,7 +30,7 @@ const (
 
 var groups = enum[Group]{"group", []string{"normal", "input", "output"}}
 
-// String returns the name used in Python and in files.
+// String returns the name used in Python.
 func (g Group) String() string { return groups.name(g) }
 
 // MarshalText implements encoding.TextMarshaler.
@@ -51,7 +51,7 @@ const (
 
 var categories = enum[Category]{"category", []string{"weights", "biases", "constant"}}
 
-// String returns the name used in Python and in files.
+// String returns the name used in Python.
 func (c Category) String() string { return categories.name(c) }
 
 // MarshalText implements encoding.TextMarshaler.

@@ -35,7 +35,7 @@ func TestExportFoldsStandardizeOnlyWhereAccurate(t *testing.T) {
 }
 
 func TestExportFoldsBatchNorm(t *testing.T) {
-	m := exportModel(t, layers.Conv2d{Channels: 4, Kernel: pair(3, 3), Normalization: layers.BatchNormalization}, 5, 6, 2)
+	m := exportModel(t, layers.Conv2d{Channels: 4, Kernel: pair(3, 3), Normalization: layers.NormalizationBatch}, 5, 6, 2)
 	_, report := exportTo(t, m)
 	assert.Equal(t, 4*(4*3*3*2+4), report.WeightBytes)
 	assert.Equal(t, 3*4*4*3*3*2, report.MultiplyAdds)

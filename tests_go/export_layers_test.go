@@ -115,7 +115,7 @@ func TestExportDeepNetworks(t *testing.T) {
 	t.Parallel()
 	half := pair(2, 2)
 	rows := []row{{name: "narrow resnet", inputs: [][]int{{19, 16, 3}}, layer: layers.Sequential{
-		layers.Conv2d{Channels: 8, Kernel: pair(7, 7), Stride: half, Padding: pair(3, 3), Normalization: layers.BatchNormalization},
+		layers.Conv2d{Channels: 8, Kernel: pair(7, 7), Stride: half, Padding: pair(3, 3), Normalization: layers.NormalizationBatch},
 		layers.MaxPool2d{Kernel: pair(3, 3), Stride: half, Padding: pair(1, 1)},
 		layers.ResNetBlock{Channels: 8}, layers.ResNetBlock{Channels: 12, Stride: half}, layers.ResNetBlock{Channels: 12},
 		layers.ResNetBlock{Channels: 21, Stride: half}, layers.AvgPool2d{}, layers.Dense{Units: 3},
@@ -136,7 +136,7 @@ func TestExportSharesMemorySafely(t *testing.T) {
 	dense, tanh, vector := layers.Dense{Units: 6}, layers.Activation{Function: rltools.Tanh}, [][]int{{6}}
 	shifted := sideBySide(layers.Slice{Start: 1}, layers.Slice{Stop: -1})
 	shifted.Head, shifted.Separate = layers.Add{}, true
-	conv := layers.Conv2d{Channels: 21, Kernel: pair(3, 3), Padding: pair(1, 1), Normalization: layers.LayerNormalization}
+	conv := layers.Conv2d{Channels: 21, Kernel: pair(3, 3), Padding: pair(1, 1), Normalization: layers.NormalizationLayer}
 	exportCheckRows(t, []row{
 		{name: "read again", inputs: vector, layer: layers.Sequential{dense, sideBySide(tanh, layers.Softmax{}, layers.LayerNorm{})}},
 		{name: "alias read again", inputs: vector, layer: layers.Sequential{dense, sideBySide(layers.Flatten{}, tanh)}},

@@ -102,7 +102,7 @@ func TestExportSelfTestToleratesLongSumsAndNearTies(t *testing.T) {
 		{name: "dynamic", layer: layers.DynamicConv2d{Kernel: pair(5, 5)}, inputs: [][]int{{6, 6, 200}, {3, 200, 5, 5}}},
 		{name: "pool", layer: layers.Sequential{layers.Softmax{}, layers.AvgPool2d{}, layers.ScaleShift{Scale: []float64{1e4}}}, inputs: [][]int{{96, 96, 2}}},
 		{name: "image", inputs: [][]int{{48, 64, 1}}, layer: layers.Sequential{
-			layers.Conv2d{Channels: 8, Kernel: pair(3, 3), Normalization: layers.LayerNormalization}, layers.Upsample2d{Size: pair(50, 70)},
+			layers.Conv2d{Channels: 8, Kernel: pair(3, 3), Normalization: layers.NormalizationLayer}, layers.Upsample2d{Size: pair(50, 70)},
 		}},
 		{name: "softmax", layer: layers.Softmax{}, inputs: [][]int{{5000}}},
 		// float32 rounds all of a row to one number.

@@ -21,7 +21,7 @@ func oddRow(random *rand.Rand, kind int) row {
 	r := row{inputs: [][]int{image}}
 	switch kind {
 	case 0:
-		norm := []layers.Normalization{"", layers.BatchNormalization}[random.IntN(2)]
+		norm := []layers.Normalization{"", layers.NormalizationBatch}[random.IntN(2)]
 		r.layer = layers.Conv2d{Channels: min(width(), 9), Kernel: kernel, Stride: stride, Padding: two(0, 3), Activation: smooth, Normalization: norm}
 	case 1, 2:
 		r.layer = layers.DynamicConv2d{Kernel: kernel, Stride: stride, Padding: two(0, 3), Activation: smooth}

@@ -49,7 +49,7 @@ func imageRows() []row {
 	image, same := [][]int{{5, 4, 3}}, pair(1, 1)
 	conv := layers.Conv2d{Channels: 5, Kernel: pair(3, 2), Stride: pair(2, 1), Padding: pair(1, 0), Activation: rltools.SiLU}
 	batch, perImage := conv, conv
-	batch.Normalization, perImage.Normalization = layers.BatchNormalization, layers.LayerNormalization
+	batch.Normalization, perImage.Normalization = layers.NormalizationBatch, layers.NormalizationLayer
 	return []row{
 		{name: "conv", layer: conv, inputs: image},
 		{name: "conv on positions", layer: layers.Conv2d{Channels: 2, Kernel: same, Activation: rltools.ReLU}, inputs: [][]int{{2, 3, 2, 3}}},

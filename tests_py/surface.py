@@ -16,7 +16,7 @@ from support import ROOT, normal, run, tool
 
 import hyperdrone as hd
 from hyperdrone import nn
-from hyperdrone._cli.main import CHECK_FAILED, SUCCESS, USER_ERROR, _parser
+from hyperdrone._cli.main import CHECK_FAILED, INTERRUPTED, PIPE_CLOSED, SUCCESS, USER_ERROR, _parser
 
 PROTOCOLS = {"__call__", "__getitem__", "__iter__", "__len__"}
 # Users never construct these, so their constructors may change.
@@ -25,6 +25,7 @@ NOT_CONSTRUCTED = {hd.ExportReport, hd.LayerReport, hd.State, hd.optim.Optimizer
 
 def python():
     yield from _module(hd)
+    yield f"hyperdrone.__version__ {type(hd.__version__).__name__}"
 
 
 def _module(module):
@@ -102,7 +103,8 @@ def _declarations(header):
 
 def command_line():
     yield from _command(_parser())
-    for outcome, code in {"success": SUCCESS, "a failed check": CHECK_FAILED, "misuse": USER_ERROR}.items():
+    codes = {"success": SUCCESS, "a failed check": CHECK_FAILED, "misuse": USER_ERROR}
+    for outcome, code in (codes | {"Ctrl-C": INTERRUPTED, "a closed pipe": PIPE_CLOSED}).items():
         yield f"hyperdrone exits with {code} on {outcome}"
 
 

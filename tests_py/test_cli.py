@@ -248,7 +248,8 @@ def test_a_user_error_is_one_line_or_json(arguments, words, text, cli):
         np.save(name, x)
     out, err = text(*arguments.split(), code=2)
     assert not out and err.startswith("hyperdrone: error: ") and err.count("\n") == 1 and words in err
-    assert words in cli(*arguments.split(), code=2)["error"]["message"]
+    error = cli(*arguments.split(), code=2)["error"]
+    assert words in error["message"] and error["kind"] in hd.__all__
     assert not Path("new").exists() and not Path("unpickled").exists()
 
 

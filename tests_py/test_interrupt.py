@@ -145,8 +145,7 @@ def test_calls_that_wait_for_another_thread_stop_and_that_thread_does_not():
         while not mean.any():
             pass
         for call in (
-            lambda: model.evaluate_step(x[0, :1], state), lambda: model.forward(x[:2]), lambda: optimizer.step(),
-           
+            lambda: model.evaluate_step(x[0, :1], state), lambda: model.forward(x[:2]), optimizer.step,
             lambda: optimizer.lr, lambda: model.save(os.devnull), lambda: model.to(dtype="float64"),
         ):
             assert_stops(call)

@@ -1,4 +1,4 @@
-"""The errors. A call that raises one leaves the model as it was."""
+"""The errors."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

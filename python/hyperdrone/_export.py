@@ -50,7 +50,7 @@ class ExportReport:
     """One state, and the weights if they were asked into RAM."""
     flash_limit: int
     ram_limit: int
-    """All that the chip has; both limits are 0 for the generic target."""
+    """The most that the target allows; both limits are 0 for the generic target."""
     fits: bool
     multiply_adds: int
     """For one step."""

@@ -14,7 +14,7 @@ import (
 )
 
 var normalizations = map[string]layers.Normalization{
-	"NONE": "", "BATCH_NORM": layers.BatchNormalization, "LAYER_NORM": layers.LayerNormalization,
+	"NONE": "", "BATCH_NORM": layers.NormalizationBatch, "LAYER_NORM": layers.NormalizationLayer,
 }
 
 func pairOf(sizes []int) layers.Pair { return layers.Pair{Height: sizes[0], Width: sizes[1]} }
@@ -52,7 +52,7 @@ func (c *conversion) conv(s source, implied string) layers.Conv2d {
 		c.parameter(s, "gamma", 1)
 		c.parameter(s, "beta", 1)
 	}
-	if l.Normalization == layers.BatchNormalization {
+	if l.Normalization == layers.NormalizationBatch {
 		c.parameter(s, "running_mean", 1)
 		c.parameter(s, "running_var", 1)
 	}
@@ -111,7 +111,7 @@ func (c *conversion) resnetBlock(s source) rltools.Layer {
 		}
 		if got != (layers.Conv2d{
 			Channels: block.Channels, Kernel: layers.Square(kernel), Stride: stride, Padding: layers.Square(kernel / 2),
-			Activation: activations[activation], Normalization: layers.BatchNormalization,
+			Activation: activations[activation], Normalization: layers.NormalizationBatch,
 		}) {
 			c.fail(n, "its settings are not those of a resnet_block's %s", name)
 		}

@@ -4,8 +4,8 @@ import (
 	"io"
 
 	"hyperdrone/internal/atomicfile"
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // destination runs a format's writer on a file or a stream.

@@ -7,10 +7,10 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/model"
 )
@@ -19,14 +19,14 @@ import (
 const maxName = 200
 
 // SaveRLtools writes a model as an RLtools tar with an example, replacing the file as Save does.
-// name is the checkpoint's: up to 200 bytes of printable text. The notes say what the file cannot
+// name is the checkpoint's: up to 200 bytes of printable text. The warnings say what the file cannot
 // record. What RLtools lacks gives an rltools.ErrArgument that names every such layer.
-func SaveRLtools(path string, m *model.Model, name string) (notes []string, err error) {
+func SaveRLtools(path string, m *model.Model, name string) (warnings []string, err error) {
 	return saveRLtools(toFile(path), m, name)
 }
 
 // WriteRLtools is SaveRLtools for a stream.
-func WriteRLtools(w io.Writer, m *model.Model, name string) (notes []string, err error) {
+func WriteRLtools(w io.Writer, m *model.Model, name string) (warnings []string, err error) {
 	return saveRLtools(toStream(w), m, name)
 }
 

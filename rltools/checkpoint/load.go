@@ -7,8 +7,8 @@ import (
 	"os"
 	"syscall"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // Load builds the model in one of our safetensors files or in an RLtools tar or checkpoint.h.

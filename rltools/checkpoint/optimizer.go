@@ -10,11 +10,11 @@ import (
 	"os"
 	"strconv"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/safetensors"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/optim"

@@ -3,8 +3,8 @@ package checkpoint
 import (
 	"io"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/model"
 )
@@ -31,7 +31,7 @@ func save(deliver destination, m *model.Model) (err error) {
 func snapshot(m *model.Model) (*contents, error) {
 	s := store.Models.Of(m)
 	if s == nil {
-		return nil, fault.New(rltools.ErrArgument, "expected a model made by model.New")
+		return nil, store.ErrNotBuilt
 	}
 	if err := s.CheckRoom(1, m.Config().DType); err != nil {
 		return nil, err

@@ -5,9 +5,9 @@ import (
 	"os"
 	"strings"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // Level is the instruction set that the float32 kernels use.

@@ -1,9 +1,9 @@
 package cpu
 
 import (
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/parallel"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // SetThreads limits the threads, the caller's included, that share one large operation.

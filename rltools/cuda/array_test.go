@@ -81,7 +81,7 @@ func TestSignalTakesTheDefaultStreamsAndOurOwn(t *testing.T) {
 	require.NoError(t, err)
 	require.Greater(t, own, uintptr(2))
 	for _, stream := range []uintptr{0, 1, 2, own} {
-		require.NoError(t, Signal(0, stream))
+		require.NoError(t, SignalStream(0, stream))
 	}
 	require.NoError(t, Synchronize(0))
 }

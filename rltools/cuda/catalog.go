@@ -6,9 +6,9 @@ import (
 	"strings"
 	"sync"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cuda/internal/driver"
-	"hyperdrone/rltools/internal/fault"
 )
 
 //go:embed ptx/*.ptx

@@ -16,10 +16,10 @@ package cuda
 import (
 	"strconv"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cuda/internal/driver"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 )
 
 func init() {
@@ -82,9 +82,9 @@ func Stream(index int) (uintptr, error) {
 	return g.context.Stream(), nil
 }
 
-// Signal makes another CUstream wait for the work so far, without blocking the host.
+// SignalStream makes another CUstream wait for the work so far, without blocking the host.
 // 0 and 1 stand for the legacy default stream, and 2 for the calling thread's.
-func Signal(index int, stream uintptr) error {
+func SignalStream(index int, stream uintptr) error {
 	g, err := gpuAt(index)
 	if err != nil || stream == g.context.Stream() {
 		return err

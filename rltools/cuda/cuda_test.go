@@ -49,7 +49,7 @@ func requireRefusal(t *testing.T, index int, message string) {
 	_, arrayErr := NewArray(index, 2)
 	_, viewErr := View(index, 1<<20, 2)
 	_, streamErr := Stream(index)
-	for _, err := range []error{denseOn(index, rltools.Float32), arrayErr, viewErr, streamErr, Signal(index, 0), Synchronize(index)} {
+	for _, err := range []error{denseOn(index, rltools.Float32), arrayErr, viewErr, streamErr, SignalStream(index, 0), Synchronize(index)} {
 		require.ErrorIs(t, err, rltools.ErrDevice)
 		require.ErrorContains(t, err, message)
 	}

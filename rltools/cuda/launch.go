@@ -3,10 +3,10 @@ package cuda
 import (
 	"math"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cuda/internal/driver"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // A longer pass is submitted in parts, so that the GPU works while the host queues.

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"unsafe"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // nowhere is the address of scratch that could not be had. No launch receives it.

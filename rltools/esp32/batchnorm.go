@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"math"
 
+	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/layers"
 )
 
 func (e *emitter) batchNorm(layer layers.BatchNorm) {
-	scales := e.allDerived("gamma", e.batchScales(cmp.Or(layer.Epsilon, normalizationEpsilon)))
+	scales := e.allDerived("gamma", e.batchScales(cmp.Or(layer.Epsilon, backend.DefaultEpsilon)))
 	mean, scale, beta := e.vector("running_mean"), e.constant("gamma", ", over the running deviation", scales), e.vector("beta")
 	e.overwriteInput()
 	e.eachPosition(func(y, x string) { e.run("batch_norm", y, x, mean, scale, beta, len(scales)) })

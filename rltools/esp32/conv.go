@@ -3,6 +3,7 @@ package esp32
 import (
 	"math"
 
+	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/layers"
 )
@@ -11,7 +12,7 @@ func (e *emitter) conv(layer layers.Conv2d) {
 	w := e.slide(layer.Kernel, layer.Stride, layer.Padding, layers.Square(1))
 	weights, biases := e.foldedConv()
 	columns, folded := len(weights)/layer.Channels, ""
-	if layer.Normalization == layers.BatchNormalization {
+	if layer.Normalization == layers.NormalizationBatch {
 		folded = ", with batch norm folded in"
 	}
 	remark := " " + graph.Format(e.node.Parameters[0].Shape) + folded + interleaved
@@ -19,8 +20,8 @@ func (e *emitter) conv(layer layers.Conv2d) {
 	window := e.window(w)
 	e.eachPart(w.Images, func(y, x string) {
 		e.run("conv", y, x, weightsName, biasesName, window, layer.Channels)
-		if layer.Normalization == layers.LayerNormalization {
-			e.normalize(y, y, w.OutHeight()*w.OutWidth(), normalizationEpsilon)
+		if layer.Normalization == layers.NormalizationLayer {
+			e.normalize(y, y, w.OutHeight()*w.OutWidth(), backend.DefaultEpsilon)
 		}
 	})
 	e.multiplyAdds += e.node.Output.Width() * columns
@@ -31,12 +32,12 @@ func (e *emitter) conv(layer layers.Conv2d) {
 // batch norm folded in. The arithmetic is float64, so each number is rounded once.
 func (e *emitter) foldedConv() (weights, biases []float32) {
 	weights, biases = e.parameter("weights"), e.parameter("biases")
-	if e.node.Layer.(layers.Conv2d).Normalization != layers.BatchNormalization {
+	if e.node.Layer.(layers.Conv2d).Normalization != layers.NormalizationBatch {
 		return weights, biases
 	}
 	mean, beta := widen(e.parameter("running_mean")), widen(e.parameter("beta"))
 	columns := len(weights) / len(biases)
-	for o, scale := range e.batchScales(normalizationEpsilon) {
+	for o, scale := range e.batchScales(backend.DefaultEpsilon) {
 		for i := o * columns; i < (o+1)*columns; i++ {
 			weights[i] = e.derived("weights", float64(weights[i])*scale)
 		}

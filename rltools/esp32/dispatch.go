@@ -1,8 +1,8 @@
 package esp32
 
 import (
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/layers"
 )

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/internal/rounded"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 )
 

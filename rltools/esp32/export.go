@@ -3,9 +3,9 @@
 package esp32
 
 import (
+	"hyperdrone/internal/fault"
 	"hyperdrone/internal/rounded"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/model"
@@ -77,7 +77,7 @@ const compileBytes, renderBytes = 64, 192
 func checkRoom(m *model.Model, each int) error {
 	s := store.Models.Of(m)
 	if s == nil {
-		return fault.New(rltools.ErrArgument, "expected a model made by model.New")
+		return store.ErrNotBuilt
 	}
 	elements := s.Graph.Size
 	for _, width := range s.Graph.Widths {

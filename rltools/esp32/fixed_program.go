@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fixed"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/layers"
 )
@@ -126,7 +126,7 @@ func (p *program) role(node graph.Node) role {
 	case layers.Dense:
 		return inIntegers
 	case layers.Conv2d:
-		if layer.Normalization != layers.LayerNormalization {
+		if layer.Normalization != layers.NormalizationLayer {
 			return inIntegers
 		}
 	case layers.GRU, layers.LSTM:

@@ -3,9 +3,9 @@ package esp32
 import (
 	"slices"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fixed"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 )
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strconv"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // file is one file of an export. Its path is relative, with forward slashes.

@@ -3,14 +3,13 @@ package esp32
 import (
 	"cmp"
 
+	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/layers"
 )
 
-const normalizationEpsilon = 1e-5
-
 func (e *emitter) layerNorm(layer layers.LayerNorm) {
 	e.overwriteInput()
-	e.eachPosition(func(y, x string) { e.normalize(y, x, 1, cmp.Or(layer.Epsilon, normalizationEpsilon)) })
+	e.eachPosition(func(y, x string) { e.normalize(y, x, 1, cmp.Or(layer.Epsilon, backend.DefaultEpsilon)) })
 }
 
 // normalize adds a layer norm over positions rows of the output's features together.

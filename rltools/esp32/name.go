@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 const maxNameLength = 64

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // Options holds the settings of an export. The zero value is a float32 "policy" for the ESP32.

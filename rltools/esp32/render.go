@@ -8,8 +8,8 @@ import (
 	"slices"
 	"text/template"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 //go:embed templates/*.tmpl

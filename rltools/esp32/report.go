@@ -6,8 +6,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 )
 
@@ -28,7 +28,7 @@ type Report struct {
 	// if they were asked into RAM.
 	FlashBytes int `json:"flash_bytes"`
 	RAMBytes   int `json:"ram_bytes"`
-	// FlashLimit and RAMLimit are all that the chip has, or 0 for the generic target.
+	// FlashLimit and RAMLimit are the most that the target allows, or 0 for the generic target.
 	// Fits says that neither is exceeded; the rest of the firmware needs room too.
 	FlashLimit int  `json:"flash_limit"`
 	RAMLimit   int  `json:"ram_limit"`
@@ -90,7 +90,7 @@ func (r *Report) checkFit(o Options) error {
 	if r.Fits || o.AllowOversize {
 		return nil
 	}
-	return fault.New(rltools.ErrArgument, "the model does not fit %s: it needs %s B of flash and %s B of RAM, and the chip has %s B and %s B. "+
+	return fault.New(rltools.ErrArgument, "the model does not fit %s: it needs %s B of flash and %s B of RAM, and the target allows %s B and %s B. "+
 		"If your board has more, allow_oversize exports it anyway",
 		r.Target, grouped(r.FlashBytes), grouped(r.RAMBytes), grouped(r.FlashLimit), grouped(r.RAMLimit))
 }

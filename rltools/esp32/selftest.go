@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 const (

@@ -3,9 +3,9 @@ package esp32
 import (
 	"math"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/internal/rounded"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/model"
 )
 

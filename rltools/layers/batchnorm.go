@@ -9,7 +9,7 @@ import (
 )
 
 // BatchNorm is γ(x - μ)/√(v + Epsilon) + β for each feature of the last axis, with "gamma", "beta",
-// "running_mean" and "running_var" [features]. μ and v are as for BatchNormalization.
+// "running_mean" and "running_var" [features]. μ and v are as for NormalizationBatch.
 type BatchNorm struct {
 	// Epsilon is 1e-5 if left out.
 	Epsilon float64 `json:"eps"`
@@ -24,7 +24,7 @@ func (l BatchNorm) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	x := s.One(in)
 	s.NotNegative("eps", l.Epsilon)
 	declareBatchNorm(s, x.Features())
-	return s.Node(&batchNormOp{x.Positions(), x.Features(), cmp.Or(l.Epsilon, normalizationEpsilon)}, x.Shape, x)
+	return s.Node(&batchNormOp{x.Positions(), x.Features(), cmp.Or(l.Epsilon, backend.DefaultEpsilon)}, x.Shape, x)
 }
 
 const runningShare = 0.1

@@ -11,15 +11,13 @@ import (
 type Normalization string
 
 const (
-	// BatchNormalization takes μ and v for each channel. Forward takes them from the batch and moves
+	// NormalizationBatch takes μ and v for each channel. Forward takes them from the batch and moves
 	// "running_mean" and the unbiased "running_var" a tenth of the way there. Evaluation, and Forward
 	// in evaluation mode, use the running ones.
-	BatchNormalization Normalization = "batch"
-	// LayerNormalization takes μ and v for each image, over all its positions and channels.
-	LayerNormalization Normalization = "layer"
+	NormalizationBatch Normalization = "batch"
+	// NormalizationLayer takes μ and v for each image, over all its positions and channels.
+	NormalizationLayer Normalization = "layer"
 )
-
-const normalizationEpsilon = 1e-5
 
 // Conv2d is a cross-correlation with zero padding, then bias, normalisation and activation, with
 // "weights" [Channels, kernel height, kernel width, in] and "biases" [Channels]. Along each axis, n
@@ -51,15 +49,15 @@ func (l Conv2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	switch l.Normalization {
 	case "":
 		return s.Node(&op, shape, x)
-	case BatchNormalization:
+	case NormalizationBatch:
 		declareBatchNorm(s, l.Channels)
-	case LayerNormalization:
+	case NormalizationLayer:
 		declareScaling(s, l.Channels)
 	default:
-		s.Fail(rltools.ErrArgument, "unknown normalization %q; expected none, %s or %s", l.Normalization, BatchNormalization, LayerNormalization)
+		s.Fail(rltools.ErrArgument, "unknown normalization %q; expected none, %s or %s", l.Normalization, NormalizationBatch, NormalizationLayer)
 	}
 	bare := convOp{op.window, op.out, rltools.Identity}
-	return s.Node(&normalizedConvOp{bare, l.Activation, l.Normalization == BatchNormalization}, shape, x)
+	return s.Node(&normalizedConvOp{bare, l.Activation, l.Normalization == NormalizationBatch}, shape, x)
 }
 
 type convOp struct {
@@ -142,7 +140,7 @@ func (o *normalizedConvOp) normalization(c *graph.Call) backend.Normalize {
 	w := overRows(o.conv.window, c.Extent)
 	n := backend.Normalize{
 		Samples: w.Images, Positions: w.OutHeight() * w.OutWidth(), Channels: o.conv.out,
-		Statistics: backend.PerSample, Activation: o.activation, Epsilon: normalizationEpsilon,
+		Statistics: backend.PerSample, Activation: o.activation, Epsilon: backend.DefaultEpsilon,
 		X: c.Cache[convolved], Gamma: c.Parameters[convGamma], Beta: c.Parameters[convBeta],
 		Mean: c.Cache[convMean], Variance: c.Cache[convVariance],
 	}

@@ -24,7 +24,7 @@ func (l LayerNorm) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	x := s.One(in)
 	s.NotNegative("eps", l.Epsilon)
 	declareScaling(s, x.Features())
-	return s.Node(&layerNormOp{x.Positions(), x.Features(), cmp.Or(l.Epsilon, normalizationEpsilon)}, x.Shape, x)
+	return s.Node(&layerNormOp{x.Positions(), x.Features(), cmp.Or(l.Epsilon, backend.DefaultEpsilon)}, x.Shape, x)
 }
 
 func declareScaling(s *graph.Scope, channels int) {

@@ -37,7 +37,7 @@ func init() {
 func normalizedConv(channels, kernel int, stride Pair, f rltools.Activation) Conv2d {
 	return Conv2d{
 		Channels: channels, Kernel: Square(kernel), Stride: stride, Padding: Square(kernel / 2),
-		Activation: f, Normalization: BatchNormalization,
+		Activation: f, Normalization: NormalizationBatch,
 	}
 }
 

@@ -13,9 +13,9 @@ import (
 	"runtime"
 	"slices"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/subnormal"
 )

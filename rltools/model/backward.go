@@ -4,10 +4,10 @@ import (
 	"runtime"
 	"slices"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/subnormal"
 )

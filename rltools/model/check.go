@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/memory"
+	"hyperdrone/rltools/internal/store"
 )
 
 // Every pass checks all its arguments here before it changes anything.
@@ -45,7 +46,7 @@ type request struct {
 
 func (m *Model) built() error {
 	if m == nil || m.store.Graph == nil {
-		return fault.New(rltools.ErrArgument, "expected a model made by model.New")
+		return store.ErrNotBuilt
 	}
 	return nil
 }

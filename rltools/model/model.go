@@ -2,8 +2,8 @@
 //
 // Shapes are checked once, when the model is built; batch and sequence lengths are free at each
 // call. Any leading axes of an input, or none, are its batch. A recurrent model takes
-// [time, batch, ...]. A call that returns an error leaves the model as it was, unless a GPU fails
-// in the middle of a pass. A repeated call allocates nothing.
+// [time, batch, ...]. A call that returns an error leaves the model as it was, unless a backward pass
+// runs out of memory or a GPU fails in the middle of a pass. A repeated call allocates nothing.
 //
 // Any number of goroutines may evaluate a model at once. Other calls take turns.
 package model
@@ -14,10 +14,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/layers"
@@ -241,8 +241,8 @@ type LayerSummary struct {
 	// Inputs numbers the values that the layer reads: the model's inputs first, then one for each layer.
 	Inputs      []int
 	OutputShape []int
-	// Parameters is the number of elements in the layer's parameters.
-	Parameters int
+	// ParameterCount is the number of elements in the layer's parameters.
+	ParameterCount int
 }
 
 // Summary lists the layers in the order in which they run, with containers opened.
@@ -254,7 +254,7 @@ func (m *Model) Summary() []LayerSummary {
 			row.Inputs = append(row.Inputs, in.ID)
 		}
 		for _, p := range node.Parameters {
-			row.Parameters += p.Len()
+			row.ParameterCount += p.Len()
 		}
 		rows = append(rows, row)
 	}

@@ -3,10 +3,10 @@ package model
 import (
 	"slices"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/internal/subnormal"

@@ -1,10 +1,10 @@
 package model
 
 import (
+	"hyperdrone/internal/fault"
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/memory"
 )

@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/internal/subnormal"
@@ -54,7 +54,7 @@ func newOptimizer(m *model.Model, options common, kind string, r rule, moments .
 	defer fault.Recover(rltools.ErrInternal, &err)
 	s := store.Models.Of(m)
 	if s == nil {
-		return nil, fault.New(rltools.ErrArgument, "expected a model made by model.New")
+		return nil, store.ErrNotBuilt
 	}
 	if s.Gradients.Empty() {
 		return nil, fault.New(rltools.ErrCapability, "an optimizer needs capability %q, but the model was built with %q",

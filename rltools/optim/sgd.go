@@ -1,9 +1,9 @@
 package optim
 
 import (
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/model"

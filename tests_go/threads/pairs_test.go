@@ -179,7 +179,7 @@ func TestStepsOfASharedStateAreAllTaken(t *testing.T) {
 func TestLargeEvaluationsShareTheWorkersAndPackedWeights(t *testing.T) {
 	useThreads(t, 3)
 	layer := layers.Sequential{
-		layers.Conv2d{Channels: 16, Kernel: layers.Pair{Height: 3, Width: 3}, Normalization: layers.BatchNormalization},
+		layers.Conv2d{Channels: 16, Kernel: layers.Pair{Height: 3, Width: 3}, Normalization: layers.NormalizationBatch},
 		layers.Flatten{}, layers.Dense{Units: 8},
 	}
 	x, sources := gaussian(8, 10, 10, 8), [2]*model.Model{}

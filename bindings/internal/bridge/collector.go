@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+
+	"hyperdrone/rltools/model"
 )
 
 // By default Go lets garbage grow as large as the live heap, so a model of a gigabyte would gain another
@@ -23,3 +25,12 @@ func pace(previous int) {
 	}
 	runtime.AddCleanup(new(*int), pace, percent)
 }
+
+// largeModel is the size in bytes from which a model's garbage is worth a collection.
+const largeModel = 4 << 20
+
+// Large reports whether building, copying or dropping m leaves enough garbage to call Tidy.
+func Large(m *model.Model) bool { return m.MemoryBytes() >= largeModel }
+
+// Tidy returns garbage to the system. Passes allocate nothing, so Go would not collect for minutes.
+func Tidy() { debug.FreeOSMemory() }

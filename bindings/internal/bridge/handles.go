@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"runtime"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
@@ -115,9 +114,6 @@ func Unusable[T any](handle int64) error {
 	return fmt.Errorf("%w: expected a %T, got %T", rltools.ErrArgument, *new(T), object)
 }
 
-// largeModel is the size in bytes from which a model's garbage is worth a collection.
-const largeModel = 4 << 20
-
 // statesPerCollection bounds the dead states on GPUs, whose memory Go's collector does not weigh.
 const statesPerCollection = 64
 
@@ -159,9 +155,3 @@ func forget(handle int64) (large bool) {
 
 // onGPU is for a model's entry.
 func (e *entry) onGPU() bool { return e.object.(*model.Model).Config().Device.Name() != "cpu" }
-
-// Large reports whether building, copying or dropping m leaves enough garbage to call Tidy.
-func Large(m *model.Model) bool { return m.MemoryBytes() >= largeModel }
-
-// Tidy returns garbage to the system. Passes allocate nothing, so Go would not collect for minutes.
-func Tidy() { debug.FreeOSMemory() }

@@ -6,21 +6,17 @@ import (
 	"encoding/json"
 
 	"hyperdrone/bindings/internal/bridge"
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu"
 )
 
 func decode(text string, value any) error {
 	if err := json.Unmarshal([]byte(text), value); err != nil {
-		return argumentError{err}
+		return fault.New(rltools.ErrArgument, "%w", err)
 	}
 	return nil
 }
-
-// argumentError marks an error as the caller's without changing its text.
-type argumentError struct{ error }
-
-func (argumentError) Is(target error) bool { return target == rltools.ErrArgument }
 
 func encode(value any) (string, error) {
 	text, err := json.Marshal(value)

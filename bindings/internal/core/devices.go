@@ -1,20 +1,15 @@
 package core
 
 import (
-	"fmt"
 	"regexp"
 	"strconv"
 
 	"hyperdrone/bindings/internal/bridge"
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu"
 	"hyperdrone/rltools/cuda"
 )
-
-// deviceError marks an error as the device's without changing its text.
-type deviceError struct{ error }
-
-func (deviceError) Is(target error) bool { return target == rltools.ErrDevice }
 
 func (p placement) device() (rltools.Device, error) {
 	switch p.Device {
@@ -27,7 +22,7 @@ func (p placement) device() (rltools.Device, error) {
 		index, _ := strconv.Atoi(match[1]) // nine digits at most
 		return cuda.New(index), bridge.UseGPU()
 	}
-	return nil, deviceError{fmt.Errorf(`unknown device %q; expected "cpu", "cuda" or a numbered GPU such as "cuda:1"`, p.Device)}
+	return nil, fault.New(rltools.ErrDevice, `unknown device %q; expected "cpu", "cuda" or a numbered GPU such as "cuda:1"`, p.Device)
 }
 
 // GPUs lists the GPUs. The error says why there are none.
@@ -63,5 +58,5 @@ func Signal(index int64, stream uint64) (_ bool, err error) {
 	if err := bridge.UseGPU(); err != nil {
 		return false, err
 	}
-	return true, cuda.Signal(int(index), uintptr(stream))
+	return true, cuda.SignalStream(int(index), uintptr(stream))
 }

@@ -3,14 +3,13 @@ package core
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"io"
 
 	"hyperdrone/bindings/internal/bridge"
 	"hyperdrone/internal/atomicfile"
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint"
-	"hyperdrone/rltools/esp32"
 	"hyperdrone/rltools/model"
 	"hyperdrone/rltools/optim"
 )
@@ -34,12 +33,6 @@ func (l location) reader() (io.ReaderAt, int64) {
 	return namedReader{bytes.NewReader(l.Bytes.bytes()), cmp.Or(l.Label, "the checkpoint")}, int64(l.Bytes.Size)
 }
 
-// fileError marks an error as a file's without changing its text.
-type fileError struct{ error }
-
-func (fileError) Is(target error) bool { return target == rltools.ErrFile }
-func (e fileError) Unwrap() error      { return e.error }
-
 // WriteFile replaces a file as Save does, for the formats that Python encodes.
 func WriteFile(request string) (_ bool, err error) {
 	defer bridge.Guard(&err)
@@ -48,7 +41,7 @@ func WriteFile(request string) (_ bool, err error) {
 		return false, err
 	}
 	if err := atomicfile.Write(string(*l.Path), func(w io.Writer) error { _, err := w.Write(l.Bytes.bytes()); return err }); err != nil {
-		return false, fileError{fmt.Errorf("cannot save %s: %w", *l.Path, err)}
+		return false, fault.New(rltools.ErrFile, "cannot save %s: %w", *l.Path, err)
 	}
 	return true, nil
 }
@@ -148,38 +141,4 @@ func Load(request string) (_ string, err error) {
 		bridge.Tidy()
 	}
 	return encode(map[string]any{"handle": bridge.Hold(loaded.Model), "notes": loaded.Warnings})
-}
-
-// Export writes a model as C and returns the report.
-func Export(handle int64, request string) (string, error) {
-	return with(handle, func(m *model.Model) (string, error) {
-		var r struct {
-			location
-			Name          string `json:"name"`
-			Target        string `json:"target"`
-			Precision     string `json:"precision"`
-			WeightsInRAM  bool   `json:"weights_in_ram"`
-			AllowOversize bool   `json:"allow_oversize"`
-			SourcesOnly   bool   `json:"sources_only"`
-			Calibration   []struct {
-				Shape  []int `json:"shape"`
-				Values lent  `json:"values"`
-			} `json:"calibration"`
-		}
-		if err := decode(request, &r); err != nil {
-			return "", err
-		}
-		options := esp32.Options{
-			Name: r.Name, Target: r.Target, Precision: r.Precision,
-			WeightsInRAM: r.WeightsInRAM, AllowOversize: r.AllowOversize, SourcesOnly: r.SourcesOnly,
-		}
-		for _, x := range r.Calibration {
-			options.Calibration = append(options.Calibration, rltools.NewTensor(x.Values.float32s(), x.Shape...))
-		}
-		report, err := esp32.Export(string(*r.Path), m, options)
-		if err != nil {
-			return "", err
-		}
-		return encode(map[string]any{"report": report, "text": report.String()})
-	})
 }

@@ -67,7 +67,7 @@ func DescribeModel(handle int64) (string, error) {
 		for _, row := range m.Summary() {
 			summary = append(summary, map[string]any{
 				"path": row.Path, "layer": marshal(row.Layer), "inputs": row.Inputs,
-				"output_shape": row.OutputShape, "parameters": row.Parameters,
+				"output_shape": row.OutputShape, "parameters": row.ParameterCount,
 			})
 		}
 		var parameters []map[string]any

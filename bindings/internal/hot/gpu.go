@@ -25,7 +25,7 @@ func lead(order *C.hd_order) (err error) {
 		if stream == C.HD_UNKNOWN_STREAM {
 			err = cmp.Or(err, cuda.Synchronize(int(order.gpu)))
 		} else {
-			err = cmp.Or(err, cuda.Signal(int(order.gpu), uintptr(stream)))
+			err = cmp.Or(err, cuda.SignalStream(int(order.gpu), uintptr(stream)))
 		}
 	}
 	return err

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from .._errors import Error
+from .._errors import ArgumentError
 from .._interchange import load
 from .._model import Model
 
@@ -31,7 +31,7 @@ class Outcome:
     ok: bool = True
 
 
-class UsageError(Error):
+class UsageError(ArgumentError):
     """The arguments make no sense."""
 
 

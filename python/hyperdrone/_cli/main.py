@@ -47,6 +47,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     return code
 
 
+def _kind(error: Exception) -> str:
+    """The nearest public class, since scripts will match on its name."""
+    if not isinstance(error, Error):
+        return "FileError" if isinstance(error, OSError) else "DeviceError"
+    return next(cls.__name__ for cls in type(error).__mro__ if cls.__module__ == "hyperdrone")
+
+
 def _run(argv: list[str]) -> int:
     outcome, problem = None, {}
     with warnings.catch_warnings(record=True) as caught:
@@ -57,7 +64,7 @@ def _run(argv: list[str]) -> int:
         except SystemExit:  # after --help or --version
             return SUCCESS
         except (Error, OSError, MemoryError) as error:
-            problem = {"kind": type(error).__name__, "message": str(error) or "out of memory"}
+            problem = {"kind": _kind(error), "message": str(error) or "out of memory"}
     notes = list(dict.fromkeys(str(warning.message) for warning in caught))
 
     if "--json" in argv:

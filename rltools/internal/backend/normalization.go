@@ -2,6 +2,9 @@ package backend
 
 import "hyperdrone/rltools"
 
+// DefaultEpsilon is the Epsilon of a layer that does not choose one.
+const DefaultEpsilon = 1e-5
+
 // Normalizations holds batch and layer normalisation.
 type Normalizations interface {
 	// Normalize writes y, which may be op.X, and optionally pre, the activation's input.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // Limits far above real use, which keep arithmetic on sizes from overflowing.

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strconv"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // A description is a JSON object with the layer's kind under "type" and each field under its tag.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"unicode/utf8"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // maxProblems keeps a message readable when nothing fits.

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 const (

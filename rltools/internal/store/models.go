@@ -1,6 +1,12 @@
 package store
 
-import "hyperdrone/rltools"
+import (
+	"hyperdrone/internal/fault"
+	"hyperdrone/rltools"
+)
+
+// ErrNotBuilt is the error for a nil or zero model.
+var ErrNotBuilt = fault.New(rltools.ErrArgument, "expected a model made by model.New")
 
 // Models reaches into a *model.Model. Package model sets it, which keeps these out of its public methods.
 var Models interface {

@@ -6,8 +6,6 @@
 
 #define __global__
 #define __device__
-#define __host__
-#define __constant__ const
 #define __shared__ static  // one block runs at a time
 #define __align__(n) __attribute__((aligned(n)))
 #define __launch_bounds__(...)  // the driver reads them from the PTX

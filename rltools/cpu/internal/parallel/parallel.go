@@ -9,8 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 	"hyperdrone/rltools/internal/subnormal"
 )
 

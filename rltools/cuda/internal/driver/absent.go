@@ -3,8 +3,8 @@
 package driver
 
 import (
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 var errAbsent = fault.New(rltools.ErrDevice,

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"unsafe"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // workspaceBytes is what NVIDIA recommends for Hopper, and ample for the others.

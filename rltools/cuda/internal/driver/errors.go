@@ -11,8 +11,8 @@ import (
 
 	"gorgonia.org/cu"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // status turns a result into the error that gorgonia.org/cu would return. Its type is not exported.

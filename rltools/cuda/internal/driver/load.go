@@ -15,8 +15,8 @@ import (
 
 	"gorgonia.org/cu"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // What the embedded PTX needs.

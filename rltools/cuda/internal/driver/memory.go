@@ -12,8 +12,8 @@ import (
 
 	"gorgonia.org/cu"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/fault"
 )
 
 // deviceMap is CU_MEMHOSTALLOC_DEVICEMAP.
