@@ -45,6 +45,7 @@ func SetThreads(n int64) error {
 	err := cpu.SetThreads(int(n))
 	if err == nil {
 		process.threads.Store(n)
+		followAffinity(int(n))
 	}
 	return err
 }

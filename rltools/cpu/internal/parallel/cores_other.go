@@ -2,8 +2,8 @@
 
 package parallel
 
-import "math"
+import "runtime"
 
-func allowedCores() int { return math.MaxInt }
+func allowedCores() int { return runtime.NumCPU() }
 
 func yieldCore() {}
