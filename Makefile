@@ -2,8 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
-GOLANGCI_VERSION := v2.15.0
-GOLANGCI := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+GOLANGCI_VERSION := 2.12.2
+GOLANGCI := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
 GENERATOR := rltools/cpu/internal/kernel/_gen
 GENERATED := rltools/cpu rltools/cuda/ptx
 EMULATE := tools/cuda-emulator/run
@@ -29,9 +29,10 @@ test-python: $(EXTENSION) $(VENV)/test.installed
 test-race:
 	go test -race ./tests_go/threads
 
-# For a machine without AVX-512, where `make test` cannot reach those kernels.
+# For a machine without AVX-512, where `make test` cannot reach those kernels. It does reach the skipped ones.
 test-avx512:
-	CGO_ENABLED=0 go test -p 1 -short -exec $(CURDIR)/tools/emulate-avx512.sh ./rltools/cpu/...
+	CGO_ENABLED=0 go test -vet=off -p 1 -short -skip '/^(generic|avx2|float64)$$' -exec $(CURDIR)/tools/emulate-avx512.sh \
+		./rltools/cpu ./rltools/cpu/internal/gemm ./rltools/cpu/internal/kernel
 
 # For a machine that is not arm64. Needs qemu-aarch64, under which ResNet-18 would take too long.
 test-neon: export CGO_ENABLED = 0
@@ -117,5 +118,7 @@ $(VENV)/%.installed: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --group $* $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 	@touch $@
 
+# Compiling it takes minutes, so conda-forge's build comes first.
 $(GOLANGCI):
-	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+	micromamba create --quiet --yes --prefix $(@:/bin/golangci-lint=) --channel conda-forge golangci-lint=$(GOLANGCI_VERSION) || \
+		GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION)
