@@ -22,7 +22,6 @@ const (
 var (
 	word     = new(atomic.Uint32)
 	isCaller func() bool
-	shielded bool // belongs to the watched call
 )
 
 // Connect must come before any call. caller reports whether the goroutine runs the watched call.
@@ -36,19 +35,12 @@ func Final() bool { return word.Load()&Tentative == 0 }
 
 // Poll stops this goroutine's call, if that was asked for.
 func Poll() {
-	if word.Load()&Requested != 0 && Possible() && !shielded {
+	if due() {
 		stop()
 	}
 }
 
-// Shield runs f, which Poll must not leave half done.
-func Shield(f func()) {
-	if Possible() {
-		defer func(before bool) { shielded = before }(shielded)
-		shielded = true
-	}
-	f()
-}
+func due() bool { return word.Load()&Requested != 0 && Possible() }
 
 //go:noinline
 func stop() {

@@ -82,8 +82,10 @@ func build(layer rltools.Layer, inputShapes [][]int, config Config, initialize b
 		return nil, err
 	}
 	m.adopt(g)
-	if seeds := m.reseed(config.Seed); initialize {
-		m.initialize(seeds)
+	noiseSeed, seeds := splitSeed(config.Seed)
+	if m.store.NoiseSeed = noiseSeed; initialize {
+		m.initialize(m.store.Values, seeds)
+		m.store.Version++
 	}
 	if err := m.store.Device.Finish(); err != nil {
 		return nil, err

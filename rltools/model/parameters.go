@@ -8,7 +8,6 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/internal/store"
 )
 
@@ -80,36 +79,36 @@ func (m *Model) LoadStateDict(tensors map[string]rltools.Tensor) error {
 }
 
 // InitWeights gives the model the parameters and the noise of a new one with that seed.
-// Gradients stay as they are.
+// Gradients stay as they are. It needs room for one more copy of the parameters.
 func (m *Model) InitWeights(seed uint64) error {
 	return m.locked("init_weights", rltools.CapabilityForward, func() error {
-		largest := 0
-		for _, p := range m.store.Graph.Parameters {
-			largest = max(largest, p.Len())
-		}
-		// An orthogonal start needs that much, and by then the old values are gone.
-		if err := memory.Check[float64](largest); err != nil {
+		// The values are made aside, so that an interrupt or a lack of memory leaves the old ones.
+		s := &m.store
+		aside, err := s.Device.Alloc(s.Values.Len())
+		if err != nil {
 			return err
 		}
-		m.store.Device.Fill(m.store.Values, 0)
-		interrupt.Shield(func() { m.initialize(m.reseed(seed)) })
-		return nil
+		defer s.Device.Free(aside)
+		noiseSeed, seeds := splitSeed(seed)
+		m.initialize(aside.Buffer, seeds)
+		s.Device.Copy(s.Values, aside.Buffer)
+		s.NoiseSeed, s.Statistics = noiseSeed, store.Statistics{}
+		s.NoisePosition.Store(0)
+		s.Version++
+		return s.Device.Finish()
 	})
 }
 
-// reseed restarts the noise and returns the source of the parameters' seeds.
-func (m *Model) reseed(seed uint64) *rand.PCG {
+// splitSeed returns the seed of the noise and the source of the parameters' seeds.
+func splitSeed(seed uint64) (uint64, *rand.PCG) {
 	seeds := rand.NewPCG(seed, 0x6879706572647230)
-	m.store.NoiseSeed = seeds.Uint64()
-	m.store.NoisePosition.Store(0)
-	return seeds
+	return seeds.Uint64(), seeds
 }
 
 // initialize gives each parameter a stream of its own, so that its values depend neither on the
-// dtype nor on the sizes of the others. They must all be zero.
-func (m *Model) initialize(seeds *rand.PCG) {
+// dtype nor on the sizes of the others. values must be all zeros.
+func (m *Model) initialize(values backend.Buffer, seeds *rand.PCG) {
 	s := &m.store
-	s.Statistics = store.Statistics{}
 	for _, p := range s.Graph.Parameters {
 		random := rand.New(rand.NewPCG(seeds.Uint64(), seeds.Uint64()))
 		if p.Init == nil {
@@ -122,10 +121,9 @@ func (m *Model) initialize(seeds *rand.PCG) {
 			for i := range block {
 				block[i] = next()
 			}
-			s.Device.Upload(s.Values.Slice(p.Offset+done, len(block)), rltools.NewTensor(block, len(block)))
+			s.Device.Upload(values.Slice(p.Offset+done, len(block)), rltools.NewTensor(block, len(block)))
 		}
 	}
-	s.Version++
 }
 
 // IsNaN reports whether a parameter is NaN or, unless parametersOnly, a gradient or anything that the

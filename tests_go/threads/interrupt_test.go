@@ -115,11 +115,27 @@ func TestAStoppedSaveKeepsTheOldFileAndAStoppedLoadGivesNoModel(t *testing.T) {
 	require.Equal(t, values(m.StateDict()), values(loaded.Model.StateDict()))
 }
 
+func TestAStoppedInitWeightsLeavesNoTrace(t *testing.T) {
+	m, want := build(t, policy(64), model.Config{}, features), build(t, policy(64), model.Config{Seed: 1}, features)
+	require.NoError(t, m.Forward(zeros(2, 2, actions), nil, gaussian(2, 2, features))) // which draws noise
+	saved := func() []byte {
+		var file bytes.Buffer
+		require.NoError(t, checkpoint.Write(&file, m))
+		return file.Bytes()
+	}
+	before := saved()
+	stopEverLater(t, func() error { return m.InitWeights(1) }, func() {
+		require.True(t, bytes.Equal(before, saved()))
+		require.NoError(t, m.Backward(gaussian(2, 2, actions), nil))
+	})
+	require.Equal(t, values(want.StateDict()), values(m.StateDict()))
+}
+
 func TestChangesOfAllParametersAreNeverStoppedHalfway(t *testing.T) {
 	m, source := build(t, policy(4), model.Config{}, features), build(t, policy(4), model.Config{Seed: 1}, features)
 	want, tensors := values(source.StateDict()), must(source.StateDict())
 	for _, change := range []func() error{
-		func() error { return m.InitWeights(1) }, func() error { return m.LoadStateDict(tensors) }, func() error { return m.CopyFrom(source) },
+		func() error { return m.LoadStateDict(tensors) }, func() error { return m.CopyFrom(source) },
 	} {
 		require.NoError(t, m.InitWeights(2))
 		require.False(t, interrupted(t, interrupt.Requested, 0, change))

@@ -110,7 +110,12 @@ func SetMetadata(handle int64, request string) (bool, error) {
 
 // InitWeights initialises a model again.
 func InitWeights(handle int64, seed uint64) (bool, error) {
-	return with(handle, func(m *model.Model) (bool, error) { return true, m.InitWeights(seed) })
+	return with(handle, func(m *model.Model) (bool, error) {
+		if bridge.Large(m) {
+			defer bridge.Tidy()
+		}
+		return true, m.InitWeights(seed)
+	})
 }
 
 // ResetForwardState drops a model's working memory.
