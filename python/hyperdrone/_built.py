@@ -11,6 +11,7 @@ from ._bridge import LONG_CALL, Owner, control, core, native
 from ._errors import CapabilityError
 from ._fork import cached_property
 from ._views import Views
+from ._work import work_per_row
 from .nn._layer import Layer, from_json
 
 # From this many multiply-adds, which the slowest kernels do in about 0.1 s, Ctrl-C can stop a pass.
@@ -30,11 +31,7 @@ class Built(Owner):
         self._layout: list[dict[str, Any]] = facts["parameters"] or []
         self._size: int = sum(row["parameters"] for row in facts["summary"])
         self._bytes = self._size * self._dtype.itemsize
-        # Roughly the multiply-adds of one row, which decide when a call releases the GIL.
-        work = sum(map(math.prod, self._input_shapes)) + sum(
-            row["parameters"] * math.prod(row["output_shape"][:-1]) + 16 * math.prod(row["output_shape"])
-            for row in facts["summary"]
-        )
+        work = work_per_row(facts)
         self._long_output: int = -(-LONG_CALL // work) * math.prod(self._output_shape)
         self._long_update: bool = 8 * self._size >= LONG_CALL
         rank = len(self._input_shapes[0]) if len(self._input_shapes) == 1 else 0

@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/cpu/internal/parallel"
@@ -40,7 +39,6 @@ func (d *device[T]) depthwiseConvBackward(op *backend.DynamicConv, dx, dKernels,
 // do not depend on the number of threads.
 type depthwiseTask[T rltools.Float] struct {
 	kernels                         *kernel.Set[T]
-	watch                           *interrupt.Watch
 	slider                          slider[T]
 	images, parts, taps, kernelSize int
 	x, weights, dy                  []T
@@ -51,7 +49,7 @@ type depthwiseTask[T rltools.Float] struct {
 
 func (d *device[T]) newDepthwiseTask(op *backend.DynamicConv) depthwiseTask[T] {
 	taps := op.Kernel[0] * op.Kernel[1]
-	t := depthwiseTask[T]{kernels: d.kernels, slider: newSlider[T](&op.Window), images: op.Images, taps: taps, kernelSize: taps * op.Channels}
+	t := depthwiseTask[T]{kernels: d.kernels, slider: newSlider[T](&op.Window, d.watch), images: op.Images, taps: taps, kernelSize: taps * op.Channels}
 	work := float64(op.Images) * float64(t.slider.outSize) * float64(taps) / float64(d.kernels.Lanes)
 	t.parts = int(max(min(work/minDepthwiseWork, float64(min(op.Images, parallel.Threads()))), 1))
 	return t
@@ -61,7 +59,7 @@ func (d *device[T]) runDepthwise(t depthwiseTask[T]) {
 	if !d.makeRoom(2*t.parts, t.kernelSize, t.parts, t.kernelSize) {
 		return
 	}
-	t.watch, t.values, t.sums = d.watch, d.channel.values.all, d.channel.sums.all
+	t.values, t.sums = d.channel.values.all, d.channel.sums.all
 	d.channel.depthwise = t
 	d.note(parallel.For(t.parts, &d.channel.depthwise))
 	d.channel.depthwise = depthwiseTask[T]{} // the operands may be the caller's to free
@@ -80,7 +78,6 @@ func (t *depthwiseTask[T]) Run(part int) {
 			gradient.reset()
 		}
 		for band := range s.bands {
-			t.watch.Poll()
 			if t.dx != nil {
 				s.aimBackward(band)
 				s.correlate(t.kernels, t.dx[in:], t.dy[out:], weights, false)

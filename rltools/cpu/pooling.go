@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/cpu/internal/parallel"
@@ -14,16 +13,15 @@ const maxPlainArea = 128
 // maxPooling is a parallel.Task whose parts are runs of bands.
 type maxPooling[T rltools.Float] struct {
 	kernels       *kernel.Set[T]
-	watch         *interrupt.Watch
 	slider        slider[T]
 	out, in       []T
 	images, parts int
 }
 
 func (d *device[T]) MaxPool(w backend.Window, y, x backend.Buffer) {
-	s, t := newSlider[T](&w), &d.channel.pooling
+	s, t := newSlider[T](&w, d.watch), &d.channel.pooling
 	out, in := operand[T](y, w.Images*s.outSize), operand[T](x, w.Images*s.inSize)
-	if *t = (maxPooling[T]{d.kernels, d.watch, s, out, in, w.Images, stretches(len(in))}); t.parts == 1 {
+	if *t = (maxPooling[T]{d.kernels, s, out, in, w.Images, stretches(len(in))}); t.parts == 1 {
 		t.Run(0)
 	} else {
 		d.note(parallel.For(t.parts, t))
@@ -35,7 +33,6 @@ func (t *maxPooling[T]) Run(part int) {
 	s := t.slider
 	bands := (s.rows.out + s.band - 1) / s.band
 	for i := t.images * bands * part / t.parts; i < t.images*bands*(part+1)/t.parts; i++ {
-		t.watch.Poll()
 		out, in := t.out[i/bands*s.outSize:], t.in[i/bands*s.inSize:]
 		s.aimForward(i % bands * s.band)
 		for p := range s.stencils {
@@ -46,13 +43,12 @@ func (t *maxPooling[T]) Run(part int) {
 }
 
 func (d *device[T]) MaxPoolBackward(w backend.Window, dx, dy, x, y backend.Buffer) {
-	s := newSlider[T](&w)
+	s := newSlider[T](&w, d.watch)
 	in, dIn := operand[T](x, w.Images*s.inSize), operand[T](dx, w.Images*s.inSize)
 	out, dOut := operand[T](y, w.Images*s.outSize), operand[T](dy, w.Images*s.outSize)
 	cleared := 0 // dx is cleared just ahead of each band, which then finds it in cache
 	for image := range w.Images {
 		for band := range s.bands {
-			d.watch.Poll()
 			s.aimForward(band)
 			rows := min((s.rows.to-1)*w.Stride[0]-w.Padding[0]+w.Kernel[0], w.Height)
 			reach := image*s.inSize + rows*w.Width*w.Channels
@@ -69,7 +65,7 @@ func (d *device[T]) MaxPoolBackward(w backend.Window, dx, dy, x, y backend.Buffe
 }
 
 func (d *device[T]) AvgPool(w backend.Window, y, x backend.Buffer) {
-	s := newSlider[T](&w)
+	s := newSlider[T](&w, d.watch)
 	out, in := operand[T](y, w.Images*s.outSize), operand[T](x, w.Images*s.inSize)
 	if w.Kernel[0]*w.Kernel[1] > maxPlainArea {
 		d.averageLargeWindows(&w, &s, out, in)
@@ -78,7 +74,6 @@ func (d *device[T]) AvgPool(w backend.Window, y, x backend.Buffer) {
 	share := d.shareOfWindow(&w)
 	for image := 0; share != nil && image < w.Images; image++ {
 		for band := range s.bands {
-			d.watch.Poll()
 			s.aimForward(band)
 			s.correlate(d.kernels, out[image*s.outSize:], in[image*s.inSize:], share, true)
 		}
@@ -125,7 +120,7 @@ func (d *device[T]) averageLargeWindows(w *backend.Window, s *slider[T], out, in
 }
 
 func (d *device[T]) AvgPoolBackward(w backend.Window, dx, dy backend.Buffer) {
-	s := newSlider[T](&w)
+	s := newSlider[T](&w, d.watch)
 	dIn, dOut := operand[T](dx, w.Images*s.inSize), operand[T](dy, w.Images*s.outSize)
 	global := w.Kernel == [2]int{w.Height, w.Width} && w.Padding == [2]int{}
 	share := d.shareOfWindow(&w)
@@ -138,7 +133,6 @@ func (d *device[T]) AvgPoolBackward(w backend.Window, dx, dy backend.Buffer) {
 			continue
 		}
 		for band := range s.bands {
-			d.watch.Poll()
 			s.aimBackward(band)
 			s.correlate(d.kernels, to, from, share, true)
 		}

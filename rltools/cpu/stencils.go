@@ -1,6 +1,9 @@
 package cpu
 
 import (
+	"math"
+
+	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/internal/backend"
@@ -9,12 +12,19 @@ import (
 // bandElements is the size of a band of image rows, a few of which fit the second-level cache.
 const bandElements = 16 << 10
 
+// A stencil is one call of a kernel, which Ctrl-C cannot stop. So it has at most about stencilWork
+// multiply-adds, unless that leaves fewer than leastCells along an axis, which kernels take together.
+var stencilWork = 1 << 24 // tests lower it
+
+const leastCells = 4
+
 // slidingAxis is one axis of a window, with the range of cells to visit. Forward, those are output
 // cells and their taps read the input. Backward, they are input cells and their taps read the output.
 type slidingAxis struct {
 	in, out, kernel, stride, padding int
 	backward                         bool
 	from, to                         int
+	longest                          int // stretch
 }
 
 // stretch is cells along an axis whose windows are clipped alike.
@@ -51,7 +61,7 @@ func (a *slidingAxis) forwardFrom(cell int) stretch {
 	first, end := max(-start, 0), min(a.kernel, a.in-start)
 	s := stretch{cell: cell, cells: 1, tap: first, taps: end - first, source: start + first}
 	if s.taps == a.kernel {
-		s.cells = min((a.in-a.kernel-start)/a.stride+1, a.to-cell)
+		s.cells = min((a.in-a.kernel-start)/a.stride+1, a.to-cell, a.longest)
 	}
 	return s
 }
@@ -64,7 +74,7 @@ func (a *slidingAxis) backwardFrom(cell int) stretch {
 	if all == 0 {
 		s.cells = left
 	} else if s.taps == all {
-		s.cells = min(a.out-last, left)
+		s.cells = min(a.out-last, left, a.longest)
 	}
 	return s
 }
@@ -83,18 +93,26 @@ type slider[T rltools.Float] struct {
 	channels        int
 	inSize, outSize int // elements of an image
 	band            int // rows of output
+	watch           *interrupt.Watch
 }
 
-func newSlider[T rltools.Float](w *backend.Window) slider[T] {
+func newSlider[T rltools.Float](w *backend.Window, watch *interrupt.Watch) slider[T] {
 	height, width := w.OutHeight(), w.OutWidth()
-	return slider[T]{
+	s := slider[T]{
 		rows:     slidingAxis{in: w.Height, out: height, kernel: w.Kernel[0], stride: w.Stride[0], padding: w.Padding[0]},
 		columns:  slidingAxis{in: w.Width, out: width, kernel: w.Kernel[1], stride: w.Stride[1], padding: w.Padding[1]},
 		channels: w.Channels,
 		inSize:   w.Height * w.Width * w.Channels,
 		outSize:  height * width * w.Channels,
 		band:     max(bandElements/(w.Width*w.Channels)/w.Stride[0], 4),
+		watch:    watch,
 	}
+	s.rows.longest, s.columns.longest = math.MaxInt, math.MaxInt
+	if perCell := min(w.Kernel[0], w.Height) * min(w.Kernel[1], w.Width) * w.Channels; float64(perCell)*float64(s.band*width) > float64(stencilWork) {
+		cells := stencilWork / perCell
+		s.rows.longest, s.columns.longest = max(cells/width, leastCells), max(cells/leastCells, leastCells)
+	}
+	return s
 }
 
 // bands yields the first row of output of each band.
@@ -129,6 +147,7 @@ type placedStencil[T rltools.Float] struct {
 func (p *placedStencil[T]) empty() bool { return p.Rows.Count < 1 || p.Columns.Count < 1 }
 
 // stencils yields the selected cells, for weights that are [kernel rows, kernel columns, channels].
+// It polls before each.
 func (s *slider[T]) stencils(yield func(placedStencil[T]) bool) {
 	c := s.channels
 	yRow, xRow, wRow := s.columns.out*c, s.columns.in*c, s.columns.kernel*c
@@ -139,6 +158,7 @@ func (s *slider[T]) stencils(yield func(placedStencil[T]) bool) {
 	p.Channels = c
 	for i := range s.rows.stretches {
 		for j := range s.columns.stretches {
+			s.watch.Poll()
 			p.Lines, p.Rows = s.rows.loops(i, yRow, xRow, wRow)
 			p.Cells, p.Columns = s.columns.loops(j, c, c, c)
 			if j.cells == 1 { // kernels take several cells at once, so an edge is best walked downwards

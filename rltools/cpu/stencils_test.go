@@ -19,7 +19,12 @@ func (r *rig) eachSlidingWindow(pooling bool, test func(w backend.Window)) {
 	}[:pick(4, 8)] {
 		r.each(func() { test(w) })
 	}
+	usual := stencilWork
+	defer func() { stencilWork = usual }()
 	for i := range pick(66, 330) {
+		if stencilWork = usual; i%5 == 0 {
+			stencilWork = 1 // which cuts stencils as huge windows do
+		}
 		w := backend.Window{Images: 1 + r.random.IntN(2), Channels: 1 + i%66}
 		for axis, size := range []*int{&w.Height, &w.Width} {
 			kernel := 1 + r.random.IntN(4)
