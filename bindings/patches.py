@@ -78,12 +78,19 @@ C_GENERATOR = (
     ),
 )
 
+# A fork does not wait for these, which only read or make objects. A new one gets its handle once it is whole.
+_CHANGE_NOTHING = """
+    NewModel ConvertModel Load DescribeModel Metadata InitialState CloneState ResetForwardState
+    NewOptimizer LR Save SaveOptimizer EncodeRLtools WriteFile Export SourceID Threads CPULevel
+"""
+
 C_WRAPPERS = (
     Patch("drop PyAsyncMethods, which is not limited API", r"typedef PyAsyncMethods\*", "typedef void*"),
     Patch("include cgo's declarations", r'^#include "native_go.h"', '#include "_cgo_export.h"'),
     Patch("include the shim's way into Go", r'^#include "_cgo_export.h"', r'\g<0>\n#include "fork.h"'),
-    Patch("call Go that way", r"retval = (core_\w+)\(\)", r"HD_CONTROL(retval, \1)"),
-    Patch("do so with arguments too", r"retval = (core_\w+)\(", r"HD_CONTROL(retval, \1, "),
+    Patch("call Go that way", r"retval = (core_\w+)\(\)", r"HD_CONTROL(retval, 1, \1)"),
+    Patch("do so with arguments too", r"retval = (core_\w+)\(", r"HD_CONTROL(retval, 1, \1, "),
+    *(Patch(f"let a fork cut {name}", rf"1, (core_{name})\b", r"0, \1") for name in _CHANGE_NOTHING.split()),
     Patch("wrap the init function", r"^MOD_INIT\(_native\)((?s:.*))", r"MOD_INIT(gopy)\1" + _INIT),
 )
 

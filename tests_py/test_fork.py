@@ -206,6 +206,58 @@ def a_child_that_cannot_load_says_so_and_may_try_again():
     assert_equal(in_child(limited), model(x))
 
 
+@scenario
+def a_fork_does_not_wait_for_a_call_that_changes_nothing():
+    model, x = hd.Model(nn.Dense(3), 3), normal(3)
+    building = threading.Thread(target=hd.Model, args=[nn.Dense(4000, init="orthogonal"), 4000], daemon=True)
+    building.start()
+    time.sleep(0.1)
+    assert_equal(in_child(lambda: model(x)), model(x))
+    assert building.is_alive()
+
+
+@scenario
+def a_fork_may_come_while_handles_are_made():
+    model, x, held = hd.Model(nn.GRU(3), 3), normal(1, 1, 3), []
+    y = model(x)
+
+    def child():
+        fresh = [model.initial_state(1) for _ in range(50)]
+        return [model(x, state=state) for state in held[-50:] + fresh][-50:]
+
+    with repeating(lambda: held.append(model.initial_state(1)), model.to, lambda: hd.optim.Adam(model)):
+        for _ in range(4):
+            assert_equal(in_child(child), [y] * 50)
+
+
+@scenario
+def a_child_without_room_for_a_runtime_says_so_and_may_try_again():
+    if sys.platform != "linux":
+        return
+    model, x = hd.Model(nn.Dense(3), 3), normal(3)
+
+    def limited(limit, field, too_little, enough):
+        def leave(mib):
+            used = int(Path("/proc/self/status").read_text().split(field)[1].split()[0]) << 10
+            resource.setrlimit(limit, (used + (mib << 20), resource.getrlimit(limit)[1]))
+
+        leave(too_little)
+        assert_names_spawn(lambda: model(x), lambda: hd.Model(nn.Dense(3), 3))
+        leave(enough)
+        return model(x)
+
+    def without_threads():  # Root is exempt from ulimit -u, so each thread gets a stack that cannot be had.
+        libc, attributes = ctypes.CDLL(None), (ctypes.c_long * 16)()
+        libc.pthread_attr_init(attributes)
+        libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(1 << 60))
+        assert libc.pthread_setattr_default_np(attributes) == 0
+        assert_names_spawn(lambda: model(x))
+
+    in_child(without_threads)
+    assert_equal(in_child(lambda: limited(resource.RLIMIT_AS, "VmSize:", 1180, 2000)), model(x))
+    assert_equal(in_child(lambda: limited(resource.RLIMIT_DATA, "VmData:", 20, 400)), model(x))
+
+
 @pytest.mark.parametrize("function", SCENARIOS, ids=lambda function: function.__name__)
 def test_that(function):
     isolated(function)

@@ -13,15 +13,18 @@ def assert_exits_quietly(code):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("order", ["hyperdrone, torch, jax", "jax, torch, hyperdrone"])
-def test_torch_and_jax_may_come_before_or_after(order):
+@pytest.mark.parametrize(("before", "after"), [("os", "torch, jax"), ("jax, torch", "os")])
+def test_torch_and_jax_may_come_before_or_after(before, after):
     assert_exits_quietly(f"""
         import os
         os.environ["JAX_PLATFORMS"] = "cpu"
-        import {order}
+        import {before}, hyperdrone
         import numpy as np
         model = hyperdrone.Model(hyperdrone.nn.Dense(256), 256)
         x, weights = np.ones((256, 256), np.float32), model.parameters["weights"].T.copy()
+        first = model(x)
+        import {after}
+        np.testing.assert_array_equal(model(x), first)
         for _ in range(2):
             y = model(x) - model.parameters["biases"]
             np.testing.assert_allclose(torch.from_numpy(x) @ torch.from_numpy(weights), y, atol=1e-5)

@@ -37,8 +37,9 @@ def press(when=lambda: True, delay=0.1):
     return thread
 
 
-def assert_stops(call, when=lambda: True, error=KeyboardInterrupt):
-    start = time.monotonic()
+def interrupt(call, when=lambda: True, error=KeyboardInterrupt):
+    """Press Ctrl-C during a call, and say whether that stopped Go short of the call's end."""
+    start, stopped = time.monotonic(), hd._bridge.native.stopped_calls()
     with pytest.raises(error):
         sender = press(when)
         try:
@@ -46,6 +47,11 @@ def assert_stops(call, when=lambda: True, error=KeyboardInterrupt):
         finally:
             sender.join()  # Keeps a late signal inside this block.
     assert time.monotonic() - start < PATIENCE
+    return hd._bridge.native.stopped_calls() > stopped
+
+
+def assert_stops(call, when=lambda: True, error=KeyboardInterrupt):
+    assert interrupt(call, when, error), "the call ran to its end"
 
 
 def endless_convolution(**options):
@@ -84,6 +90,22 @@ def test_the_model_works_as_before_after_a_stop(layers, shape, options):
     assert_same(model(small), expected)
 
 
+@pytest.mark.parametrize(
+    ("layer", "shapes"),
+    [
+        (nn.MaxPool2d(601, stride=1), [(1200, 1200, 1)]),
+        (nn.AvgPool2d(601, stride=1), [(1200, 1200, 1)]),
+        (nn.DynamicConv2d(601), [(1200, 1200, 1), (1, 601, 601)]),
+        (nn.DynamicConv2d(301), [(600, 600, 2), (8, 2, 301, 301)]),
+        (nn.MaxPool2d((1, 1 << 18), stride=1), [(1, 1 << 19, 1)]),
+    ],
+    ids=["maximum", "average", "depthwise", "dynamic", "one line"],
+)
+def test_large_windows_without_parameters_stop(layer, shapes):
+    model, x = hd.Model(layer, shapes, dtype="float64"), tuple(np.zeros(shape) for shape in shapes)
+    assert_stops(lambda: model(x if len(x) > 1 else x[0]))
+
+
 def test_the_generic_level_stops():
     code = """
         import signal
@@ -119,7 +141,7 @@ def test_a_stopped_backward_bars_the_next_step():
     def stop_and_step():
         for _ in range(5):  # The signal may just fall between two passes.
             model.zero_gradient()
-            assert_stops(accumulate, model.gradients["biases"].any)
+            interrupt(accumulate, model.gradients["biases"].any)
             optimizer.step()
             model.forward(x)
 
@@ -133,22 +155,23 @@ def test_calls_that_wait_for_another_thread_stop_and_that_thread_does_not():
     code = """
         import os, signal, threading
         import hyperdrone as hd, numpy as np
-        from test_interrupt import assert_stops
+        from test_interrupt import assert_stops, interrupt
         signal.signal(signal.SIGINT, signal.default_int_handler)
         hd.set_num_threads(1)
         model = hd.Model(hd.nn.Sequential(hd.nn.BatchNorm(), hd.nn.GRU(2048)), 4)
         x = np.ones((1 << 14, 8, 4), np.float32)
         state, optimizer = model.initial_state(1), hd.optim.SGD(model, lr=0)
         mean = model.parameters["0.running_mean"]
-        thread = threading.Thread(target=model.forward, args=(x,))
+        thread = threading.Thread(target=model.forward, args=(x,), daemon=True)
         thread.start()
         while not mean.any():
             pass
         for call in (
-            lambda: model.evaluate_step(x[0, :1], state), lambda: model.forward(x[:2]), optimizer.step,
+            lambda: model.evaluate_step(x[0, :1], state), optimizer.step,
             lambda: optimizer.lr, lambda: model.save(os.devnull), lambda: model.to(dtype="float64"),
         ):
             assert_stops(call)
+        interrupt(lambda: model.forward(x[:2]))  # This one waits in Python.
         del optimizer, state
         print(thread.is_alive(), flush=True)
         os._exit(0)
@@ -223,3 +246,34 @@ def test_a_forked_child_stops():
         os.wait()
     """
     assert run_python(code) == "stopped\n"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_another_thread_may_fork_during_a_watched_call():
+    code = """
+        import os, signal, threading, time
+        import hyperdrone as hd, numpy as np
+        from forking import in_child
+        from test_interrupt import assert_stops, endless_convolution
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        idle, (model, x) = hd.Model(hd.nn.Dense(2), 3), endless_convolution()
+        y = idle([1, 2, 3])
+
+        def child():
+            assert (idle([1, 2, 3]) == y).all()
+            assert_stops(lambda: model(x))
+            return "stopped"
+
+        def fork():
+            time.sleep(0.1)
+            try:
+                print(in_child(child))
+            except Exception as error:  # The parent must get its Ctrl-C all the same.
+                print(repr(error))
+            return True
+
+        # A pass, and then a control call. The parent's own stop follows the child's.
+        assert_stops(lambda: model(x), fork)
+        assert_stops(lambda: hd.Model(hd.nn.Dense(6000, init="orthogonal"), 6000, capability="forward"), fork)
+    """
+    assert run_python(code) == "stopped\n" * 2

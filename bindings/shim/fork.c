@@ -39,9 +39,10 @@ static void abandon_runtime(void) {
 int hd_start_runtime(void) {
     char reason[512], text[1024];
     intptr_t distance;
-    if (hd_load_copy(&distance, reason, sizeof reason) < 0) {
+    const char *lack = hd_lack_of_room();
+    if (lack || hd_load_copy(&distance, reason, sizeof reason) < 0) {
         snprintf(text, sizeof text, "device: cannot restart hyperdrone in this forked process (%s); "
-                                    "start the process with multiprocessing's \"spawn\" method", reason);
+                                    "start the process with multiprocessing's \"spawn\" method", lack ? lack : reason);
         return hd_raise_error(text);
     }
     /* Until the copy has inherited, a fork or a release from another thread must see the old distance. */

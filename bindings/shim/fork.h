@@ -22,16 +22,17 @@ int hd_start_runtime(void);
 static inline int need_runtime(void) { return __builtin_expect(hd_forked, 0) ? hd_start_runtime() : 0; }
 
 /* gopy's C wrappers call Go through this. Its Go wrappers would take the GIL back on Go's stack, where a
-   fork could not wait for them, and where Python would end a daemon thread as it exits. */
-#define HD_CONTROL(result, function, ...)                       \
+   fork could not wait for them, and where Python would end a daemon thread as it exits.
+   changes is 1 unless the function leaves alone all that a child inherits. */
+#define HD_CONTROL(result, changes, function, ...)              \
     for (int stops = 0, again = 1; again > 0; stops++) {        \
         if (need_runtime() < 0) return NULL;                    \
         char *failure = NULL;                                   \
         int watched = hd_watch(stops);                          \
-        hd_changing++;                                          \
+        hd_changing += changes;                                 \
         PyThreadState *thread = PyEval_SaveThread();            \
         result = HD_GO(function)(&failure, ##__VA_ARGS__);      \
-        hd_changing--;                                          \
+        hd_changing -= changes;                                 \
         PyEval_RestoreThread(thread);                           \
         again = hd_end_watch(watched, failure);                 \
     }

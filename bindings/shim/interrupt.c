@@ -9,6 +9,7 @@
 static PyObject *get_handler, *default_handler;
 static pthread_t main_thread;
 static struct sigaction previous;
+static size_t stopped_calls;
 
 #define WORD ((atomic_uint *)&HD_GO(hyperdrone_watching)->word)
 
@@ -60,6 +61,7 @@ int hd_end_watch(int watched, char *error) {
     unsigned word = watched ? unwatch() : 0;
     if (!(word & HD_STOPPED)) return hd_check_result(error);
     free(error);
+    stopped_calls++;
     if (PyErr_CheckSignals() < 0) return -1; /* Go holds no lock by now. */
     if (word & HD_TENTATIVE) return 1;
     PyErr_SetNone(PyExc_KeyboardInterrupt); /* Another library's handler kept the signal from Python. */
@@ -72,7 +74,11 @@ static void after_fork(void) {
     if (atomic_load(WORD) & HD_WATCHED) unwatch();
 }
 
-int hd_add_interrupt(void) {
+/* stopped_calls() is for tests: to Python, a stop looks like a signal just after a whole call. */
+static PyObject *count_stopped(PyObject *module, PyObject *unused) { return PyLong_FromSize_t(stopped_calls); }
+
+int hd_add_interrupt(PyObject *module) {
+    static PyMethodDef functions[] = {{"stopped_calls", count_stopped, METH_NOARGS, NULL}, {NULL}};
     /* The module signal wraps these in Python code, during which handlers could run. */
     PyObject *signal = PyImport_ImportModule("_signal");
     get_handler = signal ? PyObject_GetAttrString(signal, "getsignal") : NULL;
@@ -86,5 +92,5 @@ int hd_add_interrupt(void) {
     Py_XDECREF(thread);
     Py_XDECREF(ident);
     pthread_atfork(NULL, NULL, after_fork);
-    return PyErr_Occurred() ? -1 : 0;
+    return PyErr_Occurred() ? -1 : PyModule_AddFunctions(module, functions);
 }

@@ -17,7 +17,7 @@ int hd_add_calls(PyObject *module);
 int hd_add_dlpack(PyObject *module);
 int hd_add_fork(PyObject *module);
 int hd_add_handles(PyObject *module);
-int hd_add_interrupt(void);
+int hd_add_interrupt(PyObject *module);
 int hd_add_passes(PyObject *module);
 int hd_add_results(PyObject *module);
 
@@ -42,6 +42,11 @@ void hd_forget_busy(void);
 void hd_map_extension(void);
 /* Loads the mapped extension again, and tells how far from this one. Or it writes a reason and returns -1. */
 int hd_load_copy(intptr_t *distance, char *reason, size_t size);
+
+/* room.c */
+
+/* Returns NULL if the process's limits let one more Go runtime start, and otherwise what is lacking. */
+const char *hd_lack_of_room(void);
 
 /* interrupt.c */
 

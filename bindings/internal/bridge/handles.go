@@ -16,6 +16,8 @@ import (
 
 // A handle is a slot's index in its low half and a serial number in its high half, so that a stale
 // one is an error rather than another object. Lookups take no lock.
+// A fork may come in the middle of a change, so slots and entries are whole before they are stored,
+// serial is raised first, and a child reads nothing else.
 var handles struct {
 	sync.Mutex // held to change anything
 	slots      atomic.Pointer[[]atomic.Pointer[entry]]
