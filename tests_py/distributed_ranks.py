@@ -181,6 +181,16 @@ def not_finite():
     return results, model.abs_diff(before), train(model, optimizer, [0])
 
 
+def partial():
+    model = shared()
+    optimizer, before = hd.optim.Adam(model), model.to()
+    own_gradient(model)
+    if rank:
+        model._with(hd._bridge.native.MARK_PARTIAL)  # as an interrupted backward pass does
+    average_gradient(model)
+    return refusal(optimizer.step), model.abs_diff(before), train(model, optimizer, [0])
+
+
 def resumed():
     model = shared()
     optimizer = hd.optim.Adam(model, 0.01)

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
 import numpy as np
 import pytest
@@ -120,3 +121,30 @@ def test_the_default_threads_follow_the_affinity(order):
         print(hd.get_num_threads())
     """
     assert run_python(code) == "1\n"
+
+
+@pytest.mark.parametrize("read", [hd.Model.state_dict, lambda model: model.__getstate__()["gradients"]])
+def test_copies_of_the_parameters_and_gradients_never_mix_two_steps(read):
+    model = hd.Model(nn.MLP(4, (8, 8)), 4)
+    sources, random = [model.to() for _ in range(8)], Random(0)
+    for value, source in enumerate(sources, 1):
+        for name in source.parameters:
+            source.parameters[name] = source.gradients[name] = value
+
+    def change():
+        source = random.choice(sources)
+        model.copy_from(source)
+        model.copy_gradient(source)
+
+    def between_any_two_calls(*_):
+        pool.submit(change).result()
+
+    change()
+    with ThreadPoolExecutor(1) as pool:
+        sys.setprofile(between_any_two_calls)
+        try:
+            arrays = read(model)
+        finally:
+            sys.setprofile(None)
+    assert len(arrays) == len(model.parameters)
+    assert len({value for array in arrays.values() for value in array.flat}) == 1

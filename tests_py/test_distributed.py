@@ -28,7 +28,7 @@ import hyperdrone as hd
 
 SCENES = [
     *("training", "traffic", "unequal", "mismatches", "actor", "noise", "standardize", "batch_norm"),
-    *("not_finite", "resumed", "no_parameters", "manual"),
+    *("not_finite", "partial", "resumed", "no_parameters", "manual"),
 ]
 
 
@@ -180,6 +180,12 @@ def test_all_ranks_refuse_a_step_when_ones_gradient_is_not_finite(ranks):
     for errors, change, _ in ranks["not_finite"]:
         assert [type(error) for error in errors] == [hd.NotFiniteError] * 2 and change == 0
     assert_all_same(*(later for _, _, later in ranks["not_finite"]))
+
+
+def test_one_ranks_partial_gradient_stops_every_ranks_step(ranks):
+    for error, change, _ in ranks["partial"]:
+        assert type(error) is hd.CallOrderError and change == 0
+    assert_all_same(*(later for _, _, later in ranks["partial"]))
 
 
 def test_a_run_resumes_bit_for_bit_from_the_roots_files(ranks):

@@ -1,5 +1,6 @@
 """Broadcasts models and averages their gradients."""
 
+import math
 import pickle
 import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -68,6 +69,7 @@ def average_gradient(model: Model, *, comm: "Intracomm | None" = None) -> None:
 
     The model must have been broadcast on `comm`, which checks that the ranks' buffers match.
     A gradient that is not finite reaches every rank, so that all of them refuse the step.
+    So does the mark of a partial one.
     """
     model_handle(model)
     comm = _mpi.communicator(comm)
@@ -78,22 +80,29 @@ def average_gradient(model: Model, *, comm: "Intracomm | None" = None) -> None:
         raise CapabilityError(
             f'average_gradient needs capability "gradient", which rank {untrainable[0]}\'s model lacks'
         )
+    partial = bool(native.call(native.READ_GRADIENTS, False, model._handle))
     if isinstance(gradient, GpuTensor):
         host = np.empty(gradient.shape, np.float32)
         transfer(host, gradient)
-        _average(host, comm)
+        partial = _average(host, partial, comm)
         transfer(gradient, host)
     else:
-        _average(gradient, comm)
+        partial = _average(gradient, partial, comm)
+    if partial:
+        native.run(native.MARK_PARTIAL, False, model._handle)
 
 
-def _average(values: Array, comm: "Intracomm") -> None:
+def _average(values: Array, partial: bool, comm: "Intracomm") -> bool:
+    """Return whether any rank's values were partial."""
+    if partial:
+        values[:1] = np.nan  # It tells all ranks to ask, which spares the usual step a second message.
     most = _MOST_BYTES // values.itemsize
     for start in range(0, values.size, most):
         comm.Allreduce(_mpi.mpi().IN_PLACE, values[start : start + most])
     # Under np.seterr(all="raise"), a vanishing gradient would otherwise raise.
     with np.errstate(all="ignore"):
         values /= comm.size
+    return values.size > 0 and math.isnan(values[0]) and any(comm.allgather(partial))
 
 
 class _Rank(NamedTuple):

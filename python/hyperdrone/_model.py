@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from . import _arrays
-from ._bridge import File, control, core, request
+from ._bridge import File, control, core, native, request
 from ._checks import integer
 from ._errors import ArgumentError, own_memory_errors
 from ._evaluation import add_shortcuts
@@ -101,13 +101,15 @@ class Model(Passes, Operations):
     @own_memory_errors()
     def __getstate__(self) -> dict[str, Any]:
         """Pickles and copies hold a checkpoint and the gradients, but not the last forward pass."""
-        gradients = self.gradients if self.capability == "gradient" else {}
+        trains = self.capability == "gradient"
+        gradients, partial = self._read(native.READ_GRADIENTS) if trains else ({}, False)
         return {
             "checkpoint": written(core.Save, self._handle, self._bytes)[0],
             "matmul": self._facts["matmul"],
             "device": self.device,
             "capability": self.capability,
-            "gradients": {name: copy for name, view in gradients.items() if (copy := view.copy()).any()},
+            "gradients": {name: values for name, values in gradients.items() if values.any()},
+            "partial_gradients": partial,
             "attributes": {name: value for name, value in vars(self).items() if not name.startswith("_")},
         }
 
@@ -118,6 +120,8 @@ class Model(Passes, Operations):
         self._adopt(json.loads(control(core.Load, request(bytes=data, **settings)))["handle"])
         for name, values in state["gradients"].items():
             self.gradients[name] = values
+        if state.get("partial_gradients"):  # The first pickles lack it.
+            self._with(native.MARK_PARTIAL)
         vars(self).update(state["attributes"])
 
 

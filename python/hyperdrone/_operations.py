@@ -48,7 +48,7 @@ class Operations(Built):
     @own_memory_errors()
     def state_dict(self) -> dict[str, Array]:
         """Return a C-contiguous numpy copy of every parameter, whatever the device."""
-        return {name: view.copy() for name, view in self.parameters.items()}
+        return self._read(native.READ_PARAMETERS)[0]
 
     def load_state_dict(self, state_dict: Mapping[str, ArrayLike]) -> None:
         """Set every parameter. Nothing changes unless the names and shapes are exactly the model's."""
@@ -85,6 +85,12 @@ class Operations(Built):
     def select(self, selector: Selector) -> list[str]:
         """Return the names of the parameters that a selector from `hyperdrone.selectors` chooses."""
         return chosen(selector, self._layout)
+
+    def _read(self, operation: int) -> tuple[dict[str, Array], bool]:
+        """Return copies that no other thread's call cuts through, and whether they are partial gradients."""
+        arrays = {p["name"]: _arrays.empty(tuple(p["shape"]), self._dtype) for p in self._layout}
+        partial = native.call(operation, self._long_update, self._handle, tuple(arrays.values()))
+        return arrays, bool(partial)
 
     def _with(self, operation: int, other: Any = None, value: float = 0.0) -> float:
         result: float = native.call(operation, self._long_update, self._handle, (), other, value)

@@ -6,9 +6,11 @@ package hot
 import "C"
 
 import (
+	"slices"
 	"unsafe"
 
 	"hyperdrone/bindings/internal/bridge"
+	"hyperdrone/internal/snapshot"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cuda"
 	"hyperdrone/rltools/loss"
@@ -127,6 +129,16 @@ func answer(call *C.hd_call) func(float64, error) error {
 	}
 }
 
+// verdict is answer for a yes or a no.
+func verdict(call *C.hd_call) func(bool, error) error {
+	return func(yes bool, err error) error {
+		if call.value = 0; yes {
+			call.value = 1
+		}
+		return err
+	}
+}
+
 func onModel(m *model.Model, call *C.hd_call, tensors []rltools.Tensor) error {
 	switch call.operation {
 	case C.HD_EVALUATE, C.HD_EVALUATE_STEP, C.HD_FORWARD:
@@ -149,6 +161,13 @@ func onModel(m *model.Model, call *C.hd_call, tensors []rltools.Tensor) error {
 		return m.UpdateStatistics(&options, tensors...)
 	case C.HD_LOAD_STATE_DICT:
 		return loadStateDict(m, tensors)
+	case C.HD_READ_PARAMETERS:
+		// Without the clones, every call's tensors would move to the heap.
+		return snapshot.Parameters(m, slices.Clone(tensors))
+	case C.HD_READ_GRADIENTS:
+		return verdict(call)(snapshot.Gradients(m, slices.Clone(tensors)))
+	case C.HD_MARK_PARTIAL:
+		return snapshot.MarkPartial(m)
 	case C.HD_ZERO_GRADIENT:
 		return m.ZeroGradient()
 	case C.HD_GRADIENT_NORM:
@@ -156,11 +175,7 @@ func onModel(m *model.Model, call *C.hd_call, tensors []rltools.Tensor) error {
 	case C.HD_CLIP_GRADIENT_NORM:
 		return answer(call)(m.ClipGradientNorm(float64(call.value)))
 	case C.HD_IS_NAN:
-		found, err := m.IsNaN(call.value != 0)
-		if call.value = 0; found {
-			call.value = 1
-		}
-		return err
+		return verdict(call)(m.IsNaN(call.value != 0))
 	case C.HD_PIN_PARAMETERS, C.HD_PIN_GRADIENTS:
 		pin(m, call)
 		return nil

@@ -16,11 +16,14 @@
     X(LOG_PROB)           /* the result */                            \
     X(UPDATE_STATISTICS)  /* x... */                                  \
     X(LOAD_STATE_DICT)    /* the parameters, in their order */        \
+    X(READ_PARAMETERS)    /* room for the same */                     \
+    X(READ_GRADIENTS)     /* that or none; 1 if partial */            \
     X(MSE)                /* gradient, prediction, target, weights */ \
     X(HUBER)              /* the same */                              \
     X(CROSS_ENTROPY)      /* the same */                              \
     X(COPY)               /* destination, source */                   \
     X(ZERO_GRADIENT)                                                  \
+    X(MARK_PARTIAL)                                                   \
     X(GRADIENT_NORM)                                                  \
     X(CLIP_GRADIENT_NORM)                                             \
     X(IS_NAN)                                                         \

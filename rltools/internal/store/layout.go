@@ -18,16 +18,21 @@ func (s *Store) CheckRoom(copies int, dtype rltools.DType) error {
 
 // Read copies a parameter out of a flat buffer, in its documented layout.
 func (s *Store) Read(flat backend.Buffer, p graph.Parameter, dtype rltools.DType) rltools.Tensor {
-	t, stored := NewTensor(dtype, slices.Clone(p.Shape)...), flat.Slice(p.Offset, p.Len())
-	switch {
+	t := NewTensor(dtype, slices.Clone(p.Shape)...)
+	s.ReadInto(t, flat, p)
+	return t
+}
+
+// ReadInto is Read into a host tensor of the parameter's shape.
+func (s *Store) ReadInto(t rltools.Tensor, flat backend.Buffer, p graph.Parameter) {
+	switch stored := flat.Slice(p.Offset, p.Len()); {
 	case !transposed(p):
 		s.Device.Download(t, stored)
-	case dtype == rltools.Float64:
+	case t.DType() == rltools.Float64:
 		readTransposed(s.Device, t.Float64(), stored, p.Shape[0])
 	default:
 		readTransposed(s.Device, t.Float32(), stored, p.Shape[0])
 	}
-	return t
 }
 
 // Write copies a tensor in the parameter's documented layout into a flat buffer.

@@ -1,0 +1,15 @@
+// Package snapshot lets the Python extension copy a model's buffers, and the mark of partial
+// gradients, under the model's lock.
+package snapshot
+
+import "hyperdrone/rltools"
+
+// These take a *model.Model. Package model sets them, which keeps them out of the public API.
+// into has a host tensor for each parameter, in their order and documented shapes.
+var (
+	Parameters func(model any, into []rltools.Tensor) error
+	// Gradients also says whether they are partial, and only that if into is empty.
+	Gradients func(model any, into []rltools.Tensor) (partial bool, err error)
+	// MarkPartial makes optimizers refuse the gradients until they are cleared.
+	MarkPartial func(model any) error
+)

@@ -1,0 +1,39 @@
+package model
+
+import (
+	"hyperdrone/internal/snapshot"
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+)
+
+func init() {
+	snapshot.Parameters = func(model any, into []rltools.Tensor) error {
+		m := model.(*Model)
+		return m.locked("state_dict", rltools.CapabilityForward, func() error {
+			m.readInto(into, m.store.Values)
+			return nil
+		})
+	}
+	snapshot.Gradients = func(model any, into []rltools.Tensor) (partial bool, err error) {
+		m := model.(*Model)
+		err = m.locked("gradients", rltools.CapabilityGradient, func() error {
+			m.readInto(into, m.store.Gradients)
+			partial = m.store.PartialGradients
+			return nil
+		})
+		return partial, err
+	}
+	snapshot.MarkPartial = func(model any) error {
+		m := model.(*Model)
+		return m.locked("gradients", rltools.CapabilityGradient, func() error {
+			m.store.PartialGradients = true
+			return nil
+		})
+	}
+}
+
+func (m *Model) readInto(tensors []rltools.Tensor, flat backend.Buffer) {
+	for i, t := range tensors {
+		m.store.ReadInto(t, flat, m.store.Graph.Parameters[i])
+	}
+}
