@@ -44,6 +44,10 @@ static inline int enter_go(hd_call *call, int is_long, Handle *target, Handle *o
         PyThreadState *thread = leave_python(is_long || watched, changes, target, other);
         char *error = HD_GO(hyperdrone_call)(call);
         return_to_python(thread, changes, target, other);
+        if (call->operation == HD_FORWARD && target && !error) {
+            Py_XDECREF(target->forwarded);
+            target->forwarded = Py_NewRef(Py_True);
+        }
         result = watched || error ? hd_end_watch(watched, error) : 0;
     } while (result > 0);
     return result;

@@ -24,6 +24,7 @@ static void handle_dealloc(PyObject *self) {
     PyThreadState *thread = leave_python(handle->on_gpu, 0, handle, NULL);
     hd_release(HD_RELEASE, handle->id);
     return_to_python(thread, 0, handle, NULL);
+    Py_XDECREF(handle->forwarded);
     PyObject_Free(self);
     Py_DECREF((PyObject *)hd_handle_type);
 }
@@ -71,7 +72,11 @@ static PyObject *hold_model(PyObject *module, PyObject *args) {
 }
 
 int hd_add_handles(PyObject *module) {
-    static PyMemberDef handle_members[] = {{"on_gpu", T_BOOL, offsetof(Handle, on_gpu), READONLY, NULL}, {NULL}};
+    static PyMemberDef handle_members[] = {
+        {"on_gpu", T_BOOL, offsetof(Handle, on_gpu), READONLY, NULL},
+        {"forwarded", T_OBJECT_EX, offsetof(Handle, forwarded), 0, NULL},
+        {NULL},
+    };
     static PyType_Slot slots[] = {{Py_tp_dealloc, handle_dealloc}, {Py_nb_index, handle_index}, {Py_tp_members, handle_members}, {0}};
     static PyType_Spec spec = {"hyperdrone._core._native.Handle", sizeof(Handle), 0,
                                Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};

@@ -12,6 +12,7 @@ typedef struct {
     int64_t id;
     char on_gpu;          /* if so any call may wait, and so lets other threads run */
     atomic_int *busy;     /* of the model whose locks a call on this object takes */
+    PyObject *forwarded;  /* becomes True when a forward pass finishes; as an object, Python reads it fastest */
     int type;             /* numpy's number for the dtype */
     int input_rank;       /* 0 unless this is a model with one input */
     int output_rank;

@@ -14,9 +14,9 @@ _T = TypeVar("_T")
 _locks: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-def new_lock() -> threading.Lock:
-    """Return a lock that is free in a forked child."""
-    lock = threading.Lock()
+def new_lock() -> Any:
+    """Return an RLock that is free in a forked child."""
+    lock = threading.RLock()
     _locks.add(lock)
     return lock
 

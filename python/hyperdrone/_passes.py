@@ -1,7 +1,7 @@
 """The training passes, and the inputs that they borrow."""
 
 from collections.abc import Sequence
-from typing import Any, Never
+from typing import Any, Never, NoReturn
 
 from numpy.typing import ArrayLike
 
@@ -9,12 +9,19 @@ from . import _operands
 from ._arrays import Array, Shape
 from ._bridge import control, core, native
 from ._checks import integer
-from ._errors import ArgumentError, CallOrderError, Error
+from ._errors import ArgumentError, CallOrderError
 from ._evaluation import Evaluation, Inputs, leading_axes, refuse_loose_inputs
 from ._fork import cached_property, new_lock
 from ._operands import Operand
 from ._sources import Source
 from ._state import State
+
+
+def _refuse_reentry() -> NoReturn:
+    raise CallOrderError(
+        "a training pass of this model is under way on this thread; "
+        "in a signal handler, set a flag and make the call afterwards"
+    )
 
 
 class Passes(Evaluation):
@@ -27,6 +34,7 @@ class Passes(Evaluation):
         super()._adopt(handle)
         # The core reads the last forward's inputs in place, so they must outlive it.
         self._borrowed: list[tuple[Operand, ...]] = []
+        # An RLock only because it knows its owner: a nested pass would drop the outer one's inputs.
         self._borrowing = new_lock()
         self._borrowed_shape: Shape = ()  # of the first
         self._source: Source | None = None  # of the last forward's inputs, if they lay on a GPU
@@ -52,30 +60,40 @@ class Passes(Evaluation):
         if _:
             refuse_loose_inputs("model.forward((a, b))")
         plain = out is None and mode is None and reset is None and state is None and noise is None
-        inputs: tuple[Any, ...] = (x,) if native.takes(self._handle, x) else self._inputs(x)
+        handle = self._handle
+        inputs: tuple[Any, ...] = (x,) if native.takes(handle, x) else self._inputs(x)
+        if self._borrowing._is_owned():
+            _refuse_reentry()
         with self._borrowing:
+            # Only the shim knows whether the pass finished, as a signal handler may raise anything after it.
+            handle.forwarded = False
             # Added before the call and dropped after it, so that no interrupt leaves them unheld.
             self._borrowed.append(inputs)
             try:
-                y: Array | None = native.forward(self._handle, inputs[0]) if plain else None
+                y: Array | None = native.forward(handle, inputs[0]) if plain else None
                 if y is None:
                     y = self._run(native.FORWARD, inputs, out, mode, reset, state, noise)
-            except Error:
-                self._borrowed.pop()
-                raise
-            del self._borrowed[:-1]
-            self._borrowed_shape = inputs[0].shape
-            self._source = None if self._gpu is None else _operands.source_among(inputs)
-            self._parameters._assigned = False
+            finally:
+                if handle.forwarded:
+                    del self._borrowed[:-1]
+                    self._borrowed_shape = inputs[0].shape
+                    self._source = None if self._gpu is None else _operands.source_among(inputs)
+                    self._parameters._assigned = False
+                else:
+                    self._borrowed.pop()
         return y
 
     def output(self) -> Array:
         """Return the last `forward`'s result again, as a new array."""
+        if self._borrowing._is_owned():
+            _refuse_reentry()
         with self._borrowing:
             return self._fetch(native.OUTPUT, self._batch_shape + self._output_shape)
 
     def reset_forward_state(self) -> None:
         """Forget the last `forward`, and let go of its input and of the planned working memory."""
+        if self._borrowing._is_owned():
+            _refuse_reentry()
         with self._borrowing:
             control(core.ResetForwardState, self._handle)
             self._borrowed.clear()
@@ -83,6 +101,8 @@ class Passes(Evaluation):
 
     def log_prob(self) -> Array:
         """Return log π of the actions that the last `forward` sampled in its `SampleAndSquash`."""
+        if self._borrowing._is_owned():
+            _refuse_reentry()
         with self._borrowing:
             row = self._log_prob_row
             return self._fetch(native.LOG_PROB, () if row is None else self._batch_shape + row)
@@ -143,6 +163,8 @@ class Passes(Evaluation):
     def _backward(
         self, operation: int, dy: ArrayLike, d_log_prob: ArrayLike | None, inputs: Sequence[int] | None
     ) -> Any:
+        if self._borrowing._is_owned():
+            _refuse_reentry()
         with self._borrowing:
             if inputs is None and self._borrowed and not self._parameters._assigned:
                 shape = None if operation == native.BACKWARD else self._borrowed_shape
