@@ -38,28 +38,27 @@ static void owner_dealloc(PyObject *self) {
 
 static PyObject *handle_index(PyObject *self) { return PyLong_FromLongLong(((Handle *)self)->id); }
 
-/* hold_for(id, parent) is for a state or an optimizer. parent is the handle of its model, or of another such. */
-static PyObject *hold_for(PyObject *module, PyObject *args) {
-    long long id;
-    Handle *parent;
-    if (!PyArg_ParseTuple(args, "LO!", &id, hd_handle_type, &parent)) return NULL;
-    Handle *handle = hd_own(id);
-    if (handle) handle->on_gpu = parent->on_gpu, handle->busy = parent->busy;
-    return (PyObject *)handle;
+/* new_handle(parent) returns an empty handle, and the address where Go is to write its id. For a state or an
+   optimizer, parent is the handle of its model, or of another such. For a model it is None. */
+static PyObject *new_handle(PyObject *module, PyObject *parent) {
+    if (parent != Py_None && !is_handle(parent)) return hd_misuse();
+    Handle *handle = hd_own(0);
+    if (!handle) return NULL;
+    if (parent != Py_None) handle->on_gpu = ((Handle *)parent)->on_gpu, handle->busy = ((Handle *)parent)->busy;
+    return Py_BuildValue("NL", handle, (long long)(intptr_t)&handle->id);
 }
 
-/* hold_model(id, on_gpu, is_double, input_rank, output_shape, long_output, slow_output) */
+/* hold_model(handle, on_gpu, is_double, input_rank, output_shape, long_output, slow_output) completes and
+   returns a new model's handle. */
 static PyObject *hold_model(PyObject *module, PyObject *args) {
     static unsigned models;
-    long long id;
+    Handle *handle;
     int on_gpu, is_double, input_rank;
     PyObject *shape;
     Py_ssize_t long_output, slow_output;
-    if (!PyArg_ParseTuple(args, "LppiO!nn", &id, &on_gpu, &is_double, &input_rank, &PyTuple_Type, &shape, &long_output,
-                          &slow_output))
+    if (!PyArg_ParseTuple(args, "O!ppiO!nn", hd_handle_type, &handle, &on_gpu, &is_double, &input_rank, &PyTuple_Type, &shape,
+                          &long_output, &slow_output))
         return NULL;
-    Handle *handle = hd_own(id);
-    if (!handle) return NULL;
     handle->on_gpu = on_gpu;
     handle->busy = &busy_counts[models++ % BUSY_COUNTS];
     handle->type = is_double ? NPY_DOUBLE : NPY_FLOAT;
@@ -67,8 +66,7 @@ static PyObject *hold_model(PyObject *module, PyObject *args) {
     handle->long_output = on_gpu ? 0 : long_output;
     handle->slow_output = on_gpu ? NPY_MAX_INTP : slow_output;
     handle->output_rank = PyArray_IntpFromSequence(shape, handle->output_shape, NPY_MAXDIMS);
-    if (handle->output_rank < 0) Py_CLEAR(handle);
-    return (PyObject *)handle;
+    return handle->output_rank < 0 ? NULL : Py_NewRef((PyObject *)handle);
 }
 
 int hd_add_handles(PyObject *module) {
@@ -85,7 +83,7 @@ int hd_add_handles(PyObject *module) {
     static PyType_Spec owner_spec = {"hyperdrone._core._native.Owner", sizeof(Owner), 0,
                                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, owner_slots};
     static PyMethodDef functions[] = {
-        {"hold_for", hold_for, METH_VARARGS, NULL},
+        {"new_handle", new_handle, METH_O, NULL},
         {"hold_model", hold_model, METH_VARARGS, NULL},
         {NULL},
     };

@@ -21,6 +21,7 @@ __all__ = [
     "Path",
     "control",
     "core",
+    "create",
     "encode_path",
     "native",
     "publish",
@@ -53,6 +54,16 @@ def control(function: Callable[..., Any], *arguments: object) -> Any:
         if not gc.collect():
             raise
     return native.control(function, arguments)
+
+
+def create(function: Callable[..., Any], *arguments: object, parent: object = None) -> tuple[Any, Any]:
+    """Call one that makes an object, and return its handle and the function's result.
+
+    The handle exists first, so that no interrupt leaves the object without an owner. For a state or
+    an optimizer, parent is the handle of its model, or of another such.
+    """
+    handle, address = native.new_handle(parent)
+    return handle, control(function, address, *arguments)
 
 
 def publish(namespace: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from . import _operands
 from ._arrays import Array, Shape
-from ._bridge import control, core, native
+from ._bridge import core, create, native
 from ._built import Built
 from ._checks import integer
 from ._errors import ArgumentError, ShapeError
@@ -63,7 +63,7 @@ class Evaluation(Built):
     def initial_state(self, batch: int = 1) -> State:
         """Return the state before the first step, for `batch` rows."""
         batch = integer("batch", batch)
-        return adopt_state(control(core.InitialState, self._handle, batch), batch, self._handle)
+        return adopt_state(create(core.InitialState, self._handle, batch, parent=self._handle)[0], batch)
 
     def evaluate_step(
         self,

@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from . import _arrays
-from ._bridge import File, control, core, native, request
+from ._bridge import File, control, core, create, native, request
 from ._checks import integer
 from ._errors import ArgumentError, own_memory_errors
 from ._evaluation import add_shortcuts
@@ -60,7 +60,7 @@ class Model(Passes, Operations):
             matmul=_precision(matmul, name),
             **placement(name, device, capability),
         )
-        self._adopt(control(core.NewModel, settings))
+        self._adopt(create(core.NewModel, settings)[0])
 
     def to(
         self,
@@ -78,7 +78,7 @@ class Model(Passes, Operations):
             self.device if device is None else device,
             self.capability if capability is None else capability,
         )
-        return adopt_model(control(core.ConvertModel, self._handle, request(matmul=precision, **settings)))
+        return adopt_model(create(core.ConvertModel, self._handle, request(matmul=precision, **settings))[0])
 
     @property
     def metadata(self) -> Metadata:
@@ -117,7 +117,7 @@ class Model(Passes, Operations):
         settings = placement(None, state["device"], state["capability"])
         settings["matmul"] = state["matmul"]
         data = Lent(state["checkpoint"])
-        self._adopt(json.loads(control(core.Load, request(bytes=data, **settings)))["handle"])
+        self._adopt(create(core.Load, request(bytes=data, **settings))[0])
         for name, values in state["gradients"].items():
             self.gradients[name] = values
         if state.get("partial_gradients"):  # The first pickles lack it.
@@ -128,7 +128,7 @@ class Model(Passes, Operations):
 add_shortcuts(Model)
 
 
-def adopt_model(handle: int) -> Model:
+def adopt_model(handle: Any) -> Model:
     model = object.__new__(Model)
     model._adopt(handle)
     return model

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from ._bridge import File, control, core, native, request
+from ._bridge import File, control, core, create, native, request
 from ._checks import flag, real
 from ._errors import ArgumentError, own_memory_errors
 from ._formats.sink import save
@@ -42,8 +42,7 @@ class Optimizer:
         self._kind, self._model, self._settings = kind, model, settings
         self._update, self._decay = update, decay
         chosen = request(Update=self._names(update), Decay=self._names(decay))
-        optimizer = control(core.NewOptimizer, handle, kind, request(**settings), chosen)
-        self._handle = native.hold_for(optimizer, handle)
+        self._handle = create(core.NewOptimizer, handle, kind, request(**settings), chosen, parent=handle)[0]
 
     def _names(self, selector: Selector | None) -> dict[str, bool] | None:
         return None if selector is None else dict.fromkeys(self._model.select(selector), True)

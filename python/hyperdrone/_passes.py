@@ -30,7 +30,7 @@ class Passes(Evaluation):
     # Slots are the fastest to reach, which shows in a small training step.
     __slots__ = ("_borrowed", "_borrowed_shape", "_borrowing", "_source")
 
-    def _adopt(self, handle: int) -> None:
+    def _adopt(self, handle: Any) -> None:
         super()._adopt(handle)
         # The core reads the last forward's inputs in place, so they must outlive it.
         self._borrowed: list[tuple[Operand, ...]] = []

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 from numpy.typing import ArrayLike
 
 from . import _operands
-from ._bridge import Owner, control, core, native
+from ._bridge import Owner, core, create, native
 from ._errors import ArgumentError
 
 
@@ -33,7 +33,7 @@ class State(Owner):
 
     def copy(self) -> "State":
         """Return an independent copy."""
-        return adopt_state(control(core.CloneState, self._handle), self._batch, self._handle)
+        return adopt_state(create(core.CloneState, self._handle, parent=self._handle)[0], self._batch)
 
     __copy__ = copy
 
@@ -47,9 +47,9 @@ class State(Owner):
         return f"State(batch={self._batch})"
 
 
-def adopt_state(handle: int, batch: int, parent: object) -> State:
+def adopt_state(handle: object, batch: int) -> State:
     state = object.__new__(State)
-    state._handle, state._batch = native.hold_for(handle, parent), batch
+    state._handle, state._batch = handle, batch
     return state
 
 

@@ -33,20 +33,14 @@ func with[T, R any](handle int64, f func(T) (R, error)) (result R, err error) {
 	return f(object)
 }
 
-func hold(object any, err error) (int64, error) {
-	if err != nil {
-		return 0, err
-	}
-	return bridge.Hold(object), nil
-}
-
-// holdFor gives a hold for an object that keeps parent's model alive.
-func holdFor(parent int64) func(any, error) (int64, error) {
-	return func(object any, err error) (int64, error) {
-		if err != nil {
-			return 0, err
+// hold keeps a new object, and writes its handle to the address into, where Python's owner of it waits.
+// A returned handle would be lost to a KeyboardInterrupt. The object keeps alive the model of parent, which may be 0.
+func hold(into, parent int64) func(any, error) (bool, error) {
+	return func(object any, err error) (bool, error) {
+		if err == nil {
+			*(*int64)(lent{Address: uintptr(into)}.start()) = bridge.HoldFor(parent, object)
 		}
-		return bridge.HoldFor(parent, object), nil
+		return true, err
 	}
 }
 

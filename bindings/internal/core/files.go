@@ -113,8 +113,8 @@ func LoadOptimizer(handle int64, request string) (bool, error) {
 	})
 }
 
-// Load reads a checkpoint and returns the model's handle with any notes for the user.
-func Load(request string) (_ string, err error) {
+// Load reads a checkpoint as a new model, and returns any notes for the user.
+func Load(into int64, request string) (_ string, err error) {
 	defer bridge.Guard(&err)
 	var r struct {
 		location
@@ -140,5 +140,6 @@ func Load(request string) (_ string, err error) {
 	if bridge.Large(loaded.Model) {
 		bridge.Tidy()
 	}
-	return encode(map[string]any{"handle": bridge.Hold(loaded.Model), "notes": loaded.Warnings})
+	_, _ = hold(into, 0)(loaded.Model, nil)
+	return encode(loaded.Warnings)
 }

@@ -18,7 +18,7 @@ type placement struct {
 }
 
 // NewModel builds a model.
-func NewModel(request string) (_ int64, err error) {
+func NewModel(into int64, request string) (_ bool, err error) {
 	defer bridge.Guard(&err)
 	var r struct {
 		placement
@@ -27,36 +27,36 @@ func NewModel(request string) (_ int64, err error) {
 		Seed        uint64          `json:"seed"`
 	}
 	if err := decode(request, &r); err != nil {
-		return 0, err
+		return false, err
 	}
 	layer, err := layers.Unmarshal(r.Layers)
 	if err != nil {
-		return 0, err
+		return false, err
 	}
 	device, err := r.device()
 	if err != nil {
-		return 0, err
+		return false, err
 	}
 	config := model.Config{Seed: r.Seed, DType: *r.DType, Matmul: r.Matmul, Capability: r.Capability, Device: device}
-	return hold(model.New(layer, r.InputShapes, config))
+	return hold(into, 0)(model.New(layer, r.InputShapes, config))
 }
 
 // ConvertModel copies a model to another placement.
-func ConvertModel(handle int64, request string) (int64, error) {
-	return with(handle, func(m *model.Model) (int64, error) {
+func ConvertModel(into, handle int64, request string) (bool, error) {
+	return with(handle, func(m *model.Model) (bool, error) {
 		var p placement
 		if err := decode(request, &p); err != nil {
-			return 0, err
+			return false, err
 		}
 		device, err := p.device()
 		if err != nil {
-			return 0, err
+			return false, err
 		}
 		converted, err := m.To(model.Config{DType: *p.DType, Matmul: p.Matmul, Capability: p.Capability, Device: device})
 		if bridge.Large(m) {
 			bridge.Tidy()
 		}
-		return hold(converted, err)
+		return hold(into, 0)(converted, err)
 	})
 }
 
@@ -129,11 +129,11 @@ func ResetForwardState(handle int64) (bool, error) {
 }
 
 // InitialState makes a recurrent state.
-func InitialState(handle, batch int64) (int64, error) {
-	return with(handle, func(m *model.Model) (int64, error) { return holdFor(handle)(m.InitialState(int(batch))) })
+func InitialState(into, handle, batch int64) (bool, error) {
+	return with(handle, func(m *model.Model) (bool, error) { return hold(into, handle)(m.InitialState(int(batch))) })
 }
 
 // CloneState copies a recurrent state.
-func CloneState(handle int64) (int64, error) {
-	return with(handle, func(s *model.State) (int64, error) { return holdFor(handle)(s.Clone()) })
+func CloneState(into, handle int64) (bool, error) {
+	return with(handle, func(s *model.State) (bool, error) { return hold(into, handle)(s.Clone()) })
 }

@@ -20,16 +20,16 @@ func named(names map[string]bool) rltools.Selector {
 
 // NewOptimizer makes an optimizer of the kind "adam" or "sgd" for a model. The settings have the
 // names of the options' fields.
-func NewOptimizer(handle int64, kind, settings, chosen string) (int64, error) {
-	return with(handle, func(m *model.Model) (int64, error) {
+func NewOptimizer(into, handle int64, kind, settings, chosen string) (bool, error) {
+	return with(handle, func(m *model.Model) (bool, error) {
 		var s selection
 		if err := decode(chosen, &s); err != nil {
-			return 0, err
+			return false, err
 		}
 		adam := optim.AdamOptions{Update: named(s.Update), Decay: named(s.Decay)}
 		sgd := optim.SGDOptions{Update: adam.Update, Decay: adam.Decay}
 		if err := cmp.Or(decode(settings, &adam), decode(settings, &sgd)); err != nil {
-			return 0, err
+			return false, err
 		}
 		var o *optim.Optimizer
 		var err error
@@ -41,7 +41,7 @@ func NewOptimizer(handle int64, kind, settings, chosen string) (int64, error) {
 		if err == nil {
 			err = o.SetLR(adam.LR) // in the options, 0 means "left out"
 		}
-		return holdFor(handle)(o, err)
+		return hold(into, handle)(o, err)
 	})
 }
 

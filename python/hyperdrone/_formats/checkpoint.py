@@ -3,7 +3,7 @@
 import dataclasses
 import json
 
-from .._bridge import control, core, request
+from .._bridge import core, create, request
 from .._lending import Lent
 from .._model import adopt_model
 from .source import Imported, Placement, Source
@@ -18,5 +18,5 @@ def read_bytes(data: bytes, name: str, placement: Placement) -> Imported:
 
 
 def _load(placement: Placement, **location: object) -> Imported:
-    loaded = json.loads(control(core.Load, request(**location, **dataclasses.asdict(placement))))
-    return Imported(adopt_model(loaded["handle"]), loaded["notes"] or ())
+    handle, notes = create(core.Load, request(**location, **dataclasses.asdict(placement)))
+    return Imported(adopt_model(handle), json.loads(notes) or ())
