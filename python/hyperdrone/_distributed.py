@@ -14,6 +14,7 @@ from ._checks import integer
 from ._cpu import cpu_level, get_num_threads
 from ._errors import ArgumentError, CallOrderError, CapabilityError, Error, ShapeError
 from ._gpu import GpuTensor, transfer
+from ._imports import importing
 from ._model import Model
 from ._operations import model_handle
 from ._optim import Optimizer
@@ -42,7 +43,8 @@ def broadcast(
         comm: an mpi4py communicator. The default is all ranks.
     """
     comm = _mpi.communicator(comm)
-    from mpi4py.util import pkl5  # whose messages may exceed 2 GiB
+    with importing():
+        from mpi4py.util import pkl5  # whose messages may exceed 2 GiB
 
     own: _Rank | Error
     try:

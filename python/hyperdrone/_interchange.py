@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from ._arrays import dtype_name
 from ._bridge import File
 from ._errors import ArgumentError, own_memory_errors
+from ._imports import importing
 from ._model import Model, placement
 from ._operations import model_handle
 
@@ -44,24 +45,28 @@ def load(
 
 @own_memory_errors()
 def _read(file: File, where: "Placement", vec_normalize: File | None) -> "Imported":
-    from ._formats import checkpoint
-    from ._formats.recognize import recognize
-    from ._formats.source import opened
+    with importing():
+        from ._formats import checkpoint
+        from ._formats.recognize import recognize
+        from ._formats.source import opened
 
     with opened(file) as source:
         kind = recognize(source)
         if kind == "zip":
-            from ._formats import sb3
+            with importing():
+                from ._formats import sb3
 
             return sb3.read(source, where, vec_normalize)
         if vec_normalize is not None:
             raise ArgumentError(f"vec_normalize is for Stable-Baselines3 zips, and {source.name} is not one")
         if kind == "onnx":
-            from ._formats import onnx_in
+            with importing():
+                from ._formats import onnx_in
 
             return onnx_in.read(source, where)
         if kind == "hdf5":
-            from ._formats import rltools
+            with importing():
+                from ._formats import rltools
 
             return rltools.read_hdf5(source, where)
         return checkpoint.read(source, where)
@@ -81,7 +86,8 @@ def from_torch(
         example: an input with its batch axis, as an array or a tensor, or a tuple of them.
         dtype: defaults to the module's. `device` and `capability` are as for `Model`.
     """
-    from ._formats import torch_in
+    with importing():
+        from ._formats import torch_in
 
     with own_memory_errors():
         return _announce(torch_in.from_torch(module, example, _placement(dtype, device, capability)))
@@ -89,7 +95,8 @@ def from_torch(
 
 def export_onnx(model: Model, file: File) -> None:
     """Write the model's evaluation as ONNX. Recurrent state becomes further inputs and outputs."""
-    from ._formats import onnx_out
+    with importing():
+        from ._formats import onnx_out
 
     model_handle(model)
     with own_memory_errors():
@@ -103,7 +110,8 @@ def export_rltools(model: Model, file: File, *, format: str | None = None, name:
         format: "tar" or "hdf5". By default a path's suffix decides.
         name: the checkpoint's name, which PX4 shows.
     """
-    from ._formats import rltools
+    with importing():
+        from ._formats import rltools
 
     model_handle(model)
     with own_memory_errors():
@@ -111,7 +119,8 @@ def export_rltools(model: Model, file: File, *, format: str | None = None, name:
 
 
 def _placement(dtype: DTypeLike | None, device: str, capability: str) -> "Placement":
-    from ._formats.source import Placement
+    with importing():
+        from ._formats.source import Placement
 
     name = None if dtype is None else dtype_name(dtype)
     placement(name, device, capability)

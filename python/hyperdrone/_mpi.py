@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from ._errors import ArgumentError, CallOrderError, DeviceError, MissingPackageError
+from ._imports import importing
 from ._optional import need
 
 if TYPE_CHECKING:
@@ -22,7 +23,8 @@ def mpi() -> Any:
     """Import mpi4py's MPI, which starts it."""
     need("mpi4py", "to train on several ranks")
     try:
-        from mpi4py import MPI
+        with importing():
+            from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise MissingPackageError(
             "mpi4py cannot load an MPI library: install Open MPI or MPICH (apt install openmpi-bin), "

@@ -6,6 +6,7 @@ from ._bridge import File, control, core, create, native, request
 from ._checks import flag, real
 from ._errors import ArgumentError, own_memory_errors
 from ._formats.sink import save
+from ._imports import importing
 from ._lending import Lent, written
 from ._model import Model
 from ._operations import model_handle
@@ -87,7 +88,8 @@ class Optimizer:
 
         The file is refused unless `update` chooses the parameters that it chose when saving.
         """
-        from ._formats.source import opened
+        with importing():
+            from ._formats.source import opened
 
         with opened(file) as source:
             control(core.LoadOptimizer, self._handle, request(**source.location()))

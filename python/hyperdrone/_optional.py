@@ -4,12 +4,15 @@ import importlib
 from types import ModuleType
 
 from ._errors import MissingPackageError
+from ._imports import importing, precede_logging
 
 
 def need(package: str, purpose: str) -> ModuleType:
     """Import a package, or say how to get it. purpose reads like "to read ONNX files"."""
+    precede_logging()
     try:
-        return importlib.import_module(package)
+        with importing():
+            return importlib.import_module(package)
     except ImportError as error:
         name = package.partition(".")[0]
         cause = "" if error.name == name else f" (importing it failed: {error})"

@@ -1,5 +1,6 @@
 """Reads ONNX files."""
 
+from ..._imports import importing
 from ..._optional import need
 from ..lowering import lower, mismatch
 from ..onnx_metadata import restore_metadata
@@ -12,9 +13,10 @@ _TOLERANCE, _HALF_TOLERANCE = 3e-5, 2e-2
 
 def read(source: Source, placement: Placement) -> Imported:
     need("onnx", "to read ONNX files")
-    from .parse import parse
-    from .reference import reference
-    from .translate import translate
+    with importing():
+        from .parse import parse
+        from .reference import reference
+        from .translate import translate
 
     try:
         proto = parse(source)

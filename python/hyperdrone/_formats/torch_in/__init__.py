@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from ..._imports import importing
 from ..._optional import need
 from ..source import Imported, Placement
 
 
 def from_torch(module: Any, example: Any, placement: Placement) -> Imported:
     need("torch", "to import PyTorch modules")
-    from .convert import convert
+    with importing():
+        from .convert import convert
 
     return convert(module, example, placement)
