@@ -7,7 +7,7 @@ from support import run_python
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks with threads")
 
-# The thread stays in the module until well after the fork has begun, and then needs logging's lock if asked to.
+# The thread lingers in the module as the fork begins. Another package then takes logging's lock.
 SCENARIO = """
     import io, os, signal, sys, threading, time
     import hyperdrone as hd

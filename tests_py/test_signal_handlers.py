@@ -1,4 +1,4 @@
-"""What a signal handler may do as a call into the core returns. A profile hook stands in, to hit that moment."""
+"""What a signal handler may do as a call into the core returns. A profile hook hits that moment."""
 
 import copy
 import gc
@@ -75,7 +75,9 @@ def test_a_finished_forward_stands_whatever_is_raised_after_it(error, mode):
     assert_all_same(model.gradients, twin.gradients)
 
 
-@pytest.mark.parametrize("maker", ["NewModel", "ConvertModel", "Load", "InitialState", "CloneState", "NewOptimizer"])
+@pytest.mark.parametrize(
+    "maker", ["NewModel", "ConvertModel", "Load", "InitialState", "CloneState", "NewOptimizer"]
+)
 def test_an_interrupt_leaves_no_new_object_without_an_owner(maker):
     model, file = hd.Model(nn.GRU(2), 2), io.BytesIO()
     model.save(file)
@@ -95,7 +97,10 @@ def test_an_interrupt_leaves_no_new_object_without_an_owner(maker):
     gc.disable()  # Other tests' garbage would free slots.
     try:
         free = next_slot()
-        with pytest.raises(KeyboardInterrupt), after(getattr(native, f"core_{maker}"), raising(KeyboardInterrupt)):
+        with (
+            pytest.raises(KeyboardInterrupt),
+            after(getattr(native, f"core_{maker}"), raising(KeyboardInterrupt)),
+        ):
             make()
         assert next_slot() == free
     finally:

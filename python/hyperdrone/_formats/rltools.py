@@ -80,7 +80,7 @@ def export_rltools(model: Model, file: File, format: str | None, name: str) -> S
 
 def _as_hdf5(data: bytes) -> bytes:
     h5py = need("h5py", "to write HDF5 files")
-    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+    with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
         members = {entry.name: data[entry.offset_data : entry.offset_data + entry.size] for entry in archive}
     result = io.BytesIO()
     # RLtools' own small reader knows only the earliest structures.

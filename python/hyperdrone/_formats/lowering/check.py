@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+import numpy.random  # numpy would import it later, outside importing().
 
 from ..._arrays import Array
 from ..program import Input

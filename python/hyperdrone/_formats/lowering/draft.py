@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import numpy.ma  # np.unique would import it later, outside importing().
 
 from ... import nn
 from ..._arrays import Array

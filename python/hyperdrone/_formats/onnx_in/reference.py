@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import onnx
+import onnx.reference.ops  # The evaluator would import it later, outside importing().
 from onnx.reference import ReferenceEvaluator
 
 from ..._arrays import Array

@@ -1,6 +1,7 @@
 """Opens the zip, and tells it from other zips."""
 
 import base64
+import encodings.cp437  # noqa: F401 (zipfile would import it later, outside importing())
 import json
 import zipfile
 from typing import IO

@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any
 
 import torch
+import torch._dynamo  # A trace would import it later, outside importing().
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
