@@ -35,8 +35,8 @@ func checkAddresses(bytes int) (spare int, err error) {
 	if granted(bytes + spare + headroom) {
 		return spare, nil
 	}
-	if largestHole() >= bytes {
-		return 0, nil
+	if hole := largestHole(); hole >= bytes {
+		return min(spare, hole-bytes), nil
 	}
 	return 0, errAddresses
 }
