@@ -65,6 +65,15 @@ def test_a_tuple_of_one_array_is_one_input_not_a_batch_of_one(form):
     assert_same(model((form(x),)), model(x))
 
 
+def test_backward_outlasts_the_move_of_a_tensor_to_shared_memory():
+    model, x = hd.Model(nn.Dense(1), (100,)), torch.ones(100, 100)
+    y = model.forward(x)
+    x.share_memory_()
+    _in_its_place = [torch.full_like(x, 7) for _ in range(10)]
+    model.backward(np.ones_like(y))
+    assert (model.gradients["weights"] == 100).all()
+
+
 def test_views_keep_their_address_and_see_every_change(dtype):
     model = CASES["policy"].build(dtype)
     held = [dict(model.parameters), dict(model.gradients)]

@@ -21,7 +21,7 @@ _SLOW_PASS = 64_000_000
 class Built(Owner):
     """The part of `Model` that describes it."""
 
-    def _adopt(self, handle: int) -> None:
+    def _adopt(self, handle: Any) -> None:
         facts = json.loads(control(core.DescribeModel, handle))
         self._facts: dict[str, Any] = facts
         self._dtype: np.dtype[Any] = np.dtype(facts["dtype"])

@@ -5,7 +5,7 @@ from typing import Any, Never, NoReturn
 
 from numpy.typing import ArrayLike
 
-from . import _operands
+from . import _arrays, _operands
 from ._arrays import Array, Shape
 from ._bridge import control, core, native
 from ._checks import integer
@@ -22,6 +22,11 @@ def _refuse_reentry() -> NoReturn:
         "a training pass of this model is under way on this thread; "
         "in a signal handler, set a flag and make the call afterwards"
     )
+
+
+def _lasting(x: Any) -> Any:
+    """Copy a view of a torch tensor, whose memory torch frees when it shares the tensor with a process."""
+    return _arrays.copy(x, x.dtype) if hasattr(getattr(x, "base", None), "share_memory_") else x
 
 
 class Passes(Evaluation):
@@ -61,7 +66,7 @@ class Passes(Evaluation):
             refuse_loose_inputs("model.forward((a, b))")
         plain = out is None and mode is None and reset is None and state is None and noise is None
         handle = self._handle
-        inputs: tuple[Any, ...] = (x,) if native.takes(handle, x) else self._inputs(x)
+        inputs: tuple[Any, ...] = (x,) if native.takes(handle, x) else tuple(map(_lasting, self._inputs(x)))
         if self._borrowing._is_owned():
             _refuse_reentry()
         with self._borrowing:
