@@ -105,7 +105,7 @@ def _compile() -> None:
         script = _GENERATED / "exports.map"
         script.write_text("{ global: PyInit__native; local: *; };\n", encoding="utf-8")
         exports = f"-Wl,--version-script={script}"
-    # -w drops DWARF but leaves profilers their symbols. The flag is unquoted twice: by go, then its linker.
+    # -w drops DWARF. The flag is unquoted twice: by go, then its linker.
     flags = f"-ldflags=-w -extldflags '\"{exports}\"'"
     tags, variables = toolchain.TAGS, {}
     if sys.platform == "linux":
