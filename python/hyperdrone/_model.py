@@ -120,7 +120,7 @@ class Model(Passes, Operations):
         self._adopt(create(core.Load, request(bytes=data, **settings))[0])
         for name, values in state["gradients"].items():
             self.gradients[name] = values
-        if state.get("partial_gradients"):  # The first pickles lack it.
+        if state["partial_gradients"]:
             self._with(native.MARK_PARTIAL)
         vars(self).update(state["attributes"])
 
