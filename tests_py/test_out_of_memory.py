@@ -89,6 +89,7 @@ def what_is_not_refused(limit, folder):
         "onnx": lambda: hd.export_onnx(dense, f"{folder}/model.onnx"),
         "rltools": lambda: hd.export_rltools(dense, f"{folder}/model.tar"),
         "esp32": lambda: hd.export_esp32(dense, f"{folder}/c", target="generic"),
+        "calibration": lambda: hd.export_esp32(scaler, f"{folder}/c", precision="int16", calibration=rows),
     }
     found = [name for name, call in calls.items() if fits(call)]
     assert (wide.output() == expected).all()

@@ -10,6 +10,7 @@ import (
 	"hyperdrone/rltools/esp32/internal/fixed"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/model"
 )
@@ -25,13 +26,16 @@ type calibration struct {
 
 func calibrate(p *program, layer rltools.Layer) (c calibration, err error) {
 	g := p.graph
+	if err := checkCalibrationRoom(g, p.options.Calibration); err != nil {
+		return c, err
+	}
 	if c.inputs, err = calibrationInputs(p.options.Calibration, len(g.Inputs)); err != nil {
 		return c, err
 	}
 	if c.model, err = p.float64Model(layer); err != nil {
 		return c, err
 	}
-	c.extents = make([][]fixed.Range, len(g.Widths))
+	c.extents, c.outputs = make([][]fixed.Range, len(g.Widths)), roomForOutputs(g, c.inputs)
 	err = store.Models.Trace(c.model, func(n int, _ [][]float64, out []float64) {
 		c.observe(g.Nodes[n].Output, out)
 		if n == len(g.Nodes)-1 {
@@ -56,6 +60,27 @@ func calibrate(p *program, layer rltools.Layer) (c calibration, err error) {
 	return c, nil
 }
 
+// checkCalibrationRoom refuses at once what would otherwise be refused after a pass over all the data.
+func checkCalibrationRoom(g *graph.Graph, tensors []rltools.Tensor) error {
+	if len(tensors) == 0 {
+		return nil
+	}
+	// The outputs exist in float64 and in int16, and relativeError sorts one column.
+	elements := tensors[0].Len() / g.Inputs[0].Width() * (2*g.Output.Width() + 1)
+	for _, t := range tensors {
+		elements += t.Len()
+	}
+	if err := memory.Check[float64](elements); err != nil {
+		return fmt.Errorf("calibration: %w", err)
+	}
+	return nil
+}
+
+// roomForOutputs returns an empty slice that takes the outputs for all the inputs without growing.
+func roomForOutputs(g *graph.Graph, inputs []rltools.Tensor) []float64 {
+	return memory.Aligned[float64](inputs[0].Len() / g.Inputs[0].Width() * g.Output.Width())[:0]
+}
+
 // calibrationInputs returns float64 copies, rounded as the C would receive them.
 func calibrationInputs(tensors []rltools.Tensor, count int) (inputs []rltools.Tensor, err error) {
 	if len(tensors) != count {
@@ -68,7 +93,11 @@ func calibrationInputs(tensors []rltools.Tensor, count int) (inputs []rltools.Te
 		if place := backend.PlaceOf(t); place != backend.OnHost {
 			return nil, fault.New(rltools.ErrArgument, "calibration: expected host memory, but input %d lies on %s", i, place)
 		}
-		x := append(widen(t.Float32()), t.Float64()...)
+		x := memory.Aligned[float64](t.Len())
+		copy(x, t.Float64())
+		for j, v := range t.Float32() {
+			x[j] = float64(v)
+		}
 		for j, v := range x {
 			if !finite(float32(v)) {
 				return nil, fault.New(rltools.ErrNotFinite, "calibration: element %d of input %d is %v in float32", j, i, float32(v))

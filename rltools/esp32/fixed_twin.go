@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"math"
 	"math/rand/v2"
-	"slices"
 
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fixed"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/layers"
 )
@@ -83,6 +83,10 @@ func (p *program) simulate(inputs []rltools.Tensor, dither *rand.PCG) (outputs [
 	if shape := inputs[0].Shape(); p.fixed.model.Recurrent() {
 		batch = graph.Count(shape[1 : len(shape)-len(g.Inputs[0].Shape)])
 	}
+	outputs = roomForOutputs(g, inputs)
+	if err := memory.Check[byte](batch * twinStateBytes(g)); err != nil {
+		return nil, err
+	}
 	first := 0 // of the rows in view
 	traceErr := store.Models.Trace(p.fixed.model, func(n int, in [][]float64, out []float64) {
 		node, t := g.Nodes[n], p.fixed.twins[n]
@@ -108,6 +112,18 @@ func (p *program) simulate(inputs []rltools.Tensor, dither *rand.PCG) (outputs [
 	return outputs, cmp.Or(traceErr, err)
 }
 
+// twinStateBytes bounds what the recurrent twins keep for each sequence.
+func twinStateBytes(g *graph.Graph) (bytes int) {
+	const bookkeeping = 128
+	for _, node := range g.Nodes {
+		if op, ok := node.Op.(graph.Recurrent); ok {
+			parts, units := op.StateParts()
+			bytes += len(parts) * (units*wordBytes + bookkeeping)
+		}
+	}
+	return bytes
+}
+
 func rowOf(rows []float64, v graph.Value, i int) []float64 { return rows[i*v.Width():][:v.Width()] }
 
 func activateInPlace(f rltools.Activation, x []float64) error {
@@ -115,5 +131,6 @@ func activateInPlace(f rltools.Activation, x []float64) error {
 	if err != nil {
 		return err
 	}
-	return m.Evaluate(rltools.NewTensor(x, len(x), 1), nil, rltools.NewTensor(slices.Clone(x), len(x), 1))
+	before := append(memory.Aligned[float64](len(x))[:0], x...)
+	return m.Evaluate(rltools.NewTensor(x, len(x), 1), nil, rltools.NewTensor(before, len(x), 1))
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"hyperdrone/rltools/esp32/internal/fixed"
+	"hyperdrone/rltools/internal/memory"
 )
 
 const (
@@ -21,7 +22,7 @@ func varies(r fixed.Range) bool { return r.Low < r.High }
 // relativeError is the largest error over each output's usual size, or over 1 if that is more.
 // The usual size is a percentile, so that one glitch in the calibration does not excuse the rest.
 func relativeError(got, want []float64, width int) (worst float64) {
-	sizes := make([]float64, len(want)/width)
+	sizes := memory.Aligned[float64](len(want) / width)
 	for j := range width {
 		largest := 0.0
 		for row := range sizes {
