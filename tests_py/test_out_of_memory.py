@@ -103,6 +103,15 @@ def test_every_large_request_is_refused_and_nothing_is_lost(limit, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "optimizer"]
 
 
+def test_a_large_conversion_asks_for_its_pages(monkeypatch):
+    core = hd._bridge.core
+    check, asked = core.CheckWritable, []
+    monkeypatch.setattr(core, "CheckWritable", lambda *array: asked.append(array[1]) or check(*array))
+    for width in (2, 2**24):
+        hd.Model(nn.Slice(0, 1), (width,))(np.zeros(width, "uint8"))
+    assert asked == [64 * MIB]
+
+
 def counts_until_refused(limit):
     leave(limit, 360)
     counts = []

@@ -5,11 +5,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._bridge import native
+from ._bridge import control, core, native
 from ._errors import ArgumentError, OutOfMemoryError, ShapeError
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
+
+# From this many elements, asking whether the system has pages for them costs nothing beside writing them.
+_LARGE = 1 << 24
 
 
 def dtype_name(dtype: DTypeLike) -> str:
@@ -51,6 +54,8 @@ def readable(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
 
 def copy(array: Array, dtype: np.dtype[Any]) -> Array:
     result = empty(array.shape, dtype)
+    if result.size >= _LARGE:
+        control(core.CheckWritable, result.ctypes.data, result.nbytes)
     result[...] = array
     return result
 

@@ -17,6 +17,7 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/internal/subnormal"
 )
 
@@ -147,6 +148,9 @@ func (c *call) check() error {
 	}
 	if err == nil && backend.PlaceOf(c.gradient) != backend.PlaceOf(c.prediction) {
 		err = c.misplaced("gradient", c.gradient)
+	}
+	if err == nil && c.gradient.Len() >= memory.LargeResult {
+		err = memory.CheckResults(c.gradient)
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/internal/subnormal"
 )
 
@@ -123,7 +124,7 @@ func (m *Model) checkBackward(pass backwardPass, dy rltools.Tensor, dx []rltools
 			return fault.New(rltools.ErrArgument, "gradient of %s: it shares memory with dy, an input or another gradient", m.inputName(i))
 		}
 	}
-	return nil
+	return memory.CheckResults(dx...)
 }
 
 // readsGradients reports whether a backward pass would read from the block that it adds to.

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -18,9 +17,6 @@ import (
 
 // maxRows keeps rows times any width from overflowing.
 const maxRows = 1 << 31
-
-// From largeOutput elements on, asking whether the system has pages for them costs nothing beside writing them.
-const largeOutput = 1 << 24
 
 // PassOptions holds the optional arguments of Evaluate, EvaluateStep and Forward. It may be nil.
 type PassOptions struct {
@@ -77,8 +73,8 @@ func (m *Model) check(r *request, y rltools.Tensor, x []rltools.Tensor, step boo
 	if out.Overlaps(m.store.Values) {
 		return fault.New(rltools.ErrArgument, "the output shares memory with the model's parameters")
 	}
-	if y.Len() >= largeOutput {
-		if err := cmp.Or(memory.CheckWritable(y.Float32()), memory.CheckWritable(y.Float64())); err != nil {
+	if y.Len() >= memory.LargeResult {
+		if err := memory.CheckResults(y); err != nil {
 			return err
 		}
 	}

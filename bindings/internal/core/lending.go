@@ -1,6 +1,11 @@
 package core
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"hyperdrone/bindings/internal/bridge"
+	"hyperdrone/internal/room"
+)
 
 // lent is Python's memory, which stays in place until the call returns.
 type lent struct {
@@ -13,6 +18,12 @@ func (l lent) start() unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(
 func (l lent) bytes() []byte { return unsafe.Slice((*byte)(l.start()), l.Size) }
 
 func (l lent) float32s() []float32 { return unsafe.Slice((*float32)(l.start()), l.Size/4) }
+
+// CheckWritable refuses a new array for which the system has too few pages.
+func CheckWritable(address, size int64) (_ bool, err error) {
+	defer bridge.Guard(&err)
+	return true, room.CheckWritable(lent{uintptr(address), int(size)}.bytes())
+}
 
 // filler writes what fits into room and counts the rest, so that Python can come back with more.
 type filler struct {

@@ -79,21 +79,6 @@ func Check[T Element](n int) error {
 	return ask(bytes, checkAddressesOfPieces)
 }
 
-// CheckWritable returns an rltools.ErrMemory unless all of a caller's array can be written. The
-// system grants a new array without having its pages.
-func CheckWritable[T Element](array []T) error {
-	bytes := len(array) * int(unsafe.Sizeof(*new(T)))
-	if bytes < large || bytes+promised.atMost() <= available() {
-		return nil
-	}
-	asking.Lock()
-	defer asking.Unlock()
-	if bytes = absent(uintptr(unsafe.Pointer(&array[0])), bytes); bytes < large {
-		return nil
-	}
-	return ask(bytes, func(int) error { return nil })
-}
-
 func bytesOf[T Element](n int) (int, error) {
 	size := int(unsafe.Sizeof(*new(T)))
 	if n < 0 || n > math.MaxInt/4/size {

@@ -22,6 +22,9 @@ func pretend(t *testing.T, free int) {
 	t.Cleanup(func() { available = systemAvailable })
 }
 
+// Pretend serves the tests of this package's callers.
+var Pretend = pretend
+
 func TestUnwrittenBlocksCountUntilWrittenOrDropped(t *testing.T) {
 	pretend(t, 100)
 	first, err := Make[float32](60 * mib / 4)
@@ -64,9 +67,9 @@ func TestACallersArrayNeedsPagesUnlessItHasThem(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { require.NoError(t, unix.Munmap(array)) }()
 	pretend(t, 20)
-	require.ErrorIs(t, CheckWritable(array), rltools.ErrMemory)
+	require.ErrorIs(t, checkWritable(array), rltools.ErrMemory)
 	clear(array[:70*mib])
-	require.NoError(t, CheckWritable(array))
+	require.NoError(t, checkWritable(array))
 }
 
 func TestTheTightestLimitDecides(t *testing.T) {
