@@ -51,6 +51,8 @@ BEYOND = {
     "shared_parts": (lambda: nested(lambda layer: nn.Sequential(layer, layer), 60), "65536 layers"),
     "layers": (lambda: nn.Sequential(*[nn.Activation()] * 2**16), "65536 layers"),
     "hidden_layers": (lambda: build(nn.MLP(1, [1] * 2**16)), "65536 layers"),
+    "tags": (lambda: build(nn.Tagged(nn.Tagged(nn.Dense(1), "a"), *["b"] * 256)), "256 tags"),
+    "tag": (lambda: build(nn.Tagged(nn.Dense(1), "é" * 129)), "256 bytes"),
     "inputs": (lambda: build(nn.Add(), [(1,)] * 33), "32 inputs"),
     "axes": (lambda: build(nn.Flatten(), (1,) * 9), "8 axes"),
     "input": (lambda: build(nn.Flatten(), (2**14, 2**14 + 1)), str(2**28)),

@@ -66,6 +66,8 @@ def what_is_not_refused(limit, folder):
         pass
     calls = {
         "parameters": lambda: table(256, capability="forward"),
+        "layers": lambda: hd.Model(nn.MLP(1, [1] * 60_000), (1,)),
+        "tags": lambda: hd.Model(nn.Tagged(nn.MLP(1, [1] * 1000), *["t" * 256] * 256), (1,)),
         "copy": model.to,
         "moments": lambda: hd.optim.Adam(model),
         "tape": lambda: wide.forward(rows[: 2**16]),

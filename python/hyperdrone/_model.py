@@ -41,6 +41,7 @@ class Model(Passes, Operations):
     Any number of threads may evaluate one model at once. Other calls take turns.
     """
 
+    @own_memory_errors()
     def __init__(
         self,
         layers: Layer,

@@ -1,12 +1,14 @@
 package checkpoint
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/tree"
 	"hyperdrone/rltools/internal/graph"
@@ -97,6 +99,9 @@ func (c *conversion) after(layer rltools.Layer, in [][]int) [][]int {
 		return nil
 	}
 	g, err := graph.Build(layer, in)
+	if errors.Is(err, rltools.ErrMemory) {
+		fault.Abandon(err)
+	}
 	if err != nil {
 		return nil
 	}

@@ -19,12 +19,19 @@ func (Tagged) Kind() string { return "tagged" }
 
 func init() { graph.Register(Tagged.lower) }
 
-// maxTags bounds the tags of one parameter.
-const maxTags = 256
+const (
+	maxTags     = 256 // of one parameter
+	maxTagBytes = 256
+)
 
 func (t Tagged) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	if len(t.Tags) == 0 || slices.Contains(t.Tags, "") || len(s.Tags)+len(t.Tags) > maxTags {
 		s.Fail(rltools.ErrArgument, "expected 1 to %d tags, none of them empty", maxTags)
+	}
+	for _, tag := range t.Tags {
+		if len(tag) > maxTagBytes {
+			s.Fail(rltools.ErrArgument, "expected tags of at most %d bytes, got one of %d", maxTagBytes, len(tag))
+		}
 	}
 	s.Tags = slices.Concat(s.Tags, t.Tags)
 	return s.Lower("", t.Layer, in...)

@@ -19,6 +19,7 @@ import (
 	"hyperdrone/rltools/cpu"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/layers"
 )
@@ -81,6 +82,9 @@ func build(layer rltools.Layer, inputShapes [][]int, config Config, initialize b
 	if err := m.allocate(g); err != nil {
 		return nil, err
 	}
+	if err := memory.Check[byte](bookkeepingBytes(g, m.description)); err != nil {
+		return nil, err
+	}
 	m.adopt(g)
 	noiseSeed, seeds := splitSeed(config.Seed)
 	if m.store.NoiseSeed = noiseSeed; initialize {
@@ -91,6 +95,21 @@ func build(layer rltools.Layer, inputShapes [][]int, config Config, initialize b
 		return nil, err
 	}
 	return m, nil
+}
+
+// bookkeepingBytes bounds the small objects that follow from a graph: its plans, and the lists of
+// Summary and Parameters on their way through JSON to Python.
+func bookkeepingBytes(g *graph.Graph, description []byte) int {
+	// A character of a tag may take six in JSON.
+	const entry, tag, character, escaped = 4 << 10, 128, 8, 6
+	bytes := entry*(len(g.Nodes)+len(g.Parameters)) + character*len(description)
+	for _, p := range g.Parameters {
+		bytes += character * len(p.Name)
+		for _, name := range p.Tags {
+			bytes += tag + character*escaped*len(name)
+		}
+	}
+	return bytes
 }
 
 // These bound the values alive during an evaluation, whatever the size of its input. The CPU wants

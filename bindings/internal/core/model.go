@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"hyperdrone/bindings/internal/bridge"
+	"hyperdrone/internal/room"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
@@ -17,9 +18,15 @@ type placement struct {
 	Device     string             `json:"device"`
 }
 
+// parsedBytes bounds the memory that a byte of a description takes while it is read and written again.
+const parsedBytes = 32
+
 // NewModel builds a model.
 func NewModel(into int64, request string) (_ bool, err error) {
 	defer bridge.Guard(&err)
+	if err := room.Check(parsedBytes * len(request)); err != nil {
+		return 0, err
+	}
 	var r struct {
 		placement
 		Layers      json.RawMessage `json:"layers"`

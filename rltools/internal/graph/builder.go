@@ -9,6 +9,7 @@ import (
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/memory"
 )
 
 // Limits far above real use, which keep arithmetic on sizes from overflowing.
@@ -21,6 +22,9 @@ const (
 	MaxParameters = 1 << 31 // elements of all parameters
 	MaxClasses    = 1 << 24 // indices, which float32 must hold exactly
 )
+
+// After every so many nodes, the builder asks for room for the graph to double.
+const checkedNodes, nodeBytes = 1 << 10, 2 << 10
 
 // Scope is one layer's view of the graph under construction.
 type Scope struct {
@@ -207,6 +211,11 @@ func (s *Scope) Node(op Op, shape []int, in ...Value) Value {
 	}
 	if len(s.graph.Nodes) == MaxLayers {
 		s.Fail(rltools.ErrArgument, "the model exceeds the limit of %d layers", MaxLayers)
+	}
+	if n := len(s.graph.Nodes) + 1; n%checkedNodes == 0 {
+		if err := memory.Check[byte](n * nodeBytes); err != nil {
+			panic(buildError{err})
+		}
 	}
 	if _, ok := op.(Validator); ok {
 		s.markForValidation(in)
