@@ -85,7 +85,7 @@ func (s *standardizeOp) Derive(summary []float64) [][]float64 {
 }
 
 func (s *standardizeOp) Summarize(parameters [][]float64) []float64 {
-	summary := slices.Clone(parameters[0])
+	summary := append(make([]float64, 0, 2*len(parameters[0])), parameters[0]...)
 	for _, precision := range parameters[1] {
 		variance := 0.0
 		if precision != 0 {

@@ -7,6 +7,7 @@ import (
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/internal/store"
 )
 
@@ -39,6 +40,9 @@ func (m *Model) UpdateStatistics(options *StatisticsOptions, x ...rltools.Tensor
 		if err := m.checkInputs(&r, x, step); err != nil || r.extent.Rows() == 0 {
 			return err
 		}
+		if err := checkStatisticsRoom(g, observers); err != nil {
+			return err
+		}
 		prior, err := m.priorStatistics(observers, options)
 		if err != nil {
 			return err
@@ -53,9 +57,26 @@ func (m *Model) UpdateStatistics(options *StatisticsOptions, x ...rltools.Tensor
 			if err := w.device.Finish(); err != nil {
 				return err
 			}
+			// The pass has taken memory since the first check.
+			if err := checkStatisticsRoom(g, observers); err != nil {
+				return err
+			}
 			return m.observe(w, observers, prior)
 		})
 	})
+}
+
+// checkStatisticsRoom covers the float64 vectors that priorStatistics or observe makes.
+func checkStatisticsRoom(g *graph.Graph, observers []int) error {
+	const vectors, fewFeatures = 10, 1 << 14
+	features := 0
+	for _, n := range observers {
+		features += g.Nodes[n].Output.Features()
+	}
+	if features <= fewFeatures {
+		return nil
+	}
+	return memory.Check[float64](vectors * features)
 }
 
 // priorStatistics returns the stored summaries if the parameters still follow from them. It refuses

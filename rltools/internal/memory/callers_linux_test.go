@@ -37,3 +37,11 @@ func TestGradientsNeedPages(t *testing.T) {
 	_, err = loss.MSE(unwritten(t, 2*half), x, x, nil)
 	assert.ErrorIs(t, err, rltools.ErrMemory)
 }
+
+func TestWideStatisticsAreRefusedBeforeGoAllocatesThem(t *testing.T) {
+	const features = 1 << 21
+	m, err := model.New(layers.Standardize{}, [][]int{{features}}, model.Config{Capability: rltools.CapabilityForward})
+	require.NoError(t, err)
+	memory.Pretend(t, 100)
+	assert.ErrorIs(t, m.UpdateStatistics(nil, unwritten(t, features)), rltools.ErrMemory)
+}
