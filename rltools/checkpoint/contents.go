@@ -55,7 +55,13 @@ func (c *contents) check() (*graph.Graph, error) {
 }
 
 // blameFile drops an error's kind: a wrong shape in a file is not a wrong shape from the caller.
-func blameFile(err error) error { return errors.New(err.Error()) }
+// A lack of memory is no fault of the file.
+func blameFile(err error) error {
+	if errors.Is(err, rltools.ErrMemory) {
+		return err
+	}
+	return errors.New(err.Error())
+}
 
 func (c *contents) build(config model.Config) (*model.Model, error) {
 	blank, err := store.Models.NewBlank(c.layer, c.inputShapes, config)
