@@ -1,4 +1,4 @@
-"""Standardize's statistics and SampleAndSquash's noise."""
+"""Standardize's statistics, SampleAndSquash's noise and Embedding's long sums."""
 
 import numpy as np
 import pytest
@@ -166,3 +166,12 @@ def test_supplied_noise_may_change_after_forward():
     dx = model.backward_input(dy, **backward)
     forward["noise"][...] = 0
     assert_same(model.backward_input(dy, **backward), dx)
+
+
+def test_an_embedding_sums_a_million_hits_of_one_index():
+    model, x = hd.Model(nn.Embedding(4, 2), (1,)), np.zeros((2**20, 1), "float32")
+    x[::100], x[5] = 1, 3
+    model.gradients["weights"], dy = 1, np.float32([0.1, -0.3])
+    model.backward(np.broadcast_to(dy, model.forward(x).shape))
+    expected = 1 + np.bincount(x[:, 0].astype(int))[:, None] * dy.astype(float)
+    np.testing.assert_allclose(model.gradients["weights"], expected, rtol=5e-5)

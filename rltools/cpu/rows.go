@@ -84,12 +84,39 @@ func (d *device[T]) Gather(y, table, indices backend.Buffer) {
 	}
 }
 
+// shortestRun is the number of terms that a running sum may always take.
+const shortestRun = 1 << 10
+
+// GatherBackward sets a row aside after each run of terms, and adds the runs up at the end: a single
+// running sum in float32 is 1% off after a million terms.
 func (d *device[T]) GatherBackward(dTable, dy, indices backend.Buffer) {
-	width := dy.Len() / indices.Len()
-	for i, index := range backend.Host[T](indices) {
-		if row := tableRow(backend.Host[T](dTable), width, index); row != nil {
-			d.kernels.Blend(row, backend.Host[T](dy.Block(i, width)), 1, 1)
+	table, n := backend.Host[T](dTable), indices.Len()
+	width, run := dy.Len()/n, max(shortestRun, int(math.Sqrt(float64(n))))
+	// Each entry of aside is an index and then its row.
+	var terms, aside []T
+	if n > run {
+		classes, room := len(table)/width, n/run*(1+width)
+		if !d.makeRoom(1, classes+room, 0, 0) {
+			return
 		}
+		scratch := d.channel.values.zeros(classes + room)
+		terms, aside = scratch[:classes], scratch[classes:classes]
+	}
+	for i, index := range backend.Host[T](indices) {
+		row := tableRow(table, width, index)
+		if row == nil {
+			continue
+		}
+		if terms != nil {
+			if terms[int(index)]++; terms[int(index)] > T(run) {
+				aside, terms[int(index)] = append(append(aside, index), row...), 1
+				clear(row)
+			}
+		}
+		d.kernels.Blend(row, backend.Host[T](dy.Block(i, width)), 1, 1)
+	}
+	for ; len(aside) > 0; aside = aside[1+width:] {
+		d.kernels.Blend(tableRow(table, width, aside[0]), aside[1:1+width], 1, 1)
 	}
 }
 
