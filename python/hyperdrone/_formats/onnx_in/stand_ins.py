@@ -4,7 +4,6 @@ Its pooling misplaces windows with ceil_mode and SAME_LOWER, and it gives older 
 and BatchNormalization the wrong meaning. These share no code with the lowering, which they check.
 """
 
-import itertools
 import math
 from typing import Any
 
@@ -29,13 +28,17 @@ def _windows(size: int, axis: int, settings: dict[str, Any]) -> list[tuple[slice
 
 class MaxPool(OpRun):
     def _run(self, x: Array, **settings: Any) -> tuple[Array, ...]:
-        along = [_windows(size, axis, settings) for axis, size in enumerate(x.shape[2:])]
-        results = []
-        for window in itertools.product(*along):
-            cells = x[:, :, *(part for part, _ in window)].reshape(*x.shape[:2], -1)
-            count = math.prod(n for _, n in window) if settings.get("count_include_pad") else cells.shape[-1]
-            results.append(cells.max(-1) if self.onnx_node.op_type == "MaxPool" else cells.sum(-1) / count)
-        y = np.stack(results, -1).reshape(*x.shape[:2], *map(len, along))
+        y = x
+        # One axis after the other, since a call for each window of a camera's image takes many seconds.
+        for axis in range(2, x.ndim):
+            lines, results = np.ascontiguousarray(np.moveaxis(y, axis, 0)), []
+            for part, padded in _windows(len(lines), axis - 2, settings):
+                cells = lines[part]
+                count = padded if settings.get("count_include_pad") else len(cells)
+                largest = self.onnx_node.op_type == "MaxPool"
+                results.append(cells.max(0) if largest else cells.sum(0, np.float64) / count)
+            y = np.stack(results, axis)
+        y = y.astype(x.dtype)
         # The model never depends on the indices, which a node may also name.
         return (y,) * len(self.onnx_node.output)
 
