@@ -7,6 +7,8 @@ import argparse
 import contextlib
 import dataclasses
 import inspect
+import io
+import json
 import re
 import sys
 import tempfile
@@ -16,6 +18,7 @@ from support import ROOT, normal, run, tool
 
 import hyperdrone as hd
 from hyperdrone import nn
+from hyperdrone._cli import main
 from hyperdrone._cli.main import CHECK_FAILED, INTERRUPTED, PIPE_CLOSED, SUCCESS, USER_ERROR, _parser
 
 PROTOCOLS = {"__call__", "__getitem__", "__iter__", "__len__"}
@@ -106,6 +109,21 @@ def command_line():
     codes = {"success": SUCCESS, "a failed check": CHECK_FAILED, "misuse": USER_ERROR}
     for outcome, code in (codes | {"Ctrl-C": INTERRUPTED, "a closed pipe": PIPE_CLOSED}).items():
         yield f"hyperdrone exits with {code} on {outcome}"
+    yield from _json_keys()
+    # Only a test on a GPU would notice another name.
+    blas = (ROOT / "rltools/cuda/internal/driver/blas.go").read_text()
+    yield from (f"hyperdrone reads ${name}" for name in re.findall(r'Getenv\("(HYPERDRONE_\w+)"', blas))
+
+
+def _json_keys():
+    commands = ("inspect policy", "convert policy copy.safetensors", "export policy out", "verify policy out")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        hd.Model(nn.Dense(1), (2,)).save("policy")
+        for command in (*commands, "doctor", "inspect absent"):
+            with contextlib.redirect_stdout(io.StringIO()) as out:
+                code = main([*command.split(), "--json"])
+            subject = "on an error, hyperdrone" if code == USER_ERROR else f"hyperdrone {command.split()[0]}"
+            yield from (f"{subject} --json gives {key}" for key in json.loads(out.getvalue()))
 
 
 def _command(parser):

@@ -3,6 +3,9 @@
 import pytest
 from surface import SURFACES, _function, listed
 
+import hyperdrone as hd
+from hyperdrone._evaluation import Evaluation
+
 
 @pytest.mark.parametrize("name", SURFACES)
 def test_the_surface_is_as_listed(name):
@@ -10,6 +13,11 @@ def test_the_surface_is_as_listed(name):
     gone, new = ("\n".join(sorted(lines)) for lines in (promised - present, present - promised))
     assert not gone, f"Users may depend on these, which are gone or changed:\n{gone}"
     assert not new, f"Make these private, or promise them for good with `make surface`:\n{new}"
+
+
+@pytest.mark.parametrize("name", ["evaluate", "evaluate_step"])
+def test_a_shortcut_declares_the_signature_of_the_method_behind_it(name):
+    assert list(_function(name, getattr(hd.Model, name))) == list(_function(name, getattr(Evaluation, name)))
 
 
 @pytest.mark.parametrize(
