@@ -69,6 +69,8 @@ REFUSED_CALLS = {
     "masked_forward": (lambda s: s.model.forward(np.ma.masked_less(X, 0)), ARGUMENT, "masked"),
     "masked_evaluate": (lambda s: s.model(np.ma.masked_less(X, 0)), ARGUMENT, "masked"),
     "masked_step": (lambda s: s.model.evaluate_step(np.ma.masked_less(X[0], 0), s.state), ARGUMENT, "masked"),
+    "masked_rows": (lambda s: s.model([list(step) for step in np.ma.masked_less(X, 0)]), ARGUMENT, "masked"),
+    "nan_reset": (lambda s: s.model.forward(X, reset=np.full((4, 3), np.nan)), ARGUMENT, "reset", "NaN"),
     "transposed_mask": (lambda s: s.model.forward(X, reset=zeros(3, 4)), SHAPE, "reset", "[4, 3]", "[3, 4]"),
     "state_mask": (lambda s: s.state.reset([1, 1]), SHAPE, "reset", "[3]", "[2]"),
     "mode": (lambda s: s.model.forward(X, mode="train"), ARGUMENT, "mode", "train"),

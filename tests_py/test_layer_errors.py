@@ -107,6 +107,14 @@ BAD_SETTINGS = {
     "Clip()": "low",
     "Clip(1, (2, 0, 2))": "exceeds",
     "ScaleShift(())": "scale",
+    "ScaleShift(1e300)": "scale leads to 1e+300",
+    "ScaleShift(1, (0, -1e39, 0))": "shift",
+    "Dense(1, gain=1e300)": "gain",
+    "Clip(1e300)": "low",
+    "Clip(high=-1e300)": "high",
+    "LearnedVector(1, 1e300)": "initial",
+    "Pad2d((1, 1, 1, 1), 1e300)": "value",
+    "TD3Sampling(1e300)": "std",
     "Parallel()": "branch",
     "Parallel(Activation(), separate=True)": "head",
     "Parallel(Activation(), head=3)": "head",
@@ -140,6 +148,11 @@ def test_a_bad_setting_is_refused(source):
     assert_refused(
         lambda: hd.Model(eval(source, dict(vars(nn))), IMAGE), hd.ArgumentError, [BAD_SETTINGS[source]]
     )
+
+
+def test_huge_settings_work_where_they_mean_what_they_say():
+    assert hd.Model(nn.ScaleShift(1e300), (1,), dtype="float64")([1]) == 1e300
+    assert hd.Model(nn.Clip(-1e300, 1e300), (1,))([2]) == 2
 
 
 # What moves in a pass comes first: noise, running statistics and a recurrent state.

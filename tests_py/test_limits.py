@@ -12,6 +12,7 @@ from support import assert_refused, assert_same
 
 import hyperdrone as hd
 from hyperdrone import nn
+from hyperdrone.selectors import All, Any, Not
 
 WRAPPERS = {
     "sequential": nn.Sequential,
@@ -23,8 +24,8 @@ WRAPPERS = {
 }
 
 
-def nested(wrap, depth):
-    layer = nn.Dense(2)
+def nested(wrap, depth, innermost=None):
+    layer = innermost or nn.Dense(2)
     for _ in range(depth):
         layer = wrap(layer)
     return layer
@@ -51,6 +52,10 @@ BEYOND = {
     "shared_parts": (lambda: nested(lambda layer: nn.Sequential(layer, layer), 60), "65536 layers"),
     "layers": (lambda: nn.Sequential(*[nn.Activation()] * 2**16), "65536 layers"),
     "hidden_layers": (lambda: build(nn.MLP(1, [1] * 2**16)), "65536 layers"),
+    "many_mlps": (lambda: nn.Sequential(*[nn.Residual(nn.MLP(1, [1] * 1000))] * 66), "65536 layers"),
+    "selector": (lambda: nested(Not, 65, All()), "64 deep"),
+    "shared_selectors": (lambda: nested(lambda inner: Any(inner, inner), 60, All()), "65536 selectors"),
+    "argmax": (lambda: build(nn.ArgMax(), (2**24 + 1,)), str(2**24)),
     "tags": (lambda: build(nn.Tagged(nn.Tagged(nn.Dense(1), "a"), *["b"] * 256)), "256 tags"),
     "tag": (lambda: build(nn.Tagged(nn.Dense(1), "é" * 129)), "256 bytes"),
     "inputs": (lambda: build(nn.Add(), [(1,)] * 33), "32 inputs"),

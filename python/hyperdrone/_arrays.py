@@ -1,5 +1,6 @@
 """Turns what users pass into arrays that the core can read where they lie."""
 
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,15 +29,28 @@ def dtype_name(dtype: DTypeLike) -> str:
 def numeric(name: str, value: Any) -> Array:
     """View or convert anything that holds real numbers."""
     if type(value) is not np.ndarray:
-        if hasattr(value, "mask") and np.ma.is_masked(value):
-            raise ArgumentError(f"{name}: the array has masked entries; fill them first")
+        given = value
         try:
             value = np.asarray(_detached(value) if hasattr(value, "detach") else value)
         except (TypeError, ValueError, RuntimeError) as error:
             raise ArgumentError(f"{name}: expected an array of real numbers: {error}") from None
+        # numpy imports its masked arrays on first use.
+        if "numpy.ma" in sys.modules and _masked(given, value.ndim):
+            raise ArgumentError(f"{name}: the array has masked entries; fill them first")
     if value.dtype.kind not in "biuf":
         raise ArgumentError(f"{name}: expected an array of real numbers, got dtype {value.dtype}")
     return value  # type: ignore[no-any-return]
+
+
+def _masked(value: Any, rank: int) -> bool:
+    """Look into lists of rows too, whose masks numpy drops. It turns a single masked number into NaN."""
+    if not isinstance(value, (list, tuple)):
+        return hasattr(value, "mask") and bool(np.ma.is_masked(value))
+    for row in value if rank > 1 else ():
+        # A plain row of numbers is spared the call, which would show in a control loop.
+        if (rank > 2 or type(row) is not list) and _masked(row, rank - 1):
+            return True
+    return False
 
 
 def _detached(tensor: Any) -> Any:

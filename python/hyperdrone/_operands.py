@@ -95,7 +95,9 @@ def per_row(name: str, array: _Rows, shape: Shape) -> _Rows:
 
 
 def mask(name: str, value: Any, shape: Shape) -> Array:
-    """Read a bool, integer or float mask, in which anything but zero is set."""
-    flags = _arrays.empty(shape, np.dtype(bool))
-    np.not_equal(per_row(name, on_host(name, value), shape), 0, out=flags)
+    """Read a bool, integer or float mask, in which any number but zero is set."""
+    flags, numbers = _arrays.empty(shape, np.dtype(bool)), per_row(name, on_host(name, value), shape)
+    if numbers.dtype.kind == "f" and np.count_nonzero(np.isnan(numbers, out=flags)):
+        raise ArgumentError(f"{name}: the mask holds NaN")
+    np.not_equal(numbers, 0, out=flags)
     return flags

@@ -8,12 +8,19 @@ from ._errors import ArgumentError
 
 _Parameter = dict[str, typing.Any]
 
+# Within these, every selector can be matched, printed, compared and pickled.
+_MAX_DEPTH = 64
+_MAX_SELECTORS = 1 << 16
+
 
 @dataclass(frozen=True, init=False, repr=False)
 class Selector:
     """The base of every selector."""
 
     _arguments: tuple[typing.Any, ...]
+    # How deep its inner selectors nest, and how many selectors it comes to.
+    _depth = 0
+    _count = 1
 
     def __init__(self) -> None:
         raise ArgumentError("make a selector from the classes in hyperdrone.selectors, such as All()")
@@ -24,6 +31,17 @@ class Selector:
             if not isinstance(argument, kind) or (choices and argument not in choices):
                 expected = " or ".join(map(repr, choices)) or f"a {kind.__name__}"
                 raise ArgumentError(f"{type(self).__name__}: expected {expected}, got {argument!r}")
+        if kind is Selector:
+            self._measure()
+
+    def _measure(self) -> None:
+        depth = 1 + max((inner._depth for inner in self._arguments), default=0)
+        count = 1 + sum(inner._count for inner in self._arguments)
+        if depth > _MAX_DEPTH or count > _MAX_SELECTORS:
+            raise ArgumentError(
+                f"the selector exceeds the limit of {_MAX_SELECTORS} selectors nested {_MAX_DEPTH} deep"
+            )
+        vars(self).update(_depth=depth, _count=count)
 
     def _matches(self, parameter: _Parameter) -> bool:
         raise NotImplementedError

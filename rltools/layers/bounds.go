@@ -2,6 +2,7 @@ package layers
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
@@ -49,11 +50,14 @@ func (l Clip) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	if !op.low && !op.high {
 		s.Fail(rltools.ErrArgument, "expected low, high or both")
 	}
+	// A bound that becomes infinite on its own side still clips nothing.
 	if op.low {
 		declareConstants(s, "low", l.Low, x.Features())
+		s.Reaches("low", max(0, slices.Max(l.Low)))
 	}
 	if op.high {
 		declareConstants(s, "high", l.High, x.Features())
+		s.Reaches("high", min(0, slices.Min(l.High)))
 	}
 	for i := 0; op.low && op.high && i < max(len(l.Low), len(l.High)); i++ {
 		if low, high := l.Low[i%len(l.Low)], l.High[i%len(l.High)]; low > high {
@@ -73,6 +77,12 @@ func (l ScaleShift) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	}
 	declareConstants(s, "scale", l.Scale, x.Features())
 	declareConstants(s, "shift", l.Shift, x.Features())
+	for _, scale := range l.Scale {
+		s.Reaches("scale", scale)
+	}
+	for _, shift := range l.Shift {
+		s.Reaches("shift", shift)
+	}
 	return s.Node(scaleShiftOp{}, x.Shape, x)
 }
 

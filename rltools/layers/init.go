@@ -33,16 +33,20 @@ func declareAffine(s *graph.Scope, init Init, gain float64, shape ...int) {
 	gain = cmp.Or(gain, 1)
 	in := float64(graph.Count(shape[1:]))
 	var weights, biases graph.Initializer
+	largest := gain
 	switch init {
 	case "", KaimingLegacy:
-		weights, biases = uniform(gain/math.Sqrt(in)), uniform(1/math.Sqrt(in))
+		largest = gain / math.Sqrt(in)
+		weights, biases = uniform(largest), uniform(1/math.Sqrt(in))
 	case Kaiming:
-		weights = uniform(gain * math.Sqrt(6/in))
+		largest = gain * math.Sqrt(6/in)
+		weights = uniform(largest)
 	case Orthogonal:
 		weights = orthogonal(graph.Count(shape[1:]), shape[0], gain)
 	default:
 		s.Fail(rltools.ErrArgument, "unknown init %q; expected one of %s, %s, %s", init, KaimingLegacy, Kaiming, Orthogonal)
 	}
+	s.Reaches("gain", largest)
 	s.Weights("weights", weights, shape...)
 	s.Vector("biases", rltools.CategoryBiases, biases, shape[0])
 }

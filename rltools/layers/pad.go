@@ -25,6 +25,7 @@ func (l Pad2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	for _, n := range l.Padding {
 		s.Within("padding", n, 0)
 	}
+	s.Reaches("value", l.Value)
 	top, left := l.Padding[0], l.Padding[2]
 	height, width := top+w.Height+l.Padding[1], left+w.Width+l.Padding[3]
 	line := width * w.Channels

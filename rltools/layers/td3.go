@@ -22,6 +22,7 @@ func init() { graph.Register(TD3Sampling.lower) }
 func (l TD3Sampling) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	x := s.One(in)
 	s.NotNegative("std", l.Std)
+	s.Reaches("std", l.Std)
 	return s.Node(&td3Op{x.Width(), cmp.Or(l.Std, 0.1)}, x.Shape, x)
 }
 

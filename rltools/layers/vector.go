@@ -20,6 +20,7 @@ func init() { graph.Register(LearnedVector.lower) }
 
 func (l LearnedVector) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	s.Within("units", l.Units, 1)
+	s.Reaches("initial", l.Initial)
 	s.Vector("values", rltools.CategoryBiases, constant(l.Initial), l.Units)
 	return s.Node(vectorOp{}, []int{l.Units}, s.One(in))
 }

@@ -79,6 +79,9 @@ func build(layer rltools.Layer, inputShapes [][]int, config Config, initialize b
 	if err != nil {
 		return nil, err
 	}
+	if config.DType == rltools.Float32 && g.BeyondFloat32 != nil {
+		return nil, g.BeyondFloat32
+	}
 	if err := m.allocate(g); err != nil {
 		return nil, err
 	}

@@ -37,6 +37,10 @@ class MLP(Layer):
     gain: float = nonzero(1.0)
     output_gain: float = nonzero(1.0)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self).update(_hidden=len(self.hidden))
+
 
 @description("parallel")
 class Parallel(Layer):

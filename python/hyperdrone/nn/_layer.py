@@ -22,6 +22,8 @@ class Layer:
     # How deep its inner layers nest, and how many layers it comes to.
     _depth = 0
     _count = 1
+    # The hidden layers of its MLPs, which the core counts only once it has read the whole description.
+    _hidden = 0
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -41,11 +43,12 @@ class Layer:
     def _measure(self) -> None:
         inner = [layer for value in vars(self).values() for layer in _layers_in(value)]
         depth, count = 1 + max(layer._depth for layer in inner), 1 + sum(layer._count for layer in inner)
-        if depth > _MAX_DEPTH or count > _MAX_LAYERS:
+        hidden = sum(layer._hidden for layer in inner)
+        if depth > _MAX_DEPTH or max(count, hidden) > _MAX_LAYERS:
             raise ArgumentError(
                 f"the description exceeds the limit of {_MAX_LAYERS} layers nested {_MAX_DEPTH} deep"
             )
-        vars(self).update(_depth=depth, _count=count)
+        vars(self).update(_depth=depth, _count=count, _hidden=hidden)
 
     def _arguments(self) -> Iterator[str]:
         for field in dataclasses.fields(self):

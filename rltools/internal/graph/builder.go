@@ -2,6 +2,7 @@ package graph
 
 import (
 	"cmp"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -158,6 +159,13 @@ func (s *Scope) Within(name string, value, least int) {
 func (s *Scope) NotNegative(name string, value float64) {
 	if value < 0 {
 		s.Fail(rltools.ErrArgument, "%s must be positive, got %v", name, value)
+	}
+}
+
+// Reaches notes that a setting leads to values of that size, which a float32 model may be unable to hold.
+func (s *Scope) Reaches(name string, value float64) {
+	if s.graph.BeyondFloat32 == nil && math.IsInf(float64(float32(value)), 0) {
+		s.graph.BeyondFloat32 = fault.New(rltools.ErrArgument, "%s: %s leads to %g, which float32 cannot hold", s.describe(), name, value)
 	}
 }
 

@@ -26,6 +26,8 @@ type Graph struct {
 	Widths []int
 	// Size is the length of the flat parameter buffer, padding included.
 	Size int
+	// BeyondFloat32 is the error for building it in float32, if a setting would become infinite there.
+	BeyondFloat32 error
 }
 
 // Value is a tensor that flows between nodes.
