@@ -25,7 +25,7 @@ const parsedBytes = 32
 func NewModel(into int64, request string) (_ bool, err error) {
 	defer bridge.Guard(&err)
 	if err := room.Check(parsedBytes * len(request)); err != nil {
-		return 0, err
+		return false, err
 	}
 	var r struct {
 		placement
