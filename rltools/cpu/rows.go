@@ -13,6 +13,12 @@ import (
 
 func (d *device[T]) CopyColumns(op backend.CopyColumns) {
 	dst, src := backend.Host[T](op.Dst), backend.Host[T](op.Src)
+	if op.Columns == 1 { // as between twin critics, where a call to copy would cost far more than the element
+		for row := range op.Rows {
+			dst[row*op.DstWidth+op.DstColumn] = src[row*op.SrcWidth+op.SrcColumn]
+		}
+		return
+	}
 	for row := range op.Rows {
 		copy(dst[row*op.DstWidth+op.DstColumn:][:op.Columns], src[row*op.SrcWidth+op.SrcColumn:][:op.Columns])
 	}

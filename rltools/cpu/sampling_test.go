@@ -90,6 +90,31 @@ func TestSquash(t *testing.T) {
 	})
 }
 
+func TestSquashAcrossBlocks(t *testing.T) {
+	eachDevice(t, func(r *rig) {
+		for _, units := range []int{3, squashBlock + 1} {
+			rows := 2*squashBlock/units + 2
+			op := backend.Squash{Rows: rows, Units: units}
+			op.X, _ = r.uniform(2*rows*units, -9, 3)
+			op.Noise, _ = r.uniform(rows*units, -2, 2)
+			dy, _ := r.uniform(rows*units, -1, 1)
+			dLog, _ := r.uniform(rows, -1, 1)
+			y, logProb, dx := r.blank(rows*units), r.blank(rows), r.blank(2*rows*units)
+			r.Squash(op, y, logProb)
+			r.SquashBackward(op, dx, dy, dLog)
+			for _, row := range []int{0, rows / 2, rows - 1} {
+				one := backend.Squash{Rows: 1, Units: units, X: op.X.Slice(2*row*units, 2*units), Noise: op.Noise.Slice(row*units, units)}
+				ownY, ownLogProb, ownDX := r.blank(units), r.blank(1), r.blank(2*units)
+				r.Squash(one, ownY, ownLogProb)
+				r.SquashBackward(one, ownDX, dy.Slice(row*units, units), dLog.Slice(row, 1))
+				r.expectExactly("y", y.Slice(row*units, units), r.read(ownY)...)
+				r.expectExactly("logProb", logProb.Slice(row, 1), r.read(ownLogProb)...)
+				r.expectExactly("dx", dx.Slice(2*row*units, 2*units), r.read(ownDX)...)
+			}
+		}
+	})
+}
+
 func TestSquashWithoutNoiseIgnoresLogStd(t *testing.T) {
 	eachDevice(t, func(r *rig) {
 		y := r.blank(1)
