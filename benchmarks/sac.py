@@ -5,6 +5,8 @@ the environment included, but neither imports nor the evaluation that follows.
 """
 
 import argparse
+import itertools
+import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -20,6 +22,7 @@ PACKAGES = ("gymnasium", "tqdm", "torch", "stable_baselines3")
 TARGET = 15
 TRIAL_STEPS = 300  # in each short run that chooses the peer's threads
 TRIALS = 3
+TURNS = 5
 
 
 def main() -> None:
@@ -60,11 +63,21 @@ def run(args: argparse.Namespace, cpus: list[int] | None) -> bool:
     # The trials also let torch finish its lazy imports before the timing.
     _, threads = min((trial(count), count) for _ in range(TRIALS) for count in range(1, args.cores + 1))
     with_sb3.configure(threads)
-    # We run on both sides of the peer, so that a drift in the machine's speed hits both alike.
-    before, actor = timed(lambda: example.train(steps, args.seed))
-    peer, agent = timed(lambda: with_sb3.agent(steps, args.seed).learn(steps))
-    after, _ = timed(lambda: example.train(steps, args.seed))
-    own = (before + after) / 2
+    # Our job is short, so it runs several times across the peer's, and a drift in speed hits both alike.
+    runs: list[tuple[float, hd.Model]] = []
+    calls, paused = itertools.count(), 0.0
+
+    def take_turn(*_: object) -> bool:
+        nonlocal paused
+        if next(calls) % max(steps // TURNS, 1) == steps // TURNS // 2:
+            start = time.perf_counter()
+            runs.append(timed(lambda: example.train(steps, args.seed)))
+            time.sleep(PAUSE_SECONDS)
+            paused += time.perf_counter() - start
+        return True
+
+    elapsed, agent = timed(lambda: with_sb3.agent(steps, args.seed).learn(steps, take_turn))
+    peer, own, actor = elapsed - paused, statistics.mean(seconds for seconds, _ in runs), runs[0][1]
     own_return, peer_return = example.evaluate(actor), with_sb3.mean_return(agent)
 
     rows = [
