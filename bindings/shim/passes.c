@@ -14,9 +14,9 @@ static PyObject *new_output(Handle *model, const hd_tensor *x, hd_tensor *y, npy
 
 static int takes_input(Handle *model, PyObject *x) { return model->input_rank && is_exactly_plain(x, model->type); }
 
-/* The whole of a plain evaluate, evaluate_step or forward. state and y may be NULL.
+/* The whole of a plain evaluate, evaluate_step or forward. state and y may be NULL, and mode 0.
    Returns NULL with no error set when an argument needs Python's attention first. */
-static inline PyObject *plain_pass(int operation, Handle *model, PyObject *x, Handle *state, PyObject *y) {
+static inline PyObject *plain_pass(int operation, Handle *model, PyObject *x, Handle *state, PyObject *y, int mode) {
     if (!takes_input(model, x)) return NULL;
     if (y && !(is_plain(y, model->type) && PyArray_ISWRITEABLE((PyArrayObject *)y))) return NULL;
 
@@ -29,9 +29,9 @@ static inline PyObject *plain_pass(int operation, Handle *model, PyObject *x, Ha
         PyErr_Clear();
         return NULL;
     }
-    if (operation == HD_FORWARD) {
-        hd_call call = {.operation = operation, .tensors = (hd_tensor[]){pass.y, {0}, pass.x}, .count = 3};
-        if (enter_go(&call, pass.y.length >= model->long_output, model, NULL) < 0) Py_CLEAR(y);
+    if (operation == HD_FORWARD || mode) {
+        hd_call call = {.operation = operation, .tensors = (hd_tensor[]){pass.y, {0}, pass.x}, .count = 3, .mode = mode};
+        if (enter_go(&call, pass.y.length >= model->long_output, model, state) < 0) Py_CLEAR(y);
     } else if (evaluate_in_go(&pass, model, state) < 0) Py_CLEAR(y);
     return y;
 }
@@ -45,8 +45,31 @@ static PyObject *takes(PyObject *module, PyObject *const *args, Py_ssize_t count
 /* forward(model, x) returns None where plain_pass declines. */
 static PyObject *forward(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (count != 2 || !is_handle(args[0])) return hd_misuse();
-    PyObject *y = plain_pass(HD_FORWARD, (Handle *)args[0], args[1], NULL, NULL);
+    PyObject *y = plain_pass(HD_FORWARD, (Handle *)args[0], args[1], NULL, NULL, 0);
     return y || PyErr_Occurred() ? y : Py_NewRef(Py_None);
+}
+
+/* Makes an array of a tuple's shape and views it. Returns NULL, with no error set, if it cannot. */
+static PyObject *new_result(Handle *model, PyObject *tuple, hd_tensor *tensor, npy_intp *shape) {
+    int rank = (int)PyTuple_Size(tuple);
+    for (int axis = 0; axis < rank && axis < NPY_MAXDIMS; axis++) shape[axis] = PyLong_AsSsize_t(PyTuple_GetItem(tuple, axis));
+    PyObject *array = PyErr_Occurred() || rank > NPY_MAXDIMS ? NULL : hd_new_array(rank, shape, model->type);
+    if (array) *tensor = view(array, shape);
+    else PyErr_Clear();
+    return array;
+}
+
+/* fetch(model, operation, shape) returns what the last forward kept, or None if that needs Python's attention. */
+static PyObject *fetch(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 3 || !is_handle(args[0])) return hd_misuse();
+    Handle *model = (Handle *)args[0];
+    npy_intp shape[NPY_MAXDIMS];
+    hd_tensor tensor;
+    hd_call call = {.operation = (int)PyLong_AsLong(args[1]), .tensors = &tensor, .count = 1};
+    PyObject *result = model->on_gpu ? NULL : new_result(model, args[2], &tensor, shape);
+    if (!result) return Py_NewRef(Py_None);
+    if (enter_go(&call, 0, model, NULL) < 0) Py_CLEAR(result);
+    return result;
 }
 
 /* backward(model, operation, dy, d_log_prob, shape) returns the gradient of the one input, which has that
@@ -63,22 +86,13 @@ static PyObject *backward(PyObject *module, PyObject *const *args, Py_ssize_t co
     hd_tensor tensors[3] = {view(dy, shapes[0])};
     hd_call call = {.operation = (int)PyLong_AsLong(args[1]), .tensors = tensors, .count = 2};
     if (d_log_prob != Py_None) tensors[1] = view(d_log_prob, shapes[1]);
-    PyObject *dx;
-    if (shape == Py_None) {
-        dx = Py_NewRef(Py_None);
-    } else {
-        int rank = (int)PyTuple_Size(shape);
-        if (rank < 0 || rank > NPY_MAXDIMS) return hd_misuse();
-        for (int axis = 0; axis < rank; axis++) shapes[2][axis] = PyLong_AsSsize_t(PyTuple_GetItem(shape, axis));
-        if (!(dx = hd_new_array(rank, shapes[2], model->type))) {
-            PyErr_Clear();
-            return Py_NewRef(Py_NotImplemented);
-        }
-        tensors[call.count++] = view(dx, shapes[2]);
-    }
+    PyObject *dx = shape == Py_None ? Py_NewRef(Py_None) : new_result(model, shape, &tensors[call.count++], shapes[2]);
+    if (!dx) return Py_NewRef(Py_NotImplemented);
     if (enter_go(&call, 2 * tensors[0].length >= model->long_output, model, NULL) < 0) Py_CLEAR(dx);
     return dx;
 }
+
+enum { HD_ROLLOUT = 2 }; /* rltools.ModeRollout */
 
 /* A method that tries plain_pass before its Python form, since even entering a Python function
    would add a fifth to a batch-1 call. */
@@ -88,7 +102,7 @@ typedef struct {
 } Shortcut;
 
 static Shortcut shortcuts[2]; /* evaluate and evaluate_step */
-static PyObject *out_name;
+static PyObject *out_name, *mode_name, *rollout;
 
 static Handle *handle_of(PyObject *owner) {
     PyObject *handle = ((Owner *)owner)->handle;
@@ -117,12 +131,14 @@ static PyObject *fall_back(PyObject *function, PyObject *self, PyObject *const *
 }
 
 static PyObject *shortcut(int is_step, PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
-    if (count == 1 + is_step && (!names || (PyTuple_Size(names) == 1 && PyTuple_GetItem(names, 0) == out_name))) {
+    PyObject *name = names && PyTuple_Size(names) == 1 ? PyTuple_GetItem(names, 0) : NULL;
+    int mode = name == mode_name && args[count] == rollout ? HD_ROLLOUT : 0;
+    if (count == 1 + is_step && (!names || name == out_name || mode)) {
         Handle *model = handle_of(self), *state = NULL;
         if (is_step && is_owner(args[1])) state = handle_of(args[1]);
         PyObject *y = NULL;
         if (model && (!is_step || (state && !state->output_rank))) /* a model is no state */
-            y = plain_pass(is_step ? HD_EVALUATE_STEP : HD_EVALUATE, model, args[0], state, names ? args[count] : NULL);
+            y = plain_pass(is_step ? HD_EVALUATE_STEP : HD_EVALUATE, model, args[0], state, name == out_name ? args[count] : NULL, mode);
         Py_XDECREF((PyObject *)model);
         Py_XDECREF((PyObject *)state);
         if (y || PyErr_Occurred()) return y;
@@ -157,8 +173,11 @@ int hd_add_passes(PyObject *module) {
         HD_FASTCALL("forward", forward),
         HD_FASTCALL("takes", takes),
         HD_FASTCALL("backward", backward),
+        HD_FASTCALL("fetch", fetch),
         {NULL},
     };
     out_name = PyUnicode_InternFromString("out");
-    return out_name ? PyModule_AddFunctions(module, functions) : -1;
+    mode_name = PyUnicode_InternFromString("mode");
+    rollout = PyUnicode_InternFromString("rollout"); /* as a literal is */
+    return out_name && mode_name && rollout ? PyModule_AddFunctions(module, functions) : -1;
 }

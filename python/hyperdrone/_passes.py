@@ -146,6 +146,8 @@ class Passes(Evaluation):
         return () if self._gpu is None else sum(self._borrowed, ())
 
     def _fetch(self, operation: int, shape: Shape) -> Array:
+        if (plain := native.fetch(self._handle, operation, shape)) is not None:
+            return plain  # type: ignore[no-any-return]
         result, written = _operands.empty(shape, self._dtype, self._source)
         native.call(operation, False, self._handle, (written,), None, 0.0, 0, None, self._lent())
         return _operands.deliver(result, self._source)  # type: ignore[no-any-return]
