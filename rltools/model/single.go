@@ -63,15 +63,7 @@ func (m *Model) trySingle(y, x rltools.Tensor, state *State) (done bool, err err
 		state == nil && m.Recurrent() || state != nil && (state.model != m || state.batch != 1) {
 		return false, nil
 	}
-	if !m.store.TryRLock() {
-		return false, nil
-	}
-	if !s.mutex.TryLock() {
-		m.store.RUnlock()
-		return false, nil
-	}
-	if state != nil && !state.mutex.TryLock() {
-		m.leaveSingle(nil)
+	if !m.enterSingle(state) {
 		return false, nil
 	}
 	done = true
@@ -98,6 +90,22 @@ func (m *Model) trySingle(y, x rltools.Tensor, state *State) (done bool, err err
 		step()
 	}
 	return true, s.workspace.device.Finish()
+}
+
+// enterSingle is apart because Go inlines a function's defers only while defers × returns is at most 15.
+func (m *Model) enterSingle(state *State) bool {
+	if !m.store.TryRLock() {
+		return false
+	}
+	if !m.single.mutex.TryLock() {
+		m.store.RUnlock()
+		return false
+	}
+	if state != nil && !state.mutex.TryLock() {
+		m.leaveSingle(nil)
+		return false
+	}
+	return true
 }
 
 func (m *Model) leaveSingle(state *State) {
