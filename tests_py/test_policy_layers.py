@@ -121,6 +121,16 @@ def test_modes_decide_whether_there_is_noise():
     assert all(np.abs(y - mean).max() > 0.1 for y in noisy)
 
 
+def test_a_rollout_is_the_same_with_and_without_conversion():
+    def fly(form):
+        model = hd.Model(nn.Sequential(nn.GRU(4), nn.SampleAndSquash()), (3,))
+        x, state = normal(5, 2, 3, dtype="float32"), model.initial_state(2)
+        steps = [model.evaluate_step(form(step), state, mode="rollout") for step in x]
+        return np.stack([steps, model(form(x), mode="rollout")])
+
+    assert_same(fly(np.asarray), fly(np.ndarray.tolist))
+
+
 def test_supplied_noise_is_applied_without_a_mode():
     model, x, noise = hd.Model(nn.SampleAndSquash(), (4,)), normal(9, 4), normal(9, 2)
     for y in (model(x, noise=noise), model.evaluate_step(x, model.initial_state(9), noise=noise)):
