@@ -53,12 +53,8 @@ static inline int enter_go(hd_call *call, int is_long, Handle *target, Handle *o
     return result;
 }
 
+/* For a short evaluation of a model that is not busy: it keeps the GIL. */
 static inline int evaluate_in_go(hd_evaluation *call, Handle *model, Handle *state) {
-    if (__builtin_expect(call->y.length >= model->long_output || is_busy(model), 0)) {
-        hd_tensor tensors[] = {call->y, {0}, call->x};
-        hd_call general = {.operation = state ? HD_EVALUATE_STEP : HD_EVALUATE, .tensors = tensors, .count = 3};
-        return enter_go(&general, 1, model, state);
-    }
     if (need_runtime() < 0) return -1;
     call->error = NULL;
     call->model = model->id;

@@ -29,9 +29,10 @@ static inline PyObject *plain_pass(int operation, Handle *model, PyObject *x, Ha
         PyErr_Clear();
         return NULL;
     }
-    if (operation == HD_FORWARD || mode) {
+    int is_long = pass.y.length >= model->long_output;
+    if (__builtin_expect(operation == HD_FORWARD || mode || is_long || is_busy(model), 0)) {
         hd_call call = {.operation = operation, .tensors = (hd_tensor[]){pass.y, {0}, pass.x}, .count = 3, .mode = mode};
-        if (enter_go(&call, pass.y.length >= model->long_output, model, state) < 0) Py_CLEAR(y);
+        if (enter_go(&call, is_long, model, state) < 0) Py_CLEAR(y);
     } else if (evaluate_in_go(&pass, model, state) < 0) Py_CLEAR(y);
     return y;
 }
