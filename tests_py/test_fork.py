@@ -17,6 +17,7 @@ from cases import POLICY
 from forking import assert_names_spawn, in_child, isolated
 from numpy.testing import assert_equal
 from support import copies, normal, run, run_python, tool
+from test_out_of_memory import leave
 
 import hyperdrone as hd
 from hyperdrone import nn
@@ -236,14 +237,10 @@ def a_child_without_room_for_a_runtime_says_so_and_may_try_again():
         return
     model, x = hd.Model(nn.Dense(3), 3), normal(3)
 
-    def limited(limit, field, too_little, enough):
-        def leave(mib):
-            used = int(Path("/proc/self/status").read_text().split(field)[1].split()[0]) << 10
-            resource.setrlimit(limit, (used + (mib << 20), resource.getrlimit(limit)[1]))
-
-        leave(too_little)
+    def limited(limit, too_little, enough):
+        leave(limit, too_little)
         assert_names_spawn(lambda: model(x), lambda: hd.Model(nn.Dense(3), 3))
-        leave(enough)
+        leave(limit, enough)
         return model(x)
 
     def without_threads():  # Root is exempt from ulimit -u, so each thread gets a stack that cannot be had.
@@ -254,8 +251,8 @@ def a_child_without_room_for_a_runtime_says_so_and_may_try_again():
         assert_names_spawn(lambda: model(x))
 
     in_child(without_threads)
-    assert_equal(in_child(lambda: limited(resource.RLIMIT_AS, "VmSize:", 1180, 2000)), model(x))
-    assert_equal(in_child(lambda: limited(resource.RLIMIT_DATA, "VmData:", 20, 400)), model(x))
+    assert_equal(in_child(lambda: limited("RLIMIT_AS", 1180, 2000)), model(x))
+    assert_equal(in_child(lambda: limited("RLIMIT_DATA", 20, 400)), model(x))
 
 
 @pytest.mark.parametrize("function", SCENARIOS, ids=lambda function: function.__name__)
