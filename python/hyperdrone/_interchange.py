@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import DTypeLike
 
@@ -24,7 +24,8 @@ def load(
     matmul: str | None = None,
     device: str = "cpu",
     capability: str = "gradient",
-    vec_normalize: File | None = None,
+    vec_normalize: File | Literal[False] | None = None,
+    fast_tanh: bool | None = None,
 ) -> Model:
     """Read a model from a path or a binary file object, recognising the format by content.
 
@@ -33,18 +34,23 @@ def load(
     and what it leaves out or has to assume is given as a warning.
 
     Args:
-        dtype: defaults to the file's. `matmul`, `device` and `capability` are as for `Model`, and no
-            file records them.
+        dtype: defaults to the file's, and so does `matmul`. These, `device` and `capability` are as
+            for `Model`.
         vec_normalize: for Stable-Baselines3, the file that `VecNormalize.save` wrote. The model then
-            takes raw observations.
+            takes raw observations. False states that the policy was trained without VecNormalize.
+        fast_tanh: for an RLtools file that does not show it, whether its GRUs use the fast tanh.
     """
-    model = _announce(_read(file, _placement(dtype, device, capability), vec_normalize))
+    if fast_tanh is not None and not isinstance(fast_tanh, bool):
+        raise ArgumentError(f"fast_tanh: expected True, False or None, got {fast_tanh!r}")
+    model = _announce(_read(file, _placement(dtype, device, capability), vec_normalize, fast_tanh))
     # Only now, because importers check their result in full precision.
     return model if matmul is None else model.to(matmul=matmul)
 
 
 @own_memory_errors()
-def _read(file: File, where: "Placement", vec_normalize: File | None) -> "Imported":
+def _read(
+    file: File, where: "Placement", vec_normalize: File | Literal[False] | None, fast_tanh: bool | None
+) -> "Imported":
     with importing():
         from ._formats import checkpoint
         from ._formats.recognize import recognize
@@ -52,6 +58,8 @@ def _read(file: File, where: "Placement", vec_normalize: File | None) -> "Import
 
     with opened(file) as source:
         kind = recognize(source)
+        if fast_tanh is not None and kind in ("zip", "onnx"):
+            raise ArgumentError(f"fast_tanh is for RLtools' files, and {source.name} is not one")
         if kind == "zip":
             with importing():
                 from ._formats import sb3
@@ -68,8 +76,8 @@ def _read(file: File, where: "Placement", vec_normalize: File | None) -> "Import
             with importing():
                 from ._formats import rltools
 
-            return rltools.read_hdf5(source, where)
-        return checkpoint.read(source, where)
+            return rltools.read_hdf5(source, where, fast_tanh)
+        return checkpoint.read(source, where, fast_tanh)
 
 
 def from_torch(

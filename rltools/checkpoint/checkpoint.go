@@ -14,10 +14,13 @@ import (
 type LoadOptions struct {
 	// DType converts the parameters; nil keeps the file's.
 	DType *rltools.DType
-	// No file records the other settings.
+	// Matmul keeps the file's if it is the zero value. The model's To method turns rounding off.
 	Matmul     rltools.Matmul
 	Capability rltools.Capability
 	Device     rltools.Device
+	// FastTanh says whether the GRUs of an RLtools file use the fast tanh, which no such file records.
+	// With nil, the file's example must show it.
+	FastTanh *bool
 }
 
 // Loaded is what a file holds.

@@ -119,6 +119,7 @@ func Load(into int64, request string) (_ string, err error) {
 	var r struct {
 		location
 		placement
+		FastTanh *bool `json:"fast_tanh"`
 	}
 	if err := decode(request, &r); err != nil {
 		return "", err
@@ -128,7 +129,8 @@ func Load(into int64, request string) (_ string, err error) {
 		return "", err
 	}
 	var loaded *checkpoint.Loaded
-	if options := (checkpoint.LoadOptions{DType: r.DType, Matmul: r.Matmul, Capability: r.Capability, Device: device}); r.Path != nil {
+	options := checkpoint.LoadOptions{DType: r.DType, Matmul: r.Matmul, Capability: r.Capability, Device: device, FastTanh: r.FastTanh}
+	if r.Path != nil {
 		loaded, err = checkpoint.Load(string(*r.Path), options)
 	} else {
 		reader, size := r.reader()

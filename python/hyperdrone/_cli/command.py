@@ -13,13 +13,35 @@ def declare_model(parser: argparse.ArgumentParser, metavar: str = "FILE") -> Non
     parser.add_argument(
         "file", metavar=metavar, help="a model: hyperdrone's, RLtools', ONNX or a Stable-Baselines3 zip"
     )
-    parser.add_argument(
+    statistics = parser.add_mutually_exclusive_group()
+    statistics.add_argument(
         "--vec-normalize", metavar="PKL", help="the observation statistics of a Stable-Baselines3 policy"
+    )
+    statistics.add_argument(
+        "--no-vec-normalize",
+        dest="vec_normalize",
+        action="store_const",
+        const=False,
+        help="state that it was trained without VecNormalize",
+    )
+    parser.add_argument(
+        "--fast-tanh",
+        action=argparse.BooleanOptionalAction,
+        help="whether the GRUs of an RLtools file use the fast tanh, if the file does not show it",
+    )
+    parser.add_argument(
+        "--matmul", choices=["float32"], help="compute a model that was saved with bfloat16 products in full"
     )
 
 
 def load_model(arguments: argparse.Namespace) -> Model:
-    return load(arguments.file, capability="forward", vec_normalize=arguments.vec_normalize)
+    return load(
+        arguments.file,
+        capability="forward",
+        matmul=arguments.matmul,
+        vec_normalize=arguments.vec_normalize,
+        fast_tanh=arguments.fast_tanh,
+    )
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,14 @@ from .._model import adopt_model
 from .source import Imported, Placement, Source
 
 
-def read(source: Source, placement: Placement) -> Imported:
-    return _load(placement, **source.location())
+def read(source: Source, placement: Placement, fast_tanh: bool | None) -> Imported:
+    return _load(placement, fast_tanh=fast_tanh, **source.location())
 
 
-def read_bytes(data: bytes, name: str, placement: Placement) -> Imported:
-    return _load(placement, bytes=Lent(data), label=name)
+def read_bytes(data: bytes, name: str, placement: Placement, fast_tanh: bool | None) -> Imported:
+    return _load(placement, fast_tanh=fast_tanh, bytes=Lent(data), label=name)
 
 
-def _load(placement: Placement, **location: object) -> Imported:
-    handle, notes = create(core.Load, request(**location, **dataclasses.asdict(placement)))
+def _load(placement: Placement, **fields: object) -> Imported:
+    handle, notes = create(core.Load, request(**fields, **dataclasses.asdict(placement)))
     return Imported(adopt_model(handle), json.loads(notes) or ())

@@ -30,11 +30,11 @@ _LAUNCH = (
 _WAIT_SECONDS = 300
 
 
-def read_hdf5(source: Source, placement: Placement) -> Imported:
+def read_hdf5(source: Source, placement: Placement, fast_tanh: bool | None) -> Imported:
     need("h5py", "to read HDF5 files")
     if source.size > MAX_BYTES:
         raise source.error(f"an HDF5 file may hold at most {MAX_BYTES >> 30} GiB")
-    return checkpoint.read_bytes(_as_tar(source), source.name, placement)
+    return checkpoint.read_bytes(_as_tar(source), source.name, placement, fast_tanh)
 
 
 def _as_tar(source: Source) -> bytes:

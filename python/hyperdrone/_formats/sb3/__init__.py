@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 from ..._bridge import File
 from ..._errors import ArgumentError, NotFiniteError, ShapeError
@@ -23,7 +24,7 @@ _NOT_NORMALIZED = (
 )
 
 
-def read(source: Source, placement: Placement, vec_normalize: File | None) -> Imported:
+def read(source: Source, placement: Placement, vec_normalize: File | Literal[False] | None) -> Imported:
     with _blaming(source):
         data, state_dict = unpack(source.stream)
         problems: list[str] = []
@@ -33,7 +34,8 @@ def read(source: Source, placement: Placement, vec_normalize: File | None) -> Im
         if settings is None or observations is None or actions is None:
             raise _unsupported(problems)
 
-        statistics = {} if vec_normalize is None else _statistics(vec_normalize, observations)
+        given = None if vec_normalize is False else vec_normalize
+        statistics = {} if given is None else _statistics(given, observations)
         weights = Weights(state_dict)
         extractor = extractor_name(settings, weights)
         try:
