@@ -33,7 +33,7 @@ func table() []row {
 			layers.Dense{Units: 4}, layers.SampleAndSquash{},
 		}},
 	}
-	rows = slices.Concat(rows, imageRows(), smallRows(), branchRows(), graphRows())
+	rows = slices.Concat(rows, imageRows(), smallRows(), branchRows(), graphRows(), wrapperRows())
 	for f := rltools.Identity; f <= rltools.Softsign; f++ {
 		rows = append(rows, row{
 			name: "dense " + f.String(), layer: layers.Dense{Units: 19, Activation: f, Gain: 3}, inputs: [][]int{{3}},
@@ -132,6 +132,31 @@ func graphRows() []row {
 			Inputs: [][]int{{0}, {0}, {1, 2}, {2, 2}, {3}, {5, 1}, {6, 4, 0}},
 		}},
 		{name: "unused inputs", inputs: [][]int{{4}, {2}, {2, 3}}, layer: layers.Graph{Layers: []rltools.Layer{gate}, Inputs: [][]int{{1}}}},
+	}
+}
+
+func wrapperRows() []row {
+	twice := func(layer rltools.Layer) rltools.Layer {
+		shared := layers.Shared{Layer: layer, Key: "key"}
+		return layers.Sequential{shared, layers.Activation{Function: rltools.Tanh}, shared}
+	}
+	frozen := func(layer rltools.Layer, names ...string) rltools.Layer {
+		return layers.Frozen{Layer: layer, Parameters: names}
+	}
+	dense, vector, image := layers.Dense{Units: 3, Activation: rltools.Tanh}, [][]int{{3}}, [][]int{{5, 4, 3}}
+	conv := layers.Conv2d{Channels: 3, Kernel: pair(3, 3), Padding: pair(1, 1), Normalization: layers.NormalizationBatch}
+	return []row{
+		{name: "frozen dense", inputs: vector, layer: layers.Sequential{frozen(dense, "weights"), frozen(dense), frozen(dense, "biases")}},
+		{name: "frozen conv", inputs: image, layer: layers.Sequential{frozen(conv, "weights", "beta"), frozen(conv, "biases", "gamma")}},
+		{name: "frozen recurrent", inputs: vector, layer: layers.Sequential{
+			frozen(layers.GRU{Units: 3}, "weights_input", "biases_hidden"), frozen(layers.LSTM{Units: 3}, "biases_input", "weights_hidden"),
+		}},
+		{name: "frozen layer norm", inputs: [][]int{{5}}, layer: layers.Parallel{
+			Branches: []rltools.Layer{frozen(layers.LayerNorm{}, "gamma"), frozen(layers.LayerNorm{}, "beta")},
+		}},
+		{name: "shared dense", inputs: vector, layer: twice(layers.Sequential{frozen(layers.Standardize{}), dense})},
+		{name: "shared conv", inputs: image, layer: twice(conv)},
+		{name: "shared gru", inputs: vector, layer: twice(layers.GRU{Units: 3, LearnInitialState: true})},
 	}
 }
 

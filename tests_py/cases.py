@@ -110,6 +110,13 @@ GATED = nn.Graph(
     ),
     inputs=[[0], [0], [1, 2], [2, 2], [3], [5, 1], [6, 4, 0]],
 )
+SQUARE = nn.Shared(nn.Dense(4, "tanh"), "square")
+EYE = nn.Shared(nn.Sequential(nn.Conv2d(4, 3, 1, 1, "tanh", "layer"), nn.AvgPool2d(), SQUARE), "eye")
+
+
+def twice(layer):
+    return nn.Sequential(nn.Shared(layer, "key"), nn.Activation("tanh"), nn.Shared(layer, "key"))
+
 
 CASES = {
     **{name: Case(nn.Dense(19, name), (5,), spread=4) for name in ACTIVATIONS},
@@ -253,6 +260,24 @@ CASES = {
         nn.Sequential(nn.Transpose((1, 2, 0)), nn.Pad2d((0, 1, 0, 1)), nn.Conv2d(4, 3, 2)), (3, 8, 10), (2,)
     ),
     "tagged": Case(nn.Sequential(nn.Tagged(nn.Tagged(nn.Dense(4), "a"), "b", "c"), nn.Dense(2)), (3,)),
+    "frozen": Case(nn.Sequential(nn.Dense(4), nn.Frozen(nn.MLP(3, (5,), "tanh")), nn.Dense(2)), (3,)),
+    "frozen_in_part": Case(
+        nn.Frozen(
+            nn.Sequential(nn.MLP(4, (5,)), nn.Frozen(nn.LayerNorm(), ["gamma"]), nn.GRU(3)),
+            ["0.0.weights", "0.1.biases", "2.weights_input", "2.biases_hidden"],
+        ),
+        (3,),
+    ),
+    "frozen_conv": Case(nn.Frozen(nn.Conv2d(4, 3, normalization="layer"), ["weights", "beta"]), (5, 4, 2)),
+    "shared_on_two_ranks": Case(nn.Sequential(SQUARE, nn.Unflatten((1, 4)), SQUARE, SQUARE), (4,)),
+    "shared_nested": Case(
+        nn.Sequential(nn.Parallel(EYE, EYE, head=nn.Add(), separate=True), SQUARE), [(4, 5, 2), (3, 3, 2)]
+    ),
+    "shared_conv_batch": Case(twice(nn.Conv2d(3, 3, 1, 1, "silu", "batch")), (4, 5, 3)),
+    "shared_batch_norm": Case(twice(nn.BatchNorm()), (5,)),
+    "shared_gru": Case(twice(nn.GRU(5, learn_initial_state=True)), (5,), resets=True),
+    "shared_lstm": Case(twice(nn.Frozen(nn.LSTM(5), ["biases_input"])), (5,), resets=True),
+    "shared_standardize": Case(twice(nn.Sequential(nn.Frozen(nn.Standardize()), nn.Dense(3))), (3,)),
 }
 
 # Too large for every test that runs the table.

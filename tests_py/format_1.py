@@ -66,6 +66,7 @@ _VECTORS = (
     *(nn.LayerNorm(eps=0.1), nn.BatchNorm(eps=0.2), nn.Softmax(), nn.LearnedVector(2, -0.5)),
     nn.Clip(-0.5, (0.0, 0.5, 1.0, 2.0)),
 )
+_TIED = nn.Shared(nn.Frozen(nn.MLP(3, (2,), "tanh"), ["0.weights", "1.biases"]), "tied")
 
 MODELS = {
     "layers": lambda: _varied(
@@ -76,6 +77,7 @@ MODELS = {
     "actor": lambda: _varied(
         nn.Sequential(nn.Standardize(), nn.MLP(4, (5,)), nn.SampleAndSquash()), (3,), dtype="float64"
     ),
+    "wrappers": lambda: _varied(nn.Sequential(_TIED, nn.Frozen(nn.LayerNorm()), _TIED), (3,)),
 }
 
 

@@ -64,12 +64,24 @@ class Scope:
     batch_axes: int
     extras: dict = field(default_factory=dict)
     prefix: str = ""
+    owner: str = ""
+    """The prefix of the parameters, which inside Shared is that of the first use."""
+    frozen: tuple = ()
+    """The prefix of each Frozen around the layer, and the names that it lists."""
 
     def __getitem__(self, name):
-        return self.parameters[self.prefix + name]
+        parameter = self.parameters[self.owner + name]
+        return parameter.detach() if self.freezes(name) else parameter
+
+    def freezes(self, name):
+        return any(not names or (self.prefix + name)[len(at) :] in names for at, names in self.frozen)
+
+    @property
+    def uses_batch(self):
+        return self.training and not self.freezes("running_mean")
 
     def child(self, name):
-        return replace(self, prefix=f"{self.prefix}{name}.")
+        return replace(self, prefix=f"{self.prefix}{name}.", owner=f"{self.owner}{name}.")
 
 
 def dense(layer, x, scope):
@@ -155,7 +167,7 @@ def conv2d(layer, x, scope):
         u = F.conv2d(x, scope["weights"].permute(0, 3, 1, 2), scope["biases"], layer.stride, layer.padding)
         if layer.normalization == "batch":
             running = scope["running_mean"].detach(), scope["running_var"].detach()
-            return F.batch_norm(u, *running, scope["gamma"], scope["beta"], scope.training)
+            return F.batch_norm(u, *running, scope["gamma"], scope["beta"], scope.uses_batch)
         return F.group_norm(u, 1, scope["gamma"], scope["beta"]) if layer.normalization == "layer" else u
 
     return activate(layer.activation, on_images(f, x))
@@ -235,7 +247,7 @@ def pad2d(layer, x, scope):
 def batch_norm(layer, x, scope):
     running = scope["running_mean"].detach(), scope["running_var"].detach()
     rows = x.reshape(-1, x.shape[-1])
-    y = F.batch_norm(rows, *running, scope["gamma"], scope["beta"], scope.training, eps=layer.eps)
+    y = F.batch_norm(rows, *running, scope["gamma"], scope["beta"], scope.uses_batch, eps=layer.eps)
     return y.reshape(x.shape)
 
 
@@ -251,6 +263,15 @@ def layer_norm(layer, x, scope):
     return F.layer_norm(x, x.shape[-1:], scope["gamma"], scope["beta"], layer.eps)
 
 
+def frozen(layer, x, scope):
+    return apply(layer.layer, x, replace(scope, frozen=(*scope.frozen, (scope.prefix, layer.parameters))))
+
+
+def shared(layer, x, scope):
+    owner = scope.extras.setdefault(("shared", layer.key), scope.owner)
+    return apply(layer.layer, x, replace(scope, owner=owner))
+
+
 RULES = {
     nn.Activation: lambda layer, x, scope: activate(layer.function, x),
     nn.Add: lambda layer, x, scope: activate(layer.activation, torch.add(*x)),
@@ -264,6 +285,7 @@ RULES = {
     nn.DynamicConv2d: dynamic_conv2d,
     nn.Embedding: lambda layer, x, scope: F.embedding(x.long(), scope["weights"]),
     nn.Flatten: lambda layer, x, scope: x.flatten(scope.batch_axes),
+    nn.Frozen: frozen,
     nn.Graph: graph,
     nn.LSTM: lstm,
     nn.LayerNorm: layer_norm,
@@ -276,6 +298,7 @@ RULES = {
     nn.ResNetBlock: resnet_block,
     nn.Residual: lambda layer, x, scope: activate(layer.activation, x + apply(layer.layer, x, scope)),
     nn.ScaleShift: lambda layer, x, scope: x * scope["scale"].detach() + scope["shift"].detach(),
+    nn.Shared: shared,
     nn.Slice: lambda layer, x, scope: x[..., layer.start : layer.stop],
     nn.Softmax: lambda layer, x, scope: x.softmax(-1),
     nn.TD3Sampling: td3_sampling,

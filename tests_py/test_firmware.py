@@ -36,7 +36,7 @@ MODELS = {
             nn.Parallel(
                 *(nn.Dense(units, name) for units, name in enumerate(ACTIVATIONS, 1)),
                 nn.Sequential(nn.Tagged(nn.MLP(6, (29, 9)), "actor"), nn.SampleAndSquash()),
-                nn.Sequential(nn.Residual(nn.Dense(7), "tanh"), nn.LayerNorm()),
+                nn.Sequential(nn.Residual(nn.Shared(nn.Dense(7), "a"), "tanh"), nn.Frozen(nn.LayerNorm())),
                 nn.Graph(
                     nn.BatchNorm(), ABOVE_ONE, nn.Divide(), nn.Multiply(), inputs=[[0], [0], [1, 2], [3, 0]]
                 ),

@@ -140,6 +140,14 @@ BAD_SETTINGS = {
     "Tagged(Dense(1))": "tags",
     "Tagged(Dense(1), '')": "tags",
     "Tagged('a', Dense(1))": "layer",
+    "Frozen(Dense(1), 'biases')": "expected a tuple",
+    "Frozen(Dense(1), ['bias'])": 'no parameter "bias"',
+    "Sequential(Frozen(Dense(1), ['0.biases']))": 'no parameter "0.biases"',
+    "Shared(Dense(1), '')": "key",
+    "Parallel(Shared(Dense(1), 'a'), Shared(Dense(1, 'relu'), 'a'))": "layer 0 (shared) has the same key",
+    "Shared(Shared(Dense(1), 'a'), 'a')": "has the same key",
+    "Parallel(Shared(Dense(1), 'a'), Frozen(Shared(Dense(1), 'a')))": "frozen in only some",
+    "Parallel(*[Shared(Standardize(), 'a')] * 2)": "only inside Frozen",
 }
 
 

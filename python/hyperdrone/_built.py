@@ -29,7 +29,7 @@ class Built(Owner):
         self._input_shapes = tuple(tuple(shape) for shape in facts["input_shapes"])
         self._output_shape: Shape = tuple(facts["output_shape"])
         self._layout: list[dict[str, Any]] = facts["parameters"] or []
-        self._size: int = sum(row["parameters"] for row in facts["summary"])
+        self._size: int = sum(math.prod(parameter["shape"]) for parameter in self._layout)
         self._bytes = self._size * self._dtype.itemsize
         work = work_per_row(facts)
         self._long_output: int = -(-LONG_CALL // work) * math.prod(self._output_shape)

@@ -19,14 +19,11 @@ func (Tagged) Kind() string { return "tagged" }
 
 func init() { graph.Register(Tagged.lower) }
 
-const (
-	maxTags     = 256 // of one parameter
-	maxTagBytes = 256
-)
+const maxTagBytes = 256
 
 func (t Tagged) lower(s *graph.Scope, in []graph.Value) graph.Value {
-	if len(t.Tags) == 0 || slices.Contains(t.Tags, "") || len(s.Tags)+len(t.Tags) > maxTags {
-		s.Fail(rltools.ErrArgument, "expected 1 to %d tags, none of them empty", maxTags)
+	if len(t.Tags) == 0 || slices.Contains(t.Tags, "") || len(s.Tags)+len(t.Tags) > graph.MaxTags {
+		s.Fail(rltools.ErrArgument, "expected 1 to %d tags, none of them empty", graph.MaxTags)
 	}
 	for _, tag := range t.Tags {
 		if len(tag) > maxTagBytes {

@@ -8,7 +8,7 @@ sigmoid, gelu, gelu_tanh, elu, leaky_relu, silu, softplus, mish and softsign, al
 """
 
 from .. import _bridge
-from ._containers import MLP, Graph, Parallel, Residual, Sequential, Tagged
+from ._containers import MLP, Frozen, Graph, Parallel, Residual, Sequential, Shared, Tagged
 from ._dense import BatchNorm, Dense, Embedding, LayerNorm
 from ._image import AvgPool2d, Conv2d, DynamicConv2d, MaxPool2d, Pad2d, ResNet18, ResNetBlock, Upsample2d
 from ._layer import Layer
@@ -45,6 +45,7 @@ __all__ = [
     "DynamicConv2d",
     "Embedding",
     "Flatten",
+    "Frozen",
     "Graph",
     "Layer",
     "LayerNorm",
@@ -60,6 +61,7 @@ __all__ = [
     "ScaleShift",
     "Scan",
     "Sequential",
+    "Shared",
     "Slice",
     "Softmax",
     "Standardize",

@@ -126,3 +126,31 @@ class Tagged(Layer):
         self._set("layer", layer)
         self._set("tags", tags)
         self.__post_init__()
+
+
+@description("frozen")
+class Frozen(Layer):
+    """Makes a layer's parameters constants, which training leaves alone. Gradients still reach its input.
+
+    A frozen batch norm always uses its running statistics, and `update_statistics` passes over a frozen
+    `Standardize`. The wrapper adds nothing to the parameters' names.
+
+    Args:
+        parameters: the ones to freeze, named as in a model of `layer` alone, such as `("biases",)`.
+            Empty means all.
+    """
+
+    layer: Layer
+    parameters: Sequence[str] = ()
+
+
+@description("shared")
+class Shared(Layer):
+    """All wrappers with one key use the same parameters, and their gradients add up.
+
+    Their layers must be equal. The parameters have the names of the first use and the tags of every
+    use. Each use of a recurrent layer has a state of its own. The wrapper adds nothing to the names.
+    """
+
+    layer: Layer
+    key: str

@@ -60,6 +60,7 @@ _CHECKS: dict[Any, Callable[[str, Any], object]] = {
     Numbers: _numbers,
     Sequence[int]: _integers,
     Sequence[Sequence[int]]: lambda name, value: tuple(_integers(name, item) for item in _items(name, value)),
+    Sequence[str]: lambda name, value: tuple(_text(name, item) for item in _items(name, value)),
     tuple[str, ...]: lambda name, value: tuple(_text(name, item) for item in value),
 }
 _OPTIONAL = {annotation | None: check for annotation, check in _CHECKS.items()}

@@ -21,6 +21,7 @@ const (
 	MaxRank       = 8       // axes of a value, one fewer than backend.MaxAxes
 	MaxElements   = 1 << 28 // elements of a parameter, or of one row of a value
 	MaxParameters = 1 << 31 // elements of all parameters
+	MaxTags       = 256     // tags of a parameter
 	MaxClasses    = 1 << 24 // indices, which float32 must hold exactly
 )
 
@@ -34,8 +35,12 @@ type Scope struct {
 	Tags  []string
 
 	graph *Graph
+	known *known
 	layer rltools.Layer
-	path  string
+	// path is the layer's place in the description, and prefix starts the names of its parameters.
+	// They differ where it shares those of an earlier layer.
+	path, prefix string
+	freezes      []*freeze
 	// whole is the layer of the description that made this one as a part of itself, if any.
 	whole      *Scope
 	parameters []Parameter
@@ -66,7 +71,13 @@ func Build(layer rltools.Layer, inputShapes [][]int) (g *Graph, err error) {
 			panic(r)
 		}
 	}()
-	g.Output = (&Scope{graph: g}).Lower("", layer, g.Inputs...)
+	root := &Scope{graph: g, known: &known{parameters: map[string]int{}, shares: map[string]share{}}}
+	g.Output = root.Lower("", layer, g.Inputs...)
+	for i := range g.Parameters {
+		if p := &g.Parameters[i]; len(p.Tags) == 0 {
+			p.Tags = []string{"default"}
+		}
+	}
 	if err := g.findUnused(); err != nil {
 		return nil, err
 	}
@@ -106,8 +117,9 @@ func (s *Scope) Lower(name string, layer rltools.Layer, in ...Value) Value {
 	if layer == nil {
 		s.Fail(rltools.ErrArgument, "expected a layer inside it")
 	}
-	inner := &Scope{Group: s.Group, Tags: s.Tags, graph: s.graph, layer: layer, path: Join(s.path, name), whole: s.whole}
-	return byType[reflect.TypeOf(layer)](inner, layer, in)
+	inner := *s
+	inner.layer, inner.path, inner.prefix, inner.parameters = layer, Join(s.path, name), Join(s.prefix, name), nil
+	return byType[reflect.TypeOf(layer)](&inner, layer, in)
 }
 
 // MakesParts says that the layers lowered from here on are not in the description, so that
@@ -175,7 +187,9 @@ func (s *Scope) Vector(name string, category rltools.Category, init Initializer,
 }
 
 // ZeroMeansOne marks the parameter that was just declared.
-func (s *Scope) ZeroMeansOne() { s.graph.Parameters[len(s.graph.Parameters)-1].ZeroMeansOne = true }
+func (s *Scope) ZeroMeansOne() {
+	s.graph.Parameters[s.known.parameters[s.parameters[len(s.parameters)-1].Name]].ZeroMeansOne = true
+}
 
 // Table declares weights of the next node that are stored row by row.
 func (s *Scope) Table(name string, init Initializer, rows, columns int) {
@@ -197,13 +211,18 @@ func (s *Scope) declare(name string, category rltools.Category, init Initializer
 	if !validShape(shape) {
 		s.Fail(rltools.ErrShape, "%s would be %s: "+shapeRule, name, Format(shape), MaxRank, MaxElements)
 	}
-	p := Parameter{Init: init, Parameter: rltools.Parameter{
-		Name: Join(s.path, name), Shape: shape, Group: s.Group, Category: category,
+	p := Parameter{Init: init, Frozen: s.frozen(name), Parameter: rltools.Parameter{
+		Name: Join(s.prefix, name), Shape: shape, Group: s.Group, Category: category,
 		Tags: s.Tags, Offset: s.graph.Size, Strides: strides,
 	}}
-	if len(p.Tags) == 0 {
-		p.Tags = []string{"default"}
+	if p.Frozen {
+		p.Category = rltools.CategoryConstant
 	}
+	if i, shared := s.known.parameters[p.Name]; shared {
+		s.reuse(&s.graph.Parameters[i], p)
+		return
+	}
+	s.known.parameters[p.Name] = len(s.graph.Parameters)
 	s.graph.Size += backend.Align(p.Len())
 	if s.graph.Size > MaxParameters {
 		s.Fail(rltools.ErrShape, "the model exceeds the limit of %d parameters", MaxParameters)
@@ -228,10 +247,13 @@ func (s *Scope) Node(op Op, shape []int, in ...Value) Value {
 	if _, ok := op.(Validator); ok {
 		s.markForValidation(in)
 	}
+	if _, observes := op.(Observer); observes && s.prefix != s.path && !s.parameters[0].Frozen {
+		s.Fail(rltools.ErrArgument, "each use would gather other statistics, so it can be shared only inside Frozen")
+	}
 	out := Value{len(s.graph.Widths), shape}
 	s.graph.Widths = append(s.graph.Widths, out.Width())
 	s.graph.Nodes = append(s.graph.Nodes, Node{
-		Path: s.path, Label: s.describe(), Layer: s.layer, Op: op, Inputs: in, Output: out, Parameters: s.parameters,
+		Path: s.prefix, Label: s.describe(), Layer: s.layer, Op: op, Inputs: in, Output: out, Parameters: s.parameters,
 	})
 	s.parameters = nil
 	return out

@@ -48,6 +48,7 @@ func (v Value) Positions() int { return Count(v.Shape[:len(v.Shape)-1]) }
 // Node applies one Op.
 type Node struct {
 	// Path is the dotted prefix of the node's parameters, empty for a bare layer.
+	// Nodes that share their parameters have the same one.
 	Path string
 	// Label names the layer in a message.
 	Label  string
@@ -55,7 +56,7 @@ type Node struct {
 	Op     Op
 	Inputs []Value
 	Output Value
-	// Parameters are in the order in which the layer declared them.
+	// Parameters are in the order in which the layer declared them. Only the Graph's have final Tags.
 	Parameters []Parameter
 	// FeedsValidator says that a Validator's input depends on this node.
 	FeedsValidator bool
@@ -67,6 +68,8 @@ type Parameter struct {
 	Init Initializer
 	// ZeroMeansOne marks a vector of factors in which a stored 0 acts as 1.
 	ZeroMeansOne bool
+	// Frozen marks a constant that layers.Frozen covers. Not even the data's statistics may change it.
+	Frozen bool
 }
 
 // Len returns the number of elements.

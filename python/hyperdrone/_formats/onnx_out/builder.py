@@ -40,6 +40,7 @@ class Builder:
         self.nodes: list[Any] = []
         self._parameters = parameters
         self._constants: dict[str, Any] = {}
+        self._forms: dict[str, list[Array]] = {}
         self._literals: dict[tuple[str, Shape, bytes], str] = {}
         self._converted: dict[Value, str] = {}
         self._inputs: list[Any] = []
@@ -52,7 +53,13 @@ class Builder:
 
     def parameter(self, name: str, array: ArrayLike | None = None) -> str:
         """Store a parameter of the current layer, or an array that stands for it."""
-        return self._store(self._qualified(name), np.asarray(self[name] if array is None else array))
+        form, name = np.asarray(self[name] if array is None else array), self._qualified(name)
+        # Layers that share a parameter may each need it in another layout.
+        forms = self._forms.setdefault(name, [])
+        index = next((i for i, other in enumerate(forms) if np.array_equal(form, other)), len(forms))
+        if index == len(forms):
+            forms.append(form)
+        return self._store(f"{name}:{index}" if index else name, form)
 
     def literal(self, value: ArrayLike, dtype: DTypeLike | None = None) -> str:
         with np.errstate(over="ignore"):  # A bound beyond float32 is no bound.

@@ -1,0 +1,24 @@
+package layers
+
+import (
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/graph"
+)
+
+// Frozen puts parameters of Layer in rltools.CategoryConstant, which training leaves alone. Gradients
+// still reach its input. A frozen batch norm always uses its running statistics, and UpdateStatistics
+// passes over a frozen Standardize. Frozen adds nothing to the parameters' names.
+type Frozen struct {
+	Layer rltools.Layer `json:"layer"`
+	// Parameters are named as in a model of Layer alone, such as "biases". Left out, it means all.
+	Parameters []string `json:"parameters"`
+}
+
+// Kind implements rltools.Layer.
+func (Frozen) Kind() string { return "frozen" }
+
+func init() { graph.Register(Frozen.lower) }
+
+func (f Frozen) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	return s.LowerFrozen(f.Parameters, f.Layer, in...)
+}
