@@ -182,6 +182,8 @@ def test_refusals_leave_the_file_alone(tmp_path, monkeypatch):
     assert_refused(lambda: hd.export_onnx(model, io.StringIO()), hd.ArgumentError, ["binary"])
     patient = hd.Model(nn.Sequential(nn.GRU(2, auto_reset_after=2**24 + 1)), (3,))
     assert_refused(lambda: hd.export_onnx(patient, path), hd.ArgumentError, ["layer 0", "auto_reset_after"])
+    rounding, words = model.to(matmul="bfloat16"), ['model.to(matmul="float32")', "--matmul float32"]
+    assert_refused(lambda: hd.export_onnx(rounding, path), hd.ArgumentError, words)
     monkeypatch.setattr(builder, "MAX_BYTES", 5000)
     assert_refused(lambda: hd.export_onnx(model, path), hd.ArgumentError, ["2 GB"])
     model.parameters["0.biases"][1], model.parameters["1.weights"][0, 0] = np.nan, np.inf

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from ..._bridge import File
-from ..._errors import NotFiniteError
+from ..._errors import ArgumentError, NotFiniteError
 from ..._model import Model
 from ...nn._layer import from_json
 from ..onnx_metadata import properties
@@ -19,14 +19,13 @@ _FLOAT32_ONLY = {"AveragePool", "Conv", "Elu", "Erf", "Resize", "Softplus", "Sof
 
 
 def export_onnx(model: Model, file: File) -> None:
+    if model.matmul == "bfloat16":
+        raise ArgumentError(
+            "cannot export to ONNX: the file would not round its products to bfloat16 as the model does; "
+            'export model.to(matmul="float32"), or pass --matmul float32 on the command line'
+        )
     g = _translate(model)
     deliver(file, g.serialize(properties(model)))
-    if model.matmul == "bfloat16":
-        warnings.warn(
-            "the file computes in float32, without the model's rounding to bfloat16, "
-            "so outputs differ slightly",
-            stacklevel=3,
-        )
     if model.dtype == np.float64 and (lacking := _FLOAT32_ONLY & {node.op_type for node in g.nodes}):
         warnings.warn(
             f"the file is float64, in which onnxruntime cannot run {', '.join(sorted(lacking))}; "
