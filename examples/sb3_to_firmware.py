@@ -1,6 +1,6 @@
 """Take a Stable-Baselines3 policy to ESP32 firmware. The five lines of `to_firmware` are the whole job.
 
-python examples/sb3_to_firmware.py [ZIP] [--vec-normalize FILE] [--out DIR]
+python examples/sb3_to_firmware.py [ZIP] [--vec-normalize FILE | --no-vec-normalize] [--out DIR]
 
 Reading a zip needs neither SB3 nor torch. Without one, this first lets SB3 train PPO on CartPole.
 """
@@ -10,11 +10,12 @@ import shlex
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal
 
 import hyperdrone as hd
 
 
-def to_firmware(agent: Path, vec_normalize: Path | None, out: Path) -> None:
+def to_firmware(agent: Path, vec_normalize: Path | Literal[False] | None, out: Path) -> None:
     policy = hd.load(agent, vec_normalize=vec_normalize)  # equals predict(deterministic=True)
     hd.export_esp32(policy, out, name="policy", target="esp32")
     policy.save(out / "policy.safetensors")  # with the normalisation inside
@@ -37,7 +38,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Take a Stable-Baselines3 policy to ESP32 firmware.")
     add = parser.add_argument
     add("zip", type=Path, nargs="?", metavar="ZIP", help="what an agent's `save` wrote")
-    add("--vec-normalize", type=Path, metavar="FILE", help="what `VecNormalize.save` wrote, if you used it")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--vec-normalize", type=Path, metavar="FILE", help="what `VecNormalize.save` wrote")
+    either(
+        "--no-vec-normalize", dest="vec_normalize", action="store_const", const=False, help="you used none"
+    )
     add("--out", type=Path, default="build/sb3_to_firmware", metavar="DIR", help="default: %(default)s")
     add("--steps", type=int, default=8192, help="of training, without a ZIP; default: %(default)s")
     args = parser.parse_args()

@@ -70,7 +70,7 @@ def saved(agent):
     return file.getvalue()
 
 
-def load(data, statistics=None, **options):
+def load(data, statistics=False, **options):
     """Return the model and its warnings, joined."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         model = hd.load(io.BytesIO(data), vec_normalize=statistics and io.BytesIO(statistics), **options)

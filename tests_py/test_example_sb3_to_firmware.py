@@ -77,8 +77,10 @@ def test_the_real_pendulum_agent_needs_no_sb3(example, monkeypatch):
 
 
 def test_the_command_that_it_suggests_passes(example, capsys, tmp_path):
-    make(PPO).save(tmp_path / "ppo.zip")
-    example("ppo.zip", "--out", "my firmware")
+    make(SAC).learn(2).save(tmp_path / "sac.zip")
+    with pytest.raises(SystemExit, match="--no-vec-normalize"):
+        example("sac.zip")
+    example("sac.zip", "--no-vec-normalize", "--out", "my firmware")
     _, command = capsys.readouterr().out.splitlines()[-1].split(": hyperdrone ")
     assert command_line(shlex.split(command)) == 0
 

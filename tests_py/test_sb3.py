@@ -14,7 +14,6 @@ from policies import policy_path
 from sb3_agents import (
     TORQUES,
     VECTOR,
-    Env,
     as_inputs,
     box,
     image,
@@ -29,7 +28,7 @@ from sb3_agents import (
 )
 from sb3_contrib import QRDQN, TQC, TRPO, RecurrentPPO
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import VecFrameStack
 from support import assert_refused, assert_same, normal, run_python
 
 import hyperdrone as hd
@@ -102,8 +101,16 @@ def test_action_spaces(algorithm, actions):
 
 
 def test_a_start_is_ignored_as_predict_ignores_it():
-    _, notes = assert_predicts(make(DQN, actions=spaces.Discrete(4, start=-1)))
-    assert "counts from 0" in notes
+    assert_predicts(make(DQN, actions=spaces.Discrete(4, start=-1)))
+    agent = make(PPO, spaces.Discrete(5, start=1))
+    model, notes = load(saved(agent))
+    assert not notes
+    assert_acts_alike(
+        model(as_inputs(np.arange(1, 5))), agent.predict(np.arange(1, 5), deterministic=True)[0]
+    )
+    with pytest.raises(RuntimeError, match="smaller than num_classes"):
+        agent.predict(np.array(5))
+    assert_refused(lambda: model([5]), hd.ArgumentError, ["0 to 4"])
 
 
 @pytest.mark.parametrize(("low", "high"), [([-np.inf, 0, -1], [1, np.inf, 1]), ([-np.inf] * 3, [np.inf] * 3)])
@@ -164,6 +171,10 @@ def test_channels_last_is_announced_and_an_error():
     assert "channels first, (3, 36, 44)" in notes and "np.moveaxis(image, -1, -3)" in notes
     assert_acts_alike(model(np.moveaxis(frames, -1, -3)), agent.predict(frames, deterministic=True)[0])
     assert_refused(lambda: model(frames), hd.ShapeError, [])
+
+
+def test_an_image_that_is_a_cube_is_taken_as_the_environment_gives_it():
+    assert not assert_predicts(make(PPO, image(4, 4, 4)))[1]
 
 
 @pytest.mark.parametrize("algorithm", [PPO, SAC])
@@ -228,34 +239,11 @@ def test_old_vec_normalize_of_every_key_and_before_the_transpose():
     assert_acts_alike(model((np.moveaxis(batch["camera"], -1, -3), batch["speed"])), expected)
 
 
-def test_missing_statistics_show_across_several_environments():
-    def warned(wrap):
-        env = wrap(DummyVecEnv([lambda: Env(box(5), TORQUES)] * 4))
-        return "trained with VecNormalize" in load(saved(make(SAC, env=env).learn(8)))[1]
-
-    assert warned(VecNormalize)
-    assert not warned(lambda env: env)
-
-
 def test_frames_stacked_after_normalising_are_explained():
     env = normalized_env(VECTOR)
     data = saved(make(PPO, env=VecFrameStack(env, 3)))
     with pytest.raises(hd.FileError, match="normalise each frame before stacking"):
         load(data, pickle.dumps(env))
-
-
-@pytest.mark.parametrize(
-    ("algorithm", "observations"),
-    [(A2C, VECTOR), (SAC, box(5, dtype=np.float64)), (TD3, box(5, bound=0.01))],
-)
-def test_missing_statistics_are_announced(algorithm, observations, tmp_path):
-    assert not load(saved(make(algorithm, observations).learn(2)))[1]
-    env = normalized_env(observations, training=False)
-    data = saved(make(algorithm, env=env).learn(2))
-    assert "trained with VecNormalize" in load(data)[1]
-    env.save(tmp_path / "statistics.pkl")
-    model = hd.load(io.BytesIO(data), vec_normalize=tmp_path / "statistics.pkl")
-    assert model.layers.layers[0] == nn.Standardize(clip=10.0)
 
 
 def test_old_squash_output_without_gsde_only_rescales():
@@ -311,7 +299,7 @@ def test_real_files(name, size, stack, activation, head, finish, tmp_path):
     x = 3 * normal(64, size)
     hidden = activation(linear(activation(linear(torch.tensor(x).double(), f"{stack}.0")), f"{stack}.2"))
     expected = finish(linear(hidden, head)).numpy()
-    model, notes = load(data)
+    model, notes = load(data, None)
     assert not notes
     assert_acts_alike(model(x), expected)
     assert_exports(model, [x], expected, tmp_path)

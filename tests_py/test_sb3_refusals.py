@@ -46,7 +46,7 @@ def data(agent):
     return saved(agent)
 
 
-def refused(data, *words, statistics=None):
+def refused(data, *words, statistics=False):
     assert_refused(lambda: load(data, statistics), hd.FileError, ["cannot load the file object", *words])
 
 

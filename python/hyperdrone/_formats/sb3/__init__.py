@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Literal
 
 from ..._bridge import File
@@ -13,15 +14,11 @@ from .actor import add_actor, extractor_name, unused
 from .archive import unpack
 from .checks import RefusalError, listed
 from .features import features
-from .normalization import Statistics, read_statistics, was_normalized
+from .normalization import Statistics, precise_dtype, read_statistics
 from .settings import read_settings
-from .spaces import Box, Choices, Observations, Space, label, read_observations, read_space
+from .spaces import Box, Observations, label, read_observations, read_space
+from .traces import require_raw_observations
 from .weights import Weights
-
-_NOT_NORMALIZED = (
-    "this policy seems to have been trained with VecNormalize, whose statistics are not in the zip; pass "
-    "their file as vec_normalize, or the model will expect observations that are already normalised"
-)
 
 
 def read(source: Source, placement: Placement, vec_normalize: File | Literal[False] | None) -> Imported:
@@ -49,7 +46,10 @@ def read(source: Source, placement: Placement, vec_normalize: File | Literal[Fal
                 problems.append(f"the weights {listed(names)}")
         if problems:
             raise _unsupported(problems)
+        if vec_normalize is None:
+            require_raw_observations(data, settings.on_policy, observations)
 
+        placement = replace(placement, dtype=precise_dtype(statistics, observations, placement))
         try:
             shapes = [space.shape for space in observations.values()]
             model = build(chain.description(), shapes, chain.parameters, placement)
@@ -57,10 +57,7 @@ def read(source: Source, placement: Placement, vec_normalize: File | Literal[Fal
             model.metadata = Metadata(inputs=signals)
         except (ArgumentError, NotFiniteError, ShapeError) as error:
             raise RefusalError(str(error)) from None
-    notes = list(_notes(observations, actions))
-    if vec_normalize is None and was_normalized(data, settings.on_policy, observations):
-        notes.insert(0, _NOT_NORMALIZED)
-    return Imported(model, [f"{source.name}: {note}" for note in notes])
+    return Imported(model, [f"{source.name}: {note}" for note in _notes(observations)])
 
 
 @contextmanager
@@ -85,18 +82,19 @@ def _statistics(file: File, observations: Observations) -> dict[str | None, Stat
         return read_statistics(source.read(), observations)
 
 
-def _notes(observations: Observations, actions: Space) -> Iterator[str]:
+def _notes(observations: Observations) -> Iterator[str]:
     shapes = [space.shape for space in observations.values()]
     if len(set(shapes)) < len(shapes):  # Otherwise a wrong order is an error.
         yield f"the model takes its inputs in the order {listed(map(str, observations))}"
     for key, space in observations.items():
         # The zip has the space as it is after VecTransposeImage, and does not say whether that ran.
-        if isinstance(space, Box) and space.is_image and space.shape[0] == min(space.shape):
+        # It never runs on a cube, the only shape in which a wrong layout would not be an error.
+        if (
+            isinstance(space, Box)
+            and space.is_image
+            and space.shape[0] == min(space.shape) < max(space.shape)
+        ):
             yield (
                 f"the model takes {label(key)} with its channels first, {space.shape}, as the policy stores "
                 "it; if the environment gives them last, pass np.moveaxis(image, -1, -3)"
             )
-    named = {label(key): space for key, space in observations.items()} | {"the action": actions}
-    for name, space in named.items():
-        if isinstance(space, Choices) and not space.starts_at_zero:
-            yield f"the space of {name} has a start, but the model counts from 0, as predict does"

@@ -54,6 +54,9 @@ class Data:
         except (ValueError, RecursionError):
             raise RefusalError("its member named data is not valid JSON") from None
 
+    def has(self, name: str) -> bool:
+        return name in self._entries
+
     def get(self, name: str) -> object:
         entry = self._entries.get(name)
         if not isinstance(entry, dict) or ":serialized:" not in entry:

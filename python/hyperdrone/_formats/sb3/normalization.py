@@ -1,21 +1,23 @@
-"""VecNormalize: its file of statistics, and the traces that it leaves in a zip."""
+"""VecNormalize's file of statistics, and the dtype that they need."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._arrays import Array
-from .archive import Data
+from ..source import Placement
 from .arrays import LARGEST, array, is_finite, number
 from .checks import RefusalError, expect, listed
 from .pickles import Global, Reader, attributes, class_of, mapping, name_of
-from .spaces import Box, Observations, label
+from .spaces import Box, Observations, Space, label
 
 _CLASS = Global("stable_baselines3.common.vec_env.vec_normalize", "VecNormalize")
 _STACKED = (
-    "; if VecFrameStack was wrapped around VecNormalize, load the zip without vec_normalize, and "
+    "; if VecFrameStack was wrapped around VecNormalize, load the zip with vec_normalize=False, and "
     "normalise each frame before stacking it"
 )
+# How far float32 may move a normalised observation, in standard deviations: unasked, and when asked for.
+_MAX_ROUNDING, _MAX_CHOSEN_ROUNDING = 1e-5, 1e-4
 
 
 @dataclass(frozen=True)
@@ -81,44 +83,29 @@ def _moment(moments: object, name: str, key: str | None, observations: Observati
     return values
 
 
-def was_normalized(data: Data, on_policy: bool, observations: Observations) -> bool:
-    """Off-policy algorithms always keep an "original" observation, so their two must be compared."""
-    try:
-        original = data.get("_last_original_obs")
-        if original is None or on_policy:
-            return original is not None
-        seen = data.get("_last_obs")
-        return any(
-            _differ(_part(original, key), _part(seen, key), space)
-            for key, space in observations.items()
-            if isinstance(space, Box)
-        )
-    except RefusalError:  # The policy does not depend on these entries.
-        return False
+def precise_dtype(
+    statistics: dict[str | None, Statistics], observations: Observations, placement: Placement
+) -> str:
+    """VecNormalize subtracts in float64, which keeps small changes of a value that is far from zero."""
+    if placement.dtype == "float64":
+        return "float64"
+    for key, part in statistics.items():
+        errors = _rounding(part, observations[key]).ravel()
+        if placement.dtype is None and placement.device == "cpu" and errors.max() > _MAX_ROUNDING:
+            return "float64"
+        if errors[worst := errors.argmax()] > _MAX_CHOSEN_ROUNDING:
+            raise RefusalError(
+                f"element {worst} of {label(key)} lies near {part.mean.flat[worst]:.6g}, where float32 "
+                f"rounds by up to {errors[worst]:.2g} of its standard deviation; load it on the CPU with "
+                'dtype="float64". If that error is acceptable, go on with model.to(dtype="float32")'
+            )
+    return "float32"
 
 
-def _part(observation: object, key: str | None) -> Array:
-    what = "the last observation"
-    return array(observation if key is None else mapping(observation, what).get(key), what)
-
-
-def _differ(original: Array, seen: Array, space: Box) -> bool:
-    """Without VecNormalize they are successive observations: of one type, and both within the bounds."""
-    if not original.shape[1:] == seen.shape[1:] == space.low.shape:
-        return False
-    inside = [((space.low <= x) & (x <= space.high)).all() for x in (original, seen)]
-    return original.dtype != seen.dtype or bool(inside[0] and not inside[1]) or _rescaled(original, seen)
-
-
-def _rescaled(original: Array, seen: Array) -> bool:
-    """With several environments, whether one scale and shift for each feature explains them all."""
-    if len(original) != len(seen) or not (is_finite(original) and is_finite(seen)):
-        return False
-    x, y = (v.reshape(len(v), -1).astype(np.float64) for v in (original, seen))
-    telling = (np.diff(np.sort(x, axis=0), axis=0) > 0).sum(axis=0) > 1  # A line fits any two values.
-    x, y = (v[:, telling] - v[:, telling].mean(axis=0) for v in (x, y))
-    with np.errstate(all="ignore"):
-        scales = (x * y).sum(axis=0) / (x * x).sum(axis=0)
-        fits = (scales > 0) & (np.abs(y - scales * x) <= 1e-4 * np.abs(y).max(axis=0)).all(axis=0)
-    # A slow system's next observation is nearly its last, which a scale of 1 explains.
-    return bool(fits.all() and (np.abs(scales - 1) > 0.1).any())
+def _rounding(statistics: Statistics, space: Space) -> Array:
+    """Return the error of rounding the mean to float32, and an observation near it if that is wider."""
+    mean = statistics.mean.astype(np.float32)
+    error = np.abs(statistics.mean - mean)
+    if isinstance(space, Box) and not np.can_cast(space.dtype, np.float32):
+        error += np.abs(statistics.mean) * 2.0**-24
+    return np.asarray(error * statistics.precision)

@@ -1,7 +1,7 @@
 """The observation and action spaces, of gym or gymnasium."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,7 @@ _MAX_CHOICES = 4096
 class Box:
     low: Array
     high: Array
+    dtype: np.dtype[Any]
     is_image: bool
 
     @property
@@ -27,10 +28,9 @@ class Box:
 
 @dataclass(frozen=True)
 class Choices:
-    """A Discrete, or a MultiDiscrete with its several counts."""
+    """A Discrete, or a MultiDiscrete with its several counts. As in predict, a start is ignored."""
 
     counts: tuple[int, ...]
-    starts_at_zero: bool
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -65,11 +65,11 @@ def read_space(value: object, what: str, problems: list[str]) -> Space | None:
         low, high = (array(state.get(name), f"a bound of {what}") for name in ("low", "high"))
         if low.shape != high.shape or not (low <= high).all():
             raise RefusalError(f"the bounds of {what} are damaged")
-        is_bytes = dtype(state.get("dtype"), what) == np.uint8
-        return Box(low, high, bool(is_bytes and low.ndim == 3 and (low == 0).all() and (high == 255).all()))
+        element = dtype(state.get("dtype"), what)
+        is_image = element == np.uint8 and low.ndim == 3 and (low == 0).all() and (high == 255).all()
+        return Box(low, high, element, bool(is_image))
     if kind in ("Discrete", "MultiDiscrete"):
-        counts = _counts(state.get("n" if kind == "Discrete" else "nvec"), what)
-        return Choices(counts, not array(state.get("start", 0), what).any())
+        return Choices(_counts(state.get("n" if kind == "Discrete" else "nvec"), what))
     if kind == "MultiBinary":
         n = state.get("n")
         parts = sizes(tuple(n), what) if isinstance(n, list | tuple) else _counts(n, what)
