@@ -94,9 +94,9 @@ def assert_near(actual, expected):
     assert np.abs(actual - expected).max() <= 2e-5 * max(np.abs(expected).max(), 1)
 
 
-def assert_matches(proto):
+def assert_matches(proto, **options):
     """Load a graph, and compare it with onnxruntime on the very same arrays."""
-    model, run = load(proto), runtime(proto)
+    model, run = load(proto, **options), runtime(proto)
     for scale in (1, 20):
         arrays = samples(proto, scale)
         actual, expected = model(tuple(arrays) if len(arrays) > 1 else arrays[0]), run(*arrays)[0]
@@ -104,9 +104,9 @@ def assert_matches(proto):
     return model
 
 
-def refusal(proto):
+def refusal(proto, **options):
     with pytest.raises(hd.FileError) as caught:
-        load(proto)
+        load(proto, **options)
     message = str(caught.value)
     assert message.startswith("cannot load the file object: ") and "\n" not in message
     return message

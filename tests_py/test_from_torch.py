@@ -173,9 +173,7 @@ def test_float64_is_kept_and_placement_is_followed():
 def test_distributions_and_further_results():
     agent, x = GaussianAgent(), saturating(5, 6)
     mean = hd.from_torch(agent.act, x)
-    with pytest.warns(UserWarning, match="log_prob.*value"):
-        first = hd.from_torch(agent.act_and_judge, x)
-    for model in mean, first:
+    for model in mean, hd.from_torch(agent.act_and_judge, x, outputs="action"):
         assert_close(model(x), expected(agent.actor_mean, x), "float32")
 
 
@@ -246,9 +244,13 @@ def test_state_of_a_batch_first_layer():
     assert_close(model(x.swapaxes(0, 1)).swapaxes(0, 1), module(torch.from_numpy(x))[0].detach(), "float32")
 
 
-def test_warns_when_the_example_leaves_the_state_out():
-    with pytest.warns(UserWarning, match="leaves out"), pytest.warns(UserWarning, match="pass the state"):
-        assert not hd.from_torch(StateInArguments(), (normal(1, 6), None)).recurrent
+def test_an_example_that_leaves_the_state_out():
+    module, x = StateInArguments().eval(), normal(3, 6)
+    assert_refused(lambda: hd.from_torch(module, (x, None)), hd.ArgumentError, ["pass the state", "outputs="])
+    with pytest.warns(UserWarning, match="no memory"):
+        model = hd.from_torch(module, (x, None), outputs=0)
+    assert not model.recurrent
+    assert_close(model(x), module(torch.from_numpy(x), None)[0].detach(), "float32")
 
 
 def test_exported_program():
@@ -311,8 +313,7 @@ def test_leaves_everything_as_it_was():
     body = nn.Sequential(nn.BatchNorm1d(6), nn.Dropout().eval())
     module = Lambda(function, body=body, calls=0, log=[], total=nn.Buffer(torch.zeros(1)))
     x, before, generator = torch.ones(2, 6), copy.deepcopy(module.state_dict()), torch.get_rng_state()
-    with pytest.warns(UserWarning, match='"calls"'):
-        hd.from_torch(module, x)
+    hd.from_torch(module, x, not_state=["calls", "log"])
     assert [part.training for part in module.modules()] == [True, True, True, False]
     assert (module.calls, module.log, hasattr(module, "last")) == (0, [], False)
     assert all(torch.equal(before[name], tensor) for name, tensor in module.state_dict().items())

@@ -1,13 +1,13 @@
-"""Thresholds, RMS normalisation and unrecognised state, from torch and from its ONNX files."""
+"""Thresholds and RMS normalisation, from torch and from its ONNX files."""
 
 import io
-import warnings
 
 import numpy as np
 import pytest
 import torch
 from exported import Exported
 from onnx_graphs import Graph
+from torch_actors import through_onnx
 
 import hyperdrone as hd
 from hyperdrone._formats.lowering import elementwise, walk
@@ -19,15 +19,8 @@ class Head(torch.nn.Module):
         torch.manual_seed(0)
         self.linear, self.function = torch.nn.Linear(4, 4), function
 
-    def forward(self, x, *rest):
-        return self.function(self.linear(x), x, *rest)
-
-
-def through_onnx(module, example):
-    file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(module, example, file, dynamo=False)
-    return hd.load(io.BytesIO(file.getvalue()))
+    def forward(self, x):
+        return self.function(self.linear(x), x)
 
 
 BOUNDS = torch.tensor([0.0, 1, -1, 0.5])
@@ -57,13 +50,6 @@ def test_rms_norm_keeps_its_epsilon(eps):
     module, x = torch.nn.RMSNorm(4, eps), torch.tensor([[1e-4, -2e-4, 0, 3e-4]])
     model = hd.from_torch(module, torch.ones(1, 4))
     np.testing.assert_allclose(model.evaluate(x.numpy()), module(x).detach(), rtol=1e-5)
-
-
-@ROUTES
-def test_state_that_is_not_carried_is_called_so(route):
-    module = Head(lambda y, x, h: (torch.tanh(y[:, :3] + h)[:, :2], torch.tanh(y[:, :3] + h)))
-    with pytest.warns(UserWarning, match="leaves out"), pytest.warns(UserWarning, match="does not carry it"):
-        assert not route(module, (torch.ones(1, 4), torch.zeros(1, 3))).recurrent
 
 
 def test_the_onnx_check_tells_one_gelu_from_the_other(monkeypatch):

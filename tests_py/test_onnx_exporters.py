@@ -96,11 +96,8 @@ def exportable(monkeypatch):
 def load(name, exporter, batch, folder):
     case, path = CASES[name](), folder / "policy.onnx"
     case.export(path, exporter, batch)
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always")
-        model = hd.load(path)
-    # Only the value and the log-probability are worth a word.
-    assert ["leaves out" in str(note.message) for note in notes] == [True] * name.startswith("ppo")
+    with warnings.catch_warnings(action="error"):
+        model = hd.load(path, outputs=0 if name.startswith("ppo") else None)
     assert model.recurrent == (case.kind != "plain")
     return model, path, case.kind
 
@@ -123,7 +120,7 @@ def test_last_states_that_were_joined_along_the_batch(tmp_path):
 def test_a_sampled_action_is_refused(tmp_path):
     CASES["ppo_sampling"]().export(tmp_path / "policy.onnx", "legacy", 1)
     words = ["policy.onnx", "RandomNormalLike", "deterministic"]
-    assert_refused(lambda: hd.load(tmp_path / "policy.onnx"), hd.FileError, words)
+    assert_refused(lambda: hd.load(tmp_path / "policy.onnx", outputs=0), hd.FileError, words)
 
 
 def test_a_free_number_of_steps_gives_a_recurrent_model(tmp_path):
@@ -132,8 +129,8 @@ def test_a_free_number_of_steps_gives_a_recurrent_model(tmp_path):
         warnings.simplefilter("ignore")
         options = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch", 1: "time"}}, "dynamo": False}
         torch.onnx.export(case.module, (torch.zeros(1, 3, 5),), path, **options)
-    with pytest.warns(UserWarning, match=r"takes \[batch, time, ...\] and gives only the last step"):
-        model = hd.load(path)
+    assert_refused(lambda: hd.load(path), hd.FileError, ["only the last step", "time_major=True"])
+    model = hd.load(path, time_major=True)
     x = normal(4, 9, 5)
     (y,) = onnxruntime.InferenceSession(path).run(None, {"x": x})
     assert_close(model(x.swapaxes(0, 1))[-1], y, "float32")

@@ -117,8 +117,7 @@ def test_other_outputs_are_pruned_and_unused_inputs_kept():
     _, x = g.input("n", 3), g.input("n", 6)
     logits = g.dense(x, 6, 4)
     action = g.ArgMax(g.Softmax(g.Sub(logits, g.ReduceLogSumExp(logits, [-1]))), axis=1, keepdims=0)
-    with pytest.warns(UserWarning, match="leaves out 'exp"):
-        model = assert_matches(g.proto(action, g.Exp(g.RandomNormalLike(x))))
+    model = assert_matches(g.proto(action, g.Exp(g.RandomNormalLike(x))), outputs=0)
     assert model.layers == nn.Graph(nn.Dense(4), nn.ArgMax(), inputs=[[1], [2]])
 
 

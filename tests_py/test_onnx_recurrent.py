@@ -53,7 +53,9 @@ def test_time_major_sequences_with_a_constant_start(op, shape):
     g = Graph()
     x = g.input(*shape, 5)
     start = g.Expand(g.weights(4), g.Concat([1], g.Shape(x, start=1, end=2), [4], axis=0))
-    assert assert_matches(g.proto(*g.cell(op, g.Tanh(x), 5, 4, start))).recurrent
+    y, *last = g.cell(op, g.Tanh(x), 5, 4, start)
+    longer = shape[0] != 1
+    assert assert_matches(g.proto(y, *last * longer)).recurrent == longer
 
 
 @pytest.mark.parametrize("op", CELLS)
@@ -69,15 +71,15 @@ def test_a_fixed_window_is_scanned(op, batch, end):
 
 
 @pytest.mark.parametrize("last", [False, True])
-def test_free_steps_with_the_batch_first_come_with_a_note(last):
+def test_free_steps_with_the_batch_first_need_time_major(last):
     g = Graph()
     y, _ = g.cell("GRU", g.Transpose(g.input("n", "t", 5), perm=[1, 0, 2]), 5, 4)
     y = g.Transpose(y, perm=[1, 0, 2])
     proto, x = g.proto(g.Gather(y, -1, axis=1) if last else y), normal(7, 3, 5)
-    with pytest.warns(
-        UserWarning, match=r"takes \[batch, time, ...\] and gives " + ("only" if last else ".batch")
-    ):
-        actual = load(proto)(x)
+    message = refusal(proto)
+    assert "takes [batch, time, ...] and gives " + ("only" if last else "[batch") in message
+    assert "time_major=True" in message
+    actual = load(proto, time_major=True)(x)
     assert_near(actual[-1] if last else actual.swapaxes(0, 1), runtime(proto)(x.swapaxes(0, 1))[0])
 
 

@@ -1,11 +1,26 @@
 """Modules written as their libraries and users write them, for `from_torch`."""
 
+import io
+import warnings
 from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.distributions import Categorical, Normal
+
+import hyperdrone as hd
+
+
+def onnx_file(module, example, **settings):
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(module, example, file, dynamo=False, **settings)
+    return file.getvalue()
+
+
+def through_onnx(module, example, **options):
+    return hd.load(io.BytesIO(onnx_file(module, example)), **options)
 
 
 class Lambda(nn.Module):

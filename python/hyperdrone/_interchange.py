@@ -1,5 +1,6 @@
 """The ways in from other libraries and out to them. Each imports its format only when it is called."""
 
+import numbers
 import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
@@ -14,7 +15,7 @@ from ._model import Model, placement
 from ._operations import model_handle
 
 if TYPE_CHECKING:
-    from ._formats.source import Imported, Placement
+    from ._formats.source import Choices, Imported, Placement
 
 
 def load(
@@ -26,12 +27,15 @@ def load(
     capability: str = "gradient",
     vec_normalize: File | Literal[False] | None = None,
     fast_tanh: bool | None = None,
+    outputs: str | int | None = None,
+    time_major: bool = False,
+    not_state: str | Sequence[str] = (),
 ) -> Model:
     """Read a model from a path or a binary file object, recognising the format by content.
 
     It reads what `Model.save` writes, RLtools' checkpoints (tar, HDF5 and checkpoint.h), ONNX and
     Stable-Baselines3 zips. Nothing in a file is executed. What a model cannot reproduce is refused,
-    and what it leaves out or has to assume is given as a warning.
+    and so is a file that leaves open something which only you can know.
 
     Args:
         dtype: defaults to the file's, and so does `matmul`. These, `device` and `capability` are as
@@ -39,17 +43,27 @@ def load(
         vec_normalize: for Stable-Baselines3, the file that `VecNormalize.save` wrote. The model then
             takes raw observations. False states that the policy was trained without VecNormalize.
         fast_tanh: for an RLtools file that does not show it, whether its GRUs use the fast tanh.
+        outputs: for ONNX with several outputs, the name or the position of the one to give. Positions
+            count all of the file's outputs from 0, but recurrent state cannot be chosen.
+        time_major: for ONNX, asks for a recurrent model that takes and gives [time, batch, ...], though
+            the file is batch first, gives only the last step or takes a fixed number of steps.
+        not_state: for ONNX, the names of inputs that look like recurrent state and are ordinary ones.
     """
     if fast_tanh is not None and not isinstance(fast_tanh, bool):
         raise ArgumentError(f"fast_tanh: expected True, False or None, got {fast_tanh!r}")
-    model = _announce(_read(file, _placement(dtype, device, capability), vec_normalize, fast_tanh))
+    choices = _choices(outputs, time_major, not_state)
+    model = _announce(_read(file, _placement(dtype, device, capability), vec_normalize, fast_tanh, choices))
     # Only now, because importers check their result in full precision.
     return model if matmul is None else model.to(matmul=matmul)
 
 
 @own_memory_errors()
 def _read(
-    file: File, where: "Placement", vec_normalize: File | Literal[False] | None, fast_tanh: bool | None
+    file: File,
+    where: "Placement",
+    vec_normalize: File | Literal[False] | None,
+    fast_tanh: bool | None,
+    choices: "Choices",
 ) -> "Imported":
     with importing():
         from ._formats import checkpoint
@@ -60,6 +74,12 @@ def _read(
         kind = recognize(source)
         if fast_tanh is not None and kind in ("zip", "onnx"):
             raise ArgumentError(f"fast_tanh is for RLtools' files, and {source.name} is not one")
+        if kind != "onnx":
+            if choices.outputs is not None:
+                raise ArgumentError(f"outputs is for ONNX files, and {source.name} has only one output")
+            if choices.time_major or choices.not_state:
+                name = "time_major" if choices.time_major else "not_state"
+                raise ArgumentError(f"{name} is for ONNX files, and {source.name} is not one")
         if kind == "zip":
             with importing():
                 from ._formats import sb3
@@ -71,7 +91,7 @@ def _read(
             with importing():
                 from ._formats import onnx_in
 
-            return onnx_in.read(source, where)
+            return onnx_in.read(source, where, choices)
         if kind == "hdf5":
             with importing():
                 from ._formats import rltools
@@ -87,18 +107,28 @@ def from_torch(
     dtype: DTypeLike | None = None,
     device: str = "cpu",
     capability: str = "gradient",
+    outputs: str | int | None = None,
+    time_major: bool = False,
+    not_state: str | Sequence[str] = (),
 ) -> Model:
     """Trace a `torch.nn.Module` in evaluation mode, and check the result against the module.
 
     Args:
         example: an input with its batch axis, as an array or a tensor, or a tuple of them.
         dtype: defaults to the module's. `device` and `capability` are as for `Model`.
+        outputs: if the module returns several things, the key, field name or position of the one to give.
+            Positions count all of them from 0, nested ones too, but recurrent state cannot be chosen.
+        time_major: asks for a recurrent model that takes and gives [time, batch, ...], though the module
+            is batch first or gives only the last step.
+        not_state: the names of inputs that look like recurrent state and are ordinary ones, and of
+            attributes that change on each call and never affect the output.
     """
+    choices = _choices(outputs, time_major, not_state)
     with importing():
         from ._formats import torch_in
 
     with own_memory_errors():
-        return _announce(torch_in.from_torch(module, example, _placement(dtype, device, capability)))
+        return _announce(torch_in.from_torch(module, example, _placement(dtype, device, capability), choices))
 
 
 def export_onnx(model: Model, file: File) -> None:
@@ -133,6 +163,22 @@ def _placement(dtype: DTypeLike | None, device: str, capability: str) -> "Placem
     name = None if dtype is None else dtype_name(dtype)
     placement(name, device, capability)
     return Placement(name, device, capability)
+
+
+def _choices(outputs: object, time_major: object, not_state: object) -> "Choices":
+    with importing():
+        from ._formats.source import Choices
+
+    if isinstance(outputs, numbers.Integral) and not isinstance(outputs, bool):
+        outputs = int(outputs)
+    elif not isinstance(outputs, str | None):
+        raise ArgumentError(f"outputs: expected one name or one position, got {outputs!r}")
+    if not isinstance(time_major, bool):
+        raise ArgumentError(f"time_major: expected True or False, got {time_major!r}")
+    names = (not_state,) if isinstance(not_state, str) else not_state
+    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+        raise ArgumentError(f"not_state: expected a name or a list of names, got {not_state!r}")
+    return Choices(outputs, time_major, tuple(names))
 
 
 def _announce(imported: "Imported") -> Model:

@@ -30,6 +30,23 @@ def declare_model(parser: argparse.ArgumentParser, metavar: str = "FILE") -> Non
         help="whether the GRUs of an RLtools file use the fast tanh, if the file does not show it",
     )
     parser.add_argument(
+        "--outputs",
+        metavar="NAME",
+        help="which output of an ONNX file to give: its name, or its position from 0",
+    )
+    parser.add_argument(
+        "--time-major",
+        action="store_true",
+        help="make a recurrent model of an ONNX file that is batch first, or gives only the last step",
+    )
+    parser.add_argument(
+        "--not-state",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="an input of an ONNX file that looks like recurrent state and is an ordinary one",
+    )
+    parser.add_argument(
         "--matmul", choices=["float32"], help="compute a model that was saved with bfloat16 products in full"
     )
 
@@ -41,6 +58,9 @@ def load_model(arguments: argparse.Namespace) -> Model:
         matmul=arguments.matmul,
         vec_normalize=arguments.vec_normalize,
         fast_tanh=arguments.fast_tanh,
+        outputs=arguments.outputs,
+        time_major=arguments.time_major,
+        not_state=arguments.not_state,
     )
 
 

@@ -46,6 +46,22 @@ class Input:
     shape: tuple[int | str, ...]
     """With batch and time. A string stands for a free size; equal strings are equal sizes."""
     dtype: str = "float32"
+    kept: bool = False
+    """The source keeps it between calls, so no caller can give it."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """One of the things that the source returns, as the user knows it."""
+
+    position: int
+    name: str
+    value: str
+    """Its name among the program's outputs."""
+    shape: tuple[int | str, ...] | None
+    """None if the source does not declare it."""
+    kind: str = ""
+    """Its type, if it is not an array. The program then has no such output."""
 
 
 @dataclass
@@ -57,6 +73,9 @@ class Program:
     nodes: list[Node]
     """Each after those that it reads from."""
     constants: dict[str, Array]
+    results: list[Result] = field(default_factory=list)
+    any_length: bool = False
+    """The source takes longer sequences than its inputs' shapes say."""
 
 
 def in_onnx_order(op: str, parameter: Array) -> Array:
@@ -79,3 +98,7 @@ class UnsupportedError(Error):
     def __init__(self, problems: list[str]) -> None:
         super().__init__("; ".join(problems))
         self.problems = problems
+
+
+class ChoiceError(UnsupportedError):
+    """`outputs=` names nothing that a model can give."""

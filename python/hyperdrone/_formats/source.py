@@ -53,10 +53,19 @@ class Placement:
 
 
 @dataclass(frozen=True)
+class Choices:
+    """What only the user can say about an ONNX file or a torch module. `load` describes each."""
+
+    outputs: str | int | None = None
+    time_major: bool = False
+    not_state: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Imported:
     model: Model
     notes: Sequence[str] = field(default=())
-    """Shown as warnings: what the file holds and the model does not, and what had to be assumed."""
+    """Shown as warnings: what the file holds and the model does not. None may be about a wrong result."""
 
 
 def build(

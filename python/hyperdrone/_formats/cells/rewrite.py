@@ -1,5 +1,6 @@
 """Writes a chain of steps as one GRU or LSTM node."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ class Rewriter:
                     needed.update(filter(None, node.inputs))
                     nodes.append(node)
         constants = {name: value for name, value in self._constants.items() if name in needed}
-        return Program(program.inputs, program.outputs, nodes[::-1], constants)
+        return replace(program, nodes=nodes[::-1], constants=constants)
 
     def _sequences(self, chain: Chain) -> list[Rows] | None:
         """The first step of each input, if the chain reads those sequences whole and in order."""

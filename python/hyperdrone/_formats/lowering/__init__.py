@@ -11,19 +11,19 @@ from dataclasses import replace
 from ..._errors import ArgumentError, ShapeError
 from ..cells import fuse_cells
 from ..program import Program, UnsupportedError
-from ..source import Placement, build
+from ..source import Choices, Placement, build
 from .check import compare, mismatch
 from .lists import without_lists
 from .lowered import Lowered
-from .search import search
+from .outputs import select
 
 __all__ = ["Lowered", "compare", "lower", "mismatch"]
 
 
-def lower(program: Program, placement: Placement) -> Lowered:
+def lower(program: Program, placement: Placement, choices: Choices) -> Lowered:
     """Raise UnsupportedError with every reason why the output cannot be reproduced."""
     try:
-        draft = search(fuse_cells(without_lists(program)))
+        draft = select(fuse_cells(without_lists(program)), choices)
         placement = replace(placement, dtype=placement.dtype or draft.dtype)
         model = build(draft.layers, draft.input_shapes, draft.parameters, placement)
     except (ArgumentError, ShapeError) as error:

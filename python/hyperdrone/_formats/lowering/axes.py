@@ -49,9 +49,12 @@ def sized(time: int | None, batch: int | None, inputs: list[Input], free: tuple[
 
 
 def readings(
-    inputs: list[Input], *, cells: bool, stateful: bool, images: bool
+    inputs: list[Input], *, cells: bool, stateful: bool, images: bool, windows: bool
 ) -> Iterator[tuple[int | None, int | None, bool]]:
-    """Yield (time axis, batch axis, whether the output must have both in front), the likeliest first."""
+    """Yield (time axis, batch axis, whether the output must have both in front), the likeliest first.
+
+    With `windows`, a cell may run over an axis of each row.
+    """
     rank = min(len(x.shape) for x in inputs)
     first_free = any(isinstance(n, str) for x in inputs for n in x.shape[:1])
     sequences = [(0, 1, False), (1, 0, False)] if rank >= 3 or (rank == 2 and not stateful) else []
@@ -59,7 +62,7 @@ def readings(
     if stateful:
         yield from batched + sequences if rank == 4 else sequences + batched
     elif cells:
-        yield from [(0, 1, True)] * (rank >= 3) + batched + sequences
+        yield from [(0, 1, True)] * (rank >= 3) + batched * windows + sequences
     else:
         yield from batched
         if rank >= 3 and all(isinstance(x.shape[1], str) for x in inputs):

@@ -10,14 +10,22 @@ import numpy.ma  # np.unique would import it later, outside importing().
 from ... import nn
 from ..._arrays import Array
 from ..program import Input, Program
+from ..source import Choices
 from .axes import Axes
-from .ends import Exit, entering, leaving, needed, next_state
+from .ends import Exit, entering, fed_back, leaving, needed, next_state, state_inputs, state_outputs
 from .fuse import fuse
 from .lowered import Interface
 from .refusal import RefusalError, RowError, bounded
 from .steps import describe, leading_to
 from .tensor import Tensor
 from .walk import Failed, Problem, Walk
+
+
+class StateOutputError(Exception):
+    """The output that was asked for is one of these, which are recurrent state."""
+
+    def __init__(self, states: set[str]) -> None:
+        self.states = states
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,8 @@ class Draft:
     parameters: dict[str, Array]
     dtype: str
     interface: Interface
+    questions: list[str]
+    """Why the model could mislead, each with the argument by which the user accepts it."""
 
     def same_model(self, other: "Draft") -> bool:
         return (self.layers, self.interface.last_step) == (other.layers, other.interface.last_step) and all(
@@ -34,20 +44,28 @@ class Draft:
         )
 
 
-def draft(program: Program, state: list[Input], axes: Axes, strict: bool) -> Draft | list[Problem]:
+def draft(program: Program, output: str, choices: Choices, strict: bool, axes: Axes) -> Draft | list[Problem]:
     """With `strict`, the output must start with the inputs' time and batch axes."""
-    shapes, numbers, values = _inputs(program, state, axes)
-    taken = {name: value for name, value in values.items() if isinstance(value, Tensor)}
-    walk = Walk(program, axes, values, numbers)
-    pairs = [(name, next_state(walk, array, program.outputs)) for name, array in numbers.items()]
-    results = [name for name in program.outputs if name not in dict(pairs).values()] or program.outputs[:1]
-    output, y = results[0], walk.values.get(results[0])
+    shapes, numbers, values = _inputs(program, state_inputs(program), axes)
+    used = needed(program.nodes, [output])[1].intersection(values)
+    idle = {x.name for x in program.inputs if x.kept and x.name not in used}
+    taken = {name: value for name, value in values.items() if isinstance(value, Tensor) and name not in idle}
+    stateful = not used.isdisjoint(numbers)
+    # A source that takes exactly one step and no state has no memory.
+    sequence = axes.time is not None and (axes.steps > 1 or program.any_length or choices.time_major)
+    walk = Walk(program, axes, values, numbers, along_time=sequence and not stateful)
+    following = {name: next_state(walk, array, program.outputs) for name, array in numbers.items()}
+    pairs = [pair for pair in following.items() if pair[0] in used]
+    states = state_outputs(program, walk, following.values())
+    if output in states:
+        raise StateOutputError(states)
+    y = walk.values.get(output)
     if isinstance(y, Failed):
         return y.problems()
     if not isinstance(y, Tensor):
         return [Problem(f"the output {output!r} does not depend on the inputs")]
     try:
-        end = leaving(y, axes, bool(state))
+        end = leaving(y, axes, stateful)
     except (RefusalError, ValueError) as error:
         return [Problem(f"the output {output!r}: {error}", rows=isinstance(error, RowError))]
     layers = [step.layer for step in leading_to(end.step)]
@@ -57,11 +75,34 @@ def draft(program: Program, state: list[Input], axes: Axes, strict: bool) -> Dra
     if problems := _state_problems(walk, numbers, pairs):
         return problems
 
-    notes = _array_notes(axes, end, y, recurrent, bool(state))
-    if others := [name for name in results[1:] if not (recurrent and name in walk.state)]:
-        notes.append(f"the model gives the output {output!r} and leaves out {', '.join(map(repr, others))}")
-        notes += _uncarried(program, walk, taken, output, others)
-    if dropped := [name for name in values if name not in taken and name not in numbers]:
+    if choices.time_major and not recurrent:
+        return [Problem("time_major is for a source with a GRU or an LSTM that runs along its inputs' steps")]
+
+    questions = [
+        f"the input {name!r} looks like recurrent state that the output {other!r} continues, but the model "
+        "carries only the state of a standard GRU or LSTM that is passed in unchanged; leave a done mask "
+        "out, and call state.reset(done) on the model's state instead. If it is an ordinary input, "
+        f"pass not_state={name!r} (--not-state on the command line)"
+        for name, other in dict(fed_back(program, walk, [x for x in taken if x in used], output)).items()
+        if name not in choices.not_state
+    ]
+    one_step = stateful and axes.steps == 1
+    differences = _differences(axes, end) if recurrent and not one_step else ""
+    if differences and not choices.time_major:
+        questions.append(
+            f"it {differences}, but a recurrent model takes and gives [time, batch, ...]; "
+            "pass time_major=True (--time-major on the command line) and arrange your arrays that way"
+        )
+    notes = []
+    if not (end.in_front or differences or one_step) and (recurrent or axes.size > 1):
+        ours = [*[axes.steps] * (axes.time is not None), axes.size, *end.step.shape]
+        notes.append(f"where the source gives {list(y.shape)}, the model gives the same numbers as {ours}")
+    if forgets := 1 in walk.windows and not states.isdisjoint(walk.state):
+        notes.append(
+            "it returns recurrent state but takes none, so like the source the model has no memory; "
+            "for a recurrent model, pass the state in the example or make it an input of the file"
+        )
+    if dropped := [name for name in values if name not in (*taken, *numbers, *idle)]:
         notes.append(
             f"the model does not take {', '.join(map(repr, dropped))}, which its output does not use"
         )
@@ -70,7 +111,9 @@ def draft(program: Program, state: list[Input], axes: Axes, strict: bool) -> Dra
     interface = Interface(
         notes=notes,
         inputs=list(taken),
+        used=used,
         output=output,
+        state_outputs=states,
         state=pairs,
         shapes=shapes,
         time_axis=axes.time,
@@ -80,12 +123,14 @@ def draft(program: Program, state: list[Input], axes: Axes, strict: bool) -> Dra
         output_batch_first=end.batch_first,
         classes=min((layer.classes for layer in layers if isinstance(layer, nn.Embedding)), default=None),
         discrete=any(isinstance(layer, nn.ArgMax) for layer in layers),
+        forgets=forgets,
+        half="float16" in walk.dtypes,
     )
     fuse(end.step)
     steps = [x.step for x in taken.values()]
     description, parameters = describe(steps, end.step)
     dtype = "float64" if "float64" in (*walk.dtypes, y.dtype) else "float32"
-    return Draft(description, [step.shape for step in steps], parameters, dtype, interface)
+    return Draft(description, [step.shape for step in steps], parameters, dtype, interface, questions)
 
 
 def _inputs(
@@ -121,35 +166,8 @@ def _state_problems(walk: Walk, numbers: dict[str, Array], pairs: list[tuple[str
     ]
 
 
-def _uncarried(
-    program: Program, walk: Walk, taken: dict[str, Tensor], first: str, others: list[str]
-) -> list[str]:
-    """Warn of what goes in beside the observation and comes out in the same shape, as state does."""
-    alike, used = set(), needed(program.nodes, [first])[1]
-    for output in others:
-        sources = used & needed(program.nodes, [output])[1]
-        shape = getattr(walk.values.get(output), "shape", None)
-        alike |= {name for name, x in taken.items() if name in sources and shape == x.shape}
-    if not alike or len(used.intersection(taken)) < 2:
-        return []
-    return [
-        f"if {' or '.join(repr(name) for name in taken if name in alike)} is recurrent state, the model does "
-        "not carry it: it is an ordinary input, and its next value is not given. Only the state of a "
-        "standard GRU or LSTM, passed in unchanged, is carried"
-    ]
-
-
-def _array_notes(axes: Axes, end: Exit, y: Tensor, recurrent: bool, stateful: bool) -> list[str]:
-    """Say how the model's arrays differ from the source's."""
-    if not recurrent:
-        if end.in_front or axes.size == 1:
-            return []
-        shape = ", ".join(map(str, end.step.shape))
-        return [
-            f"the model gives [batch, {shape}]; for a batch of {axes.size} the source gives {list(y.shape)}"
-        ]
-    if stateful and axes.steps == 1:
-        return []
+def _differences(axes: Axes, end: Exit) -> str:
+    """Say how the source's sequences differ from a recurrent model's, in more than their shape."""
     differences = []
     if axes.batch_first:
         differences.append("takes [batch, time, ...]")
@@ -159,7 +177,4 @@ def _array_notes(axes: Axes, end: Exit, y: Tensor, recurrent: bool, stateful: bo
         differences.append("gives only the last step, which is the model's y[-1]")
     elif end.batch_first or (axes.batch_first and end.in_front):
         differences.append("gives [batch, time, ...]")
-    elif not end.in_front and not axes.batch_first:
-        differences.append(f"gives {list(y.shape)} for {axes.steps} steps and a batch of {axes.size}")
-    start = "the model is recurrent, and its evaluate takes and gives [time, batch, ...]; the source "
-    return [start + " and ".join(differences)] if differences else []
+    return " and ".join(differences)

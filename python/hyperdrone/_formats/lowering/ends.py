@@ -40,6 +40,17 @@ def state_inputs(program: Program) -> list[Input]:
     return [x for x in program.inputs if x.name in names]
 
 
+def after_cells(program: Program) -> set[str]:
+    """Find the values that may be a cell's state: its outputs, but for layout and added constants."""
+    names: set[str] = set()
+    for node in program.nodes:
+        data = node.inputs if node.op == "Concat" else node.inputs[:1]
+        shifts = node.op in ("Add", "Sub") and not program.constants.keys().isdisjoint(node.inputs[1:])
+        if node.op in CELLS or ((shifts or node.op in (*MOVES, "Concat", "Cast")) and names.issuperset(data)):
+            names.update(node.outputs)
+    return names
+
+
 def entering(source: Input, shape: tuple[int, ...], axes: Axes) -> Tensor:
     step = Step(None, [], bounded(shape)[axes.leading :] or (1,))
     index = np.arange(math.prod(shape)).reshape(axes.steps, axes.size, -1)
@@ -53,6 +64,42 @@ def next_state(walk: Walk, numbers: Array, outputs: list[str]) -> str:
     ]
     found = [name for name in found if not walk.offset(name).any()]
     return max(reversed(found), key=lambda name: walk.state[name].shape == numbers.shape, default="")
+
+
+def state_outputs(program: Program, walk: Walk, following: Iterable[str]) -> set[str]:
+    """Name the outputs that are recurrent state, given those that continue a state input."""
+    results = [result.value for result in program.results]
+    # In a single step, a cell's output cannot be told from its state, and may be the action.
+    last = {n for n in results if n in walk.state and (walk.axes.steps > 1 or (walk.state[n] >= 0).all())}
+    if walk.windows:
+        last.discard(results[0])  # The state after a window may be what the source computes.
+    states = last.union(following)
+    return states - {results[0]} if states.issuperset(results) else states
+
+
+def fed_back(program: Program, walk: Walk, inputs: list[str], output: str) -> list[tuple[str, str]]:
+    """Pair ordinary inputs with the other outputs that look like their next values."""
+
+    def sizes(shape: Iterable[int | str] | None) -> list[int] | None:
+        numbers = (walk.axes.size if isinstance(n, str) else n for n in shape or ())
+        return None if shape is None else [n for n in numbers if n != 1]
+
+    def shape_of(name: str) -> tuple[int, ...] | None:
+        return getattr(walk.values.get(name), "shape", None)
+
+    used, pairs = needed(program.nodes, [output])[1], []
+    for result in program.results if len(inputs) > 1 else ():
+        if result.value == output or result.value in walk.state:
+            continue
+        nodes, sources = needed(program.nodes, [result.value])
+        computing = [node for node in nodes if node.op not in (*MOVES, "Cast")]
+        read = not computing or not used.isdisjoint(computing[-1].outputs)
+        shape = sizes(shape_of(result.value) or result.shape)
+        # An output beside the chosen one is more likely another head if it has the shape of that one,
+        # or of the first input, which is the observation.
+        suspects = inputs if read else [] if shape == sizes(shape_of(output)) else inputs[1:]
+        pairs += [(x, result.name) for x in suspects if x in sources and sizes(shape_of(x)) == shape]
+    return pairs
 
 
 @dataclass(frozen=True)

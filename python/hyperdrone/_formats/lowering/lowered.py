@@ -10,9 +10,12 @@ class Interface:
     notes: list[str]
     inputs: list[str]
     """The program's inputs that the model takes, in order."""
+    used: set[str]
+    """The program's inputs that the output depends on, state included."""
     output: str
+    state_outputs: set[str]
     state: list[tuple[str, str]]
-    """Each state input with the output that continues it, or with "" if there is none."""
+    """Each used state input with the output that continues it, or with "" if there is none."""
     shapes: dict[str, tuple[int, ...]]
     """A valid shape for each of the program's inputs, with numbers for the free sizes."""
     time_axis: int | None
@@ -27,6 +30,10 @@ class Interface:
     """If inputs are indices, they must be below this."""
     discrete: bool
     """The output holds indices."""
+    forgets: bool
+    """The source returns the state after one step, and has no input to take it back."""
+    half: bool
+    """The source computes in float16."""
 
 
 @dataclass(frozen=True)

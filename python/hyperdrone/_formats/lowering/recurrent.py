@@ -29,8 +29,10 @@ class State:
         return self.numbers.shape
 
 
-def lower_cell(node: Node, axes: Axes, stateful: bool, operands: list[Value | State | None]) -> list[Tensor]:
-    """Give the outputs Y and Y_h. With `stateful`, the source has state among its inputs."""
+def lower_cell(
+    node: Node, axes: Axes, along_time: bool, operands: list[Value | State | None]
+) -> list[Tensor]:
+    """Give the outputs Y and Y_h. Without state inputs or `along_time`, each row is a window of its own."""
     *given, h, c, peepholes = operands + [None] * (8 - len(operands))
     sequence, w, r, b, lengths = (_not_state(value) for value in given)
     if sequence is None or len(sequence.shape) != 3:
@@ -51,15 +53,20 @@ def lower_cell(node: Node, axes: Axes, stateful: bool, operands: list[Value | St
     for name, value in initial.items():
         if value is not None and value.shape != ((batch, 1, units) if flipped else (1, batch, units)):
             raise ValueError(f"an initial state of shape {list(value.shape)} does not fit {list(x.shape)}")
+        if isinstance(value, Tensor):
+            raise RefusalError(
+                "its initial state must be constant or an unchanged input, not computed from the input; "
+                "leave a done mask out, and call state.reset(done) on the model's state instead"
+            )
         if value is not None:
-            start = value.offset if isinstance(value, State) else constant(value, "initial state")
+            start = value.offset if isinstance(value, State) else value
             parameters[name] = same_in_all_rows(start.reshape(batch, units))
     if any(carried) != all(carried):
         raise RefusalError("only one of its two states is an input")
 
     fast = node.attributes.get("activations") is FAST_ACTIVATIONS
     layer = nn.GRU(units, fast_tanh=fast) if node.op == "GRU" else nn.LSTM(units)
-    if all(carried) or (axes.time is not None and not stateful):
+    if all(carried) or along_time:
         slots = Slots(x, 1)
         rows = x.rows[..., 0]
         if slots.count != 1 or not np.array_equal(rows, axes.rows()):

@@ -1,9 +1,12 @@
 """Tries the readings of a program's axes until one gives a model."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from ..program import Input, Program, UnsupportedError
-from .axes import readings, sized
+from ..source import Choices
+from .axes import Axes, readings, sized
 from .draft import Draft, draft
 from .ends import needed, state_inputs
 from .refusal import RefusalError
@@ -13,34 +16,37 @@ from .walk import CELLS, Problem
 _FIRST, _SECOND, _SINGLE_ROW, _SINGLE = (3, 2), (5, 3), (3, 1), (1, 1)
 
 
-def search(program: Program) -> Draft:
-    if not program.outputs:
-        raise UnsupportedError(["it has no outputs"])
+def search(program: Program, output: str, choices: Choices) -> Draft:
     program = replace(program, nodes=needed(program.nodes, program.outputs)[0])
     state = state_inputs(program)
-    nodes, names = needed(program.nodes, program.outputs if state else program.outputs[:1])
+    nodes, names = needed(program.nodes, [output])
     used = [x for x in program.inputs if x.name in names and x not in state]
     if not used:
-        raise UnsupportedError([f"the output {program.outputs[0]!r} does not depend on the inputs"])
+        raise UnsupportedError([f"the output {output!r} does not depend on the inputs"])
     operators = {node.op for node in nodes}
-    cells = not operators.isdisjoint(CELLS)
     failures, shrunk = [], []
     free = any(isinstance(size, str) for x in used for size in x.shape)
-    for time, batch, strict in readings(used, cells=cells, stateful=bool(state), images="Conv" in operators):
+    for time, batch, strict in readings(
+        used,
+        cells=not operators.isdisjoint(CELLS),
+        stateful=any(x.name in names for x in state),
+        images="Conv" in operators,
+        windows=not choices.time_major,
+    ):
         try:
-            result = _attempt(program, state, used, time, batch, strict)
+            result = _attempt(partial(draft, program, output, choices, strict), used, time, batch)
         except (RefusalError, ValueError) as error:
             raise UnsupportedError([f"its inputs: {error}"]) from None
         if isinstance(result, Draft):
             shape = result.interface.shapes[used[0].name]
             if not free or any(shape[axis] > 1 for axis in (time, batch) if axis is not None):
-                return result
+                return _accepted(result)
             # With sizes of 1 any reading fits, so one that also fits larger sizes comes first.
             shrunk.append(result)
         elif result:
             failures.append(result)
     if shrunk:
-        return shrunk[0]
+        return _accepted(shrunk[0])
     if not failures:
         shapes = ", ".join(f"{x.name!r} {list(x.shape)}" for x in used)
         raise UnsupportedError(
@@ -50,12 +56,19 @@ def search(program: Program) -> Draft:
     raise UnsupportedError([problem.text for problem in best])
 
 
+def _accepted(result: Draft) -> Draft:
+    """The user's consent is asked for only now, so that its lack does not lead to another reading."""
+    if result.questions:
+        raise UnsupportedError(result.questions)
+    return result
+
+
 def _attempt(
-    program: Program, state: list[Input], used: list[Input], time: int | None, batch: int | None, strict: bool
+    drafted: Callable[[Axes], Draft | list[Problem]], used: list[Input], time: int | None, batch: int | None
 ) -> Draft | list[Problem]:
     def with_sizes(free: tuple[int, int]) -> Draft | list[Problem]:
         axes = sized(time, batch, used, free)
-        return draft(program, state, axes, strict) if axes else []
+        return drafted(axes) if axes else []
 
     axes, result = sized(time, batch, used, _FIRST), with_sizes(_FIRST)
     if axes is None or not axes.free:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import nn
 from ..._arrays import Array
 from ..program import TO_THE_END, Node, Program, UnsupportedError
 from . import elementwise, features, images, windows
@@ -55,8 +56,11 @@ class Failed:
 
 
 class Walk:
-    def __init__(self, program: Program, axes: Axes, inputs: dict[str, Any], state: dict[str, Array]) -> None:
-        self.axes, self.stateful = axes, bool(state)
+    def __init__(
+        self, program: Program, axes: Axes, inputs: dict[str, Any], state: dict[str, Array], along_time: bool
+    ) -> None:
+        """With `along_time`, a cell whose state is not an input remembers the earlier steps."""
+        self.axes, self._along_time = axes, along_time
         self.values: dict[str, Any] = {name: np.asarray(a) for name, a in program.constants.items()} | inputs
         # State's way through changes of layout: n for an element that came in, -n for its next value,
         # and 0 for the last state of a layer that starts from constants.
@@ -64,6 +68,8 @@ class Walk:
         # The constant that has been added to such a value on its way, if any.
         self.offsets: dict[str, Array] = {}
         self.state_reads: list[Array] = []
+        # The steps of each cell that starts again on every call.
+        self.windows: list[int] = []
         self.dtypes: set[str] = set()
         self._total = 0
         patterns = Patterns(self.values)
@@ -189,7 +195,9 @@ class Walk:
         return [x.view(index) for index in _listed(MOVES[node.op](node, x.index, *settings))]
 
     def _cell(self, node: Node, operands: list[Any]) -> list[Tensor]:
-        results = lower_cell(node, self.axes, self.stateful, operands)
+        results = lower_cell(node, self.axes, self._along_time, operands)
+        if isinstance(results[0].step.layer, nn.Scan):
+            self.windows.append(results[0].step.shape[0])
         last, initial = results[1].shape, [*operands[5:7], None, None]
         for name, value in zip(node.outputs[1:], initial, strict=False):
             self.state[name] = -value.numbers if isinstance(value, State) else np.zeros(last, np.int64)

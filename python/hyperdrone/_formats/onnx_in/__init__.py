@@ -1,17 +1,18 @@
 """Reads ONNX files."""
 
+from ..._errors import ArgumentError
 from ..._imports import importing
 from ..._optional import need
 from ..lowering import lower, mismatch
 from ..onnx_metadata import restore_metadata
-from ..program import UnsupportedError
-from ..source import Imported, Placement, Source, printable
+from ..program import ChoiceError, UnsupportedError
+from ..source import Choices, Imported, Placement, Source, printable
 
 # Of the largest output. Real float32 policies reach 1.2e-5 on saturating inputs, and most stay below 1e-6.
 _TOLERANCE, _HALF_TOLERANCE = 3e-5, 2e-2
 
 
-def read(source: Source, placement: Placement) -> Imported:
+def read(source: Source, placement: Placement, choices: Choices) -> Imported:
     need("onnx", "to read ONNX files")
     with importing():
         from .parse import parse
@@ -21,13 +22,14 @@ def read(source: Source, placement: Placement) -> Imported:
     try:
         proto = parse(source)
         program = translate(proto, source)
-        lowered = lower(program, placement)
+        lowered = lower(program, placement, choices)
+    except ChoiceError as error:
+        raise ArgumentError(f"cannot load {source.name}: {printable(str(error))}") from None
     except UnsupportedError as error:
         raise source.error(printable(str(error))) from None
-    half = any(array.dtype == "float16" for array in program.constants.values())
     try:
         run = reference(proto, program, [lowered.output, *(name for _, name in lowered.state if name)])
-        cause = mismatch(lowered, program.inputs, run, _HALF_TOLERANCE if half else _TOLERANCE)
+        cause = mismatch(lowered, program.inputs, run, _HALF_TOLERANCE if lowered.half else _TOLERANCE)
     except Exception as error:  # The reference raises whatever numpy does.
         reason = printable(str(error).partition("\n")[0][:300])
         raise source.error(f"its graph could not be run to check the model: {reason}") from error

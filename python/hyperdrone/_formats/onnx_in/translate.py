@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from ..._arrays import Array
-from ..program import Input, Node, Program, claim
+from ..program import Input, Node, Program, Result, claim
 from ..source import Source
 from .tensors import Tensors, dtype_of
 
@@ -53,15 +53,21 @@ def translate(proto: onnx.ModelProto, source: Source) -> Program:
         nodes.append(_node(original, number, tensors))
         if not nodes[-1].problem:
             _modernize(nodes[-1], opset, constants, taken)
-    return Program(inputs, [value.name for value in graph.output], nodes, constants)
+    results = [Result(i, value.name, value.name, _shape(value)) for i, value in enumerate(graph.output)]
+    return Program(inputs, [value.name for value in graph.output], nodes, constants, results)
+
+
+def _shape(value: onnx.ValueInfoProto) -> tuple[int | str, ...] | None:
+    tensor = value.type.tensor_type
+    if not tensor.HasField("shape") or len(tensor.shape.dim) > 32:
+        return None
+    return tuple(d.dim_value if d.dim_value > 0 else str(d.dim_param or "?") for d in tensor.shape.dim)
 
 
 def _input(value: onnx.ValueInfoProto, source: Source) -> Input:
-    tensor = value.type.tensor_type
-    dtype = dtype_of(tensor.elem_type)
-    if dtype is None or not tensor.HasField("shape") or len(tensor.shape.dim) > 32:
+    dtype, shape = dtype_of(value.type.tensor_type.elem_type), _shape(value)
+    if dtype is None or shape is None:
         raise source.error(f"the input {value.name!r} must be a tensor of numbers with a declared shape")
-    shape = tuple(d.dim_value if d.dim_value > 0 else str(d.dim_param or "?") for d in tensor.shape.dim)
     return Input(value.name, shape, dtype.name)
 
 

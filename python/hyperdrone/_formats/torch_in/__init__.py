@@ -4,12 +4,12 @@ from typing import Any
 
 from ..._imports import importing
 from ..._optional import need
-from ..source import Imported, Placement
+from ..source import Choices, Imported, Placement
 
 
-def from_torch(module: Any, example: Any, placement: Placement) -> Imported:
+def from_torch(module: Any, example: Any, placement: Placement, choices: Choices) -> Imported:
     need("torch", "to import PyTorch modules")
     with importing():
         from .convert import convert
 
-    return convert(module, example, placement)
+    return convert(module, example, placement, choices)

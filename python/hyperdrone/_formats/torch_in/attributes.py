@@ -1,10 +1,14 @@
 """What a module keeps in its attributes, to name it and to put it back."""
 
+import itertools
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
+from enum import Enum
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module
@@ -13,19 +17,32 @@ from .twin import layout
 
 # How far to follow containers and plain objects, which may lead to a whole simulator.
 _DEPTH = 3
+# Larger arrays are replay buffers and the like, too slow to read on every run.
+_MAX_ELEMENTS = 1 << 20
+_PLAIN = (int, float, complex, str, bytes, Enum, np.generic, itertools.count)
 
 
 def held_tensors(module: Module) -> Iterator[tuple[str, Tensor]]:
     yield from ((path, item) for path, item in _held(module) if isinstance(item, Tensor))
 
 
-def held_numbers(module: Module) -> dict[str, float]:
-    return {
-        f"{path}.{name}".lstrip("."): item
-        for path, part in module.named_modules()
-        for name, item in (vars(part) | _scripted(part)).items()
-        if type(item) in (int, float) and item == item
-    }
+def held_plain(module: Module) -> dict[str, list[Any]]:
+    """Summarise, for each attribute, what a trace cannot follow: all that is not a tensor."""
+    summaries: dict[str, list[Any]] = {}
+    for path, part in module.named_modules():
+        for name, item in (vars(part) | _scripted(part)).items():
+            inside = [found for _, found in _walk("", item, _DEPTH, set()) if not isinstance(found, Tensor)]
+            items = [item, *(each for container in inside for _, each in _items(container))]
+            summaries[f"{path}.{name}".lstrip(".")] = [*map(_summary, items)]
+    return summaries
+
+
+def _summary(item: Any) -> Any:
+    if isinstance(item, np.ndarray) and item.size <= _MAX_ELEMENTS:
+        return zlib.crc32(item.tobytes())
+    if isinstance(item, set):
+        return len(item)
+    return repr(item) if isinstance(item, _PLAIN) else type(item)
 
 
 def snapshot(module: Module) -> Callable[[], None]:

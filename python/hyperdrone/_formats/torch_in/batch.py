@@ -42,5 +42,15 @@ def retrace(subject: Subject, first: Trace) -> tuple[Trace, Batch] | None:
     return None
 
 
+def takes_sequences(subject: Subject, first: Trace) -> bool:
+    """Whether a cell runs along the example's first axis, where that has size 1 and so does not show it."""
+    if not any(map(extent, first.calls)) or any(len(x) != 1 for x in subject.example):
+        return False
+    with suppress(ModuleFailedError):
+        longer = record(subject, [resized(x, 0, 2) for x in subject.example])
+        return any(sizes[0] == 2 for sizes in map(extent, longer.calls) if sizes)
+    return False
+
+
 def resized(x: Tensor, axis: int, size: int) -> Tensor:
     return x.index_select(axis, torch.arange(size) % x.shape[axis])

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..lowering import Lowered, compare
 from .batch import Batch, resized
-from .subject import ModuleFailedError, Subject
+from .subject import ModuleFailedError, Subject, path_of
 from .trace import Trace
 from .twin import Twin
 
@@ -29,13 +29,14 @@ class Check:
     trace: Trace
     batch: Batch | None
     lowered: Lowered
+    any_length: bool
 
     def run(self) -> None:
         random = np.random.default_rng(0)
         self._episode("the example", [self.subject.example], rounded_too=True)
         for name, (scale, rows) in _PROBES.items():
             # A second call shows what a trace cannot, such as a memory outside torch.
-            count = _STEPS if self._carried else 2 if name == "small" else 1
+            count = _STEPS if self._carried else 2 if name == "small" or self.trace.settles else 1
             # A module may reject what it was never meant for, such as an index out of range.
             with suppress(ModuleFailedError):
                 calls = [list(self._probe(random, scale, rows)) for _ in range(count)]
@@ -49,7 +50,10 @@ class Check:
         classes, time = self.lowered.classes, self.lowered.time_axis
         for i, x in enumerate(self.subject.example):
             x = resized(x, self.batch.axes[i], rows) if self.batch else x
-            if time is not None and self.subject.names[i] in self.lowered.inputs and x.shape[time] > 1:
+            timed = (
+                time is not None and self.lowered.recurrent and self.subject.names[i] in self.lowered.inputs
+            )
+            if time is not None and timed and (x.shape[time] > 1 or self.any_length):
                 x = resized(x, time, x.shape[time] + rows - 1)  # The model takes sequences of any length.
             if not x.is_floating_point():
                 high = classes or (2 if x.dtype == torch.bool else min(torch.iinfo(x.dtype).max + 1, 256))
@@ -75,7 +79,8 @@ class Check:
                             results[after].reshape_as(placed[before]) if carry else placed[before].zero_()
                         )
                 feeds.append({name: twin.exact(placed[name]).numpy().copy() for name in lowered.inputs})
-                results = subject.call(twin, list(placed.values()))
+                returned = subject.call(twin, list(placed.values()))
+                results = {path_of("result", keys): item for keys, item in returned.items()}
                 if not isinstance(own := results.get(lowered.output), Tensor):
                     raise subject.error(f"on {what}, it returns other things than when it was traced")
                 wanted.append(twin.exact(own).numpy().copy())

@@ -6,20 +6,20 @@ from typing import Any
 import torch
 
 from ..._errors import ShapeError
-from ..lowering import Lowered, lower
+from ..lowering import lower
 from ..program import UnsupportedError
-from ..source import Imported, Placement
-from .batch import Batch, retrace
+from ..source import Choices, Imported, Placement
+from .batch import Batch, retrace, takes_sequences
 from .check import Check
-from .operators.recurrent import extent
+from .precision import first_trace, needs_float64
 from .subject import ModuleFailedError, Subject
-from .trace import Trace, kept_problem, record
+from .trace import Trace, kept_problem
 from .translate import translate
 
 _EXACT = Placement("float64", "cpu", "forward")
 
 
-def convert(module: Any, example: Any, placement: Placement) -> Imported:
+def convert(module: Any, example: Any, placement: Placement, choices: Choices) -> Imported:
     subject = Subject(module, example)
     for name, x in zip(subject.names, subject.example, strict=True):
         if x.ndim == 0 or x.numel() == 0:
@@ -27,51 +27,59 @@ def convert(module: Any, example: Any, placement: Placement) -> Imported:
                 f"{name} needs a batch axis and some elements, but has the shape {tuple(x.shape)}"
             )
     try:
-        check = _prepare(subject)
+        check = _prepare(subject, choices)
         check.run()
     except ModuleFailedError as error:
         raise subject.error(f"on the example, it raises {error}") from error.__cause__
     except UnsupportedError as error:
         raise subject.error("; ".join(dict.fromkeys(error.problems))) from None
-    dtype = placement.dtype or ("float64" if subject.dtype == torch.float64 else "float32")
+    if questions := list(_questions(check, choices)):
+        raise subject.error("; ".join(questions))
+    wide = subject.dtype == torch.float64 or needs_float64(check.trace, check.lowered.output)
+    dtype = placement.dtype or ("float64" if wide else "float32")
     model = check.lowered.model.to(placement.device, dtype=dtype, capability=placement.capability)
-    return Imported(model, [*check.lowered.notes, *_notes(check)])
+    return Imported(model, check.lowered.notes)
 
 
-def _notes(check: Check) -> Iterator[str]:
-    for name in check.trace.counters:
-        yield f'each call changes the number "{name}", which is assumed not to affect the output'
-    steps = [sizes[0] for sizes in map(extent, check.trace.calls) if sizes]
-    if steps == [1] and not check.lowered.recurrent:
+def _questions(check: Check, choices: Choices) -> Iterator[str]:
+    """Say how the model could mislead though it passed the check, and how the user accepts that."""
+    for name in check.trace.changed:
+        if name not in choices.not_state:
+            yield (
+                f'each call changes the attribute "{name}", so later calls may give other results; '
+                f"if the output never depends on it, pass not_state={name!r}"
+            )
+    if check.lowered.forgets and choices.outputs is None:
         yield (
-            "the model starts from the initial state on every call, as the module does on this example; "
-            "for a recurrent model, pass the state in the example"
+            "it returns recurrent state that the example does not give it; pass the state in the example, "
+            "or choose the action with outputs= for a model without memory"
         )
 
 
-def _prepare(subject: Subject) -> Check:
-    first = record(subject, subject.example)
+def _prepare(subject: Subject, choices: Choices) -> Check:
+    first = first_trace(subject)
+    any_length = takes_sequences(subject, first)
     if found := retrace(subject, first):
         try:
-            return Check(subject, *found, _lower(*found))
+            return _lower(subject, *found, any_length, choices)
         except UnsupportedError as error:
             # A module written for one row at a time may run on several, and mix them up.
             if subject.example[0].shape[found[1].axes[0]] != 1 or found[0].problems:
                 raise
             try:
-                return Check(subject, first, None, _lower(first, None))
+                return _lower(subject, first, None, any_length, choices)
             except UnsupportedError:
                 raise error from None
-    return Check(subject, first, None, _lower(first, None))
+    return _lower(subject, first, None, any_length, choices)
 
 
-def _lower(trace: Trace, batch: Batch | None) -> Lowered:
+def _lower(subject: Subject, trace: Trace, batch: Batch | None, any_length: bool, choices: Choices) -> Check:
     try:
-        lowered = lower(translate(trace, batch), _EXACT)
+        lowered = lower(translate(trace, batch, any_length), _EXACT, choices)
     except UnsupportedError as error:
         raise UnsupportedError([*trace.problems, *error.problems]) from None
-    state = {name for name, _ in lowered.state}
-    problems = [*trace.problems, *(kept_problem(kept.name) for kept in trace.kept if kept.name not in state)]
+    uncarried = lowered.used.difference(name for name, _ in lowered.state)
+    problems = [*trace.problems, *(kept_problem(kept.name) for kept in trace.kept if kept.name in uncarried)]
     if problems:
         raise UnsupportedError(problems)
-    return lowered
+    return Check(subject, trace, batch, lowered, any_length)

@@ -14,6 +14,9 @@ from ..._errors import ArgumentError
 from .attributes import snapshot
 from .twin import Twin
 
+Keys = tuple[Any, ...]
+"""The way to an item through tuples, dicts, named tuples and dataclasses."""
+
 
 class ModuleFailedError(Exception):
     """The module raised, perhaps only because we chose an input that it does not take."""
@@ -32,7 +35,9 @@ class Subject:
                 "some of its parameters have no values yet; load them, or run a lazy module once"
             )
         self._arguments = tuple(example) if isinstance(example, tuple | list) else (example,)
-        named = [(path, item) for path, item in leaves(self._arguments, "example") if _is_array(item)]
+        named = [
+            (path_of("example", keys), item) for keys, item in leaves(self._arguments) if _is_array(item)
+        ]
         if not named:
             raise ArgumentError(
                 f"the example must be an array, a tensor or a tuple of them, got {type(example).__name__}"
@@ -45,17 +50,24 @@ class Subject:
         self.dtype = [*weights, *floats, torch.float32][0]
         self._devices = [tensor.device for tensor in [*own, *given]]
         self.example = [tensor.cpu() for tensor in given]
+        self.takes_float64 = False
+        """Whether float64 inputs stay so, though the module's weights are narrower."""
 
     def error(self, cause: str) -> ArgumentError:
         return ArgumentError(f"cannot import {self.name}: {cause}")
 
     def place(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Copies, since the module may write to them, on its device and in its dtype."""
-        dtypes = [self.dtype if tensor.is_floating_point() else tensor.dtype for tensor in inputs]
+        dtypes = [
+            self.dtype if x.is_floating_point() and not self._stays(x) else x.dtype for x in self.example
+        ]
         return [
             tensor.contiguous().to(self._devices[0], dtype, copy=True)
             for tensor, dtype in zip(inputs, dtypes, strict=True)
         ]
+
+    def _stays(self, x: Tensor) -> bool:
+        return self.takes_float64 and x.dtype == torch.float64
 
     @contextmanager
     def episode(self, twin: Twin) -> Iterator[None]:
@@ -74,8 +86,8 @@ class Subject:
             twin.undo()
             restore()
 
-    def call(self, twin: Twin, placed: Sequence[Tensor]) -> dict[str, Any]:
-        """Run the module within an episode, and return its results by name."""
+    def call(self, twin: Twin, placed: Sequence[Tensor]) -> dict[Keys, Any]:
+        """Run the module within an episode, and return its results in order."""
         supply = iter(placed)
         arguments = _rebuilt(self._arguments, lambda: next(supply))
         try:
@@ -86,17 +98,22 @@ class Subject:
             # TorchScript puts its traceback first.
             line = lines[-1] if "TorchScript" in lines[0] else lines[0]
             raise ModuleFailedError(f"{type(error).__name__}: {line}") from error
-        return {path: item for path, item in leaves(result, "result") if item is not None}
+        return dict(leaves(result))
 
 
-def leaves(item: Any, path: str) -> Iterator[tuple[str, Any]]:
+def leaves(item: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
     if dataclasses.is_dataclass(item) and not isinstance(item, Mapping):
         item = vars(item)
     if isinstance(item, Mapping | tuple | list):
-        for key, part in item.items() if isinstance(item, Mapping) else zip(itertools.count(), item):
-            yield from leaves(part, f"{path}[{key!r}]")
+        fields = getattr(item, "_fields", None) or getattr(item, "__match_args__", None) or itertools.count()
+        for key, part in item.items() if isinstance(item, Mapping) else zip(fields, item, strict=False):
+            yield from leaves(part, (*keys, key))
     else:
-        yield path, item
+        yield keys, item
+
+
+def path_of(root: str, keys: Keys) -> str:
+    return root + "".join(f"[{key!r}]" for key in keys)
 
 
 def _rebuilt(item: Any, supply: Callable[[], Tensor]) -> Any:

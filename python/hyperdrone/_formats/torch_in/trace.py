@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
-from .attributes import held_numbers, held_tensors
+from .attributes import held_plain, held_tensors
 from .memory import Call, Value
-from .subject import Subject
+from .subject import Keys, Subject, path_of
 from .tracer import Exits, Tracer
 
 
@@ -25,12 +25,19 @@ class Kept:
 class Trace:
     inputs: dict[str, Value]
     outputs: dict[str, Value]
+    results: dict[Keys, type]
+    """All that the module returns, in order."""
     calls: list[Call]
     """Those that the outputs and the kept state depend on, in order."""
     problems: list[str]
-    counters: list[str]
-    """Attributes with Python numbers that the run changed."""
+    changed: list[str]
+    """Attributes in which the run changed something other than a tensor."""
+    settles: bool = False
+    """An earlier run changed something, so the first call may be unlike the others."""
     kept: list[Kept] = field(default_factory=list)
+
+    def leading_to(self, output: str) -> list[Call]:
+        return needed([self.outputs[output]], [value for call in self.calls for value in call.outputs])
 
     def values(self) -> Iterator[Value]:
         yield from self.inputs.values()
@@ -42,12 +49,13 @@ def record(subject: Subject, inputs: Sequence[Tensor]) -> Trace:
     tracer = Tracer({id(part): path for path, part in subject.module.named_modules()})
     with subject.episode(tracer):
         trace = _run(subject, tracer, inputs)
-        if not _held(subject, tracer):
+        if not _held(subject, tracer) and not trace.changed:
             return trace
         # The first run may start from nothing. The second and the third then do the same as each other.
-        _run(subject, tracer, inputs)
+        changed = _run(subject, tracer, inputs).changed
         held = _held(subject, tracer)
         trace = _run(subject, tracer, inputs)
+    trace.changed, trace.settles = list(dict.fromkeys(changed + trace.changed)), True
     second, third = tracer.memory.steps[2:]
     successors = dict(zip(second, third, strict=False))
     steady = [value.shape for value in second] == [value.shape for value in third]
@@ -59,7 +67,7 @@ def record(subject: Subject, inputs: Sequence[Tensor]) -> Trace:
             raise subject.error(kept_problem(name))
         taken = sum(kept.name.startswith(name) for kept in trace.kept)
         trace.kept.append(Kept(f"{name}[{taken}]" if taken else name, before, successors[before]))
-        trace.calls = _needed([*trace.outputs.values(), *(kept.after for kept in trace.kept)], third)
+        trace.calls = needed([*trace.outputs.values(), *(kept.after for kept in trace.kept)], third)
         pending = _earlier(trace, tracer.memory.step)
     return trace
 
@@ -83,18 +91,19 @@ def _run(subject: Subject, tracer: Tracer, inputs: Sequence[Tensor]) -> Trace:
     for name, tensor in zip(subject.names, placed, strict=True):
         given[name] = memory.make(tensor.shape, tensor.dtype)
         memory.write(tensor, given[name], name)
-    numbers = held_numbers(subject.module)
+    before = held_plain(subject.module)
     with Exits(tracer):
         results = subject.call(tracer, placed)
-    counters = [
-        name for name, number in held_numbers(subject.module).items() if numbers.get(name, number) != number
-    ]
-    first = next(iter(results.values()), None)
-    if not isinstance(first, Tensor):
-        cause = f"it must return a tensor first, such as a distribution's mean, not {type(first).__name__}"
+    changed = [name for name, summary in held_plain(subject.module).items() if before.get(name) != summary]
+    outputs = {
+        path_of("result", keys): memory.read(x) for keys, x in results.items() if isinstance(x, Tensor)
+    }
+    if not outputs:
+        kind = type(next(iter(results.values()), None)).__name__
+        cause = f"it must return a tensor, such as a distribution's mean, not {kind}"
         raise subject.error("; ".join([*dict.fromkeys(tracer.escapes), cause]))
-    outputs = {name: memory.read(item) for name, item in results.items() if isinstance(item, Tensor)}
-    return Trace(given, outputs, _needed(outputs.values(), memory.steps[-1]), tracer.escapes, counters)
+    kinds = {keys: type(item) for keys, item in results.items()}
+    return Trace(given, outputs, kinds, needed(outputs.values(), memory.steps[-1]), tracer.escapes, changed)
 
 
 def _held(subject: Subject, tracer: Tracer) -> dict[Value, str]:
@@ -105,13 +114,14 @@ def _held(subject: Subject, tracer: Tracer) -> dict[Value, str]:
     }
 
 
-def _needed(outputs: Iterable[Value], made: list[Value]) -> list[Call]:
-    needed = set(outputs)
+def needed(outputs: Iterable[Value], made: list[Value]) -> list[Call]:
+    """The calls that the outputs depend on, from values in the order in which they were made."""
+    wanted = set(outputs)
     calls: dict[Call, None] = {}
     for value in reversed(made):
-        if value in needed and value.call:
+        if value in wanted and value.call:
             calls[value.call] = None
-            needed.update(values_in(value.call.arguments))
+            wanted.update(values_in(value.call.arguments))
     return list(reversed(calls))
 
 

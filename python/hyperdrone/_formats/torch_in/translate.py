@@ -1,14 +1,17 @@
 """Turns a trace into a Program."""
 
-from ..program import Input, Node, Program
+from collections.abc import Iterator
+
+from ..program import Input, Node, Program, Result
 from .batch import Batch
 from .builder import Builder, RefusedError, dtype_name
 from .memory import Call, Value
 from .operators import OPERATORS
+from .subject import path_of
 from .trace import Trace, values_in
 
 
-def translate(trace: Trace, batch: Batch | None) -> Program:
+def translate(trace: Trace, batch: Batch | None, any_length: bool) -> Program:
     size, axis = (batch.size, batch.axes[0]) if batch else (None, 0)
     b = Builder(trace.calls, size, (next(iter(trace.inputs)), axis))
     inputs = trace.inputs | {kept.name: kept.before for kept in trace.kept}
@@ -27,11 +30,26 @@ def translate(trace: Trace, batch: Batch | None) -> Program:
         source = b.names[value] if value in b.names else b.name(b.array(value))
         b.nodes.append(Node("Identity", [source], [name], label=name))
 
-    def declared(name: str, value: Value) -> Input:
-        shape = tuple("batch" if n == size else n for n in value.shape)
-        return Input(name, shape, dtype_name(value.dtype))
+    declared = [
+        Input(name, _shape(value, size), dtype_name(value.dtype), name not in trace.inputs)
+        for name, value in inputs.items()
+    ]
+    return Program(declared, list(outputs), b.nodes, b.constants, list(_results(trace, size)), any_length)
 
-    return Program([declared(*item) for item in inputs.items()], list(outputs), b.nodes, b.constants)
+
+def _shape(value: Value, batch: int | None) -> tuple[int | str, ...]:
+    return tuple("batch" if n == batch else n for n in value.shape)
+
+
+def _results(trace: Trace, batch: int | None) -> Iterator[Result]:
+    for position, (keys, kind) in enumerate(trace.results.items()):
+        path = path_of("result", keys)
+        name = "".join(f".{key}" if isinstance(key, str) else f"[{key!r}]" for key in keys).removeprefix(".")
+        if path in trace.outputs:
+            yield Result(position, name or path, path, _shape(trace.outputs[path], batch))
+        elif not issubclass(kind, type(None) | str | int | float):
+            # A distribution may be the policy, and the only tensor its critic's value.
+            yield Result(position, name, path, None, kind.__name__)
 
 
 def _apply(b: Builder, call: Call) -> list[str]:
