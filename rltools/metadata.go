@@ -8,6 +8,9 @@ type Metadata struct {
 	Outputs []Signal `json:"outputs,omitempty"`
 	// ControlRate is the steps per second that the model was trained for, or 0 if unknown.
 	ControlRate float64 `json:"control_rate,omitempty"`
+	// LogStd is the log of the standard deviation with which a PPO actor explores around its outputs.
+	// It is empty, or has a number for each output, or for each of one agent's. RLtools' files hold it.
+	LogStd []float64 `json:"log_std,omitempty"`
 }
 
 // Signal names a run of elements, such as a position of three.

@@ -67,7 +67,30 @@ func TestHeaderForms(t *testing.T) {
 		assert.Equal(t, []float32{4, 5.5}, loaded.Example.Output.Float32())
 		assert.Empty(t, loaded.Warnings)
 	}
-	assert.Contains(t, ckptLoaded(t, []byte("// NaN became 0\n"+headerSmall)).Warnings[0], "exports as zero")
+}
+
+func TestHeaderWithACommentOnNaNNeedsAnExample(t *testing.T) {
+	text := "// NaN became 0\n" + headerSmall
+	assert.Empty(t, ckptLoaded(t, []byte(text)).Warnings)
+	bare, _, _ := strings.Cut(text, "namespace rl_tools::checkpoint::example")
+	ckptRefused(t, []byte(bare), "exports as zero", "delete it")
+}
+
+func TestHeaderSamplingConstants(t *testing.T) {
+	with := func(kind, constants string) []byte {
+		bare, _, _ := strings.Cut(headerSmall, "namespace rl_tools::checkpoint::example")
+		return []byte(strings.NewReplacer("namespace model_definition", fmt.Sprintf(`namespace layer_1 {
+			using PARAMETERS = struct PARAMETERS { static constexpr float %s; };
+			using CONFIG = nn::layers::%s::Configuration<float, int, PARAMETERS>;
+		} namespace model_definition`, constants, kind), "layer_0::TEMPLATE", "layer_0::TEMPLATE, layer_1::TEMPLATE").Replace(bare))
+	}
+	last := func(text []byte) rltools.Layer { return ckptLoaded(t, text).Model.Layer().(layers.Sequential)[1] }
+	assert.Equal(t, layers.SampleAndSquash{}, last(with("sample_and_squash", "LOG_STD_LOWER_BOUND = -20.0")))
+	assert.Equal(t, layers.TD3Sampling{Std: 0.25}, last(with("td3_sampling", "STD = 0.25")))
+	ckptRefused(t, with("sample_and_squash", "LOG_STD_LOWER_BOUND = -5"), "LOG_STD_LOWER_BOUND is -5", "set it to -20")
+	ckptRefused(t, with("sample_and_squash", "LOG_STD_UPPER_BOUND = 0"), "set it to 2")
+	ckptRefused(t, with("sample_and_squash", "LOG_PROBABILITY_EPSILON = 0.001"), "set it to 1e-06")
+	ckptRefused(t, with("td3_sampling", "STD = 0"), "needs a positive one")
 }
 
 func TestHeaderRefusals(t *testing.T) {

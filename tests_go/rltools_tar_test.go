@@ -21,6 +21,7 @@ import (
 	"hyperdrone/rltools/checkpoint"
 	"hyperdrone/rltools/cpu"
 	"hyperdrone/rltools/layers"
+	"hyperdrone/rltools/model"
 )
 
 func TestTarReproducesRealExamples(t *testing.T) {
@@ -124,17 +125,77 @@ func TestTarSettlesFastTanh(t *testing.T) {
 	}
 }
 
-func TestTarSaysWhenTanhWasAssumed(t *testing.T) {
+func readWithFastTanh(data []byte, fast bool) (*checkpoint.Loaded, error) {
+	return checkpoint.Read(bytes.NewReader(data), int64(len(data)), checkpoint.LoadOptions{FastTanh: &fast})
+}
+
+func TestTarNeedsToBeToldATanhThatItDoesNotShow(t *testing.T) {
 	silent := tarRecurrent(1)
 	silent.dense("actor/layers/1", "IDENTITY", 2, 1)
 	tarTensor(silent, "actor/layers/1/weights/parameters", []float32{0, 0}, 1, 2)
 	silent.example(t, layers.Sequential{layers.GRU{Units: 2, FastTanh: true}, layers.Dense{Units: 1}}, 2, "actor/layers/0", "actor/layers/1")
-	for _, m := range []tarMembers{tarRecurrent(1), silent} {
-		loaded := ckptLoaded(t, m.pack(t))
-		assert.Equal(t, layers.GRU{Units: 2}, loaded.Model.Summary()[0].Layer)
-		require.Len(t, loaded.Warnings, 1)
-		assert.Contains(t, loaded.Warnings[0], "ordinary tanh was assumed")
+	for _, m := range []tarMembers{tarRecurrent(1), tarRecurrent(6), silent} {
+		ckptRefused(t, m.pack(t), "fast tanh", "fast_tanh=False", "--no-fast-tanh")
+		for _, fast := range []bool{false, true} {
+			loaded, err := readWithFastTanh(m.pack(t), fast)
+			require.NoError(t, err)
+			assert.Empty(t, loaded.Warnings)
+			for _, layer := range loaded.Model.Layer().(layers.Sequential) {
+				if layer.Kind() == "gru" {
+					assert.Equal(t, layers.GRU{Units: 2, FastTanh: fast}, layer)
+				}
+			}
+		}
 	}
+}
+
+func TestAFalseStatementOnTanhIsRefused(t *testing.T) {
+	for _, name := range []string{"raptor_px4.tar", "raptor_px4_hexfloat.h"} {
+		data, err := os.ReadFile(tarRealPath(t, name))
+		require.NoError(t, err)
+		loaded, err := readWithFastTanh(data, false)
+		require.NoError(t, err)
+		_, err = readWithFastTanh(data, true)
+		assert.ErrorIs(t, err, rltools.ErrFile)
+		assert.ErrorContains(t, err, "uses ordinary tanh, which contradicts fast_tanh")
+		_, err = readWithFastTanh(ckptBytes(t, loaded.Model), false)
+		assert.ErrorIs(t, err, rltools.ErrArgument)
+	}
+}
+
+// A last layer that keeps the shape is one whose loss nothing else would show.
+func TestTarWithATailOfZerosIsRefusedOrWhole(t *testing.T) {
+	var ours bytes.Buffer
+	chain := layers.Sequential{layers.Dense{Units: 3, Activation: rltools.ReLU}, layers.Dense{Units: 2}, layers.Dense{Units: 2, Activation: rltools.Tanh}}
+	_, err := checkpoint.WriteRLtools(&ours, ckptModel(t, chain, 2, model.Config{}), "policy")
+	require.NoError(t, err)
+	theirs, err := os.ReadFile(tarRealPath(t, "pendulum_ppo_standardize.tar"))
+	require.NoError(t, err)
+	for _, file := range [][]byte{ours.Bytes(), theirs} {
+		bare := append(slices.Clone(file[:bytes.Index(file, []byte("example/"))]), make([]byte, 1024)...)
+		want := ckptBytes(t, ckptLoaded(t, file).Model)
+		require.Equal(t, want, ckptBytes(t, ckptLoaded(t, bare).Model))
+		for _, whole := range [][]byte{file, bare} {
+			for i := range len(whole) / 512 * 5 {
+				kept := i/5*512 + []int{0, 2, 12, 30, 300}[i%5] // between members, and in headers, texts and tensors
+				zeroed := append(slices.Clone(whole[:kept]), make([]byte, len(whole)-kept)...)
+				for _, data := range [][]byte{zeroed, whole[:kept]} {
+					if loaded, err := ckptRead(data); err == nil {
+						require.Equal(t, want, ckptBytes(t, loaded.Model), "%d of %d bytes", kept, len(whole))
+					} else {
+						require.ErrorIs(t, err, rltools.ErrFile)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestTarWithoutAnExampleMayHaveAnArchiversPaddingOnly(t *testing.T) {
+	data := tarSAC("GELU").pack(t)
+	padded := append(slices.Clone(data), make([]byte, 10240-len(data)%10240)...)
+	assert.Equal(t, tarSACLayers, ckptLoaded(t, padded).Model.Layer())
+	ckptRefused(t, append(data, make([]byte, 10240)...), "bytes of zeros follow", "copy the file again")
 }
 
 func TestTarGenerationsAndArchivers(t *testing.T) {
@@ -202,11 +263,14 @@ func TestTarNotesWhatStaysBehind(t *testing.T) {
 	tarTensor(m, tarMLP+"/input_layer/biases/gradient", make([]float32, 5), 5)
 	tarTensor(m, tarMLP+"/input_layer/pre_activations", make([]float32, 5), 1, 5)
 	m.parameter("actor/layers/1/log_alpha", 1)
-	notes := ckptLoaded(t, m.pack(t)).Warnings
-	require.Len(t, notes, 3)
-	assert.Contains(t, notes[0], "actor/layers/0/log_std = [-0.5 0.25]")
-	assert.Contains(t, notes[1], "actor/layers/1/log_alpha")
-	assert.Contains(t, notes[2], "optimizer state")
+	loaded := ckptLoaded(t, m.pack(t))
+	assert.Equal(t, []float64{-0.5, 0.25}, loaded.Model.Metadata().LogStd)
+	require.Len(t, loaded.Warnings, 2)
+	assert.Contains(t, loaded.Warnings[0], "actor/layers/1/log_alpha")
+	assert.Contains(t, loaded.Warnings[1], "optimizer state")
+
+	tarTensor(m, tarMLP+"/log_std/parameters", []float32{1, 2, 3}, 3)
+	assert.Contains(t, ckptLoaded(t, m.pack(t)).Warnings[0], "actor/layers/0/log_std")
 }
 
 func TestTarNamesEveryUnsupportedLayer(t *testing.T) {
@@ -242,6 +306,7 @@ func TestTarRefusesInconsistentFiles(t *testing.T) {
 		},
 		"more groups":                    func(m tarMembers) { m[strings.Repeat("a/", 500)+"meta"] = "" },
 		"appears twice":                  func(m tarMembers) { m["./"+biases+"/data"] = m[biases+"/data"] },
+		"with different contents":        func(m tarMembers) { m["./actor/meta"] = "type: dense\n" },
 		`attribute "type" appears twice`: replace("actor/meta", "meta:", "type:"),
 		"num_layers is 999999999999":     replace(tarMLP+"/meta", "3", "999999999999"),
 		`got "int32"`:                    replace(biases+"/meta", "float32", "int32"),

@@ -18,6 +18,16 @@ def noise(*shape):
     return RANDOM.standard_normal(shape).astype("float32")
 
 
+def randomized(model):
+    """Leave no parameter at its initial value, which a reader that skips it would have too."""
+    random = np.random.default_rng(1)
+    for name, values in model.parameters.items():
+        positive = name.endswith(("running_var", "precision", "gamma"))
+        spread = 1 / np.sqrt(values[0].size) if values.ndim > 1 else 0.5
+        values[...] = random.uniform(*((0.5, 1.5) if positive else (-spread, spread)), values.shape)
+    return model
+
+
 def parameters(**shapes):
     return {name: {"parameters": noise(*shape) / 2} for name, shape in shapes.items()}
 

@@ -1,5 +1,6 @@
 """Writing RLtools checkpoints, checked by readers that share nothing with ours."""
 
+import dataclasses
 import io
 import tarfile
 
@@ -7,7 +8,8 @@ import h5py
 import numpy as np
 import pytest
 from policies import RAPTOR, policy_path
-from support import assert_all_same, assert_refused, assert_same, normal
+from rltools_files import randomized
+from support import assert_all_same, assert_refused, assert_same, copies, normal
 
 import hyperdrone as hd
 from hyperdrone import nn
@@ -58,7 +60,10 @@ def test_a_fine_tuned_raptor_meets_px4s_requirements(tuned, tmp_path):
     assert len(files["actor/meta"]) <= 256
     assert files["actor/meta"].decode() == f"type: sequential\ncheckpoint_name: {name}\n"
     layers = {key for key in stock if key.startswith("actor/layers")}
-    assert layers == {key for key in files if key.startswith("actor/layers")}
+    # Newer RLtools adds an empty meta to each parameter's group.
+    groups = {key.replace("parameters/data", "meta") for key in layers if key.endswith("data")}
+    assert layers | groups == {key for key in files if key.startswith("actor/layers")}
+    assert not any(files[key] for key in groups)
     for key in layers:
         assert len(files[key]) == len(stock[key])
         assert key.endswith("data") or sorted(files[key].splitlines()) == sorted(stock[key].splitlines())
@@ -116,14 +121,144 @@ def test_a_round_trip_keeps_parameters_and_outputs(layers, shape):
     np.testing.assert_allclose(again(x), model(x), atol=1e-6)
 
 
-def test_what_the_file_cannot_record_is_noted():
-    model = hd.Model(nn.GRU(3, fast_tanh=True, auto_reset_after=6), (2,), dtype="float64")
+def test_what_the_reader_must_be_built_with_is_noted():
+    model = hd.Model(nn.GRU(3, fast_tanh=True), (2,), dtype="float64")
     with pytest.warns(UserWarning) as caught:
         again = round_trip(model)
-    for note, words in zip(caught, ("fast tanh", "auto_reset_after=6", "float64"), strict=True):
+    for note, words in zip(caught, ("fast tanh", "float64"), strict=True):
         assert words in str(note.message)
-    assert again.layers == nn.GRU(3, fast_tanh=True)
+    assert again.layers == model.layers
     assert_all_same(again.parameters, model.parameters)
+
+
+@pytest.mark.filterwarnings("ignore:.*built with fast tanh")
+@pytest.mark.parametrize("format", ["tar", "hdf5"])
+@pytest.mark.parametrize("fast", [False, True])
+def test_settings_that_the_example_does_not_show_come_back(fast, format):
+    model = hd.Model(nn.Sequential(nn.GRU(3, fast_tanh=fast), nn.Dense(2), nn.TD3Sampling(0.3)), (2,))
+    model.parameters["1.weights"][...] = 0
+    assert round_trip(model, format).layers == model.layers
+
+
+def test_what_would_change_the_numbers_is_refused(tmp_path):
+    path = tmp_path / "policy.tar"
+    resetting, rounding = (
+        hd.Model(nn.GRU(3, auto_reset_after=6), 2),
+        hd.Model(nn.Dense(3), 2, matmul="bfloat16"),
+    )
+    for model, words in [
+        (resetting, ["auto_reset_after=6", "load_state_dict"]),
+        (rounding, ['model.to(matmul="float32")', "--matmul float32"]),
+    ]:
+        assert_refused(lambda model=model: hd.export_rltools(model, path), hd.ArgumentError, words)
+    assert not path.exists()
+    plain = hd.Model(nn.GRU(3), 2)
+    plain.load_state_dict(resetting.state_dict())
+    assert_all_same(round_trip(plain).parameters, resetting.parameters)
+    assert_all_same(round_trip(rounding.to(matmul="float32")).parameters, rounding.parameters)
+
+
+def test_a_large_models_example_still_has_five_steps(tmp_path):
+    hd.export_rltools(
+        hd.Model(nn.Sequential(nn.Conv2d(32, 8), nn.AvgPool2d()), (64, 64, 8)), tmp_path / "a.tar"
+    )
+    assert b"dim_0: 5\ndim_1: 2\n" in members(tmp_path / "a.tar")["example/input/meta"]
+    assert hd.load(tmp_path / "a.tar").output_shape == (32,)
+
+
+SCALE, TANH = nn.ScaleShift([2, -0.5], [0.25, -1]), nn.Activation("tanh")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("layers", "folded"),
+    [
+        ((nn.Dense(2), SCALE, TANH), nn.Dense(2, "tanh")),
+        ((nn.Dense(2), SCALE), nn.Dense(2)),
+        (
+            (nn.Dense(2), nn.Tagged(SCALE, "a"), nn.Sequential(nn.BatchNorm(eps=0.1), SCALE), TANH),
+            nn.Dense(2, "tanh"),
+        ),
+        ((nn.MLP(2, (4, 4), "relu"), SCALE, TANH), nn.MLP(2, (4, 4), "relu", output_activation="tanh")),
+        ((nn.Conv2d(2, 3, 1), nn.BatchNorm(), TANH), nn.Conv2d(2, 3, 1, activation="tanh")),
+        ((nn.Conv2d(2, 3, 1, normalization="batch"), SCALE), nn.Conv2d(2, 3, 1, normalization="batch")),
+        ((nn.Conv2d(2, 3, 1, normalization="layer"), SCALE), nn.Conv2d(2, 3, 1, normalization="layer")),
+    ],
+)
+def test_scaling_and_an_activation_fold_into_the_layer_before(layers, folded):
+    shape = (4, 5, 3) if isinstance(folded, nn.Conv2d) else (3,)
+    model, x = randomized(hd.Model(nn.Sequential(*layers), shape)), normal(20, *shape)
+    before, again = copies(model.parameters), round_trip(model)
+    assert again.layers == nn.Sequential(folded)
+    np.testing.assert_allclose(again(x), model(x), atol=1e-6)
+    assert_all_same(model.parameters, before)
+
+
+def test_scaling_behind_an_activation_is_one_more_layer():
+    model = randomized(hd.Model(nn.Sequential(nn.Dense(2, "relu"), SCALE, nn.BatchNorm(), TANH), 3))
+    with pytest.warns(UserWarning, match="written as a dense one"):
+        again = round_trip(model)
+    assert again.layers == nn.Sequential(nn.Dense(2, "relu"), nn.Dense(2, "tanh"))
+    np.testing.assert_allclose(again(normal(20, 3)), model(normal(20, 3)), atol=1e-6)
+
+
+TWICE = nn.Shared(nn.Dense(3), "dense")
+FILTER = nn.Shared(nn.Sequential(nn.Frozen(nn.Conv2d(2, 2)), nn.Activation("relu")), "filter")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("layers", "shape"),
+    [
+        (nn.Frozen(nn.Tagged(nn.Shared(nn.MLP(2, (4, 4)), "mlp"), "a")), (3,)),
+        (nn.Sequential(nn.Frozen(nn.Dense(2), ["biases"]), nn.Frozen(SCALE), nn.Shared(TANH, "f")), (3,)),
+        # Only the second use takes the scale and the activation.
+        (nn.Sequential(TWICE, nn.Frozen(nn.GRU(3)), TWICE, nn.ScaleShift(), TANH, TWICE), (3,)),
+        (nn.Sequential(FILTER, FILTER, nn.Flatten()), (5, 4, 2)),
+        (nn.Parallel(TWICE, TWICE, head=nn.Frozen(nn.Dense(1))), [(3,), (3,)]),
+    ],
+)
+def test_frozen_and_shared_layers_are_written_as_plain_ones(layers, shape):
+    model = randomized(hd.Model(layers, shape))
+    x = (normal(4, 2, 3), normal(4, 2, 3, seed=1)) if isinstance(shape, list) else normal(4, 2, *shape)
+    assert np.ptp(model(x), axis=(0, 1)).max() > 0.01
+    np.testing.assert_allclose(round_trip(model)(x), model(x), atol=1e-6)
+
+
+def test_scaling_that_cannot_be_written_is_refused():
+    image = hd.Model(nn.Sequential(nn.Conv2d(2, 3, activation="relu"), SCALE), (4, 4, 1))
+    assert_refused(lambda: round_trip(image), hd.ArgumentError, ["1 (scale_shift)", "without an activation"])
+    huge = hd.Model(nn.Sequential(nn.Dense(2), nn.ScaleShift(1e30), nn.ScaleShift(1e30), TANH), 3)
+    assert_refused(lambda: round_trip(huge), hd.ArgumentError, ["overflows"])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("format", ["tar", "hdf5"])
+@pytest.mark.parametrize("layers", [nn.MLP(2, (4, 4)), nn.Sequential(nn.Dense(4), nn.Dense(2))])
+def test_log_std_comes_back(layers, format):
+    model = hd.Model(layers, 3)
+    model.metadata = hd.Metadata(log_std=np.float32([-0.7, 0.1]))
+    assert round_trip(model, format).metadata.log_std == tuple(np.float32([-0.7, 0.1]))
+
+
+def test_log_std_is_checked_and_adds_nothing_to_a_file_without_it(tmp_path):
+    model = hd.Model(nn.Dense(4), 3)
+    model.save(tmp_path / "model.safetensors")
+    assert b"log_std" not in (tmp_path / "model.safetensors").read_bytes()
+    for values, kind in [
+        ([0, 0, 0], hd.ShapeError),
+        ([1e300], hd.ArgumentError),
+        ([np.nan], hd.ArgumentError),
+        ("0", hd.ArgumentError),
+        (np.zeros((2, 2)), hd.ArgumentError),
+    ]:
+        assert_refused(
+            lambda values=values: setattr(
+                model, "metadata", dataclasses.replace(model.metadata, log_std=values)
+            ),
+            kind,
+            ["log_std"],
+        )
 
 
 def test_clipping_and_rescaling_become_dense_layers(tmp_path):
@@ -131,7 +266,7 @@ def test_clipping_and_rescaling_become_dense_layers(tmp_path):
     layers = nn.Sequential(nn.Standardize(clip=5), nn.ScaleShift([3, -1, 30], 0.5), nn.Clip(low, high))
     with pytest.warns(UserWarning, match="written as") as caught:
         hd.export_rltools(hd.Model(layers, (3,)), tmp_path / "policy.tar")
-    assert len(caught) == 3
+    assert len(caught) == 2
     x = normal(200, 3) * np.geomspace(0.01, 1e6, 200, dtype=np.float32)[:, None]
     expected = np.clip(x.clip(-5, 5) * [3, -1, 30] + 0.5, low, high)
     np.testing.assert_allclose(hd.load(tmp_path / "policy.tar").evaluate(x), expected, atol=5e-5)

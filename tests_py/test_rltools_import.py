@@ -212,6 +212,26 @@ def test_hdf5_that_is_refused(edit, words):
     assert_unusable(as_hdf5({"actor": A}, edit), words)
 
 
+def test_hdf5_that_ends_in_a_parameters_zeros_needs_an_example():
+    actor, x = chain(dense(4, 3), dense(3, 600)), PAIR[0]
+    last = actor["layers"]["1"]
+    biases = last["biases"]["parameters"]
+
+    def write_last(file):
+        """As the C library does, which links a dataset before it stores the values."""
+        group = file["actor/layers/1/biases"]
+        group.create_dataset("parameters", biases.shape, biases.dtype)[...] = biases
+
+    whole = as_hdf5({"actor": chain(actor["layers"]["0"], last | {"biases": {}})}, write_last)
+    assert_acts_as(load(whole), actor, x)
+    kept = whole.index(biases.tobytes()) + biases.nbytes // 2
+    assert_unusable(whole[:kept].ljust(len(whole), b"\0"), "possibly truncated", "copy the file again")
+    last["weights"]["parameters"][...] = 0  # These are not at the end.
+    assert_acts_as(load(as_hdf5({"actor": actor})), actor, x)
+    biases[1:] = 0
+    assert_acts_as(load(as_hdf5(with_example(actor, x, evaluate(actor, x)))), actor, x)
+
+
 def test_damaged_hdf5():
     whole, random = as_hdf5(with_example(A, PAIR[0], evaluate(A, PAIR[0]))), np.random.default_rng(0)
     for size in (8, len(whole) - 1):

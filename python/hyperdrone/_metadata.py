@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ._checks import integer, real
 from ._errors import ArgumentError
 
@@ -35,6 +37,8 @@ class Metadata:
     outputs: Sequence[Signal] = ()
     control_rate: float | None = None
     """The steps per second that the model was trained for."""
+    log_std: Sequence[float] = ()
+    """How widely a PPO actor explores around each output, or each of one agent's. RLtools' files hold it."""
 
     def __post_init__(self) -> None:
         for name in ("inputs", "outputs"):
@@ -44,10 +48,19 @@ class Metadata:
             object.__setattr__(self, name, tuple(signals))
         if self.control_rate is not None:
             object.__setattr__(self, "control_rate", real("control_rate", self.control_rate, positive=True))
+        values = self.log_std.tolist() if isinstance(self.log_std, np.ndarray) else self.log_std
+        if not isinstance(values, tuple | list):
+            raise ArgumentError(f"Metadata: log_std: expected a list of numbers, got {values!r}")
+        object.__setattr__(self, "log_std", tuple(real("log_std", value) for value in values))
 
 
 def metadata_from_json(fields: dict[str, Any]) -> Metadata:
     inputs, outputs = (
         [Signal(**signal) for signal in fields.get(name, ())] for name in ("inputs", "outputs")
     )
-    return Metadata(inputs=inputs, outputs=outputs, control_rate=fields.get("control_rate"))
+    return Metadata(
+        inputs=inputs,
+        outputs=outputs,
+        control_rate=fields.get("control_rate"),
+        log_std=fields.get("log_std", ()),
+    )

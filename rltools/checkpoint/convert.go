@@ -22,7 +22,8 @@ type conversion struct {
 	guesses
 	problems []string
 	used     map[*tree.Node]bool
-	grus     int
+	// fastTanh has the setting of each GRU so far.
+	fastTanh []bool
 }
 
 // source is a layer's place in the file, and the prefix of its parameters in the model.

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -107,13 +108,16 @@ func (c *conversion) gru(s source) rltools.Layer {
 	c.parameter(s, "initial_hidden_state", 1)
 	if flag, recorded := s.Attributes["fast_tanh"]; recorded {
 		l.FastTanh = flag == "true"
-		return l
+	} else {
+		subject := "whether its GRU number " + strconv.Itoa(min(len(c.fastTanh)+1, maxSeparateGRUs)) + " uses fast tanh"
+		l.FastTanh = c.guess(question{subject: subject, options: 2, advice: fastTanhAdvice}) == 1
 	}
-	c.grus++
-	subject := "whether its GRU number " + strconv.Itoa(min(c.grus, maxSeparateGRUs)) + " uses fast tanh"
-	l.FastTanh = c.guess(question{subject: subject, options: 2, assumed: "ordinary tanh"}) == 1
+	c.fastTanh = append(c.fastTanh, l.FastTanh)
 	return l
 }
+
+const fastTanhAdvice = "; pass fast_tanh=False, which is RLtools' default, or True " +
+	"(--no-fast-tanh or --fast-tanh on the command line, LoadOptions.FastTanh in Go)"
 
 func (c *conversion) mlp(s source) rltools.Layer {
 	nodes := c.mlpLayers(s.Node)
@@ -165,34 +169,49 @@ func (c *conversion) mlpLayers(n *tree.Node) []*tree.Node {
 func (c *conversion) standardize(s source) rltools.Layer {
 	c.parameter(s, "mean", 1)
 	c.parameter(s, "precision", 1)
+	// RLtools derives those two from these, which therefore add nothing.
+	c.used[s.Find("running_mean/parameters")], c.used[s.Find("running_std/parameters")] = true, true
 	return layers.Standardize{}
 }
 
+// squashConstants are fixed in layers.SampleAndSquash. Only a header records them.
+var squashConstants = map[string]float64{"log_std_lower_bound": -20, "log_std_upper_bound": 2, "log_probability_epsilon": 1e-6}
+
 func (c *conversion) sampleAndSquash(s source) rltools.Layer {
-	low, high := cmp.Or(s.Attributes["log_std_lower_bound"], "-20"), cmp.Or(s.Attributes["log_std_upper_bound"], "2")
-	if low != "-20" || high != "2" {
-		c.note("%s clamps its log-std to [%.20s, %.20s], and the model to [-20, 2]; only sampling differs", s.Path, low, high)
+	for _, name := range slices.Sorted(maps.Keys(squashConstants)) {
+		text, recorded := s.Attributes[name]
+		if value, err := strconv.ParseFloat(text, 64); recorded && (err != nil || value != squashConstants[name]) {
+			c.fail(s.Node, "its %s is %.20s, but SampleAndSquash has %v and would sample differently; "+
+				"to accept that, set it to %[3]v in the file, which leaves evaluation as it is", strings.ToUpper(name), text, squashConstants[name])
+		}
 	}
 	return layers.SampleAndSquash{}
 }
 
-func (*conversion) td3Sampling(s source) rltools.Layer {
-	if std, err := strconv.ParseFloat(s.Attributes["std"], 64); err == nil && std > 0 && std != 0.1 {
-		return layers.TD3Sampling{Std: std}
+// usualStd is the default of TD3Sampling's Std, here and in RLtools.
+const usualStd = 0.1
+
+func (c *conversion) td3Sampling(s source) rltools.Layer {
+	text, recorded := s.Attributes["std"]
+	std, err := strconv.ParseFloat(text, 64)
+	if !recorded || std == usualStd {
+		return layers.TD3Sampling{}
 	}
-	return layers.TD3Sampling{}
+	if err != nil || !(std > 0) {
+		c.fail(s.Node, "its STD is %.20s, but TD3Sampling needs a positive one; set one in the file, which leaves evaluation as it is", text)
+	}
+	return layers.TD3Sampling{Std: std}
 }
 
-// untyped reads an empty or absent group as td3_sampling, which saves nothing. A lost layer looks
-// the same, so an absent one needs an example to vouch for it.
+// untyped reads an empty or absent group as td3_sampling, the only layer that saves nothing. A lost
+// layer looks like an absent one, which therefore needs an example to vouch for it.
 func (c *conversion) untyped(s source) rltools.Layer {
+	empty := s.Attributes != nil && (len(s.Attributes) == 0 || s.Attributes["std"] != "")
 	switch {
 	case s.Children != nil || !s.Tensor.IsZero() || s.Err != nil:
 		c.fail(s.Node, "it has no type, and its contents (%.200s) are not a known layer's", strings.Join(s.Names(), ", "))
-	case c.example == nil && s.Attributes == nil:
+	case c.example == nil && !empty:
 		c.fail(s.Node, "a layer is missing, and no example shows that it is a td3_sampling, which leaves no entry")
-	case c.example == nil:
-		c.note("%s is empty, and was taken for a td3_sampling, which clamps to ±1", s.Path)
 	}
-	return layers.TD3Sampling{}
+	return c.td3Sampling(s)
 }

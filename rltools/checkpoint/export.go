@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
 )
 
@@ -19,8 +21,9 @@ import (
 const maxName = 200
 
 // SaveRLtools writes a model as an RLtools tar with an example, replacing the file as Save does.
-// name is the checkpoint's: up to 200 bytes of printable text. The warnings say what the file cannot
-// record. What RLtools lacks gives an rltools.ErrArgument that names every such layer.
+// name is the checkpoint's: up to 200 bytes of printable text. The warnings say what the file's
+// reader must be built with. What RLtools lacks or the file cannot record gives an
+// rltools.ErrArgument that names every such layer.
 func SaveRLtools(path string, m *model.Model, name string) (warnings []string, err error) {
 	return saveRLtools(toFile(path), m, name)
 }
@@ -40,12 +43,13 @@ func saveRLtools(deliver destination, m *model.Model, name string) (_ []string, 
 	if err != nil {
 		return nil, err
 	}
+	if m.Config().Matmul == rltools.MatmulBFloat16 {
+		return nil, fault.New(rltools.ErrArgument, "cannot write this model for RLtools, which does not round products to bfloat16; "+
+			`export model.to(matmul="float32") instead (--matmul float32 on the command line)`)
+	}
 	root, err := c.toTree(name)
 	if err != nil {
 		return nil, err
-	}
-	if m.Config().Matmul == rltools.MatmulBFloat16 {
-		c.note("RLtools computes in float32, without the model's rounding to bfloat16, so outputs differ slightly")
 	}
 	if err := deliver(func(w io.Writer) error { return tree.WriteTar(w, root) }); err != nil {
 		return nil, err
@@ -54,12 +58,13 @@ func saveRLtools(deliver destination, m *model.Model, name string) (_ []string, 
 }
 
 func (c *contents) toTree(name string) (*tree.Node, error) {
-	g, err := graph.Build(c.layer, c.inputShapes)
+	g, err := c.unwrap()
 	if err != nil {
 		return nil, err
 	}
 	e, root := newExport(c, g), &tree.Node{}
 	e.group(root.Add("actor"), c.layer, "", c.inputShapes)
+	e.addLogStd(root.Find("actor"))
 	for _, p := range g.Parameters {
 		if !raw.Finite(c.tensors[p.Name]) {
 			e.problems = append(e.problems, "parameter "+p.Name+" holds NaN or infinity")
@@ -68,6 +73,9 @@ func (c *contents) toTree(name string) (*tree.Node, error) {
 	for n := range root.All() {
 		if len(n.Path) > tree.MaxWrittenPath && e.problems == nil {
 			e.problems = append(e.problems, "its layers nest too deeply for RLtools to find "+n.Path)
+		}
+		if !raw.Finite(n.Tensor) && e.problems == nil {
+			e.problems = append(e.problems, n.Path+" overflows when the layers after it are folded in")
 		}
 	}
 	if e.problems == nil {
@@ -80,9 +88,88 @@ func (c *contents) toTree(name string) (*tree.Node, error) {
 	if e.problems != nil {
 		return nil, fault.New(rltools.ErrArgument, "cannot write this model for RLtools: %s", list(e.problems, "; "))
 	}
+	e.markOrdinaryTanh(root)
 	if c.dtype == rltools.Float64 {
 		c.note("the file holds float64, as the model does; firmware such as PX4 reads only float32")
 	}
 	set(root.Find("actor"), "checkpoint_name", name)
 	return root, nil
+}
+
+// unwrap removes the wrappers that only training heeds, and gives each use of a shared layer a copy
+// of its parameters. It returns the new graph.
+func (c *contents) unwrap() (*graph.Graph, error) {
+	wrapped, err := graph.Build(c.layer, c.inputShapes)
+	if err != nil {
+		return nil, err
+	}
+	c.layer = unwrapped(c.layer)
+	g, err := graph.Build(c.layer, c.inputShapes)
+	if err != nil {
+		return nil, err
+	}
+	tensors := map[string]rltools.Tensor{}
+	for i, node := range g.Nodes {
+		for j, p := range node.Parameters {
+			tensors[p.Name] = c.tensors[wrapped.Nodes[i].Parameters[j].Name]
+		}
+	}
+	c.tensors = tensors
+	return g, nil
+}
+
+// unwrapped looks only into the containers that RLtools has. layer may be nil.
+func unwrapped(layer rltools.Layer) rltools.Layer {
+	each := func(inner []rltools.Layer) (result []rltools.Layer) {
+		for _, l := range inner {
+			result = append(result, unwrapped(l))
+		}
+		return result
+	}
+	switch l := layer.(type) {
+	case layers.Tagged:
+		return unwrapped(l.Layer)
+	case layers.Frozen:
+		return unwrapped(l.Layer)
+	case layers.Shared:
+		return unwrapped(l.Layer)
+	case layers.Sequential:
+		return layers.Sequential(each(l))
+	case layers.Parallel:
+		l.Branches, l.Head = each(l.Branches), unwrapped(l.Head)
+		return l
+	}
+	return layer
+}
+
+// addLogStd writes it where RLtools' PPO actor looks: in the last mlp. Without one that fits, it goes
+// into the actor's own group, where only Load finds it.
+func (e *export) addLogStd(actor *tree.Node) {
+	values := e.metadata.LogStd
+	if len(values) == 0 {
+		return
+	}
+	place := actor
+	if e.lastMLP != nil && e.lastMLP.Find("output_layer/biases/parameters").Tensor.Len() == len(values) {
+		place = e.lastMLP
+	}
+	addParameter(place, "log_std", raw.Convert(rltools.NewTensor(values, len(values)), e.dtype))
+}
+
+// markOrdinaryTanh records it for each GRU if the example does not show it, as when the last layer's
+// weights are zero. Otherwise the groups stay exactly as RLtools writes them.
+func (e *export) markOrdinaryTanh(root *tree.Node) {
+	if e.ordinaryGRUs == nil {
+		return
+	}
+	var file bytes.Buffer
+	err := tree.WriteTar(&file, root)
+	if err == nil {
+		_, err = readTar(io.NewSectionReader(bytes.NewReader(file.Bytes()), 0, int64(file.Len())), nil)
+	}
+	if err != nil {
+		for _, n := range e.ordinaryGRUs {
+			set(n, "fast_tanh", false)
+		}
+	}
 }

@@ -24,7 +24,7 @@ type diagonal struct {
 	scale, shift []float64
 }
 
-// spellOut returns dense layers for a Clip, a ScaleShift or a Standardize's clip, which RLtools lacks.
+// spellOut returns dense layers for a Clip or a Standardize's clip, which RLtools lacks.
 // It returns l itself if l needs none, or if they would be too large or inexact.
 func (e *export) spellOut(l link) []link {
 	shape := e.input(l)
@@ -32,21 +32,15 @@ func (e *export) spellOut(l link) []link {
 		return []link{l}
 	}
 	each := func(value float64) []float64 { return slices.Repeat([]float64{value}, shape[0]) }
-	parameter := func(name string) []float64 {
-		return raw.Convert(e.tensors[graph.Join(l.path, name)], rltools.Float64).Float64()
-	}
 	dense := func(f rltools.Activation, scale, shift []float64) link {
 		return link{diagonal{layers.Dense{Activation: f}, scale, shift}, l.path}
 	}
 	var chain []link
 	var low, high []float64
 	switch layer := l.layer.(type) {
-	case layers.ScaleShift:
-		e.note("%s: RLtools has no such layer, so it is written as a dense one", graph.Describe(l.path, layer.Kind()))
-		return []link{dense(rltools.Identity, parameter("scale"), parameter("shift"))}
 	case layers.Clip:
 		if len(layer.Low) > 0 && len(layer.High) > 0 {
-			low, high = parameter("low"), parameter("high")
+			low, high = e.values(l, "low"), e.values(l, "high")
 		}
 	case layers.Standardize:
 		if layer.Clip != 0 {
@@ -75,8 +69,8 @@ func (e *export) diagonal(n *tree.Node, l link, d diagonal) {
 	for i, scale := range d.scale {
 		weights[i*size+i] = scale
 	}
-	n.Add("weights").Add("parameters").Tensor = raw.Convert(rltools.NewTensor(weights, size, size), e.dtype)
-	n.Add("biases").Add("parameters").Tensor = raw.Convert(rltools.NewTensor(d.shift, size), e.dtype)
+	addParameter(n, "weights", raw.Convert(rltools.NewTensor(weights, size, size), e.dtype))
+	addParameter(n, "biases", raw.Convert(rltools.NewTensor(d.shift, size), e.dtype))
 }
 
 func (e *export) refuseClip(l link) {

@@ -17,10 +17,19 @@ import (
 // PX4 reads an example of exactly two rows and at least five steps.
 const (
 	exampleBatch = 2
-	exampleSteps = 16
-	// A model that needs more multiplications for those steps gets fewer.
+	fewestSteps  = 5
+	usualSteps   = 16
+	// A model that needs more multiplications for the usual steps gets fewer.
 	exampleWork = 1 << 28
 )
+
+func exampleSteps(g *graph.Graph) int {
+	step := exampleBatch * rowWork(g)
+	steps := min(usualSteps, max(fewestSteps, exampleWork/step))
+	// Loading must be able to check the example, under several readings. This shortens it only for
+	// models of over 400 million multiplications, which no flight controller runs.
+	return int(max(1, min(steps, maxExampleWork/4/step)))
+}
 
 var errNotFinite = errors.New("its output for standard normal inputs is not finite, so no example can check it")
 

@@ -20,16 +20,17 @@ type export struct {
 	problems []string
 	// steps is the length of the example.
 	steps int
+	// folded has the parameters that replace the model's, by name.
+	folded map[string]rltools.Tensor
+	// These are groups written so far.
+	lastMLP      *tree.Node
+	ordinaryGRUs []*tree.Node
 }
 
 func newExport(c *contents, g *graph.Graph) *export {
-	e := &export{contents: c, nodes: map[string][]graph.Node{}}
-	e.steps = int(max(1, min(exampleSteps, exampleWork/(exampleBatch*rowWork(g)))))
+	e := &export{contents: c, nodes: map[string][]graph.Node{}, steps: exampleSteps(g), folded: map[string]rltools.Tensor{}}
 	for _, node := range g.Nodes {
 		e.nodes[node.Path] = append(e.nodes[node.Path], node)
-		if gru, ok := node.Layer.(layers.GRU); ok && gru.AutoResetAfter > 0 {
-			e.steps = min(e.steps, gru.AutoResetAfter) // a reader would not know to reset
-		}
 	}
 	return e
 }
@@ -56,9 +57,6 @@ func set(n *tree.Node, name string, value any) {
 
 // group writes any layer into n. in has its inputs' shapes if they are the model's own, or is nil.
 func (e *export) group(n *tree.Node, layer rltools.Layer, path string, in [][]int) {
-	for tagged, ok := layer.(layers.Tagged); ok; tagged, ok = layer.(layers.Tagged) {
-		layer = tagged.Layer
-	}
 	chain := e.unroll(nil, link{layer, path})
 	if len(chain) == 0 {
 		e.refuse(link{layer, path}, "RLtools has no layer that passes its input on unchanged")
@@ -80,8 +78,6 @@ func (e *export) unroll(chain []link, l link) []link {
 	inner := func(name string, layer rltools.Layer) { chain = e.unroll(chain, link{layer, graph.Join(l.path, name)}) }
 	lowered := func(name string) { inner(name, e.nodes[graph.Join(l.path, name)][0].Layer) }
 	switch layer := l.layer.(type) {
-	case layers.Tagged:
-		inner("", layer.Layer)
 	case layers.Sequential:
 		if agentsOf(layer) != nil && len(e.input(link{path: graph.Join(l.path, "0")})) == 1 {
 			return append(chain, l)
@@ -108,7 +104,9 @@ func (e *export) unroll(chain []link, l link) []link {
 		if layer.Function != rltools.Identity && !fuse(chain, layer.Function) {
 			return append(chain, l)
 		}
-	case layers.Clip, layers.ScaleShift, layers.Standardize:
+	case layers.ScaleShift, layers.BatchNorm:
+		return e.rescale(chain, l)
+	case layers.Clip, layers.Standardize:
 		return append(chain, e.spellOut(l)...)
 	case layers.Flatten:
 		if len(chain) > 0 && chain[len(chain)-1].layer.Kind() == "embedding" {
@@ -126,25 +124,6 @@ func (e *export) unroll(chain []link, l link) []link {
 type flatEmbedding struct{ rltools.Layer }
 
 func (flatEmbedding) Kind() string { return "embedding and flatten" }
-
-// fuse gives an activation to the chain's last layer, if that can take one.
-func fuse(chain []link, f rltools.Activation) bool {
-	if len(chain) == 0 {
-		return false
-	}
-	end := &chain[len(chain)-1].layer
-	if l, ok := (*end).(layers.Dense); ok && l.Activation == rltools.Identity {
-		l.Activation = f
-		*end = l
-		return true
-	}
-	if l, ok := (*end).(layers.Conv2d); ok && l.Activation == rltools.Identity {
-		l.Activation = f
-		*end = l
-		return true
-	}
-	return false
-}
 
 // agentsOf returns the model that a layer runs for each agent, if it is what a multi_agent_wrapper becomes.
 func agentsOf(layer rltools.Layer) rltools.Layer {

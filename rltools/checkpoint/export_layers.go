@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/layers"
@@ -33,7 +34,8 @@ func (e *export) layer(n *tree.Node, l link, in [][]int) {
 		for i := range len(layer.Hidden) - 1 {
 			lowered(n.Add("hidden_layers").Add(strconv.Itoa(i)), strconv.Itoa(i+1))
 		}
-		lowered(n.Add("output_layer"), strconv.Itoa(len(layer.Hidden)))
+		e.layer(n.Add("output_layer"), outputLayer(l, layer), nil)
+		e.lastMLP = n
 	case layers.ResNetBlock:
 		for _, name := range []string{"conv1", "conv2", "downsample"} {
 			lowered(n.Add(name), name) // an empty group leaves no member
@@ -49,10 +51,14 @@ func (e *export) leaf(n *tree.Node, l link) {
 		e.activation(n, l, layer.Activation)
 	case layers.GRU:
 		if layer.FastTanh {
-			e.note("%s: the file cannot record fast tanh; its reader must be built with it, and PX4 is not", graph.Describe(l.path, "gru"))
+			set(n, "fast_tanh", true)
+			e.note("%s: RLtools must be built with fast tanh for this layer; PX4 is not, and will fail its start check", graph.Describe(l.path, "gru"))
+		} else {
+			e.ordinaryGRUs = append(e.ordinaryGRUs, n)
 		}
 		if layer.AutoResetAfter != 0 {
-			e.note("%s: the file cannot record auto_reset_after=%d; its reader decides when to reset", graph.Describe(l.path, "gru"), layer.AutoResetAfter)
+			e.refuse(l, "the file cannot record auto_reset_after=%d, as its reader decides when to reset; "+
+				"build the model without it, copy the parameters with load_state_dict, and export that", layer.AutoResetAfter)
 		}
 	case layers.Standardize:
 		if layer.Clip != 0 {
@@ -60,10 +66,13 @@ func (e *export) leaf(n *tree.Node, l link) {
 		}
 	case layers.Clip:
 		e.refuseClip(l)
+	case layers.ScaleShift, layers.BatchNorm:
+		e.refuse(l, "RLtools has no such layer; it must follow a Dense, MLP or Conv2d without an activation, "+
+			"or take a vector of at most %d features", maxDiagonal)
 	case layers.SampleAndSquash:
 	case layers.TD3Sampling:
-		if n.Attributes = map[string]string{}; layer.Std != 0 && layer.Std != 0.1 {
-			e.note("%s: the file cannot record std=%v, which only sampling uses", graph.Describe(l.path, layer.Kind()), layer.Std)
+		if n.Attributes = map[string]string{}; layer.Std != 0 && layer.Std != usualStd {
+			set(n, "std", layer.Std)
 		}
 	case flatEmbedding, layers.Embedding:
 		if set(n, "type", "embedding"); l.layer.Kind() == "embedding" || !slices.Equal(e.input(l), []int{1}) {
@@ -77,12 +86,19 @@ func (e *export) leaf(n *tree.Node, l link) {
 	}
 	for _, p := range e.nodes[l.path][0].Parameters {
 		name := p.Name[strings.LastIndex(p.Name, ".")+1:]
-		place := n.Add(name)
-		if !strings.HasPrefix(name, "running_") {
-			place = place.Add("parameters")
+		if t := raw.Convert(e.parameter(l, name), e.dtype); strings.HasPrefix(name, "running_") {
+			n.Add(name).Tensor = t
+		} else {
+			addParameter(n, name, t)
 		}
-		place.Tensor = e.tensors[p.Name]
 	}
+}
+
+// addParameter gives the parameter's group an empty meta. RLtools skips gamma and beta without one.
+func addParameter(n *tree.Node, name string, t rltools.Tensor) {
+	group := n.Add(name)
+	group.Attributes = map[string]string{}
+	group.Add("parameters").Tensor = t
 }
 
 // imageLayer reports whether l is one.

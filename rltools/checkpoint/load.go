@@ -40,9 +40,12 @@ func Read(r io.ReaderAt, size int64, options LoadOptions) (_ *Loaded, err error)
 	if r == nil || size < 0 {
 		return nil, fault.New(rltools.ErrArgument, "expected a reader and its size, got %T and %d", r, size)
 	}
-	c, err := readAny(io.NewSectionReader(r, 0, size))
+	c, err := readAny(io.NewSectionReader(r, 0, size), options.FastTanh)
 	if errors.Is(err, rltools.ErrMemory) || errors.Is(err, rltools.ErrInternal) {
 		return nil, err // not the file's fault
+	}
+	if errors.Is(err, errNotRLtools) {
+		return nil, fault.New(rltools.ErrArgument, "fast_tanh is for RLtools' files, and %s is not one", nameOf(r))
 	}
 	if err != nil {
 		return nil, unusable(nameOf(r), err)

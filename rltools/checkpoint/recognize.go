@@ -19,10 +19,10 @@ const headSize = 4096
 var formats = []struct {
 	what    string
 	matches func(head string) bool
-	read    func(*io.SectionReader) (*contents, error)
+	read    func(r *io.SectionReader, fastTanh *bool) (*contents, error)
 }{
 	// First, because a header's length can spell any short signature.
-	{"safetensors", at(4, "\x00\x00\x00\x00{"), readNative},
+	{"safetensors", at(4, "\x00\x00\x00\x00{"), readOwn},
 	{"tar", func(head string) bool { return !isText(head) && at(257, "ustar")(head) }, readTar},
 	{"tar, cut short", at(0, "actor/"), readTar},
 	{"a Git LFS pointer (run `git lfs pull` to fetch the real file)", at(0, "version https://git-lfs"), nil},
@@ -36,8 +36,17 @@ var formats = []struct {
 	{"a C++ header", isText, readHeader},
 }
 
+var errNotRLtools = errors.New("not an RLtools file")
+
+func readOwn(r *io.SectionReader, fastTanh *bool) (*contents, error) {
+	if fastTanh != nil {
+		return nil, errNotRLtools
+	}
+	return readNative(r)
+}
+
 // readAny returns contents that have passed check.
-func readAny(r *io.SectionReader) (*contents, error) {
+func readAny(r *io.SectionReader, fastTanh *bool) (*contents, error) {
 	if r.Size() == 0 {
 		return nil, errors.New("it is empty")
 	}
@@ -54,7 +63,7 @@ func readAny(r *io.SectionReader) (*contents, error) {
 		if format.read == nil {
 			return nil, fmt.Errorf("it looks like %s; %s", format.what, supported)
 		}
-		return format.read(r)
+		return format.read(r, fastTanh)
 	}
 	return nil, unknown(r)
 }

@@ -14,19 +14,19 @@ import (
 	"hyperdrone/rltools/internal/memory"
 )
 
-func readTar(r *io.SectionReader) (*contents, error) {
+func readTar(r *io.SectionReader, fastTanh *bool) (*contents, error) {
 	root, err := tree.ReadTar(r)
 	if err != nil {
 		return nil, err
 	}
-	return fromTree(root)
+	return fromTree(root, fastTanh)
 }
 
 // maxHeader bounds the text that is read whole.
 const maxHeader = 1 << 29
 
 // readHeader reads any text, since a header may start with a comment of any length.
-func readHeader(r *io.SectionReader) (*contents, error) {
+func readHeader(r *io.SectionReader, fastTanh *bool) (*contents, error) {
 	if r.Size() > maxHeader {
 		return nil, fmt.Errorf("it is text of %d bytes, and a C++ header may have at most %d; %s", r.Size(), maxHeader, supported)
 	}
@@ -48,21 +48,21 @@ func readHeader(r *io.SectionReader) (*contents, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	c, err := fromTree(root)
-	if err == nil && nonFinite {
-		c.note("a comment in the header speaks of NaN or infinity, which RLtools exports as zero")
+	if nonFinite && root.Find("example") == nil {
+		return nil, errors.New("a comment speaks of NaN or infinity, which RLtools exports as zero, and no example shows that " +
+			"the parameters are intact; if the comment is about something else, delete it")
 	}
-	return c, err
+	return fromTree(root, fastTanh)
 }
 
 // fromTree imports an RLtools checkpoint, whichever container it came in.
-func fromTree(root *tree.Node) (*contents, error) {
+func fromTree(root *tree.Node, fastTanh *bool) (*contents, error) {
 	actor := root.Find("actor")
 	if actor == nil {
 		return nil, errors.New(`it is not an RLtools checkpoint: it has no "actor" at its top level`)
 	}
 	example, exampleErr := readExample(root.Find("example"))
-	chosen, err := settle(actor, example)
+	chosen, err := settle(actor, example, fastTanh)
 	if exampleErr != nil { // which may be why the actor makes no sense, or else is explained by it
 		if err != nil {
 			return nil, fmt.Errorf("%w; %w", exampleErr, err)
@@ -72,8 +72,28 @@ func fromTree(root *tree.Node) (*contents, error) {
 	if err != nil {
 		return nil, err
 	}
+	chosen.keepLogStd(actor)
 	chosen.noteUnused(root)
 	return &chosen.contents, nil
+}
+
+// keepLogStd puts a PPO actor's log_std into the metadata, so that export can write it back.
+func (c *conversion) keepLogStd(actor *tree.Node) {
+	var found []*tree.Node
+	for n := range actor.All() {
+		if values := n.Find("log_std/parameters"); values != nil {
+			found = append(found, values)
+		}
+	}
+	if len(found) != 1 || found[0].Tensor.IsZero() {
+		return
+	}
+	c.metadata.LogStd = raw.Convert(found[0].Tensor, rltools.Float64).Float64()
+	if _, err := c.check(); err != nil { // it is not the output's
+		c.metadata.LogStd = nil
+		return
+	}
+	c.used[found[0]] = true
 }
 
 // noteUnused reports the learned values that stay behind. Cached activations are not worth a note.
@@ -82,12 +102,7 @@ func (c *conversion) noteUnused(root *tree.Node) {
 	training := false
 	for n := range root.All() {
 		training = training || strings.HasPrefix(path.Base(n.Path), "gradient")
-		values := n.Find("parameters")
-		switch {
-		case values == nil || c.used[values]:
-		case path.Base(n.Path) == "log_std" && values.Err == nil && values.Tensor.Len() <= maxListed:
-			c.note("%s = %.7g is not in the model, which gives the mean action only", n.Path, raw.Convert(values.Tensor, rltools.Float64).Float64())
-		default:
+		if values := n.Find("parameters"); values != nil && !c.used[values] {
 			unused = append(unused, n.Path)
 		}
 	}

@@ -15,16 +15,15 @@ import (
 type question struct {
 	subject string
 	options int
-	// If nothing tells the answers apart, the file is refused, unless assumed says what the first
-	// answer means or quiet says that it goes without saying.
-	assumed string
-	quiet   bool
+	// advice ends the error for a file in which nothing tells the answers apart.
+	advice string
 }
 
 var (
 	convLayout = question{subject: "whether its conv2d weights are [out, kh, kw, in] or [out, in, kh, kw]", options: 2}
-	// A td3_sampling at the end of a chain leaves no trace in a tar.
-	finalClamp = question{subject: "whether it ends in a td3_sampling", options: 2, quiet: true}
+	// A td3_sampling at the end of a chain leaves no trace in a tar. RLtools' TD3 actors have it
+	// behind a tanh, where the clamp changes nothing.
+	finalClamp = question{subject: "whether it ends in a td3_sampling", options: 2}
 )
 
 // guesses are the questions that a conversion met, in order, and the answers to the first of them.
@@ -123,7 +122,8 @@ func (c *conversion) validate() (*graph.Graph, error) {
 }
 
 // settle returns the one reading of the actor that its shapes and its example, which may be nil, allow.
-func settle(actor *tree.Node, example *Example) (*conversion, error) {
+// fastTanh, unless nil, is what the user says of every GRU.
+func settle(actor *tree.Node, example *Example, fastTanh *bool) (*conversion, error) {
 	candidates, err := readings(actor, example)
 	if err != nil {
 		return nil, err
@@ -142,32 +142,33 @@ func settle(actor *tree.Node, example *Example) (*conversion, error) {
 	}
 	var chosen *conversion
 	for i, candidate := range candidates {
-		switch {
-		case deviations[i] > min(tolerance, 2*best+1e-7): // those within float32's rounding are tied
+		if deviations[i] > min(tolerance, 2*best+1e-7) { // those within float32's rounding are tied
+			continue
+		}
+		switch c := convert(actor, example, candidate.answers); {
+		case fastTanh != nil && slices.Contains(c.fastTanh, !*fastTanh):
 		case chosen == nil:
-			chosen = convert(actor, example, candidate.answers)
+			chosen = c
 		default:
 			if err := chosen.tie(candidate); err != nil {
 				return nil, err
 			}
 		}
 	}
+	if chosen == nil {
+		shown := map[bool]string{false: "fast", true: "ordinary"}[*fastTanh]
+		return nil, fmt.Errorf("the file or its example shows that a GRU uses %s tanh, which contradicts fast_tanh; leave that argument out", shown)
+	}
 	return chosen, nil
 }
 
-// tie notes or refuses the first question on which an equally good reading differs.
+// tie refuses the first question on which an equally good reading differs.
 func (c *conversion) tie(other guesses) error {
 	for i, q := range c.asked {
-		if c.answer(i) == other.answer(i) {
-			continue
+		// A final clamp ties only behind outputs that end at ±1 anyway.
+		if c.answer(i) != other.answer(i) && q != finalClamp {
+			return fmt.Errorf("the file does not record %s, and no example in it settles that%s", q.subject, q.advice)
 		}
-		open := fmt.Sprintf("the file does not record %s, and no example in it settles that", q.subject)
-		if note := open + "; " + q.assumed + " was assumed"; q.assumed != "" && !slices.Contains(c.notes, note) {
-			c.note("%s", note)
-		} else if q.assumed == "" && !q.quiet {
-			return errors.New(open)
-		}
-		break
 	}
 	return nil
 }

@@ -27,8 +27,10 @@ class RefusedError(Exception):
 
 
 class Walk:
-    def __init__(self, archive: tarfile.TarFile, budget: int) -> None:
+    def __init__(self, archive: tarfile.TarFile, budget: int, trusted: int) -> None:
         self.archive, self.budget, self.left = archive, budget, budget
+        # The bytes after this many may be the zeros that an interrupted copy leaves.
+        self.trusted = trusted
         self.groups: set[Any] = set()
 
     def visit(self, parent: Any, name: str | bytes, path: str) -> None:
@@ -57,6 +59,12 @@ class Walk:
         if self.left < 0:
             raise RefusedError(
                 f"{path!a:.200} declares {size} bytes, and this file's datasets may have {self.budget} in all"
+            )
+        last = (item.id.get_offset() or 0) + item.id.get_storage_size() - item.dtype.itemsize
+        if path.endswith("/parameters") and last >= self.trusted:
+            raise RefusedError(
+                f"possibly truncated: the file ends in zeros from within {path!a:.200}, and no example "
+                "shows that the model is whole; copy the file again, or save it with an example"
             )
         values = np.asarray(item[()])
         if values.dtype.kind in "iu":
@@ -89,9 +97,10 @@ def convert(data: bytes, budget: int) -> None:
             if KERAS & (names | set(file.attrs)):
                 raise RefusedError("it is a Keras file, not an RLtools checkpoint; convert it to ONNX first")
             raise RefusedError('it is an HDF5 file, but not an RLtools checkpoint: it has no "actor"')
-        walk = Walk(archive, budget)
+        walk = Walk(archive, budget, len(data if "example" in names else data.rstrip(b"\0")))
         for name in sorted(names & {"actor", "example"}):
             walk.visit(file, name, name)
+        walk.meta("end", {})  # The core distrusts a tar that ends with a tensor of zeros.
 
 
 def main() -> None:

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"cmp"
+	"math"
 	"unicode/utf8"
 
 	"hyperdrone/internal/fault"
@@ -26,6 +27,14 @@ func (g *Graph) InputWidth() (width int) {
 func (g *Graph) CheckMetadata(m rltools.Metadata) error {
 	if rate := m.ControlRate; rate != 0 && !(rate >= minControlRate && rate <= maxControlRate) {
 		return fault.New(rltools.ErrArgument, "control_rate: expected %g to %g steps per second, got %v", minControlRate, maxControlRate, rate)
+	}
+	if count := len(m.LogStd); count > 0 && g.Output.Width()%count != 0 {
+		return fault.New(rltools.ErrShape, "log_std: expected a number for each of the %d outputs, or of one agent's, got %d", g.Output.Width(), count)
+	}
+	for _, value := range m.LogStd {
+		if !(math.Abs(value) <= math.MaxFloat32) {
+			return fault.New(rltools.ErrArgument, "log_std: expected numbers that are finite in float32, got %v", value)
+		}
 	}
 	return cmp.Or(checkSignals("inputs", m.Inputs, g.InputWidth()), checkSignals("outputs", m.Outputs, g.Output.Width()))
 }

@@ -11,7 +11,7 @@ import (
 
 var (
 	layerType = regexp.MustCompile(`(?:layers|nn_models)::(\w+)::\w+$`)
-	constant  = regexp.MustCompile(`(LOG_STD_LOWER_BOUND|LOG_STD_UPPER_BOUND|STD)=([-+.\deE]+)`)
+	constant  = regexp.MustCompile(`(LOG_STD_LOWER_BOUND|LOG_STD_UPPER_BOUND|LOG_PROBABILITY_EPSILON|STD)=([-+.\deE]+)`)
 )
 
 // positional names the numbers in a layer's CONFIG, as a tar's attributes do.

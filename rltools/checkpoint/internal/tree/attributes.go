@@ -28,6 +28,9 @@ func count(attributes map[string]string, name string) (int, error) {
 
 // parseAttributes reads "key: value" lines.
 func parseAttributes(text string) (map[string]string, error) {
+	if strings.Contains(text, "\x00") {
+		return nil, errors.New("truncated or damaged: it has zero bytes in place of text")
+	}
 	attributes := map[string]string{}
 	for line := range strings.Lines(text) {
 		key, value, ok := strings.Cut(line, ":")

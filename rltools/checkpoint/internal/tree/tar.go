@@ -3,9 +3,11 @@ package tree
 import (
 	"archive/tar"
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path"
 	"strings"
 
@@ -21,7 +23,12 @@ const (
 	spareNodes   = 64
 )
 
-const blockSize = 512
+const (
+	blockSize  = 512
+	markerSize = 2 * blockSize
+	// tar and Python's tarfile fill an archive with zeros up to a multiple of this.
+	recordSize = 20 * blockSize
+)
 
 var errTruncated = errors.New("truncated: the tar archive stops before its end marker")
 
@@ -30,12 +37,15 @@ var errTruncated = errors.New("truncated: the tar archive stops before its end m
 //
 // An archive without an end marker is truncated, with one exception: the policy that PX4 ships
 // stops right after its example's output. RLtools writes that last, and the caller's check of the
-// example proves that the model is whole.
+// example proves that the model is whole. Likewise, only an archive with an example may end in
+// zeros that could have replaced a part of it.
 func ReadTar(r *io.SectionReader) (*Node, error) {
 	a := archive{root: &Node{}, data: map[*Node][]byte{}, bytesLeft: r.Size(), nodesLeft: spareNodes + r.Size()/bytesPerNode}
 	rest := bufio.NewReader(r)
 	source := &unending{Reader: rest}
 	members := tar.NewReader(source)
+	var last *tar.Header
+	var end int64 // of the last member
 	for mayStop := false; ; {
 		header, err := members.Next()
 		if errors.Is(err, io.EOF) || (mayStop && errors.Is(err, errTruncated)) {
@@ -50,10 +60,19 @@ func ReadTar(r *io.SectionReader) (*Node, error) {
 		if err := a.add(header, members); err != nil {
 			return nil, fmt.Errorf("member %.200q: %w", header.Name, err)
 		}
-		mayStop = isExampleOutput(header) && (source.offset+blockSize-1)/blockSize*blockSize == r.Size()
+		if _, err := io.Copy(io.Discard, members); err != nil { // a skipped member
+			return nil, err
+		}
+		last, end = header, roundUp(source.offset, blockSize)
+		mayStop = isExampleOutput(header) && end == r.Size()
 	}
 	if err := onlyZeros(rest); err != nil {
 		return nil, err
+	}
+	if last != nil && a.root.Find("example") == nil {
+		if err := a.checkEnd(last, end, r.Size()); err != nil {
+			return nil, err
+		}
 	}
 	for n := range a.root.All() {
 		data, found := a.data[n]
@@ -65,6 +84,24 @@ func ReadTar(r *io.SectionReader) (*Node, error) {
 		}
 	}
 	return a.root, nil
+}
+
+func roundUp(n, unit int64) int64 { return (n + unit - 1) / unit * unit }
+
+// checkEnd looks for signs of an interrupted copy, which can leave a file of full size whose tail
+// is zeros. These read as an end marker, and the layers before them as a shorter model.
+func (a *archive) checkEnd(last *tar.Header, end, size int64) error {
+	const advice = "and no example shows that the model is whole; copy the file again, or save it with an example"
+	// RLtools and WriteTar add nothing to the marker.
+	mayBePadded := last.Uname != owner || last.Gname != ownerGroup || last.ModTime.Unix() != 0
+	if size != end+markerSize && (!mayBePadded || size != roundUp(end+markerSize, recordSize)) {
+		return fmt.Errorf("truncated: %d bytes of zeros follow member %.200q, where the end marker has %d, %s", size-end, last.Name, markerSize, advice)
+	}
+	folder, isData := strings.CutSuffix(path.Clean("/" + last.Name)[1:], "/data")
+	if isData && path.Base(folder) == "parameters" && bytes.HasSuffix(a.data[a.root.Find(folder)], make([]byte, 4)) {
+		return fmt.Errorf("possibly truncated: the last member, %.200q, ends in zeros, %s", last.Name, advice)
+	}
+	return nil
 }
 
 func isExampleOutput(header *tar.Header) bool {
@@ -133,16 +170,22 @@ func (a *archive) add(header *tar.Header, content io.Reader) error {
 	}
 	a.bytesLeft -= header.Size
 	data := memory.Aligned[byte](int(header.Size))
-	_, err := io.ReadFull(content, data)
-	switch {
-	case err != nil:
-	case name == "meta" && n.Attributes == nil:
-		n.Attributes, err = parseAttributes(string(data))
-	case name == "data" && a.data[n] == nil:
-		a.data[n] = data
-	default:
-		err = errors.New("it appears twice")
+	if _, err := io.ReadFull(content, data); err != nil {
+		return err
 	}
+	if name == "data" {
+		if a.data[n] != nil {
+			return errors.New("it appears twice")
+		}
+		a.data[n] = data
+		return nil
+	}
+	attributes, err := parseAttributes(string(data))
+	// RLtools repeats the empty meta of a standardize layer's running statistics.
+	if err == nil && n.Attributes != nil && !maps.Equal(n.Attributes, attributes) {
+		return errors.New("it appears twice, with different contents")
+	}
+	n.Attributes = attributes
 	return err
 }
 

@@ -16,6 +16,12 @@ import (
 // MaxWrittenPath is the longest path of a node that RLtools can find, since it ignores ustar's prefix.
 const MaxWrittenPath = 99 - len("/meta")
 
+// The names that RLtools gives to the owner of every member.
+const (
+	owner      = "user"
+	ownerGroup = "group"
+)
+
 // WriteTar writes a tree as RLtools does. A group has a member unless its Attributes are nil.
 func WriteTar(w io.Writer, root *Node) error {
 	buffered := bufio.NewWriter(w)
@@ -23,7 +29,7 @@ func WriteTar(w io.Writer, root *Node) error {
 	add := func(name string, content []byte) error {
 		err := archive.WriteHeader(&tar.Header{
 			Typeflag: tar.TypeReg, Format: tar.FormatUSTAR, Name: name, Size: int64(len(content)),
-			Mode: 0o644, Uid: 1000, Gid: 1000, Uname: "user", Gname: "group", ModTime: time.Unix(0, 0),
+			Mode: 0o644, Uid: 1000, Gid: 1000, Uname: owner, Gname: ownerGroup, ModTime: time.Unix(0, 0),
 		})
 		if err == nil {
 			_, err = archive.Write(content)
