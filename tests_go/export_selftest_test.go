@@ -17,7 +17,7 @@ import (
 func TestExportSelfTestFindsDamage(t *testing.T) {
 	// Far from zero, where unscaled test inputs would all be clipped.
 	m := exportEverything(t)
-	exportSet(t, m, "mean", 1000)
+	exportSet(t, m, "mean", 100)
 	exportSet(t, m, "precision", 50)
 	dir, _ := exportTo(t, m)
 	tree := exportTree(t, dir)
@@ -107,7 +107,7 @@ func TestExportSelfTestToleratesLongSumsAndNearTies(t *testing.T) {
 		{name: "softmax", layer: layers.Softmax{}, inputs: [][]int{{5000}}},
 		// float32 rounds all of a row to one number.
 		{name: "tie", inputs: [][]int{{8, 5}}, layer: layers.Sequential{
-			layers.ScaleShift{Shift: []float64{1e9}}, layers.ArgMax{}, layers.Dense{Units: 2},
+			layers.Dense{Units: 5}, layers.ScaleShift{Shift: []float64{1e9}}, layers.ArgMax{}, layers.Dense{Units: 2},
 		}},
 	} {
 		c := newExportCase(t, r, 1)

@@ -129,11 +129,9 @@ def test_bad_settings_are_refused():
         assert_refused(lambda value=value: policy(matmul=value), hd.ArgumentError, ["matmul", "bfloat16"])
 
 
-def test_exports_say_that_they_do_not_round(tmp_path):
+def test_a_float32_export_loads_back_as_bfloat16(tmp_path):
     model, onnx, x = policy(matmul="bfloat16"), io.BytesIO(), normal(3, 2, 5)
     hd.export_onnx(model.to(matmul="float32"), onnx)
     hd.export_rltools(model.to(matmul="float32"), tmp_path / "policy.tar")
-    with pytest.warns(UserWarning, match="bfloat16"):
-        hd.export_esp32(model, tmp_path / "c")
     for file in (io.BytesIO(onnx.getvalue()), tmp_path / "policy.tar"):
         assert_same(hd.load(file, matmul="bfloat16").evaluate(x), model.evaluate(x))

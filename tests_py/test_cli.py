@@ -15,11 +15,12 @@ import numpy as np
 import pytest
 from cases import CASES, POLICY
 from policies import POLICIES, policy_path
-from support import normal, require, run_python
+from support import assert_refused, assert_same, normal, require, run_python
 
 import hyperdrone as hd
 from hyperdrone import nn
 from hyperdrone._cli import main, samples
+from hyperdrone._cli.arrays import read_inputs
 from hyperdrone._cli.main import _parser
 from hyperdrone._verify import CORES
 
@@ -140,6 +141,96 @@ def test_verify_takes_inputs_for_each_of_several(cli):
     assert cli("verify", "two", "out", "--inputs", "two.npz")["steps"] == 21
     assert cli("verify", "two", "out", "--inputs", "two.npz", "--steps", 2)["steps"] == 6
     cli("verify", "two", "out")
+
+
+def test_verify_gives_no_count_that_an_fpu_has_flattered(text, cli):
+    need("xtensa")
+    cli("export", "policy", "out", "--target", "esp32s2")
+    fields = cli("verify", "policy", "out", "--on", "qemu", "--steps", 2)
+    assert fields["instructions"] is None and 0 < fields["stack_bytes"] < 512
+
+
+def with_signals(shapes, **sizes):
+    model = hd.Model(nn.Parallel(*[nn.Sequential(nn.Flatten(), nn.Dense(4))] * len(shapes)), shapes)
+    model.metadata = hd.Metadata(inputs=[hd.Signal(name, size) for name, size in sizes.items()])
+    return model
+
+
+A, B, IMAGE = normal(6, 3), 10 + normal(6, 3), normal(6, 2, 2)
+TWO, NAMED = [(3,), (3,)], {"position": 3, "rate": 3}
+
+
+@pytest.mark.parametrize(
+    ("shapes", "signals", "stored", "expected"),
+    [
+        (TWO, NAMED, {"rate": B, "position": A}, (A, B)),
+        (TWO, NAMED, {"t": A[0], "note": np.array([None]), "rate": B, "Rate": A, "position": A}, (A, B)),
+        (TWO, {"v": 3, "V": 3}, {"V": B, "v": A}, (A, B)),
+        (TWO, NAMED, {"arr_1": B, "arr_0": A}, (A, B)),
+        (TWO, {}, {"arr_0": A, "arr_1": B}, (A, B)),
+        ([(3,)], {"z": 1, "xy": 2}, {"xy": A[:, 1:], "z": A[:, 0]}, (A,)),
+        (
+            TWO,
+            {"a": 2, "b": 3, "c": 1},
+            {"c": B[:, 2:], "b": np.c_[A[:, 2], B[:, :2]], "a": A[:, :2]},
+            (A, B),
+        ),
+        ([(2, 2), (3,)], {"image": 4, "rate": 3}, {"rate": B, "image": IMAGE}, (IMAGE, B)),
+        ([(2, 2), (3,)], {"image": 4, "rate": 3}, {"rate": B, "image": IMAGE.reshape(6, 4)}, (IMAGE, B)),
+        ([(2, 2), (3,)], {}, {"camera": IMAGE, "gyro": B}, (IMAGE, B)),
+        ([(3,)], {"z": 1, "xy": 2}, {"observations": A}, (A,)),
+    ],
+)
+def test_each_array_reaches_its_input(shapes, signals, stored, expected):
+    np.savez("log.npz", **stored)
+    for x, wanted in zip(read_inputs("log.npz", with_signals(shapes, **signals)), expected, strict=True):
+        assert_same(x, wanted[:, None].astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "signals", "stored"),
+    [
+        (TWO, {}, {"rate": B, "position": A}),
+        (TWO, NAMED, {"Rate": B, "Position": A}),
+        (TWO, NAMED, {"gyro": B, "position": A}),
+        (TWO, NAMED, {"rate": B, "arr_0": A}),
+        (TWO, NAMED, {"arr_0": A, "arr_1": B, "arr_2": B}),
+        (TWO, NAMED, {"position": A}),
+        ([(3,)], {}, {"actions": B, "observations": A}),
+        ([(2, 2), (3,)], {"image": 4, "rate": 3}, {"Rate": IMAGE, "Image": B}),
+    ],
+)
+def test_arrays_that_could_be_mixed_up_are_refused(shapes, signals, stored):
+    np.savez("log.npz", **stored)
+    model, words = with_signals(shapes, **signals), [*map(repr, (*stored, *signals)), "np.savez"]
+    assert_refused(lambda: read_inputs("log.npz", model), hd.ShapeError, words)
+
+
+def test_named_arrays_keep_their_episodes_and_must_have_their_signals_shapes(model):
+    model.metadata = hd.Metadata(inputs=[hd.Signal("height"), hd.Signal("rest", 21)])
+    x = np.load("x.npy").astype(np.float32)
+    np.savez("log.npz", rest=x[..., 1:], height=x[..., 0])
+    assert_same(read_inputs("log.npz", model)[0], x)
+    np.savez("log.npz", height=x[..., 1:], rest=x[..., :1])
+    assert_refused(lambda: read_inputs("log.npz", model), hd.ShapeError, ["'rest' as [steps, 21]"])
+
+
+def test_export_and_verify_take_arrays_by_name(cli):
+    model, position, rate = with_signals(TWO, **NAMED), 0.1 * normal(200, 3), 10 * normal(200, 3)[::-1]
+    model.save("two")
+    np.savez("log.npz", rate=rate, position=position)
+    cli("export", "two", "out", "--precision", "int16", "--calibration", "log.npz")
+    hd.export_esp32(model, "same", precision="int16", calibration=(position, rate), quiet=True)
+    assert Path("out/src/policy.c").read_bytes() == Path("same/src/policy.c").read_bytes()
+    cli("verify", "two", "out", "--inputs", "log.npz")
+
+
+@pytest.mark.parametrize("path", ["src/policy.c", "library.json"])
+def test_export_never_writes_over_its_input(path, model, cli):
+    Path("out/src").mkdir(parents=True)
+    model.save(f"out/{path}")
+    assert path in cli("export", f"out/{path}", "out", code=2)["error"]["message"]
+    assert Path("out", path).read_bytes() == Path("policy").read_bytes()
 
 
 def test_generated_inputs_suit_embeddings_and_standardization():

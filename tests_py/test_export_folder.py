@@ -11,7 +11,7 @@ from exported import FLAGS, Exported, pointer
 from idf_component_tools.manager import ManifestManager
 from platformio.package.manifest.parser import ManifestParserFactory
 from platformio.package.manifest.schema import ManifestSchema
-from support import assert_refused, assert_same, normal, run, tool
+from support import assert_close, assert_refused, assert_same, normal, run, tool
 
 import hyperdrone as hd
 from hyperdrone import nn
@@ -184,7 +184,7 @@ def test_user_text_stays_text(tmp_path):
         "a\n#error",
         "a\\",
         "??/",
-        "A",
+        "A.",
         "a",
         "a_5",
         "ω",
@@ -202,6 +202,65 @@ def test_user_text_stays_text(tmp_path):
     assert "\u202e" not in header
     main = '#include "policy.h"\nint main(void) { policy_state_t s; return policy_self_test(&s); }\n'
     assert compile_and_run(tmp_path, main) == ""
+
+
+def named(inputs, outputs=("y",)):
+    model = hd.Model(nn.Dense(len(outputs)), (len(inputs),))
+    model.metadata = hd.Metadata(inputs=[*map(hd.Signal, inputs)], outputs=[*map(hd.Signal, outputs)])
+    return model
+
+
+@pytest.mark.parametrize(
+    "macros",
+    [
+        {
+            "body rates": "BODY_RATES",
+            "ω_z": "Z",
+            "θ": "2",
+            "size": "SIZE",
+            "body_rates_size": "BODY_RATES_SIZE",
+        },
+        {"ω_z": "U03C9_Z", "z": "Z", "ω_x": "U03C9_X", "a b": "A_B"},
+        {"z": "Z", "ω_z": "U03C9_Z", "z_1": "Z_1"},
+        {"x+": "X_U002B", "x-": "X_U002D"},
+        {"θ": "U03B8", "0": "0"},
+        {"\u017f": "U017F", "s": "S"},
+        {"x" * 48 + "a": "X" * 48 + "A", "x" * 48: "X" * 48},
+    ],
+)
+def test_each_macro_is_the_offset_of_its_own_signal(macros, tmp_path):
+    export(tmp_path, named(macros, macros))
+    names = [f"POLICY_{side}_{macro}" for side in ("IN", "OUT") for macro in macros.values()]
+    assert (
+        re.findall(r"#define (POLICY_(?:IN|OUT)_\w+)", (tmp_path / "src/policy.h").read_text("utf-8"))
+        == names
+    )
+    prints = "".join(f'printf("%d ", {name});' for name in names)
+    printed = compile_and_run(
+        tmp_path, f'#include <stdio.h>\n#include "policy.h"\nint main(void) {{ {prints} }}\n'
+    )
+    assert [*map(int, printed.split())] == [*range(len(macros))] * 2
+
+
+@pytest.mark.parametrize("names", [("v", "V"), ("_a", "a"), ("_", "0"), ("ω_z", "u03c9_z", "z")])
+def test_signals_that_c_cannot_tell_apart_are_refused(names, tmp_path):
+    for model in (named(names), named(["x"], names)):
+        words = [f'"{names[0]}" and "{names[1]}"', "rename"]
+        assert_refused(lambda model=model: export(tmp_path, model), hd.ArgumentError, words)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_signal_cannot_take_a_macro_of_another_export_in_the_folder(tmp_path):
+    export(tmp_path, named(["x", "ok"]))
+    assert_refused(lambda: export(tmp_path, name="policy_in"), hd.FileError, ["POLICY_IN_OK", "policy.h"])
+
+
+def test_bfloat16_products_are_refused(tmp_path):
+    model, x = hd.Model(POLICY, (22,), matmul="bfloat16"), normal(4, 22)
+    assert_refused(lambda: export(tmp_path, model), hd.ArgumentError, ['model.to(matmul="float32")'])
+    assert list(tmp_path.iterdir()) == []
+    full = model.to(matmul="float32")
+    assert_close(Exported(full, tmp_path).episode(x), full(x[:, None])[:, 0], "float32")
 
 
 @pytest.mark.parametrize(

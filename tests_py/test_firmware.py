@@ -141,7 +141,6 @@ def test_the_models_cover_every_layer():
     assert public - covered == {nn.ResNet18}
 
 
-@pytest.mark.filterwarnings("ignore:.*a bug in LLVM")
 @pytest.mark.parametrize("core", CHIP_CORES)
 @pytest.mark.parametrize("precision", ["float32", "int16"])
 @pytest.mark.parametrize("name", MODELS)

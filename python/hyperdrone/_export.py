@@ -38,7 +38,9 @@ class ExportReport:
     target: str
     precision: str
     files: tuple[str, ...]
-    """Relative to the folder."""
+    """Those written, relative to the folder."""
+    kept: tuple[str, ...] = ()
+    """An edited sketch or manifest, and the backup of an earlier source that had no checksum."""
     layers: tuple[LayerReport, ...]
     weight_bytes: int
     """The constants that a step reads."""
@@ -57,7 +59,7 @@ class ExportReport:
     max_error: float | None
     """For int16, the largest difference from the model over the calibration inputs."""
     warnings: tuple[str, ...]
-    """Reasons to distrust an export, mostly an int16 one. Each is also raised as a Python warning."""
+    """Reasons to distrust an int16 export. Each is also raised as a Python warning."""
     _table: InitVar[str] = ""
 
     def __post_init__(self, _table: str) -> None:
@@ -84,7 +86,8 @@ def export_esp32(
 
     `folder` becomes an ESP-IDF component and an Arduino and PlatformIO library. Its `src/<name>.h`
     declares `<name>_reset`, `<name>_step`, `<name>_peek` and `<name>_self_test`. An earlier export there
-    is replaced; any other file is left alone.
+    is replaced, but an edited sketch or manifest is kept, and an edited source is an error. Any other
+    file is left alone.
 
     Args:
         name: the prefix of the files and of every C name.
@@ -115,7 +118,7 @@ def export_esp32(
     layers = tuple(
         LayerReport(**row | {"output_shape": tuple(row["output_shape"])}) for row in fields["layers"]
     )
-    tuples = {"files": tuple(fields["files"]), "warnings": tuple(fields["warnings"]), "layers": layers}
+    tuples = {key: tuple(fields[key]) for key in ("files", "kept", "warnings")} | {"layers": layers}
     report = ExportReport(**fields | tuples, _table=result["text"])
     for warning in report.warnings:
         warnings.warn(warning, stacklevel=2)

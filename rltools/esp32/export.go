@@ -13,10 +13,11 @@ import (
 
 // Export writes the model's evaluation mode as dir/src/NAME.h and dir/src/NAME.c, whatever its
 // capability, with the manifests that make dir an ESP-IDF component and an Arduino and PlatformIO
-// library. A float64 model is rounded to float32. The same model gives the same bytes.
+// library. A float64 model is rounded to float32, or refused if its inputs lie too far from zero for that.
+// A model with bfloat16 products is refused. The same model gives the same bytes.
 //
-// Export replaces an earlier export of the same name, and leaves all other files alone: one that is
-// in the way is an rltools.ErrFile. After an error, dir is as it was.
+// Export replaces an earlier export of the same name, but keeps a sketch or a manifest that has been
+// edited. An edited source, or any other file in the way, is an rltools.ErrFile. After an error, dir is as it was.
 func Export(dir string, m *model.Model, options Options) (_ *Report, err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	if err := options.complete(); err != nil {
@@ -28,6 +29,10 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err := checkRoom(m, compileBytes); err != nil {
 		return nil, err
 	}
+	if m.Config().Matmul == rltools.MatmulBFloat16 {
+		return nil, fault.New(rltools.ErrArgument, "the model rounds its products to bfloat16 and the C does not, so their outputs "+
+			`would differ; check and export model.to(matmul="float32"), or give --matmul float32 on the command line`)
+	}
 	// Everything below reads this one snapshot, so the model may go on training.
 	parameters, err := snapshot(m)
 	if err != nil {
@@ -37,11 +42,12 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err != nil {
 		return nil, err
 	}
-	report := newReport(p)
-	if m.Config().Matmul == rltools.MatmulBFloat16 {
-		report.Warnings = append(report.Warnings, "the C lacks the model's rounding to bfloat16: "+
-			"it follows the same parameters in float32, so outputs differ slightly")
+	if m.Config().DType == rltools.Float64 {
+		if err := p.checkOffsets(); err != nil {
+			return nil, err
+		}
 	}
+	report := newReport(p)
 	if err := report.checkFit(options); err != nil {
 		return nil, err
 	}
@@ -52,7 +58,10 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err != nil {
 		return nil, err
 	}
-	page := newPage(p, test, m.Metadata())
+	page, err := newPage(p, test, m.Metadata())
+	if err != nil {
+		return nil, err
+	}
 	page.SourceID = word(rounded.SourceID(m, parameters))
 	report.addFlash(totalBytes(page.Answers))
 	if err := report.checkFit(options); err != nil {
@@ -62,12 +71,11 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := install(dir, options.Name, files); err != nil {
+	done, err := install(dir, options.Name, files)
+	if err != nil {
 		return nil, err
 	}
-	for _, f := range files {
-		report.Files = append(report.Files, f.path)
-	}
+	report.addFiles(done)
 	return report, nil
 }
 

@@ -17,26 +17,29 @@ import (
 type file struct {
 	path string
 	text []byte
+	// editable marks a starting point for the user, which does not depend on the model.
+	editable bool
 }
 
 // install replaces the export of this name in dir with files, or changes nothing.
-func install(dir, name string, files []file) error {
+func install(dir, name string, files []file) (*plan, error) {
 	var t transaction
-	earlier, err := earlierFiles(dir, name, files)
+	p, err := newPlan(dir, name, files)
 	if err == nil {
-		err = t.replace(filepath.Clean(dir), earlier, files)
+		err = t.replace(filepath.Clean(dir), p)
 	}
 	if err != nil {
-		return fault.New(rltools.ErrFile, "cannot export to %s: %w", dir, errors.Join(err, t.rollBack()))
+		return nil, fault.New(rltools.ErrFile, "cannot export to %s: %w", dir, errors.Join(err, t.rollBack()))
 	}
-	return nil
+	return p, nil
 }
 
 // transaction changes the file system in steps that can be undone.
 type transaction struct{ undo []func() error }
 
 // replace writes everything aside first, so that a full disk strikes before any file has moved.
-func (t *transaction) replace(dir string, earlier []string, files []file) error {
+func (t *transaction) replace(dir string, p *plan) error {
+	files := p.write
 	for _, f := range files {
 		if err := t.makeFolder(filepath.Dir(filepath.Join(dir, f.path))); err != nil {
 			return err
@@ -57,7 +60,12 @@ func (t *transaction) replace(dir string, earlier []string, files []file) error 
 			return fmt.Errorf("%s: %w", f.path, err)
 		}
 	}
-	for i, path := range earlier {
+	for _, b := range p.backUp {
+		if err := t.move(filepath.Join(dir, b.from), filepath.Join(dir, b.to)); err != nil {
+			return err
+		}
+	}
+	for i, path := range p.remove {
 		if err := t.move(filepath.Join(dir, path), staged("old", i)); err != nil {
 			return err
 		}

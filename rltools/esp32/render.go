@@ -43,6 +43,7 @@ func render(data *page) ([]file, error) {
 	}
 	name := data.Name
 	sources := [][2]string{{"src/" + name + ".h", "header.h"}, {"src/" + name + ".c", "source.c"}}
+	generated := len(sources)
 	if !data.SourcesOnly {
 		sources = append(sources, [2]string{fmt.Sprintf("examples/%s_example/%[1]s_example.ino", name), "sketch.ino"})
 		for _, manifest := range manifests {
@@ -50,18 +51,26 @@ func render(data *page) ([]file, error) {
 		}
 	}
 	var files []file
-	for _, source := range sources {
+	for i, source := range sources {
 		var text bytes.Buffer
-		data.Marker = marker(name, source[0]) + " Edits are lost at the next export."
+		data.Marker = marker(name, source[0])
 		if err := templates.ExecuteTemplate(&text, source[1]+".tmpl", data); err != nil {
 			return nil, fault.New(rltools.ErrInternal, "%w", err)
 		}
-		files = append(files, file{source[0], bytes.ReplaceAll(text.Bytes(), []byte("\r\n"), []byte("\n"))})
+		files = append(files, file{path: source[0], text: stamped(withUnixLines(text.Bytes()), data.Marker), editable: i >= generated})
 	}
 	return files, nil
 }
 
-func newPage(p *program, test *selfTest, metadata rltools.Metadata) *page {
+func newPage(p *program, test *selfTest, metadata rltools.Metadata) (*page, error) {
+	inputs, err := signalMacros(p.macro()+"_IN", metadata.Inputs)
+	if err != nil {
+		return nil, err
+	}
+	outputs, err := signalMacros(p.macro()+"_OUT", metadata.Outputs)
+	if err != nil {
+		return nil, err
+	}
 	// The source template calls these itself.
 	for _, name := range []string{"all_finite", "copy", "fill_noise", "all_close"} {
 		p.kernels.use(name)
@@ -71,7 +80,7 @@ func newPage(p *program, test *selfTest, metadata rltools.Metadata) *page {
 	}
 	g := p.graph
 	data := &page{
-		Options: p.options, Macro: p.macro(),
+		Options: p.options, Macro: p.macro(), Signals: slices.Concat(inputs, outputs),
 		InputSize: g.InputWidth(), OutputSize: g.Output.Width(), StateBytes: p.stateBytes(),
 		InputShapes: shapes(g.Inputs...), OutputShape: shapes(g.Output),
 		Includes: slices.Compact(slices.Sorted(slices.Values(p.kernels.includes))), Kernels: p.kernels.sources,
@@ -83,7 +92,6 @@ func newPage(p *program, test *selfTest, metadata rltools.Metadata) *page {
 		TestStride: test.stride, TestOutputs: len(test.tolerances),
 		TestSeed: testSeed, TestSteps: test.steps, TestShaping: test.shaping, Checksum: word(checksum(p.weights)),
 	}
-	data.Signals = slices.Concat(signalMacros(data.Macro+"_IN", metadata.Inputs), signalMacros(data.Macro+"_OUT", metadata.Outputs))
 	if metadata.ControlRate > 0 {
 		data.ControlRate = literal(float32(metadata.ControlRate))
 	}
@@ -102,5 +110,5 @@ func newPage(p *program, test *selfTest, metadata rltools.Metadata) *page {
 	}
 	// The ID also marks a state as reset, so it must not be zero.
 	data.ID = word(max(1, crc32.ChecksumIEEE(fmt.Append(nil, data.Fields, data.Step, data.Commit, data.Checksum))))
-	return data
+	return data, nil
 }

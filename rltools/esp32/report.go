@@ -18,7 +18,10 @@ type Report struct {
 	Target    string `json:"target"`
 	Precision string `json:"precision"`
 	// Files lists what was written, relative to the export's folder and with forward slashes.
-	Files  []string      `json:"files"`
+	Files []string `json:"files"`
+	// Kept lists, in the same way, the user's files that the export has preserved: an edited sketch or
+	// manifest, and the backup of an earlier source that had no checksum to show edits by.
+	Kept   []string      `json:"kept"`
 	Layers []LayerReport `json:"layers"`
 	// WeightBytes is the size of the constants that a step reads.
 	WeightBytes int `json:"weight_bytes"`
@@ -37,7 +40,7 @@ type Report struct {
 	MultiplyAdds int `json:"multiply_adds"`
 	// MaxError is, for int16, the largest difference from the model over the calibration inputs.
 	MaxError *float64 `json:"max_error"`
-	// Warnings lists reasons to distrust an export, mostly an int16 one. Show them to the user.
+	// Warnings lists reasons to distrust an int16 export. Show them to the user.
 	Warnings []string `json:"warnings"`
 }
 
@@ -86,6 +89,16 @@ func (r *Report) addFlash(bytes int) {
 	r.Fits = r.FlashLimit == 0 || r.FlashBytes <= r.FlashLimit && r.RAMBytes <= r.RAMLimit
 }
 
+func (r *Report) addFiles(p *plan) {
+	for _, f := range p.write {
+		r.Files = append(r.Files, f.path)
+	}
+	r.Kept = append([]string{}, p.keep...)
+	for _, b := range p.backUp {
+		r.Kept = append(r.Kept, b.to)
+	}
+}
+
 func (r *Report) checkFit(o Options) error {
 	if r.Fits || o.AllowOversize {
 		return nil
@@ -117,6 +130,9 @@ func (r *Report) String() string {
 	}
 	if r.MaxError != nil {
 		fmt.Fprintf(&text, "\nLargest error on the calibration inputs: %.2g", *r.MaxError)
+	}
+	if len(r.Kept) > 0 {
+		text.WriteString("\nKept, since they may hold your edits: " + strings.Join(r.Kept, ", "))
 	}
 	for _, warning := range r.Warnings {
 		text.WriteString("\nWARNING: " + warning)

@@ -1,29 +1,36 @@
 package esp32
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 )
 
-var notInIdentifier = regexp.MustCompile(`[^A-Z0-9]+`)
+var (
+	notInIdentifier = regexp.MustCompile(`[^A-Z0-9]+`)
+	notInWord       = regexp.MustCompile(`\W`)
+	notASCII        = regexp.MustCompile(`[^[:ascii:]]`)
+	definition      = regexp.MustCompile(`(?m)^#define (\w+)`)
+)
 
 // maxSignalIdentifier keeps macros readable.
 const maxSignalIdentifier = 48
 
-// signalMacros defines where each signal starts. A name reaches an identifier only as letters and
-// digits, and gets a number if that leaves it empty or the same as another.
-func signalMacros(prefix string, signals []rltools.Signal) (lines []string) {
-	taken, offset := map[string]bool{}, 0
-	for i, s := range signals {
-		name := notInIdentifier.ReplaceAllString(strings.ToUpper(s.Name), "_")
-		name = strings.Trim(name[:min(len(name), maxSignalIdentifier)], "_")
-		for name == "" || taken[name] {
-			name = strings.TrimPrefix(fmt.Sprintf("%s_%d", name, i), "_")
+// signalMacros defines where each signal starts.
+func signalMacros(prefix string, signals []rltools.Signal) (lines []string, err error) {
+	owners, offset := map[string]string{}, 0
+	for i, name := range signalIdentifiers(signals) {
+		s := signals[i]
+		if other, taken := owners[name]; taken {
+			return nil, fault.New(rltools.ErrArgument, "the signals %q and %q would both be %s_%s in C; rename one in the model's metadata",
+				other, s.Name, prefix, name)
 		}
-		taken[name] = true
+		owners[name] = s.Name
 		remark := fmt.Sprintf("%s [%d]", s.Name, s.Size)
 		if s.Unit != "" {
 			remark += " in " + s.Unit
@@ -31,5 +38,44 @@ func signalMacros(prefix string, signals []rltools.Signal) (lines []string) {
 		lines = append(lines, fmt.Sprintf("#define %s_%s %d %s", prefix, name, offset, comment("%s", remark)))
 		offset += s.Size
 	}
-	return lines
+	return lines, nil
+}
+
+// signalIdentifiers returns the ASCII letters and digits of each name, or its position if it has none.
+// Names that this makes equal are spelled out instead. So then are all that are not ASCII, or else
+// the X of ω_x would stand beside the Z of z.
+func signalIdentifiers(signals []rltools.Signal) []string {
+	names, uses := make([]string, len(signals)), map[string]int{}
+	for i, s := range signals {
+		name := notInIdentifier.ReplaceAllString(strings.ToUpper(s.Name), "_")
+		names[i] = cmp.Or(strings.Trim(name[:min(len(name), maxSignalIdentifier)], "_"), strconv.Itoa(i))
+		uses[names[i]]++
+	}
+	for i, s := range signals {
+		if uses[names[i]] > 1 || len(uses) < len(signals) && notASCII.MatchString(s.Name) {
+			names[i] = cmp.Or(spelledOut(s.Name), names[i])
+		}
+	}
+	return names
+}
+
+// spelledOut writes each character that C does not allow as its code point: ω_z becomes U03C9_Z.
+func spelledOut(name string) string {
+	name = notInWord.ReplaceAllStringFunc(name, func(c string) string { return fmt.Sprintf("_U%04X_", []rune(c)[0]) })
+	return strings.Trim(notInIdentifier.ReplaceAllString(strings.ToUpper(name), "_"), "_")
+}
+
+// commonMacro returns a macro that both headers define, if there is one. POLICY_IN_OK is a signal of
+// the export policy, and a code of the export policy_in.
+func commonMacro(header, other []byte) string {
+	theirs := map[string]bool{}
+	for _, match := range definition.FindAllSubmatch(other, -1) {
+		theirs[string(match[1])] = true
+	}
+	for _, match := range definition.FindAllSubmatch(header, -1) {
+		if theirs[string(match[1])] {
+			return string(match[1])
+		}
+	}
+	return ""
 }

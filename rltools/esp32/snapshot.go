@@ -18,7 +18,8 @@ func snapshot(m *model.Model) (map[string][]float32, error) {
 	for _, p := range m.Parameters() {
 		for i, v := range parameters[p.Name] {
 			if !finite(v) {
-				return nil, fault.New(rltools.ErrNotFinite, "parameter %q: element %d is %v in float32", p.Name, i, v)
+				return nil, fault.New(rltools.ErrNotFinite, "parameter %q: element %d is %v in float32, in which the C computes; "+
+					"rescale the model's inputs or outputs, or export a checkpoint from before the training diverged", p.Name, i, v)
 			}
 		}
 	}

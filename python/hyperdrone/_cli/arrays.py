@@ -1,5 +1,9 @@
 """A model's inputs, from .npy and .npz files."""
 
+import contextlib
+import itertools
+import math
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,35 +11,106 @@ from numpy.typing import NDArray
 
 from .._errors import FileError, ShapeError
 from .._model import Model
+from .samples import split
 
 
 def read_inputs(path: str, model: Model) -> tuple[NDArray[np.float32], ...]:
     """Return one array for each input, as [steps, episodes, *shape]."""
-    arrays, shapes = _read(path), model.input_shapes
-    if len(arrays) != len(shapes):
-        raise ShapeError(f"{path}: expected {len(shapes)} array(s), one for each input, got {len(arrays)}")
-    leading = arrays[0].shape[: max(0, arrays[0].ndim - len(shapes[0]))]
-    if 0 in leading or any(x.shape != leading + shape for x, shape in zip(arrays, shapes, strict=True)):
-        expected = " and ".join(f"[steps, {', '.join(map(str, shape))}]" for shape in shapes)
+    shapes, signals = model.input_shapes, model.metadata.inputs
+    names = [signal.name for signal in signals]
+    stored = _read(path)
+    if names and all(name in stored for name in names):
+        keys, forms = names, _signal_shapes(model)
+    else:
+        keys, forms = _in_order(path, list(stored), model), [[shape] for shape in shapes]
+    arrays = [_numbers(path, stored[key]) for key in keys]
+    leading = _leading_axes(arrays, forms)
+    if leading is None or 0 in leading:
+        labels = [f"{key!r} as " if len(stored) > 1 else "" for key in keys]
+        expected = " and ".join(
+            f"{label}[steps, {', '.join(map(str, form[0]))}]"
+            for label, form in zip(labels, forms, strict=True)
+        )
         got = " and ".join(str(list(x.shape)) for x in arrays)
         raise ShapeError(f"{path}: expected {expected}, got {got}")
     with np.errstate(over="ignore"):
-        arrays = [x.astype(np.float32) for x in arrays]
-    if not all(np.isfinite(x).all() for x in arrays):
+        rows = np.concatenate([x.reshape(*leading, -1).astype(np.float32) for x in arrays], axis=-1)
+    if not np.isfinite(rows).all():
         raise FileError(f"{path}: holds a value that is not finite in float32")
     axes = (leading[0], -1) if model.recurrent and leading else (-1, 1)
-    return tuple(x.reshape(*axes, *shape) for x, shape in zip(arrays, shapes, strict=True))
+    return split(model, rows.reshape(*axes, rows.shape[-1]))
 
 
-def _read(path: str) -> list[NDArray[Any]]:
+def _signal_shapes(model: Model) -> list[list[tuple[int, ...]]]:
+    """List the shapes that one step of each signal may have, the usual one first."""
+    starts = itertools.accumulate(map(math.prod, model.input_shapes), initial=0)
+    inputs = {(start, math.prod(s)): s for start, s in zip(starts, model.input_shapes, strict=False)}
+    forms, start = [], 0
+    for signal in model.metadata.inputs:
+        flat = (signal.size,)
+        forms.append([inputs.get((start, signal.size), flat), flat, *([()] if signal.size == 1 else [])])
+        start += signal.size
+    return forms
+
+
+def _in_order(path: str, keys: list[str], model: Model) -> list[str]:
+    """Return a key for each input, where the keys are not the signals' names but cannot be mixed up."""
+    shapes, names = model.input_shapes, [signal.name for signal in model.metadata.inputs]
+    positional = [f"arr_{i}" for i in range(len(shapes))]
+    if sorted(keys) == sorted(positional):
+        return positional
+    # Inputs whose shapes all differ fit in only one order, unless a key says otherwise.
+    places = {name.casefold(): i for i, name in enumerate(names)}
+    misplaced = len(names) == len(keys) and any(
+        places.get(key.casefold(), i) != i for i, key in enumerate(keys)
+    )
+    if len(keys) == len(shapes) == len(set(shapes)) and not misplaced:
+        return keys
+    inputs = " and ".join(str(list(shape)) for shape in shapes)
+    found = "one array" if keys == [""] else f"the keys {keys}"
+    by_name = f"name the arrays after the signals {names}, or " if names else ""
+    raise ShapeError(
+        f"{path}: cannot match {found} to the model's {len(shapes)} input(s), {inputs}; {by_name}"
+        f"save one array for each input, in order and without names: np.savez(file, {', '.join(positional)})"
+    )
+
+
+def _leading_axes(
+    arrays: Sequence[NDArray[Any]], forms: Sequence[Collection[tuple[int, ...]]]
+) -> tuple[int, ...] | None:
+    """Return the axes that all arrays have before one of their forms."""
+    for count in range(arrays[0].ndim + 1):
+        leading = arrays[0].shape[:count]
+        if all(
+            x.shape[:count] == leading and x.shape[count:] in f for x, f in zip(arrays, forms, strict=True)
+        ):
+            return leading
+    return None
+
+
+def _read(path: str) -> dict[str, object]:
+    """Return the arrays by key, which is empty for a .npy file. One that cannot be read is None."""
     try:
         with open(path, "rb") as file:
             loaded = np.load(file, allow_pickle=False)
-            arrays = [loaded] if isinstance(loaded, np.ndarray) else [loaded[name] for name in loaded.files]
+            if isinstance(loaded, np.ndarray):
+                return {"": loaded}
+            stored: dict[str, object] = dict.fromkeys(loaded.files)
+            for key in stored:
+                with contextlib.suppress(ValueError):  # a pickle, which matters only if it is needed
+                    stored[key] = loaded[key]
+            return stored
     except OSError as error:
         raise FileError(f"{path}: {error.strerror or error}") from None
     except Exception:  # numpy, zipfile, zlib and tokenize each have their own for a damaged file
-        arrays = [None]
-    if not all(isinstance(x, np.ndarray) and x.dtype.kind in "biuf" for x in arrays):
-        raise FileError(f"{path}: expected a whole .npy or .npz file of numbers; pickles are never read")
-    return arrays
+        raise _unreadable(path) from None
+
+
+def _numbers(path: str, array: object) -> NDArray[Any]:
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
+        raise _unreadable(path)
+    return array
+
+
+def _unreadable(path: str) -> FileError:
+    return FileError(f"{path}: expected a whole .npy or .npz file of numbers; pickles are never read")

@@ -14,7 +14,8 @@ SUMMARY = "write a model as a C library"
 DESCRIPTION = """\
 Write a model as C99 that needs no heap and no library but libm, and report its flash
 and RAM. DIR becomes an ESP-IDF component and an Arduino and PlatformIO library. An
-earlier export of that name is replaced; any other file is left alone."""
+earlier export of that name is replaced, but an edited sketch or manifest is kept,
+and an edited source is an error. Any other file is left alone."""
 EXAMPLES = """\
 examples:
   hyperdrone export policy.safetensors components/policy --target esp32s3
@@ -47,7 +48,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add(
         "--calibration",
         metavar="ARRAYS",
-        help="typical inputs: a .npy file, or a .npz file with one array for each input, in order",
+        help="typical inputs: a .npy file, or a .npz file whose keys name the input signals",
     )
     add("--weights-in-ram", action="store_true", help="copy the weights from flash to RAM at start-up")
     add("--allow-oversize", action="store_true", help="export a model that does not fit the chip")

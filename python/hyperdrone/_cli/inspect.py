@@ -25,8 +25,9 @@ def execute(arguments: argparse.Namespace) -> Outcome:
     model = load_model(arguments)
     metadata = model.metadata
     memory = "recurrent" if model.recurrent else "not recurrent"
+    products = "" if model.matmul == model.dtype.name else f" with {model.matmul} matmul"
     lines = [
-        f"{arguments.file}: {model._size:,} parameters, {model.dtype}, {memory}",
+        f"{arguments.file}: {model._size:,} parameters, {model.dtype}{products}, {memory}",
         *model.summary().splitlines()[1:],
         *_signals("Inputs", metadata.inputs),
         *_signals("Outputs", metadata.outputs),
@@ -36,6 +37,7 @@ def execute(arguments: argparse.Namespace) -> Outcome:
     fields = {
         "file": arguments.file,
         "dtype": model.dtype.name,
+        "matmul": model.matmul,
         "recurrent": model.recurrent,
         "input_shapes": model.input_shapes,
         "output_shape": model.output_shape,

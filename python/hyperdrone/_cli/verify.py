@@ -67,8 +67,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add(
         "--inputs",
         metavar="ARRAYS",
-        help="a .npy file [steps, ...] or [steps, episodes, ...], or a .npz file with one such array for "
-        "each input (default: generated ones)",
+        help="a .npy file [steps, ...] or [steps, episodes, ...], or a .npz file of such arrays, whose keys "
+        "name the input signals (default: generated ones)",
     )
     add("--steps", type=int, metavar="N", help=f"how many to run (default: {_STEPS}, or all of --inputs)")
     add(
@@ -87,6 +87,10 @@ def execute(arguments: argparse.Namespace) -> Outcome:
         if (value := getattr(arguments, option)) is not None and not least <= value <= most:
             raise UsageError(f"--{option}: expected a number from {least:g} to {most:g}, got {value}")
     model = load_model(arguments)
+    if model.matmul == "bfloat16":
+        raise UsageError(
+            f"{arguments.file} rounds its products to bfloat16 and the C does not; give --matmul float32"
+        )
     export = find_export(arguments.folder, arguments.name)
     core = _core(arguments.on, export)
     CORES[core].require()
@@ -96,11 +100,14 @@ def execute(arguments: argparse.Namespace) -> Outcome:
     ok = all(check.passed for check in checks)
     lines = [f"Export {export.name}: {export.precision} for {export.target}, run on {core}"]
     lines += [f"  {'ok' if c.passed else 'FAILED':<6}  {c.name:<9}  {c.detail}" for c in checks]
-    if figures["instructions"] is not None:
-        lines.append(
-            f"At -O2, a step took at most {figures['instructions']:,} instructions, which is not a time on "
-            f"a board. The stack reached {figures['stack_bytes']} bytes."
+    if figures["stack_bytes"] is not None:
+        count = (
+            "The emulated core gives no instruction count that would hold for this export on its chip."
+            if figures["instructions"] is None
+            else f"At -O2, a step took at most {figures['instructions']:,} instructions, which is not a time "
+            "on a board."
         )
+        lines.append(f"{count} The stack reached {figures['stack_bytes']} bytes.")
     lines.append(f"The export {'matches' if ok else 'does NOT match'} {arguments.file}.")
     fields = {"name": export.name, "target": export.target, "precision": export.precision, "core": core}
     return Outcome("\n".join(lines), fields | figures | {"checks": [asdict(c) for c in checks]}, ok)
@@ -143,7 +150,8 @@ def _checks(
     figures["steps"] = rows.shape[0] * rows.shape[1]
     if counts := [result.instructions for result in results if result.instructions is not None]:
         figures["instructions"] = int(np.max(counts))
-        figures["stack_bytes"] = max(result.stack_bytes or 0 for result in results)
+    if depths := [result.stack_bytes for result in results if result.stack_bytes is not None]:
+        figures["stack_bytes"] = max(depths)
     tolerance = _TOLERANCES.get(export.precision, 0) if arguments.tolerance is None else arguments.tolerance
     yield _same_outputs(export, results, expected, tolerance, figures)
     # Generated inputs fill the calibrated range, so they cannot show that an outlier has stretched it.

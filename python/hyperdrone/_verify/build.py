@@ -1,7 +1,6 @@
 """Compiling an export and linking it with the driver."""
 
 import subprocess
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +26,8 @@ class Firmware:
     program: Path
     objects: tuple[Path, ...]
     """The export's own, without the driver."""
+    countable: bool
+    """False if the chip would run quite other instructions than this program does."""
 
 
 def build(
@@ -59,10 +60,18 @@ def build(
     workspace.mkdir(parents=True, exist_ok=True)
     common = [*(f"-D{define}" for define in defines), *(_SANITIZERS if sanitize else ())]
 
-    objects = tuple(
-        _compile(chosen, source, workspace / f"export_{source.stem}.o", optimize, [*common, *flags])
-        for source in export.sources
-    )
+    # The emulated Xtensa has an FPU, and the S2 has none.
+    countable = not (chosen.features and export.target == "esp32s2")
+    objects = tuple(workspace / f"export_{source.stem}.o" for source in export.sources)
+    for source, output in zip(export.sources, objects, strict=True):
+        try:
+            _compile(chosen, source, output, optimize, [*common, *flags])
+        except BuildError as error:
+            # LLVM 22's combiner turns a choice of two float constants into a table that it cannot address.
+            if "TargetConstantPool" not in str(error):
+                raise
+            _compile(chosen, source, output, optimize, [*common, *flags], llc_flags=["-combiner-disabled"])
+            countable = False
     driver = _compile(chosen, HARNESS / "driver.c", workspace / "driver.o", "2", common + _names(export))
     program = workspace / "firmware.elf"
     if chosen.features:
@@ -72,7 +81,7 @@ def build(
     else:
         board = HARNESS / "board.c"
         _call(*chosen.compiler, *chosen.link, "-O2", *common, board, driver, *objects, "-lm", "-o", program)
-    return Firmware(export=export, core=chosen, program=program, objects=objects)
+    return Firmware(export=export, core=chosen, program=program, objects=objects, countable=countable)
 
 
 def _names(export: Export) -> list[str]:
@@ -82,7 +91,9 @@ def _names(export: Export) -> list[str]:
     return ["-include", str(export.header), *(f"-DDRIVEN__{k.upper()}={v}" for k, v in names.items())]
 
 
-def _compile(core: Core, source: Path, output: Path, optimize: str, flags: Sequence[str]) -> Path:
+def _compile(
+    core: Core, source: Path, output: Path, optimize: str, flags: Sequence[str], llc_flags: Sequence[str] = ()
+) -> Path:
     # A GNU mode, as in ESP-IDF and Arduino: only there does GCC fuse multiply-adds.
     command = (*core.compiler, "-std=gnu17", f"-O{optimize}", *flags, str(source))
     if not core.features:
@@ -92,14 +103,7 @@ def _compile(core: Core, source: Path, output: Path, optimize: str, flags: Seque
     bitcode, assembly = output.with_suffix(".bc"), output.with_suffix(".s")
     _call(*command, "-isystem", _XTENSA / "include", "-c", "-emit-llvm", "-o", bitcode)
     llc = ("llc-22", f"-O{_LLC_LEVELS[optimize]}", "-mcpu=esp32", f"-mattr={core.features}")
-    try:
-        _call(*llc, bitcode, "-o", assembly)
-    except BuildError as error:
-        # LLVM 22's combiner turns a choice of two float constants into a table that it cannot address.
-        if "TargetConstantPool" not in str(error):
-            raise
-        warnings.warn(f"{source.name}: a bug in LLVM needs slower code, so counts are high", stacklevel=2)
-        _call(*llc, "-combiner-disabled", bitcode, "-o", assembly)
+    _call(*llc, *llc_flags, bitcode, "-o", assembly)
     return _assemble(assembly, output)
 
 

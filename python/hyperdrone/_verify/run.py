@@ -29,12 +29,12 @@ class Result:
     outputs: NDArray[np.float32]
     """[steps, output size]. NaN where a step wrote nothing."""
     instructions: NDArray[np.int64] | None
-    """[steps], where the core has a counter. It wraps beyond 1.3e9 a step.
+    """[steps], where the core has a counter and the firmware is countable. It wraps beyond 1.3e9 a step.
 
     On Xtensa they include the harness's own libm and division, not those of a board's toolchain.
     """
     stack_bytes: int | None
-    """The deepest write of the self-test and of any step, libm included, on the same cores."""
+    """The deepest write of the self-test and of any step, libm included, where the core has a counter."""
     state_bytes: int
 
 
@@ -78,7 +78,7 @@ def run(firmware: Firmware, inputs: ArrayLike, *, timeout: float = TIMEOUT) -> R
         self_test=int(first["code"]),
         codes=steps["code"].copy(),
         outputs=steps["output"].copy(),
-        instructions=instructions,
+        instructions=instructions if firmware.countable else None,
         stack_bytes=stack_bytes,
         state_bytes=int(first["state_bytes"]),
     )

@@ -1,0 +1,84 @@
+package esp32
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"hyperdrone/internal/fault"
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/layers"
+)
+
+// The most that rounding to float32 may move a feature of a float64 model, as a share of its spread.
+const (
+	// maxInputRounding holds for an input whose spread the model records.
+	maxInputRounding = 2e-4
+	// maxRounding holds where the spread is a guess, or one of many inner features.
+	maxRounding = 5e-3
+)
+
+// checkOffsets refuses a float64 model whose values lie so far from zero that float32 cannot tell
+// them apart. The self-test would not notice, since its answers come from rounded inputs and parameters.
+func (p *program) checkOffsets() error {
+	// weighted says, by value, that it has passed through a layer with weights.
+	weighted := make([]bool, len(p.graph.Widths))
+	for index, node := range p.graph.Nodes {
+		e := &emitter{program: p, node: node}
+		inner := slices.ContainsFunc(node.Inputs, func(v graph.Value) bool { return weighted[v.ID] })
+		weighted[node.Output.ID] = inner || e.parameter("weights") != nil || e.parameter("weights_input") != nil
+		// The last parameters set the outputs' range, which may lie anywhere.
+		hidden := e.parameter("weights_input") != nil || slices.ContainsFunc(p.graph.Nodes[index+1:], hasParameters)
+		mean, gains := e.statistics()
+		var err error
+		switch {
+		case !inner && hidden: // a first layer's huge bias can only be there to undo the inputs' offset
+			err = cmp.Or(e.checkOffset(mean, gains, maxInputRounding), e.checkOffset("shift", nil, maxRounding),
+				e.checkOffset("biases", nil, maxRounding), e.checkOffset("biases_input", nil, maxRounding))
+		case !inner:
+			err = e.checkOffset(mean, gains, maxInputRounding)
+		case hidden:
+			err = e.checkOffset(mean, gains, maxRounding)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func hasParameters(node graph.Node) bool { return len(node.Parameters) > 0 }
+
+// statistics returns the name of the mean that the node subtracts, if any, and the reciprocals of the spreads.
+func (e *emitter) statistics() (mean string, gains []float64) {
+	epsilon := backend.DefaultEpsilon
+	switch layer := e.node.Layer.(type) {
+	case layers.Standardize:
+		return "mean", widen(e.parameter("precision"))
+	case layers.BatchNorm:
+		epsilon = cmp.Or(layer.Epsilon, epsilon)
+	}
+	for _, variance := range widen(e.parameter("running_var")) {
+		gains = append(gains, 1/math.Sqrt(variance+epsilon))
+	}
+	return "running_mean", gains
+}
+
+// checkOffset checks one of the node's parameters, if it has it. A gain that is zero or missing counts as 1.
+func (e *emitter) checkOffset(name string, gains []float64, limit float64) error {
+	for i, offset := range widen(e.parameter(name)) {
+		spread := 1.0
+		if gains != nil && gains[i] != 0 {
+			spread = 1 / math.Abs(gains[i])
+		}
+		_, exponent := math.Frexp(offset)
+		if rounding := math.Ldexp(float32Roundoff, exponent-1); offset != 0 && rounding > limit*spread {
+			return fault.New(rltools.ErrArgument, "%s: %s[%d] is %g, where the C's float32 rounds by up to %.2g, "+
+				"too much for a spread of %.2g; subtract a fixed origin from the inputs before the model, in double, "+
+				"and take it out of this parameter too", e.describe(), name, i, offset, rounding, spread)
+		}
+	}
+	return nil
+}
