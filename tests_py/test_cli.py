@@ -99,6 +99,18 @@ def test_inspect_shows_layers_and_metadata(model, text, cli):
     assert json.loads(text("--json", "inspect", "policy").out) == fields
 
 
+def test_bfloat16_products_are_shown_and_need_the_flag(model, text, cli):
+    assert "bfloat16" not in text("inspect", "policy").out
+    model.to(matmul="bfloat16").save("mixed")
+    assert (
+        "bfloat16 matmul" in text("inspect", "mixed").out and cli("inspect", "mixed")["matmul"] == "bfloat16"
+    )
+    for command in ("export", "verify"):
+        assert "--matmul float32" in cli(command, "mixed", "out", code=2)["error"]["message"]
+        cli(command, "mixed", "out", "--matmul", "float32")
+    cli("verify", "policy", "out")
+
+
 def test_export_writes_what_the_library_writes(model, text, cli):
     fields = cli("export", "policy", "out", "--name", "Pilot", "--target", "esp32s3", "--weights-in-ram")
     report = hd.export_esp32(model, "same", name="Pilot", target="esp32s3", weights_in_ram=True, quiet=True)

@@ -1,6 +1,7 @@
 package esp32
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 
@@ -52,8 +53,19 @@ func (e *emitter) parameter(name string) []float32 {
 
 // constant stores values that stand for one of the node's parameters, and returns their name in C.
 func (e *emitter) constant(parameter, remark string, values []float32) string {
-	a := newArray(e.symbol(parameter), graph.Join(e.node.Path, parameter)+remark, values)
-	e.weights = append(e.weights, a)
+	return e.store(parameter, newArray(e.symbol(parameter), graph.Join(e.node.Path, parameter)+remark, values))
+}
+
+// store adds an array to the weights and returns its name in C. The uses of a shared layer have one
+// copy between them, unless folding or scaling has made theirs differ.
+func (e *emitter) store(what string, a array) string {
+	key := graph.Join(e.node.Path, what)
+	for _, earlier := range e.stored[key] {
+		if earlier.cType == a.cType && bytes.Equal(earlier.bytes, a.bytes) {
+			return earlier.Name
+		}
+	}
+	e.stored[key], e.weights = append(e.stored[key], a), append(e.weights, a)
 	return a.Name
 }
 

@@ -63,9 +63,7 @@ func (e *emitter) scratchIn(a arena, what string, size int) *buffer {
 
 // addTable stores constants that the exporter derived for a node, and returns their name in C.
 func addTable[T element](e *emitter, what, remark string, values []T) string {
-	a := newArray(e.symbol(what), e.describe()+": "+remark, values)
-	e.weights = append(e.weights, a)
-	return a.Name
+	return e.store(what, newArray(e.symbol(what), e.describe()+": "+remark, values))
 }
 
 func (e *emitter) exponents(of string, exponents []int) string {

@@ -20,7 +20,9 @@ type program struct {
 
 	kernels kernelSet
 	weights []array
-	fields  []field
+	// stored holds the nodes' weights, by the parameter that they stand for.
+	stored map[string][]array
+	fields []field
 	// step writes only scratch. commit follows once nothing can fail.
 	reset, step, commit statements
 	multiplyAdds        int
@@ -55,7 +57,7 @@ type field struct {
 }
 
 func compile(layer rltools.Layer, g *graph.Graph, parameters map[string][]float32, options Options) (*program, error) {
-	p := &program{options: options, graph: g, parameters: parameters, ranges: map[int]inputRange{}}
+	p := &program{options: options, graph: g, parameters: parameters, ranges: map[int]inputRange{}, stored: map[string][]array{}}
 	if options.Target == "esp32" || options.Target == "esp32s3" {
 		p.kernels.noAssembly = p.macro() + "_NO_ASSEMBLY"
 	}

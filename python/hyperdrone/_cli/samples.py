@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import nn
 from .._errors import Error
 from .._model import Model
 from .._verify import Export
@@ -22,7 +21,7 @@ def generate(model: Model, steps: int, export: Export | None = None) -> NDArray[
     inputs = [random.uniform(-1, 1, (steps, *shape)) for shape in model.input_shapes]
     ranges: dict[int, Sequence[ArrayLike]] = {
         index: (model.parameters[f"{prefix}mean"], model.parameters[f"{prefix}precision"])
-        for index, prefix in _standardized(model.layers, "", range(len(inputs)))
+        for index, prefix in _standardized(model)
     }
     for index, x in enumerate(inputs):
         if found := (export and export.calibrated_range(index)) or ranges.get(index):
@@ -45,18 +44,11 @@ def split(model: Model, rows: NDArray[np.float32]) -> tuple[NDArray[np.float32],
     return tuple(x.reshape(*x.shape[:-1], *s) for x, s in zip(parts, model.input_shapes, strict=True))
 
 
-def _standardized(layer: nn.Layer, prefix: str, inputs: Sequence[int]) -> Iterator[tuple[int, str]]:
+def _standardized(model: Model) -> Iterator[tuple[int, str]]:
     """Yield each input that goes straight into a Standardize, and the prefix of that one's parameters."""
-    if isinstance(layer, nn.Standardize):
-        yield inputs[0], prefix
-    elif isinstance(layer, nn.Sequential):
-        yield from _standardized(layer.layers[0], f"{prefix}0.", inputs)
-    elif isinstance(layer, nn.Tagged | nn.Residual):
-        yield from _standardized(layer.layer, prefix, inputs)
-    elif isinstance(layer, nn.Parallel):
-        for i, branch in enumerate(layer.branches):
-            route = layer.inputs[i] if layer.inputs else [i % len(inputs)]
-            yield from _standardized(branch, f"{prefix}{i}.", [inputs[j] for j in route])
+    for row in model._facts["summary"]:
+        if row["layer"]["type"] == "standardize" and row["inputs"][0] < len(model.input_shapes):
+            yield row["inputs"][0], row["path"] and row["path"] + "."
 
 
 def _indices(model: Model) -> dict[int, int]:
