@@ -99,12 +99,14 @@ def test_inspect_shows_layers_and_metadata(model, text, cli):
     assert json.loads(text("--json", "inspect", "policy").out) == fields
 
 
-def test_bfloat16_products_are_shown_and_need_the_flag(model, text, cli):
+def test_bfloat16_products_are_shown_and_need_the_flag(model, monkeypatch, text, cli):
+    def load(path, matmul, **options):
+        return model.to(matmul=matmul or ("bfloat16" if path == "mixed" else "float32"))
+
+    monkeypatch.setattr(import_module("hyperdrone._cli.command"), "load", load)
     assert "bfloat16" not in text("inspect", "policy").out
-    model.to(matmul="bfloat16").save("mixed")
-    assert (
-        "bfloat16 matmul" in text("inspect", "mixed").out and cli("inspect", "mixed")["matmul"] == "bfloat16"
-    )
+    assert "bfloat16 matmul" in text("inspect", "mixed").out
+    assert cli("inspect", "mixed")["matmul"] == "bfloat16"
     for command in ("export", "verify"):
         assert "--matmul float32" in cli(command, "mixed", "out", code=2)["error"]["message"]
         cli(command, "mixed", "out", "--matmul", "float32")

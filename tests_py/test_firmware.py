@@ -150,6 +150,9 @@ def test_every_layer_runs_on_every_core_within_its_memory(name, precision, core,
     result = run(firmware, export.inputs)
     export.check(result)
     assert 0 < result.stack_bytes < STACK_LIMIT
+    assert (result.instructions is not None) == firmware.countable and (
+        firmware.countable or core == "xtensa"
+    )
 
     linked = symbols(firmware.program)
     assert linked["state"] == ("b", export.report.state_bytes)
