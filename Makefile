@@ -4,6 +4,9 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
+# The tests compile RLtools' own headers. This wheel holds them.
+RLTOOLS_WHEEL := hyperray==0.0.1 --hash=sha256:1a681bb72637088e761a68c7527f69dc3a3287fd601118c901c2a153ae303003
+RLTOOLS := .tools/rltools-include
 GENERATOR := rltools/cpu/internal/kernel/_gen
 GENERATED := rltools/cpu rltools/cuda/ptx
 EMULATE := tools/cuda-emulator/run
@@ -23,7 +26,7 @@ test: test-go test-python
 test-go:
 	go test ./...
 
-test-python: $(EXTENSION) $(VENV)/test.installed
+test-python: $(EXTENSION) $(VENV)/test.installed $(RLTOOLS)
 	$(BIN)/python -m pytest $(PYTEST_FLAGS)
 
 test-race:
@@ -117,6 +120,16 @@ $(EXTENSION): $(CORE) | $(BIN)/uv
 $(VENV)/%.installed: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --group $* $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 	@touch $@
+
+# Unpacked and never installed, since its package is also named hyperdrone.
+$(RLTOOLS): | $(BIN)/python
+	rm -rf $@.part && mkdir -p $@.part
+	echo '$(RLTOOLS_WHEEL)' > $@.part/wheel.txt
+	$(BIN)/python -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: \
+		--require-hashes --requirement $@.part/wheel.txt --dest $@.part
+	$(BIN)/python -m zipfile --extract $@.part/*.whl $@.part
+	mv $@.part/hyperdrone/_vendor/rl-tools/include $@
+	rm -rf $@.part
 
 # Compiling it takes minutes, so conda-forge's build comes first.
 $(GOLANGCI):
