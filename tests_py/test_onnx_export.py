@@ -125,6 +125,35 @@ def test_activations_saturate(name):
     np.testing.assert_allclose(run_steps(exported(model), (x,)), model.evaluate(x), rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["policy", "gru_stacked", "lstm_and_gru", "lstm_auto_reset"])
+def test_a_row_skips_a_step_that_is_not_finite(name, dtype):
+    model = CASES[name].build(dtype)
+    (x,) = sequences(CASES[name], model, 3)
+    x[2, 0, 1], x[2, 1, 0] = np.nan, np.inf
+    y = run_steps(exported(model), (x,))
+    assert np.isnan(y[2, :2]).all()
+    assert_close(np.delete(y[:, :2], 2, 0), model.evaluate(np.delete(x[:, :2], 2, 0)), dtype)
+    assert_close(y[:, 2:], model.evaluate(x[:, 2:]), dtype)
+
+
+@pytest.mark.parametrize(
+    ("name", "bad"),
+    [
+        *((name, np.nan) for name in ("scan_gru", "max_pool", "max_pool_frames", "argmax")),
+        *(("embedding", index) for index in (-1, 1.5)),
+    ],
+)
+def test_a_value_that_onnxruntime_would_hide_gives_nan_in_its_row(name, bad):
+    model = CASES[name].build()
+    (x,) = sequences(CASES[name], model, 3)
+    expected = model.evaluate(x)
+    x[0, 1].flat[0] = bad
+    y = run_steps(exported(model), (x,))
+    assert np.isnan(y[0, 1]).all()
+    assert_close(y[:, ::2], expected[:, ::2], "float32")
+
+
 def test_a_precision_of_zero_only_subtracts():
     model = hd.Model(nn.Standardize(), (2,))
     model.load_state_dict({"mean": [1, 1], "precision": [0, 2]})

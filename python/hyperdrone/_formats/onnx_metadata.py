@@ -1,4 +1,4 @@
-"""The signal names, units and control rate that `export_onnx` keeps in a file."""
+"""What `export_onnx` notes in a file for `load`: signal names, units, control rate and its guards."""
 
 import dataclasses
 import json
@@ -9,6 +9,14 @@ from .._metadata import metadata_from_json
 from .._model import Model
 
 _PREFIX = "hyperdrone."
+GUARD = "hyperdrone: replaces the rows in which a layer got NaN, infinity or a bad index"
+
+
+def drop_guards(proto: Any) -> None:
+    """A model needs none, as it lets NaN through, refuses a bad index and protects its state."""
+    for node in proto.graph.node:
+        if node.op_type == "Where" and node.doc_string == GUARD and len(node.input) == 3:
+            node.op_type, node.input[:] = "Identity", [node.input[1]]
 
 
 def properties(model: Model) -> dict[str, str]:

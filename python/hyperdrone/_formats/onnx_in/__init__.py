@@ -4,7 +4,7 @@ from ..._errors import ArgumentError
 from ..._imports import importing
 from ..._optional import need
 from ..lowering import lower, mismatch
-from ..onnx_metadata import restore_metadata
+from ..onnx_metadata import drop_guards, restore_metadata
 from ..program import ChoiceError, UnsupportedError
 from ..source import Choices, Imported, Placement, Source, printable
 
@@ -21,6 +21,7 @@ def read(source: Source, placement: Placement, choices: Choices) -> Imported:
 
     try:
         proto = parse(source)
+        drop_guards(proto)
         program = translate(proto, source)
         lowered = lower(program, placement, choices)
     except ChoiceError as error:

@@ -12,6 +12,7 @@ from ..onnx_metadata import properties
 from ..sink import deliver
 from . import images, plain, recurrent  # noqa: F401 (they fill RULES)
 from .builder import Builder, Value
+from .guards import guarded
 from .rules import RULES
 
 # What onnxruntime's CPU provider has no float64 kernel for.
@@ -47,5 +48,7 @@ def _translate(model: Model) -> Builder:
         g.path, layer, shape = row["path"], from_json(row["layer"]), tuple(row["output_shape"])
         y = RULES[type(layer)](g, layer, shape, *(values[i] for i in row["inputs"]))
         values.append(y if isinstance(y, Value) else Value(y, shape))
-    g.output("output", g.plain(values[-1]), model.output_shape, first=True)
+    g.output("output", guarded(g, g.plain(values[-1]), model.output_shape, np.nan), model.output_shape)
+    for name, state in g.carried.items():
+        g.output(f"next_{name}", guarded(g, state.name, state.shape, name), state.shape)
     return g

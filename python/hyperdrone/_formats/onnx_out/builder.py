@@ -37,6 +37,10 @@ class Builder:
         self.path = ""
         self.states = 0
         """The recurrent layers so far."""
+        self.carried: dict[str, Value] = {}
+        """The next value of each state input."""
+        self.checks: list[str] = []
+        """Tensors [batch, 1] that are 0 in the rows with a bad value, and else 1."""
         self.nodes: list[Any] = []
         self._parameters = parameters
         self._constants: dict[str, Any] = {}
@@ -112,9 +116,9 @@ class Builder:
         self._inputs.append(self._declare(name, shape, doc))
         return name
 
-    def output(self, name: str, x: str, shape: Shape, *, first: bool = False) -> None:
+    def output(self, name: str, x: str, shape: Shape) -> None:
         self._node("Identity", name, [x], [name], {})
-        self._outputs.insert(0 if first else len(self._outputs), self._declare(name, shape, ""))
+        self._outputs.append(self._declare(name, shape, ""))
 
     def serialize(self, properties: dict[str, str]) -> bytes:
         helper = self._onnx.helper

@@ -9,6 +9,7 @@ from ..._arrays import Shape
 from ...nn._settings import Pair
 from .activations import activate
 from .builder import Builder, Value
+from .guards import require_numbers
 from .normalization import batch_norm, layer_norm
 from .rules import rule
 
@@ -61,6 +62,7 @@ def _dynamic_conv(g: Builder, layer: nn.DynamicConv2d, shape: Shape, x: Value, k
 
 @rule(nn.MaxPool2d)
 def _max_pool(g: Builder, layer: nn.MaxPool2d, shape: Shape, x: Value) -> Value:
+    require_numbers(g, x)
     y = g.op("MaxPool", g.planar(x), **_window(layer.kernel, layer.stride, layer.padding))
     return Value(y, shape, planar=True)
 

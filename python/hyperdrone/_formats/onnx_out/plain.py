@@ -6,6 +6,7 @@ from ... import nn
 from ..._arrays import Shape
 from .activations import activate
 from .builder import Builder, Value
+from .guards import require_indices, require_numbers
 from .normalization import batch_norm, layer_norm
 from .rules import rule
 
@@ -22,6 +23,7 @@ def _dense(g: Builder, layer: nn.Dense, shape: Shape, x: Value) -> str:
 
 @rule(nn.Embedding)
 def _embedding(g: Builder, layer: nn.Embedding, shape: Shape, x: Value) -> str:
+    require_indices(g, x, layer.classes)
     return g.op("Gather", g.parameter("weights"), g.cast(g.plain(x), np.int64))
 
 
@@ -110,6 +112,7 @@ def _softmax(g: Builder, layer: nn.Softmax, shape: Shape, x: Value) -> str:
 
 @rule(nn.ArgMax)
 def _argmax(g: Builder, layer: nn.ArgMax, shape: Shape, x: Value) -> str:
+    require_numbers(g, x)
     return g.cast(g.op("ArgMax", g.plain(x), axis=-1, keepdims=1), g.dtype)
 
 

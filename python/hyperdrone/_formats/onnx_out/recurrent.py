@@ -11,6 +11,7 @@ from ..._arrays import Shape
 from ..._errors import ArgumentError
 from .builder import Builder, Value
 from .cells import Cell, has_operator, operator, state_parts, step
+from .guards import require_finite
 from .rules import rule
 
 
@@ -31,8 +32,8 @@ def _one_step(g: Builder, cell: Cell, shape: Shape, x: Value) -> str:
         running = g.op("Less", steps, _countable(g, cell.auto_reset_after))
         carried[counter] = steps, (1,)
         carried = {name: (g.op("Where", running, part, 0), size) for name, (part, size) in carried.items()}
-    for name, (part, size) in carried.items():
-        g.output(f"next_{name}", part, size)
+    g.carried |= {name: Value(part, size) for name, (part, size) in carried.items()}
+    require_finite(g, x)
     g.states += 1
     return state[0]
 
@@ -55,6 +56,7 @@ def _countable(g: Builder, steps: int) -> int:
 def _scan(g: Builder, layer: nn.Scan, shape: Shape, x: Value) -> str:
     cell, steps = layer.layer, shape[0]
     assert isinstance(cell, Cell)
+    require_finite(g, x)
     initial = [f"initial_{part}_state" for part in state_parts(cell)]
 
     def fresh() -> list[str]:
