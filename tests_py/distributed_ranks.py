@@ -25,6 +25,7 @@ MODELS = {
 DENSE = MODELS["dense"][0]
 SCALED = nn.Sequential(nn.Standardize(), nn.Dense(3))
 NORMED = nn.Sequential(nn.Dense(3), nn.BatchNorm())
+SAMPLING = nn.Sequential(nn.Dense(4), nn.SampleAndSquash())
 STEPS = 10
 
 
@@ -128,6 +129,8 @@ def mismatches():
     model.forward(batch(0)[0])
     broadcast(model)
     results["stale"] = refusal(model.backward, batch(0)[1])
+    results["swapped"] = refusal(average_gradient, [shared(), shared()][rank])
+    results["own lr"] = refusal(train, model, hd.optim.Adam(model, 0.01 * (1 + rank)), range(2))
     alone = world.Split(rank)
     broadcast(model, comm=alone)
     alone.Free()
@@ -144,7 +147,7 @@ def actor():
 
 
 def noise():
-    model = shared(nn.Sequential(nn.Dense(4), nn.SampleAndSquash()))
+    model = shared(SAMPLING)
     return model.forward(batch(0)[0]), model(batch(0)[0])
 
 
@@ -156,7 +159,13 @@ def standardize():
     model.update_statistics(np.concatenate(world.allgather(x)))
     together = model.state_dict()
     model.update_statistics(x)
-    return together, train(model, hd.optim.SGD(model), [0])
+    return together, refusal(train, model, hd.optim.SGD(model), [0])
+
+
+def same_seed():
+    model = hd.Model(SAMPLING, (5,))
+    broadcast(model)
+    return model.forward(batch(0)[0])
 
 
 def batch_norm():

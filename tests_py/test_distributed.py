@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cuda_support import require_gpu
-from distributed_ranks import DENSE, MODELS, NORMED, STEPS, batch, find_gradient
+from distributed_ranks import DENSE, MODELS, NORMED, SAMPLING, STEPS, batch, find_gradient
 from support import (
     TESTS,
     assert_all_close,
@@ -28,7 +28,7 @@ import hyperdrone as hd
 
 SCENES = [
     *("training", "traffic", "unequal", "mismatches", "actor", "noise", "standardize", "batch_norm"),
-    *("not_finite", "partial", "resumed", "no_parameters", "manual"),
+    *("not_finite", "partial", "resumed", "no_parameters", "manual", "same_seed"),
 ]
 
 
@@ -133,6 +133,8 @@ def test_unequal_batches_match_the_joined_one_when_dy_is_scaled(ranks):
         ("no comm", hd.ArgumentError, ["comm", "got int"]),
         ("capability", hd.CapabilityError, ['"gradient"', "rank 1"]),
         ("stale", hd.CallOrderError, ["new forward"]),
+        ("swapped", hd.CallOrderError, ["different models"]),
+        ("own lr", hd.CallOrderError, ["come apart", "0.weights", "broadcast"]),
     ],
 )
 def test_a_mistake_gives_every_rank_the_same_error(ranks, case, kind, words):
@@ -152,15 +154,25 @@ def test_each_rank_keeps_its_own_noise(ranks):
     (sample, mean), (other_sample, other_mean) = ranks["noise"]
     assert_same(mean, other_mean)
     assert (sample != other_sample).all()
+    other = hd.Model(SAMPLING, (5,), seed=1)
+    other.copy_from(hd.Model(SAMPLING, (5,)))
+    assert_same(other_sample, other.forward(batch(0)[0]))
 
 
-def test_standardize_gets_the_roots_count_and_then_follows_what_each_rank_gives_it(ranks):
+def test_ranks_with_one_seed_draw_different_noise(ranks):
+    first, second = ranks["same_seed"]
+    assert_same(first, hd.Model(SAMPLING, (5,)).forward(batch(0)[0]))
+    assert (first != second).all()
+
+
+def test_standardize_gets_the_roots_count_and_must_then_get_the_same_rows(ranks):
     (together, apart), (other_together, other_apart) = ranks["standardize"]
     assert_all_same(together, other_together)
     rows = np.concatenate([normal(20, 5) + 3, batch(0)[0]], dtype="float64")
     assert_close(together["0.mean"], rows.mean(0), "float32")
     assert_close(together["0.precision"], 1 / rows.std(0), "float32")
-    assert (apart["0.mean"] != other_apart["0.mean"]).all()
+    assert isinstance(apart, hd.CallOrderError) and "'0.mean'" in str(apart)
+    assert str(apart) == str(other_apart)
 
 
 def test_batch_norm_uses_each_ranks_own_batch_until_a_broadcast(ranks):

@@ -36,15 +36,14 @@ static int read_handle(PyObject *object, void *handle) {
     return 1;
 }
 
-/* call(operation, is_long, target, tensors=(), other=None, value=0.0, mode=0, mask=None, borrowed=()) -> float
-   borrowed holds the tensors of an earlier call that this one reads too. */
+/* call(operation, is_long, target, tensors=(), other=None, value=0.0, mode=0, mask=None) -> float */
 static PyObject *call_go(PyObject *module, PyObject *args) {
     hd_call call = {0};
     int is_long;
     Handle *target = NULL, *other = NULL;
-    PyObject *arrays = NULL, *mask = Py_None, *borrowed = NULL, *result = NULL;
-    if (!PyArg_ParseTuple(args, "ipO&|O!O&diOO!", &call.operation, &is_long, read_handle, &target, &PyTuple_Type,
-                          &arrays, read_handle, &other, &call.value, &call.mode, &mask, &PyTuple_Type, &borrowed))
+    PyObject *arrays = NULL, *mask = Py_None, *result = NULL;
+    if (!PyArg_ParseTuple(args, "ipO&|O!O&diO", &call.operation, &is_long, read_handle, &target, &PyTuple_Type,
+                          &arrays, read_handle, &other, &call.value, &call.mode, &mask))
         return NULL;
     if (mask != Py_None) {
         if (!is_plain(mask, NPY_BOOL)) return hd_misuse();
@@ -53,9 +52,8 @@ static PyObject *call_go(PyObject *module, PyObject *args) {
     }
     call.count = arrays ? PyTuple_Size(arrays) : 0;
     call.tensors = calloc(call.count + 1, sizeof *call.tensors);
-    Py_ssize_t borrowed_count = borrowed ? PyTuple_Size(borrowed) : 0;
     /* The streams go behind the shapes. */
-    npy_intp(*shapes)[NPY_MAXDIMS] = malloc(call.count * sizeof *shapes + (call.count + borrowed_count + 1) * sizeof(intptr_t));
+    npy_intp(*shapes)[NPY_MAXDIMS] = malloc(call.count * sizeof *shapes + (call.count + 1) * sizeof(intptr_t));
     hd_order order = {.streams = shapes ? (intptr_t *)(shapes + call.count) : NULL};
     if (!call.tensors || !shapes) PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < call.count && !PyErr_Occurred(); i++) {
@@ -65,7 +63,6 @@ static PyObject *call_go(PyObject *module, PyObject *args) {
         else if (array != Py_None) hd_misuse();
         is_long |= call.tensors[i].place;
     }
-    for (Py_ssize_t i = 0; i < borrowed_count && shapes; i++) hd_order_gpu(PyTuple_GetItem(borrowed, i), &order);
     if (order.count) call.order = &order;
     if (!PyErr_Occurred() && enter_go(&call, is_long, target, other) == 0) result = PyFloat_FromDouble(call.value);
     free(call.tensors);

@@ -13,6 +13,8 @@ intptr_t hd_distance;
 static atomic_int announced;
 /* Whether a call was cut in two since the current runtime last ran. */
 static int torn;
+/* The fields of inherit.Birth. */
+static uint64_t birth_forks, birth_line;
 
 /* The caller holds the GIL, so no call can begin. The limit is for one that waits on Python, as through a pipe. */
 static void wait_for_changes(void) {
@@ -24,12 +26,20 @@ static void wait_for_changes(void) {
         nanosleep(&pause, NULL);
 }
 
+static void prepare_fork(void) {
+    wait_for_changes();
+    __atomic_fetch_add(HD_GO(hyperdrone_forks), 1, __ATOMIC_SEQ_CST);
+}
+
 /* From Go's runtime/cgo, which binds a thread that has called Go, and calls Go again when that thread ends. */
 extern uintptr_t x_cgo_pthread_key_created;
 void x_cgo_bindm(void *g);
 
 static void abandon_runtime(void) {
     if (*HD_GO(x_cgo_pthread_key_created)) HD_GO(x_cgo_bindm)(NULL);
+    uint64_t forks = *HD_GO(hyperdrone_forks);
+    if (hd_forked) birth_line = birth_line * 0x9e3779b97f4a7c15 + forks;
+    else birth_forks = forks, birth_line = 0;
     torn |= hd_changing != 0;
     hd_changing = announced = 0;
     hd_forked = 1;
@@ -47,7 +57,7 @@ int hd_start_runtime(void) {
     }
     /* Until the copy has inherited, a fork or a release from another thread must see the old distance. */
     __typeof__(&hyperdrone_inherit) inherit = (void *)((intptr_t)hyperdrone_inherit + distance);
-    if (hd_check_result(inherit(hd_distance - distance, torn)) < 0) return -1;
+    if (hd_check_result(inherit(hd_distance - distance, torn, birth_forks, birth_line)) < 0) return -1;
     hd_distance = distance;
     hd_forked = torn = 0;
     return 0;
@@ -70,7 +80,7 @@ int hd_add_fork(PyObject *module) {
         {NULL},
     };
     hd_map_extension();
-    if (pthread_atfork(wait_for_changes, NULL, abandon_runtime) == 0) return PyModule_AddFunctions(module, functions);
+    if (pthread_atfork(prepare_fork, NULL, abandon_runtime) == 0) return PyModule_AddFunctions(module, functions);
     PyErr_NoMemory();
     return -1;
 }

@@ -17,13 +17,13 @@ func TestEveryFieldHasBeenConsidered(t *testing.T) {
 	}
 	m, o := reflect.TypeFor[model.Model](), reflect.TypeFor[optim.Optimizer]()
 	for of, considered := range map[reflect.Type]string{
-		m: "store config description home rank ops recurrent samplers validates counts single derived " +
-			"evaluation chunkRows idleMutex idle tape",
+		m: "store config description home rank ops recurrent samplers batched validates counts single derived " +
+			"evaluation chunkRows idleMutex idle tape viewed",
 		field(m, "config"):             "Seed DType Matmul Capability Device",
-		field(m, "store"):              "RWMutex Graph Device Values Gradients Owned PartialGradients Version NoiseSeed NoisePosition Statistics Metadata",
+		field(m, "store"):              "RWMutex Graph Device Values Gradients Owned PartialGradients Version Trainers TrainersMade Noise Statistics Metadata",
 		reflect.TypeFor[model.State](): "mutex model batch parts steps memory mask",
-		o:                              "state model options rule updated decayed runs",
-		field(o, "state"):              "Model DType Kind LR Moments Steps Updated",
+		o:                              "state model rule id chosen runs",
+		field(o, "state"):              "Model DType Kind LR Given Settings Moments Steps Updated",
 	} {
 		for f := range of.Fields() {
 			if !strings.Contains(" "+considered+" ", " "+f.Name+" ") {

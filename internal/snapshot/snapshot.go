@@ -1,5 +1,5 @@
-// Package snapshot lets the Python extension copy a model's buffers, and the mark of partial
-// gradients, under the model's lock.
+// Package snapshot lets the Python extension copy a model's buffers, the mark of partial
+// gradients and the stream of noise, under the model's lock.
 package snapshot
 
 import "hyperdrone/rltools"
@@ -12,4 +12,8 @@ var (
 	Gradients func(model any, into []rltools.Tensor) (partial bool, err error)
 	// MarkPartial makes optimizers refuse the gradients until they are cleared.
 	MarkPartial func(model any) error
+	// Noise returns the seed of the stream, and counts a pickle if asked to. Both results are 0 for a model that draws none.
+	Noise func(model any, pickled bool) (seed, copies uint64)
+	// Unpickled gives a model a stream of its own. copies is from Noise, and loads counts the earlier loads of that pickle.
+	Unpickled func(model any, copies, loads uint64)
 )

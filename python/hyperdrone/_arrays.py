@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ._bridge import control, core, native
-from ._errors import ArgumentError, OutOfMemoryError, ShapeError
+from ._errors import ArgumentError, NotFiniteError, OutOfMemoryError, ShapeError
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -63,14 +63,24 @@ def _detached(tensor: Any) -> Any:
 def readable(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
     """Return an aligned, C-contiguous array of dtype, copying only if value is not one."""
     array = value if type(value) is np.ndarray else numeric(name, value)
-    return array if native.is_plain(array, dtype.num) else copy(numeric(name, array), dtype)
+    return array if native.is_plain(array, dtype.num) else copy(name, numeric(name, array), dtype)
 
 
-def copy(array: Array, dtype: np.dtype[Any]) -> Array:
+def copy(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
     result = empty(array.shape, dtype)
     if result.size >= _LARGE:
         control(core.CheckWritable, result.ctypes.data, result.nbytes)
-    result[...] = array
+    if array.itemsize <= dtype.itemsize:
+        result[...] = array
+        return result
+    try:
+        with np.errstate(all="ignore", over="raise"):
+            result[...] = array
+    except FloatingPointError:
+        largest = np.abs(array[np.isfinite(array)]).max()
+        raise NotFiniteError(
+            f"{name}: {largest:.3g} is too large for {dtype}; use a float64 model, or scale it down"
+        ) from None
     return result
 
 

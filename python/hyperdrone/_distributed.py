@@ -1,15 +1,17 @@
 """Broadcasts models and averages their gradients."""
 
 import math
+import os
 import pickle
 import warnings
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from . import _mpi
 from ._arrays import Array
-from ._bridge import native, request
+from ._bridge import control, core, native, request
 from ._checks import integer
 from ._cpu import cpu_level, get_num_threads
 from ._errors import ArgumentError, CallOrderError, CapabilityError, Error, ShapeError
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 
 # Before version 4, MPI counts in a C int.
 _MOST_BYTES = 2**30
+# Each step compares so many elements of each parameter, to this share of their size, which is above rounding.
+_SAMPLED, _DRIFT = 16, 1e-3
 
 
 def broadcast(
@@ -31,14 +35,15 @@ def broadcast(
 ) -> None:
     """Give every rank's model the parameters and running statistics of the root's.
 
-    Each keeps its own gradients and noise, and needs a new `forward` before a backward pass. The models
-    may differ in device and capability. If they differ in layers, input shapes or dtype, or if one rank's
-    arguments are wrong, every rank raises the same error and nothing changes.
+    Each keeps its own gradients, and needs a new `forward` before a backward pass. It keeps its noise
+    too, unless an earlier rank has the same. The models may differ in device and capability. If they
+    differ in layers, input shapes or dtype, or if one rank's arguments are wrong, every rank raises the
+    same error and nothing changes.
 
     Args:
         model: this rank's model.
-        optimizer: the model's optimizer, to get the root's moments, step counts and learning rate too.
-            Its other settings must already agree.
+        optimizer: the model's optimizer, to get the root's moments, step counts and settings too.
+            All ranks must have made theirs with the same arguments.
         root: the rank to copy from.
         comm: an mpi4py communicator. The default is all ranks.
     """
@@ -58,10 +63,11 @@ def broadcast(
     model.copy_from(source)
     if optimizer is not None:
         optimizer._restore(state)
+    if ranks[comm.rank].noise in [rank.noise for rank in ranks[: comm.rank]]:
+        model.branch_noise(comm.rank)
 
     untrainable = [number for number, rank in enumerate(ranks) if not rank.trainable]
-    gradient = None if untrainable else native.flat(native.PIN_GRADIENTS, model._handle, True)
-    _mpi.notes(comm)[model] = gradient, untrainable
+    _mpi.notes(comm)[model] = untrainable[0] if untrainable else _Replica(model, ranks[root].token)
     if not untrainable and (cause := _mpi.difference([rank.rounding for rank in ranks])):
         warnings.warn(f"{cause}; their optimizers may round differently and drift apart", stacklevel=2)
 
@@ -71,40 +77,72 @@ def average_gradient(model: Model, *, comm: "Intracomm | None" = None) -> None:
 
     The model must have been broadcast on `comm`, which checks that the ranks' buffers match.
     A gradient that is not finite reaches every rank, so that all of them refuse the step.
-    So does the mark of a partial one.
+    So does the mark of a partial one. If the ranks' models have come apart, all raise and nothing changes.
     """
     model_handle(model)
     comm = _mpi.communicator(comm)
-    if (note := _mpi.notes(comm).get(model)) is None:
+    if (replica := _mpi.notes(comm).get(model)) is None:
         raise CallOrderError("average_gradient needs a broadcast of this model on this communicator first")
-    gradient, untrainable = note
-    if untrainable:
+    if isinstance(replica, int):
         raise CapabilityError(
-            f'average_gradient needs capability "gradient", which rank {untrainable[0]}\'s model lacks'
+            f'average_gradient needs capability "gradient", which rank {replica}\'s model lacks'
         )
     partial = bool(native.call(native.READ_GRADIENTS, False, model._handle))
-    if isinstance(gradient, GpuTensor):
-        host = np.empty(gradient.shape, np.float32)
-        transfer(host, gradient)
-        partial = _average(host, partial, comm)
-        transfer(gradient, host)
-    else:
-        partial = _average(gradient, partial, comm)
-    if partial:
-        native.run(native.MARK_PARTIAL, False, model._handle)
-
-
-def _average(values: Array, partial: bool, comm: "Intracomm") -> bool:
-    """Return whether any rank's values were partial."""
-    if partial:
-        values[:1] = np.nan  # It tells all ranks to ask, which spares the usual step a second message.
+    tokens, samples, partials = zip(*comm.allgather((replica.token, replica.sample(), partial)), strict=True)
+    replica.compare(tokens, samples)
+    values = _on_host(replica.gradient)
     most = _MOST_BYTES // values.itemsize
     for start in range(0, values.size, most):
         comm.Allreduce(_mpi.mpi().IN_PLACE, values[start : start + most])
     # Under np.seterr(all="raise"), a vanishing gradient would otherwise raise.
     with np.errstate(all="ignore"):
         values /= comm.size
-    return values.size > 0 and math.isnan(values[0]) and any(comm.allgather(partial))
+    if isinstance(replica.gradient, GpuTensor):
+        transfer(replica.gradient, values)
+    if any(partials):
+        native.run(native.MARK_PARTIAL, False, model._handle)
+
+
+def _on_host(flat: Array | GpuTensor) -> Array:
+    if not isinstance(flat, GpuTensor):
+        return flat  # type: ignore[no-any-return]
+    host = np.empty(flat.shape, np.float32)
+    transfer(host, flat)
+    return host
+
+
+class _Replica:
+    """A rank's copy of a model that was broadcast, and the means to see that it is still like the others."""
+
+    def __init__(self, model: Model, token: bytes) -> None:
+        self.token = token
+        self.gradient = native.flat(native.PIN_GRADIENTS, model._handle, True)
+        self._parameters = native.flat(native.PIN_PARAMETERS, model._handle, False)
+        # A batch norm's statistics follow each rank's data, and training does not read them.
+        compared = [p for p in model._layout if not p["name"].endswith(("running_mean", "running_var"))]
+        self._names = [p["name"] for p in compared]
+        places = [p["offset"] + np.linspace(0, math.prod(p["shape"]) - 1, _SAMPLED) for p in compared]
+        self._places = np.array(places, np.int64).reshape(-1, _SAMPLED)
+
+    def sample(self) -> Array:
+        sample: Array = _on_host(self._parameters)[self._places]
+        return sample
+
+    def compare(self, tokens: Sequence[bytes], samples: Sequence[Array]) -> None:
+        for rank, token in enumerate(tokens):
+            if token != tokens[0]:
+                raise CallOrderError(
+                    f"average_gradient: ranks 0 and {rank} passed different models; "
+                    "every rank must pass the same ones in the same order"
+                )
+        with np.errstate(all="ignore"):
+            values = np.array(samples)
+            apart = np.abs(values - values[0]).max(2) > _DRIFT * np.maximum(np.abs(values[0]).max(1), _DRIFT)
+        for rank, index in np.argwhere(apart)[:1]:
+            raise CallOrderError(
+                f"average_gradient: ranks 0 and {rank} have come apart in {self._names[index]!r}; broadcast "
+                "the model with its optimizer, and give every rank the same steps and update_statistics calls"
+            )
 
 
 class _Rank(NamedTuple):
@@ -114,6 +152,8 @@ class _Rank(NamedTuple):
     shapes: dict[str, str]
     rounding: dict[str, str]
     trainable: bool
+    noise: int
+    token: bytes
 
 
 def _describe(model: Model, optimizer: Optimizer | None, root: int) -> _Rank:
@@ -134,7 +174,8 @@ def _describe(model: Model, optimizer: Optimizer | None, root: int) -> _Rank:
         "parameter layout": str([(p["name"], p["offset"], p["strides"]) for p in model._layout]),
     }
     kernels = f"{cpu_level()} on {get_num_threads()} threads" if model.device == "cpu" else "cuda"
-    return _Rank(settings, shapes, {"kernels": kernels}, model.capability == "gradient")
+    noise = control(core.NoiseSeed, model._handle)
+    return _Rank(settings, shapes, {"kernels": kernels}, model.capability == "gradient", noise, os.urandom(8))
 
 
 def _pack(model: Model, optimizer: Optimizer | None) -> bytes:

@@ -9,7 +9,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 from . import _arrays
-from ._arrays import Array, Shape
+from ._arrays import Array, Shape, readable
 from ._bridge import control, core, native
 from ._checks import integer
 from ._errors import CapabilityError
@@ -87,7 +87,7 @@ class GpuArray(NDArrayOperatorsMixin):
 
         self._check_writable()
         run, array = self._download()
-        array[index] = on_host("value", value)
+        array[index] = readable("value", on_host("value", value), self.dtype)
         transfer(self._memory, run)
 
     def _check_writable(self) -> None:

@@ -1,9 +1,12 @@
 """The model: building, copying and saving it."""
 
 import dataclasses
+import functools
+import itertools
 import json
 import numbers
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -71,7 +74,10 @@ class Model(Passes, Operations):
         matmul: str | None = None,
         capability: str | None = None,
     ) -> "Model":
-        """Return a copy with another device, dtype, matmul or capability. Gradients are not copied."""
+        """Return a copy with another device, dtype, matmul or capability.
+
+        Gradients are not copied. Like every copy, it draws noise of its own.
+        """
         name = _arrays.dtype_name(self._dtype if dtype is None else dtype)
         precision = self._facts["matmul"] if matmul is None else _precision(matmul, name)
         settings = placement(
@@ -104,7 +110,10 @@ class Model(Passes, Operations):
         """Pickles and copies hold a checkpoint and the gradients, but not the last forward pass."""
         trains = self.capability == "gradient"
         gradients, partial = self._read(native.READ_GRADIENTS) if trains else ({}, False)
+        copies = control(core.CountPickle, self._handle)
         return {
+            # The random part only tells pickles apart, and never reaches the noise.
+            "noise": (copies, os.urandom(16)) if copies else None,
             "checkpoint": written(core.Save, self._handle, self._bytes)[0],
             "matmul": self._facts["matmul"],
             "device": self.device,
@@ -119,6 +128,8 @@ class Model(Passes, Operations):
         settings["matmul"] = state["matmul"]
         data = Lent(state["checkpoint"])
         self._adopt(create(core.Load, request(bytes=data, **settings))[0])
+        if noise := state.get("noise"):
+            control(core.Unpickled, self._handle, noise[0], next(_loads(noise[1])))
         for name, values in state["gradients"].items():
             self.gradients[name] = values
         if state["partial_gradients"]:
@@ -127,6 +138,12 @@ class Model(Passes, Operations):
 
 
 add_shortcuts(Model)
+
+
+@functools.lru_cache(4096)
+def _loads(pickle: bytes) -> Iterator[int]:
+    """Count this process's loads of one pickle."""
+    return itertools.count()
 
 
 def adopt_model(handle: Any) -> Model:

@@ -45,6 +45,13 @@ class Operations(Built):
         """Give the model the parameters and the noise of a new one with that seed."""
         control(core.InitWeights, self._handle, integer("seed", seed, 0, 2**64 - 1))
 
+    def branch_noise(self, n: int) -> None:
+        """Move to a new stream of noise, which depends only on n and on where this one has got to.
+
+        Workers that load one file would otherwise draw the same noise; give each its own n.
+        """
+        control(core.BranchNoise, self._handle, integer("n", n, 0, 2**64 - 1))
+
     @own_memory_errors()
     def state_dict(self) -> dict[str, Array]:
         """Return a C-contiguous numpy copy of every parameter, whatever the device."""
@@ -54,13 +61,13 @@ class Operations(Built):
         """Set every parameter. Nothing changes unless the names and shapes are exactly the model's."""
         if not isinstance(state_dict, Mapping):
             raise ArgumentError(f"expected a mapping from names to arrays, got {type(state_dict).__name__}")
-        own = self.parameters
+        own = dict.fromkeys(p["name"] for p in self._layout)
         problems = [f"parameter {name!r} is missing" for name in own if name not in state_dict]
         problems += [f"the model has no parameter {name!r}" for name in state_dict if name not in own]
         if problems:
             raise ShapeError("; ".join(problems))
         # Copied, since a value may be a view of another of this model's parameters.
-        arrays = tuple(_arrays.copy(on_host(name, state_dict[name]), self._dtype) for name in own)
+        arrays = tuple(_arrays.copy(name, on_host(name, state_dict[name]), self._dtype) for name in own)
         native.call(native.LOAD_STATE_DICT, self._long_update, self._handle, arrays)
 
     def copy_from(self, source: "Model") -> None:

@@ -19,7 +19,7 @@ class Optimizer:
     Args:
         model: a model of capability "gradient".
         update: a selector for the parameters to change; the others and their moments stay as they are.
-            Constants never change, but a batch norm's running statistics follow every training `forward`.
+            A batch norm that it leaves out uses its running statistics, and they stay too.
         decay: a selector for those of them that `weight_decay` applies to.
         clip_norm: first scale the gradient of the updated parameters down to this L2 norm.
         clip_value: then clamp each of its elements to ± this.
@@ -79,20 +79,26 @@ class Optimizer:
         control(core.ResetOptimizer, self._handle)
 
     def save(self, file: File) -> None:
-        """Write the moments, step counts and learning rate as a safetensors file, as `Model.save` does."""
+        """Write the moments, step counts, learning rate and settings, as `Model.save` writes a model."""
         save(file, core.SaveOptimizer, self._handle, 2 * self._model._bytes)
 
     @own_memory_errors()
-    def load(self, file: File) -> None:
-        """Restore what `save` wrote. The other settings stay those that this optimizer was made with.
+    def load(self, file: File, *, keep_settings: bool = False) -> None:
+        """Restore what `save` wrote. The file supplies the settings that this optimizer was made without.
 
-        The file is refused unless `update` chooses the parameters that it chose when saving.
+        It is refused if it contradicts the others, or if `update` chose other parameters when it was saved.
+
+        Args:
+            keep_settings: take only the moments, step counts and learning rate, to go on with other settings.
         """
         with importing():
             from ._formats.source import opened
 
         with opened(file) as source:
-            control(core.LoadOptimizer, self._handle, request(**source.location()))
+            fields = source.location()
+            if flag("keep_settings", keep_settings):
+                fields = {"bytes": Lent(source.read()), "label": source.name, "keep_settings": True}
+            control(core.LoadOptimizer, self._handle, request(**fields))
 
     def __getstate__(self) -> dict[str, Any]:
         return {

@@ -1,18 +1,18 @@
-"""The training passes, and the inputs that they borrow."""
+"""The training passes."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any, Never, NoReturn
 
 from numpy.typing import ArrayLike
 
-from . import _arrays, _operands
+from . import _operands
 from ._arrays import Array, Shape
 from ._bridge import control, core, native
 from ._checks import integer
 from ._errors import ArgumentError, CallOrderError
 from ._evaluation import Evaluation, Inputs, leading_axes, refuse_loose_inputs
 from ._fork import cached_property, new_lock
-from ._operands import Operand
 from ._sources import Source
 from ._state import State
 
@@ -24,25 +24,36 @@ def _refuse_reentry() -> NoReturn:
     )
 
 
-def _lasting(x: Any) -> Any:
-    """Copy a view of a torch tensor, whose memory torch frees when it shares the tensor with a process."""
-    return _arrays.copy(x, x.dtype) if hasattr(getattr(x, "base", None), "share_memory_") else x
+def _refuse_replaced() -> NoReturn:
+    raise CallOrderError(
+        "another thread's forward has replaced this thread's, as a model keeps only the last one; "
+        "give each thread its own model with model.to(), or hold a lock from forward to backward"
+    )
 
 
 class Passes(Evaluation):
     """The part of `Model` that trains."""
 
     # Slots are the fastest to reach, which shows in a small training step.
-    __slots__ = ("_borrowed", "_borrowed_shape", "_borrowing", "_source")
+    __slots__ = ("_input_shape", "_last", "_own", "_source", "_turn")
 
     def _adopt(self, handle: Any) -> None:
         super()._adopt(handle)
-        # The core reads the last forward's inputs in place, so they must outlive it.
-        self._borrowed: list[tuple[Operand, ...]] = []
-        # An RLock only because it knows its owner: a nested pass would drop the outer one's inputs.
-        self._borrowing = new_lock()
-        self._borrowed_shape: Shape = ()  # of the first
-        self._source: Source | None = None  # of the last forward's inputs, if they lay on a GPU
+        # An RLock only because it knows its owner: a nested pass would replace the outer one.
+        self._turn = new_lock()
+        self._own = threading.local()
+        self._forget_forward()
+
+    def _forget_forward(self) -> None:
+        # Names the last forward, if there is one. Each thread's last is `_own.forward`.
+        self._last: object = None
+        self._input_shape: Shape = ()  # of its first input
+        self._source: Source | None = None  # of its inputs, if they lay on a GPU
+
+    def _check_forward(self) -> None:
+        """A thread that has run no forward of its own may use another's."""
+        if self._last is not None and getattr(self._own, "forward", self._last) is not self._last:
+            _refuse_replaced()
 
     def forward(
         self,
@@ -59,56 +70,51 @@ class Passes(Evaluation):
         The arguments are those of `evaluate`, but `mode` defaults to "default". No gradient crosses
         a reset or flows into `state`.
 
-        x is borrowed, not copied: leave it unchanged until the last backward pass. If it lies on a
-        GPU, so do `output()`, `log_prob()` and the input gradients, as arrays of its library.
+        x is copied, so its array may be refilled at once. If it lies on a GPU, so do `output()`,
+        `log_prob()` and the input gradients, as arrays of its library.
         """
         if _:
             refuse_loose_inputs("model.forward((a, b))")
         plain = out is None and mode is None and reset is None and state is None and noise is None
         handle = self._handle
-        inputs: tuple[Any, ...] = (x,) if native.takes(handle, x) else tuple(map(_lasting, self._inputs(x)))
-        if self._borrowing._is_owned():
+        inputs: tuple[Any, ...] = (x,) if native.takes(handle, x) else self._inputs(x)
+        if self._turn._is_owned():
             _refuse_reentry()
-        with self._borrowing:
+        with self._turn:
             # Only the shim knows whether the pass finished, as a signal handler may raise anything after it.
             handle.forwarded = False
-            # Added before the call and dropped after it, so that no interrupt leaves them unheld.
-            self._borrowed.append(inputs)
             try:
                 y: Array | None = native.forward(handle, inputs[0]) if plain else None
                 if y is None:
                     y = self._run(native.FORWARD, inputs, out, mode, reset, state, noise)
             finally:
                 if handle.forwarded:
-                    del self._borrowed[:-1]
-                    self._borrowed_shape = inputs[0].shape
+                    self._last = self._own.forward = object()
+                    self._input_shape = inputs[0].shape
                     self._source = None if self._gpu is None else _operands.source_among(inputs)
-                    self._parameters._assigned = False
-                else:
-                    self._borrowed.pop()
         return y
 
     def output(self) -> Array:
         """Return the last `forward`'s result again, as a new array."""
-        if self._borrowing._is_owned():
+        if self._turn._is_owned():
             _refuse_reentry()
-        with self._borrowing:
+        with self._turn:
             return self._fetch(native.OUTPUT, self._batch_shape + self._output_shape)
 
     def reset_forward_state(self) -> None:
-        """Forget the last `forward`, and let go of its input and of the planned working memory."""
-        if self._borrowing._is_owned():
+        """Forget the last `forward`, and let go of the planned working memory."""
+        if self._turn._is_owned():
             _refuse_reentry()
-        with self._borrowing:
+        with self._turn:
             control(core.ResetForwardState, self._handle)
-            self._borrowed.clear()
-            self._borrowed_shape, self._source = (), None
+            self._forget_forward()
+            vars(self._own).clear()
 
     def log_prob(self) -> Array:
         """Return log π of the actions that the last `forward` sampled in its `SampleAndSquash`."""
-        if self._borrowing._is_owned():
+        if self._turn._is_owned():
             _refuse_reentry()
-        with self._borrowing:
+        with self._turn:
             row = self._log_prob_row
             return self._fetch(native.LOG_PROB, () if row is None else self._batch_shape + row)
 
@@ -138,18 +144,14 @@ class Passes(Evaluation):
 
     @property
     def _batch_shape(self) -> Shape:
-        return leading_axes(self._borrowed_shape, self._input_shapes[0])
-
-    def _lent(self) -> tuple[Operand, ...]:
-        """Return the borrowed inputs. Their streams must wait for each call that may read them, or
-        their library could reuse the memory too soon after we let go of it."""
-        return () if self._gpu is None else sum(self._borrowed, ())
+        return leading_axes(self._input_shape, self._input_shapes[0])
 
     def _fetch(self, operation: int, shape: Shape) -> Array:
+        self._check_forward()
         if (plain := native.fetch(self._handle, operation, shape)) is not None:
             return plain  # type: ignore[no-any-return]
         result, written = _operands.empty(shape, self._dtype, self._source)
-        native.call(operation, False, self._handle, (written,), None, 0.0, 0, None, self._lent())
+        native.call(operation, False, self._handle, (written,))
         return _operands.deliver(result, self._source)  # type: ignore[no-any-return]
 
     @cached_property
@@ -170,11 +172,12 @@ class Passes(Evaluation):
     def _backward(
         self, operation: int, dy: ArrayLike, d_log_prob: ArrayLike | None, inputs: Sequence[int] | None
     ) -> Any:
-        if self._borrowing._is_owned():
+        if self._turn._is_owned():
             _refuse_reentry()
-        with self._borrowing:
-            if inputs is None and self._borrowed and not self._parameters._assigned:
-                shape = None if operation == native.BACKWARD else self._borrowed_shape
+        with self._turn:
+            if inputs is None and self._last is not None:
+                self._check_forward()
+                shape = None if operation == native.BACKWARD else self._input_shape
                 dx = native.backward(self._handle, operation, dy, d_log_prob, shape)
                 if dx is not NotImplemented:
                     return dx
@@ -187,9 +190,8 @@ class Passes(Evaluation):
         dtype, gpu = self._dtype, self._gpu
         given = _operands.readable("dy", dy, dtype, gpu)
         extra = None if d_log_prob is None else _operands.readable("d_log_prob", d_log_prob, dtype, gpu)
-        with self._borrowing:
-            if self._borrowed and self._parameters._assigned:
-                raise CallOrderError("backward needs a new forward pass: the parameters have changed")
+        with self._turn:
+            self._check_forward()
             source, tensors, dx = self._source, [given, extra], []
             for shape in shapes:
                 result, written = (
@@ -200,7 +202,7 @@ class Passes(Evaluation):
                 dx.append(result)
                 tensors.append(written)
             is_long = 2 * given.size >= self._long_output
-            native.call(operation, is_long, self._handle, tuple(tensors), None, 0.0, 0, None, self._lent())
+            native.call(operation, is_long, self._handle, tuple(tensors))
         if source is not None:
             dx = [_operands.deliver(result, source) for result in dx]
         return dx[0] if len(dx) == 1 else tuple(dx)

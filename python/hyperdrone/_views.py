@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Array, Shape
+from ._arrays import Array, Shape, readable
 from ._errors import CapabilityError, ShapeError, UnknownNameError
 from ._gpu import GpuTensor
 from ._gpu_array import GpuArray
@@ -24,7 +24,7 @@ class Views(Mapping[str, Array]):
     """Views by name, in the order of the layers. Assigning to a name writes into its view."""
 
     def __init__(self, flat: Array | GpuTensor, layout: list[dict[str, Any]], writable: bool) -> None:
-        self._assigned, self._writable = False, writable
+        self._writable = writable
         self._views: dict[str, Any] = {
             p["name"]: _view(flat, p["offset"], tuple(p["shape"]), tuple(p["strides"]), writable)
             for p in layout
@@ -47,8 +47,7 @@ class Views(Mapping[str, Array]):
             raise ShapeError(
                 f"parameter {name!r}: expected shape {list(view.shape)}, got {list(array.shape)}"
             )
-        view[...] = array
-        self._assigned = True
+        view[...] = readable(name, array, view.dtype)
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and name in self._views

@@ -21,6 +21,7 @@ type contents struct {
 	layer       rltools.Layer
 	inputShapes [][]int
 	dtype       rltools.DType
+	matmul      rltools.Matmul
 	tensors     map[string]rltools.Tensor
 	seed        uint64
 	metadata    rltools.Metadata
@@ -31,8 +32,8 @@ type contents struct {
 
 // progress is what a model accumulates besides its parameters.
 type progress struct {
-	noiseSeed, noisePosition uint64
-	statistics               store.Statistics
+	noise      store.NoiseState
+	statistics store.Statistics
 }
 
 // check proves, without allocating any parameter, that the model is valid and that the file holds
@@ -71,8 +72,8 @@ func (c *contents) build(config model.Config) (*model.Model, error) {
 	m := blank.(*model.Model)
 	if c.progress != nil {
 		s := store.Models.Of(m)
-		s.NoiseSeed, s.Statistics = c.progress.noiseSeed, c.progress.statistics
-		s.NoisePosition.Store(c.progress.noisePosition)
+		s.Statistics = c.progress.statistics
+		s.Noise.Set(c.progress.noise)
 	}
 	return m, cmp.Or(m.SetMetadata(c.metadata), m.LoadStateDict(c.tensors))
 }
@@ -82,18 +83,21 @@ func (c *contents) load(options LoadOptions) (*Loaded, error) {
 	if options.DType != nil {
 		config.DType = *options.DType
 	}
+	if config.DType == rltools.Float32 { // float64 has no rounded products
+		config.Matmul = cmp.Or(config.Matmul, c.matmul)
+	}
 	m, err := c.build(config)
 	if err != nil {
 		return nil, err
 	}
 	var notFinite []string
 	for _, name := range slices.Sorted(maps.Keys(c.tensors)) {
-		if !raw.Finite(raw.Convert(c.tensors[name], config.DType)) {
+		if !raw.Finite(c.tensors[name]) {
 			notFinite = append(notFinite, name)
 		}
 	}
 	if notFinite != nil {
-		c.note("these parameters hold NaN or infinity as %s: %s", config.DType, list(notFinite, ", "))
+		c.note("these parameters hold NaN or infinity: %s", list(notFinite, ", "))
 	}
 	return &Loaded{Model: m, Example: c.example.as(config.DType), Warnings: c.notes}, nil
 }

@@ -8,14 +8,15 @@ import (
 	"strconv"
 	"strings"
 
+	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/safetensors"
+	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/layers"
 )
 
 // Our own format. Files exist that depend on every name here; see docs/files.md.
 const (
-	formatName    = "hyperdrone"
-	formatVersion = 1
+	formatName = "hyperdrone"
 
 	keyFormat        = "format"
 	keyVersion       = "format_version"
@@ -27,6 +28,8 @@ const (
 	keyNoisePosition = "noise_position"
 	keyStatistics    = "statistics"
 	keyMetadata      = "metadata"
+	keyMatmul        = "matmul"
+	keyNoiseCopies   = "noise_copies"
 	keyChecksum      = "checksum"
 
 	// extraMark is in the name of every tensor that is not a parameter, so that a file can gain
@@ -34,8 +37,10 @@ const (
 	extraMark = "/"
 )
 
-// modelKeys are required, and are checksummed in this order. The list must never grow.
-var modelKeys = []string{keyDescription, keyInputShapes, keyDType, keySeed, keyNoiseSeed, keyNoisePosition, keyStatistics, keyMetadata}
+var modelKeys = versions{
+	{keyDescription, keyInputShapes, keyDType, keySeed, keyNoiseSeed, keyNoisePosition, keyStatistics, keyMetadata},
+	{keyMatmul},
+}
 
 func (c *contents) writeNative(w io.Writer) error {
 	description, err := layers.Marshal(c.layer)
@@ -44,12 +49,17 @@ func (c *contents) writeNative(w io.Writer) error {
 	}
 	metadata := map[string]string{
 		keyFormat:        formatName,
-		keyVersion:       strconv.Itoa(formatVersion),
 		keyDescription:   string(description),
 		keyDType:         c.dtype.String(),
 		keySeed:          strconv.FormatUint(c.seed, 10),
-		keyNoiseSeed:     strconv.FormatUint(c.progress.noiseSeed, 10),
-		keyNoisePosition: strconv.FormatUint(c.progress.noisePosition, 10),
+		keyNoiseSeed:     strconv.FormatUint(c.progress.noise.Seed, 10),
+		keyNoisePosition: strconv.FormatUint(c.progress.noise.Position, 10),
+	}
+	if c.matmul != rltools.MatmulFull {
+		metadata[keyMatmul] = c.matmul.String()
+	}
+	if c.progress.noise.Copies != 0 {
+		metadata[keyNoiseCopies] = strconv.FormatUint(c.progress.noise.Copies, 10)
 	}
 	for key, value := range map[string]any{keyInputShapes: c.inputShapes, keyStatistics: c.progress.statistics, keyMetadata: c.metadata} {
 		text, err := json.Marshal(value)
@@ -69,6 +79,10 @@ func readNative(r *io.SectionReader) (*contents, error) {
 	if err := checkFormat(file.Metadata); err != nil {
 		return nil, err
 	}
+	keys, err := modelKeys.of(file.Metadata)
+	if err != nil {
+		return nil, err
+	}
 	var names, extras []string
 	for _, name := range file.Names() {
 		if strings.Contains(name, extraMark) {
@@ -81,7 +95,7 @@ func readNative(r *io.SectionReader) (*contents, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := verifyChecksum(file.Metadata, modelKeys, parameters); err != nil {
+	if err := verifyChecksum(file.Metadata, keys, parameters); err != nil {
 		return nil, err
 	}
 	c, err := parseMetadata(file.Metadata)
@@ -106,7 +120,7 @@ func checkFormat(metadata map[string]string) error {
 		return errors.New("it is a safetensors file that hyperdrone did not write, or one that lost its metadata, " +
 			"so it describes no model; build the model and give its tensors to load_state_dict")
 	}
-	return checkVersion(metadata, modelKeys)
+	return nil
 }
 
 func parseMetadata(metadata map[string]string) (*contents, error) {
@@ -127,7 +141,13 @@ func parseMetadata(metadata map[string]string) (*contents, error) {
 	report(keyDescription, err)
 	c := &contents{
 		layer: layer, seed: number(keySeed),
-		progress: &progress{noiseSeed: number(keyNoiseSeed), noisePosition: number(keyNoisePosition)},
+		progress: &progress{noise: store.NoiseState{Seed: number(keyNoiseSeed), Position: number(keyNoisePosition)}},
+	}
+	if _, ok := metadata[keyNoiseCopies]; ok {
+		c.progress.noise.Copies = number(keyNoiseCopies)
+	}
+	if text, ok := metadata[keyMatmul]; ok {
+		report(keyMatmul, c.matmul.UnmarshalText([]byte(text)))
 	}
 	// 62 bits leave the count of rows room to grow.
 	if s := &c.progress.statistics; json.Unmarshal([]byte(metadata[keyStatistics]), s) != nil || s.Rows>>62 != 0 {

@@ -8,13 +8,13 @@ import (
 	"io"
 	"iter"
 	"os"
+	"slices"
 	"strconv"
 
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/safetensors"
-	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/optim"
@@ -28,12 +28,13 @@ const (
 	keyLR        = "lr"
 	keySteps     = "steps"
 	keyFrozen    = "frozen"
+	keySettings  = "settings"
+	keyUndecayed = "undecayed"
 )
 
-// optimizerKeys are required, and are checksummed in this order. The list must never grow.
-var optimizerKeys = []string{keyOptimizer, keyDType, keyLR, keySteps}
+var optimizerKeys = versions{{keyOptimizer, keyDType, keyLR, keySteps}, {keySettings, keyUndecayed, keyFrozen}}
 
-// SaveOptimizer writes an optimizer's moments, step counts and learning rate, as Save writes a model.
+// SaveOptimizer writes an optimizer's moments, step counts, learning rate and settings, as Save writes a model.
 func SaveOptimizer(path string, o *optim.Optimizer) error {
 	return saveOptimizer(toFile(path), o)
 }
@@ -44,14 +45,24 @@ func WriteOptimizer(w io.Writer, o *optim.Optimizer) error {
 }
 
 // LoadOptimizer restores what SaveOptimizer wrote, into an optimizer of the same kind for a model with
-// the same parameters. Its other settings stay, and it must update the parameters that the saved one did.
-// On an error, nothing changes.
+// the same parameters. It must update the parameters that the saved one did. The file supplies the settings that
+// o was made without, and is refused if it contradicts the others. On an error, nothing changes.
 func LoadOptimizer(path string, o *optim.Optimizer) error {
 	return withFile(path, func(file *os.File, size int64) error { return ReadOptimizer(file, size, o) })
 }
 
 // ReadOptimizer is LoadOptimizer for the first size bytes of r.
-func ReadOptimizer(r io.ReaderAt, size int64, o *optim.Optimizer) (err error) {
+func ReadOptimizer(r io.ReaderAt, size int64, o *optim.Optimizer) error {
+	return restoreOptimizer(r, size, o, false)
+}
+
+// ReadOptimizerProgress is ReadOptimizer for going on with other settings. It takes only the moments, the
+// step counts and the learning rate.
+func ReadOptimizerProgress(r io.ReaderAt, size int64, o *optim.Optimizer) error {
+	return restoreOptimizer(r, size, o, true)
+}
+
+func restoreOptimizer(r io.ReaderAt, size int64, o *optim.Optimizer, keepSettings bool) (err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	state := store.OptimizerOf(o)
 	if state == nil || r == nil || size < 0 {
@@ -66,11 +77,23 @@ func ReadOptimizer(r io.ReaderAt, size int64, o *optim.Optimizer) (err error) {
 	s := state.Model
 	s.Lock()
 	defer s.Unlock()
-	if err := saved.checkFrozen(state); err != nil {
-		return unusable(nameOf(r), err)
+	settings := state.Settings
+	if saved.settings != nil && !keepSettings {
+		settings, err = *saved.settings, checkAgreement(state, saved.settings)
 	}
-	for p, flat := range moments(state) {
-		s.Write(flat, *p, saved.tensors[p.Name])
+	if err := cmp.Or(saved.check(state, settings), saved.checkFrozen(state), err); err != nil {
+		return unusable(nameOf(r), blameFile(err))
+	}
+	if len(state.MomentNames(settings)) != len(state.Moments) {
+		fresh, err := state.AllocateMoments(settings)
+		if err != nil {
+			return err
+		}
+		state.Moments = fresh
+	}
+	state.Settings = settings
+	for p, i := range moments(state, settings) {
+		s.Write(state.Moments[i].Values.Buffer, *p, saved.tensors[p.Name])
 	}
 	for i, p := range s.Graph.Parameters {
 		state.Steps[i] = saved.steps[p.Name]
@@ -79,12 +102,12 @@ func ReadOptimizer(r io.ReaderAt, size int64, o *optim.Optimizer) (err error) {
 	return s.Device.Finish()
 }
 
-// moments yields each moment of each trainable parameter, under its name in a file.
-func moments(state *store.Optimizer) iter.Seq2[*graph.Parameter, backend.Buffer] {
-	return func(yield func(*graph.Parameter, backend.Buffer) bool) {
-		for _, moment := range state.Moments {
+// moments yields each moment of each trainable parameter, under its name in a file, with its index among the moments.
+func moments(state *store.Optimizer, settings store.Settings) iter.Seq2[*graph.Parameter, int] {
+	return func(yield func(*graph.Parameter, int) bool) {
+		for i, name := range state.MomentNames(settings) {
 			for _, p := range state.Model.Graph.Parameters {
-				if p.Name = moment.Name + "/" + p.Name; p.Category != rltools.CategoryConstant && !yield(&p, moment.Values.Buffer) {
+				if p.Name = name + "/" + p.Name; p.Category != rltools.CategoryConstant && !yield(&p, i) {
 					return
 				}
 			}
@@ -93,22 +116,23 @@ func moments(state *store.Optimizer) iter.Seq2[*graph.Parameter, backend.Buffer]
 }
 
 type optimizerContents struct {
-	lr      float64
-	steps   map[string]int64
-	frozen  []string // nil if the file does not say
-	tensors map[string]rltools.Tensor
+	lr       float64
+	steps    map[string]int64
+	frozen   []string // nil if the file does not say
+	tensors  map[string]rltools.Tensor
+	settings *store.Settings // likewise
 }
 
 func snapshotOptimizer(state *store.Optimizer) (optimizerContents, error) {
 	s := state.Model
+	s.Lock()
+	defer s.Unlock()
 	if err := s.CheckRoom(len(state.Moments), state.DType); err != nil {
 		return optimizerContents{}, err
 	}
-	s.Lock()
-	defer s.Unlock()
-	c := optimizerContents{state.LR, map[string]int64{}, []string{}, map[string]rltools.Tensor{}}
-	for p, flat := range moments(state) {
-		c.tensors[p.Name] = s.Read(flat, *p, state.DType)
+	c := optimizerContents{state.LR, map[string]int64{}, []string{}, map[string]rltools.Tensor{}, new(state.Settings)}
+	for p, i := range moments(state, state.Settings) {
+		c.tensors[p.Name] = s.Read(state.Moments[i].Values.Buffer, *p, state.DType)
 	}
 	for i, p := range s.Graph.Parameters {
 		c.steps[p.Name] = state.Steps[i]
@@ -132,14 +156,15 @@ func saveOptimizer(deliver destination, o *optim.Optimizer) (err error) {
 	steps, _ := json.Marshal(c.steps) // names and counts always have a JSON form
 	frozen, _ := json.Marshal(c.frozen)
 	metadata := map[string]string{
-		keyFormat: optimizerFormatName, keyVersion: strconv.Itoa(formatVersion), keyOptimizer: state.Kind,
+		keyFormat: optimizerFormatName, keyOptimizer: state.Kind,
 		keyDType: state.DType.String(), keyLR: strconv.FormatFloat(c.lr, 'g', -1, 64), keySteps: string(steps),
 		keyFrozen: string(frozen),
 	}
+	writeSettings(metadata, state, c.settings)
 	return deliver(func(w io.Writer) error { return writeTensors(w, metadata, optimizerKeys, c.tensors) })
 }
 
-// readOptimizer returns a file's contents if they fit state.
+// readOptimizer returns a file's contents if it is of state's kind.
 func readOptimizer(r *io.SectionReader, state *store.Optimizer) (c optimizerContents, err error) {
 	file, err := safetensors.Open(r)
 	if err != nil {
@@ -154,8 +179,8 @@ func readOptimizer(r *io.SectionReader, state *store.Optimizer) (c optimizerCont
 		return c, err
 	}
 	var dtype rltools.DType
-	if err := cmp.Or(checkVersion(metadata, optimizerKeys), verifyChecksum(metadata, optimizerKeys, encoded),
-		dtype.UnmarshalText([]byte(metadata[keyDType]))); err != nil {
+	keys, err := optimizerKeys.of(metadata)
+	if err := cmp.Or(err, verifyChecksum(metadata, keys, encoded), dtype.UnmarshalText([]byte(metadata[keyDType]))); err != nil {
 		return c, err
 	}
 	if metadata[keyOptimizer] != state.Kind {
@@ -170,15 +195,18 @@ func readOptimizer(r *io.SectionReader, state *store.Optimizer) (c optimizerCont
 	if text, ok := metadata[keyFrozen]; ok && json.Unmarshal([]byte(text), &c.frozen) != nil {
 		return c, fmt.Errorf("metadata %q: expected a list of names, got %.40q", keyFrozen, text)
 	}
-	if c.tensors, err = decodeTensors(dtype, encoded); err != nil {
-		return c, err
+	if slices.Contains(keys, keySettings) {
+		if c.settings, err = readSettings(metadata, state); err != nil {
+			return c, err
+		}
 	}
-	return c, c.check(state)
+	c.tensors, err = decodeTensors(dtype, encoded)
+	return c, err
 }
 
-func (c *optimizerContents) check(state *store.Optimizer) error {
+func (c *optimizerContents) check(state *store.Optimizer, settings store.Settings) error {
 	var expected []graph.Parameter
-	for p := range moments(state) {
+	for p := range moments(state, settings) {
 		if t, ok := c.tensors[p.Name]; ok && !raw.Finite(raw.Convert(t, state.DType)) {
 			return fmt.Errorf("tensor %q is not finite as %s", p.Name, state.DType)
 		}

@@ -2,9 +2,11 @@ package checkpoint
 
 import (
 	"io"
+	"slices"
 
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/model"
 )
@@ -38,11 +40,14 @@ func snapshot(m *model.Model) (*contents, error) {
 	}
 	c := &contents{
 		layer: m.Layer(), inputShapes: m.InputShapes(), dtype: m.Config().DType, seed: m.Config().Seed,
-		metadata: m.Metadata(), tensors: map[string]rltools.Tensor{},
+		matmul: m.Config().Matmul, metadata: m.Metadata(), tensors: map[string]rltools.Tensor{},
 	}
 	s.Lock()
 	defer s.Unlock()
-	c.progress = &progress{s.NoiseSeed, s.NoisePosition.Load(), s.Statistics}
+	c.progress = &progress{s.Noise.State(), s.Statistics}
+	if !slices.ContainsFunc(s.Graph.Nodes, func(n graph.Node) bool { _, samples := n.Op.(graph.Sampler); return samples }) {
+		c.progress.noise.Copies = 0 // so that a copy or a fork leaves the bytes as they were
+	}
 	for _, p := range s.Graph.Parameters {
 		c.tensors[p.Name] = s.Read(s.Values, p, c.dtype)
 	}

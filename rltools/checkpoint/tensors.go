@@ -16,14 +16,18 @@ import (
 
 var dtypeCodes = map[rltools.DType]string{rltools.Float32: "F32", rltools.Float64: "F64"}
 
-// writeTensors writes a safetensors file with a checksum over the tensors and the given keys.
-func writeTensors(w io.Writer, metadata map[string]string, keys []string, tensors map[string]rltools.Tensor) error {
+// writeTensors writes a safetensors file with a checksum, in the oldest version that has all its keys.
+func writeTensors(w io.Writer, metadata map[string]string, v versions, tensors map[string]rltools.Tensor) error {
+	for metadata[v[len(v)-1][0]] == "" {
+		v = v[:len(v)-1]
+	}
+	metadata[keyVersion] = strconv.Itoa(len(v))
 	var encoded []safetensors.Tensor
 	for _, name := range slices.Sorted(maps.Keys(tensors)) {
 		t := tensors[name]
 		encoded = append(encoded, safetensors.Tensor{Name: name, DType: dtypeCodes[t.DType()], Shape: t.Shape(), Data: raw.Encode(t)})
 	}
-	metadata[keyChecksum] = checksum(metadata, keys, encoded)
+	metadata[keyChecksum] = checksum(metadata, slices.Concat(v...), encoded)
 	return safetensors.Write(w, metadata, encoded)
 }
 
@@ -50,18 +54,24 @@ func decodeTensors(dtype rltools.DType, encoded []safetensors.Tensor) (_ map[str
 	return tensors, nil
 }
 
-func checkVersion(metadata map[string]string, required []string) error {
+// versions lists the keys that each version of a format adds, from 1 on. They are required, and are
+// checksummed in this order, so a version's list must never change.
+type versions [][]string
+
+// of returns the keys of a file's version, if it has them all.
+func (v versions) of(metadata map[string]string) ([]string, error) {
 	version, err := strconv.Atoi(metadata[keyVersion])
 	if err != nil || version < 1 {
-		return fmt.Errorf("metadata %q: expected a positive number, got %.40q", keyVersion, metadata[keyVersion])
+		return nil, fmt.Errorf("metadata %q: expected a positive number, got %.40q", keyVersion, metadata[keyVersion])
 	}
-	if version > formatVersion {
-		return fmt.Errorf("it has %s %d, but this hyperdrone reads up to %d; install a newer one", keyVersion, version, formatVersion)
+	if version > len(v) {
+		return nil, fmt.Errorf("it has %s %d, but this hyperdrone reads up to %d; install a newer one", keyVersion, version, len(v))
 	}
-	for _, key := range required {
+	keys := slices.Concat(v[:version]...)
+	for _, key := range keys {
 		if _, ok := metadata[key]; !ok {
-			return fmt.Errorf("metadata %q is missing", key)
+			return nil, fmt.Errorf("metadata %q is missing", key)
 		}
 	}
-	return nil
+	return keys, nil
 }

@@ -121,3 +121,15 @@ func (n *normalizer[T]) learn(c int, dGamma, dBeta float64) {
 		n.dBeta[c] += T(dBeta)
 	}
 }
+
+func (d *device[T]) MoveStatistics(op backend.MoveStatistics) {
+	means := backend.Host[T](op.RunningMean)
+	variances, batchVariances := operand[T](op.RunningVariance, len(means)), operand[T](op.Variance, len(means))
+	for i, batchMean := range operand[T](op.Mean, len(means)) {
+		mean := T(op.Keep)*means[i] + T(op.MeanShare)*batchMean
+		variance := T(op.Keep)*variances[i] + T(op.VarianceShare)*batchVariances[i]
+		if 0*mean == 0 && 0*variance == 0 { // both are finite
+			means[i], variances[i] = mean, variance
+		}
+	}
+}

@@ -22,6 +22,10 @@ func elementwiseOperations(r *rig, n int) {
 	x, dy := r.spiked(n, -1, 1, nonFinite...), r.uniform(n, -1, 1)
 	r.Blend(r.uniform(n, -1, 1), 0.25, x, -1.5)
 	r.BlendFactors(r.whole(n, 0, 2), 0.25, r.whole(n, 0, 2), 0.75)
+	r.MoveStatistics(backend.MoveStatistics{
+		RunningMean: r.uniform(n, -1, 1), RunningVariance: r.uniform(n, 0, 1), Mean: x, Variance: r.spiked(n, 0, 1, 1, 1, 1, math.Inf(1)),
+		Keep: 0.9, MeanShare: 0.1, VarianceShare: 0.125,
+	})
 	r.Activate(rltools.Tanh, r.blank(n), x)
 	r.ActivateBackward(rltools.Tanh, r.blank(n), dy, x)
 	r.ActivateBackward(rltools.Identity, r.blank(n), dy, backend.Buffer{})

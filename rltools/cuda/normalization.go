@@ -74,3 +74,8 @@ func (d *device) channelsBackward(op *backend.NormalizeBackward) {
 		d.eachColumn("channels_backward", c, normalizedArgs(&room, op, ptr(op.DX), ptr(op.Gamma), ptr(drift))...)
 	}
 }
+
+func (d *device) MoveStatistics(op backend.MoveStatistics) {
+	d.sweep("move_statistics", op.Mean.Len(), ptr(op.RunningMean), ptr(op.RunningVariance), ptr(op.Mean), ptr(op.Variance),
+		number(op.Keep), number(op.MeanShare), number(op.VarianceShare))
+}

@@ -40,9 +40,9 @@ func runningStatistics(c *graph.Call) (mean, variance backend.Buffer) {
 	return c.Parameters[len(c.Parameters)-2], c.Parameters[len(c.Parameters)-1]
 }
 
-// useBatchStatistics makes n take its statistics from the batch or, outside training, the running ones.
+// useBatchStatistics makes n take its statistics from the batch or, outside training and when frozen, the running ones.
 func useBatchStatistics(c *graph.Call, n *backend.Normalize) {
-	if c.Training && c.Mode != rltools.ModeEvaluation {
+	if c.Training && !c.Frozen && c.Mode != rltools.ModeEvaluation {
 		n.Statistics = backend.PerChannel
 		return
 	}
@@ -56,8 +56,10 @@ func normalize(c *graph.Call, n backend.Normalize, pre backend.Buffer) {
 	if n.Statistics == backend.PerChannel {
 		count := float64(n.Samples * n.Positions)
 		mean, variance := runningStatistics(c)
-		c.Device.Blend(mean, runningShare, n.Mean, 1-runningShare)
-		c.Device.Blend(variance, runningShare*count/(count-1), n.Variance, 1-runningShare)
+		c.Device.MoveStatistics(backend.MoveStatistics{
+			RunningMean: mean, RunningVariance: variance, Mean: n.Mean, Variance: n.Variance,
+			Keep: 1 - runningShare, MeanShare: runningShare, VarianceShare: runningShare * count / (count - 1),
+		})
 	}
 }
 

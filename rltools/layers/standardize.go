@@ -71,13 +71,13 @@ func (s *standardizeOp) Observe(c *graph.Call, summary []float64, seenRows int64
 	return merged, nil
 }
 
-// Derive only shifts a feature whose spread is within float32's rounding: scaling it would turn its
-// first real change into a huge input.
+// Derive only shifts a feature whose spread is within float32's rounding of its mean, or of 1, since a
+// zero is often a difference of such numbers. Scaling it would turn its first real change into a huge input.
 func (s *standardizeOp) Derive(summary []float64) [][]float64 {
 	mean := summary[:len(summary)/2]
 	precision := slices.Repeat([]float64{1}, len(mean))
 	for j, m := range mean {
-		if std := math.Sqrt(summary[len(mean)+j]); std > max(1e-12, 1e-6*math.Abs(m)) {
+		if std := math.Sqrt(summary[len(mean)+j]); std > 1e-6*max(1, math.Abs(m)) {
 			precision[j] = 1 / std
 		}
 	}

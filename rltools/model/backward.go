@@ -2,7 +2,6 @@ package model
 
 import (
 	"runtime"
-	"slices"
 
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/interrupt"
@@ -51,8 +50,8 @@ func (m *Model) backward(pass backwardPass, dy rltools.Tensor, options *Backward
 		if err := m.checkBackward(pass, dy, dx); err != nil {
 			return err
 		}
-		if pass.parameters && m.readsGradients(dy, options) {
-			return fault.New(rltools.ErrArgument, "%s: an input, dy or d_log_prob shares memory with the model's gradients", pass.name)
+		if gradients := m.store.Gradients; pass.parameters && (overlaps(gradients, dy) || options != nil && overlaps(gradients, options.DLogProb)) {
+			return fault.New(rltools.ErrArgument, "%s: dy or d_log_prob shares memory with the model's gradients", pass.name)
 		}
 		t := &m.tape
 		for _, n := range m.samplers {
@@ -102,7 +101,7 @@ func (m *Model) checkBackward(pass backwardPass, dy rltools.Tensor, dx []rltools
 	if !t.recorded {
 		return fault.New(rltools.ErrCallOrder, "%s needs a forward pass first; evaluate keeps nothing", pass.name)
 	}
-	if t.version != m.store.Version {
+	if t.version != m.store.Version || t.parametersWritten() {
 		return fault.New(rltools.ErrCallOrder, "%s needs a new forward pass: the parameters have changed since the last one", pass.name)
 	}
 	if err := m.fits(dy, t.leading, g.Output.Shape); err != nil {
@@ -118,21 +117,11 @@ func (m *Model) checkBackward(pass backwardPass, dy rltools.Tensor, dx []rltools
 		if err := m.fits(d, t.leading, g.Inputs[i].Shape); err != nil {
 			return fault.New(rltools.ErrShape, "gradient of %s: %w", m.inputName(i), err)
 		}
-		b := backend.Borrow(d)
-		borrowed := func(in graph.Value) bool { return b.Overlaps(t.value(in.ID)) }
-		if overlaps(b, dy) || overlaps(b, dx[:i]...) || slices.ContainsFunc(g.Inputs, borrowed) {
-			return fault.New(rltools.ErrArgument, "gradient of %s: it shares memory with dy, an input or another gradient", m.inputName(i))
+		if b := backend.Borrow(d); overlaps(b, dy) || overlaps(b, dx[:i]...) {
+			return fault.New(rltools.ErrArgument, "gradient of %s: it shares memory with dy or another gradient", m.inputName(i))
 		}
 	}
 	return memory.CheckResults(dx...)
-}
-
-// readsGradients reports whether a backward pass would read from the block that it adds to.
-func (m *Model) readsGradients(dy rltools.Tensor, options *BackwardOptions) bool {
-	t, gradients := &m.tape, m.store.Gradients
-	borrowed := func(in graph.Value) bool { return gradients.Overlaps(t.value(in.ID)) }
-	return overlaps(gradients, dy) || options != nil && overlaps(gradients, options.DLogProb) ||
-		!t.empty() && slices.ContainsFunc(m.store.Graph.Inputs, borrowed)
 }
 
 // route decides which gradients the pass needs, and where each goes. The others stay empty.

@@ -116,8 +116,8 @@ func (m *Model) checkBatch(r *request) error {
 	if r.extent.Rows() != 1 || r.Mode == rltools.ModeEvaluation {
 		return nil
 	}
-	for _, node := range m.store.Graph.Nodes {
-		if op, ok := node.Op.(graph.Batched); ok && op.NeedsTwoRows() {
+	for _, n := range m.batched {
+		if node := &m.store.Graph.Nodes[n]; node.Op.(graph.Batched).NeedsTwoRows() && !m.store.Frozen(node) {
 			return fault.New(rltools.ErrShape, "%s: batch normalisation needs more than one value for each channel; "+
 				"give more rows, or use evaluation mode", node.Label)
 		}

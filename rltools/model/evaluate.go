@@ -86,7 +86,7 @@ func (w *workspace) evaluate(r *request, y rltools.Tensor, x []rltools.Tensor) e
 			backend.Deliver(w.device, m.home, result, out, place)
 		}
 	}
-	return w.device.Finish()
+	return backend.Finish(w.device, w.skipBadSteps(r, x))
 }
 
 // chunkSteps returns how many steps of an extent are evaluated at a time.

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"runtime"
 	"slices"
 
@@ -17,16 +18,16 @@ type tape struct {
 	// version is the parameters' at the time.
 	version uint64
 	leading []int
-	// resident keeps the inputs that lie on a GPU, whose memory a Buffer does not hold.
-	resident []rltools.Tensor
+	// seen is the parameters' values at the time, if views can write them.
+	seen fingerprint
 	// gradients follows the graph's values.
 	gradients []backend.Buffer
 }
 
 func (t *tape) empty() bool { return graph.Count(t.leading) == 0 }
 
-// Forward is Evaluate, but keeps what the backward passes need. It borrows x: leave the inputs
-// unchanged until the last of those passes.
+// Forward is Evaluate, but keeps what the backward passes need, a copy of the inputs included.
+// A model keeps only its last Forward, so goroutines that train at the same time need a model each.
 func (m *Model) Forward(y rltools.Tensor, options *PassOptions, x ...rltools.Tensor) (err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	if err := m.allows("forward", rltools.CapabilityBackward); err != nil {
@@ -39,9 +40,6 @@ func (m *Model) Forward(y rltools.Tensor, options *PassOptions, x ...rltools.Ten
 	if err := m.check(&r, y, x, false); err != nil {
 		return err
 	}
-	if err := m.checkBatch(&r); err != nil {
-		return err
-	}
 	if r.Mode == 0 {
 		r.Mode = rltools.ModeDefault
 	}
@@ -52,11 +50,15 @@ func (m *Model) Forward(y rltools.Tensor, options *PassOptions, x ...rltools.Ten
 func (m *Model) record(r *request, y rltools.Tensor, x []rltools.Tensor) error {
 	m.store.Lock()
 	defer m.store.Unlock()
+	if err := m.checkBatch(r); err != nil {
+		return err
+	}
 	if r.State != nil {
 		r.State.mutex.Lock()
 		defer r.State.mutex.Unlock()
 	}
 	defer runtime.KeepAlive(r.Noise)
+	defer runtime.KeepAlive(x)
 	defer runtime.KeepAlive(y)
 	t, g := &m.tape, m.store.Graph
 	if t.workspace == nil {
@@ -69,28 +71,30 @@ func (m *Model) record(r *request, y rltools.Tensor, x []rltools.Tensor) error {
 		}
 	}
 	t.recorded, t.version, t.leading = true, m.store.Version, append(t.leading[:0], r.leading...)
-	if m.home != backend.OnHost {
-		t.resident = t.resident[:0]
-		for _, in := range x {
-			if backend.PlaceOf(in) == backend.OnHost {
-				in = rltools.Tensor{} // It has been copied.
-			}
-			t.resident = append(t.resident, in)
-		}
-	}
 	return nil
 }
 
 func (t *tape) forward(r *request, y rltools.Tensor, x []rltools.Tensor) error {
 	g := t.model.store.Graph
-	if err := t.feed(x, 0, r.extent); err != nil {
+	if err := t.bind(r.extent); err != nil {
 		return backend.Finish(t.device, err)
 	}
 	t.recorded = false
+	for i, in := range x {
+		// The caller may refill its array before the backward pass.
+		kept := t.staging.x[i]
+		if given := t.fetch(kept, in, 0, g.Widths[i]); given != kept {
+			t.device.Copy(kept, given)
+		}
+		t.place(i, kept)
+	}
+	for _, n := range t.model.batched {
+		t.calls[n].Frozen = t.model.store.Frozen(&g.Nodes[n])
+	}
 	t.prepareExtras(r, 0)
 	t.run(r.Mode, len(g.Nodes))
 	t.deliver(y, t.value(g.Output.ID))
-	return t.device.Finish()
+	return backend.Finish(t.device, cmp.Or(t.skipBadSteps(r, x), t.noteParameters()))
 }
 
 // Output writes the last Forward's result to dst again.
@@ -111,11 +115,12 @@ func (m *Model) Output(dst rltools.Tensor) error {
 	})
 }
 
-// ResetForwardState forgets the last Forward, and lets go of its inputs and of the planned working memory.
+// ResetForwardState forgets the last Forward, and lets go of the planned working memory.
 func (m *Model) ResetForwardState() error {
 	return m.locked("reset_forward_state", rltools.CapabilityForward, func() error {
 		if m.tape.workspace != nil {
 			m.store.Device.Free(m.tape.memory)
+			m.store.Device.Free(m.tape.seen.copy)
 		}
 		m.idleMutex.Lock()
 		defer m.idleMutex.Unlock()

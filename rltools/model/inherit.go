@@ -5,16 +5,21 @@ import (
 
 	"hyperdrone/internal/inherit"
 	"hyperdrone/rltools/cpu"
+	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/store"
 )
 
 func init() {
-	inherit.Model = func(old any) (any, error) { return inheritModel(old.(*Model)) }
+	inherit.Model = func(old any, birth inherit.Birth) (any, error) { return inheritModel(old.(*Model), birth) }
 	inherit.State = func(old, model any) any { return inheritState(old.(*State), model.(*Model)) }
 }
 
 // inheritModel takes over the old flat buffers, so that views of them stay live. The tape is left behind.
-func inheritModel(old *Model) (*Model, error) {
+func inheritModel(old *Model, birth inherit.Birth) (*Model, error) {
+	if old.home != backend.OnHost {
+		return nil, inherit.ErrOnGPU
+	}
 	m := &Model{config: old.config, description: old.description, home: old.home, rank: modelsBuilt.Add(1)}
 	m.config.Device = cpu.New()
 	g, err := graph.Build(m.Layer(), old.InputShapes())
@@ -26,9 +31,12 @@ func inheritModel(old *Model) (*Model, error) {
 		return nil, err
 	}
 	s.Values, s.Gradients, s.Statistics, s.Metadata = from.Values, from.Gradients, from.Statistics, from.Metadata
-	s.NoiseSeed, s.Version, s.PartialGradients = from.NoiseSeed, from.Version, from.PartialGradients
-	s.NoisePosition.Store(from.NoisePosition.Load())
+	s.Version, s.PartialGradients = from.Version, from.PartialGradients
+	s.Trainers, s.TrainersMade = slices.Clone(from.Trainers), from.TrainersMade
+	m.viewed.Store(old.viewed.Load())
 	m.adopt(g)
+	noise := store.NoiseState{Seed: from.Noise.Seed, Position: from.Noise.Position.Load(), Copies: from.Noise.Copies.Load() + birth.Forks}
+	m.startNoise(noise, branchFork, birth.Line)
 	return m, nil
 }
 

@@ -47,6 +47,7 @@ type Model struct {
 	ops       []graph.Op // by node
 	recurrent []int      // nodes
 	samplers  []int      // nodes
+	batched   []int      // nodes
 	validates bool       // whether a layer refuses some values
 	counts    bool       // whether a layer resets itself after a number of steps
 
@@ -60,6 +61,8 @@ type Model struct {
 	idle       []*workspace
 
 	tape tape
+	// viewed says that Flat has handed out the parameters for writing.
+	viewed atomic.Bool
 }
 
 var modelsBuilt atomic.Uint64
@@ -90,7 +93,7 @@ func build(layer rltools.Layer, inputShapes [][]int, config Config, initialize b
 	}
 	m.adopt(g)
 	noiseSeed, seeds := splitSeed(config.Seed)
-	if m.store.NoiseSeed = noiseSeed; initialize {
+	if m.store.Noise.Set(store.NoiseState{Seed: noiseSeed}); initialize {
 		m.initialize(m.store.Values, seeds)
 		m.store.Version++
 	}
@@ -132,6 +135,8 @@ func (m *Model) adopt(g *graph.Graph) {
 			m.counts = m.counts || op.AutoResetAfter() > 0
 		case graph.Sampler:
 			m.samplers = append(m.samplers, n)
+		case graph.Batched:
+			m.batched = append(m.batched, n)
 		case graph.Validator:
 			m.validates = true
 		}
@@ -249,7 +254,7 @@ func (m *Model) MemoryBytes() int {
 		elements += m.derived[n].Len()
 	}
 	if m.tape.workspace != nil {
-		elements += m.tape.memory.Len()
+		elements += m.tape.memory.Len() + m.tape.seen.copy.Len()
 	}
 	for _, w := range m.idle {
 		elements += w.memory.Len() + backend.RoundedCopies(w.device)

@@ -117,6 +117,11 @@ func (m *Model) withLocal(source *Model, flat backend.Buffer, f func(backend.Buf
 		if err := source.store.Device.Finish(); err != nil {
 			return err
 		}
+		for _, p := range source.store.Graph.Parameters {
+			if err := m.checkRange(p.Name, backend.Borrow(host).Slice(p.Offset, p.Len()), host.DType()); err != nil {
+				return err
+			}
+		}
 		interrupt.Poll()
 		local, err := device.Alloc(flat.Len())
 		if err != nil {
@@ -132,7 +137,8 @@ func (m *Model) withLocal(source *Model, flat backend.Buffer, f func(backend.Buf
 }
 
 // To returns a copy with config's dtype, matmul, capability and device; start from m.Config() to change
-// only some. The copy keeps this model's seed, continues its stream of noise, and has no gradients yet.
+// only some. The copy keeps this model's seed, and has no gradients yet. It draws noise of its own,
+// which the seed still decides.
 func (m *Model) To(config Config) (*Model, error) {
 	if err := m.built(); err != nil {
 		return nil, err
@@ -143,8 +149,11 @@ func (m *Model) To(config Config) (*Model, error) {
 		return nil, err
 	}
 	m.store.RLock()
-	converted.store.NoiseSeed, converted.store.Metadata = m.store.NoiseSeed, m.store.Metadata
-	converted.store.NoisePosition.Store(m.store.NoisePosition.Load())
+	converted.store.Metadata = m.store.Metadata
+	converted.startNoise(m.store.Noise.CountCopy(), branchCopy)
 	m.store.RUnlock()
-	return converted, converted.CopyFrom(m)
+	if err := converted.CopyFrom(m); err != nil {
+		return nil, err
+	}
+	return converted, nil
 }

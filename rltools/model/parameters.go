@@ -1,9 +1,11 @@
 package model
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 
+	"hyperdrone/internal/fault"
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
@@ -19,20 +21,6 @@ func (m *Model) Parameters() []rltools.Parameter {
 		list = append(list, p.Parameter)
 	}
 	return list
-}
-
-// Flat returns the blocks that hold all parameters and all their gradients, without copying; see
-// rltools.Parameter for the layout. gradients is the zero Tensor below capability rltools.CapabilityGradient.
-// Writes take effect at once, but a model of capability rltools.CapabilityForward must not be written to.
-// On a GPU the blocks lie there, and last only while the model is reachable.
-func (m *Model) Flat() (parameters, gradients rltools.Tensor) {
-	view := func(b backend.Buffer) rltools.Tensor {
-		if b.Empty() {
-			return rltools.Tensor{}
-		}
-		return backend.View(b, m.home, b.Len())
-	}
-	return view(m.store.Values), view(m.store.Gradients)
 }
 
 // StateDict returns a copy of every parameter by name, row-major in its documented shape.
@@ -64,11 +52,18 @@ func (m *Model) read(name string, least rltools.Capability) (tensors map[string]
 }
 
 // LoadStateDict sets every parameter, converting the dtype. It changes nothing unless the names
-// and shapes are exactly the model's.
+// and shapes are exactly the model's, and its dtype can hold the values.
 func (m *Model) LoadStateDict(tensors map[string]rltools.Tensor) error {
 	return m.locked("load_state_dict", rltools.CapabilityForward, func() error {
 		if err := graph.CheckTensors(m.store.Graph.Parameters, tensors); err != nil {
 			return err
+		}
+		for _, p := range m.store.Graph.Parameters {
+			if t := tensors[p.Name]; backend.PlaceOf(t) == backend.OnHost {
+				if err := m.checkRange(p.Name, backend.Borrow(t), t.DType()); err != nil {
+					return err
+				}
+			}
 		}
 		for _, p := range m.store.Graph.Parameters {
 			m.store.Write(m.store.Values, p, tensors[p.Name])
@@ -76,6 +71,19 @@ func (m *Model) LoadStateDict(tensors map[string]rltools.Tensor) error {
 		m.store.Version++
 		return nil
 	})
+}
+
+// checkRange refuses host values for a parameter, or its gradient, that would turn infinite in the model's dtype.
+func (m *Model) checkRange(name string, values backend.Buffer, dtype rltools.DType) error {
+	if dtype != rltools.Float64 || m.config.DType != rltools.Float32 {
+		return nil
+	}
+	for _, v := range backend.Host[float64](values) {
+		if math.Abs(v) > math.MaxFloat32 && !math.IsInf(v, 0) && math.IsInf(float64(float32(v)), 0) {
+			return fault.New(rltools.ErrNotFinite, "%q: %g is too large for float32; use a float64 model, or scale it down", name, v)
+		}
+	}
+	return nil
 }
 
 // InitWeights gives the model the parameters and the noise of a new one with that seed.
@@ -92,8 +100,8 @@ func (m *Model) InitWeights(seed uint64) error {
 		noiseSeed, seeds := splitSeed(seed)
 		m.initialize(aside.Buffer, seeds)
 		s.Device.Copy(s.Values, aside.Buffer)
-		s.NoiseSeed, s.Statistics = noiseSeed, store.Statistics{}
-		s.NoisePosition.Store(0)
+		s.Statistics = store.Statistics{}
+		s.Noise.Set(store.NoiseState{Seed: noiseSeed})
 		s.Version++
 		return s.Device.Finish()
 	})

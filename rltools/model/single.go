@@ -21,6 +21,8 @@ type single struct {
 	steps []func()
 	x, y  []*backend.Buffer
 	state []statePart
+	// before holds the state that entered the step, in case that has to be skipped.
+	before []float32
 	// workspace is never laid out again.
 	workspace *workspace
 }
@@ -80,14 +82,22 @@ func (m *Model) trySingle(y, x rltools.Tensor, state *State) (done bool, err err
 	for _, use := range s.y {
 		*use = out
 	}
-	for _, part := range s.state {
-		*part.use = state.memory.Slice(part.offset, part.length)
+	var live []float32
+	if s.state != nil {
+		for _, part := range s.state {
+			*part.use = state.memory.Slice(part.offset, part.length)
+		}
+		live = backend.Host[float32](state.memory.Buffer)[:len(s.before)]
+		copy(s.before, live)
 	}
 	if subnormal.SlowProducts {
 		defer subnormal.Flush().Restore()
 	}
 	for _, step := range s.steps {
 		step()
+	}
+	if !finite(live) {
+		copy(live, s.before)
 	}
 	return true, s.workspace.device.Finish()
 }
@@ -132,6 +142,7 @@ func (s *single) bind(m *Model) error {
 		for j, part := range w.state.parts[i] {
 			offset := int(part.Address()-w.memory.Address()) / rltools.Float32.Size()
 			s.state = append(s.state, statePart{&w.calls[n].State[j], offset, part.Len()})
+			s.before = backend.Host[float32](w.memory.Buffer)[:offset+part.Len()]
 		}
 	}
 	for n, op := range m.ops {
@@ -162,4 +173,6 @@ func (s *single) elements() int {
 }
 
 // forget lets go of the working memory. It needs the model's write lock.
-func (s *single) forget() { s.steps, s.x, s.y, s.state, s.workspace = nil, nil, nil, nil, nil }
+func (s *single) forget() {
+	s.steps, s.x, s.y, s.state, s.before, s.workspace = nil, nil, nil, nil, nil, nil
+}

@@ -30,6 +30,22 @@ func init() {
 			return nil
 		})
 	}
+	snapshot.Noise = func(model any, pickled bool) (seed, copies uint64) {
+		m := model.(*Model)
+		if m.samplers == nil {
+			return 0, 0
+		}
+		m.store.RLock()
+		defer m.store.RUnlock()
+		if pickled {
+			copies = m.store.Noise.CountCopy().Copies
+		}
+		return m.store.Noise.Seed, copies
+	}
+	snapshot.Unpickled = func(model any, copies, loads uint64) {
+		m := model.(*Model) // which no other thread has yet
+		m.startNoise(m.store.Noise.State(), branchPickle, copies, loads)
+	}
 }
 
 func (m *Model) readInto(tensors []rltools.Tensor, flat backend.Buffer) {

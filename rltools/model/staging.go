@@ -6,7 +6,8 @@ import (
 	"hyperdrone/rltools/internal/graph"
 )
 
-// staging is where a GPU keeps its copies of a caller's host tensors. On the CPU it stays empty.
+// staging is where a GPU keeps its copies of a caller's host tensors. On the CPU it holds only
+// the tape's copy of the inputs.
 type staging struct {
 	x, dx []backend.Buffer
 	// y holds the output of an evaluation, or dy on the tape, which has an output of its own.
@@ -18,16 +19,19 @@ func newStaging(inputs int) staging {
 }
 
 func (s *staging) layOut(c *carver, m *Model, rows int, training bool) {
-	if m.home == backend.OnHost {
-		return
-	}
-	g := m.store.Graph
-	s.y = c.take(rows * g.Output.Width())
+	g, onHost := m.store.Graph, m.home == backend.OnHost
 	for i := range g.Inputs {
-		if s.x[i] = c.take(rows * g.Widths[i]); training {
+		if training || !onHost {
+			s.x[i] = c.take(rows * g.Widths[i])
+		}
+		if training && !onHost {
 			s.dx[i] = c.take(rows * g.Widths[i])
 		}
 	}
+	if onHost {
+		return
+	}
+	s.y = c.take(rows * g.Output.Width())
 	width := 0
 	for _, n := range m.samplers {
 		width = max(width, m.ops[n].(graph.Sampler).LogProbWidth())

@@ -10,7 +10,7 @@ import (
 )
 
 // State is what a model remembers between steps, for each row of a batch.
-// It works only with the model that made it.
+// It works only with the model that made it. A row skips any step that would put NaN or infinity in it.
 type State struct {
 	mutex interrupt.Mutex
 	model *Model
@@ -157,6 +157,8 @@ func (w *workspace) prepareState(r *request, row int) {
 	m, state, fresh := w.model, r.State, r.State == nil && row == 0
 	if state == nil {
 		state = &w.state
+	} else if row == 0 {
+		w.state.copyFrom(w.device, state) // for skipBadSteps
 	}
 	if fresh && m.counts {
 		state.steps = resized(state.steps, state.batch)

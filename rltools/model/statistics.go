@@ -17,8 +17,8 @@ type StatisticsOptions struct {
 	PriorRows *int64
 }
 
-// UpdateStatistics merges a batch into the mean and precision of every Standardize layer, so that
-// they describe all the rows given so far. The model counts those; statistics that came without a
+// UpdateStatistics merges a batch into the mean and precision of every Standardize layer that is not frozen,
+// so that they describe all the rows given so far. The model counts those; statistics that came without a
 // count, as through LoadStateDict, need PriorRows.
 // Each layer sees what reaches it in evaluation mode, before this update.
 func (m *Model) UpdateStatistics(options *StatisticsOptions, x ...rltools.Tensor) error {
@@ -27,12 +27,12 @@ func (m *Model) UpdateStatistics(options *StatisticsOptions, x ...rltools.Tensor
 		g := m.store.Graph
 		var observers []int
 		for n, node := range g.Nodes {
-			if _, ok := node.Op.(graph.Observer); ok {
+			if _, ok := node.Op.(graph.Observer); ok && !node.Parameters[0].Frozen {
 				observers = append(observers, n)
 			}
 		}
 		if observers == nil {
-			return fault.New(rltools.ErrArgument, "update_statistics: the model has no Standardize layer")
+			return fault.New(rltools.ErrArgument, "update_statistics: the model has no Standardize layer, or only frozen ones")
 		}
 		r, last := request{PassOptions: PassOptions{Mode: rltools.ModeEvaluation}}, observers[len(observers)-1]
 		// Rows need no order unless a recurrent layer comes first.

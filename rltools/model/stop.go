@@ -4,7 +4,6 @@ import (
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // undo is what a pass that may be interrupted needs to leave no trace.
@@ -44,16 +43,13 @@ func (w *workspace) stoppable(state *State, movesStatistics bool, pass func() er
 
 func (w *workspace) remember(state *State, statistics bool) (err error) {
 	u, s := &w.undo, &w.model.store
-	u.changed, u.position, u.drawn = u.changed[:0], s.NoisePosition.Load(), 0
+	u.changed, u.position, u.drawn = u.changed[:0], s.Noise.Position.Load(), 0
 	if state != nil && !state.memory.Empty() {
 		u.changed, u.steps, u.state = append(u.changed, state.memory.Buffer), append(u.steps[:0], state.steps...), state
 	}
-	for n := 0; statistics && n < len(w.calls); n++ {
-		if _, moves := w.model.ops[n].(graph.Batched); !moves {
-			continue
-		}
+	for _, n := range w.model.batched {
 		for i, values := range w.calls[n].Parameters {
-			if s.Graph.Nodes[n].Parameters[i].Category == rltools.CategoryConstant {
+			if statistics && s.Graph.Nodes[n].Parameters[i].Category == rltools.CategoryConstant {
 				u.changed = append(u.changed, values)
 			}
 		}
@@ -92,5 +88,5 @@ func (w *workspace) restore() {
 		copy(u.state.steps, u.steps)
 	}
 	// If another thread has drawn since, going back would repeat its numbers.
-	w.model.store.NoisePosition.CompareAndSwap(u.position+u.drawn, u.position)
+	w.model.store.Noise.Position.CompareAndSwap(u.position+u.drawn, u.position)
 }

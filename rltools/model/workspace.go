@@ -30,7 +30,7 @@ type workspace struct {
 
 	staging staging
 
-	// state serves the calls that bring none.
+	// state serves the calls that bring none. For the others it keeps what theirs was at the start.
 	state State
 	flags []bool
 
@@ -100,6 +100,9 @@ func (c *carver) takeAll(sizes graph.Sizes) (buffers graph.Buffers) {
 
 // bind lays the workspace out for an extent. If memory runs out, the previous layout stays.
 func (w *workspace) bind(e graph.Extent) error {
+	if e == w.extent {
+		return nil
+	}
 	if size := w.layOut(e); size > w.memory.Len() {
 		memory, err := w.device.Alloc(size)
 		if err != nil {
@@ -188,7 +191,7 @@ func (w *workspace) prepareExtras(r *request, row int) {
 		default:
 			count := uint64(noise.Len())
 			w.undo.drawn += count
-			w.device.Normal(noise, s.NoiseSeed, s.NoisePosition.Add(count)-count)
+			w.device.Normal(noise, s.Noise.Seed, s.Noise.Position.Add(count)-count)
 		}
 		w.calls[n].Noise = noise
 	}
@@ -196,10 +199,8 @@ func (w *workspace) prepareExtras(r *request, row int) {
 
 // feed binds an extent and points the inputs at the caller's tensors, from row on.
 func (w *workspace) feed(x []rltools.Tensor, row int, e graph.Extent) error {
-	if e != w.extent {
-		if err := w.bind(e); err != nil {
-			return err
-		}
+	if err := w.bind(e); err != nil {
+		return err
 	}
 	for i, in := range x {
 		w.place(i, w.fetch(w.staging.x[i], in, row, w.model.store.Graph.Widths[i]))

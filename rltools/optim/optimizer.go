@@ -15,29 +15,23 @@ import (
 	"hyperdrone/rltools/model"
 )
 
-// common holds the settings that every optimizer has.
-type common struct {
-	lr, weightDecay, clipNorm, clipValue float64
-	update, decay                        rltools.Selector
-}
-
 const defaultLR = 1e-3
 
 // Optimizer applies one update rule to one model. Make one with NewAdam or NewSGD.
 type Optimizer struct {
-	state   store.Optimizer
-	model   *model.Model
-	options common
-	rule    rule
-	// decayed follows the model's parameters.
-	decayed []bool
-	runs    []backend.Run
+	state store.Optimizer
+	model *model.Model
+	rule  rule
+	// id and chosen are those of its store.Trainer.
+	id     uint64
+	chosen []bool
+	runs   []backend.Run
 }
 
 // rule is the arithmetic of an optimizer.
 type rule interface {
 	// run returns the rates of a parameter's update number steps.
-	run(p *graph.Parameter, lr float64, steps int64, decays bool) backend.Run
+	run(s *store.Settings, p *graph.Parameter, lr float64, steps int64, decays bool) backend.Run
 	update(state *store.Optimizer, u backend.Update) (norm float64)
 }
 
@@ -50,7 +44,7 @@ func init() {
 	}
 }
 
-func newOptimizer(m *model.Model, options common, kind string, r rule, moments ...string) (_ *Optimizer, err error) {
+func newOptimizer(m *model.Model, kind string, lr float64, update, decay rltools.Selector, settings store.Settings) (_ *Optimizer, err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	s := store.Models.Of(m)
 	if s == nil {
@@ -60,49 +54,49 @@ func newOptimizer(m *model.Model, options common, kind string, r rule, moments .
 		return nil, fault.New(rltools.ErrCapability, "an optimizer needs capability %q, but the model was built with %q",
 			rltools.CapabilityGradient, m.Config().Capability)
 	}
-	options.lr = cmp.Or(options.lr, defaultLR)
-	if err := check(store.Largest, setting{"lr", options.lr}, setting{"weight_decay", options.weightDecay},
-		setting{"clip_norm", options.clipNorm}, setting{"clip_value", options.clipValue}); err != nil {
+	lr = cmp.Or(lr, defaultLR)
+	if err := cmp.Or(store.CheckSetting("lr", lr, store.Largest), settings.Check(kind)); err != nil {
 		return nil, err
 	}
-	o := &Optimizer{model: m, options: options, rule: r, decayed: choose(m, options.decay), state: store.Optimizer{
-		Model: s, DType: m.Config().DType, Kind: kind, LR: options.lr, Steps: make([]int64, len(s.Graph.Parameters)),
+	_, settings.Decayed = choose(m, decay)
+	o := &Optimizer{model: m, rule: newRule(kind), state: store.Optimizer{
+		Model: s, DType: m.Config().DType, Kind: kind, LR: lr, Given: settings, Settings: settings,
+		Steps: make([]int64, len(s.Graph.Parameters)),
 	}}
-	if err := o.SetUpdate(options.update); err != nil {
+	if err := o.chooseUpdated(update); err != nil {
 		return nil, err
 	}
-	return o, o.locked(func() error {
-		for _, name := range moments {
-			values, err := s.Device.Alloc(s.Values.Len())
-			if err != nil {
-				return err
-			}
-			o.state.Moments = append(o.state.Moments, store.Moment{Name: name, Values: values})
+	return o, o.locked(func() (err error) {
+		if o.state.Moments, err = o.state.AllocateMoments(settings); err == nil {
+			o.id = s.AddTrainer(o.chosen)
 		}
-		return nil
+		return err
 	})
 }
 
-type setting struct {
-	name  string
-	value float64
-}
-
-func check(below float64, settings ...setting) error {
-	for _, s := range settings {
-		if !(s.value >= 0 && s.value < below) {
-			return fault.New(rltools.ErrArgument, "%s must be at least 0 and below %v, got %v", s.name, below, s.value)
-		}
+func newRule(kind string) rule {
+	if kind == "sgd" {
+		return sgd{}
 	}
-	return nil
+	return &adam{}
 }
 
-func choose(m *model.Model, selector rltools.Selector) []bool {
-	var chosen []bool
+// choose returns the parameters that a selector matches, and those of them that are not constants.
+func choose(m *model.Model, selector rltools.Selector) (matched, trainable []bool) {
 	for _, p := range m.Parameters() {
-		chosen = append(chosen, p.Category != rltools.CategoryConstant && (selector == nil || selector(p)))
+		matches := selector == nil || selector(p)
+		matched, trainable = append(matched, matches), append(trainable, matches && p.Category != rltools.CategoryConstant)
 	}
-	return chosen
+	return matched, trainable
+}
+
+func (o *Optimizer) chooseUpdated(selector rltools.Selector) error {
+	chosen, updated := choose(o.model, selector)
+	if selector != nil && !slices.Contains(updated, true) {
+		return fault.New(rltools.ErrArgument, "update: the selector chooses no trainable parameter")
+	}
+	o.chosen, o.state.Updated = chosen, updated
+	return nil
 }
 
 func (o *Optimizer) locked(f func() error) (err error) {
@@ -119,12 +113,11 @@ func (o *Optimizer) locked(f func() error) (err error) {
 // A selector that chooses nothing is refused, as it is most likely misspelt.
 func (o *Optimizer) SetUpdate(selector rltools.Selector) error {
 	return o.locked(func() error {
-		updated := choose(o.model, selector)
-		if selector != nil && !slices.Contains(updated, true) {
-			return fault.New(rltools.ErrArgument, "update: the selector chooses no trainable parameter")
+		err := o.chooseUpdated(selector)
+		if err == nil {
+			o.state.Model.SetTrainer(o.id, o.chosen, false)
 		}
-		o.state.Updated = updated
-		return nil
+		return err
 	})
 }
 
@@ -136,7 +129,7 @@ func (o *Optimizer) LR() (lr float64) {
 
 // SetLR changes the learning rate for the following steps.
 func (o *Optimizer) SetLR(lr float64) error {
-	if err := check(store.Largest, setting{"lr", lr}); err != nil {
+	if err := store.CheckSetting("lr", lr, store.Largest); err != nil {
 		return err
 	}
 	return o.locked(func() error { o.state.LR = lr; return nil })
@@ -171,6 +164,7 @@ func (o *Optimizer) Step() error {
 			}
 		}
 		o.state.Model.Version++
+		o.state.Model.SetTrainer(o.id, o.chosen, true)
 		return nil
 	})
 }
@@ -182,7 +176,7 @@ func (o *Optimizer) planRuns() {
 			continue
 		}
 		p := &o.state.Model.Graph.Parameters[i]
-		next := o.rule.run(p, o.state.LR, o.state.Steps[i]+1, o.decayed[i])
+		next := o.rule.run(&o.state.Settings, p, o.state.LR, o.state.Steps[i]+1, o.state.Settings.Decayed[i])
 		if len(o.runs) > 0 {
 			last := &o.runs[len(o.runs)-1]
 			if next.Offset, next.Length = last.Offset, p.Offset-last.Offset; next == *last {
@@ -198,12 +192,12 @@ func (o *Optimizer) planRuns() {
 // update applies the rule, or explains why the device refused to.
 func (o *Optimizer) update() error {
 	defer subnormal.Flush().Restore()
-	s := o.state.Model
+	s, settings := o.state.Model, &o.state.Settings
 	u := backend.Update{
 		Parameters: s.Values, Gradients: s.Gradients, Runs: o.runs, MaxNorm: math.MaxFloat64,
-		ClipNorm: cmp.Or(o.options.clipNorm, math.Inf(1)), Clamp: cmp.Or(o.options.clipValue, math.Inf(1)),
+		ClipNorm: cmp.Or(settings.ClipNorm, math.Inf(1)), Clamp: cmp.Or(settings.ClipValue, math.Inf(1)),
 	}
-	if o.options.clipNorm == 0 && o.options.clipValue == 0 {
+	if settings.ClipNorm == 0 && settings.ClipValue == 0 {
 		u.MaxNorm = store.Largest
 	}
 	norm := o.rule.update(&o.state, u)

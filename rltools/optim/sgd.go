@@ -1,7 +1,6 @@
 package optim
 
 import (
-	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
@@ -26,30 +25,24 @@ type SGDOptions struct {
 //
 //	g ← g + decay·θ   v ← μv + g   θ ← θ - lr·v, or with Nesterov θ - lr·(μv + g)
 func NewSGD(m *model.Model, o SGDOptions) (*Optimizer, error) {
-	if err := check(1, setting{"momentum", o.Momentum}); err != nil {
-		return nil, err
-	}
-	settings := common{o.LR, o.WeightDecay, o.ClipNorm, o.ClipValue, o.Update, o.Decay}
-	if o.Momentum > 0 {
-		return newOptimizer(m, settings, "sgd", (*sgd)(&o), "velocity")
-	}
+	settings := store.Settings{WeightDecay: o.WeightDecay, ClipNorm: o.ClipNorm, ClipValue: o.ClipValue, Momentum: o.Momentum}
 	if o.Nesterov {
-		return nil, fault.New(rltools.ErrArgument, "nesterov needs a momentum above 0")
+		settings.Nesterov = 1
 	}
-	return newOptimizer(m, settings, "sgd", (*sgd)(&o))
+	return newOptimizer(m, "sgd", o.LR, o.Update, o.Decay, settings)
 }
 
-type sgd SGDOptions
+type sgd struct{}
 
-func (o *sgd) run(_ *graph.Parameter, lr float64, _ int64, decays bool) backend.Run {
+func (sgd) run(s *store.Settings, _ *graph.Parameter, lr float64, _ int64, decays bool) backend.Run {
 	if decays {
-		return backend.Run{StepSize: lr, Decay: o.WeightDecay}
+		return backend.Run{StepSize: lr, Decay: s.WeightDecay}
 	}
 	return backend.Run{StepSize: lr}
 }
 
-func (o *sgd) update(state *store.Optimizer, u backend.Update) float64 {
-	op := backend.SGD{Update: u, Momentum: o.Momentum, Nesterov: o.Nesterov}
+func (sgd) update(state *store.Optimizer, u backend.Update) float64 {
+	op := backend.SGD{Update: u, Momentum: state.Settings.Momentum, Nesterov: state.Settings.Nesterov != 0}
 	if len(state.Moments) > 0 {
 		op.V = state.Moments[0].Values.Buffer
 	}

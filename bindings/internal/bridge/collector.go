@@ -34,3 +34,10 @@ func Large(m *model.Model) bool { return m.MemoryBytes() >= largeModel }
 
 // Tidy returns garbage to the system. Passes allocate nothing, so Go would not collect for minutes.
 func Tidy() { debug.FreeOSMemory() }
+
+func parameterBytes(m *model.Model) (bytes int) {
+	for _, layer := range m.Summary() {
+		bytes += layer.ParameterCount * m.Config().DType.Size()
+	}
+	return bytes
+}

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"errors"
 	"os"
 	"sync/atomic"
 	"unsafe"
@@ -71,7 +72,7 @@ func UseGPU() error {
 // Inherit is the first call into a forked child's runtime. It takes over the settings and the
 // handles of the last runtime, whose copy of the extension lies distance bytes from this one.
 // torn says that a call was under way at the fork.
-func Inherit(distance int, torn bool) (err error) {
+func Inherit(distance int, torn bool, birth inherit.Birth) (err error) {
 	defer Guard(&err)
 	old := shifted(&process, distance)
 	process.forked, process.parentUsedGPU = true, old.parentUsedGPU || old.usedGPU.Load()
@@ -80,7 +81,7 @@ func Inherit(distance int, torn bool) (err error) {
 			return rltools.ErrInternal
 		}
 	}
-	inheritHandles(distance, torn)
+	inheritHandles(heir{distance, torn, birth, map[*entry]*entry{}})
 	if n := old.threads.Load(); n > 0 {
 		return SetThreads(n)
 	}
@@ -91,8 +92,8 @@ func Inherit(distance int, torn bool) (err error) {
 func shifted[T any](p *T, distance int) *T { return (*T)(unsafe.Add(unsafe.Pointer(p), distance)) }
 
 // inheritHandles keeps each handle's number, so that Python's objects need no change.
-func inheritHandles(distance int, torn bool) {
-	old := shifted(&handles, distance)
+func inheritHandles(h heir) {
+	old := shifted(&handles, h.distance)
 	if old.slots.Load() == nil {
 		return
 	}
@@ -100,7 +101,6 @@ func inheritHandles(distance int, torn bool) {
 	slots := make([]atomic.Pointer[entry], len(oldSlots))
 	handles.slots.Store(&slots)
 	handles.serial = old.serial
-	h := heir{distance, torn, map[*entry]*entry{}}
 	for i := range oldSlots {
 		if e := oldSlots[i].Load(); e != nil {
 			fill(uint32(i), h.successor(e))
@@ -113,6 +113,7 @@ func inheritHandles(distance int, torn bool) {
 type heir struct {
 	distance   int
 	torn       bool
+	birth      inherit.Birth
 	successors map[*entry]*entry
 }
 
@@ -148,14 +149,13 @@ func refused(e *entry) bool {
 }
 
 func (h heir) model(old *model.Model) any {
-	flat, _ := old.Flat()
-	if _, _, onGPU := cuda.Address(flat); onGPU {
-		return errForkedGPU
-	}
 	if h.torn {
 		return errTorn
 	}
-	m, err := inherit.Model(old)
+	m, err := inherit.Model(old, h.birth)
+	if errors.Is(err, inherit.ErrOnGPU) {
+		return errForkedGPU
+	}
 	if err != nil {
 		return forkError("this forked process could not inherit the model: " + err.Error())
 	}

@@ -148,8 +148,7 @@ func forget(handle int64) (large bool) {
 	case *optim.Optimizer:
 		// While its model is held only the moments go, and Large would wait for another thread's pass.
 		if e.owner != nil && find(e.owner.handle) != &absent {
-			parameters, _ := e.owner.object.(*model.Model).Flat()
-			return e.owner.onGPU() || 2*parameters.Len()*parameters.DType().Size() >= largeModel
+			return e.owner.onGPU() || 2*parameterBytes(e.owner.object.(*model.Model)) >= largeModel
 		}
 	}
 	return e.owner != nil && (e.owner.onGPU() || Large(e.owner.object.(*model.Model)))

@@ -101,7 +101,10 @@ func SaveOptimizer(handle int64, request string) (string, error) {
 // LoadOptimizer restores an optimizer's state.
 func LoadOptimizer(handle int64, request string) (bool, error) {
 	return with(handle, func(o *optim.Optimizer) (bool, error) {
-		var l location
+		var l struct {
+			location
+			KeepSettings bool `json:"keep_settings"`
+		}
 		if err := decode(request, &l); err != nil {
 			return false, err
 		}
@@ -109,6 +112,9 @@ func LoadOptimizer(handle int64, request string) (bool, error) {
 			return true, checkpoint.LoadOptimizer(string(*l.Path), o)
 		}
 		r, size := l.reader()
+		if l.KeepSettings {
+			return true, checkpoint.ReadOptimizerProgress(r, size, o)
+		}
 		return true, checkpoint.ReadOptimizer(r, size, o)
 	})
 }

@@ -5,6 +5,7 @@ import (
 
 	"hyperdrone/bindings/internal/bridge"
 	"hyperdrone/internal/room"
+	"hyperdrone/internal/snapshot"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
@@ -122,6 +123,35 @@ func InitWeights(handle int64, seed uint64) (bool, error) {
 			defer bridge.Tidy()
 		}
 		return true, m.InitWeights(seed)
+	})
+}
+
+// BranchNoise moves a model to a new stream of noise.
+func BranchNoise(handle int64, n uint64) (bool, error) {
+	return with(handle, func(m *model.Model) (bool, error) { return true, m.BranchNoise(n) })
+}
+
+// NoiseSeed returns the seed of a model's stream of noise, or 0 if it draws none.
+func NoiseSeed(handle int64) (uint64, error) {
+	return with(handle, func(m *model.Model) (uint64, error) {
+		seed, _ := snapshot.Noise(m, false)
+		return seed, nil
+	})
+}
+
+// CountPickle returns a number that no other copy of the model has, or 0 if it draws no noise.
+func CountPickle(handle int64) (uint64, error) {
+	return with(handle, func(m *model.Model) (uint64, error) {
+		_, copies := snapshot.Noise(m, true)
+		return copies, nil
+	})
+}
+
+// Unpickled gives a model that came out of a pickle a stream of noise of its own.
+func Unpickled(handle int64, copies, loads uint64) (bool, error) {
+	return with(handle, func(m *model.Model) (bool, error) {
+		snapshot.Unpickled(m, copies, loads)
+		return true, nil
 	})
 }
 

@@ -3,9 +3,12 @@ package hot
 // #include "hot.h"
 import "C"
 
-import "hyperdrone/bindings/internal/bridge"
+import (
+	"hyperdrone/bindings/internal/bridge"
+	"hyperdrone/internal/inherit"
+)
 
 //export hyperdrone_inherit
-func hyperdrone_inherit(distance C.intptr_t, torn C.int) *C.char { //nolint:revive // a C name
-	return text(bridge.Inherit(int(distance), torn != 0))
+func hyperdrone_inherit(distance C.intptr_t, torn C.int, forks, line C.uint64_t) *C.char { //nolint:revive // a C name
+	return text(bridge.Inherit(int(distance), torn != 0, inherit.Birth{Forks: uint64(forks), Line: uint64(line)}))
 }

@@ -167,3 +167,12 @@ extern "C" __global__ void __launch_bounds__(largest_team)
         });
     });
 }
+
+extern "C" __global__ void move_statistics(long long n, float* running_mean, float* running_variance, const float* mean,
+                                           const float* variance, double keep, double mean_share, double variance_share) {
+    for (long long i : grid_stride(n)) {
+        float m = (float)keep * running_mean[i] + (float)mean_share * mean[i];
+        float v = (float)keep * running_variance[i] + (float)variance_share * variance[i];
+        if (0.0f * m == 0.0f && 0.0f * v == 0.0f) running_mean[i] = m, running_variance[i] = v;  // both are finite
+    }
+}

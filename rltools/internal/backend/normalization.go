@@ -10,6 +10,15 @@ type Normalizations interface {
 	// Normalize writes y, which may be op.X, and optionally pre, the activation's input.
 	Normalize(op Normalize, y, pre Buffer)
 	NormalizeBackward(op NormalizeBackward)
+	MoveStatistics(op MoveStatistics)
+}
+
+// MoveStatistics is, for each channel where both results are finite:
+//
+//	RunningMean ← Keep·RunningMean + MeanShare·Mean   RunningVariance ← Keep·RunningVariance + VarianceShare·Variance
+type MoveStatistics struct {
+	RunningMean, RunningVariance, Mean, Variance Buffer // [Channels]
+	Keep, MeanShare, VarianceShare               float64
 }
 
 // Statistics says where a normalisation's mean and variance come from.

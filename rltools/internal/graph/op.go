@@ -95,6 +95,8 @@ type Call struct {
 	Extent
 	Mode     rltools.Mode
 	Training bool
+	// Frozen makes a Batched op use its running statistics in a training pass too.
+	Frozen bool
 
 	In         []backend.Buffer
 	Out        backend.Buffer

@@ -14,13 +14,39 @@ type Optimizer struct {
 	Model *Store
 	DType rltools.DType
 	// Kind is "adam" or "sgd".
-	Kind    string
-	LR      float64
-	Moments []Moment
+	Kind string
+	LR   float64
+	// Given is what the optimizer was made with, and Settings what it uses, which a file may have supplied.
+	Given, Settings Settings
+	Moments         []Moment
 	// Steps counts the updates of each of the model's parameters; frozen ones fall behind.
 	Steps []int64
 	// Updated says which of them a step changes.
 	Updated []bool
+}
+
+// AllocateMoments returns zeros for the moments that the settings call for.
+func (o *Optimizer) AllocateMoments(settings Settings) (moments []Moment, err error) {
+	for _, name := range o.MomentNames(settings) {
+		values, err := o.Model.Device.Alloc(o.Model.Values.Len())
+		if err != nil {
+			return nil, err
+		}
+		moments = append(moments, Moment{name, values})
+	}
+	return moments, nil
+}
+
+// MomentNames returns their names in a file.
+func (o *Optimizer) MomentNames(settings Settings) []string {
+	switch {
+	case o.Kind == "adam":
+		return []string{"first_moment", "second_moment"}
+	case settings.Momentum > 0:
+		return []string{"velocity"}
+	default:
+		return nil
+	}
 }
 
 // Largest bounds an optimizer's settings and gradients, so that their squares fit in float32.

@@ -2,8 +2,6 @@
 package store
 
 import (
-	"sync/atomic"
-
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
@@ -28,10 +26,11 @@ type Store struct {
 	// packed weights are refreshed. It is 0 until they are first set.
 	Version uint64
 
-	// NoiseSeed and NoisePosition are the stream that samplers draw from.
-	NoiseSeed     uint64
-	NoisePosition atomic.Uint64
-	Statistics    Statistics
+	Trainers     []Trainer
+	TrainersMade uint64
+
+	Noise      Noise
+	Statistics Statistics
 	// Metadata is replaced, never changed, as Statistics is.
 	Metadata rltools.Metadata
 }
