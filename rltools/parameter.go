@@ -13,6 +13,8 @@ type Parameter struct {
 	// They follow what the kernels prefer and may differ between releases.
 	Offset  int
 	Strides []int
+	// Frozen marks a constant that layers.Frozen covers. Not even the data's statistics may change it.
+	Frozen bool
 }
 
 // Selector chooses parameters, such as those that an optimizer updates. Package selector makes them.

@@ -146,7 +146,8 @@ def test_matches_the_module(name):
     module = unsettled(make())
     # A batch of 1, or one that equals another axis.
     rows = 1 if len(name) % 2 else shapes[0][0]
-    model = hd.from_torch(module, tuple(normal(rows, *shape) for shape in shapes))
+    capability = "forward" if name in ("weight_norm", "spectral_norm") else "gradient"
+    model = hd.from_torch(module, tuple(normal(rows, *shape) for shape in shapes), capability=capability)
     x = tuple(saturating(9, *shape) for shape in shapes)
     assert model.dtype == "float32" and not model.recurrent
     assert_close(model(x if len(x) > 1 else x[0]), expected(module, *x), "float32")

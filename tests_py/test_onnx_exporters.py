@@ -93,11 +93,11 @@ def exportable(monkeypatch):
     monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", False)
 
 
-def load(name, exporter, batch, folder):
+def load(name, exporter, batch, folder, **options):
     case, path = CASES[name](), folder / "policy.onnx"
     case.export(path, exporter, batch)
     with warnings.catch_warnings(action="error"):
-        model = hd.load(path, outputs=0 if name.startswith("ppo") else None)
+        model = hd.load(path, outputs=0 if name.startswith("ppo") else None, **options)
     assert model.recurrent == (case.kind != "plain")
     return model, path, case.kind
 
@@ -105,15 +105,17 @@ def load(name, exporter, batch, folder):
 @pytest.mark.parametrize(("name", "exporter", "batch"), FILES)
 def test_the_model_is_compact_and_agrees_with_onnxruntime(name, exporter, batch, tmp_path):
     model, path, kind = load(name, exporter, batch, tmp_path)
-    assert " ".join(type(layer).__name__ for layer in model.layers.layers) == LAYERS[name]
+    layers = [layer.layer if isinstance(layer, hd.nn.Frozen) else layer for layer in model.layers.layers]
+    assert " ".join(type(layer).__name__ for layer in layers) == LAYERS[name]
     compare(
         model, path, kind, tmp_path if (exporter, batch) == ("legacy", 1) and name != "ppo_dict" else None
     )
 
 
 def test_last_states_that_were_joined_along_the_batch(tmp_path):
-    model, path, kind = load("gru_last_state", "unrolled", 2, tmp_path)
-    assert isinstance(model.layers, hd.nn.Sequential)
+    # The exporter folds a copy of each bias into the first step, so the model is frozen.
+    model, path, kind = load("gru_last_state", "unrolled", 2, tmp_path, capability="forward")
+    assert isinstance(model.layers.layer, hd.nn.Sequential)
     compare(model, path, kind)
 
 

@@ -97,7 +97,8 @@ def test_no_batch_axis_and_two_free_ones():
     for shape in [(6,), ("t", "n", 6), ("n", "t", 6)]:
         g = Graph()
         model = assert_matches(g.proto(g.MatMul(g.input(*shape), g.weights(6, 2))))
-        assert model.layers == nn.Sequential(nn.Dense(2)) and model.input_shapes == ((6,),)
+        assert model.layers == nn.Sequential(nn.Frozen(nn.Dense(2), ["biases"]))
+        assert model.input_shapes == ((6,),)
 
 
 def test_a_free_batch_that_the_graph_has_built_in_as_one():

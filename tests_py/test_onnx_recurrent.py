@@ -30,7 +30,7 @@ def test_a_single_step_with_state_inputs(op, batch, time_axis):
     shape = {None: (batch, 5), 0: (1, batch, 5), 1: (batch, 1, 5)}[time_axis]
     proto = stacked(op, shape, lambda g, x: g.Reshape(x, [1, -1, 5]), batch)
     model, run, size = load(proto), runtime(proto), 4 if batch == "n" else batch
-    assert model.layers == nn.Sequential(CELLS[op](4), CELLS[op](4), nn.Dense(2))
+    assert model.layers == nn.Sequential(CELLS[op](4), CELLS[op](4), nn.Frozen(nn.Dense(2), ["biases"]))
     theirs, ours = (
         [np.zeros((2, size, 4), "float32")] * (len(proto.graph.input) - 1),
         model.initial_state(size),
@@ -89,7 +89,8 @@ def test_images_with_time_and_batch_merged(steps, batch):
     x = g.input(steps, batch, 2, 4, 4)
     y = g.Conv(g.Reshape(x, [-1, 2, 4, 4]), g.weights(3, 2, 3, 3))
     y, _ = g.cell("GRU", g.Reshape(y, g.Concat(g.Shape(x, end=2), [12], axis=0)), 12, 4)
-    expected = nn.Sequential(nn.Transpose((1, 2, 0)), nn.Conv2d(3, 3), nn.Flatten(), nn.GRU(4))
+    convolution = nn.Frozen(nn.Conv2d(3, 3), ["biases"])
+    expected = nn.Sequential(nn.Transpose((1, 2, 0)), convolution, nn.Flatten(), nn.GRU(4))
     assert assert_matches(g.proto(y)).layers == expected
 
 

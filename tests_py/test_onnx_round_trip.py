@@ -19,6 +19,8 @@ REFUSED = {
     **{name: "MatMul" for name, case in CASES.items() if nn.DynamicConv2d in layer_types(case.layers)},
     "learned_vector": "does not depend on the inputs",
 }
+# A convolution's layer normalisation comes back with a gain for each pixel.
+FROZEN = [name for name, case in CASES.items() if "normalization='layer'" in repr(case.layers)]
 
 
 def exported(model):
@@ -27,13 +29,14 @@ def exported(model):
     return file.getvalue()
 
 
-def load(data):
-    return hd.load(io.BytesIO(data))
+def load(data, **options):
+    return hd.load(io.BytesIO(data), **options)
 
 
-def assert_comes_back(case, dtype):
+def assert_comes_back(case, dtype, **options):
     model = case.build(dtype)
-    back, x, reset = load(exported(model)), case.inputs(model), case.data(model)[2].get("reset")
+    back = load(exported(model), **options)
+    x, reset = case.inputs(model), case.data(model)[2].get("reset")
     assert (back.dtype, back.recurrent) == (model.dtype, model.recurrent)
     assert_close(back.evaluate(x, reset=reset), model.to(dtype="float64").evaluate(x, reset=reset), dtype)
 
@@ -41,7 +44,7 @@ def assert_comes_back(case, dtype):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", [name for name in CASES if name not in REFUSED])
 def test_a_model_comes_back(name):
-    assert_comes_back(CASES[name], "float32")
+    assert_comes_back(CASES[name], "float32", capability="forward" if name in FROZEN else "gradient")
 
 
 @pytest.mark.parametrize("name", ["policy", "lstm_and_gru", "leaky_relu", "layer_norm"])

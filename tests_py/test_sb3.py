@@ -367,3 +367,14 @@ def test_needs_none_of_the_training_packages(tmp_path):
     printed = run_python(code, tmp_path / "agent.zip", tmp_path / "statistics.pkl")
     expected = agent.predict(env.normalize_obs(np.float32([1, 0, -1, 0.5, 2])), deterministic=True)[0]
     assert_acts_alike(np.float32(printed.split())[None], expected[None])
+
+
+def test_training_leaves_a_one_hot_code_alone():
+    model, _ = load(saved(make(PPO, spaces.Discrete(5))))
+    x, before = np.arange(5, dtype=np.float32)[:, None], model.state_dict()
+    model.backward(model.forward(x) + 1)
+    hd.optim.SGD(model, 0.1).step()
+    moved = {name for name, values in before.items() if (model.parameters[name] != values).any()}
+    assert moved == before.keys() - {"0.weights"} - {
+        name for name in before if name.endswith(("low", "high"))
+    }

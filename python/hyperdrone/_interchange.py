@@ -113,6 +113,9 @@ def from_torch(
 ) -> Model:
     """Trace a `torch.nn.Module` in evaluation mode, and check the result against the module.
 
+    Training changes what it would in the module. Where no model trains alike, the result is frozen whole
+    and optimizers refuse it.
+
     Args:
         example: an input with its batch axis, as an array or a tensor, or a tuple of them.
         dtype: defaults to the module's. `device` and `capability` are as for `Model`.

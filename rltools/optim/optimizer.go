@@ -92,6 +92,11 @@ func choose(m *model.Model, selector rltools.Selector) (matched, trainable []boo
 
 func (o *Optimizer) chooseUpdated(selector rltools.Selector) error {
 	chosen, updated := choose(o.model, selector)
+	if _, trainable := choose(o.model, nil); !slices.Contains(trainable, true) &&
+		slices.ContainsFunc(o.model.Parameters(), func(p rltools.Parameter) bool { return p.Frozen }) {
+		return fault.New(rltools.ErrArgument, "every parameter of the model is frozen, so there is nothing to train. "+
+			"An import freezes a model that would not train as its source does, and its warning names the part to change")
+	}
 	if selector != nil && !slices.Contains(updated, true) {
 		return fault.New(rltools.ErrArgument, "update: the selector chooses no trainable parameter")
 	}

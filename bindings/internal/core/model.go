@@ -82,7 +82,7 @@ func DescribeModel(handle int64) (string, error) {
 		for _, p := range m.Parameters() {
 			parameters = append(parameters, map[string]any{
 				"name": p.Name, "shape": p.Shape, "offset": p.Offset, "strides": p.Strides,
-				"group": p.Group, "category": p.Category, "tags": p.Tags,
+				"group": p.Group, "category": p.Category, "tags": p.Tags, "frozen": p.Frozen,
 			})
 		}
 		config := m.Config()

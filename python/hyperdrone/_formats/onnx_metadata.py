@@ -1,4 +1,4 @@
-"""What `export_onnx` notes in a file for `load`: signal names, units, control rate and its guards."""
+"""What `export_onnx` notes in a file for `load`: the metadata, its guards and what trains."""
 
 import dataclasses
 import json
@@ -10,6 +10,15 @@ from .._model import Model
 
 _PREFIX = "hyperdrone."
 GUARD = "hyperdrone: replaces the rows in which a layer got NaN, infinity or a bad index"
+MARKS_TRAINED = "hyperdrone: the initializers that training changes say so"
+TRAINED = "hyperdrone: changed by training"
+
+
+def trained_initializers(proto: Any) -> list[str] | None:
+    """None if the file does not say."""
+    if proto.graph.doc_string != MARKS_TRAINED:
+        return None
+    return [tensor.name for tensor in proto.graph.initializer if tensor.doc_string == TRAINED]
 
 
 def drop_guards(proto: Any) -> None:

@@ -211,9 +211,9 @@ func (s *Scope) declare(name string, category rltools.Category, init Initializer
 	if !validShape(shape) {
 		s.Fail(rltools.ErrShape, "%s would be %s: "+shapeRule, name, Format(shape), MaxRank, MaxElements)
 	}
-	p := Parameter{Init: init, Frozen: s.frozen(name), Parameter: rltools.Parameter{
+	p := Parameter{Init: init, Parameter: rltools.Parameter{
 		Name: Join(s.prefix, name), Shape: shape, Group: s.Group, Category: category,
-		Tags: s.Tags, Offset: s.graph.Size, Strides: strides,
+		Tags: s.Tags, Offset: s.graph.Size, Strides: strides, Frozen: s.frozen(name),
 	}}
 	if p.Frozen {
 		p.Category = rltools.CategoryConstant

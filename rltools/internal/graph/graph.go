@@ -68,8 +68,6 @@ type Parameter struct {
 	Init Initializer
 	// ZeroMeansOne marks a vector of factors in which a stored 0 acts as 1.
 	ZeroMeansOne bool
-	// Frozen marks a constant that layers.Frozen covers. Not even the data's statistics may change it.
-	Frozen bool
 }
 
 // Len returns the number of elements.

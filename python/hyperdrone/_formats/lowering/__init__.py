@@ -12,19 +12,31 @@ from ..._errors import ArgumentError, ShapeError
 from ..cells import fuse_cells
 from ..program import Program, UnsupportedError
 from ..source import Choices, Placement, build
-from .check import compare, mismatch
+from .check import compare, gradients, mismatch
+from .draft import Draft
 from .lists import without_lists
 from .lowered import Lowered
+from .marks import Marks
 from .outputs import select
+from .training import UntrainableError, as_trained, frozen
 
-__all__ = ["Lowered", "compare", "lower", "mismatch"]
+__all__ = [
+    "Draft", "Lowered", "Marks", "UntrainableError",
+    "as_trained", "built", "compare", "drafted", "frozen", "gradients", "mismatch",
+]  # fmt: skip
 
 
-def lower(program: Program, placement: Placement, choices: Choices) -> Lowered:
+def drafted(program: Program, choices: Choices) -> Draft:
     """Raise UnsupportedError with every reason why the output cannot be reproduced."""
     try:
-        draft = select(fuse_cells(without_lists(program)), choices)
-        placement = replace(placement, dtype=placement.dtype or draft.dtype)
+        return select(fuse_cells(without_lists(program)), choices)
+    except (ArgumentError, ShapeError) as error:
+        raise UnsupportedError([str(error)]) from None
+
+
+def built(draft: Draft, placement: Placement) -> Lowered:
+    placement = replace(placement, dtype=placement.dtype or draft.dtype)
+    try:
         model = build(draft.layers, draft.input_shapes, draft.parameters, placement)
     except (ArgumentError, ShapeError) as error:
         raise UnsupportedError([str(error)]) from None

@@ -74,6 +74,18 @@ def compare(
     return _difference(_evaluate(lowered, arrays, len(fed)), np.array(wanted, np.float64), tolerance, ties)
 
 
+def gradients(lowered: Lowered, feeds: Mapping[str, Array]) -> Mapping[str, Array]:
+    """Give the parameters' gradients of Σ(y²/2 + y), a loss to which the order of y makes no difference."""
+    arrays = [_time_major(lowered, feeds[name]) for name in lowered.inputs]
+    if not lowered.recurrent:
+        arrays = [x.reshape(-1, *x.shape[2:]) for x in arrays]
+    dy = lowered.model.forward(tuple(arrays) if len(arrays) > 1 else arrays[0], mode="evaluation") + 1
+    if lowered.last_step:
+        dy[:-1] = 0
+    lowered.model.backward(dy)
+    return lowered.model.gradients
+
+
 def _sample(random: np.random.Generator, lowered: Lowered, x: Input, scale: float) -> Array:
     shape, floating = lowered.shapes[x.name], "float" in x.dtype
     if lowered.classes is not None:

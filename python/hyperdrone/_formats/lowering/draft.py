@@ -33,6 +33,8 @@ class Draft:
     layers: nn.Layer
     input_shapes: list[tuple[int, ...]]
     parameters: dict[str, Array]
+    absent: set[str]
+    """The parameters that the source lacks, such as a layer's biases. Their values change nothing."""
     dtype: str
     interface: Interface
     questions: list[str]
@@ -128,9 +130,9 @@ def draft(program: Program, output: str, choices: Choices, strict: bool, axes: A
     )
     fuse(end.step)
     steps = [x.step for x in taken.values()]
-    description, parameters = describe(steps, end.step)
+    description, parameters, absent = describe(steps, end.step)
     dtype = "float64" if "float64" in (*walk.dtypes, y.dtype) else "float32"
-    return Draft(description, [step.shape for step in steps], parameters, dtype, interface, questions)
+    return Draft(description, [step.shape for step in steps], parameters, absent, dtype, interface, questions)
 
 
 def _inputs(

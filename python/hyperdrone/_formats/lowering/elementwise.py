@@ -24,6 +24,8 @@ _NAMED = {
     "RLtoolsGelu": "gelu_rltools",
     "RLtoolsFastTanh": "fast_tanh",
 }
+_SCALED = (nn.LayerNorm,)
+_SHIFTED = (nn.Dense, nn.Conv2d, nn.LayerNorm)
 
 
 def activate(x: Tensor, function: str) -> Tensor:
@@ -31,11 +33,14 @@ def activate(x: Tensor, function: str) -> Tensor:
     return x.held_by(x.step.then(nn.Activation(function)))
 
 
-def affine(x: Tensor, scale: Array | float = 1.0, shift: Array | float = 0.0) -> Tensor:
+def affine(
+    x: Tensor, scale: Array | float = 1.0, shift: Array | float = 0.0, *, of: tuple[type, ...] = ()
+) -> Tensor:
+    """Behind the layers in `of`, even a step that changes nothing stays: it is their new bias or gain."""
     x, (scales, shifts) = features_last(x, np.asarray(scale), np.asarray(shift))
     if not (np.isfinite(scales).all() and np.isfinite(shifts).all()):
         raise RefusalError("it divides by zero, or has a constant that is not finite")
-    if (scales == 1).all() and not shifts.any():
+    if (scales == 1).all() and not shifts.any() and not isinstance(x.step.layer, of):
         return x
     return x.held_by(x.step.then(nn.ScaleShift(), scale=scales, shift=shifts))
 
@@ -56,14 +61,14 @@ def _combine(layer: nn.Layer, a: Tensor, b: Tensor) -> Tensor:
 
 def add(a: Value, b: Value) -> Value:
     if isinstance(a, Tensor):
-        return _combine(nn.Add(), a, b) if isinstance(b, Tensor) else affine(a, shift=b)
-    return affine(b, shift=a) if isinstance(b, Tensor) else a + b
+        return _combine(nn.Add(), a, b) if isinstance(b, Tensor) else affine(a, shift=b, of=_SHIFTED)
+    return affine(b, shift=a, of=_SHIFTED) if isinstance(b, Tensor) else a + b
 
 
 def multiply(a: Value, b: Value) -> Value:
     if isinstance(a, Tensor):
-        return _combine(nn.Multiply(), a, b) if isinstance(b, Tensor) else affine(a, scale=b)
-    return affine(b, scale=a) if isinstance(b, Tensor) else a * b
+        return _combine(nn.Multiply(), a, b) if isinstance(b, Tensor) else affine(a, scale=b, of=_SCALED)
+    return affine(b, scale=a, of=_SCALED) if isinstance(b, Tensor) else a * b
 
 
 def _subtract(node: Node, a: Value, b: Value) -> Value:

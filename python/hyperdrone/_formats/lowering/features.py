@@ -28,7 +28,7 @@ def _dense(x: Tensor, weights: Array) -> Tensor:
     x, weights = held_order(x, weights)
     slots, units = Slots(x, 1), len(weights)
     step = slots.gather()
-    step = step.then(nn.Dense(units), (*step.shape[:-1], units), weights=weights, biases=np.zeros(units))
+    step = step.then(nn.Dense(units), (*step.shape[:-1], units), weights=weights)
     return slots.result(step, (units,))
 
 
@@ -141,9 +141,7 @@ def _layer_norm(node: Node, x: Value, scale: Value | None = None, bias: Value | 
     axis = range(len(x.shape))[node.attributes.get("axis", -1)]
     slots = Slots(x.view(x.index.reshape(*x.shape[:axis], -1)), 1)
     step = slots.gather()
-    size = step.shape[-1]
-    layer = nn.LayerNorm(eps=_epsilon(node))
-    y = slots.result(step.then(layer, gamma=np.ones(size), beta=np.zeros(size)), x.shape[axis:])
+    y = slots.result(step.then(nn.LayerNorm(eps=_epsilon(node))), x.shape[axis:])
     scaled = y if scale is None else multiply(y, scale)
     return scaled if bias is None else add(scaled, bias)
 
@@ -158,7 +156,9 @@ def _epsilon(node: Node) -> float:
 
 def _batch_norm(node: Node, x: Value, *statistics: Value) -> Tensor:
     shape = (x.shape[1], *[1] * (len(x.shape) - 2))
-    x, arrays = features_last(computed(x), *(constant(s, "statistics").reshape(shape) for s in statistics))
+    # A new layer's numbers are the same in all channels, and would not show which axis those are.
+    given = [np.arange(shape[0]), *(constant(s, "statistics") for s in statistics)]
+    x, (_, *arrays) = features_last(computed(x), *(each.reshape(shape) for each in given))
     parameters = dict(zip(("gamma", "beta", "running_mean", "running_var"), arrays, strict=True))
     return x.held_by(x.step.then(nn.BatchNorm(eps=_epsilon(node)), None, **parameters))
 

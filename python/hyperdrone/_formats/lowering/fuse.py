@@ -48,10 +48,14 @@ def _joined(first: Step, second: Step, observed: bool) -> tuple[nn.Layer, dict[s
     if a is None or not isinstance(b, nn.ScaleShift):
         return None
     only_shifts, only_scales = (q["scale"] == 1).all(), not q["shift"].any()
-    if plain and only_shifts and "biases" in p and "gamma" not in p and not p["biases"].any():
+    # Only an absent parameter takes a constant in, since the source's own may train.
+    if isinstance(a, nn.Dense | nn.Conv2d) and plain and only_shifts and p.keys() == {"weights"}:
         return a, p | {"biases": q["shift"]}
-    if isinstance(a, nn.LayerNorm) and not p["beta"].any() and (only_shifts or (p["gamma"] == 1).all()):
-        return a, {"gamma": p["gamma"] * q["scale"], "beta": q["shift"]}
+    if isinstance(a, nn.LayerNorm) and "beta" not in p:
+        if only_scales and not p:
+            return a, {"gamma": q["scale"]}
+        if only_shifts or not p:
+            return a, ({} if only_shifts else {"gamma": q["scale"]}) | p | {"beta": q["shift"]}
     if not isinstance(a, nn.ScaleShift):
         return None
     if observed and only_scales and (p["scale"] == 1).all() and (q["scale"] > 0).all():

@@ -95,9 +95,7 @@ def _parameters(node: Node, w: Array, r: Array, b: Value | None) -> dict[str, Ar
     if w.shape[:-1] != (1, size) or r.shape != (1, size, units) or biases.shape != (1, 2 * size):
         raise ValueError(f"its weights and biases do not fit {units} units")
     order = np.arange(size).reshape(-1, units)[gates].ravel()
-    return {
-        "weights_input": w[0, order],
-        "weights_hidden": r[0, order],
-        "biases_input": biases[0, order],
-        "biases_hidden": biases[0, size + order],
-    }
+    weights = {"weights_input": w[0, order], "weights_hidden": r[0, order]}
+    if b is None:
+        return weights
+    return weights | {"biases_input": biases[0, order], "biases_hidden": biases[0, size + order]}

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ... import nn
 from ..._arrays import Array
 
@@ -45,13 +47,28 @@ def leading_to(last: Step) -> list[Step]:
     return order
 
 
-def describe(inputs: list[Step], last: Step) -> tuple[nn.Layer, dict[str, Array]]:
-    """Give a Sequential for a chain and a Graph for anything else, with the parameters by name."""
+def describe(inputs: list[Step], last: Step) -> tuple[nn.Layer, dict[str, Array], set[str]]:
+    """Give a Sequential for a chain and a Graph otherwise, the parameters, and the names of absent ones."""
     steps = leading_to(last) or [last.then(nn.Activation())]
     numbers = {step: number for number, step in enumerate([*inputs, *steps])}
     layers = [step.layer for step in steps if step.layer is not None]
-    parameters = {f"{i}.{name}": a for i, step in enumerate(steps) for name, a in step.parameters.items()}
+    given = {f"{i}.{name}": a for i, step in enumerate(steps) for name, a in step.parameters.items()}
+    neutral = {f"{i}.{name}": a for i, step in enumerate(steps) for name, a in _neutral(step).items()}
+    parameters, absent = neutral | given, neutral.keys() - given.keys()
     if [step.inputs for step in steps] == [inputs, *([step] for step in steps[:-1])]:
-        return nn.Sequential(*layers), parameters
+        return nn.Sequential(*layers), parameters, absent
     wiring = [[numbers[before] for before in step.inputs] for step in steps]
-    return nn.Graph(*layers, inputs=wiring), parameters
+    return nn.Graph(*layers, inputs=wiring), parameters, absent
+
+
+def _neutral(step: Step) -> dict[str, Array]:
+    """Give the parameters that a source may lack."""
+    if isinstance(step.layer, nn.Dense | nn.Conv2d):
+        return {"biases": np.zeros(step.shape[-1])}
+    if isinstance(step.layer, nn.LayerNorm):
+        return {"gamma": np.ones(step.shape[-1]), "beta": np.zeros(step.shape[-1])}
+    if isinstance(step.layer, nn.GRU | nn.LSTM | nn.Scan):
+        return dict.fromkeys(
+            ("biases_input", "biases_hidden"), np.zeros(len(step.parameters["weights_input"]))
+        )
+    return {}

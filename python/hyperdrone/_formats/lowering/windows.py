@@ -105,7 +105,6 @@ def _conv(node: Node, x: Value, weights: Value, bias: Value | None = None) -> Va
             nn.Conv2d(channels, window.kernel, window.stride, padding),
             (*step.shape[:-3], *window.output, channels),
             weights=weights.reshape(channels, -1, *window.kernel).transpose(0, 2, 3, 1),
-            biases=np.zeros(channels),
         )
         y = image_result(slots, step, len(x.shape))
     if bias is None:

@@ -3,7 +3,7 @@
 from ..._errors import ArgumentError
 from ..._imports import importing
 from ..._optional import need
-from ..lowering import lower, mismatch
+from ..lowering import built, drafted, mismatch
 from ..onnx_metadata import drop_guards, restore_metadata
 from ..program import ChoiceError, UnsupportedError
 from ..source import Choices, Imported, Placement, Source, printable
@@ -17,13 +17,15 @@ def read(source: Source, placement: Placement, choices: Choices) -> Imported:
     with importing():
         from .parse import parse
         from .reference import reference
+        from .training import trainable
         from .translate import translate
 
     try:
         proto = parse(source)
         drop_guards(proto)
         program = translate(proto, source)
-        lowered = lower(program, placement, choices)
+        draft = trainable(proto, program, drafted(program, choices), choices, placement.capability)
+        lowered = built(draft, placement)
     except ChoiceError as error:
         raise ArgumentError(f"cannot load {source.name}: {printable(str(error))}") from None
     except UnsupportedError as error:

@@ -17,6 +17,7 @@ from .rules import RULES
 
 # What onnxruntime's CPU provider has no float64 kernel for.
 _FLOAT32_ONLY = {"AveragePool", "Conv", "Elu", "Erf", "Resize", "Softplus", "Softsign"}
+_STATISTICS = ("running_mean", "running_var")
 
 
 def export_onnx(model: Model, file: File) -> None:
@@ -39,7 +40,12 @@ def _translate(model: Model) -> Builder:
     parameters = model.state_dict()
     if broken := [name for name, array in parameters.items() if not np.isfinite(array).all()]:
         raise NotFiniteError(f"cannot export to ONNX: NaN or infinity in {', '.join(broken)}")
-    g, shapes = Builder(model.dtype, parameters), model.input_shapes
+    trained = {
+        p["name"]
+        for p in model._layout
+        if p["category"] != "constant" or (p["name"].endswith(_STATISTICS) and not p["frozen"])
+    }
+    g, shapes = Builder(model.dtype, parameters, trained), model.input_shapes
     values = [
         Value(g.input("input" if len(shapes) == 1 else f"input_{i}", shape), shape)
         for i, shape in enumerate(shapes)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..._arrays import Array, Shape
 from ..._errors import ArgumentError
 from ..._optional import need
+from ..onnx_metadata import MARKS_TRAINED, TRAINED
 
 # Old enough for runtimes from 2022, and the first with LayerNormalization.
 OPSET, IR_VERSION = 17, 8
@@ -31,7 +32,7 @@ class Value:
 class Builder:
     """Collects nodes and constants, and names them after the layer that `path` points at."""
 
-    def __init__(self, dtype: np.dtype[Any], parameters: Mapping[str, Array]) -> None:
+    def __init__(self, dtype: np.dtype[Any], parameters: Mapping[str, Array], trained: set[str]) -> None:
         self._onnx = need("onnx", "to write ONNX files")
         self.dtype = dtype
         self.path = ""
@@ -42,9 +43,9 @@ class Builder:
         self.checks: list[str] = []
         """Tensors [batch, 1] that are 0 in the rows with a bad value, and else 1."""
         self.nodes: list[Any] = []
-        self._parameters = parameters
+        self._parameters, self._trained = parameters, trained
         self._constants: dict[str, Any] = {}
-        self._forms: dict[str, list[Array]] = {}
+        self._forms: dict[str, Array] = {}
         self._literals: dict[tuple[str, Shape, bytes], str] = {}
         self._converted: dict[Value, str] = {}
         self._inputs: list[Any] = []
@@ -55,15 +56,23 @@ class Builder:
         """Return a parameter of the current layer."""
         return self._parameters[self._qualified(name)]
 
-    def parameter(self, name: str, array: ArrayLike | None = None) -> str:
-        """Store a parameter of the current layer, or an array that stands for it."""
+    def trains(self, name: str) -> bool:
+        return self._qualified(name) in self._trained
+
+    def parameter(self, name: str, array: ArrayLike | None = None, *, like: str | None = None) -> str:
+        """Store a parameter of the current layer, or an array that stands for it or for `like`."""
+        trains = self.trains(like or name)
         form, name = np.asarray(self[name] if array is None else array), self._qualified(name)
         # Layers that share a parameter may each need it in another layout.
-        forms = self._forms.setdefault(name, [])
-        index = next((i for i, other in enumerate(forms) if np.array_equal(form, other)), len(forms))
-        if index == len(forms):
-            forms.append(form)
-        return self._store(f"{name}:{index}" if index else name, form)
+        first = self._forms.setdefault(name, form)
+        self._store(name, first)
+        self._constants[name].doc_string = TRAINED if trains else ""
+        if np.array_equal(form, first):
+            return name
+        if form.ndim == 2 and np.array_equal(form, first.T):
+            return self.op("Transpose", name, perm=[1, 0])
+        assert np.array_equal(form.ravel(), first.ravel())
+        return self.op("Reshape", name, self.integers(*form.shape))
 
     def literal(self, value: ArrayLike, dtype: DTypeLike | None = None) -> str:
         with np.errstate(over="ignore"):  # A bound beyond float32 is no bound.
@@ -123,6 +132,7 @@ class Builder:
     def serialize(self, properties: dict[str, str]) -> bytes:
         helper = self._onnx.helper
         graph = helper.make_graph(self.nodes, "model", self._inputs, self._outputs, self._constants.values())
+        graph.doc_string = MARKS_TRAINED
         model = helper.make_model(
             graph,
             ir_version=IR_VERSION,

@@ -26,8 +26,11 @@ def operator(g: Builder, cell: Cell, sequence: str, state: list[str]) -> list[st
     """
     kind = "GRU" if isinstance(cell, nn.GRU) else "LSTM"
     weights = [g.parameter(n, in_onnx_order(kind, g[n])) for n in ("weights_input", "weights_hidden")]
-    both = np.hstack([in_onnx_order(kind, g[n]) for n in ("biases_input", "biases_hidden")])
-    biases = g.parameter("biases", both)
+    sides = {n: in_onnx_order(kind, g[n]) for n in ("biases_input", "biases_hidden")}
+    if g.trains("biases_input") == g.trains("biases_hidden"):
+        biases = g.parameter("biases", np.hstack(list(sides.values())), like="biases_input")
+    else:
+        biases = g.op("Concat", *(g.parameter(n, side) for n, side in sides.items()), axis=1)
     first = ["", *(g.op("Unsqueeze", part, g.integers(0)) for part in state)] if state else []
     options = {"linear_before_reset": 1} if kind == "GRU" else {}
     count = 1 + len(state_parts(cell))

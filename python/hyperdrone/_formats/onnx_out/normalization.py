@@ -20,10 +20,9 @@ def batch_norm(g: Builder, x: str, eps: float, trailing: int) -> str:
 
 def layer_norm(g: Builder, x: str, eps: float, shape: Shape) -> str:
     """Normalise over the last axes, which have that shape. The parameters run along the first of them."""
-    gamma, beta = (
-        g.parameter(name, np.broadcast_to(g[name].reshape(-1, *[1] * (len(shape) - 1)), shape))
-        for name in ("gamma", "beta")
-    )
+    gamma, beta = (g.parameter(n, g[n].reshape(-1, *[1] * (len(shape) - 1))) for n in ("gamma", "beta"))
+    if len(shape) > 1:
+        gamma, beta = (g.op("Expand", each, g.integers(*shape)) for each in (gamma, beta))
     if g.dtype == np.float32:
         return g.op("LayerNormalization", x, gamma, beta, axis=-len(shape), epsilon=eps)
     axes = list(range(-len(shape), 0))

@@ -22,7 +22,7 @@ def _one_step(g: Builder, cell: Cell, shape: Shape, x: Value) -> str:
 
     def offset(kind: str, state: list[str]) -> list[str]:
         pairs = zip(state, initial, strict=True)
-        return [g.op(kind, part, g.parameter(name)) if g[name].any() else part for part, name in pairs]
+        return [g.op(kind, part, g.parameter(name)) if _matters(g, name) else part for part, name in pairs]
 
     state = step(g, cell, x.name, offset("Add", [_state_input(g, name, shape) for name in names]))
     carried = {name: (part, shape) for name, part in zip(names, offset("Sub", state), strict=True)}
@@ -36,6 +36,10 @@ def _one_step(g: Builder, cell: Cell, shape: Shape, x: Value) -> str:
     require_finite(g, x)
     g.states += 1
     return state[0]
+
+
+def _matters(g: Builder, initial: str) -> bool:
+    return bool(g[initial].any()) or g.trains(initial)
 
 
 def _state_input(g: Builder, name: str, shape: Shape) -> str:
@@ -63,7 +67,7 @@ def _scan(g: Builder, layer: nn.Scan, shape: Shape, x: Value) -> str:
         return [g.repeat(g.parameter(name), cell.units, like=x.name) for name in initial]
 
     if has_operator(g, cell):
-        state = fresh() if any(g[name].any() for name in initial) else []
+        state = fresh() if any(_matters(g, name) for name in initial) else []
         y = operator(g, cell, g.op("Transpose", x.name, perm=[1, 0, 2]), state)[0]
         return g.op("Transpose", g.op("Squeeze", y, g.integers(1)), perm=[1, 0, 2])
     state, outputs = fresh(), []

@@ -90,7 +90,13 @@ def _lstms(chain: Chain, weights: Weights) -> None:
         biases = {
             ours: weights.take(name, rows) if biased else np.zeros(rows) for ours, name in names.items()
         }
-        chain.add(nn.LSTM(chain.width), weights_input=inputs, weights_hidden=hidden, **biases)
+        layer = nn.LSTM(chain.width)
+        chain.add(
+            layer if biased else nn.Frozen(layer, list(names)),
+            weights_input=inputs,
+            weights_hidden=hidden,
+            **biases,
+        )
 
 
 def _decide(chain: Chain, actions: Space, rescale: bool) -> None:

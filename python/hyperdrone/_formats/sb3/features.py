@@ -64,7 +64,8 @@ def _one_hot(counts: tuple[int, ...]) -> Chain:
     for i, (branch, count) in enumerate(zip(branches, counts, strict=True)):
         if len(counts) > 1:
             branch.add(nn.Slice(i, i + 1))
-        branch.add(nn.Embedding(count, count), nn.Flatten(), weights=np.eye(count, dtype=np.float32))
+        code = nn.Frozen(nn.Embedding(count, count))
+        branch.add(code, nn.Flatten(), weights=np.eye(count, dtype=np.float32))
     return side_by_side(branches)
 
 

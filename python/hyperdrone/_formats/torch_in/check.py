@@ -39,14 +39,14 @@ class Check:
             count = _STEPS if self._carried else 2 if name == "small" or self.trace.settles else 1
             # A module may reject what it was never meant for, such as an index out of range.
             with suppress(ModuleFailedError):
-                calls = [list(self._probe(random, scale, rows)) for _ in range(count)]
+                calls = [list(self.probe(random, scale, rows)) for _ in range(count)]
                 self._episode(f"{name} inputs", calls, ties=self.lowered.discrete and scale > 1)
 
     @property
     def _carried(self) -> bool:
         return bool(self.lowered.state) and all(after for _, after in self.lowered.state)
 
-    def _probe(self, random: np.random.Generator, scale: float, rows: int) -> Iterator[Tensor]:
+    def probe(self, random: np.random.Generator, scale: float, rows: int) -> Iterator[Tensor]:
         classes, time = self.lowered.classes, self.lowered.time_axis
         for i, x in enumerate(self.subject.example):
             x = resized(x, self.batch.axes[i], rows) if self.batch else x

@@ -1,12 +1,13 @@
 """Traces, lowers and checks."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from ..._errors import ShapeError
-from ..lowering import lower
+from ..lowering import Draft, built, drafted
 from ..program import UnsupportedError
 from ..source import Choices, Imported, Placement
 from .batch import Batch, retrace, takes_sequences
@@ -14,6 +15,7 @@ from .check import Check
 from .precision import first_trace, needs_float64
 from .subject import ModuleFailedError, Subject
 from .trace import Trace, kept_problem
+from .training import trainable
 from .translate import translate
 
 _EXACT = Placement("float64", "cpu", "forward")
@@ -27,7 +29,9 @@ def convert(module: Any, example: Any, placement: Placement, choices: Choices) -
                 f"{name} needs a batch axis and some elements, but has the shape {tuple(x.shape)}"
             )
     try:
-        check = _prepare(subject, choices)
+        check, draft = _prepare(subject, choices)
+        draft = trainable(check, draft, choices, placement.capability)
+        check = replace(check, lowered=built(draft, _EXACT))
         check.run()
     except ModuleFailedError as error:
         raise subject.error(f"on the example, it raises {error}") from error.__cause__
@@ -56,7 +60,7 @@ def _questions(check: Check, choices: Choices) -> Iterator[str]:
         )
 
 
-def _prepare(subject: Subject, choices: Choices) -> Check:
+def _prepare(subject: Subject, choices: Choices) -> tuple[Check, Draft]:
     first = first_trace(subject)
     any_length = takes_sequences(subject, first)
     if found := retrace(subject, first):
@@ -73,13 +77,16 @@ def _prepare(subject: Subject, choices: Choices) -> Check:
     return _lower(subject, first, None, any_length, choices)
 
 
-def _lower(subject: Subject, trace: Trace, batch: Batch | None, any_length: bool, choices: Choices) -> Check:
+def _lower(
+    subject: Subject, trace: Trace, batch: Batch | None, any_length: bool, choices: Choices
+) -> tuple[Check, Draft]:
     try:
-        lowered = lower(translate(trace, batch, any_length), _EXACT, choices)
+        draft = drafted(translate(trace, batch, any_length), choices)
+        lowered = built(draft, _EXACT)
     except UnsupportedError as error:
         raise UnsupportedError([*trace.problems, *error.problems]) from None
     uncarried = lowered.used.difference(name for name, _ in lowered.state)
     problems = [*trace.problems, *(kept_problem(kept.name) for kept in trace.kept if kept.name in uncarried)]
     if problems:
         raise UnsupportedError(problems)
-    return Check(subject, trace, batch, lowered, any_length)
+    return Check(subject, trace, batch, lowered, any_length), draft

@@ -70,14 +70,14 @@ class Subject:
         return self.takes_float64 and x.dtype == torch.float64
 
     @contextmanager
-    def episode(self, twin: Twin) -> Iterator[None]:
+    def episode(self, twin: Twin, *, gradients: bool = False) -> Iterator[None]:
         """Put the module in evaluation mode for some calls, and afterwards everything back as it was."""
         restore = snapshot(self.module)
         gpus = sorted({device.index for device in self._devices if device.type == "cuda"})
         try:
             # Optimised TorchScript fuses operations, which hides them.
             plain = torch.jit.optimized_execution(False)  # type: ignore[attr-defined]
-            with torch.random.fork_rng(gpus), torch.inference_mode(), plain:
+            with torch.random.fork_rng(gpus), torch.inference_mode(not gradients), plain:
                 # What torch.export made has its mode built in.
                 with twin, suppress(NotImplementedError):
                     self.module.eval()

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+from ..._arrays import Array
 from .attributes import held_plain, held_tensors
 from .memory import Call, Value
 from .subject import Keys, Subject, path_of
@@ -45,9 +46,12 @@ class Trace:
             yield from values_in([call.arguments, call.outputs])
 
 
-def record(subject: Subject, inputs: Sequence[Tensor]) -> Trace:
+def record(subject: Subject, inputs: Sequence[Tensor], values: Sequence[tuple[Tensor, Array]] = ()) -> Trace:
+    """The trace holds `values` in place of those of the module's tensors."""
     tracer = Tracer({id(part): path for path, part in subject.module.named_modules()})
     with subject.episode(tracer):
+        for tensor, array in values:
+            tracer.exact(tensor).numpy()[...] = array
         trace = _run(subject, tracer, inputs)
         if not _held(subject, tracer) and not trace.changed:
             return trace

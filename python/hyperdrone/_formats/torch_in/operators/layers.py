@@ -74,9 +74,8 @@ def _batch_norm(b: Builder, a: Arguments, out: Value) -> str:
 
 @translates("layer_norm")
 def _layer_norm(b: Builder, a: Arguments, out: Value) -> str:
-    ones = np.ones(a["normalized_shape"])
-    affine = _weights(b, a["weight"], ones), _weights(b, a["bias"], 0 * ones)
-    return b("LayerNormalization", a["input"], *affine, axis=-ones.ndim, epsilon=a["eps"])
+    affine = _weights(b, a["weight"]), _weights(b, a["bias"])
+    return b("LayerNormalization", a["input"], *affine, axis=-len(a["normalized_shape"]), epsilon=a["eps"])
 
 
 def _pool(op: str, axes: int, b: Builder, a: Arguments, out: Value) -> str:
