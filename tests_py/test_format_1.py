@@ -85,7 +85,7 @@ def test_a_newer_version_is_refused_by_name(tmp_path, name):
     source, path = FOLDER / f"{name}.safetensors", tmp_path / "newer.safetensors"
     with safetensors.safe_open(source, "numpy") as file:
         # Nothing else about a newer file can be assumed.
-        metadata = {"format": file.metadata()["format"], "format_version": "2"}
+        metadata = {"format": file.metadata()["format"], "format_version": "3"}
     safetensors.numpy.save_file({"new": np.zeros(1, np.int8)}, path, metadata)
     load = hd.load if name == "actor" else hd.optim.Adam(hd.load(FOLDER / "actor.safetensors")).load
-    assert_refused(lambda: load(path), hd.FileError, [path.name, "format_version 2", "reads up to 1"])
+    assert_refused(lambda: load(path), hd.FileError, [path.name, "format_version 3", "reads up to 2"])

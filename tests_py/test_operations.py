@@ -150,7 +150,7 @@ def test_a_cloned_model_is_equal_and_independent(case, clone, dtype):
     twin, x = clone(model), case.inputs(model)
     assert (twin.layers, twin.dtype, twin.capability) == (case.layers, dtype, "gradient")
     assert_all_same(twin.gradients, model.gradients)
-    assert_same(twin.forward(x), model.forward(x))
+    assert_same(twin.forward(x, mode="evaluation"), model.forward(x, mode="evaluation"))
     twin.parameters.get(next(iter(twin.parameters), None), np.zeros(1))[...] += 1
     assert (twin.abs_diff(model) > 0) == bool(model.parameters)
     assert clone(model.to(capability="forward")).capability == "forward"

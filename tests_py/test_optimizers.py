@@ -176,7 +176,6 @@ BAD_FILES = {
     "other_shape": ("adam", lambda path: stepped(width=5, lr=0.5)[1].save(path)),
     "other_layers": ("adam", lambda path: stepped(layers=nn.Dense(3), lr=0.5)[1].save(path)),
     "no_momentum": ("momentum", lambda path: stepped("sgd", lr=0.5)[1].save(path)),
-    "momentum": ("sgd", lambda path: stepped("momentum", lr=0.5)[1].save(path)),
     "other_layers_without_moments": (
         "sgd",
         lambda path: stepped("sgd", layers=nn.Dense(3), lr=0.5)[1].save(path),

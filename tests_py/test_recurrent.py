@@ -113,3 +113,19 @@ def test_a_copied_state_is_independent_and_keeps_its_step_count(clone):
     state.reset()
     assert_same(model(x, state=state), model(x))
     assert not np.array_equal(model(x, state=other), model(x))
+
+
+def test_reset_takes_indices_only_as_rows():
+    model, x = hd.Model(nn.GRU(3), (2,)), normal(4, 2)
+    state = model.initial_state(4)
+    first = model.evaluate_step(x, state)
+    for indices in ([0, 1, 2, 3], [3, 1, 1, 2], [0, 2]):
+        with pytest.raises(hd.Error, match="rows="):
+            state.reset(indices)
+    for wrong in ([4], [-1], [True, False], [0.0]):
+        with pytest.raises(hd.ArgumentError, match="rows"):
+            state.reset(rows=wrong)
+    state.reset(rows=[])
+    state.reset(rows=[0, 2])
+    state.reset([0, 0, 0, 1])
+    assert (model.evaluate_step(x, state) == first).all(1).tolist() == [True, False, True, True]

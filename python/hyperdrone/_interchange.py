@@ -52,15 +52,18 @@ def load(
     if fast_tanh is not None and not isinstance(fast_tanh, bool):
         raise ArgumentError(f"fast_tanh: expected True, False or None, got {fast_tanh!r}")
     choices = _choices(outputs, time_major, not_state)
-    model = _announce(_read(file, _placement(dtype, device, capability), vec_normalize, fast_tanh, choices))
-    # Only now, because importers check their result in full precision.
-    return model if matmul is None else model.to(matmul=matmul)
+    where, rounded = _placement(dtype, device, capability), isinstance(matmul, str) and matmul == "bfloat16"
+    model = _announce(_read(file, where, rounded, vec_normalize, fast_tanh, choices))
+    # Importers check their result in full precision. A copy would not resume a checkpoint's noise.
+    done = matmul is None or (isinstance(matmul, str) and matmul == model.matmul)
+    return model if done else model.to(matmul=matmul)
 
 
 @own_memory_errors()
 def _read(
     file: File,
     where: "Placement",
+    rounded: bool,
     vec_normalize: File | Literal[False] | None,
     fast_tanh: bool | None,
     choices: "Choices",
@@ -97,7 +100,7 @@ def _read(
                 from ._formats import rltools
 
             return rltools.read_hdf5(source, where, fast_tanh)
-        return checkpoint.read(source, where, fast_tanh)
+        return checkpoint.read(source, where, rounded, fast_tanh)
 
 
 def from_torch(

@@ -9,8 +9,9 @@ from .._model import adopt_model
 from .source import Imported, Placement, Source
 
 
-def read(source: Source, placement: Placement, fast_tanh: bool | None) -> Imported:
-    return _load(placement, fast_tanh=fast_tanh, **source.location())
+def read(source: Source, placement: Placement, rounded: bool, fast_tanh: bool | None) -> Imported:
+    matmul = {"matmul": "bfloat16"} if rounded else {}
+    return _load(placement, fast_tanh=fast_tanh, **matmul, **source.location())
 
 
 def read_bytes(data: bytes, name: str, placement: Placement, fast_tanh: bool | None) -> Imported:
