@@ -103,7 +103,7 @@ func TestCheckpointIsOneSnapshot(t *testing.T) {
 func TestCheckpointOptions(t *testing.T) {
 	m := ckptModel(t, layers.Dense{Units: 1}, 1, model.Config{DType: rltools.Float64})
 	require.NoError(t, m.LoadStateDict(map[string]rltools.Tensor{
-		"weights": rltools.NewTensor([]float64{0.1}, 1, 1), "biases": rltools.NewTensor([]float64{1e300}, 1),
+		"weights": rltools.NewTensor([]float64{0.1}, 1, 1), "biases": rltools.NewTensor([]float64{math.Inf(1)}, 1),
 	}))
 	data := ckptBytes(t, m)
 	read := func(options checkpoint.LoadOptions) (*checkpoint.Loaded, error) {
@@ -115,7 +115,7 @@ func TestCheckpointOptions(t *testing.T) {
 	tensors, err := loaded.Model.StateDict()
 	require.NoError(t, err)
 	assert.Equal(t, []float32{0.1}, tensors["weights"].Float32())
-	assert.Equal(t, []string{"these parameters hold NaN or infinity as float32: biases"}, loaded.Warnings)
+	assert.Equal(t, []string{"these parameters hold NaN or infinity: biases"}, loaded.Warnings)
 
 	_, err = read(checkpoint.LoadOptions{Device: cpu.NewAt(99)})
 	assert.ErrorIs(t, err, rltools.ErrDevice)
@@ -171,7 +171,7 @@ func TestCheckpointRefusesInconsistentFiles(t *testing.T) {
 	set := func(key string, value any) func(*ckptFile) { return func(f *ckptFile) { f.metadata[key] = value } }
 	for words, edit := range map[string]func(*ckptFile){
 		"hyperdrone did not write":       func(f *ckptFile) { f.metadata = nil },
-		"format_version 2":               func(f *ckptFile) { f.metadata["format_version"], f.tensors["biases"].DType = "2", "F4" },
+		"format_version 3":               func(f *ckptFile) { f.metadata["format_version"], f.tensors["biases"].DType = "3", "F4" },
 		"expected a positive number":     set("format_version", "0"),
 		`"seed": expected a string`:      set("seed", 1),
 		`"statistics": expected`:         set("statistics", `{"rows":-1}`),

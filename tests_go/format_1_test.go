@@ -118,8 +118,8 @@ func TestFormat1OptimizersGoOnAsPyTorchsDid(t *testing.T) {
 		require.NoError(t, err)
 
 		data := format1File(t, "actor."+kind+".safetensors")
-		newer := bytes.Replace(data, []byte(`"format_version":"1"`), []byte(`"format_version":"2"`), 1)
-		require.ErrorContains(t, checkpoint.ReadOptimizer(bytes.NewReader(newer), int64(len(newer)), o), "format_version 2")
+		newer := bytes.Replace(data, []byte(`"format_version":"1"`), []byte(`"format_version":"3"`), 1)
+		require.ErrorContains(t, checkpoint.ReadOptimizer(bytes.NewReader(newer), int64(len(newer)), o), "format_version 3")
 		require.NoError(t, checkpoint.ReadOptimizer(bytes.NewReader(data), int64(len(data)), o))
 
 		y := rltools.Zeros[float64](want.Shape...)

@@ -96,7 +96,7 @@ func TestRefusedCallsLeaveTheModelAsItWas(t *testing.T) {
 		"one sampling layer":                                              s.Forward(s.y, &model.PassOptions{Noise: s.dy}, s.x...),
 		"state: expected one made by":                                     s.EvaluateStep(s.y, nil, nil, s.x...),
 		"expected shape [4, 3, 2], got [12, 2]":                           s.Backward(zeros(12, 2), nil),
-		"shares memory with dy, an input":                                 s.BackwardFull(s.dy, nil, s.x...),
+		"shares memory with dy":                                           s.BackwardFull(overlapping, nil, s.x...),
 		`"2.weights": expected shape [2, 5], got [5, 2]`:                  s.LoadStateDict(parameters),
 		"rho must be between 0 and 1":                                     s.PolyakUpdate(other.Model, 1.5),
 		`"0.weights" [8, 6] where the other has "weights"`:                s.CopyFrom(build(t, layers.Dense{Units: 1}, model.Config{}, []int{6})),

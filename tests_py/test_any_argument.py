@@ -57,7 +57,7 @@ class World:
             ("axes", (0, 1, 2)),
             ("layer layers branches", nn.Dense(2)),
             ("selector selectors", hd.selectors.All()),
-            ("tags", "default"),
+            ("tags key", "default"),
             ("group", "input"),
             ("category", "weights"),
             ("name", "0.mean"),
@@ -73,7 +73,11 @@ class World:
     def fingerprint(self):
         step = self.model.evaluate_step(X[0], self.state.copy())
         dx = self.model.backward_input(X[..., :1])
-        return pickle.dumps((self.optimizer, step, dx, self.model.output()))
+        # Not a pickle of the model, as each has noise of its own.
+        files = io.BytesIO(), io.BytesIO()
+        self.model.save(files[0]), self.optimizer.save(files[1])
+        gradients = dict(self.model.gradients)
+        return pickle.dumps((files, gradients, self.optimizer.update, step, dx, self.model.output()))
 
 
 def public_calls():

@@ -135,7 +135,7 @@ def test_the_parameters_may_be_an_input_but_not_the_output(name, rows):
     assert_all_same(model.parameters, before)
 
 
-@pytest.mark.parametrize("name", ["x", "dy", "d_log_prob"])
+@pytest.mark.parametrize("name", ["dy", "d_log_prob"])
 def test_a_backward_pass_may_not_read_the_gradients_that_it_writes(name):
     model, given = hd.Model(SQUARE, 4), {"x": normal(4, 4), "dy": normal(4, 4), "d_log_prob": normal(4)}
     model.backward(model.forward(given["x"]))

@@ -167,8 +167,8 @@ class Calls(RuleBasedStateMachine):
             assert_near(y, expected.reshape(shape), DTYPE)
         if name == "forward":
             self.pending = twin, leading, y.copy()
-        # Only the input is borrowed, so the caller may reuse all else.
-        for array in (y, *options.values()):
+        # Nothing is borrowed, so the caller may reuse every array.
+        for array in (y, *x, *options.values()):
             if type(array) is np.ndarray and array.flags.writeable:
                 array[...] = array == 0
         self.results.append((y, y.copy()))
@@ -213,6 +213,8 @@ class Calls(RuleBasedStateMachine):
         state, carried = self.state(draw, draw(sizes))
         self.valid = True
         mask = self.argument(draw, (state.batch,), also_fine=[(state.batch, 1)])
+        if self.valid and np.asarray(mask).dtype.kind in "iu":
+            mask = np.asarray(mask) != 0  # Integers that may be row indices are refused.
         self.call(state.reset, mask)
         if self.valid:
             self.start_rows(carried, values_of(mask, bool))
@@ -265,8 +267,11 @@ class Calls(RuleBasedStateMachine):
         )
         shape = self.model.parameters[name].shape
         value = self.argument(draw, shape, also_fine=[()])
+        before = self.model.parameters[name].tobytes()
         self.call(lambda value: self.model.parameters.__setitem__(name, value), value)
-        if self.valid:
+        if self.valid and self.model.parameters[name].tobytes() == before:
+            np.testing.assert_array_equal(self.model.parameters[name], values_of(value, DTYPE))
+        elif self.valid:
             self.assign({name: value})
 
     def blend(self, draw):

@@ -101,7 +101,6 @@ def test_a_resumed_run_continues_bit_for_bit(tmp_path):
     train(model, optimizer, 3)
     model.save(tmp_path / "model")
     optimizer.save(tmp_path / "optimizer")
-    assert hd.load(tmp_path / "model").matmul == "float32"
     resumed = hd.load(tmp_path / "model", matmul="bfloat16")
     second = hd.optim.Adam(resumed)
     second.load(tmp_path / "optimizer")

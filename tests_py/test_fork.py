@@ -47,7 +47,7 @@ class Learner:
         model, x = self.model, normal(2, 2, 5, seed=self.steps)
         self.steps += 1
         model.update_statistics(x)
-        y = model.forward(x, state=self.state)
+        y = model.forward(x, state=self.state, noise=x[..., :2])
         model.backward(y)
         self.optimizer.step()
         self.optimizer.lr *= 0.9

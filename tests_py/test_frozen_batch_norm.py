@@ -34,7 +34,10 @@ def test_fine_tuning_the_head_follows_pytorch_with_the_body_in_eval_mode():
     body, head = torch.nn.BatchNorm1d(4).double(), torch.nn.Linear(4, 2).double()
     body(torch.from_numpy(X))
     head.load_state_dict(
-        {"weight": torch.tensor(model.parameters["1.weights"]), "bias": torch.tensor(model.parameters["1.biases"])}
+        {
+            "weight": torch.tensor(model.parameters["1.weights"]),
+            "bias": torch.tensor(model.parameters["1.biases"]),
+        }
     )
     optimizer, peer = hd.optim.SGD(model, 0.01, update=Only("head")), torch.optim.SGD(head.parameters(), 0.01)
     for _ in range(3):

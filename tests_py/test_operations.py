@@ -171,10 +171,14 @@ def test_models_with_other_parameters_do_not_mix(operation):
     assert_all_same(model.parameters, before)
 
 
+# A clone draws noise of its own.
+MODES = {"vision": "default", "actor": "evaluation"}
+
+
 def train(model, optimizer, name):
     for seed in range(3):
         model.zero_gradient()
-        model.backward(model.forward(CASES[name].inputs(model, seed)))
+        model.backward(model.forward(CASES[name].inputs(model, seed), mode=MODES[name]))
         optimizer.step()
     return model, optimizer
 

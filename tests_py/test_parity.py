@@ -144,7 +144,7 @@ def test_a_large_evaluation_is_cut_into_chunks_without_a_trace(dtype):
     model = hd.Model(layers, (3,), dtype=dtype)
     x, noise = normal(7001, 3), normal(7001, 2)
     assert_close(model(x, mode="rollout", noise=noise), Reference(model)(x, noise=noise), dtype)
-    assert_close(model.to()(x, mode="rollout"), model.to().forward(x), dtype)
+    assert_close(model(x, mode="rollout"), hd.Model(layers, (3,), dtype=dtype).forward(x), dtype)
 
 
 @pytest.mark.parametrize("leading", [(211, 37), (3, 3301)], ids=["long", "wide"])

@@ -59,7 +59,11 @@ def test_the_permanent_files_hold_their_settings(kind):
 
 @pytest.mark.parametrize(
     ("settings", "word"),
-    [({"betas": (0.6, 0.8)}, "beta1"), ({"clip_norm": 1}, "clip_norm"), ({"decay": Category("biases")}, "decay")],
+    [
+        ({"betas": (0.6, 0.8)}, "beta1"),
+        ({"clip_norm": 1}, "clip_norm"),
+        ({"decay": Category("biases")}, "decay"),
+    ],
 )
 def test_a_contradiction_is_refused_unless_the_own_settings_are_kept(settings, word):
     model, optimizer = started("adam")

@@ -6,7 +6,6 @@ import io
 import operator
 import pickle
 import sys
-import weakref
 from contextlib import contextmanager
 
 import pytest
@@ -67,9 +66,6 @@ def test_a_finished_forward_stands_whatever_is_raised_after_it(error, mode):
     with pytest.raises(error), after(native.call if mode else native.forward, raising(error)):
         model.forward(x, mode=mode)
     expected = twin.forward(x.copy())
-    earlier, x = weakref.ref(earlier), weakref.ref(x)
-    gc.collect(0)
-    assert x() is not None and earlier() is None
     assert_same(model.output(), expected)
     assert_same(model.backward_full(dy), twin.backward_full(dy))
     assert_all_same(model.gradients, twin.gradients)

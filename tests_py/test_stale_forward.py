@@ -53,7 +53,12 @@ def test_a_thread_cannot_go_back_through_the_forward_that_replaced_its_own():
         other.submit(model.backward, y).result()  # It has no forward of its own yet.
         model.zero_gradient()
         theirs = other.submit(model.forward, 2 * x).result()
-        for call in (lambda: model.backward(y), lambda: model.backward_input(y), model.output, model.log_prob):
+        for call in (
+            lambda: model.backward(y),
+            lambda: model.backward_input(y),
+            model.output,
+            model.log_prob,
+        ):
             assert_refused(call, hd.CallOrderError, ["another thread"])
         assert model.gradient_norm() == 0
         assert_same(other.submit(model.output).result(), theirs)

@@ -122,29 +122,6 @@ def test_out_is_filled_and_nothing_around_it(dtype):
         assert np.isnan(block[:33]).all() and np.isnan(block[-33:]).all()
 
 
-def test_forward_reads_its_input_in_place(dtype):
-    model, x = hd.Model(nn.Dense(1), (3,), dtype=dtype), np.zeros((1, 3), dtype)
-    model.forward(x)
-    x[0] = 1, 2, 3
-    model.backward([[1]])
-    assert model.gradients["weights"].tolist() == [[1, 2, 3]]
-
-
-def test_forward_holds_its_input_until_the_next_one():
-    model, x = hd.Model(nn.Dense(1), (3,)), np.ones((100_000, 3), np.float32)
-    alive = weakref.ref(x)
-    model.forward(x)
-    del x
-    with pytest.raises(hd.ShapeError):
-        model.forward(np.ones(4))
-    gc.collect()
-    assert alive() is not None
-    model.backward(np.ones((100_000, 1)))
-    assert model.gradients["weights"].tolist() == [[100_000] * 3]
-    model.forward(np.ones(3))
-    assert alive() is None
-
-
 def test_evaluate_holds_nothing():
     model, x = hd.Model(nn.Dense(1), (3,)), normal(2, 3)
     alive = [weakref.ref(x), weakref.ref(model(x))]
@@ -226,8 +203,8 @@ def test_a_forward_models_views_are_read_only():
         ("model(x, out=out)", 0, 0.4),
         ("model.evaluate_step(x, model.initial_state(len(x)), out=out)", 0, 0.4),
         ("y = model(x)", 0.9, 1.4),
-        ("narrow.backward(narrow.forward(x))", 0, 0.4),
-        ("dx = narrow.backward_input(narrow.forward(x))", 0.9, 1.4),
+        ("narrow.backward(narrow.forward(x))", 0.9, 1.4),
+        ("dx = narrow.backward_input(narrow.forward(x))", 1.9, 2.4),
         ("for _ in range(400): hd.Model(hd.nn.Dense(256), 256).parameters", 0, 0.9),
         # A conversion must show, or the measurement proves nothing.
         ("model(x[::-1], out=out)", 0.9, 1.4),
