@@ -2,7 +2,6 @@
 
 import inspect
 import io
-import pickle
 
 import numpy as np
 import pytest
@@ -76,8 +75,8 @@ class World:
         # Not a pickle of the model, as each has noise of its own.
         files = io.BytesIO(), io.BytesIO()
         self.model.save(files[0]), self.optimizer.save(files[1])
-        gradients = dict(self.model.gradients)
-        return pickle.dumps((files, gradients, self.optimizer.update, step, dx, self.model.output()))
+        arrays = (*self.model.gradients.values(), step, dx, self.model.output())
+        return [file.getvalue() for file in files], [a.tobytes() for a in arrays], self.optimizer.update
 
 
 def public_calls():
@@ -122,7 +121,7 @@ def invoke(world, name, replaced, junk):
     elif isinstance(result, hd.selectors.Selector):
         world.model.select(result)
     elif isinstance(result, hd.Signal | hd.Metadata):
-        world.model.to().metadata = hd.Metadata(outputs=[result]) if name == "Signal" else result
+        hd.Model(LAYERS, 2).metadata = hd.Metadata(outputs=[result]) if name == "Signal" else result
 
 
 @pytest.fixture

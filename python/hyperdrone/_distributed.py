@@ -105,7 +105,7 @@ def average_gradient(model: Model, *, comm: "Intracomm | None" = None) -> None:
 
 def _on_host(flat: Array | GpuTensor) -> Array:
     if not isinstance(flat, GpuTensor):
-        return flat  # type: ignore[no-any-return]
+        return flat
     host = np.empty(flat.shape, np.float32)
     transfer(host, flat)
     return host

@@ -15,7 +15,16 @@ type copying[T rltools.Float] flatPass[T]
 
 func (p *copying[T]) Run(part int) {
 	from, to := stretchOf(len(p.x), part, p.parts)
-	copy(p.x[from:to], p.each.a[from:to])
+	copyCached(p.x[from:to], p.each.a[from:to])
+}
+
+// copyCached leaves dst in the cache for its next reader. Go's copy bypasses the cache from 2 MiB on.
+func copyCached[T rltools.Float](dst, src []T) {
+	const piece = 1 << 16
+	for ; len(dst) > piece; dst, src = dst[piece:], src[piece:] {
+		copy(dst[:piece], src)
+	}
+	copy(dst, src)
 }
 
 type activatingBackward[T rltools.Float] flatPass[T]

@@ -37,7 +37,7 @@ func (d *device[T]) UploadMask(dst backend.Buffer, src []bool) {
 func (d *device[T]) Copy(dst, src backend.Buffer) {
 	to, from := operand[T](dst, src.Len()), backend.Host[T](src)
 	if stretches(len(to)) == 1 { // a control step's case
-		copy(to, from)
+		copyCached(to, from)
 		return
 	}
 	d.flat.each.a = from

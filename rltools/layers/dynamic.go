@@ -59,6 +59,8 @@ func (o *dynamicConvOp) operands(c *graph.Call) backend.DynamicConv {
 	}
 }
 
+func (o *dynamicConvOp) Repeatable() bool { return o.activation == rltools.Identity }
+
 func (o *dynamicConvOp) Forward(c *graph.Call) {
 	sums := savedForActivation(c)
 	c.Device.DynamicConv(o.operands(c), sums)

@@ -9,6 +9,7 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/rltools/internal/subnormal"
 )
 
 // tape is what the last Forward left for the backward passes.
@@ -20,6 +21,8 @@ type tape struct {
 	leading []int
 	// seen is the parameters' values at the time, if views can write them.
 	seen fingerprint
+	// outputDue says that the last node wrote to the caller's memory, so that the tape's copy has yet to be computed.
+	outputDue bool
 	// gradients follows the graph's values.
 	gradients []backend.Buffer
 }
@@ -92,9 +95,23 @@ func (t *tape) forward(r *request, y rltools.Tensor, x []rltools.Tensor) error {
 		t.calls[n].Frozen = t.model.store.Frozen(&g.Nodes[n])
 	}
 	t.prepareExtras(r, 0)
+	op, repeatable := g.Nodes[len(g.Nodes)-1].Op.(graph.Repeatable)
+	if t.outputDue = repeatable && op.Repeatable() && backend.PlaceOf(y) == t.model.home; t.outputDue {
+		defer t.place(g.Output.ID, t.value(g.Output.ID))
+		t.place(g.Output.ID, backend.Borrow(y))
+	}
 	t.run(r.Mode, len(g.Nodes))
 	t.deliver(y, t.value(g.Output.ID))
 	return backend.Finish(t.device, cmp.Or(t.skipBadSteps(r, x), t.noteParameters()))
+}
+
+// completeOutput computes the tape's copy of the output, if that is due.
+func (t *tape) completeOutput() {
+	if last := len(t.calls) - 1; t.outputDue {
+		defer subnormal.Flush().Restore()
+		t.model.ops[last].Forward(&t.calls[last])
+		t.outputDue = false
+	}
 }
 
 // Output writes the last Forward's result to dst again.
@@ -109,6 +126,7 @@ func (m *Model) Output(dst rltools.Tensor) error {
 			return fault.New(rltools.ErrShape, "output: %w", err)
 		}
 		if !m.tape.empty() {
+			m.tape.completeOutput()
 			m.tape.deliver(dst, m.tape.value(g.Output.ID))
 		}
 		return nil

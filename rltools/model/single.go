@@ -1,6 +1,7 @@
 package model
 
 import (
+	"math"
 	"sync"
 
 	"hyperdrone/internal/fault"
@@ -96,7 +97,7 @@ func (m *Model) trySingle(y, x rltools.Tensor, state *State) (done bool, err err
 	for _, step := range s.steps {
 		step()
 	}
-	if !finite(live) {
+	if !finite32(live) {
 		copy(live, s.before)
 	}
 	return true, s.workspace.device.Finish()
@@ -175,4 +176,13 @@ func (s *single) elements() int {
 // forget lets go of the working memory. It needs the model's write lock.
 func (s *single) forget() {
 	s.steps, s.x, s.y, s.state, s.before, s.workspace = nil, nil, nil, nil, nil, nil
+}
+
+// finite32 has no branch in its loop. Only an exponent of all ones carries into the sign's bit.
+func finite32(values []float32) bool {
+	var carries uint32
+	for _, v := range values {
+		carries |= math.Float32bits(v)&0x7f800000 + 0x00800000
+	}
+	return carries>>31 == 0
 }

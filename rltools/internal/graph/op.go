@@ -59,6 +59,13 @@ type Batched interface {
 	NeedsTwoRows() bool
 }
 
+// Repeatable is an Op whose output a training pass may not have to keep.
+type Repeatable interface {
+	Op
+	// Repeatable reports whether Forward depends on c.In alone, and Backward does not read c.Out.
+	Repeatable() bool
+}
+
 // Bindable is an Op that can resolve its evaluation of a single row, without resets, ahead of time.
 type Bindable interface {
 	Op
