@@ -47,7 +47,11 @@ func (s *Settings) Numbers(kind string) []Number {
 }
 
 // Adam's defaults are PyTorch's.
-const DefaultBeta1, DefaultBeta2, DefaultEpsilon = 0.9, 0.999, 1e-8
+const (
+	DefaultBeta1   = 0.9
+	DefaultBeta2   = 0.999
+	DefaultEpsilon = 1e-8
+)
 
 // smallestEpsilon is float32's smallest normal number, rounded up.
 const smallestEpsilon = 1.2e-38
