@@ -47,7 +47,7 @@ test-neon:
 # Runs the bundle's tests. Needs g++ but no GPU: see tools/cuda-emulator/README.md.
 test-cuda: gpu-bundle
 	$(EMULATE) $(BIN)/python -m pytest --capture=sys tools/cuda-emulator/tests
-	$(EMULATE) $(BIN)/python -m pytest --capture=sys tests_py/test_distributed.py -k gpus
+	$(EMULATE) $(BIN)/python -m pytest --capture=sys tests_py/training/test_distributed.py -k gpus
 	tar -xzf dist/hyperdrone-gpu.tar.gz -C build/_gpu-bundle
 	PYTHON=$(CURDIR)/$(BIN)/python RESULTS=build/_gpu-bundle/results \
 		$(EMULATE) build/_gpu-bundle/hyperdrone-gpu/run.sh go python
@@ -58,7 +58,7 @@ wheel: $(VENV)/wheel.installed
 
 # Installs those and a clone into new environments. Needs micromamba, for the oldest and the newest Python.
 test-wheel: wheel $(EXTENSION) $(VENV)/test.installed
-	$(BIN)/python -m pytest -o pythonpath=tests_py tools/wheel/tests
+	$(BIN)/python -m pytest -o pythonpath=tests_py/helpers tools/wheel/tests
 
 gpu-bundle: $(EXTENSION) $(VENV)/test.installed
 	tools/gpu-bundle/build $(BIN)/python
@@ -93,7 +93,7 @@ generate: | $(BIN)/python
 
 # Adds what has become public to the listing in api/.
 surface: $(EXTENSION) $(VENV)/test.installed
-	$(BIN)/python tests_py/surface.py
+	$(BIN)/python tests_py/helpers/surface.py
 
 check-generated: | $(BIN)/python
 	go generate ./rltools/...

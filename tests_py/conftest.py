@@ -1,5 +1,10 @@
+import sys
+from pathlib import Path
+
 import pytest
 
+# Here and not in pyproject.toml, which the GPU bundle lacks.
+sys.path.insert(0, str(Path(__file__).with_name("helpers")))
 pytest.register_assert_rewrite("support")
 
 

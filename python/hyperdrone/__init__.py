@@ -10,7 +10,8 @@
 """
 
 from . import _bridge, distributed, losses, nn, optim, selectors
-from ._cpu import cpu_level, get_num_threads, set_num_threads
+from ._arrays.gpu import devices
+from ._bridge.cpu import cpu_level, get_num_threads, set_num_threads
 from ._errors import (
     ArgumentError,
     CallOrderError,
@@ -21,12 +22,11 @@ from ._errors import (
     NotFiniteError,
     ShapeError,
 )
-from ._export import ExportReport, LayerReport, export_esp32
-from ._gpu import devices
-from ._interchange import export_onnx, export_rltools, from_torch, load
-from ._metadata import Metadata, Signal
-from ._model import Model
-from ._state import State
+from ._formats.esp32 import ExportReport, LayerReport, export_esp32
+from ._formats.interchange import export_onnx, export_rltools, from_torch, load
+from ._model.metadata import Metadata, Signal
+from ._model.model import Model
+from ._model.state import State
 
 __version__ = "0.1.0"
 

@@ -1,4 +1,4 @@
-"""The errors."""
+"""The errors. Pickles of the private subclasses name this module, so it cannot move."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Named views of a model's flat buffers."""
+"""Named views of a model's flat buffers. Pickles of them name this module, so it cannot move."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Array, Shape, readable
+from ._arrays.gpu import GpuTensor
+from ._arrays.gpu_array import GpuArray
+from ._arrays.operands import on_host
 from ._errors import CapabilityError, ShapeError, UnknownNameError
-from ._gpu import GpuTensor
-from ._gpu_array import GpuArray
-from ._operands import on_host
 
 
 def _view(flat: Array | GpuTensor, offset: int, shape: Shape, strides: Shape, writable: bool) -> object:

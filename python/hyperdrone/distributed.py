@@ -4,7 +4,7 @@ Every rank of the communicator must make the same calls, on the same models, in 
 """
 
 from . import _bridge
-from ._distributed import average_gradient, broadcast
+from ._training.distributed import average_gradient, broadcast
 
 __all__ = ["average_gradient", "broadcast"]
 _bridge.publish(globals())

@@ -10,7 +10,7 @@ It makes the loss the weighted mean Σwᵢlᵢ/Σwᵢ. Rows of weight 0 are not 
 """
 
 from . import _bridge
-from ._losses import cross_entropy, huber, mse
+from ._training.losses import cross_entropy, huber, mse
 
 __all__ = ["cross_entropy", "huber", "mse"]
 _bridge.publish(globals())

@@ -5,7 +5,7 @@
 """
 
 from . import _bridge
-from ._selectors import All, Any, Category, Every, Not, Only, ParameterGroup, Selector
+from ._training.selectors import All, Any, Category, Every, Not, Only, ParameterGroup, Selector
 
 __all__ = ["All", "Any", "Category", "Every", "Not", "Only", "ParameterGroup", "Selector"]
 _bridge.publish(globals())

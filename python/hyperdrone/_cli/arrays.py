@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import FileError, ShapeError
-from .._model import Model
+from .._model.model import Model
 from .samples import split
 
 

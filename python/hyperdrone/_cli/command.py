@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from .._errors import ArgumentError
-from .._interchange import load
-from .._model import Model
+from .._formats.interchange import load
+from .._model.model import Model
 
 
 def declare_model(parser: argparse.ArgumentParser, metavar: str = "FILE") -> None:

@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from .._interchange import export_onnx, export_rltools
+from .._formats.interchange import export_onnx, export_rltools
 from .command import Outcome, UsageError, declare_model, load_model
 
 SUMMARY = "write a model in another format"

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from .._cpu import cpu_level, get_num_threads
+from .._arrays.gpu import gpus
+from .._bridge.cpu import cpu_level, get_num_threads
 from .._errors import Error
-from .._gpu import gpus
 from .._verify import CORES, Core
 from .command import Outcome
 

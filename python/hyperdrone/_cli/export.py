@@ -5,7 +5,7 @@ import re
 from dataclasses import asdict
 
 from .._errors import Error
-from .._export import export_esp32
+from .._formats.esp32 import export_esp32
 from .._verify import TARGET_CORES
 from .arrays import read_inputs
 from .command import Outcome, UsageError, declare_model, load_model

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from .._metadata import Signal
+from .._model.metadata import Signal
 from .command import Outcome, declare_model, load_model
 
 SUMMARY = "show a model's layers, shapes, parameters and metadata"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._errors import Error
-from .._model import Model
+from .._model.model import Model
 from .._verify import Export
 from .command import UsageError
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .. import _bridge
 from .._errors import NotFiniteError
-from .._model import Model
+from .._model.model import Model
 from .._verify import (
     CORES,
     TARGET_CORES,

@@ -4,8 +4,8 @@ import dataclasses
 import json
 
 from .._bridge import core, create, request
-from .._lending import Lent
-from .._model import adopt_model
+from .._bridge.lending import Lent
+from .._model.model import adopt_model
 from .source import Imported, Placement, Source
 
 

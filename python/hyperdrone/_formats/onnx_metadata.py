@@ -5,8 +5,8 @@ import json
 from typing import Any
 
 from .._errors import Error
-from .._metadata import metadata_from_json
-from .._model import Model
+from .._model.metadata import metadata_from_json
+from .._model.model import Model
 
 _PREFIX = "hyperdrone."
 GUARD = "hyperdrone: replaces the rows in which a layer got NaN, infinity or a bad index"

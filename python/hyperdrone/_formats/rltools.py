@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from .._bridge import File, core
+from .._bridge.lending import written
+from .._bridge.optional import need
 from .._errors import ArgumentError
-from .._lending import written
-from .._model import Model
-from .._optional import need
+from .._model.model import Model
 from . import checkpoint
 from .sink import deliver
 from .source import MAX_BYTES, Imported, Placement, Source, printable

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .._bridge import File, control, core, encode_path, request
+from .._bridge.lending import Lent, written
 from .._errors import ArgumentError, FileError, own_memory_errors
-from .._lending import Lent, written
 
 
 def deliver(file: File, data: bytes) -> None:

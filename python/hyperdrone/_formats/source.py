@@ -11,9 +11,9 @@ from typing import IO, Any
 from numpy.typing import ArrayLike
 
 from .._bridge import File, encode_path
+from .._bridge.lending import Lent
 from .._errors import ArgumentError, FileError, ForbiddenFileError, MissingFileError
-from .._lending import Lent
-from .._model import Model
+from .._model.model import Model
 from ..nn import Layer
 
 # The most that a stream may hold, and that the parts which we read of an archive may expand to.

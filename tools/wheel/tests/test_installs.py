@@ -68,7 +68,7 @@ def test_the_wheel_needs_no_compiler(wheel, version, numpy):
     assert f"Python {version}." in versions and numpy.replace("==", " ") in versions
     # With no GPU, the CUDA device gets as far as looking for the driver.
     assert "no CUDA support" not in run(python, "-m", "hyperdrone", "doctor", env=bare)
-    tests = [TESTS / f"test_{name}.py" for name in PORTABLE]
+    tests = [next(TESTS.glob(f"*/test_{name}.py")) for name in PORTABLE]
     run(python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--basetemp=tests", *tests)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..._model import Model
+from ..._model.model import Model
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """Reads ONNX files."""
 
+from ..._bridge.imports import importing
+from ..._bridge.optional import need
 from ..._errors import ArgumentError
-from ..._imports import importing
-from ..._optional import need
 from ..lowering import built, drafted, mismatch
 from ..onnx_metadata import drop_guards, restore_metadata
 from ..program import ChoiceError, UnsupportedError

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._bridge import File
 from ..._errors import ArgumentError, NotFiniteError
-from ..._model import Model
+from ..._model.model import Model
 from ...nn._layer import from_json
 from ..onnx_metadata import properties
 from ..sink import deliver

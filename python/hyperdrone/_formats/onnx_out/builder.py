@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..._arrays import Array, Shape
+from ..._bridge.optional import need
 from ..._errors import ArgumentError
-from ..._optional import need
 from ..onnx_metadata import MARKS_TRAINED, TRAINED
 
 # Old enough for runtimes from 2022, and the first with LayerNormalization.

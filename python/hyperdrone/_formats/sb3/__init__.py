@@ -8,7 +8,7 @@ from typing import Literal
 
 from ..._bridge import File
 from ..._errors import ArgumentError, NotFiniteError, ShapeError
-from ..._metadata import Metadata, Signal
+from ..._model.metadata import Metadata, Signal
 from ..source import MAX_BYTES, Imported, Placement, Source, build, opened
 from .actor import add_actor, extractor_name, unused
 from .archive import unpack

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..._imports import importing
-from ..._optional import need
+from ..._bridge.imports import importing
+from ..._bridge.optional import need
 from ..source import Choices, Imported, Placement
 
 

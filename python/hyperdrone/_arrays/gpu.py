@@ -1,0 +1,57 @@
+"""The GPUs, and runs of memory on them."""
+
+import functools
+import json
+from typing import TYPE_CHECKING, Any, Self
+
+from .._bridge import control, core, native
+from .._errors import Error
+
+# DLPack's numbers for kinds of device.
+DL_CPU, DL_CUDA, DL_CUDA_MANAGED = 1, 2, 13
+
+if TYPE_CHECKING:
+
+    class GpuTensor:
+        """Memory on a GPU as the shim passes it to the core. See dlpack.c."""
+
+        shape: tuple[int, ...]
+        ndim: int
+        size: int
+        gpu: int
+        plain: bool
+        writable: bool
+        source: Any
+
+        def reshape(self, shape: tuple[int, ...]) -> Self: ...
+        def part(self, offset: int, length: int) -> Self: ...
+        def to_capsule(self, *arguments: object) -> Any: ...
+
+else:
+    GpuTensor = native.GpuTensor
+
+
+def devices() -> list[str]:
+    """Return the names that `device=` takes here: "cpu", then "cuda:0" and so on for each GPU.
+
+    `hyperdrone doctor` says why no GPU is listed.
+    """
+    try:
+        return ["cpu", *(gpu["name"] for gpu in gpus())]
+    except Error:
+        return ["cpu"]
+
+
+def gpus() -> list[dict[str, Any]]:
+    """Describe the GPUs, or raise the reason why there are none."""
+    return list(json.loads(control(core.GPUs)))
+
+
+@functools.cache
+def our_stream(gpu: int) -> int:
+    return int(control(core.Stream, gpu))
+
+
+def transfer(destination: object, source: object) -> None:
+    """Copy between a `GpuTensor` and a plain float32 array of its shape."""
+    native.call(native.COPY, True, None, (destination, source))

@@ -1,0 +1,30 @@
+"""Files and arrays reach the core by address. Copies in a request's text could exhaust Go's memory."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import _arrays
+from .._arrays import Array
+from . import control, request
+
+
+class Lent(dict[str, int]):
+    """The field of a request that shows the core some contiguous memory, and keeps that alive."""
+
+    def __init__(self, data: bytes | Array) -> None:
+        self._array = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data
+        super().__init__(address=self._array.ctypes.data, size=self._array.nbytes)
+
+
+def written(writer: Callable[..., str], handle: object, about: int, **fields: object) -> tuple[bytes, Any]:
+    """Return a writer's file and its notes. It runs again if the file far exceeds `about` bytes."""
+    size = about + (1 << 18)
+    while True:
+        room = _arrays.empty((size,), np.dtype(np.uint8))
+        reply = json.loads(control(writer, handle, request(bytes=Lent(room), **fields)))
+        if (size := reply["size"]) <= room.size:
+            return room[:size].tobytes(), reply.get("notes")
+        del room

@@ -1,0 +1,196 @@
+"""The ways in from other libraries and out to them. Each imports its format only when it is called."""
+
+import numbers
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from numpy.typing import DTypeLike
+
+from .._arrays import dtype_name
+from .._bridge import File
+from .._bridge.imports import importing
+from .._errors import ArgumentError, own_memory_errors
+from .._model.model import Model, model_handle, placement
+
+if TYPE_CHECKING:
+    from .source import Choices, Imported, Placement
+
+
+def load(
+    file: File,
+    *,
+    dtype: DTypeLike | None = None,
+    matmul: str | None = None,
+    device: str = "cpu",
+    capability: str = "gradient",
+    vec_normalize: File | Literal[False] | None = None,
+    fast_tanh: bool | None = None,
+    outputs: str | int | None = None,
+    time_major: bool = False,
+    not_state: str | Sequence[str] = (),
+) -> Model:
+    """Read a model from a path or a binary file object, recognising the format by content.
+
+    It reads what `Model.save` writes, RLtools' checkpoints (tar, HDF5 and checkpoint.h), ONNX and
+    Stable-Baselines3 zips. Nothing in a file is executed. What a model cannot reproduce is refused,
+    and so is a file that leaves open something which only you can know.
+
+    Args:
+        dtype: defaults to the file's, and so does `matmul`. These, `device` and `capability` are as
+            for `Model`.
+        vec_normalize: for Stable-Baselines3, the file that `VecNormalize.save` wrote. The model then
+            takes raw observations. False states that the policy was trained without VecNormalize.
+        fast_tanh: for an RLtools file that does not show it, whether its GRUs use the fast tanh.
+        outputs: for ONNX with several outputs, the name or the position of the one to give. Positions
+            count all of the file's outputs from 0, but recurrent state cannot be chosen.
+        time_major: for ONNX, asks for a recurrent model that takes and gives [time, batch, ...], though
+            the file is batch first, gives only the last step or takes a fixed number of steps.
+        not_state: for ONNX, the names of inputs that look like recurrent state and are ordinary ones.
+    """
+    if fast_tanh is not None and not isinstance(fast_tanh, bool):
+        raise ArgumentError(f"fast_tanh: expected True, False or None, got {fast_tanh!r}")
+    choices = _choices(outputs, time_major, not_state)
+    where, rounded = _placement(dtype, device, capability), isinstance(matmul, str) and matmul == "bfloat16"
+    model = _announce(_read(file, where, rounded, vec_normalize, fast_tanh, choices))
+    # Importers check their result in full precision. A copy would not resume a checkpoint's noise.
+    done = matmul is None or (isinstance(matmul, str) and matmul == model.matmul)
+    return model if done else model.to(matmul=matmul)
+
+
+@own_memory_errors()
+def _read(
+    file: File,
+    where: "Placement",
+    rounded: bool,
+    vec_normalize: File | Literal[False] | None,
+    fast_tanh: bool | None,
+    choices: "Choices",
+) -> "Imported":
+    with importing():
+        from . import checkpoint
+        from .recognize import recognize
+        from .source import opened
+
+    with opened(file) as source:
+        kind = recognize(source)
+        if fast_tanh is not None and kind in ("zip", "onnx"):
+            raise ArgumentError(f"fast_tanh is for RLtools' files, and {source.name} is not one")
+        if kind != "onnx":
+            if choices.outputs is not None:
+                raise ArgumentError(f"outputs is for ONNX files, and {source.name} has only one output")
+            if choices.time_major or choices.not_state:
+                name = "time_major" if choices.time_major else "not_state"
+                raise ArgumentError(f"{name} is for ONNX files, and {source.name} is not one")
+        if kind == "zip":
+            with importing():
+                from . import sb3
+
+            return sb3.read(source, where, vec_normalize)
+        if vec_normalize is not None:
+            raise ArgumentError(f"vec_normalize is for Stable-Baselines3 zips, and {source.name} is not one")
+        if kind == "onnx":
+            with importing():
+                from . import onnx_in
+
+            return onnx_in.read(source, where, choices)
+        if kind == "hdf5":
+            with importing():
+                from . import rltools
+
+            return rltools.read_hdf5(source, where, fast_tanh)
+        return checkpoint.read(source, where, rounded, fast_tanh)
+
+
+def from_torch(
+    module: Any,
+    example: Any,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str = "cpu",
+    capability: str = "gradient",
+    outputs: str | int | None = None,
+    time_major: bool = False,
+    not_state: str | Sequence[str] = (),
+) -> Model:
+    """Trace a `torch.nn.Module` in evaluation mode, and check the result against the module.
+
+    Training changes what it would in the module. Where no model trains alike, the result is frozen whole
+    and optimizers refuse it.
+
+    Args:
+        example: an input with its batch axis, as an array or a tensor, or a tuple of them.
+        dtype: defaults to the module's. `device` and `capability` are as for `Model`.
+        outputs: if the module returns several things, the key, field name or position of the one to give.
+            Positions count all of them from 0, nested ones too, but recurrent state cannot be chosen.
+        time_major: asks for a recurrent model that takes and gives [time, batch, ...], though the module
+            is batch first or gives only the last step.
+        not_state: the names of inputs that look like recurrent state and are ordinary ones, and of
+            attributes that change on each call and never affect the output.
+    """
+    choices = _choices(outputs, time_major, not_state)
+    with importing():
+        from . import torch_in
+
+    with own_memory_errors():
+        return _announce(torch_in.from_torch(module, example, _placement(dtype, device, capability), choices))
+
+
+def export_onnx(model: Model, file: File) -> None:
+    """Write the model's evaluation as ONNX. Recurrent state becomes further inputs and outputs."""
+    with importing():
+        from . import onnx_out
+
+    model_handle(model)
+    with own_memory_errors():
+        onnx_out.export_onnx(model, file)
+
+
+def export_rltools(model: Model, file: File, *, format: str | None = None, name: str = "policy") -> None:
+    """Write an RLtools checkpoint, with an example that its readers can check.
+
+    Args:
+        format: "tar" or "hdf5". By default a path's suffix decides.
+        name: the checkpoint's name, which PX4 shows.
+    """
+    with importing():
+        from . import rltools
+
+    model_handle(model)
+    with own_memory_errors():
+        _warn(rltools.export_rltools(model, file, format, name), stacklevel=3)
+
+
+def _placement(dtype: DTypeLike | None, device: str, capability: str) -> "Placement":
+    with importing():
+        from .source import Placement
+
+    name = None if dtype is None else dtype_name(dtype)
+    placement(name, device, capability)
+    return Placement(name, device, capability)
+
+
+def _choices(outputs: object, time_major: object, not_state: object) -> "Choices":
+    with importing():
+        from .source import Choices
+
+    if isinstance(outputs, numbers.Integral) and not isinstance(outputs, bool):
+        outputs = int(outputs)
+    elif not isinstance(outputs, str | None):
+        raise ArgumentError(f"outputs: expected one name or one position, got {outputs!r}")
+    if not isinstance(time_major, bool):
+        raise ArgumentError(f"time_major: expected True or False, got {time_major!r}")
+    names = (not_state,) if isinstance(not_state, str) else not_state
+    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+        raise ArgumentError(f"not_state: expected a name or a list of names, got {not_state!r}")
+    return Choices(outputs, time_major, tuple(names))
+
+
+def _announce(imported: "Imported") -> Model:
+    _warn(imported.notes, stacklevel=4)
+    return imported.model
+
+
+def _warn(notes: Sequence[str], stacklevel: int) -> None:
+    for note in notes:
+        warnings.warn(note, stacklevel=stacklevel)

@@ -1,0 +1,1 @@
+"""The model, its recurrent state and its metadata."""

@@ -1,0 +1,1 @@
+"""Optimizers, selectors, losses and data-parallel training."""
