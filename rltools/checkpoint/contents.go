@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
 )

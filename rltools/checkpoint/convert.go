@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/tree"
-	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/layers"
 )
 

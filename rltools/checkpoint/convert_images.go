@@ -5,11 +5,11 @@ import (
 	"maps"
 	"slices"
 
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/layers"
 )
 

@@ -9,10 +9,10 @@ import (
 	"unicode/utf8"
 
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
-	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
 )

@@ -4,10 +4,10 @@ import (
 	"math"
 	"slices"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
-	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/layers"
 )
 

@@ -5,10 +5,10 @@ import (
 	"strconv"
 	"strings"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
-	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/layers"
 )
 

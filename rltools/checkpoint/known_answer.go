@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strconv"
 
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
 	"hyperdrone/rltools/cpu"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
 )

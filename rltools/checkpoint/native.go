@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/safetensors"
-	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/layers"
 )
 

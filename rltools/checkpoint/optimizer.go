@@ -12,11 +12,11 @@ import (
 	"strconv"
 
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/safetensors"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/optim"
 )
 

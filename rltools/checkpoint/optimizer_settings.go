@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/store"
 )
 
 func writeSettings(metadata map[string]string, state *store.Optimizer, settings *store.Settings) {

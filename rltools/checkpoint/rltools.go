@@ -7,11 +7,11 @@ import (
 	"path"
 	"strings"
 
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/header"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
-	"hyperdrone/rltools/internal/memory"
 )
 
 func readTar(r *io.SectionReader, fastTanh *bool) (*contents, error) {

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/model"
 )
 

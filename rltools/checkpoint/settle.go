@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/tree"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // question is a setting that a file does not record. Its answers are numbered.

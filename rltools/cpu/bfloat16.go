@@ -3,9 +3,9 @@ package cpu
 import (
 	"sync"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools/cpu/internal/gemm"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/internal/backend"
 )
 
 func (d *device[T]) RoundBFloat16(y, x backend.Buffer) {

@@ -6,10 +6,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/gemm"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // nearest rounds to eight significant bits by arithmetic, where the kernels work on the bits.

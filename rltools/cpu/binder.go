@@ -1,8 +1,8 @@
 package cpu
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 var _ backend.Binder = (*device32)(nil)

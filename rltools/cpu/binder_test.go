@@ -3,8 +3,8 @@ package cpu
 import (
 	"testing"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 func eachBinder(t *testing.T, test func(*rig, backend.Binder)) {

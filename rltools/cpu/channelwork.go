@@ -1,9 +1,9 @@
 package cpu
 
 import (
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/memory"
 )
 
 // channelWork is the working memory of the operations that treat each channel alone.

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // fastest also reports the best run, which other processes disturb least.

@@ -1,9 +1,9 @@
 package cpu
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/gemm"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // patches views images as the matrix of their windows.

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 func (s convShape) name() string {

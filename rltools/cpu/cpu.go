@@ -5,10 +5,10 @@
 package cpu
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // New returns the CPU at DefaultLevel. If that fails, so does building a model on the device.

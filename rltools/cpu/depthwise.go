@@ -1,10 +1,10 @@
 package cpu
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/cpu/internal/parallel"
-	"hyperdrone/rltools/internal/backend"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 type depthwiser interface {

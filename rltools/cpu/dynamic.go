@@ -1,9 +1,9 @@
 package cpu
 
 import (
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/memory"
 )
 
 func (d *device[T]) DynamicConv(op backend.DynamicConv, y backend.Buffer) {

@@ -1,8 +1,8 @@
 package cpu
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 func (d *device[T]) Blend(y backend.Buffer, a float64, x backend.Buffer, b float64) {

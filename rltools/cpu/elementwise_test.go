@@ -4,8 +4,8 @@ import (
 	"math"
 	"testing"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 func TestBlend(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/fence"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // rig is a device under test, with fenced operands.

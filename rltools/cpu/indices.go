@@ -3,7 +3,7 @@ package cpu
 import (
 	"math"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 func (d *device[T]) FindBadIndex(indices backend.Buffer, limit int) (float64, bool) {

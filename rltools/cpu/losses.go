@@ -3,7 +3,7 @@ package cpu
 import (
 	"math"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 // eachRow sums what loss returns for each row that has weight, scaled as its gradient must be.

@@ -1,9 +1,9 @@
 package cpu
 
 import (
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/memory"
 )
 
 func (d *device[T]) Alloc(n int) (backend.Allocation, error) {

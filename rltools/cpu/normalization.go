@@ -3,10 +3,10 @@ package cpu
 import (
 	"math"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // normalizer is the operands of a normalisation, with what all kinds of statistics share.

@@ -3,8 +3,8 @@ package cpu
 import (
 	"math"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools/cpu/internal/gemm"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // Only float32 packs. The biases come first, then the driver's weights.

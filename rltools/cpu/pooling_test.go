@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 func TestMaxPool(t *testing.T) {

@@ -1,9 +1,9 @@
 package cpu
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/gemm"
-	"hyperdrone/rltools/internal/backend"
 )
 
 func (d *device[T]) Affine(op backend.Affine) { d.affine(&op) }

@@ -1,8 +1,8 @@
 package cpu
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/internal/backend"
 )
 
 func (d *device[T]) ResetRows(dst, src, initial, mask backend.Buffer) {

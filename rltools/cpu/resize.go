@@ -1,6 +1,6 @@
 package cpu
 
-import "hyperdrone/rltools/internal/backend"
+import "hyperdrone/internal/backend"
 
 // resizeSource returns the input cell at or before an output cell, and the weight of the next one.
 // Integers keep the position exact, so that the weight is zero wherever the next cell plays no part.

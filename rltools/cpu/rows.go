@@ -6,9 +6,9 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/memory"
 )
 
 func (d *device[T]) CopyColumns(op backend.CopyColumns) {

@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 func TestCopyColumns(t *testing.T) {

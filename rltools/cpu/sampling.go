@@ -3,7 +3,7 @@ package cpu
 import (
 	"math"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 // Normal hashes each position to a uniform number and inverts the normal distribution function.

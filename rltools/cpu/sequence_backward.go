@@ -1,11 +1,11 @@
 package cpu
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/gemm"
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/cpu/internal/parallel"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // blockRows is how many rows are gathered before they are added to the weights' gradients.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // Other tests check one thread's results. These operands are large enough to be shared.

@@ -3,8 +3,8 @@ package cpu
 import (
 	"math"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // squashBlock is about how many elements go through each stage together. Element by element, the

@@ -3,10 +3,10 @@ package cpu
 import (
 	"math"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // bandElements is the size of a band of image rows, a few of which fit the second-level cache.

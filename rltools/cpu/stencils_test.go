@@ -1,7 +1,7 @@
 package cpu
 
 import (
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 // eachSlidingWindow runs test on odd geometries, with every channel count up to two of the widest

@@ -1,11 +1,11 @@
 package cpu
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
 	"hyperdrone/rltools/cpu/internal/parallel"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // minStretch is the elements that repay a thread in a pass over memory.

@@ -3,8 +3,8 @@ package cpu
 import (
 	"math"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/internal/backend"
 )
 
 func (d *device[T]) SquaredError(gradient, prediction, target backend.Buffer, scale float64) float64 {

@@ -1,8 +1,8 @@
 package cpu
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 func (d *device[T]) Transpose(op backend.Transpose, y, x backend.Buffer) {

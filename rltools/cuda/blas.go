@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 	"sync"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cuda/internal/driver"
-	"hyperdrone/rltools/internal/backend"
 )
 
 const (

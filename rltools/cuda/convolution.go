@@ -1,9 +1,9 @@
 package cuda
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 var (

@@ -9,9 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cuda/internal/driver"
-	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
 )

@@ -1,6 +1,6 @@
 package cuda
 
-import "hyperdrone/rltools/internal/backend"
+import "hyperdrone/internal/backend"
 
 // Kernels arrive as [Images, Out, Channels, taps], with an Out of 1 if depthwise. They pass through
 // scratch as weights [Images, taps, Channels, Out], so that every access runs along the channels.

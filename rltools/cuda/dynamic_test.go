@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 func (c convCase) dynamic(depthwise bool) func(*rig) {

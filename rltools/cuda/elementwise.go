@@ -3,8 +3,8 @@ package cuda
 import (
 	"math"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 func (d *device) Blend(y backend.Buffer, a float64, x backend.Buffer, b float64) {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // rounded allows for a few roundings of terms near 1.

@@ -4,10 +4,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cuda/internal/driver"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // gpu is what all devices on one GPU share. It lasts as long as the process.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cuda/internal/emulator"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // relay passes value along the elements of b, one launch for each.

@@ -3,7 +3,7 @@ package cuda
 import (
 	"math/bits"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 const (

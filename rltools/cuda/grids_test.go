@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools/cuda/internal/emulator"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // reductions returns a pass through every kind of sum, with the number of values that it waits for.

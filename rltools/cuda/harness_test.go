@@ -10,10 +10,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu"
 	"hyperdrone/rltools/cuda/internal/emulator"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // tolerance allows an error of ulps·2⁻²³·(|want| + floor). The floor stands for the size of the terms

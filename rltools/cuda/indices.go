@@ -1,6 +1,6 @@
 package cuda
 
-import "hyperdrone/rltools/internal/backend"
+import "hyperdrone/internal/backend"
 
 const (
 	// sortedAtOnce is the most indices whose positions fit a key of kernels/indices.cu.

@@ -3,10 +3,10 @@ package cuda
 import (
 	"math"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cuda/internal/driver"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // A longer pass is submitted in parts, so that the GPU works while the host queues.

@@ -3,7 +3,7 @@ package cuda
 import (
 	"math"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 // sum launches kernel(n, parts, args...) and returns its total.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 func TestSums(t *testing.T) {

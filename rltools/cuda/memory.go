@@ -4,9 +4,9 @@ import (
 	"errors"
 	"unsafe"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // nowhere is the address of scratch that could not be had. No launch receives it.

@@ -3,7 +3,7 @@ package cuda
 import (
 	"math"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 // epsilonArg keeps a positive epsilon from rounding to zero in float32.

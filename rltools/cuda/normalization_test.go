@@ -4,8 +4,8 @@ import (
 	"math"
 	"testing"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 type normalizeCase struct {

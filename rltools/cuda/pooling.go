@@ -1,6 +1,6 @@
 package cuda
 
-import "hyperdrone/rltools/internal/backend"
+import "hyperdrone/internal/backend"
 
 // largestLoneWindow is the largest area that one thread averages alone.
 const largestLoneWindow = 64

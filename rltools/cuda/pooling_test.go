@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 func poolWindow(s [4]int, kernel, stride, padding [2]int) backend.Window {

@@ -1,8 +1,8 @@
 package cuda
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 var (

@@ -1,8 +1,8 @@
 package cuda
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // tiling is the part of a product that one block computes, as in kernels/product_tiles.cuh.

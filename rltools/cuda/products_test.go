@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // sumsOf is the tolerance for sums of n products of numbers within ±1. Their spread is √n/3, so

@@ -1,6 +1,6 @@
 package cuda
 
-import "hyperdrone/rltools/internal/backend"
+import "hyperdrone/internal/backend"
 
 func (d *device) ResetRows(dst, src, initial, mask backend.Buffer) {
 	if dst != src || !mask.Empty() {

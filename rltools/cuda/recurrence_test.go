@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 func (r *rig) mask(n int) backend.Buffer {

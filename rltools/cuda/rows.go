@@ -1,6 +1,6 @@
 package cuda
 
-import "hyperdrone/rltools/internal/backend"
+import "hyperdrone/internal/backend"
 
 func (d *device) CopyColumns(op backend.CopyColumns) {
 	dst := op.Dst.Slice(op.DstColumn, (op.Rows-1)*op.DstWidth+op.Columns)

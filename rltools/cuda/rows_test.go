@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 func TestCopyColumns(t *testing.T) {

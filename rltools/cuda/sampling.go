@@ -1,6 +1,6 @@
 package cuda
 
-import "hyperdrone/rltools/internal/backend"
+import "hyperdrone/internal/backend"
 
 func (d *device) Normal(dst backend.Buffer, seed, position uint64) {
 	d.sweep("draw_normal", dst.Len(), ptr(dst), num(seed), num(position))

@@ -3,8 +3,8 @@ package cuda
 import (
 	"math/bits"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools/cuda/internal/driver"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // The number of pages, and the limits of their length in floats.

@@ -3,7 +3,7 @@ package cuda
 import (
 	"math"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 func (d *device) Adam(op backend.Adam) float64 {

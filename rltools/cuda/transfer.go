@@ -4,9 +4,9 @@ import (
 	"runtime"
 	"unsafe"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cuda/internal/driver"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // Up to this many floats are moved by a kernel, which can join a graph. More go to the copy engine.

@@ -1,6 +1,6 @@
 package cuda
 
-import "hyperdrone/rltools/internal/backend"
+import "hyperdrone/internal/backend"
 
 func (d *device) Transpose(op backend.Transpose, y, x backend.Buffer) {
 	w := op.Walk()

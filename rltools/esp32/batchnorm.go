@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools/layers"
 )
 

@@ -3,8 +3,8 @@ package esp32
 import (
 	"math"
 
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools/layers"
 )
 

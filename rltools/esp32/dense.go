@@ -1,7 +1,7 @@
 package esp32
 
 import (
-	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools/layers"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/rounded"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // emitter adds one node to a program. Each kind of layer has a method in a file of its own.

@@ -4,10 +4,10 @@ package esp32
 
 import (
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/memory"
 	"hyperdrone/internal/rounded"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/memory"
-	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/model"
 )
 

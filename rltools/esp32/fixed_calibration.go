@@ -5,13 +5,13 @@ import (
 	"math"
 	"slices"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/memory"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fixed"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
-	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/model"
 )
 

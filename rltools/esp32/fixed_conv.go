@@ -4,8 +4,8 @@ import (
 	"iter"
 	"math"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 	"hyperdrone/rltools/layers"
 )
 

@@ -5,12 +5,12 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/interrupt"
+	"hyperdrone/internal/memory"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fixed"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
-	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/layers"
 )
 

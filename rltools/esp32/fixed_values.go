@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fixed"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // integer returns v as int16, if it exists in a form that this node can read.

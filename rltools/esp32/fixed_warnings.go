@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools/esp32/internal/fixed"
-	"hyperdrone/rltools/internal/memory"
 )
 
 const (

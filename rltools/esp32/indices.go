@@ -3,8 +3,8 @@ package esp32
 import (
 	"slices"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/layers"
 )
 

@@ -3,7 +3,7 @@ package esp32
 import (
 	"cmp"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools/layers"
 )
 

@@ -5,10 +5,10 @@ import (
 	"math"
 	"slices"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 	"hyperdrone/rltools/layers"
 )
 

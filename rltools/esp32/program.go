@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // wordBytes is the size of a float. Every member of the state is whole words, so it has no padding.

@@ -3,7 +3,7 @@ package esp32
 import (
 	"fmt"
 
-	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/internal/graph"
 )
 
 // carry gives a recurrent node its state and returns the address of each part. The node writes the

@@ -7,8 +7,8 @@ import (
 	"text/tabwriter"
 
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Report says what an export costs. Its sizes leave out the code, which takes a few KiB of flash, and

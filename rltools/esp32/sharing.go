@@ -3,7 +3,7 @@ package esp32
 import (
 	"slices"
 
-	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/internal/graph"
 )
 
 // readers lists, for each value, the nodes that read it, in order.

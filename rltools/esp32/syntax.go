@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/internal/graph"
 )
 
 const indent = "    "

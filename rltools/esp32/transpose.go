@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools/layers"
 )
 

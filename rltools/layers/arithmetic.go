@@ -3,8 +3,8 @@ package layers
 import (
 	"slices"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Multiply is a·b on each element, for two inputs of one shape.

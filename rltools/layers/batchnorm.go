@@ -3,9 +3,9 @@ package layers
 import (
 	"cmp"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // BatchNorm is γ(x - μ)/√(v + Epsilon) + β for each feature of the last axis, with "gamma", "beta",

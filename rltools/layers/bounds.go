@@ -4,9 +4,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Clip keeps each feature between Low and High. Each holds one number, one for each feature, or

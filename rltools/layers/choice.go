@@ -1,8 +1,8 @@
 package layers
 
 import (
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Softmax is eˣ/Σeˣ on the last axis.

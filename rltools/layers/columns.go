@@ -3,9 +3,9 @@ package layers
 import (
 	"slices"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Slice keeps the features from Start up to, but not including, Stop. A negative bound counts from

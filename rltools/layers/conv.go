@@ -1,9 +1,9 @@
 package layers
 
 import (
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Normalization is γ(u - μ)/√(v + 1e-5) + β after a convolution, with "gamma" and "beta" [channels].

@@ -1,9 +1,9 @@
 package layers
 
 import (
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Dense is y = Activation(x·Wᵀ + b) on the last axis, with "weights" [Units, in] and "biases" [Units].

@@ -3,9 +3,9 @@ package layers
 import (
 	"slices"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // DynamicConv2d is a convolution without parameters or bias. Its inputs are an image [height, width, C]

@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Embedding replaces each index with that row of "weights" [Classes, Units], which start standard

@@ -1,8 +1,8 @@
 package layers
 
 import (
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Frozen puts parameters of Layer in rltools.CategoryConstant, which training leaves alone. Gradients

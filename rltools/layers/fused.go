@@ -1,9 +1,9 @@
 package layers
 
 import (
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // preActivation is where an op that ends in an activation caches the activation's input, and where

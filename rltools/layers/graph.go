@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strconv"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Graph connects layers in any way without cycles. Values are numbered: the graph's inputs first, then

@@ -1,8 +1,8 @@
 package layers
 
 import (
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 )
 
 // GRU is a gated recurrent unit with PyTorch's equations. With a = Wᵢx + bᵢ and c = Wₕh + bₕ, each

@@ -8,10 +8,10 @@ import (
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/lapack/lapack64"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/interrupt"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
 )
 
 // Init names the way a layer's weights and biases start. The zero value is KaimingLegacy.

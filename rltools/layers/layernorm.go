@@ -3,9 +3,9 @@ package layers
 import (
 	"cmp"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // LayerNorm is γ(x - μ)/√(v + Epsilon) + β, with the mean and the biased variance of the last axis,

@@ -3,8 +3,8 @@
 package layers
 
 import (
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Marshal writes a description as the JSON that checkpoints hold.

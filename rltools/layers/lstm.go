@@ -1,8 +1,8 @@
 package layers
 
 import (
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 )
 
 // LSTM is a long short-term memory with PyTorch's equations. With Wᵢx + bᵢ + Wₕh + bₕ in blocks i, f, g, o:

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"strconv"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // MLP is a chain of Dense layers, one for each size in Hidden and a last one of Units, whose

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strconv"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Parallel runs branches side by side and joins their outputs on the last axis. Their parameters are

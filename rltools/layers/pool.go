@@ -1,9 +1,9 @@
 package layers
 
 import (
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // MaxPool2d takes the largest cell of each window. Padding never wins, and the first of equal cells

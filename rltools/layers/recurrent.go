@@ -3,9 +3,9 @@ package layers
 import (
 	"math"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // The parameters of a recurrent layer. One initial state follows for each part of its state.

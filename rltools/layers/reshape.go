@@ -3,8 +3,8 @@ package layers
 import (
 	"slices"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Flatten joins all axes but batch and time into one, so an image is read by row, column and channel.

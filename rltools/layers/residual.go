@@ -3,8 +3,8 @@ package layers
 import (
 	"slices"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Residual is Activation(x + Layer(x)). It adds nothing to the names of Layer's parameters.

@@ -3,8 +3,8 @@ package layers
 import (
 	"cmp"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // ResNetBlock is relu(conv2(conv1(x)) + skip(x)). "conv1" is 3×3 with the stride, batch norm and ReLU,

@@ -1,9 +1,9 @@
 package layers
 
 import (
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Scan runs a GRU or an LSTM along the first axis of its input, [steps, n] to [steps, units], such as

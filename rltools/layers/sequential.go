@@ -3,8 +3,8 @@ package layers
 import (
 	"strconv"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Sequential is a chain of layers, whose parameters are prefixed "0.", "1." and so on.

@@ -1,8 +1,8 @@
 package layers
 
 import (
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Shared gives Layer the same parameters wherever its Key appears, and their gradients add up. The

@@ -5,9 +5,9 @@ import (
 	"math"
 	"slices"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Standardize is y = (x - mean)·precision on the last axis. "mean" starts at 0 and "precision",

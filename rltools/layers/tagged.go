@@ -3,8 +3,8 @@ package layers
 import (
 	"slices"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Tagged gives tags to the parameters of Layer, for selectors to find. Tags nest and accumulate;

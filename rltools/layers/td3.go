@@ -3,8 +3,8 @@ package layers
 import (
 	"cmp"
 
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 )
 
 // TD3Sampling is x + Std·ε clamped to ±1, with standard normal ε, or with none in evaluation mode.

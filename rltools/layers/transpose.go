@@ -3,9 +3,9 @@ package layers
 import (
 	"slices"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Transpose permutes the axes other than batch and time: axis i of the output is the input's Axes[i].

@@ -3,9 +3,9 @@ package layers
 import (
 	"slices"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // images returns a window on each image of one row of x, without a kernel yet.

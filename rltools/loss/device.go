@@ -3,10 +3,10 @@ package loss
 import (
 	"sync"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/store"
 )
 
 // station is an opened device, with room for a GPU's copies of host tensors.

@@ -13,12 +13,12 @@ import (
 	"runtime"
 	"slices"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/memory"
+	"hyperdrone/internal/subnormal"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
-	"hyperdrone/rltools/internal/subnormal"
 )
 
 // Options holds the optional arguments of a loss. It may be nil.

@@ -3,13 +3,13 @@ package model
 import (
 	"runtime"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/interrupt"
+	"hyperdrone/internal/memory"
+	"hyperdrone/internal/subnormal"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
-	"hyperdrone/rltools/internal/subnormal"
 )
 
 // BackwardOptions holds the optional arguments of the backward passes. It may be nil.

@@ -4,10 +4,10 @@ import (
 	"math"
 	"slices"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/store"
 )
 
 // A step that would leave a row of a caller's State not finite is skipped for that row, as in the exported C.

@@ -3,10 +3,10 @@ package model
 import (
 	"runtime"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Evaluate writes the output for the inputs x to y, and keeps nothing.

@@ -5,11 +5,11 @@ import (
 	"runtime"
 	"slices"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/subnormal"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/subnormal"
 )
 
 // tape is what the last Forward left for the backward passes.

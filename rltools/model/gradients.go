@@ -3,9 +3,9 @@ package model
 import (
 	"math"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // ZeroGradient clears the parameter gradients, which otherwise add up.

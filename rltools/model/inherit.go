@@ -3,11 +3,11 @@ package model
 import (
 	"slices"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/inherit"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools/cpu"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/store"
 )
 
 func init() {

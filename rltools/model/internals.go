@@ -1,8 +1,8 @@
 package model
 
 import (
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/store"
 )
 
 func init() { store.Models = internals{} }

@@ -14,13 +14,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/memory"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
-	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/layers"
 )
 

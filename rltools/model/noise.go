@@ -1,8 +1,8 @@
 package model
 
 import (
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/store"
 )
 
 // The reasons for a new stream of noise. Each starts a path of its own.

@@ -3,13 +3,13 @@ package model
 import (
 	"slices"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/interrupt"
+	"hyperdrone/internal/store"
+	"hyperdrone/internal/subnormal"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/store"
-	"hyperdrone/rltools/internal/subnormal"
 )
 
 // CopyFrom sets the parameters to source's. The two may differ in dtype, capability and device,

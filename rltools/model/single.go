@@ -4,11 +4,11 @@ import (
 	"math"
 	"sync"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/subnormal"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/subnormal"
 )
 
 // single evaluates one vector, as a control loop does, where the general path would take longer than

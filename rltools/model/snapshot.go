@@ -1,9 +1,9 @@
 package model
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/snapshot"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 func init() {

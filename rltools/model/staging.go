@@ -1,9 +1,9 @@
 package model
 
 import (
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // staging is where a GPU keeps its copies of a caller's host tensors. On the CPU it holds only

@@ -1,12 +1,12 @@
 package model
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/interrupt"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
 )
 
 // State is what a model remembers between steps, for each row of a batch.

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/memory"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
-	"hyperdrone/rltools/internal/store"
 )
 
 // StatisticsOptions holds the optional arguments of UpdateStatistics. It may be nil.

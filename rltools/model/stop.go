@@ -1,9 +1,9 @@
 package model
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // undo is what a pass that may be interrupted needs to leave no trace.

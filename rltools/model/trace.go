@@ -1,9 +1,9 @@
 package model
 
 import (
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/store"
 )
 
 func (m *Model) trace(visit store.Visitor, x []rltools.Tensor) error {

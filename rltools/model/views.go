@@ -4,8 +4,8 @@ import (
 	"hash/maphash"
 	"unsafe"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // Flat returns the blocks that hold all parameters and all their gradients, without copying; see

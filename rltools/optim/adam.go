@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"math"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/store"
 	"hyperdrone/rltools/model"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"hyperdrone/internal/inherit"
-	"hyperdrone/rltools/internal/store"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools/model"
 )
 

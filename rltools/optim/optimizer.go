@@ -6,12 +6,12 @@ import (
 	"math"
 	"slices"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/store"
+	"hyperdrone/internal/subnormal"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/store"
-	"hyperdrone/rltools/internal/subnormal"
 	"hyperdrone/rltools/model"
 )
 

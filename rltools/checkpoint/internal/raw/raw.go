@@ -7,10 +7,10 @@ import (
 	"math"
 	"unsafe"
 
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/memory"
+	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
-	"hyperdrone/rltools/internal/store"
 )
 
 // littleEndian says that numbers lie in memory as they do in files, which spares a copy.

@@ -12,7 +12,7 @@ import (
 	"slices"
 
 	"hyperdrone/internal/interrupt"
-	"hyperdrone/rltools/internal/memory"
+	"hyperdrone/internal/memory"
 )
 
 // parsedBytes bounds what one byte of a header grows to, the model's description included.

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/graph"
 )
 
 const maxAttributes = 256

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"math"
 
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
 )
 
 // ElementSizes has the bytes of each dtype.

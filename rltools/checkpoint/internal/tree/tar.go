@@ -11,7 +11,7 @@ import (
 	"path"
 	"strings"
 
-	"hyperdrone/rltools/internal/memory"
+	"hyperdrone/internal/memory"
 )
 
 // Limits far above real use, which keep the tree's memory in proportion to the file.

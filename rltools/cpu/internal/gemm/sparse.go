@@ -3,8 +3,8 @@ package gemm
 import (
 	"unsafe"
 
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/internal/memory"
 )
 
 const (

@@ -2,9 +2,9 @@ package gemm
 
 import (
 	"hyperdrone/internal/interrupt"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/internal/memory"
 )
 
 // workspace is what one thread needs for its part of a product.

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"hyperdrone/rltools/internal/cgroup"
+	"hyperdrone/internal/cgroup"
 )
 
 // allowedCores adds what GOMAXPROCS misses: an affinity that was set after the runtime started,

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/subnormal"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/subnormal"
 )
 
 // MaxThreads is the largest argument of SetThreads.

@@ -1,9 +1,9 @@
 package graph
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // Op is a layer's arithmetic, written once against backend.Device. It keeps nothing between calls.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"hyperdrone/rltools/internal/cgroup"
+	"hyperdrone/internal/cgroup"
 )
 
 func systemAvailable() int { return int(min(availableUnder(os.DirFS("/")), math.MaxInt)) }

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/memory"
 )
 
 // Limits far above real use, which keep arithmetic on sizes from overflowing.

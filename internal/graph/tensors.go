@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
 )
 
 // maxProblems keeps a message readable when nothing fits.

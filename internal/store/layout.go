@@ -4,11 +4,11 @@ import (
 	"iter"
 	"slices"
 
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/interrupt"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
 )
 
 // CheckRoom returns an rltools.ErrMemory unless the host can hold that many more copies of the parameters.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"hyperdrone/rltools/internal/graph"
+	"hyperdrone/internal/graph"
 )
 
 // Trainer is an optimizer as its model sees it. The model cannot tell when one is dropped, so a new

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"hyperdrone/rltools/internal/backend"
+	"hyperdrone/internal/backend"
 )
 
 // Derived is what an Op computes from its parameters alone. Only a model whose parameters cannot

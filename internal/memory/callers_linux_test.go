@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/memory"
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/loss"
 	"hyperdrone/rltools/model"

@@ -3,10 +3,10 @@ package store
 import (
 	"math"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
 )
 
 // Optimizer is what an optimizer accumulates. Its model's write lock guards it.

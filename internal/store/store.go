@@ -2,11 +2,11 @@
 package store
 
 import (
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/interrupt"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/internal/backend"
-	"hyperdrone/rltools/internal/graph"
-	"hyperdrone/rltools/internal/memory"
 )
 
 // Store is a model's graph and flat buffers. Evaluation holds the read lock; whatever changes the
