@@ -3,7 +3,6 @@ package graph
 import (
 	"cmp"
 	"math"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -36,6 +35,7 @@ type Scope struct {
 
 	graph *Graph
 	known *known
+	lower Lowering
 	layer rltools.Layer
 	// path is the layer's place in the description, and prefix starts the names of its parameters.
 	// They differ where it shares those of an earlier layer.
@@ -49,8 +49,11 @@ type Scope struct {
 // buildError unwinds the lowering; Build turns it back into an error.
 type buildError struct{ error }
 
-// Build lowers a description that came from Decode.
-func Build(layer rltools.Layer, inputShapes [][]int) (g *Graph, err error) {
+// Lowering adds the nodes of a description, and returns its output.
+type Lowering func(s *Scope, layer rltools.Layer, in []Value) Value
+
+// Build lowers a description that is within MaxDepth and MaxLayers.
+func Build(layer rltools.Layer, inputShapes [][]int, lower Lowering) (g *Graph, err error) {
 	if len(inputShapes) == 0 || len(inputShapes) > MaxInputs {
 		return nil, fault.New(rltools.ErrShape, "a model takes 1 to %d inputs, got %d", MaxInputs, len(inputShapes))
 	}
@@ -71,7 +74,7 @@ func Build(layer rltools.Layer, inputShapes [][]int) (g *Graph, err error) {
 			panic(r)
 		}
 	}()
-	root := &Scope{graph: g, known: &known{parameters: map[string]int{}, shares: map[string]share{}}}
+	root := &Scope{graph: g, lower: lower, known: &known{parameters: map[string]int{}, shares: map[string]share{}}}
 	g.Output = root.Lower("", layer, g.Inputs...)
 	for i := range g.Parameters {
 		if p := &g.Parameters[i]; len(p.Tags) == 0 {
@@ -119,7 +122,7 @@ func (s *Scope) Lower(name string, layer rltools.Layer, in ...Value) Value {
 	}
 	inner := *s
 	inner.layer, inner.path, inner.prefix, inner.parameters = layer, Join(s.path, name), Join(s.prefix, name), nil
-	return byType[reflect.TypeOf(layer)](&inner, layer, in)
+	return s.lower(&inner, layer, in)
 }
 
 // MakesParts says that the layers lowered from here on are not in the description, so that
@@ -244,36 +247,36 @@ func (s *Scope) Node(op Op, shape []int, in ...Value) Value {
 			panic(buildError{err})
 		}
 	}
-	if _, ok := op.(Validator); ok {
-		s.markForValidation(in)
+	if _, ok := op.(Gather); ok {
+		s.markIndexSources(in)
 	}
-	if _, observes := op.(Observer); observes && s.prefix != s.path && !s.parameters[0].Frozen {
+	if _, observes := op.(Standardize); observes && s.prefix != s.path && !s.parameters[0].Frozen {
 		s.Fail(rltools.ErrArgument, "each use would gather other statistics, so it can be shared only inside Frozen")
 	}
 	out := Value{len(s.graph.Widths), shape}
 	s.graph.Widths = append(s.graph.Widths, out.Width())
 	s.graph.Nodes = append(s.graph.Nodes, Node{
-		Path: s.prefix, Label: s.describe(), Layer: s.layer, Op: op, Inputs: in, Output: out, Parameters: s.parameters,
+		Path: s.prefix, Label: s.describe(), Kind: s.layer.Kind(), Layer: s.layer, Op: op, Inputs: in, Output: out, Parameters: s.parameters,
 	})
 	s.parameters = nil
 	return out
 }
 
-// markForValidation marks the nodes that a Validator's inputs come from. They run ahead of the pass
+// markIndexSources marks the nodes that a Gather's indices come from. They run ahead of the pass
 // and again within it, so they must give the same result both times.
-func (s *Scope) markForValidation(values []Value) {
+func (s *Scope) markIndexSources(values []Value) {
 	for _, v := range values {
 		if v.ID < len(s.graph.Inputs) {
 			continue
 		}
 		node := &s.graph.Nodes[v.ID-len(s.graph.Inputs)]
-		if _, samples := node.Op.(Sampler); samples || len(node.Parameters) > 0 {
+		if Samples(node.Op) || len(node.Parameters) > 0 {
 			s.Fail(rltools.ErrArgument, "its input must come from the model's inputs through layers without parameters or noise, not through %s",
 				node.Label)
 		}
-		if !node.FeedsValidator {
-			node.FeedsValidator = true
-			s.markForValidation(node.Inputs)
+		if !node.FeedsIndices {
+			node.FeedsIndices = true
+			s.markIndexSources(node.Inputs)
 		}
 	}
 }

@@ -1,5 +1,5 @@
-// Package graph lowers a tree of layer descriptions to one flat list of nodes with numbered
-// inputs, checks its shapes and plans its memory. Shapes here leave out batch and time.
+// Package graph is the only contract below the descriptions: a flat list of typed operations with numbered
+// inputs. It checks their shapes and plans their memory. Shapes here leave out batch and time.
 package graph
 
 import (
@@ -50,16 +50,16 @@ type Node struct {
 	// Path is the dotted prefix of the node's parameters, empty for a bare layer.
 	// Nodes that share their parameters have the same one.
 	Path string
-	// Label names the layer in a message.
-	Label  string
-	Layer  rltools.Layer
-	Op     Op
-	Inputs []Value
-	Output Value
+	// Label names the layer in a message, and Kind in a table.
+	Label, Kind string
+	Layer       rltools.Layer
+	Op          Op
+	Inputs      []Value
+	Output      Value
 	// Parameters are in the order in which the layer declared them. Only the Graph's have final Tags.
 	Parameters []Parameter
-	// FeedsValidator says that a Validator's input depends on this node.
-	FeedsValidator bool
+	// FeedsIndices says that a Gather's input depends on this node.
+	FeedsIndices bool
 }
 
 // Parameter is a named run of the flat buffer.
@@ -74,7 +74,7 @@ type Parameter struct {
 func (p Parameter) Len() int { return Count(p.Shape) }
 
 // Initializer starts a stream of a parameter's values, in the order in which they are stored.
-// A stream spares a large model a second copy of itself in float64.
+// A stream avoids a second copy of a large model in float64.
 type Initializer func(random *rand.Rand) (next func() float64)
 
 // Count returns the number of elements of a shape that is known not to overflow.

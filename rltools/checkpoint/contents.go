@@ -39,10 +39,7 @@ type progress struct {
 // check proves, without allocating any parameter, that the model is valid and that the file holds
 // all of it. A model built afterwards is therefore no larger than the file allows.
 func (c *contents) check() (*graph.Graph, error) {
-	if _, err := layers.Marshal(c.layer); err != nil { // enforces the limits that Build relies on
-		return nil, blameFile(err)
-	}
-	g, err := graph.Build(c.layer, c.inputShapes)
+	g, err := layers.Resolve(c.layer, c.inputShapes)
 	if err != nil {
 		return nil, blameFile(err)
 	}

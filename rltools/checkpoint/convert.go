@@ -99,7 +99,7 @@ func (c *conversion) after(layer rltools.Layer, in [][]int) [][]int {
 	if _, err := layers.Marshal(layer); err != nil {
 		return nil
 	}
-	g, err := graph.Build(layer, in)
+	g, err := layers.Resolve(layer, in)
 	if errors.Is(err, rltools.ErrMemory) {
 		fault.Abandon(err)
 	}

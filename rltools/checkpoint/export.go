@@ -99,12 +99,12 @@ func (c *contents) toTree(name string) (*tree.Node, error) {
 // unwrap removes the wrappers that only training heeds, and gives each use of a shared layer a copy
 // of its parameters. It returns the new graph.
 func (c *contents) unwrap() (*graph.Graph, error) {
-	wrapped, err := graph.Build(c.layer, c.inputShapes)
+	wrapped, err := layers.Resolve(c.layer, c.inputShapes)
 	if err != nil {
 		return nil, err
 	}
 	c.layer = unwrapped(c.layer)
-	g, err := graph.Build(c.layer, c.inputShapes)
+	g, err := layers.Resolve(c.layer, c.inputShapes)
 	if err != nil {
 		return nil, err
 	}

@@ -45,7 +45,7 @@ func snapshot(m *model.Model) (*contents, error) {
 	s.Lock()
 	defer s.Unlock()
 	c.progress = &progress{s.Noise.State(), s.Statistics}
-	if !slices.ContainsFunc(s.Graph.Nodes, func(n graph.Node) bool { _, samples := n.Op.(graph.Sampler); return samples }) {
+	if !slices.ContainsFunc(s.Graph.Nodes, func(n graph.Node) bool { return graph.Samples(n.Op) }) {
 		c.progress.noise.Copies = 0 // so that a copy or a fork leaves the bytes as they were
 	}
 	for _, p := range s.Graph.Parameters {

@@ -61,7 +61,7 @@ func (e *emitter) fixedRecurrent(cell func(next []*buffer, state []string, a, c 
 
 	states, q := map[int][][]int32{}, make([]int16, units)
 	e.twin(rltools.Identity, func(r row) {
-		if limit := op.AutoResetAfter(); r.step == 0 || limit > 0 && r.step%limit == 0 {
+		if limit := op.AutoResetAfter; r.step == 0 || limit > 0 && r.step%limit == 0 {
 			states[r.sequence] = nil
 			for _, part := range initial {
 				states[r.sequence] = append(states[r.sequence], slices.Clone(part))
@@ -81,7 +81,7 @@ func (e *emitter) fixedRecurrent(cell func(next []*buffer, state []string, a, c 
 
 // fixedState is carry for a state in int32. It also reserves the buffers of the next state.
 func (e *emitter) fixedState(op graph.Recurrent) (initial [][]int32, next []*buffer, current []string) {
-	parts, units := op.StateParts()
+	parts, units := op.StateParts(), op.Units
 	var restart statements
 	for i, part := range parts {
 		var start []int32
@@ -103,7 +103,7 @@ func (e *emitter) fixedState(op graph.Recurrent) (initial [][]int32, next []*buf
 
 // initialStateFits reports whether a recurrent node starts within the range of its int32 state.
 func (p *program) initialStateFits(node graph.Node) bool {
-	parts, _ := node.Op.(graph.Recurrent).StateParts()
+	parts := node.Op.(graph.Recurrent).StateParts()
 	for i, part := range parts {
 		if largest(p.parameters[graph.Join(node.Path, "initial_"+part+"_state")]) > math.Ldexp(fixed.Limit, stateExponents[i]) {
 			return false

@@ -117,7 +117,7 @@ func twinStateBytes(g *graph.Graph) (bytes int) {
 	const bookkeeping = 128
 	for _, node := range g.Nodes {
 		if op, ok := node.Op.(graph.Recurrent); ok {
-			parts, units := op.StateParts()
+			parts, units := op.StateParts(), op.Units
 			bytes += len(parts) * (units*wordBytes + bookkeeping)
 		}
 	}

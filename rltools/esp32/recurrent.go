@@ -10,7 +10,7 @@ import (
 // next value of each part to the matching buffer, from where it is committed if the step succeeds.
 func (e *emitter) carry(next ...*buffer) (current []string) {
 	op := e.node.Op.(graph.Recurrent)
-	parts, units := op.StateParts()
+	parts, units := op.StateParts(), op.Units
 	var restart statements
 	for i, part := range parts {
 		next[i].last = untilCommit
@@ -26,7 +26,7 @@ func (e *emitter) carry(next ...*buffer) (current []string) {
 
 // restartWith runs the statements at a reset, and whenever the node reaches its limit of steps.
 func (e *emitter) restartWith(restart statements) {
-	if limit := e.node.Op.(graph.Recurrent).AutoResetAfter(); limit > 0 {
+	if limit := e.node.Op.(graph.Recurrent).AutoResetAfter; limit > 0 {
 		counter := e.symbol("steps")
 		e.fields = append(e.fields, field{"uint32_t " + counter, 1})
 		restart.add("state->%s = 0;", counter)

@@ -128,9 +128,9 @@ func rounds(node graph.Node) bool {
 		layers.MaxPool2d, layers.ArgMax, layers.Embedding, layers.LearnedVector, layers.Transpose:
 		return false
 	case layers.Activation:
-		return layer.Function != rltools.Identity && layer.Function != rltools.ReLU && !node.FeedsValidator
+		return layer.Function != rltools.Identity && layer.Function != rltools.ReLU && !node.FeedsIndices
 	default:
-		return !node.FeedsValidator
+		return !node.FeedsIndices
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 )
@@ -29,11 +28,6 @@ func (Clip) Kind() string { return "clip" }
 // Kind implements rltools.Layer.
 func (ScaleShift) Kind() string { return "scale_shift" }
 
-func init() {
-	graph.Register(Clip.lower)
-	graph.Register(ScaleShift.lower)
-}
-
 // declareConstants declares a vector of the given values, or of one of them repeated.
 func declareConstants(s *graph.Scope, name string, values []float64, features int) {
 	if len(values) != 1 && len(values) != features {
@@ -46,20 +40,20 @@ func declareConstants(s *graph.Scope, name string, values []float64, features in
 }
 
 func (l Clip) lower(s *graph.Scope, in []graph.Value) graph.Value {
-	x, op := s.One(in), &clipOp{low: len(l.Low) > 0, high: len(l.High) > 0}
-	if !op.low && !op.high {
+	x, op := s.One(in), graph.Clip{Low: len(l.Low) > 0, High: len(l.High) > 0}
+	if !op.Low && !op.High {
 		s.Fail(rltools.ErrArgument, "expected low, high or both")
 	}
 	// A bound that becomes infinite on its own side still clips nothing.
-	if op.low {
+	if op.Low {
 		declareConstants(s, "low", l.Low, x.Features())
 		s.Reaches("low", max(0, slices.Max(l.Low)))
 	}
-	if op.high {
+	if op.High {
 		declareConstants(s, "high", l.High, x.Features())
 		s.Reaches("high", min(0, slices.Min(l.High)))
 	}
-	for i := 0; op.low && op.high && i < max(len(l.Low), len(l.High)); i++ {
+	for i := 0; op.Low && op.High && i < max(len(l.Low), len(l.High)); i++ {
 		if low, high := l.Low[i%len(l.Low)], l.High[i%len(l.High)]; low > high {
 			s.Fail(rltools.ErrArgument, "low %v exceeds high %v for feature %d", low, high, i)
 		}
@@ -83,33 +77,5 @@ func (l ScaleShift) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	for _, shift := range l.Shift {
 		s.Reaches("shift", shift)
 	}
-	return s.Node(scaleShiftOp{}, x.Shape, x)
-}
-
-type clipOp struct {
-	noMemory
-	low, high bool
-}
-
-func (o *clipOp) Forward(c *graph.Call) {
-	var low, high backend.Buffer
-	if o.low {
-		low = c.Parameters[0]
-	}
-	if o.high {
-		high = c.Parameters[len(c.Parameters)-1]
-	}
-	c.Device.Clip(c.Out, c.In[0], low, high)
-}
-
-func (o *clipOp) Backward(c *graph.Call) { c.Device.ClipBackward(c.DIn[0], c.DOut, c.In[0], c.Out) }
-
-type scaleShiftOp struct{ noMemory }
-
-func (scaleShiftOp) Forward(c *graph.Call) {
-	c.Device.ScaleShift(c.Out, c.In[0], c.Parameters[0], c.Parameters[1])
-}
-
-func (scaleShiftOp) Backward(c *graph.Call) {
-	c.Device.ScaleShift(c.DIn[0], c.DOut, c.Parameters[0], backend.Buffer{})
+	return s.Node(graph.ScaleShift{}, x.Shape, x)
 }

@@ -3,7 +3,6 @@ package layers
 import (
 	"slices"
 
-	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 )
@@ -22,8 +21,6 @@ type DynamicConv2d struct {
 // Kind implements rltools.Layer.
 func (DynamicConv2d) Kind() string { return "dynamic_conv2d" }
 
-func init() { graph.Register(DynamicConv2d.lower) }
-
 func (l DynamicConv2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	if len(in) != 2 {
 		s.Fail(rltools.ErrShape, "expected 2 inputs, the image and its kernels, got %d", len(in))
@@ -38,42 +35,6 @@ func (l DynamicConv2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
 		s.Fail(rltools.ErrShape, "expected kernels %s or %s, got %s",
 			graph.Format(depthwise), graph.Format(depthwise, "out"), graph.Format(kernels))
 	}
-	op := &dynamicConvOp{w, kernels[0], len(kernels) == 3, l.Activation}
-	return s.Node(op, []int{w.OutHeight(), w.OutWidth(), op.out}, in...)
-}
-
-type dynamicConvOp struct {
-	window     backend.Window
-	out        int
-	depthwise  bool
-	activation rltools.Activation
-}
-
-func (o *dynamicConvOp) Needs(e graph.Extent, training bool) graph.Needs {
-	return activationNeeds(o.activation, e.Rows()*cells(o.window)*o.out, training)
-}
-
-func (o *dynamicConvOp) operands(c *graph.Call) backend.DynamicConv {
-	return backend.DynamicConv{
-		Window: overRows(o.window, c.Extent), Out: o.out, Depthwise: o.depthwise, X: c.In[0], Kernels: c.In[1],
-	}
-}
-
-func (o *dynamicConvOp) Repeatable() bool { return o.activation == rltools.Identity }
-
-func (o *dynamicConvOp) Forward(c *graph.Call) {
-	sums := savedForActivation(c)
-	c.Device.DynamicConv(o.operands(c), sums)
-	if o.activation != rltools.Identity {
-		c.Device.Activate(o.activation, c.Out, sums)
-	}
-}
-
-func (o *dynamicConvOp) Backward(c *graph.Call) {
-	dSums := c.DOut
-	if o.activation != rltools.Identity {
-		dSums = c.BackwardScratch[preActivation]
-		c.Device.ActivateBackward(o.activation, dSums, c.DOut, savedForActivation(c))
-	}
-	c.Device.DynamicConvBackward(o.operands(c), c.DIn[0], c.DIn[1], dSums)
+	op := graph.DynamicConv{Window: w, Out: kernels[0], Depthwise: len(kernels) == 3, Activation: l.Activation}
+	return s.Node(op, []int{w.OutHeight(), w.OutWidth(), op.Out}, in...)
 }

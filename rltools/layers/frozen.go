@@ -17,8 +17,6 @@ type Frozen struct {
 // Kind implements rltools.Layer.
 func (Frozen) Kind() string { return "frozen" }
 
-func init() { graph.Register(Frozen.lower) }
-
 func (f Frozen) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	return s.LowerFrozen(f.Parameters, f.Layer, in...)
 }

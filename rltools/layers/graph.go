@@ -21,8 +21,6 @@ type Graph struct {
 // Kind implements rltools.Layer.
 func (Graph) Kind() string { return "graph" }
 
-func init() { graph.Register(Graph.lower) }
-
 func (g Graph) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	if len(g.Layers) == 0 {
 		s.Fail(rltools.ErrArgument, "expected at least one layer")

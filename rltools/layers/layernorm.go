@@ -18,13 +18,11 @@ type LayerNorm struct {
 // Kind implements rltools.Layer.
 func (LayerNorm) Kind() string { return "layer_norm" }
 
-func init() { graph.Register(LayerNorm.lower) }
-
 func (l LayerNorm) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	x := s.One(in)
 	s.NotNegative("eps", l.Epsilon)
 	declareScaling(s, x.Features())
-	return s.Node(&layerNormOp{x.Positions(), x.Features(), cmp.Or(l.Epsilon, backend.DefaultEpsilon)}, x.Shape, x)
+	return normalize(s, x, graph.LayerNorm, l.Epsilon)
 }
 
 func declareScaling(s *graph.Scope, channels int) {
@@ -32,29 +30,7 @@ func declareScaling(s *graph.Scope, channels int) {
 	s.Vector("beta", rltools.CategoryBiases, nil, channels)
 }
 
-type layerNormOp struct {
-	positions, features int
-	epsilon             float64
-}
-
-func (o *layerNormOp) Needs(e graph.Extent, _ bool) graph.Needs {
-	return graph.Needs{Cache: graph.Sizes{e.Rows() * o.positions, e.Rows() * o.positions}}
-}
-
-func (o *layerNormOp) normalization(c *graph.Call) backend.Normalize {
-	return backend.Normalize{
-		Samples: c.Rows() * o.positions, Positions: 1, Channels: o.features,
-		Statistics: backend.PerSample, Epsilon: o.epsilon,
-		X: c.In[0], Gamma: c.Parameters[0], Beta: c.Parameters[1], Mean: c.Cache[0], Variance: c.Cache[1],
-	}
-}
-
-func (o *layerNormOp) Forward(c *graph.Call) {
-	c.Device.Normalize(o.normalization(c), c.Out, backend.Buffer{})
-}
-
-func (o *layerNormOp) Backward(c *graph.Call) {
-	c.Device.NormalizeBackward(backend.NormalizeBackward{
-		Normalize: o.normalization(c), DY: c.DOut, DX: c.DIn[0], DGamma: c.Gradients[0], DBeta: c.Gradients[1],
-	})
+func normalize(s *graph.Scope, x graph.Value, norm graph.Norm, epsilon float64) graph.Value {
+	op := graph.Normalize{Positions: x.Positions(), Features: x.Features(), Norm: norm, Epsilon: cmp.Or(epsilon, backend.DefaultEpsilon)}
+	return s.Node(op, x.Shape, x)
 }

@@ -7,8 +7,61 @@ import (
 	"hyperdrone/rltools"
 )
 
-// Marshal writes a description as the JSON that checkpoints hold.
-func Marshal(layer rltools.Layer) ([]byte, error) { return graph.Encode(layer) }
+// kinds lists every description.
+var kinds = []rltools.Layer{
+	Activation{},
+	Add{},
+	ArgMax{},
+	AvgPool2d{},
+	BatchNorm{},
+	Clip{},
+	Concatenate{},
+	Conv2d{},
+	Dense{},
+	Divide{},
+	DynamicConv2d{},
+	Embedding{},
+	Flatten{},
+	Frozen{},
+	Graph{},
+	GRU{},
+	LayerNorm{},
+	LearnedVector{},
+	LSTM{},
+	MaxPool2d{},
+	MLP{},
+	Multiply{},
+	Pad2d{},
+	Parallel{},
+	Residual{},
+	ResNet18{},
+	ResNetBlock{},
+	SampleAndSquash{},
+	ScaleShift{},
+	Scan{},
+	Sequential{},
+	Shared{},
+	Slice{},
+	Softmax{},
+	Standardize{},
+	Tagged{},
+	TD3Sampling{},
+	Transpose{},
+	Unflatten{},
+	Upsample2d{},
+}
 
-// Unmarshal reads what Marshal wrote. It refuses unknown layers and settings.
-func Unmarshal(text []byte) (rltools.Layer, error) { return graph.Decode(text) }
+// Resolve checks a description against its inputs, and lowers it to the graph that this module's other
+// packages read. Programs call model.New instead.
+func Resolve(layer rltools.Layer, inputShapes [][]int) (*graph.Graph, error) {
+	if _, err := Marshal(layer); err != nil { // which knows the kinds and the limits
+		return nil, err
+	}
+	return graph.Build(layer, inputShapes, lower)
+}
+
+func lower(s *graph.Scope, layer rltools.Layer, in []graph.Value) graph.Value {
+	return layer.(interface {
+		lower(*graph.Scope, []graph.Value) graph.Value
+	}).lower(s, in)
+}

@@ -28,16 +28,9 @@ type MLP struct {
 // Kind implements rltools.Layer.
 func (MLP) Kind() string { return "mlp" }
 
-func init() {
-	graph.Register(MLP.lower)
-	graph.RegisterGuard(MLP.check, func(m MLP) MLP {
-		m.Linear = m.isLinear()
-		return m
-	})
-}
-
 func (m MLP) isLinear() bool { return len(m.Hidden) > 0 && m.Activation == rltools.Identity }
 
+// check refuses an Activation that was left out by mistake.
 func (m MLP) check() error {
 	if m.isLinear() && !m.Linear {
 		return errors.New("its hidden layers have no activation; set Activation, such as rltools.ReLU, or else Linear")

@@ -23,8 +23,6 @@ type Parallel struct {
 // Kind implements rltools.Layer.
 func (Parallel) Kind() string { return "parallel" }
 
-func init() { graph.Register(Parallel.lower) }
-
 func (p Parallel) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	if len(p.Branches) == 0 {
 		s.Fail(rltools.ErrArgument, "expected at least one branch")

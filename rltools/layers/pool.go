@@ -32,11 +32,6 @@ func (MaxPool2d) Kind() string { return "max_pool2d" }
 // Kind implements rltools.Layer.
 func (AvgPool2d) Kind() string { return "avg_pool2d" }
 
-func init() {
-	graph.Register(MaxPool2d.lower)
-	graph.Register(AvgPool2d.lower)
-}
-
 func poolWindow(s *graph.Scope, x graph.Value, kernel, stride, padding Pair) (backend.Window, []int) {
 	w := slide(s, x, kernel, stride, padding, kernel)
 	if 2*padding.Height > kernel.Height || 2*padding.Width > kernel.Width {
@@ -47,7 +42,7 @@ func poolWindow(s *graph.Scope, x graph.Value, kernel, stride, padding Pair) (ba
 
 func (l MaxPool2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	w, shape := poolWindow(s, s.One(in), l.Kernel, l.Stride, l.Padding)
-	return s.Node(&maxPoolOp{window: w}, shape, in...)
+	return s.Node(graph.Pool{Window: w, Max: true}, shape, in...)
 }
 
 func (l AvgPool2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
@@ -55,34 +50,8 @@ func (l AvgPool2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	if l == (AvgPool2d{}) {
 		w := images(s, x)
 		w.Kernel, w.Stride = [2]int{w.Height, w.Width}, [2]int{1, 1}
-		return s.Node(&avgPoolOp{window: w}, imageShape(x, w.Channels), x)
+		return s.Node(graph.Pool{Window: w}, imageShape(x, w.Channels), x)
 	}
 	w, shape := poolWindow(s, x, l.Kernel, l.Stride, l.Padding)
-	return s.Node(&avgPoolOp{window: w}, shape, x)
-}
-
-type maxPoolOp struct {
-	noMemory
-	window backend.Window
-}
-
-func (o *maxPoolOp) Forward(c *graph.Call) {
-	c.Device.MaxPool(overRows(o.window, c.Extent), c.Out, c.In[0])
-}
-
-func (o *maxPoolOp) Backward(c *graph.Call) {
-	c.Device.MaxPoolBackward(overRows(o.window, c.Extent), c.DIn[0], c.DOut, c.In[0], c.Out)
-}
-
-type avgPoolOp struct {
-	noMemory
-	window backend.Window
-}
-
-func (o *avgPoolOp) Forward(c *graph.Call) {
-	c.Device.AvgPool(overRows(o.window, c.Extent), c.Out, c.In[0])
-}
-
-func (o *avgPoolOp) Backward(c *graph.Call) {
-	c.Device.AvgPoolBackward(overRows(o.window, c.Extent), c.DIn[0], c.DOut)
+	return s.Node(graph.Pool{Window: w}, shape, x)
 }

@@ -21,13 +21,8 @@ func (Flatten) Kind() string { return "flatten" }
 // Kind implements rltools.Layer.
 func (Unflatten) Kind() string { return "unflatten" }
 
-func init() {
-	graph.Register(Flatten.lower)
-	graph.Register(Unflatten.lower)
-}
-
 func (Flatten) lower(s *graph.Scope, in []graph.Value) graph.Value {
-	return s.Node(copyOp{}, []int{s.One(in).Width()}, in...)
+	return s.Node(graph.Reshape{}, []int{s.One(in).Width()}, in...)
 }
 
 func (l Unflatten) lower(s *graph.Scope, in []graph.Value) graph.Value {
@@ -35,10 +30,5 @@ func (l Unflatten) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	if n, _ := graph.CountWithin(l.Shape, graph.MaxElements); n != x.Features() || len(l.Shape) == 0 {
 		s.Fail(rltools.ErrShape, "cannot split %d features into %s", x.Features(), graph.Format(l.Shape))
 	}
-	return s.Node(copyOp{}, slices.Concat(x.Shape[:len(x.Shape)-1], l.Shape), x)
+	return s.Node(graph.Reshape{}, slices.Concat(x.Shape[:len(x.Shape)-1], l.Shape), x)
 }
-
-type copyOp struct{ noMemory }
-
-func (copyOp) Forward(c *graph.Call)  { c.Device.Copy(c.Out, c.In[0]) }
-func (copyOp) Backward(c *graph.Call) { c.Device.Copy(c.DIn[0], c.DOut) }

@@ -29,11 +29,6 @@ func (ResNetBlock) Kind() string { return "resnet_block" }
 // Kind implements rltools.Layer.
 func (ResNet18) Kind() string { return "resnet18" }
 
-func init() {
-	graph.Register(ResNetBlock.lower)
-	graph.Register(ResNet18.lower)
-}
-
 func normalizedConv(channels, kernel int, stride Pair, f rltools.Activation) Conv2d {
 	return Conv2d{
 		Channels: channels, Kernel: Square(kernel), Stride: stride, Padding: Square(kernel / 2),

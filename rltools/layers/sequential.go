@@ -14,8 +14,6 @@ type Sequential []rltools.Layer
 // Kind implements rltools.Layer.
 func (Sequential) Kind() string { return "sequential" }
 
-func init() { graph.Register(Sequential.lower) }
-
 func (chain Sequential) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	if len(chain) == 0 {
 		s.Fail(rltools.ErrArgument, "expected at least one layer")

@@ -16,8 +16,6 @@ type Shared struct {
 // Kind implements rltools.Layer.
 func (Shared) Kind() string { return "shared" }
 
-func init() { graph.Register(Shared.lower) }
-
 func (l Shared) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	if l.Key == "" {
 		s.Fail(rltools.ErrArgument, "expected a key")

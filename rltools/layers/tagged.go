@@ -17,8 +17,6 @@ type Tagged struct {
 // Kind implements rltools.Layer.
 func (Tagged) Kind() string { return "tagged" }
 
-func init() { graph.Register(Tagged.lower) }
-
 const maxTagBytes = 256
 
 func (t Tagged) lower(s *graph.Scope, in []graph.Value) graph.Value {

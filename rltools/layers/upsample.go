@@ -16,8 +16,6 @@ type Upsample2d struct {
 // Kind implements rltools.Layer.
 func (Upsample2d) Kind() string { return "upsample2d" }
 
-func init() { graph.Register(Upsample2d.lower) }
-
 func (l Upsample2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	w, size := images(s, s.One(in)), l.Size.axes()
 	if (l.Size == Pair{}) == (l.Scale == Pair{}) {
@@ -30,22 +28,8 @@ func (l Upsample2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
 		}
 		s.Within("size", size[axis], 1)
 	}
-	op := &upsampleOp{row: backend.Resize{
+	op := graph.Resize{Resize: backend.Resize{
 		Images: w.Images, Height: w.Height, Width: w.Width, Channels: w.Channels, OutHeight: size[0], OutWidth: size[1],
 	}}
 	return s.Node(op, imageShape(in[0], size[0], size[1], w.Channels), in...)
 }
-
-type upsampleOp struct {
-	noMemory
-	row backend.Resize
-}
-
-func (o *upsampleOp) resize(c *graph.Call) backend.Resize {
-	all := o.row
-	all.Images *= c.Rows()
-	return all
-}
-
-func (o *upsampleOp) Forward(c *graph.Call)  { c.Device.Resize(o.resize(c), c.Out, c.In[0]) }
-func (o *upsampleOp) Backward(c *graph.Call) { c.Device.ResizeBackward(o.resize(c), c.DIn[0], c.DOut) }

@@ -42,12 +42,3 @@ func slide(s *graph.Scope, x graph.Value, kernel, stride, padding, usualStride P
 func imageShape(x graph.Value, axes ...int) []int {
 	return slices.Concat(x.Shape[:len(x.Shape)-3], axes)
 }
-
-// overRows extends a window on one row's images to all rows.
-func overRows(w backend.Window, e graph.Extent) backend.Window {
-	w.Images *= e.Rows()
-	return w
-}
-
-// cells returns the number of a window's outputs in one channel.
-func cells(w backend.Window) int { return w.Images * w.OutHeight() * w.OutWidth() }

@@ -170,7 +170,7 @@ func (t *tape) runBackward() {
 			continue
 		}
 		t.watch.Poll()
-		nodes[n].Op.Backward(c)
+		t.model.ops[n].Backward(c)
 		for i, partial := range t.gradientPlan.Partials[n] {
 			if partial != graph.External && !c.DIn[i].Empty() {
 				t.device.Blend(t.gradients[nodes[n].Inputs[i].ID], 1, c.DIn[i], 1)

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"hyperdrone/internal/backend"
-	"hyperdrone/internal/graph"
+	"hyperdrone/internal/compute"
 	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 )
@@ -104,7 +104,7 @@ func (w *workspace) replay(r *request, x []rltools.Tensor) error {
 		if r.Reset != nil { // A reset holds even if its step is skipped.
 			state.reset(w.device, r.Reset[row:][:batch])
 		}
-		if err := stepper.feed(x, row, graph.Extent{Steps: 1, Batch: batch}); err != nil {
+		if err := stepper.feed(x, row, compute.Extent{Steps: 1, Batch: batch}); err != nil {
 			return err
 		}
 		stepper.prepareExtras(&step, 0)

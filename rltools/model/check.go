@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/compute"
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/internal/interrupt"
@@ -37,7 +38,7 @@ type request struct {
 	PassOptions
 	// leading is the caller's batch axes, valid during the call only.
 	leading []int
-	extent  graph.Extent
+	extent  compute.Extent
 }
 
 func (m *Model) built() error {
@@ -84,7 +85,7 @@ func (m *Model) check(r *request, y rltools.Tensor, x []rltools.Tensor, step boo
 	return m.checkValues(x, r.extent.Rows())
 }
 
-// checkValues shows each graph.Validator its inputs, computing only what they come from.
+// checkValues shows each compute.Validator its inputs, computing only what they come from.
 func (m *Model) checkValues(x []rltools.Tensor, rows int) error {
 	w, err := m.acquire()
 	if err != nil {
@@ -94,14 +95,14 @@ func (m *Model) checkValues(x []rltools.Tensor, rows int) error {
 	nodes := m.store.Graph.Nodes
 	for row := 0; row < rows; row += m.chunkRows {
 		interrupt.Poll()
-		if err := w.feed(x, row, graph.Extent{Steps: min(m.chunkRows, rows-row), Batch: 1}); err != nil {
+		if err := w.feed(x, row, compute.Extent{Steps: min(m.chunkRows, rows-row), Batch: 1}); err != nil {
 			return backend.Finish(w.device, err)
 		}
 		for n := range nodes {
 			node := &nodes[n]
-			if node.FeedsValidator {
-				node.Op.Forward(&w.calls[n])
-			} else if op, ok := node.Op.(graph.Validator); ok {
+			if node.FeedsIndices {
+				m.ops[n].Forward(&w.calls[n])
+			} else if op, ok := m.ops[n].(compute.Validator); ok {
 				if err := op.Validate(&w.calls[n]); err != nil {
 					return backend.Finish(w.device, fault.New(rltools.ErrArgument, "%s: %w", node.Label, err))
 				}
@@ -117,7 +118,7 @@ func (m *Model) checkBatch(r *request) error {
 		return nil
 	}
 	for _, n := range m.batched {
-		if node := &m.store.Graph.Nodes[n]; node.Op.(graph.Batched).NeedsTwoRows() && !m.store.Frozen(node) {
+		if node := &m.store.Graph.Nodes[n]; m.ops[n].(compute.Batched).NeedsTwoRows() && !m.store.Frozen(node) {
 			return fault.New(rltools.ErrShape, "%s: batch normalisation needs more than one value for each channel; "+
 				"give more rows, or use evaluation mode", node.Label)
 		}
@@ -164,15 +165,15 @@ func (m *Model) checkExtent(r *request, shape []int, step bool) error {
 	case !ok:
 		return fault.New(rltools.ErrShape, "input: shape %s exceeds the limit of %d rows", graph.Format(shape), maxRows)
 	case step:
-		r.extent = graph.Extent{Steps: 1, Batch: rows}
+		r.extent = compute.Extent{Steps: 1, Batch: rows}
 	case !m.Recurrent() && r.State == nil:
 		// Independent rows count as steps, so that every evaluation can be cut along one axis.
-		r.extent = graph.Extent{Steps: rows, Batch: 1}
+		r.extent = compute.Extent{Steps: rows, Batch: 1}
 	case len(r.leading) < 2:
 		return fault.New(rltools.ErrShape, "%s: expected a sequence of shape %s, got %s; for single steps use evaluate_step",
 			m.inputName(0), graph.Format(shape[len(r.leading):], "time", "batch"), graph.Format(shape))
 	default:
-		r.extent = graph.Extent{Steps: r.leading[0], Batch: graph.Count(r.leading[1:])}
+		r.extent = compute.Extent{Steps: r.leading[0], Batch: graph.Count(r.leading[1:])}
 	}
 	return nil
 }

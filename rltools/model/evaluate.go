@@ -4,8 +4,8 @@ import (
 	"runtime"
 
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/compute"
 	"hyperdrone/internal/fault"
-	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 )
 
@@ -90,7 +90,7 @@ func (w *workspace) evaluate(r *request, y rltools.Tensor, x []rltools.Tensor) e
 }
 
 // chunkSteps returns how many steps of an extent are evaluated at a time.
-func (m *Model) chunkSteps(e graph.Extent) int {
+func (m *Model) chunkSteps(e compute.Extent) int {
 	if e.Rows() <= m.chunkRows {
 		return e.Steps
 	}

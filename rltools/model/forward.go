@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/compute"
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/internal/subnormal"
@@ -95,7 +96,7 @@ func (t *tape) forward(r *request, y rltools.Tensor, x []rltools.Tensor) error {
 		t.calls[n].Frozen = t.model.store.Frozen(&g.Nodes[n])
 	}
 	t.prepareExtras(r, 0)
-	op, repeatable := g.Nodes[len(g.Nodes)-1].Op.(graph.Repeatable)
+	op, repeatable := t.model.ops[len(g.Nodes)-1].(compute.Repeatable)
 	if t.outputDue = repeatable && op.Repeatable() && backend.PlaceOf(y) == t.model.home; t.outputDue {
 		defer t.place(g.Output.ID, t.value(g.Output.ID))
 		t.place(g.Output.ID, backend.Borrow(y))
@@ -172,7 +173,7 @@ func (m *Model) LogProb(dst rltools.Tensor) error {
 // checkLogProb returns the node that has log-probabilities, and checks that t fits them.
 func (m *Model) checkLogProb(name string, t rltools.Tensor) (int, error) {
 	nodes := m.store.Graph.Nodes
-	has := func(n int) bool { return nodes[n].Op.(graph.Sampler).LogProbWidth() > 0 }
+	has := func(n int) bool { _, ok := nodes[n].Op.(graph.Squash); return ok }
 	i := slices.IndexFunc(m.samplers, has)
 	if i < 0 || slices.ContainsFunc(m.samplers[i+1:], has) {
 		return 0, fault.New(rltools.ErrArgument, "%s: expected a model with exactly one SampleAndSquash layer", name)

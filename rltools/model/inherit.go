@@ -4,10 +4,10 @@ import (
 	"slices"
 
 	"hyperdrone/internal/backend"
-	"hyperdrone/internal/graph"
 	"hyperdrone/internal/inherit"
 	"hyperdrone/internal/store"
 	"hyperdrone/rltools/cpu"
+	"hyperdrone/rltools/layers"
 )
 
 func init() {
@@ -22,7 +22,7 @@ func inheritModel(old *Model, birth inherit.Birth) (*Model, error) {
 	}
 	m := &Model{config: old.config, description: old.description, home: old.home, rank: modelsBuilt.Add(1)}
 	m.config.Device = cpu.New()
-	g, err := graph.Build(m.Layer(), old.InputShapes())
+	g, err := layers.Resolve(m.Layer(), old.InputShapes())
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +34,9 @@ func inheritModel(old *Model, birth inherit.Birth) (*Model, error) {
 	s.Version, s.PartialGradients = from.Version, from.PartialGradients
 	s.Trainers, s.TrainersMade = slices.Clone(from.Trainers), from.TrainersMade
 	m.viewed.Store(old.viewed.Load())
-	m.adopt(g)
+	if err := m.adopt(g); err != nil {
+		return nil, err
+	}
 	noise := store.NoiseState{Seed: from.Noise.Seed, Position: from.Noise.Position.Load(), Copies: from.Noise.Copies.Load() + birth.Forks}
 	m.startNoise(noise, branchFork, birth.Line)
 	return m, nil

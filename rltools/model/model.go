@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/compute"
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/internal/memory"
@@ -44,16 +45,16 @@ type Model struct {
 	// rank orders the locks of two models.
 	rank uint64
 
-	ops       []graph.Op // by node
-	recurrent []int      // nodes
-	samplers  []int      // nodes
-	batched   []int      // nodes
-	validates bool       // whether a layer refuses some values
-	counts    bool       // whether a layer resets itself after a number of steps
+	ops       []compute.Op // by node
+	recurrent []int        // nodes
+	samplers  []int        // nodes
+	batched   []int        // nodes
+	validates bool         // whether a layer refuses some values
+	counts    bool         // whether a layer resets itself after a number of steps
 
 	single single
 	// derived follows the nodes. It is nil if views can write the parameters.
-	derived []graph.Derived
+	derived []compute.Derived
 
 	evaluation *graph.Plan
 	chunkRows  int
@@ -78,7 +79,7 @@ func build(layer rltools.Layer, inputShapes [][]int, config Config, initialize b
 	if m.description, err = layers.Marshal(layer); err != nil {
 		return nil, err
 	}
-	g, err := graph.Build(m.Layer(), inputShapes)
+	g, err := layers.Resolve(m.Layer(), inputShapes)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +92,9 @@ func build(layer rltools.Layer, inputShapes [][]int, config Config, initialize b
 	if err := memory.Check[byte](bookkeepingBytes(g, m.description)); err != nil {
 		return nil, err
 	}
-	m.adopt(g)
+	if err := m.adopt(g); err != nil {
+		return nil, err
+	}
 	noiseSeed, seeds := splitSeed(config.Seed)
 	if m.store.Noise.Set(store.NoiseState{Seed: noiseSeed}); initialize {
 		m.initialize(m.store.Values, seeds)
@@ -125,25 +128,31 @@ const (
 	gpuChunkElements = 1 << 27
 )
 
-func (m *Model) adopt(g *graph.Graph) {
+func (m *Model) adopt(g *graph.Graph) error {
 	m.store.Graph = g
 	for n, node := range g.Nodes {
-		m.ops = append(m.ops, node.Op)
-		switch op := node.Op.(type) {
-		case graph.Recurrent:
+		op, err := compute.For(&node)
+		if err != nil {
+			return err
+		}
+		m.ops = append(m.ops, op)
+		if cell, ok := node.Op.(graph.Recurrent); ok {
 			m.recurrent = append(m.recurrent, n)
-			m.counts = m.counts || op.AutoResetAfter() > 0
-		case graph.Sampler:
+			m.counts = m.counts || cell.AutoResetAfter > 0
+		}
+		if graph.Samples(node.Op) {
 			m.samplers = append(m.samplers, n)
-		case graph.Batched:
+		}
+		switch op.(type) {
+		case compute.Batched:
 			m.batched = append(m.batched, n)
-		case graph.Validator:
+		case compute.Validator:
 			m.validates = true
 		}
 	}
 	m.allowSingle()
 	if m.config.Capability == rltools.CapabilityForward {
-		m.derived = make([]graph.Derived, len(g.Nodes))
+		m.derived = make([]compute.Derived, len(g.Nodes))
 		for n := range m.derived {
 			m.derived[n].Version = &m.store.Version
 		}
@@ -160,6 +169,7 @@ func (m *Model) adopt(g *graph.Graph) {
 		}
 		m.chunkRows = max(1, gpuChunkElements/width)
 	}
+	return nil
 }
 
 func (m *Model) allocate(g *graph.Graph) (err error) {

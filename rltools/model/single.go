@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/compute"
 	"hyperdrone/internal/fault"
-	"hyperdrone/internal/graph"
 	"hyperdrone/internal/subnormal"
 	"hyperdrone/rltools"
 )
@@ -133,7 +133,7 @@ func (s *single) bind(m *Model) error {
 		return err
 	}
 	w := m.newWorkspace(device, m.evaluation, nil)
-	if err := w.bind(graph.Extent{Steps: 1, Batch: 1}); err != nil {
+	if err := w.bind(compute.Extent{Steps: 1, Batch: 1}); err != nil {
 		return err
 	}
 	s.x, s.y, s.state, s.steps = w.uses[0], w.uses[m.store.Graph.Output.ID], nil, nil
@@ -153,8 +153,8 @@ func (s *single) bind(m *Model) error {
 	return nil
 }
 
-func bindOp(op graph.Op, c *graph.Call) []func() {
-	if op, ok := op.(graph.Bindable); ok {
+func bindOp(op compute.Op, c *compute.Call) []func() {
+	if op, ok := op.(compute.Bindable); ok {
 		if steps := op.Bind(c, c.Device.(backend.Binder)); steps != nil {
 			return steps
 		}

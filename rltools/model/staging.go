@@ -2,7 +2,6 @@ package model
 
 import (
 	"hyperdrone/internal/backend"
-	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 )
 
@@ -34,7 +33,7 @@ func (s *staging) layOut(c *carver, m *Model, rows int, training bool) {
 	s.y = c.take(rows * g.Output.Width())
 	width := 0
 	for _, n := range m.samplers {
-		width = max(width, m.ops[n].(graph.Sampler).LogProbWidth())
+		width = max(width, g.Nodes[n].Output.Positions())
 	}
 	s.dLogProb = c.take(rows * width)
 }

@@ -27,7 +27,8 @@ func (s *State) layOut(c *carver, batch int) {
 	m := s.model
 	s.batch = batch
 	for i, n := range m.recurrent {
-		names, units := m.store.Graph.Nodes[n].Op.(graph.Recurrent).StateParts()
+		op := m.store.Graph.Nodes[n].Op.(graph.Recurrent)
+		names, units := op.StateParts(), op.Units
 		if i == len(s.parts) {
 			s.parts = append(s.parts, make([]backend.Buffer, len(names)))
 		}
@@ -181,7 +182,7 @@ func (w *workspace) prepareState(r *request, row int) {
 	}
 	for i, n := range m.recurrent {
 		mask := asked
-		if limit := m.store.Graph.Nodes[n].Op.(graph.Recurrent).AutoResetAfter(); limit > 0 {
+		if limit := m.store.Graph.Nodes[n].Op.(graph.Recurrent).AutoResetAfter; limit > 0 {
 			mask = joined
 			state.markLimit(joined, asked, limit)
 		}

@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"slices"
 
+	"hyperdrone/internal/compute"
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/internal/memory"
@@ -27,7 +28,7 @@ func (m *Model) UpdateStatistics(options *StatisticsOptions, x ...rltools.Tensor
 		g := m.store.Graph
 		var observers []int
 		for n, node := range g.Nodes {
-			if _, ok := node.Op.(graph.Observer); ok && !node.Parameters[0].Frozen {
+			if _, ok := m.ops[n].(compute.Observer); ok && !node.Parameters[0].Frozen {
 				observers = append(observers, n)
 			}
 		}
@@ -94,7 +95,7 @@ func (m *Model) priorStatistics(observers []int, options *StatisticsOptions) (st
 				changed = p.Name
 			}
 		}
-		op := node.Op.(graph.Observer)
+		op := m.ops[n].(compute.Observer)
 		prior.Summaries = append(prior.Summaries, op.Summarize(stored))
 		tracked = tracked && len(s.Statistics.Summaries[i]) == len(prior.Summaries[i]) &&
 			slices.EqualFunc(slices.Concat(op.Derive(s.Statistics.Summaries[i])...), slices.Concat(stored...),
@@ -120,7 +121,7 @@ func (m *Model) observe(w *workspace, observers []int, prior store.Statistics) e
 	s, merged := &m.store, store.Statistics{Rows: prior.Rows + int64(w.extent.Rows())}
 	for i, n := range observers {
 		node := &s.Graph.Nodes[n]
-		summary, err := node.Op.(graph.Observer).Observe(&w.calls[n], prior.Summaries[i], prior.Rows)
+		summary, err := m.ops[n].(compute.Observer).Observe(&w.calls[n], prior.Summaries[i], prior.Rows)
 		if err != nil {
 			return fault.New(rltools.ErrNotFinite, "%s: %w", node.Label, err)
 		}
@@ -128,7 +129,7 @@ func (m *Model) observe(w *workspace, observers []int, prior store.Statistics) e
 	}
 	for i, n := range observers {
 		node := &s.Graph.Nodes[n]
-		for j, values := range node.Op.(graph.Observer).Derive(merged.Summaries[i]) {
+		for j, values := range m.ops[n].(compute.Observer).Derive(merged.Summaries[i]) {
 			s.Write(s.Values, node.Parameters[j], rltools.NewTensor(values, len(values)))
 		}
 	}

@@ -37,7 +37,7 @@ func (w *workspace) trace(visit store.Visitor, r *request, x []rltools.Tensor) e
 			w.watch.Poll()
 			c := &w.calls[n]
 			c.Mode = r.Mode
-			g.Nodes[n].Op.Forward(c)
+			m.ops[n].Forward(c)
 			in := make([][]float64, len(c.In))
 			for i, b := range c.In {
 				in[i] = backend.Host[float64](b)

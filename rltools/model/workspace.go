@@ -2,6 +2,7 @@ package model
 
 import (
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/compute"
 	"hyperdrone/internal/graph"
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/internal/subnormal"
@@ -17,10 +18,10 @@ type workspace struct {
 	// gradientPlan is set if backward passes may follow.
 	gradientPlan *graph.Plan
 
-	extent graph.Extent
+	extent compute.Extent
 	rows   int
 	memory backend.Allocation
-	calls  []graph.Call
+	calls  []compute.Call
 	// slots and gradientSlots follow the plans.
 	slots, gradientSlots []backend.Buffer
 	// uses holds, for each value, the fields of calls that refer to it.
@@ -41,7 +42,7 @@ func (m *Model) newWorkspace(device backend.Device, plan, gradientPlan *graph.Pl
 	g := m.store.Graph
 	w := &workspace{
 		model: m, device: device, watch: backend.WatchOf(device), plan: plan, gradientPlan: gradientPlan,
-		calls:  make([]graph.Call, len(g.Nodes)),
+		calls:  make([]compute.Call, len(g.Nodes)),
 		extras: make([]backend.Buffer, len(g.Nodes)),
 		slots:  make([]backend.Buffer, len(plan.Widths)),
 		uses:   make([][]*backend.Buffer, len(g.Widths)),
@@ -91,7 +92,7 @@ func (c *carver) take(n int) (b backend.Buffer) {
 	return b
 }
 
-func (c *carver) takeAll(sizes graph.Sizes) (buffers graph.Buffers) {
+func (c *carver) takeAll(sizes compute.Sizes) (buffers compute.Buffers) {
 	for i, n := range sizes {
 		buffers[i] = c.take(n)
 	}
@@ -99,7 +100,7 @@ func (c *carver) takeAll(sizes graph.Sizes) (buffers graph.Buffers) {
 }
 
 // bind lays the workspace out for an extent. If memory runs out, the previous layout stays.
-func (w *workspace) bind(e graph.Extent) error {
+func (w *workspace) bind(e compute.Extent) error {
 	if e == w.extent {
 		return nil
 	}
@@ -118,7 +119,7 @@ func (w *workspace) bind(e graph.Extent) error {
 }
 
 // layOut carves every buffer and returns the size of the block that they need.
-func (w *workspace) layOut(e graph.Extent) int {
+func (w *workspace) layOut(e compute.Extent) int {
 	nodes, rows, training := w.model.store.Graph.Nodes, e.Rows(), w.gradientPlan != nil
 	lasting := carver{block: w.memory.Buffer}
 	// The state comes first, so that it stays put when a sequence's last part is shorter.
@@ -136,22 +137,21 @@ func (w *workspace) layOut(e graph.Extent) int {
 		if slot := w.plan.Slots[node.Output.ID]; slot != graph.External {
 			w.place(node.Output.ID, w.slots[slot].Slice(0, min(w.slots[slot].Len(), rows*node.Output.Width())))
 		}
-		switch op := node.Op.(type) {
-		case graph.Recurrent:
+		if _, ok := node.Op.(graph.Recurrent); ok {
 			w.extras[n] = lasting.take(rows)
-		case graph.Sampler:
+		} else if graph.Samples(node.Op) {
 			w.extras[n] = lasting.take(rows * node.Output.Width())
-			if training {
-				c.LogProb = lasting.take(rows * op.LogProbWidth())
-			}
+		}
+		if op, ok := node.Op.(graph.Squash); ok && training {
+			c.LogProb = lasting.take(rows * op.Positions)
 		}
 		if training {
-			c.Cache = lasting.takeAll(node.Op.Needs(e, true).Cache)
+			c.Cache = lasting.takeAll(w.model.ops[n].Needs(e, true).Cache)
 		}
 	}
 	size := lasting.used
-	for n, node := range nodes {
-		c, needs := &w.calls[n], node.Op.Needs(e, training)
+	for n, op := range w.model.ops {
+		c, needs := &w.calls[n], op.Needs(e, training)
 		forward, backward := lasting, lasting
 		if !training {
 			c.Cache = forward.takeAll(needs.Cache)
@@ -166,7 +166,7 @@ func (w *workspace) layOut(e graph.Extent) int {
 // prepare binds the steps from first on of a request, and readies their inputs, state and noise.
 func (w *workspace) prepare(r *request, x []rltools.Tensor, first, steps int) error {
 	row := first * r.extent.Batch
-	if err := w.feed(x, row, graph.Extent{Steps: steps, Batch: r.extent.Batch}); err != nil {
+	if err := w.feed(x, row, compute.Extent{Steps: steps, Batch: r.extent.Batch}); err != nil {
 		return err
 	}
 	w.prepareExtras(r, row)
@@ -198,7 +198,7 @@ func (w *workspace) prepareExtras(r *request, row int) {
 }
 
 // feed binds an extent and points the inputs at the caller's tensors, from row on.
-func (w *workspace) feed(x []rltools.Tensor, row int, e graph.Extent) error {
+func (w *workspace) feed(x []rltools.Tensor, row int, e compute.Extent) error {
 	if err := w.bind(e); err != nil {
 		return err
 	}

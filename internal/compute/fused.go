@@ -1,8 +1,7 @@
-package layers
+package compute
 
 import (
 	"hyperdrone/internal/backend"
-	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 )
 
@@ -11,7 +10,7 @@ import (
 const preActivation = 0
 
 // activationNeeds is the memory that a fused activation of n elements takes.
-func activationNeeds(f rltools.Activation, n int, training bool) (needs graph.Needs) {
+func activationNeeds(f rltools.Activation, n int, training bool) (needs Needs) {
 	if training && f != rltools.Identity {
 		needs.BackwardScratch[preActivation] = n
 		if backend.NeedsInput(f) {
@@ -22,7 +21,7 @@ func activationNeeds(f rltools.Activation, n int, training bool) (needs graph.Ne
 }
 
 // savedForActivation returns the tensor that the fused activation's derivative is computed from.
-func savedForActivation(c *graph.Call) backend.Buffer {
+func savedForActivation(c *Call) backend.Buffer {
 	if c.Cache[preActivation].Empty() {
 		return c.Out
 	}
@@ -32,4 +31,4 @@ func savedForActivation(c *graph.Call) backend.Buffer {
 // noMemory gives its Needs to an op that has none.
 type noMemory struct{}
 
-func (noMemory) Needs(graph.Extent, bool) graph.Needs { return graph.Needs{} }
+func (noMemory) Needs(Extent, bool) Needs { return Needs{} }

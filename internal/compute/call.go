@@ -1,4 +1,4 @@
-package graph
+package compute
 
 import (
 	"hyperdrone/internal/backend"
@@ -6,7 +6,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// Op is a layer's arithmetic, written once against backend.Device. It keeps nothing between calls.
+// Op is a graph.Op's arithmetic, written once against backend.Device. It keeps nothing between calls.
 type Op interface {
 	// Needs sizes the working memory. training says that Backward may follow Forward.
 	Needs(e Extent, training bool) Needs
@@ -15,23 +15,6 @@ type Op interface {
 	// Backward overwrites each c.DIn and adds to each c.Gradients that is not empty.
 	// It changes neither c.DOut nor c.Cache, so that it can be repeated.
 	Backward(c *Call)
-}
-
-// Recurrent is an Op that carries a state from step to step.
-type Recurrent interface {
-	Op
-	// StateParts names the [batch, units] matrices of the state, in the order of Call.State.
-	// The node's last parameters are their initial values, in the same order.
-	StateParts() (names []string, units int)
-	// AutoResetAfter returns the number of steps after which a row starts afresh, or 0.
-	AutoResetAfter() int
-}
-
-// Sampler is an Op that draws one number of noise per output, except in evaluation mode.
-type Sampler interface {
-	Op
-	// LogProbWidth returns how many log-probabilities a row has; 0 if there are none.
-	LogProbWidth() int
 }
 
 // Observer is an Op whose parameters follow from a summary of the data that reaches it. The summary
@@ -117,11 +100,11 @@ type Call struct {
 	DOut      backend.Buffer
 	Gradients []backend.Buffer
 
-	// State is advanced in place by a Recurrent op's Forward. Reset, [Steps, Batch], marks the
+	// State is advanced in place by a graph.Recurrent's Forward. Reset, [Steps, Batch], marks the
 	// rows whose state is replaced by the initial one before a step; it is empty if none is.
 	State []backend.Buffer
 	Reset backend.Buffer
 
-	// Noise is empty when a Sampler must not sample. LogProb and DLogProb are optional.
+	// Noise is empty when the op must not sample. LogProb and DLogProb are optional.
 	Noise, LogProb, DLogProb backend.Buffer
 }

@@ -1,4 +1,4 @@
-package graph
+package layers
 
 import (
 	"bytes"
@@ -9,8 +9,10 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 )
 
@@ -23,14 +25,25 @@ var (
 )
 
 // fields returns a description's settings by name. A list of layers has the one setting "layers".
-func fields(layer reflect.Value) map[string]reflect.Value {
+//
+// A setting that is added to a released layer must leave older descriptions as they were, since files and
+// source IDs hold their bytes. So it is tagged omitzero, with default:"JSON" if another value means the same
+// as zero, and is then left out unless all is set.
+func fields(layer reflect.Value, all bool) map[string]reflect.Value {
 	if layer.Kind() == reflect.Slice {
 		return map[string]reflect.Value{"layers": layer}
 	}
 	found := map[string]reflect.Value{}
 	for i := range layer.NumField() {
-		if name := layer.Type().Field(i).Tag.Get("json"); name != "-" {
-			found[name] = layer.Field(i)
+		tag, field := layer.Type().Field(i).Tag, layer.Field(i)
+		name, optional := strings.CutSuffix(tag.Get("json"), ",omitzero")
+		if optional && !all {
+			if text, _ := json.Marshal(field.Interface()); field.IsZero() || string(text) == tag.Get("default") {
+				continue
+			}
+		}
+		if name != "-" {
+			found[name] = field
 		}
 	}
 	return found
@@ -40,15 +53,15 @@ func fields(layer reflect.Value) map[string]reflect.Value {
 type walk struct{ layers int }
 
 func (w *walk) enter(depth int) error {
-	if w.layers++; depth > MaxDepth || w.layers > MaxLayers {
+	if w.layers++; depth > graph.MaxDepth || w.layers > graph.MaxLayers {
 		return fault.New(rltools.ErrArgument,
-			"the description exceeds the limit of %d layers nested %d deep", MaxLayers, MaxDepth)
+			"the description exceeds the limit of %d layers nested %d deep", graph.MaxLayers, graph.MaxDepth)
 	}
 	return nil
 }
 
-// Encode writes a description as JSON. Equal descriptions give equal bytes.
-func Encode(layer rltools.Layer) ([]byte, error) {
+// Marshal writes a description as the JSON that checkpoints hold. Equal descriptions give equal bytes.
+func Marshal(layer rltools.Layer) ([]byte, error) {
 	object, err := new(walk).encode(layer, "", 0)
 	if err != nil {
 		return nil, err
@@ -60,28 +73,28 @@ func (w *walk) encode(layer rltools.Layer, path string, depth int) (map[string]a
 	if err := w.enter(depth); err != nil {
 		return nil, err
 	}
-	if byType[reflect.TypeOf(layer)] == nil {
+	if !slices.ContainsFunc(kinds, func(known rltools.Layer) bool { return reflect.TypeOf(known) == reflect.TypeOf(layer) }) {
 		return nil, fault.New(rltools.ErrArgument, "%s: expected a value from package layers, got %T",
-			Describe(path, "description"), layer)
+			graph.Describe(path, "description"), layer)
 	}
-	if g, ok := guards[reflect.TypeOf(layer)]; ok {
-		if err := g.check(layer); err != nil {
-			return nil, fault.New(rltools.ErrArgument, "%s: %w", Describe(path, layer.Kind()), err)
+	if mlp, ok := layer.(MLP); ok {
+		if err := mlp.check(); err != nil {
+			return nil, fault.New(rltools.ErrArgument, "%s: %w", graph.Describe(path, layer.Kind()), err)
 		}
 	}
 	object := map[string]any{"type": layer.Kind()}
-	for name, field := range fields(reflect.ValueOf(layer)) {
+	for name, field := range fields(reflect.ValueOf(layer), false) {
 		var err error
 		switch {
 		case field.Type().AssignableTo(layersType):
 			list := make([]any, field.Len())
 			for i := 0; i < len(list) && err == nil; i++ {
 				inner, _ := field.Index(i).Interface().(rltools.Layer)
-				list[i], err = w.encode(inner, Join(path, strconv.Itoa(i)), depth+1)
+				list[i], err = w.encode(inner, graph.Join(path, strconv.Itoa(i)), depth+1)
 			}
 			object[name] = list
 		case field.Type() == layerType && !field.IsNil():
-			object[name], err = w.encode(field.Interface().(rltools.Layer), Join(path, name), depth+1)
+			object[name], err = w.encode(field.Interface().(rltools.Layer), graph.Join(path, name), depth+1)
 		default:
 			var text []byte
 			text, err = json.Marshal(field.Interface())
@@ -94,9 +107,9 @@ func (w *walk) encode(layer rltools.Layer, path string, depth int) (map[string]a
 	return object, nil
 }
 
-// Decode reads what Encode wrote. A missing setting takes its zero value; an unknown one is
-// refused, since ignoring it could change the results.
-func Decode(text []byte) (rltools.Layer, error) {
+// Unmarshal reads what Marshal wrote. A missing setting takes its zero value. Unknown layers and
+// settings are refused, since ignoring one could change the results.
+func Unmarshal(text []byte) (rltools.Layer, error) {
 	var tree any
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
@@ -113,20 +126,21 @@ func (w *walk) decode(tree any, path string, depth int) (rltools.Layer, error) {
 	object, _ := tree.(map[string]any)
 	kind, ok := object["type"].(string)
 	if !ok {
-		return nil, fault.New(rltools.ErrArgument, `%s: expected a JSON object with a "type"`, Describe(path, "description"))
+		return nil, fault.New(rltools.ErrArgument, `%s: expected a JSON object with a "type"`, graph.Describe(path, "description"))
 	}
-	if byKind[kind] == nil {
-		return nil, fault.New(rltools.ErrArgument, "%s: unknown type of layer", Describe(path, strconv.Quote(kind)))
+	index := slices.IndexFunc(kinds, func(known rltools.Layer) bool { return known.Kind() == kind })
+	if index < 0 {
+		return nil, fault.New(rltools.ErrArgument, "%s: unknown type of layer", graph.Describe(path, strconv.Quote(kind)))
 	}
 	delete(object, "type")
-	layer := reflect.New(byKind[kind]).Elem()
-	known := fields(layer)
+	layer := reflect.New(reflect.TypeOf(kinds[index])).Elem()
+	known := fields(layer, true)
 	for _, name := range slices.Sorted(maps.Keys(object)) {
 		field, ok := known[name]
 		var err error
 		switch {
 		case !ok:
-			err = fault.New(rltools.ErrArgument, "%s: unknown setting %q", Describe(path, kind), name)
+			err = fault.New(rltools.ErrArgument, "%s: unknown setting %q", graph.Describe(path, kind), name)
 		case field.Type().AssignableTo(layersType):
 			items, ok := object[name].([]any)
 			if !ok {
@@ -135,13 +149,13 @@ func (w *walk) decode(tree any, path string, depth int) (rltools.Layer, error) {
 			var list []rltools.Layer
 			for i := 0; i < len(items) && err == nil; i++ {
 				var inner rltools.Layer
-				inner, err = w.decode(items[i], Join(path, strconv.Itoa(i)), depth+1)
+				inner, err = w.decode(items[i], graph.Join(path, strconv.Itoa(i)), depth+1)
 				list = append(list, inner)
 			}
 			field.Set(reflect.ValueOf(list))
 		case field.Type() == layerType && object[name] != nil:
 			var inner rltools.Layer
-			if inner, err = w.decode(object[name], Join(path, name), depth+1); err == nil {
+			if inner, err = w.decode(object[name], graph.Join(path, name), depth+1); err == nil {
 				field.Set(reflect.ValueOf(inner))
 			}
 		default:
@@ -152,11 +166,10 @@ func (w *walk) decode(tree any, path string, depth int) (rltools.Layer, error) {
 			return nil, err
 		}
 	}
-	decoded := layer.Interface().(rltools.Layer)
-	if g, ok := guards[layer.Type()]; ok {
-		decoded = g.confirm(decoded)
+	if mlp, ok := layer.Addr().Interface().(*MLP); ok {
+		mlp.Linear = mlp.isLinear() // JSON spells every setting out, so none was forgotten.
 	}
-	return decoded, nil
+	return layer.Interface().(rltools.Layer), nil
 }
 
 func settingError(err error, path, kind, name string) error {
@@ -166,5 +179,5 @@ func settingError(err error, path, kind, name string) error {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		err = fmt.Errorf("expected %s, got %s", mismatch.Type, mismatch.Value)
 	}
-	return fault.New(rltools.ErrArgument, "%s: %s: %w", Describe(path, kind), name, err)
+	return fault.New(rltools.ErrArgument, "%s: %s: %w", graph.Describe(path, kind), name, err)
 }
