@@ -1,62 +1,46 @@
 package interrupt
 
 import (
-	"slices"
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
 // RWMutex is a lock that a call can be stopped while waiting for. Waiters get it in order of arrival.
-// A sync.RWMutex will not do: a writer cannot leave its queue, and bars new readers while it stands there.
+// A sync.RWMutex will not do, because a writer cannot leave its queue. Nor will x/sync's semaphore,
+// which takes twice as long when nobody waits, and that shows at batch 1.
 type RWMutex struct {
-	state atomic.Int32
-	mutex sync.Mutex // guards queue and the bit queued
-	queue []*waiter
+	holders atomic.Int32 // the number of readers, or writer
+	waiters atomic.Int32
+
+	once     sync.Once     // makes the channels
+	first    chan struct{} // full while a waiter is first in line; the others queue to send
+	sleeping chan struct{} // the first waiter sends until it blocks, and each release receives
 }
 
 // Mutex is the same, for a lock without readers.
 type Mutex = RWMutex
 
-// The state is the sum of the holders' shares, with the bit queued while anyone waits.
-const (
-	queued int32 = 1 << iota
-	writer
-	reader
-)
-
-type waiter struct {
-	share    int32
-	admitted chan struct{}
-}
+const writer = -1
 
 // TryLock takes the write lock, unless that means waiting.
-func (m *RWMutex) TryLock() bool { return m.state.CompareAndSwap(0, writer) }
+func (m *RWMutex) TryLock() bool { return m.waiters.Load() == 0 && m.tryWrite() }
 
 // TryRLock takes the read lock, unless that means waiting.
-func (m *RWMutex) TryRLock() bool {
-	for {
-		state := m.state.Load()
-		if state&(writer|queued) != 0 {
-			return false
-		}
-		if m.state.CompareAndSwap(state, state+reader) {
-			return true
-		}
-	}
-}
+func (m *RWMutex) TryRLock() bool { return m.waiters.Load() == 0 && m.tryRead() }
 
 // Lock takes the write lock.
 func (m *RWMutex) Lock() {
 	if !m.TryLock() {
-		m.await(writer)
+		m.wait(m.tryWrite)
 	}
 }
 
 // RLock takes the read lock.
 func (m *RWMutex) RLock() {
 	if !m.TryRLock() {
-		m.await(reader)
+		m.wait(m.tryRead)
 	}
 }
 
@@ -64,64 +48,58 @@ func (m *RWMutex) RLock() {
 func (m *RWMutex) Unlock() { m.release(writer) }
 
 // RUnlock gives up the read lock.
-func (m *RWMutex) RUnlock() { m.release(reader) }
+func (m *RWMutex) RUnlock() { m.release(1) }
+
+func (m *RWMutex) tryWrite() bool { return m.holders.CompareAndSwap(0, writer) }
+
+func (m *RWMutex) tryRead() bool {
+	for n := m.holders.Load(); n != writer; n = m.holders.Load() {
+		if m.holders.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
 
 func (m *RWMutex) release(share int32) {
-	if m.state.Add(-share) == queued {
-		m.admit()
+	if m.holders.Add(-share) == 0 && m.waiters.Load() > 0 {
+		select {
+		case <-m.sleeping:
+		default:
+		}
 	}
 }
 
-// admit hands the lock to those at the head of the queue who can have it now.
-func (m *RWMutex) admit() {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	for len(m.queue) > 0 {
-		// While queued is set nobody else takes the lock, so what is free stays free.
-		w, held := m.queue[0], m.state.Load()&^queued
-		if held == writer || held != 0 && w.share == writer {
-			return
-		}
-		m.state.Add(w.share)
-		m.queue = slices.Delete(m.queue, 0, 1)
-		close(w.admitted)
+func (m *RWMutex) wait(try func() bool) {
+	m.once.Do(func() { m.first, m.sleeping = make(chan struct{}, 1), make(chan struct{}, 1) })
+	m.waiters.Add(1)
+	defer m.waiters.Add(-1)
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	if Possible() {
+		go cancelOnRequest(ctx, cancel)
 	}
-	m.state.And(^queued)
+	send(ctx, m.first)
+	defer func() { <-m.first }()
+	for !try() {
+		send(ctx, m.sleeping)
+	}
+}
+
+func send(ctx context.Context, c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	case <-ctx.Done():
+		stop()
+	}
 }
 
 const pollInterval = 10 * time.Millisecond
 
-func (m *RWMutex) await(share int32) {
-	w := &waiter{share, make(chan struct{})}
-	m.mutex.Lock()
-	m.queue = append(m.queue, w)
-	m.state.Or(queued)
-	m.mutex.Unlock()
-	m.admit() // the holder may have left before it could see the bit
-	if !Possible() {
-		<-w.admitted
-		return
-	}
-	for ticks := time.Tick(pollInterval); ; {
-		select {
-		case <-w.admitted:
-			return
-		case <-ticks:
-			if due() && m.withdraw(w) {
-				stop()
-			}
+func cancelOnRequest(ctx context.Context, cancel func()) {
+	for ctx.Err() == nil {
+		if time.Sleep(pollInterval); word.Load()&Requested != 0 {
+			cancel()
 		}
 	}
-}
-
-// withdraw takes w out of the queue, unless it has the lock by now.
-func (m *RWMutex) withdraw(w *waiter) bool {
-	defer m.admit() // those behind it
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	i := slices.Index(m.queue, w)
-	if i >= 0 {
-		m.queue = slices.Delete(m.queue, i, i+1)
-	}
-	return i >= 0
 }

@@ -17,15 +17,13 @@ func watchEveryCall(t *testing.T, bits uint32) {
 	t.Cleanup(func() { word.Store(0) })
 }
 
-func (m *RWMutex) awaitWaiters(n int) {
-	for waiting := -1; waiting != n; runtime.Gosched() {
-		m.mutex.Lock()
-		waiting = len(m.queue)
-		m.mutex.Unlock()
+func (m *RWMutex) awaitWaiters(n int32) {
+	for m.waiters.Load() != n {
+		runtime.Gosched()
 	}
 }
 
-func TestAStoppedWriterBarsNoReader(t *testing.T) {
+func TestAStoppedWriterBlocksNoReader(t *testing.T) {
 	var m RWMutex
 	watchEveryCall(t, Requested)
 	m.RLock()
@@ -36,23 +34,29 @@ func TestAStoppedWriterBarsNoReader(t *testing.T) {
 	require.True(t, m.TryLock())
 }
 
-func TestReadersWaitBehindAWriterUntilItWithdraws(t *testing.T) {
+func TestReadersWaitBehindAWriterUntilItIsStopped(t *testing.T) {
 	var m RWMutex
-	var readers sync.WaitGroup
+	var callers sync.WaitGroup
+	watchEveryCall(t, 0)
+	var watched atomic.Bool
+	isCaller = func() bool { return watched.CompareAndSwap(false, true) } // only the writer, who asks first
 	m.RLock()
-	go m.Lock()
-	m.awaitWaiters(1)
+	callers.Go(func() { assert.Panics(t, m.Lock) })
+	for !watched.Load() || len(m.sleeping) == 0 {
+		runtime.Gosched()
+	}
 	require.False(t, m.TryRLock())
-	readers.Go(m.RLock)
-	readers.Go(m.RLock)
+	callers.Go(m.RLock)
+	callers.Go(m.RLock)
 	m.awaitWaiters(3)
-	require.True(t, m.withdraw(m.queue[0]))
-	readers.Wait()
-	require.Equal(t, 3*reader, m.state.Load())
+	word.Or(Requested)
+	callers.Wait()
+	require.EqualValues(t, 3, m.holders.Load())
 }
 
 func TestAWriterIsAloneWhileOthersComeAndGiveUp(t *testing.T) {
 	var m RWMutex
+	const reading, writing = 2, 1
 	var inside atomic.Int32
 	var callers sync.WaitGroup
 	watchEveryCall(t, Requested)
@@ -61,7 +65,7 @@ func TestAWriterIsAloneWhileOthersComeAndGiveUp(t *testing.T) {
 		lock()
 		defer unlock()
 		now := inside.Add(share)
-		assert.True(t, now == writer || share == reader && now&writer == 0)
+		assert.True(t, now == writing || share == reading && now&writing == 0)
 		if runtime.Gosched(); linger {
 			time.Sleep(pollInterval)
 		}
@@ -71,13 +75,13 @@ func TestAWriterIsAloneWhileOthersComeAndGiveUp(t *testing.T) {
 		callers.Go(func() {
 			for i := range 3000 {
 				if (i+caller)%3 == 0 {
-					visit(writer, m.Lock, m.Unlock, i%1000 < 3)
+					visit(writing, m.Lock, m.Unlock, i%1000 < 3)
 				} else {
-					visit(reader, m.RLock, m.RUnlock, false)
+					visit(reading, m.RLock, m.RUnlock, false)
 				}
 			}
 		})
 	}
 	callers.Wait()
-	require.Zero(t, m.state.Load())
+	require.True(t, m.TryLock())
 }
