@@ -48,11 +48,6 @@ def processor() -> str:
     return name
 
 
-def has(flag: str) -> bool:
-    """Say whether Linux lists a feature of the processor."""
-    return flag in _read("/proc/cpuinfo").split()
-
-
 def _siblings(cpu: int) -> str:
     return _read(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or str(cpu)
 

@@ -7,44 +7,29 @@ import (
 )
 
 // WithBFloat16 returns a float32 device whose matrix products round their operands to bfloat16.
-// It hides d's optional interfaces, so that no fused path can go round it.
-func WithBFloat16(d Device) Device {
-	r := &rounding{Device: d}
-	if d, ok := d.(interface{ NativeBFloat16() NativeBFloat16 }); ok {
-		r.native = d.NativeBFloat16()
-	}
-	return r
-}
-
-// NativeBFloat16 is products that round their own operands. A device may offer them by a method of
-// this name, which may return nil. Their AffineBackward gets neither an activation nor DBiases.
-type NativeBFloat16 interface {
-	Products
-	// Suits reports whether they should take a product of this size.
-	Suits(rows, in, out int) bool
-}
+// It hides d's optional interfaces, so that no fused path can skip the rounding.
+func WithBFloat16(d Device) Device { return &rounding{Device: d} }
 
 // rounding gives the ordinary products rounded copies. Two bfloat16 multiply exactly in float32.
 type rounding struct {
 	Device
-	native  NativeBFloat16 // optional
-	room    Allocation     // only grows
+	copies    Allocation // only grows
 	failure error
 }
 
 // RoundedCopies returns the elements that a device from WithBFloat16 holds for them, and 0 for any other.
 func RoundedCopies(d Device) int {
 	if r, ok := d.(*rounding); ok {
-		return r.room.Len()
+		return r.copies.Len()
 	}
 	return 0
 }
 
 // FreeRoundedCopies gives that memory back, by way of owner, a device at the same Place.
 func FreeRoundedCopies(owner, d Device) {
-	if r, ok := d.(*rounding); ok && !r.room.Empty() {
-		owner.Free(r.room)
-		r.room = Allocation{}
+	if r, ok := d.(*rounding); ok && !r.copies.Empty() {
+		owner.Free(r.copies)
+		r.copies = Allocation{}
 	}
 }
 
@@ -60,19 +45,19 @@ func (r *rounding) round(operands ...*Buffer) bool {
 	for _, b := range operands {
 		size += Align(b.Len())
 	}
-	if size > r.room.Len() {
-		room, err := r.Alloc(size)
+	if size > r.copies.Len() {
+		copies, err := r.Alloc(size)
 		if err != nil {
 			r.failure = cmp.Or(r.failure, err)
 			return false
 		}
 		FreeRoundedCopies(r, r)
-		r.room = room
+		r.copies = copies
 	}
 	at := 0
 	for _, b := range operands {
 		if !b.Empty() {
-			rounded := r.room.Slice(at, b.Len())
+			rounded := r.copies.Slice(at, b.Len())
 			r.RoundBFloat16(rounded, *b)
 			*b, at = rounded, at+Align(b.Len())
 		}
@@ -94,9 +79,7 @@ func (w *Window) terms() int    { return w.Kernel[0] * w.Kernel[1] * w.Channels 
 
 func (r *rounding) Affine(op Affine) {
 	op.X, op.Weights = op.X.Slice(0, op.Rows*op.In), op.Weights.Slice(0, op.In*op.Out)
-	if r.native != nil && r.native.Suits(op.Rows, op.In, op.Out) {
-		r.native.Affine(op)
-	} else if r.round(&op.X, &op.Weights) {
+	if r.round(&op.X, &op.Weights) {
 		r.Device.Affine(op)
 	}
 }
@@ -121,9 +104,7 @@ func (r *rounding) AffineBackward(op AffineBackward) {
 		return
 	}
 	op.X, op.Weights = needed(op.X, op.Rows*op.In, op.DWeights), needed(op.Weights, op.In*op.Out, op.DX)
-	if r.native != nil && r.native.Suits(op.Rows, op.In, op.Out) {
-		r.native.AffineBackward(op)
-	} else if r.round(&op.X, &op.Weights, &op.DY) {
+	if r.round(&op.X, &op.Weights, &op.DY) {
 		r.Device.AffineBackward(op)
 	}
 }

@@ -8,8 +8,6 @@ import (
 
 	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/cpu/internal/gemm"
-	"hyperdrone/rltools/cpu/internal/kernel"
 )
 
 // nearest rounds to eight significant bits by arithmetic, where the kernels work on the bits.
@@ -41,36 +39,16 @@ func TestRoundBFloat16(t *testing.T) {
 	})
 }
 
-// withPairs is a device that has the given kernels, whatever its level.
-type withPairs struct {
-	*device32
-	pairs *kernel.Pairs
-}
-
-func (d withPairs) NativeBFloat16() backend.NativeBFloat16 {
-	return &pairedProducts{d.device32, gemm.NewPaired(d.pairs, nil)}
-}
-
 func TestAffineInBFloat16(t *testing.T) {
 	eachDevice(t, func(r *rig) {
-		d, ok := r.Device.(*device32)
-		if !ok {
+		if r.dtype != rltools.Float32 {
 			return
 		}
-		devices := []backend.Device{d}
-		if d.kernels == kernel.Generic() {
-			devices = append(devices, withPairs{d, kernel.PlainPairs()})
-		} else if d.kernels == kernel.AVX512() {
-			devices = append(devices, withPairs{d, kernel.EmulatedPairs()})
-			require.Equal(r.t, kernel.AVX512Pairs() != nil, d.NativeBFloat16() != nil)
+		rounding := backend.WithBFloat16(r.Device)
+		for _, size := range [][3]int{{1, 13, 20}, {9, 3, 2}, {9, 17, 35}, {16, 34, 16}} {
+			r.each(func() { r.roundedAffine(rounding, size[0], size[1], size[2]) })
 		}
-		for _, device := range devices {
-			rounding := backend.WithBFloat16(device)
-			for _, size := range [][3]int{{1, 13, 20}, {9, 3, 2}, {9, 17, 35}, {16, 34, 16}} {
-				r.each(func() { r.roundedAffine(rounding, size[0], size[1], size[2]) })
-			}
-			require.NoError(r.t, rounding.Finish())
-		}
+		require.NoError(r.t, rounding.Finish())
 	})
 }
 

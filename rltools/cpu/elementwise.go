@@ -135,3 +135,7 @@ func orOne[T rltools.Float](precision T) T {
 	}
 	return precision
 }
+
+func (d *device[T]) RoundBFloat16(y, x backend.Buffer) {
+	d.kernels.RoundBFloat16(operand[T](y, x.Len()), backend.Host[T](x))
+}

@@ -100,8 +100,6 @@ func (d *Driver[T]) choose(p *Product[T]) method {
 	longRows := p.A.ColumnStride == 1 && p.K >= 2*lanes
 	longColumns := p.A.RowStride == 1 && p.A.ColumnStride >= p.M && p.M >= lanes
 	switch {
-	case d.kernels.Dots == nil: // as with kernel.Pairs
-		return byPanels
 	case longRows && (p.N <= kernel.DotColumns || p.M <= fewRows && p.B.RowStride == 1):
 		return byDots
 	case longColumns && p.N <= lanes/2 && p.K >= lanes && p.bare():

@@ -70,15 +70,11 @@ func integers(random *rand.Rand, rows, columns, rowStride, columnStride int) Mat
 
 func newSolver[T rltools.Float](t *testing.T, set *kernel.Set[T]) solver {
 	driver := NewDriver(set, nil)
-	return solverOn(t, set.Blocking, driver.Multiply)
-}
-
-func solverOn[T rltools.Float](t *testing.T, blocking kernel.Blocking, multiply func(*Product[T]) error) solver {
 	random, yard := rand.New(rand.NewPCG(1, 2)), fence.New(t)
 	place := func(m Matrix[float64]) Matrix[T] {
 		return Matrix[T]{fence.Place[T](yard, m.Data), m.RowStride, m.ColumnStride}
 	}
-	return solver{blocking, random, func(q problem) {
+	return solver{set.Blocking, random, func(q problem) {
 		aStrides := [][2]int{{q.k + q.padding, 1}, {1, q.m + q.padding}, {2*q.k + q.padding, 2}}[q.layoutA]
 		a := integers(random, q.m, q.k, aStrides[0], aStrides[1])
 		for i := 0; q.zeros > 0 && i < len(a.Data); i++ {
@@ -101,7 +97,7 @@ func solverOn[T rltools.Float](t *testing.T, blocking kernel.Blocking, multiply 
 		if q.pre {
 			p.Pre = fence.Place[T](yard, fence.NaNs(len(c.Data)))
 		}
-		require.NoError(t, multiply(&p))
+		require.NoError(t, driver.Multiply(&p))
 		for at, got := range p.C {
 			i, j := at/p.CStride, at%p.CStride
 			if j >= q.n {

@@ -3,4 +3,3 @@ package kernel
 //go:generate go run -C _gen . -level avx2
 //go:generate go run -C _gen . -level avx512
 //go:generate go run -C _gen ./neon
-//go:generate go run -C _gen . -level avx512bf16

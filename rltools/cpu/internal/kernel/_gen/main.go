@@ -18,7 +18,7 @@ import (
 const constraint = "amd64 && !purego"
 
 func main() {
-	level := flag.String("level", "", "avx2, avx512 or "+pairsLevel)
+	level := flag.String("level", "", "avx2 or avx512")
 	flag.Parse()
 	s, ok := instructionSets[*level]
 	if !ok {
@@ -30,12 +30,6 @@ func main() {
 	Package(".")
 	ConstraintExpr("amd64,!purego")
 
-	if s.name == pairsLevel {
-		table := s.pairKernels()
-		s.generate()
-		finishPairs(table)
-		return
-	}
 	table := []string{
 		fmt.Sprintf("lanes: %d", s.lanes),
 		"tiles: " + s.tiles(),
