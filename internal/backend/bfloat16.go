@@ -13,7 +13,7 @@ func WithBFloat16(d Device) Device { return &rounding{Device: d} }
 // rounding gives the ordinary products rounded copies. Two bfloat16 multiply exactly in float32.
 type rounding struct {
 	Device
-	copies    Allocation // only grows
+	copies  Allocation // only grows
 	failure error
 }
 
@@ -73,10 +73,6 @@ func needed(operand Buffer, n int, result Buffer) Buffer {
 	return operand.Slice(0, n)
 }
 
-func (w *Window) elements() int { return w.Images * w.Height * w.Width * w.Channels }
-func (w *Window) cells() int    { return w.Images * w.OutHeight() * w.OutWidth() }
-func (w *Window) terms() int    { return w.Kernel[0] * w.Kernel[1] * w.Channels }
-
 func (r *rounding) Affine(op Affine) {
 	op.X, op.Weights = op.X.Slice(0, op.Rows*op.In), op.Weights.Slice(0, op.In*op.Out)
 	if r.round(&op.X, &op.Weights) {
@@ -111,7 +107,7 @@ func (r *rounding) AffineBackward(op AffineBackward) {
 
 func (r *rounding) Conv(op Conv) {
 	op.Direct = true
-	op.X, op.Weights = op.X.Slice(0, op.elements()), op.Weights.Slice(0, op.terms()*op.Out)
+	op.X, op.Weights = op.X.Slice(0, op.InSize()), op.Weights.Slice(0, op.Terms()*op.Out)
 	if r.round(&op.X, &op.Weights) {
 		r.Device.Conv(op)
 	}
@@ -119,11 +115,11 @@ func (r *rounding) Conv(op Conv) {
 
 func (r *rounding) ConvBackward(op ConvBackward) {
 	op.DY = r.throughActivation(AffineBackward{
-		Rows: op.cells(), Out: op.Out, Activation: op.Activation,
+		Rows: op.OutCells(), Out: op.Out, Activation: op.Activation,
 		DY: op.DY, Saved: op.Saved, Scratch: op.Scratch, DBiases: op.DBiases,
 	})
 	op.Activation, op.DBiases, op.Direct = rltools.Identity, Buffer{}, true
-	op.X, op.Weights = needed(op.X, op.elements(), op.DWeights), needed(op.Weights, op.terms()*op.Out, op.DX)
+	op.X, op.Weights = needed(op.X, op.InSize(), op.DWeights), needed(op.Weights, op.Terms()*op.Out, op.DX)
 	if r.round(&op.X, &op.Weights, &op.DY) {
 		r.Device.ConvBackward(op)
 	}

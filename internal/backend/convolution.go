@@ -2,20 +2,6 @@ package backend
 
 import "hyperdrone/rltools"
 
-// Window slides over images [Images, Height, Width, Channels]. Output cell (i, j) covers the input
-// from (i·Stride[0] - Padding[0], j·Stride[1] - Padding[1]) on. The stride may exceed the kernel,
-// and the padding may too, except in pooling.
-type Window struct {
-	Images, Height, Width, Channels int
-	Kernel, Stride, Padding         [2]int // vertical, horizontal
-}
-
-// OutHeight is the number of rows of output cells.
-func (w *Window) OutHeight() int { return (w.Height+2*w.Padding[0]-w.Kernel[0])/w.Stride[0] + 1 }
-
-// OutWidth is the number of columns of output cells.
-func (w *Window) OutWidth() int { return (w.Width+2*w.Padding[1]-w.Kernel[1])/w.Stride[1] + 1 }
-
 // Convolutions holds cross-correlations with zero padding.
 type Convolutions interface {
 	Conv(op Conv)

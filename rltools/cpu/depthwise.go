@@ -48,7 +48,7 @@ type depthwiseTask[T rltools.Float] struct {
 }
 
 func (d *device[T]) newDepthwiseTask(op *backend.DynamicConv) depthwiseTask[T] {
-	taps := op.Kernel[0] * op.Kernel[1]
+	taps := op.Taps()
 	t := depthwiseTask[T]{kernels: d.kernels, slider: newSlider[T](&op.Window, d.watch), images: op.Images, taps: taps, kernelSize: taps * op.Channels}
 	work := float64(op.Images) * float64(t.slider.outSize) * float64(taps) / float64(d.kernels.Lanes)
 	t.parts = int(max(min(work/minDepthwiseWork, float64(min(op.Images, parallel.Threads()))), 1))

@@ -28,9 +28,8 @@ func (d *device[T]) fullDynamicConv(op *backend.DynamicConv, y backend.Buffer) {
 	if weights == nil {
 		return
 	}
-	one := backend.Conv{Window: op.Window, Out: op.Out, Direct: true, Weights: backend.Wrap(weights)}
-	one.Images = 1
-	in, out := op.Height*op.Width*op.Channels, op.OutHeight()*op.OutWidth()*op.Out
+	one := backend.Conv{Window: op.OneImage(), Out: op.Out, Direct: true, Weights: backend.Wrap(weights)}
+	in, out := one.InSize(), one.OutCells()*op.Out
 	for image := range op.Images {
 		d.kernelsToWeights(op, weights, backend.Host[T](op.Kernels.Block(image, len(weights))))
 		one.X, one.Y = op.X.Block(image, in), y.Block(image, out)
@@ -43,9 +42,8 @@ func (d *device[T]) fullDynamicConvBackward(op *backend.DynamicConv, dx, dKernel
 	if weights == nil {
 		return
 	}
-	window := op.Window
-	window.Images = 1
-	in, out := op.Height*op.Width*op.Channels, op.OutHeight()*op.OutWidth()*op.Out
+	window := op.OneImage()
+	in, out := window.InSize(), window.OutCells()*op.Out
 	for image := range op.Images {
 		one := backend.ConvBackward{Window: window, Out: op.Out, Direct: true, DY: dy.Block(image, out)}
 		if !dx.Empty() {
@@ -64,7 +62,7 @@ func (d *device[T]) fullDynamicConvBackward(op *backend.DynamicConv, dx, dKernel
 
 // weightsOfOneImage returns room for one image's kernels, or notes that there is none and returns nil.
 func (d *device[T]) weightsOfOneImage(op *backend.DynamicConv) []T {
-	n := op.Kernel[0] * op.Kernel[1] * op.Channels * op.Out
+	n := op.Terms() * op.Out
 	if len(d.dynamicWeights) < n {
 		weights, err := memory.Make[T](n)
 		if err != nil {
@@ -78,13 +76,11 @@ func (d *device[T]) weightsOfOneImage(op *backend.DynamicConv) []T {
 
 // kernelsToWeights turns kernels [Out, Channels, taps] into weights [taps, Channels, Out].
 func (d *device[T]) kernelsToWeights(op *backend.DynamicConv, weights, kernels []T) {
-	taps := op.Kernel[0] * op.Kernel[1]
-	d.reverseAxes(weights, kernels, op.Out, op.Channels, taps)
+	d.reverseAxes(weights, kernels, op.Out, op.Channels, op.Taps())
 }
 
 func (d *device[T]) weightsToKernels(op *backend.DynamicConv, kernels, weights []T) {
-	taps := op.Kernel[0] * op.Kernel[1]
-	d.reverseAxes(kernels, weights, taps, op.Channels, op.Out)
+	d.reverseAxes(kernels, weights, op.Taps(), op.Channels, op.Out)
 }
 
 // reverseAxes sets dst [c, b, a] from src [a, b, c].

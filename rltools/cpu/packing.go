@@ -11,7 +11,7 @@ import (
 var _ backend.PackedConvolutions = (*device32)(nil)
 
 func (d *device32) PackedSize(w backend.Window, out int) int {
-	x := windows[float32](&w)
+	x := gemm.NewPatches[float32](&w, nil, false)
 	if size := d.driver.PackedSize(&x, out); size > 0 {
 		return backend.Align(out) + size
 	}
@@ -32,7 +32,7 @@ func (d *device32) Pack(packed backend.Buffer, op backend.Conv, n backend.Normal
 			scale[c], all[c] = float32(factor), float32((float64(bias)-float64(mean[c]))*factor+float64(beta[c]))
 		}
 	}
-	c := gemm.Convolution[float32]{X: windows[float32](&op.Window), Out: op.Out, Weights: backend.Host[float32](op.Weights)}
+	c := gemm.Convolution[float32]{X: gemm.NewPatches[float32](&op.Window, nil, false), Out: op.Out, Weights: backend.Host[float32](op.Weights)}
 	return d.driver.Pack(all[backend.Align(op.Out):], &c, scale)
 }
 

@@ -50,7 +50,7 @@ func (d *device[T]) MaxPoolBackward(w backend.Window, dx, dy, x, y backend.Buffe
 	for image := range w.Images {
 		for band := range s.bands {
 			s.aimForward(band)
-			rows := min((s.rows.to-1)*w.Stride[0]-w.Padding[0]+w.Kernel[0], w.Height)
+			rows := min(s.rows.Start(s.rows.to-1)+s.rows.Span(), w.Height)
 			reach := image*s.inSize + rows*w.Width*w.Channels
 			clear(dIn[cleared:reach])
 			cleared = reach
@@ -67,7 +67,7 @@ func (d *device[T]) MaxPoolBackward(w backend.Window, dx, dy, x, y backend.Buffe
 func (d *device[T]) AvgPool(w backend.Window, y, x backend.Buffer) {
 	s := newSlider[T](&w, d.watch)
 	out, in := operand[T](y, w.Images*s.outSize), operand[T](x, w.Images*s.inSize)
-	if w.Kernel[0]*w.Kernel[1] > maxPlainArea {
+	if w.Taps() > maxPlainArea {
 		d.averageLargeWindows(&w, &s, out, in)
 		return
 	}
@@ -86,14 +86,14 @@ func (d *device[T]) shareOfWindow(w *backend.Window) []T {
 		return nil
 	}
 	share := d.channel.values.take(w.Channels)
-	share[0] = T(1 / (float64(w.Kernel[0]) * float64(w.Kernel[1])))
+	share[0] = T(1 / float64(w.Taps()))
 	repeatPrefix(share, 1)
 	return share
 }
 
 func (d *device[T]) averageLargeWindows(w *backend.Window, s *slider[T], out, in []T) {
-	c, area := w.Channels, float64(w.Kernel[0])*float64(w.Kernel[1])
-	f := newFolding(d.kernels, c, min(w.Kernel[0], w.Height)*min(w.Kernel[1], w.Width))
+	c, area := w.Channels, float64(w.Taps())
+	f := newFolding(d.kernels, c, w.TapsInside())
 	if !d.makeRoom(1, f.width, 2, f.sumsRoom()) {
 		return
 	}
@@ -122,11 +122,10 @@ func (d *device[T]) averageLargeWindows(w *backend.Window, s *slider[T], out, in
 func (d *device[T]) AvgPoolBackward(w backend.Window, dx, dy backend.Buffer) {
 	s := newSlider[T](&w, d.watch)
 	dIn, dOut := operand[T](dx, w.Images*s.inSize), operand[T](dy, w.Images*s.outSize)
-	global := w.Kernel == [2]int{w.Height, w.Width} && w.Padding == [2]int{}
 	share := d.shareOfWindow(&w)
 	for image := 0; share != nil && image < w.Images; image++ {
 		to, from := dIn[image*s.inSize:][:s.inSize], dOut[image*s.outSize:][:s.outSize]
-		if global { // each cell meets a different tap, and would be a stencil of its own
+		if w.Whole() { // each cell meets a different tap, and would be a stencil of its own
 			clear(to[:w.Channels])
 			d.kernels.Blend(to[:w.Channels], from, share[0], 1)
 			repeatPrefix(to, w.Channels)

@@ -21,10 +21,11 @@ const leastCells = 4
 // slidingAxis is one axis of a window, with the range of cells to visit. Forward, those are output
 // cells and their taps read the input. Backward, they are input cells and their taps read the output.
 type slidingAxis struct {
-	in, out, kernel, stride, padding int
-	backward                         bool
-	from, to                         int
-	longest                          int // stretch
+	backend.WindowAxis
+	out      int
+	backward bool
+	from, to int
+	longest  int // stretch
 }
 
 // stretch is cells along an axis whose windows are clipped alike.
@@ -46,10 +47,10 @@ func (a *slidingAxis) stretches(yield func(stretch) bool) {
 		return
 	}
 	// Input cells a stride apart meet the same taps.
-	for phase := range min(a.stride, a.to-a.from) {
+	for phase := range min(a.Stride, a.to-a.from) {
 		for cell := a.from + phase; cell < a.to; {
 			s := a.backwardFrom(cell)
-			if cell += s.cells * a.stride; !yield(s) {
+			if cell += s.cells * a.Stride; !yield(s) {
 				return
 			}
 		}
@@ -57,20 +58,20 @@ func (a *slidingAxis) stretches(yield func(stretch) bool) {
 }
 
 func (a *slidingAxis) forwardFrom(cell int) stretch {
-	start := cell*a.stride - a.padding
-	first, end := max(-start, 0), min(a.kernel, a.in-start)
+	start := a.Start(cell)
+	first, end := max(-start, 0), min(a.Kernel, a.In-start)
 	s := stretch{cell: cell, cells: 1, tap: first, taps: end - first, source: start + first}
-	if s.taps == a.kernel {
-		s.cells = min((a.in-a.kernel-start)/a.stride+1, a.to-cell, a.longest)
+	if s.taps == a.Kernel {
+		s.cells = min((a.In-a.Kernel-start)/a.Stride+1, a.to-cell, a.longest)
 	}
 	return s
 }
 
 func (a *slidingAxis) backwardFrom(cell int) stretch {
-	last, phase := (cell+a.padding)/a.stride, (cell+a.padding)%a.stride // the last window to start by cell
-	all, left := (a.kernel-phase+a.stride-1)/a.stride, (a.to-cell-1)/a.stride+1
+	last, phase := (cell+a.Padding)/a.Stride, (cell+a.Padding)%a.Stride // the last window to start by cell
+	all, left := (a.Kernel-phase+a.Stride-1)/a.Stride, (a.to-cell-1)/a.Stride+1
 	first, end := max(last-a.out+1, 0), min(all, last+1)
-	s := stretch{cell: cell, cells: 1, tap: phase + first*a.stride, taps: end - first, source: last - first}
+	s := stretch{cell: cell, cells: 1, tap: phase + first*a.Stride, taps: end - first, source: last - first}
 	if all == 0 {
 		s.cells = left
 	} else if s.taps == all {
@@ -82,9 +83,9 @@ func (a *slidingAxis) backwardFrom(cell int) stretch {
 // loops takes the elements between neighbours on this axis in the cells, the source and the weights.
 func (a *slidingAxis) loops(s stretch, y, x, w int) (cells, taps kernel.Loop) {
 	if a.backward {
-		return kernel.Loop{Count: s.cells, Y: a.stride * y, X: x}, kernel.Loop{Count: s.taps, X: -x, W: a.stride * w}
+		return kernel.Loop{Count: s.cells, Y: a.Stride * y, X: x}, kernel.Loop{Count: s.taps, X: -x, W: a.Stride * w}
 	}
-	return kernel.Loop{Count: s.cells, Y: y, X: a.stride * x}, kernel.Loop{Count: s.taps, X: x, W: w}
+	return kernel.Loop{Count: s.cells, Y: y, X: a.Stride * x}, kernel.Loop{Count: s.taps, X: x, W: w}
 }
 
 // slider cuts one image into stencils that need no padding.
@@ -99,8 +100,8 @@ type slider[T rltools.Float] struct {
 func newSlider[T rltools.Float](w *backend.Window, watch *interrupt.Watch) slider[T] {
 	height, width := w.OutHeight(), w.OutWidth()
 	s := slider[T]{
-		rows:     slidingAxis{in: w.Height, out: height, kernel: w.Kernel[0], stride: w.Stride[0], padding: w.Padding[0]},
-		columns:  slidingAxis{in: w.Width, out: width, kernel: w.Kernel[1], stride: w.Stride[1], padding: w.Padding[1]},
+		rows:     slidingAxis{WindowAxis: w.Axis(0), out: height},
+		columns:  slidingAxis{WindowAxis: w.Axis(1), out: width},
 		channels: w.Channels,
 		inSize:   w.Height * w.Width * w.Channels,
 		outSize:  height * width * w.Channels,
@@ -108,7 +109,7 @@ func newSlider[T rltools.Float](w *backend.Window, watch *interrupt.Watch) slide
 		watch:    watch,
 	}
 	s.rows.longest, s.columns.longest = math.MaxInt, math.MaxInt
-	if perCell := min(w.Kernel[0], w.Height) * min(w.Kernel[1], w.Width) * w.Channels; float64(perCell)*float64(s.band*width) > float64(stencilWork) {
+	if perCell := w.TapsInside() * w.Channels; float64(perCell)*float64(s.band*width) > float64(stencilWork) {
 		cells := stencilWork / perCell
 		s.rows.longest, s.columns.longest = max(cells/width, leastCells), max(cells/leastCells, leastCells)
 	}
@@ -131,11 +132,11 @@ func (s *slider[T]) aimForward(band int) {
 // aimBackward selects the input cells near a band. Each belongs to exactly one.
 func (s *slider[T]) aimBackward(band int) {
 	a := &s.rows
-	a.backward, a.from, a.to = true, min(band*a.stride, a.in), a.in
+	a.backward, a.from, a.to = true, min(band*a.Stride, a.In), a.In
 	if band+s.band < a.out {
-		a.to = min((band+s.band)*a.stride, a.in)
+		a.to = min((band+s.band)*a.Stride, a.In)
 	}
-	s.columns.backward, s.columns.to = true, s.columns.in
+	s.columns.backward, s.columns.to = true, s.columns.In
 }
 
 // placedStencil is a stencil with offsets in place of its pointers.
@@ -150,7 +151,7 @@ func (p *placedStencil[T]) empty() bool { return p.Rows.Count < 1 || p.Columns.C
 // It polls before each.
 func (s *slider[T]) stencils(yield func(placedStencil[T]) bool) {
 	c := s.channels
-	yRow, xRow, wRow := s.columns.out*c, s.columns.in*c, s.columns.kernel*c
+	yRow, xRow, wRow := s.columns.out*c, s.columns.In*c, s.columns.Kernel*c
 	if s.rows.backward {
 		yRow, xRow = xRow, yRow
 	}

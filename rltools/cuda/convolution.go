@@ -35,8 +35,8 @@ func (d *device) ConvBackward(op backend.ConvBackward) {
 // kernels' 32-bit arithmetic. The number of images is free.
 func (d *device) acceptsWindow(w *backend.Window, out int) bool {
 	const limit = 1 << 30
-	pixels := float64(w.Height+2*w.Padding[0]) * float64(w.Width+2*w.Padding[1])
-	terms := float64(w.Kernel[0]*w.Kernel[1]) * float64(max(w.Channels, out))
+	pixels := float64(w.Axis(0).Padded()) * float64(w.Axis(1).Padded())
+	terms := float64(w.Taps()) * float64(max(w.Channels, out))
 	if max(pixels, terms) < limit && max(w.Stride[0], w.Stride[1]) < limit {
 		return true
 	}
@@ -54,10 +54,10 @@ func appendWindow(args []arg, w *backend.Window, out int) []arg {
 // The three products of a convolution, over groups of w.Images images with weights of their own.
 
 func convProduct(w *backend.Window, out, groups int) product {
-	cells := w.Images * w.OutHeight() * w.OutWidth()
+	cells := w.OutCells()
 	return product{
 		form: &convForm, window: *w, out: out, groups: groups, outputRows: groups * cells,
-		rows: cells, columns: out, depth: w.Kernel[0] * w.Kernel[1] * w.Channels,
+		rows: cells, columns: out, depth: w.Terms(),
 	}
 }
 
@@ -70,7 +70,7 @@ func convDWProduct(w *backend.Window, out, groups int) product {
 // convDXProduct has a group for each phase: the pixels that lie whole strides apart.
 func convDXProduct(w *backend.Window, out, groups int) product {
 	return product{
-		form: &convDXForm, window: *w, out: out, outputRows: groups * w.Images * w.Height * w.Width,
+		form: &convDXForm, window: *w, out: out, outputRows: groups * w.InCells(),
 		groups:  groups * min(w.Stride[0], w.Height) * min(w.Stride[1], w.Width),
 		rows:    w.Images * pieces(w.Height, w.Stride[0]) * pieces(w.Width, w.Stride[1]),
 		columns: w.Channels,

@@ -7,7 +7,7 @@ import "hyperdrone/internal/backend"
 
 func (d *device) DynamicConv(op backend.DynamicConv, y backend.Buffer) {
 	if d.acceptsWindow(&op.Window, op.Out) {
-		one := oneImage(op.Window)
+		one := op.OneImage()
 		d.applyKernels(&op, convProduct(&one, op.Out, op.Images), "depthwise", y, op.X)
 	}
 }
@@ -16,7 +16,7 @@ func (d *device) DynamicConvBackward(op backend.DynamicConv, dx, dKernels, dy ba
 	if !d.acceptsWindow(&op.Window, op.Out) {
 		return
 	}
-	one := oneImage(op.Window)
+	one := op.OneImage()
 	if !dx.Empty() {
 		d.applyKernels(&op, convDXProduct(&one, op.Out, op.Images), "depthwise_dx", dx, dy)
 	}
@@ -25,14 +25,9 @@ func (d *device) DynamicConvBackward(op backend.DynamicConv, dx, dKernels, dy ba
 	}
 }
 
-func oneImage(w backend.Window) backend.Window {
-	w.Images = 1
-	return w
-}
-
 // kernelAxes returns the shape of one image's kernels, and the number of weights of all images.
 func kernelAxes(op *backend.DynamicConv) (out, channels, taps, n int) {
-	out, channels, taps = op.Out, op.Channels, op.Kernel[0]*op.Kernel[1]
+	out, channels, taps = op.Out, op.Channels, op.Taps()
 	if op.Depthwise {
 		out = 1
 	}

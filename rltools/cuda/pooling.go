@@ -12,29 +12,23 @@ func withPoolWindow(room *[maxArgs]arg, w *backend.Window, args ...arg) []arg {
 		num(w.Width), num(w.OutWidth()), num(w.Kernel[1]), num(w.Stride[1]), num(w.Padding[1]), num(w.Channels))
 }
 
-func outputCells(w *backend.Window) int { return w.Images * w.OutHeight() * w.OutWidth() }
-
-func inputCells(w *backend.Window) int { return w.Images * w.Height * w.Width }
-
-func shareOfWindow(w *backend.Window) arg {
-	return number(1 / (float64(w.Kernel[0]) * float64(w.Kernel[1])))
-}
+func shareOfWindow(w *backend.Window) arg { return number(1 / float64(w.Taps())) }
 
 func (d *device) MaxPool(w backend.Window, y, x backend.Buffer) {
 	var room [maxArgs]arg
-	d.sweepPacks("max_pool", lanesOf(w.Channels, y, x), outputCells(&w)*w.Channels, withPoolWindow(&room, &w, ptr(y), ptr(x))...)
+	d.sweepPacks("max_pool", lanesOf(w.Channels, y, x), w.OutCells()*w.Channels, withPoolWindow(&room, &w, ptr(y), ptr(x))...)
 }
 
 func (d *device) MaxPoolBackward(w backend.Window, dx, dy, x, y backend.Buffer) {
 	var room [maxArgs]arg
-	d.sweepPacks("max_pool_backward", lanesOf(w.Channels, dx, dy, x, y), inputCells(&w)*w.Channels,
+	d.sweepPacks("max_pool_backward", lanesOf(w.Channels, dx, dy, x, y), w.InSize(),
 		withPoolWindow(&room, &w, ptr(dx), ptr(dy), ptr(x), ptr(y))...)
 }
 
 func (d *device) AvgPool(w backend.Window, y, x backend.Buffer) {
 	var room [maxArgs]arg
-	lanes, cells, args := lanesOf(w.Channels, y, x), outputCells(&w), withPoolWindow(&room, &w, ptr(y), ptr(x), shareOfWindow(&w))
-	area := min(w.Kernel[0], w.Height) * min(w.Kernel[1], w.Width)
+	lanes, cells, args := lanesOf(w.Channels, y, x), w.OutCells(), withPoolWindow(&room, &w, ptr(y), ptr(x), shareOfWindow(&w))
+	area := w.TapsInside()
 	if area <= largestLoneWindow {
 		d.sweepPacks("average_pool", lanes, cells*w.Channels, args...)
 		return
@@ -46,7 +40,7 @@ func (d *device) AvgPool(w backend.Window, y, x backend.Buffer) {
 
 func (d *device) AvgPoolBackward(w backend.Window, dx, dy backend.Buffer) {
 	var room [maxArgs]arg
-	d.sweepPacks("average_pool_backward", lanesOf(w.Channels, dx, dy), inputCells(&w)*w.Channels,
+	d.sweepPacks("average_pool_backward", lanesOf(w.Channels, dx, dy), w.InSize(),
 		withPoolWindow(&room, &w, ptr(dx), ptr(dy), shareOfWindow(&w))...)
 }
 

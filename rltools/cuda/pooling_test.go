@@ -12,7 +12,7 @@ func poolWindow(s [4]int, kernel, stride, padding [2]int) backend.Window {
 }
 
 func poolOperations(r *rig, w backend.Window, x backend.Buffer) {
-	in, out := x.Len(), outputCells(&w)*w.Channels
+	in, out := x.Len(), w.OutCells()*w.Channels
 	y, dy := r.allow(r.uniform(out, 8, 9), exactly), r.whole(out, -9, 9)
 	r.MaxPool(w, y, x)
 	r.MaxPoolBackward(w, r.allow(r.blank(in), exactly), dy, x, y)
@@ -34,7 +34,7 @@ func TestPooling(t *testing.T) {
 	}, poolWindow([4]int{8, 112, 112, 64}, pair{3, 3}, pair{2, 2}, pair{1, 1}),
 		poolWindow([4]int{32, 32, 32, 64}, pair{32, 32}, pair{1, 1}, pair{}),
 		poolWindow([4]int{40, 20, 20, 5}, pair{9, 9}, pair{1, 1}, pair{})) {
-		n := inputCells(&w) * w.Channels
+		n := w.InSize()
 		compare(t, w, rounded, func(r *rig) { poolOperations(r, w, r.uniform(n, -2, 1)) })
 		compare(t, w, rounded, func(r *rig) { poolOperations(r, w, r.whole(n, -2, -1)) })
 		compare(t, w, rounded, func(r *rig) { poolOperations(r, w, r.spiked(n, -1, 1, nonFinite...)) })

@@ -10,7 +10,7 @@ import (
 type Convolution[T rltools.Float] struct {
 	X          Patches[T]
 	Out        int
-	Weights    []T // [X.Columns(), Out]
+	Weights    []T // [X.Terms(), Out]
 	Y          []T // [X.Rows(), Out]
 	Bias       []T // [Out], optional
 	Activation rltools.Activation
@@ -43,7 +43,7 @@ type patchProduct[T rltools.Float] struct {
 // blockRows returns how many of the rows from i to end make the next block.
 func (p *patchProduct[T]) blockRows(i, end, height int) int {
 	if p.byLines {
-		end = min(end, i+p.patches.OutWidth-i%p.patches.OutWidth)
+		end = min(end, i+p.patches.outWidth-i%p.patches.outWidth)
 	}
 	if end-i <= height+height/4 { // a short block would fetch all of B for little
 		return end - i
@@ -64,12 +64,12 @@ func (d *Driver[T]) Convolve(c *Convolution[T]) error {
 	return d.multiplyPatches(&patchProduct[T]{Product: p, patches: c.X, role: asA})
 }
 
-// AddWeightGradient adds xᵀ·dy to dWeights [x.Columns(), out].
+// AddWeightGradient adds xᵀ·dy to dWeights [x.Terms(), out].
 func (d *Driver[T]) AddWeightGradient(dWeights []T, x *Patches[T], dy []T, out int) error {
 	if d.suitsWinogradOnce(x, out) {
 		return d.addWinogradGradient(dWeights, x, dy, out)
 	}
-	p := Product[T]{M: x.Columns(), N: out, K: x.Rows(), B: RowMajor(dy, out), C: dWeights, CStride: out, Accumulate: true}
+	p := Product[T]{M: x.Terms(), N: out, K: x.Rows(), B: RowMajor(dy, out), C: dWeights, CStride: out, Accumulate: true}
 	if x.stored() {
 		p.A = RowMajor(x.Data, p.M).Transposed()
 		return d.Multiply(&p)
@@ -79,25 +79,22 @@ func (d *Driver[T]) AddWeightGradient(dWeights []T, x *Patches[T], dy []T, out i
 
 // ImageGradient sets each cell of dx's images to the sum of its places in dy·weightsᵀ.
 func (d *Driver[T]) ImageGradient(dx *Patches[T], dy, weights []T, out int) error {
-	p := Product[T]{M: dx.Rows(), N: dx.Columns(), K: out, A: RowMajor(dy, out), B: RowMajor(weights, out).Transposed()}
+	p := Product[T]{M: dx.Rows(), N: dx.Terms(), K: out, A: RowMajor(dy, out), B: RowMajor(weights, out).Transposed()}
 	switch {
 	case dx.stored():
 		p.C, p.CStride = dx.Data, p.N
 		return d.Multiply(&p)
-	case dx.Stride != [2]int{1, 1} || dx.Channels < d.kernels.Lanes || 2*dx.OutHeight*dx.OutWidth < dx.Height*dx.Width:
+	case dx.Stride != [2]int{1, 1} || dx.Channels < d.kernels.Lanes || 2*dx.outHeight*dx.outWidth < dx.Height*dx.Width:
 		// As a convolution of dy, most terms would be zeros or most lanes idle.
 		return d.multiplyPatches(&patchProduct[T]{Product: p, patches: *dx, role: asC})
 	}
-	back := Patches[T]{
-		Data: dy, Images: dx.Images, Height: dx.OutHeight, Width: dx.OutWidth, Channels: out,
-		Kernel: dx.Kernel, Stride: dx.Stride, OutHeight: dx.Height, OutWidth: dx.Width, Direct: dx.Direct,
-		Padding: [2]int{dx.Kernel[0] - 1 - dx.Padding[0], dx.Kernel[1] - 1 - dx.Padding[1]},
-	}
+	transposed := dx.Transposed(out)
+	back := NewPatches(&transposed, dy, dx.Direct)
 	if d.suitsWinogradOnce(&back, dx.Channels) {
 		return d.convolveByWinograd(&Convolution[T]{X: back, Out: dx.Channels, Weights: weights, Y: dx.Data}, true)
 	}
 	p = Product[T]{
-		M: back.Rows(), N: dx.Channels, K: back.Columns(), B: RowMajor(weights, dx.Channels), C: dx.Data, CStride: dx.Channels,
+		M: back.Rows(), N: dx.Channels, K: back.Terms(), B: RowMajor(weights, dx.Channels), C: dx.Data, CStride: dx.Channels,
 	}
 	return d.multiplyPatches(&patchProduct[T]{Product: p, patches: back, role: asA, flipped: true})
 }
@@ -105,7 +102,7 @@ func (d *Driver[T]) ImageGradient(dx *Patches[T], dy, weights []T, out int) erro
 // check panics unless every operand holds its last element, since the kernels check nothing.
 func (p *patchProduct[T]) check() {
 	x := &p.patches
-	_, _ = x.Data[x.Images*x.Height*x.Width*x.Channels-1], p.B.at(p.K-1, p.N-1)
+	_, _ = x.Data[x.InSize()-1], p.B.at(p.K-1, p.N-1)
 	if p.role == asC {
 		_ = p.A.at(p.M-1, p.K-1)
 		return
@@ -148,7 +145,7 @@ func (d *Driver[T]) choosePatches(p *patchProduct[T]) method {
 func (d *Driver[T]) suitsLines(p *patchProduct[T]) bool {
 	const minRun, minWindows = 128, 24
 	x := &p.patches
-	return p.role == asA && x.Stride[1] < x.Kernel[1] && x.OutWidth >= minWindows &&
+	return p.role == asA && x.Stride[1] < x.Kernel[1] && x.outWidth >= minWindows &&
 		minRun <= x.run() && x.run() <= d.kernels.Depth*3/2
 }
 

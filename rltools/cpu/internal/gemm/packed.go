@@ -24,7 +24,7 @@ func (d *Driver[T]) packingFor(x Patches[T], out int) packing {
 	if x.Images = 1; d.suitsWinograd(&x, out, minPackedTiles) {
 		return d.newPacking(kernel.Points, x.Channels, out)
 	}
-	return d.newPacking(1, x.Columns(), out)
+	return d.newPacking(1, x.Terms(), out)
 }
 
 // PackedSize returns the elements that Pack writes for windows like x's, or 0 if packing does not pay.
@@ -39,7 +39,7 @@ func (d *Driver[T]) PackedSize(x *Patches[T], out int) int {
 // Pack lays out c.Weights for ConvolvePacked, with each column multiplied by its scale.
 func (d *Driver[T]) Pack(packed []T, c *Convolution[T], scale []T) error {
 	layout := d.packingFor(c.X, c.Out)
-	_, _ = packed[layout.size()-1], c.Weights[c.X.Columns()*c.Out-1]
+	_, _ = packed[layout.size()-1], c.Weights[c.X.Terms()*c.Out-1]
 	if layout.sets == kernel.Points {
 		if err := d.transformWeights(packed, c, false); err != nil {
 			return err
@@ -78,7 +78,7 @@ func (d *Driver[T]) ConvolvePacked(c *Convolution[T]) error {
 
 func (c *Convolution[T]) product() Product[T] {
 	return Product[T]{
-		M: c.X.Rows(), N: c.Out, K: c.X.Columns(), B: RowMajor(c.Weights, c.Out),
+		M: c.X.Rows(), N: c.Out, K: c.X.Terms(), B: RowMajor(c.Weights, c.Out),
 		C: c.Y, CStride: c.Out, Bias: c.Bias, Activation: c.Activation, Pre: c.Pre,
 	}
 }

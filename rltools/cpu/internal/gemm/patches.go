@@ -1,6 +1,7 @@
 package gemm
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
 )
@@ -8,19 +9,20 @@ import (
 // Patches is a matrix that is never stored. It has a row for each window on some images, which
 // holds the window's cells as [Kernel[0], Kernel[1], Channels], with zeros beyond the image.
 type Patches[T rltools.Float] struct {
-	Data                            []T // [Images, Height, Width, Channels]
-	Images, Height, Width, Channels int
-	Kernel, Stride                  [2]int
-	Padding                         [2]int // crops where negative
-	OutHeight, OutWidth             int
-	Direct                          bool // rules out Winograd's method
+	backend.Window      // negative padding crops
+	Data           []T  // [Images, Height, Width, Channels]
+	Direct         bool // rules out Winograd's method
+
+	outHeight, outWidth int // of the Window, to keep divisions out of the loops
+}
+
+// NewPatches returns the patches of data, which may be nil where only sizes matter.
+func NewPatches[T rltools.Float](w *backend.Window, data []T, direct bool) Patches[T] {
+	return Patches[T]{*w, data, direct, w.OutHeight(), w.OutWidth()}
 }
 
 // Rows is the number of windows.
-func (x *Patches[T]) Rows() int { return x.Images * x.OutHeight * x.OutWidth }
-
-// Columns is the number of elements in a window.
-func (x *Patches[T]) Columns() int { return x.Kernel[0] * x.Kernel[1] * x.Channels }
+func (x *Patches[T]) Rows() int { return x.Images * x.outHeight * x.outWidth }
 
 // run is the number of elements in one row of a window, which are adjacent in the image.
 func (x *Patches[T]) run() int { return x.Kernel[1] * x.Channels }
@@ -28,8 +30,7 @@ func (x *Patches[T]) run() int { return x.Kernel[1] * x.Channels }
 // stored reports whether Data is already the matrix.
 func (x *Patches[T]) stored() bool {
 	pointwise := x.Kernel == [2]int{1, 1} && x.Stride == [2]int{1, 1}
-	whole := x.Kernel == [2]int{x.Height, x.Width}
-	return x.Padding == [2]int{} && (pointwise || whole)
+	return pointwise && x.Padding == [2]int{} || x.Whole()
 }
 
 // tile is a rectangle of Patches, and a place for it.
@@ -56,10 +57,10 @@ type stripe[T rltools.Float] struct {
 func (x *Patches[T]) stripes(t *tile[T], yield func(stripe[T])) {
 	run, line, step := x.run(), x.Width*x.Channels, x.Stride[1]*x.Channels
 	firstRun, firstSkip := t.column/run, t.column%run
-	j, i, image := t.row%x.OutWidth, t.row/x.OutWidth%x.OutHeight, t.row/x.OutWidth/x.OutHeight
+	j, i, image := t.row%x.outWidth, t.row/x.outWidth%x.outHeight, t.row/x.outWidth/x.outHeight
 	for row := 0; row < t.rows; j = 0 {
-		count := min(x.OutWidth-j, t.rows-row)
-		y, skip := i*x.Stride[0]-x.Padding[0]+firstRun, firstSkip
+		count := min(x.outWidth-j, t.rows-row)
+		y, skip := x.Axis(0).Start(i)+firstRun, firstSkip
 		for column := 0; column < t.columns; y, skip = y+1, 0 {
 			s := stripe[T]{
 				from: j*step - x.Padding[1]*x.Channels + skip, step: step,
@@ -72,7 +73,7 @@ func (x *Patches[T]) stripes(t *tile[T], yield func(stripe[T])) {
 			column += s.length
 		}
 		row += count
-		if i++; i == x.OutHeight {
+		if i++; i == x.outHeight {
 			i, image = 0, image+1
 		}
 	}

@@ -7,7 +7,7 @@ const scatterRows, scatterColumns = 384, 128
 // so that the order of a cell's terms does not depend on where the rows are cut.
 func (w *workspace[T]) scattered(p *patchProduct[T], first, images int) {
 	x := &p.patches
-	cells, windows := x.Height*x.Width*x.Channels, x.OutHeight*x.OutWidth
+	cells, windows := x.Height*x.Width*x.Channels, x.outHeight*x.outWidth
 	clear(x.Data[first*cells : (first+images)*cells])
 	height, end := evenly(images*windows, scatterRows), (first+images)*windows
 	for j := 0; j < p.N; j += scatterColumns {

@@ -66,7 +66,7 @@ func (d *Driver[T]) convolveByWinograd(c *Convolution[T], flipped bool) error {
 
 func (d *Driver[T]) transformWeights(points []T, c *Convolution[T], flipped bool) error {
 	const minPartWeights = 1 << 15
-	size := c.X.Columns() * c.Out
+	size := c.X.Terms() * c.Out
 	_ = c.Weights[size-1]
 	d.winograd = winograd[T]{Convolution: *c, flipped: flipped, points: points, packing: d.pointPacking(c)}
 	d.rowParts, d.columnParts = 1, min(parallel.Threads(), ceilDiv(c.Out, d.kernels.Width), ceilDiv(size, minPartWeights))

@@ -24,8 +24,8 @@ func gradientCuts[T rltools.Float](x *Patches[T], out int) (ins, outs, groups in
 
 // addWinogradGradient is AddWeightGradient. Each group but the first has a gradient of its own.
 func (d *Driver[T]) addWinogradGradient(dWeights []T, x *Patches[T], dy []T, out int) error {
-	size := x.Columns() * out
-	_, _, _ = dWeights[size-1], dy[x.Rows()*out-1], x.Data[x.Images*x.Height*x.Width*x.Channels-1]
+	size := x.Terms() * out
+	_, _, _ = dWeights[size-1], dy[x.Rows()*out-1], x.Data[x.InSize()-1]
 	ins, outs, groups := gradientCuts(x, out)
 	others, err := reserveChecked(&d.winogradScratch, (groups-1)*size)
 	if err != nil {
@@ -55,7 +55,7 @@ func (s *tileGradient[T]) Run(part int) {
 		j, n := cut(c.Out, cacheLine, job%outs, outs)
 		sums := w.sumTiles(c.X.inputSquares(i, m), c.X.outputSquares(c.Y, c.Out, j, n), first, tiles)
 		if group > 0 {
-			dWeights = s.winogradScratch[(group-1)*c.X.Columns()*c.Out:]
+			dWeights = s.winogradScratch[(group-1)*c.X.Terms()*c.Out:]
 		}
 		w.tiles = kernel.Tiles[T]{
 			Count: m, Channels: n, CellStep: c.Out, Points: sums.at(0, 0), PointStride: sums.stride, PointStep: sums.step,

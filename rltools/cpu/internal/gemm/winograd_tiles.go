@@ -6,7 +6,7 @@ import (
 )
 
 // tiles is the number of 2×2 squares that cover the windows.
-func (x *Patches[T]) tiles() int { return x.Images * ceilDiv(x.OutHeight, 2) * ceilDiv(x.OutWidth, 2) }
+func (x *Patches[T]) tiles() int { return x.Images * ceilDiv(x.outHeight, 2) * ceilDiv(x.outWidth, 2) }
 
 // squares is some channels of the cells that each tile reads or writes.
 type squares[T rltools.Float] struct {
@@ -22,14 +22,14 @@ type squares[T rltools.Float] struct {
 func (x *Patches[T]) inputSquares(first, count int) squares[T] {
 	return squares[T]{
 		data: x.Data, height: x.Height, width: x.Width, channels: x.Channels, first: first, count: count,
-		side: 4, padding: x.Padding, down: ceilDiv(x.OutHeight, 2), across: ceilDiv(x.OutWidth, 2),
+		side: 4, padding: x.Padding, down: ceilDiv(x.outHeight, 2), across: ceilDiv(x.outWidth, 2),
 	}
 }
 
 // outputSquares is for y [x.Rows(), out].
 func (x *Patches[T]) outputSquares(y []T, out, first, count int) squares[T] {
 	s := x.inputSquares(first, count)
-	s.data, s.height, s.width, s.channels, s.side, s.padding = y, x.OutHeight, x.OutWidth, out, 2, [2]int{}
+	s.data, s.height, s.width, s.channels, s.side, s.padding = y, x.outHeight, x.outWidth, out, 2, [2]int{}
 	return s
 }
 

@@ -1,0 +1,74 @@
+package backend
+
+// Window slides over images [Images, Height, Width, Channels]. Output cell (i, j) covers the input
+// from (i·Stride[0] - Padding[0], j·Stride[1] - Padding[1]) on. The stride may exceed the kernel,
+// and the padding may too, except in pooling.
+type Window struct {
+	Images, Height, Width, Channels int
+	Kernel, Stride, Padding         [2]int // vertical, horizontal
+}
+
+// WindowAxis is a Window along one axis. A tap is one position in the kernel.
+type WindowAxis struct{ In, Kernel, Stride, Padding int }
+
+// Axis returns the vertical axis for 0, and the horizontal one for 1.
+func (w *Window) Axis(i int) WindowAxis {
+	return WindowAxis{[2]int{w.Height, w.Width}[i], w.Kernel[i], w.Stride[i], w.Padding[i]}
+}
+
+// Span is the number of input cells from a window's first tap to its last.
+func (a WindowAxis) Span() int { return a.Kernel }
+
+// Padded is the number of input cells, with the padding on both sides.
+func (a WindowAxis) Padded() int { return a.In + 2*a.Padding }
+
+// Out is the number of output cells.
+func (a WindowAxis) Out() int { return (a.Padded()-a.Span())/a.Stride + 1 }
+
+// Start is the input cell under an output cell's first tap. It may lie in the padding.
+func (a WindowAxis) Start(cell int) int { return cell*a.Stride - a.Padding }
+
+// OutHeight is the number of rows of output cells.
+func (w *Window) OutHeight() int { return w.Axis(0).Out() }
+
+// OutWidth is the number of columns of output cells.
+func (w *Window) OutWidth() int { return w.Axis(1).Out() }
+
+// InCells is the number of input cells in all images.
+func (w *Window) InCells() int { return w.Images * w.Height * w.Width }
+
+// InSize is the number of elements in all images.
+func (w *Window) InSize() int { return w.InCells() * w.Channels }
+
+// OutCells is the number of output cells in all images.
+func (w *Window) OutCells() int { return w.Images * w.OutHeight() * w.OutWidth() }
+
+// Taps is the number of positions in the kernel.
+func (w *Window) Taps() int { return w.Kernel[0] * w.Kernel[1] }
+
+// TapsInside is the most taps of one window that can lie inside the image.
+func (w *Window) TapsInside() int { return min(w.Kernel[0], w.Height) * min(w.Kernel[1], w.Width) }
+
+// Terms is the number of products in one output of a convolution.
+func (w *Window) Terms() int { return w.Taps() * w.Channels }
+
+// Whole reports whether the only window is the image itself.
+func (w *Window) Whole() bool { return w.Kernel == [2]int{w.Height, w.Width} && w.Padding == [2]int{} }
+
+// OneImage returns the same window on a single image.
+func (w *Window) OneImage() Window {
+	one := *w
+	one.Images = 1
+	return one
+}
+
+// Transposed returns the window that leads from the gradient of out channels back to the input's, with
+// the taps in reverse. It needs a stride of 1, and its padding may be negative.
+func (w *Window) Transposed(out int) Window {
+	t := *w
+	t.Height, t.Width, t.Channels = w.OutHeight(), w.OutWidth(), out
+	for i := range t.Padding {
+		t.Padding[i] = w.Axis(i).Span() - 1 - w.Padding[i]
+	}
+	return t
+}
