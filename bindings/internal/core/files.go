@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"io"
+	"os"
+	"syscall"
 
 	"hyperdrone/bindings/internal/bridge"
 	"hyperdrone/internal/atomicfile"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/fileformat"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint"
 	"hyperdrone/rltools/model"
@@ -31,6 +34,27 @@ func (r namedReader) Name() string { return r.name }
 
 func (l location) reader() (io.ReaderAt, int64) {
 	return namedReader{bytes.NewReader(l.Bytes.bytes()), cmp.Or(l.Label, "the checkpoint")}, int64(l.Bytes.Size)
+}
+
+// Recognize names the format of a file of that size.
+func Recognize(size int64, request string) (_ string, err error) {
+	defer bridge.Guard(&err)
+	var l location
+	if err := decode(request, &l); err != nil {
+		return "", err
+	}
+	r, _ := l.reader()
+	if l.Path != nil {
+		file, err := os.OpenFile(string(*l.Path), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		if err != nil {
+			return "", fault.New(rltools.ErrFile, "cannot load %s: %w", *l.Path, err)
+		}
+		defer func() { _ = file.Close() }()
+		r = file
+	}
+	// Load reports a file that cannot be read.
+	format, _, _ := fileformat.Recognize(r, size)
+	return string(format), nil
 }
 
 // WriteFile replaces a file as Save does, for the formats that Python encodes.

@@ -69,11 +69,10 @@ def _read(
 ) -> "Imported":
     with importing():
         from . import checkpoint
-        from .recognize import recognize
         from .source import opened
 
     with opened(file) as source:
-        kind = recognize(source)
+        kind = source.format()
         if fast_tanh is not None and kind in ("zip", "onnx"):
             raise ArgumentError(f"fast_tanh is for RLtools' files, and {source.name} is not one")
         if kind != "onnx":

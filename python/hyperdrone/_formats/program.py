@@ -1,5 +1,6 @@
 """A computation as plain data, in ONNX's vocabulary. The ONNX reader and the torch tracer both make one."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,6 +77,16 @@ class Program:
     results: list[Result] = field(default_factory=list)
     any_length: bool = False
     """The source takes longer sequences than its inputs' shapes say."""
+
+
+def needed(nodes: list[Node], outputs: Iterable[str]) -> tuple[list[Node], set[str]]:
+    """Give the nodes and the values that some outputs depend on."""
+    names, kept = set(outputs), []
+    for node in reversed(nodes):
+        if names.intersection(node.outputs):
+            kept.append(node)
+            names.update(filter(None, node.inputs))
+    return kept[::-1], names
 
 
 def in_onnx_order(op: str, parameter: Array) -> Array:

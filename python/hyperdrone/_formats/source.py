@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from numpy.typing import ArrayLike
 
-from .._bridge import File, encode_path
+from .._bridge import File, control, core, encode_path, request
 from .._bridge.lending import Lent
 from .._errors import ArgumentError, FileError, ForbiddenFileError, MissingFileError
 from .._model.model import Model
@@ -36,6 +36,10 @@ class Source:
     def read(self, count: int = -1, offset: int = 0) -> bytes:
         self.stream.seek(offset)
         return self.stream.read(count)
+
+    def format(self) -> str:
+        """Recognise the content. The core reads or refuses all but "hdf5", "onnx" and "zip"."""
+        return str(control(core.Recognize, self.size, request(**self.location())))
 
     def location(self) -> dict[str, object]:
         """Return the fields by which a request to the core names this file, or carries it."""

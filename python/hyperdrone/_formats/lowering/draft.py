@@ -9,10 +9,10 @@ import numpy.ma  # np.unique would import it later, outside importing().
 
 from ... import nn
 from ..._arrays import Array
-from ..program import Input, Program
+from ..program import Input, Program, needed
 from ..source import Choices
 from .axes import Axes
-from .ends import Exit, entering, fed_back, leaving, needed, next_state, state_inputs, state_outputs
+from .ends import Exit, entering, fed_back, leaving, next_state, state_inputs, state_outputs
 from .fuse import fuse
 from .lowered import Interface
 from .refusal import RefusalError, RowError, bounded

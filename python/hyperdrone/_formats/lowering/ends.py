@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._arrays import Array
-from ..program import Input, Node, Program
+from ..program import Input, Program, needed
 from .arrange import arrange
 from .axes import Axes
 from .moving import MOVES
@@ -15,16 +15,6 @@ from .refusal import RefusalError, RowError, bounded
 from .steps import Step
 from .tensor import Slots, Tensor
 from .walk import CELLS, Walk
-
-
-def needed(nodes: list[Node], outputs: Iterable[str]) -> tuple[list[Node], set[str]]:
-    """Give the nodes and the values that some outputs depend on."""
-    names, kept = set(outputs), []
-    for node in reversed(nodes):
-        if names.intersection(node.outputs):
-            kept.append(node)
-            names.update(filter(None, node.inputs))
-    return kept[::-1], names
 
 
 def state_inputs(program: Program) -> list[Input]:

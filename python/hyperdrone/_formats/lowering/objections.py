@@ -1,4 +1,4 @@
-"""What can be said against a node without knowing its inputs."""
+"""Reasons why a node is unsupported, whatever its inputs."""
 
 from typing import Any
 

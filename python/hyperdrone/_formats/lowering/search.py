@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ..program import Input, Program, UnsupportedError
+from ..program import Input, Program, UnsupportedError, needed
 from ..source import Choices
 from .axes import Axes, readings, sized
 from .draft import Draft, draft
-from .ends import needed, state_inputs
+from .ends import state_inputs
 from .refusal import RefusalError
 from .walk import CELLS, Problem
 

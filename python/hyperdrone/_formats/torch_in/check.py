@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..lowering import Lowered, compare
 from .batch import Batch, resized
-from .subject import ModuleFailedError, Subject, path_of
+from .subject import ModuleFailedError, Subject
 from .trace import Trace
 from .twin import Twin
 
@@ -79,8 +79,7 @@ class Check:
                             results[after].reshape_as(placed[before]) if carry else placed[before].zero_()
                         )
                 feeds.append({name: twin.exact(placed[name]).numpy().copy() for name in lowered.inputs})
-                returned = subject.call(twin, list(placed.values()))
-                results = {path_of("result", keys): item for keys, item in returned.items()}
+                results = subject.call_by_path(twin, list(placed.values()))
                 if not isinstance(own := results.get(lowered.output), Tensor):
                     raise subject.error(f"on {what}, it returns other things than when it was traced")
                 wanted.append(twin.exact(own).numpy().copy())

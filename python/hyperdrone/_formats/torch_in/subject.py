@@ -66,6 +66,10 @@ class Subject:
             for tensor, dtype in zip(inputs, dtypes, strict=True)
         ]
 
+    def call_by_path(self, twin: Twin, placed: Sequence[Tensor]) -> dict[str, Any]:
+        """Like `call`, with the names that a trace gives the results."""
+        return {path_of("result", keys): item for keys, item in self.call(twin, placed).items()}
+
     def _stays(self, x: Tensor) -> bool:
         return self.takes_float64 and x.dtype == torch.float64
 

@@ -13,7 +13,7 @@ from ..lowering import Draft, Marks, UntrainableError, as_trained, built, drafte
 from ..source import Choices, Placement
 from .batch import resized
 from .check import Check
-from .subject import ModuleFailedError, Subject, path_of
+from .subject import ModuleFailedError, Subject
 from .trace import record
 from .translate import translate
 from .twin import Twin
@@ -105,8 +105,7 @@ def _autograd(check: Check, parameters: dict[str, Tensor]) -> tuple[dict[str, Ar
             placed[name].zero_()
         feeds = {name: placed[name].cpu().double().numpy().copy() for name in lowered.inputs}
         try:
-            results = subject.call(twin, list(placed.values()))
-            y = {path_of("result", keys): item for keys, item in results.items()}[lowered.output]
+            y = subject.call_by_path(twin, list(placed.values()))[lowered.output]
             found = torch.autograd.grad(y, list(parameters.values()), y.detach() + 1, allow_unused=True)
         except (ModuleFailedError, RuntimeError, ValueError, KeyError):
             return feeds, {}
