@@ -2,6 +2,7 @@ package store
 
 import (
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 )
 
@@ -15,6 +16,8 @@ var Models interface {
 	// NewBlank is model.New for a model that is about to be overwritten: its parameters stay zero,
 	// since initialising them can take seconds.
 	NewBlank(layer rltools.Layer, inputShapes [][]int, config any) (model any, err error)
+	// FromGraph is NewBlank for a model that has no description.
+	FromGraph(g *graph.Graph, config any) (model any, err error)
 	// Trace evaluates a float64 model on the CPU and shows visit each node's values. A long input
 	// comes in several parts of whole steps, each of which passes every node.
 	Trace(model any, visit Visitor, x ...rltools.Tensor) error

@@ -65,7 +65,7 @@ func totalBytes(arrays []array) (n int) {
 	return n
 }
 
-// checksum is the twin of kernels/checksum.c.
+// checksum repeats kernels/checksum.c.
 func checksum(arrays []array) (sum uint32) {
 	for _, a := range arrays {
 		for _, b := range a.bytes {

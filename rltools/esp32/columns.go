@@ -1,17 +1,16 @@
 package esp32
 
-import "hyperdrone/rltools/layers"
+import "hyperdrone/internal/graph"
 
-func (e *emitter) slice(layer layers.Slice) {
-	start := sliceStart(layer, e.node.Inputs[0].Features())
+func (e *emitter) slice(op graph.Slice) {
 	if e.node.Output.Positions() == 1 {
-		e.alias(start)
+		e.alias(op.Start)
 		return
 	}
-	e.eachPosition(func(y, x string) { e.run("copy", y, plus(x, start), e.node.Output.Features()) })
+	e.eachPosition(func(y, x string) { e.run("copy", y, plus(x, op.Start), e.node.Output.Features()) })
 }
 
-func sliceStart(layer layers.Slice, features int) int { return (layer.Start + features) % features }
+func (e *emitter) reshape() { e.alias(0) }
 
 func (e *emitter) concatenate() {
 	e.step.repeat(e.node.Output.Positions(), func(part func(address string, size int) string) {

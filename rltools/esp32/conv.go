@@ -3,41 +3,39 @@ package esp32
 import (
 	"math"
 
-	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
-	"hyperdrone/rltools/layers"
 )
 
-func (e *emitter) conv(layer layers.Conv2d) {
-	w := e.slide(layer.Kernel, layer.Stride, layer.Padding, layers.Square(1))
-	weights, biases := e.foldedConv()
-	columns, folded := len(weights)/layer.Channels, ""
-	if layer.Normalization == layers.NormalizationBatch {
+func (e *emitter) conv(op graph.Conv) {
+	w := op.Window
+	weights, biases := e.foldedConv(op)
+	columns, folded := len(weights)/op.Out, ""
+	if op.Norm == graph.BatchNorm {
 		folded = ", with batch norm folded in"
 	}
 	remark := " " + graph.Format(e.node.Parameters[0].Shape) + folded + interleaved
 	weightsName, biasesName := e.constant("weights", remark, interleave(weights, columns)), e.constant("biases", folded, biases)
 	window := e.window(w)
 	e.eachPart(w.Images, func(y, x string) {
-		e.run("conv", y, x, weightsName, biasesName, window, layer.Channels)
-		if layer.Normalization == layers.NormalizationLayer {
-			e.normalize(y, y, w.OutHeight()*w.OutWidth(), backend.DefaultEpsilon)
+		e.run("conv", y, x, weightsName, biasesName, window, op.Out)
+		if op.Norm == graph.LayerNorm {
+			e.normalize(y, y, w.OutHeight()*w.OutWidth(), op.Epsilon)
 		}
 	})
 	e.multiplyAdds += e.node.Output.Width() * columns
-	e.activate(layer.Activation)
+	e.activate(op.Activation)
 }
 
-// foldedConv returns a Conv2d's weights [out, kernel height, kernel width, in] and biases, with any
+// foldedConv returns the weights [out, kernel height, kernel width, in] and biases, with any
 // batch norm folded in. The arithmetic is float64, so each number is rounded once.
-func (e *emitter) foldedConv() (weights, biases []float32) {
+func (e *emitter) foldedConv(op graph.Conv) (weights, biases []float32) {
 	weights, biases = e.parameter("weights"), e.parameter("biases")
-	if e.node.Layer.(layers.Conv2d).Normalization != layers.NormalizationBatch {
+	if op.Norm != graph.BatchNorm {
 		return weights, biases
 	}
 	mean, beta := widen(e.parameter("running_mean")), widen(e.parameter("beta"))
 	columns := len(weights) / len(biases)
-	for o, scale := range e.batchScales(backend.DefaultEpsilon) {
+	for o, scale := range e.batchScales(op.Epsilon) {
 		for i := o * columns; i < (o+1)*columns; i++ {
 			weights[i] = e.derived("weights", float64(weights[i])*scale)
 		}
@@ -46,13 +44,13 @@ func (e *emitter) foldedConv() (weights, biases []float32) {
 	return weights, biases
 }
 
-func (e *emitter) dynamicConv(layer layers.DynamicConv2d) {
-	w, kernels := e.slide(layer.Kernel, layer.Stride, layer.Padding, layers.Square(1)), e.node.Inputs[1]
-	if depthwise := len(kernels.Shape) == 3; depthwise {
+func (e *emitter) dynamicConv(op graph.DynamicConv) {
+	w, kernels := op.Window, e.node.Inputs[1]
+	if op.Depthwise {
 		e.run("depthwise_conv", e.out, e.in[0], e.in[1], e.window(w))
 	} else {
-		e.run("dynamic_conv", e.out, e.in[0], e.in[1], e.window(w), kernels.Shape[0])
+		e.run("dynamic_conv", e.out, e.in[0], e.in[1], e.window(w), op.Out)
 	}
 	e.multiplyAdds += w.OutHeight() * w.OutWidth() * kernels.Width()
-	e.activate(layer.Activation)
+	e.activate(op.Activation)
 }

@@ -1,9 +1,6 @@
 package esp32
 
-import (
-	"hyperdrone/internal/graph"
-	"hyperdrone/rltools/layers"
-)
+import "hyperdrone/internal/graph"
 
 const interleaved = ", interleaved for weighted_sums()"
 
@@ -17,10 +14,10 @@ type projection struct {
 
 func (p projection) inputs() int { return len(p.weights) / len(p.biases) }
 
-func (e *emitter) dense(layer layers.Dense) {
+func (e *emitter) dense(op graph.Affine) {
 	e.eachPosition(func(y, x string) { e.affine(y, x, e.inputProjection("weights", "biases")) })
-	e.multiplyAdds += e.out.size * e.node.Inputs[0].Features()
-	e.activate(layer.Activation)
+	e.multiplyAdds += e.out.size * op.In
+	e.activate(op.Activation)
 }
 
 func (e *emitter) projection(weights, biases string) projection {

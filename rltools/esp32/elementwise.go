@@ -3,33 +3,32 @@ package esp32
 import (
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/layers"
 )
 
-func (e *emitter) bareActivation(layer layers.Activation) {
-	if layer.Function == rltools.Identity {
+func (e *emitter) bareActivation(op graph.Activate) {
+	if op.Function == rltools.Identity {
 		e.alias(0)
 		return
 	}
 	e.takeInput()
-	e.activate(layer.Function)
+	e.activate(op.Function)
 }
 
-func (e *emitter) clip() {
-	bound := func(name string) string {
-		if _, ok := e.parameters[graph.Join(e.node.Path, name)]; !ok {
+func (e *emitter) clip(op graph.Clip) {
+	bound := func(name string, given bool) string {
+		if !given {
 			return "NULL"
 		}
 		return e.vector(name)
 	}
 	e.overwriteInput()
 	e.eachPosition(func(y, x string) {
-		e.check("clip_between", y, x, bound("low"), bound("high"), e.node.Output.Features())
+		e.check("clip_between", y, x, bound("low", op.Low), bound("high", op.High), e.node.Output.Features())
 	})
 }
 
-// td3 only clips, since evaluation mode draws no noise.
-func (e *emitter) td3() {
+// perturb only clips, since evaluation mode draws no noise.
+func (e *emitter) perturb() {
 	e.takeInput()
 	e.check("clip", e.out, e.out.size, literal(1))
 }
@@ -41,10 +40,10 @@ func (e *emitter) scaleShift() {
 	})
 }
 
-func (e *emitter) add(layer layers.Add) {
+func (e *emitter) add(op graph.Binary) {
 	e.overwriteInput()
 	e.run("add", e.out, e.in[0], e.in[1], e.out.size)
-	e.activate(layer.Activation)
+	e.activate(op.Activation)
 }
 
 func (e *emitter) multiply() {

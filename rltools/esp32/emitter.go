@@ -11,7 +11,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// emitter adds one node to a program. Each kind of layer has a method in a file of its own.
+// emitter adds one node to a program. ruleFor chooses its method for each operation.
 //
 // A layer may pass on a value that is not finite, but must fail the step rather than hide one.
 type emitter struct {
@@ -25,6 +25,15 @@ type emitter struct {
 	err error
 }
 
+func (p *program) emit(index int, node graph.Node) error {
+	e := &emitter{program: p, node: node, index: index}
+	e.begin()
+	if !e.emitFixed() {
+		p.rules[index].floats(e)
+	}
+	return e.err
+}
+
 func (e *emitter) begin() {
 	for _, v := range e.node.Inputs {
 		e.values[v.ID].keepUntil(e.index)
@@ -33,10 +42,8 @@ func (e *emitter) begin() {
 	e.out = e.scratch("output", e.node.Output.Width())
 	e.values = append(e.values, e.out)
 	e.step.add("")
-	e.step.add("%s", comment("%s: %s -> %s", e.describe(), shapes(e.node.Inputs...), shapes(e.node.Output)))
+	e.step.add("%s", comment("%s: %s -> %s", e.node.Label, shapes(e.node.Inputs...), shapes(e.node.Output)))
 }
-
-func (e *emitter) describe() string { return e.node.Label }
 
 // symbol names something of this node by its number, which keeps user text out of identifiers.
 func (e *emitter) symbol(what string) string { return fmt.Sprintf("node%d_%s", e.index, what) }
@@ -73,7 +80,7 @@ func (e *emitter) store(what string, a array) string {
 func (e *emitter) derived(name string, x float64) float32 {
 	if !finite(float32(x)) && e.err == nil {
 		e.err = fault.New(rltools.ErrNotFinite, "%s: the exported %s would hold %v in float32; check the layer's parameters",
-			e.describe(), name, float32(x))
+			e.node.Label, name, float32(x))
 	}
 	return rounded.Float32(x)
 }

@@ -38,7 +38,7 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err != nil {
 		return nil, err
 	}
-	p, err := compile(m.Layer(), store.Models.Of(m).Graph, parameters, options)
+	p, err := compile(store.Models.Of(m).Graph, parameters, options)
 	if err != nil {
 		return nil, err
 	}

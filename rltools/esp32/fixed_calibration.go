@@ -24,7 +24,7 @@ type calibration struct {
 	extents [][]fixed.Range
 }
 
-func calibrate(p *program, layer rltools.Layer) (c calibration, err error) {
+func calibrate(p *program) (c calibration, err error) {
 	g := p.graph
 	if err := checkCalibrationRoom(g, p.options.Calibration); err != nil {
 		return c, err
@@ -32,7 +32,7 @@ func calibrate(p *program, layer rltools.Layer) (c calibration, err error) {
 	if c.inputs, err = calibrationInputs(p.options.Calibration, len(g.Inputs)); err != nil {
 		return c, err
 	}
-	if c.model, err = p.float64Model(layer); err != nil {
+	if c.model, err = p.float64Model(); err != nil {
 		return c, err
 	}
 	c.extents, c.outputs = make([][]fixed.Range, len(g.Widths)), roomForOutputs(g, c.inputs)
@@ -110,8 +110,8 @@ func calibrationInputs(tensors []rltools.Tensor, count int) (inputs []rltools.Te
 }
 
 // float64Model builds the model that the exported parameters describe.
-func (p *program) float64Model(layer rltools.Layer) (*model.Model, error) {
-	m, err := blankModel(layer, p.graph.Inputs...)
+func (p *program) float64Model() (*model.Model, error) {
+	m, err := blankModel(p.graph)
 	if err != nil {
 		return nil, err
 	}

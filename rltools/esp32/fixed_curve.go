@@ -21,7 +21,7 @@ func (e *emitter) curve(f rltools.Activation) (table fixed.Curve, arguments stri
 	return table, fmt.Sprintf("%s, %d", name, len(table)-1)
 }
 
-// align brings sums to the exponent that the tables take, and returns its twin.
+// align brings sums to the exponent that the tables take, and returns its simulation.
 func (e *emitter) align(what string, s sums) func([]int32) {
 	name, shifts := e.shifts(what, s.exponents, repeated(fixed.ArgumentExponent, s.size))
 	e.run("fixed_align", s, name, s.size)
@@ -32,7 +32,7 @@ func (e *emitter) align(what string, s sums) func([]int32) {
 	}
 }
 
-// applyCurve applies f to s if f comes from a table, and returns its twin.
+// applyCurve applies f to s if f comes from a table, and returns its simulation.
 func (e *emitter) applyCurve(s *sums, f rltools.Activation) func([]int32) {
 	kernel, look := "fixed_tanh", fixed.Curve.At
 	switch f {

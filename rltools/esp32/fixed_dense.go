@@ -3,19 +3,18 @@ package esp32
 import (
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools/esp32/internal/fixed"
-	"hyperdrone/rltools/layers"
 )
 
-func (e *emitter) fixedDense(layer layers.Dense) {
-	w, inputs := e.parameter("weights"), e.node.Inputs[0].Features()
+func (e *emitter) fixedDense(op graph.Affine) {
+	w, inputs := e.parameter("weights"), op.In
 	x := e.matrixOperand(w, inputs, true)
 	product := e.product("", w, e.parameter("biases"), x.format)
-	finish := e.produce(product.sums, layer.Activation, func(at locator) { product.call(at(x.String(), inputs)) })
+	finish := e.produce(product.sums, op.Activation, func(at locator) { product.call(at(x.String(), inputs)) })
 	e.multiplyAdds += e.out.size * inputs
-	e.twin(layer.Activation, func(r row) {
+	e.simulateWith(op.Activation, func(r row) {
 		q := r.load(0, x)
-		for i := range e.node.Output.Positions() {
-			finish(r.out[i*layer.Units:], product.apply(q[i*inputs:]))
+		for i := range op.Positions {
+			finish(r.out[i*op.Out:], product.apply(q[i*inputs:]))
 		}
 	})
 }
@@ -28,7 +27,7 @@ func (e *emitter) matrixOperand(w []float32, columns int, mayCentre bool) fixedV
 // fixedProduct is Wx + b, with its constants stored.
 type fixedProduct struct {
 	sums sums
-	// call adds the C for an address of x, and apply is its twin.
+	// call adds the C for an address of x, and apply simulates it.
 	call  func(x any)
 	apply func(x []int16) []int32
 }

@@ -1,15 +1,15 @@
 package esp32
 
 import (
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fixed"
-	"hyperdrone/rltools/layers"
 )
 
 // addBits is how much finer a sum is than the coarser of its two int16 terms.
 const addBits = 13
 
-func (e *emitter) fixedAdd(layer layers.Add) {
+func (e *emitter) fixedAdd(op graph.Binary) {
 	features := e.node.Output.Features()
 	// A term that exists only as floats gains nothing from being finer than the other.
 	other, ok := e.integer(e.node.Inputs[0])
@@ -31,10 +31,10 @@ func (e *emitter) fixedAdd(layer layers.Add) {
 	}
 	aName, aShifts := e.shifts("augend", exponentsOf(a, features), s.exponents)
 	bName, bShifts := e.shifts("addend", exponentsOf(b, features), s.exponents)
-	finish := e.produce(s, layer.Activation, func(at locator) {
+	finish := e.produce(s, op.Activation, func(at locator) {
 		e.run("fixed_add", s, at(a.String(), features), aName, at(b.String(), features), bName, features)
 	})
-	e.twin(layer.Activation, func(r row) {
+	e.simulateWith(op.Activation, func(r row) {
 		qa, qb, y := r.load(0, a), r.load(1, b), make([]int32, features)
 		for i := 0; i < len(qa); i += features {
 			for j := range y {
@@ -45,12 +45,12 @@ func (e *emitter) fixedAdd(layer layers.Add) {
 	})
 }
 
-func (e *emitter) fixedActivation(layer layers.Activation) {
+func (e *emitter) fixedActivation(op graph.Activate) {
 	x, features := e.operand(0, nil), e.node.Output.Features()
 	exponents := exponentsOf(x, features)
 	s := sums{buffer: e.scratchIn(int32s, "sums", features), exponents: exponents, finest: exponents, bounded: true}
-	finish := e.produce(s, layer.Function, func(at locator) { e.run("fixed_widen", s, at(x.String(), features), features) })
-	e.twin(layer.Function, func(r row) {
+	finish := e.produce(s, op.Function, func(at locator) { e.run("fixed_widen", s, at(x.String(), features), features) })
+	e.simulateWith(op.Function, func(r row) {
 		q, y := r.load(0, x), make([]int32, features)
 		for i := 0; i < len(q); i += features {
 			for j := range y {
@@ -70,5 +70,5 @@ func (e *emitter) fixedReshape() {
 		e.step.add("/* Read where it lies, at %s. */", x)
 	}
 	e.publish(x)
-	e.twin(rltools.Identity, func(r row) { copy(r.out, r.in[0]) })
+	e.simulateWith(rltools.Identity, func(r row) { copy(r.out, r.in[0]) })
 }

@@ -29,7 +29,7 @@ type sums struct {
 // locator returns the address of the present position in a value with the given features.
 type locator = func(address string, features int) string
 
-// finisher is the twin of what follows the sums of one position. It may overwrite them.
+// finisher simulates what follows the sums of one position. It may overwrite them.
 type finisher func(y []float64, sums []int32)
 
 func hasFixedKernel(f rltools.Activation) bool {

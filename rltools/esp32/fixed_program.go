@@ -8,7 +8,6 @@ import (
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fixed"
-	"hyperdrone/rltools/layers"
 )
 
 var (
@@ -24,9 +23,9 @@ type fixedProgram struct {
 	integers map[int]fixedValue
 	// inexact marks the values that depend on float arithmetic, which differs between processors.
 	inexact map[int]bool
-	// twins holds, by node, the Go that repeats its C.
-	twins  map[int]twin
-	curves map[rltools.Activation]fixed.Curve
+	// simulations holds, by node, the Go that repeats its C.
+	simulations map[int]simulation
+	curves      map[rltools.Activation]fixed.Curve
 }
 
 // fixedValue is an int16 value in the scratch.
@@ -38,7 +37,7 @@ type fixedValue struct {
 }
 
 // prepareFixed calibrates an int16 export, before any node is emitted.
-func (p *program) prepareFixed(layer rltools.Layer) error {
+func (p *program) prepareFixed() error {
 	switch wanted, given := p.options.Precision == "int16", p.options.Calibration != nil; {
 	case wanted && !given:
 		return fault.New(rltools.ErrArgument, `precision "int16" needs calibration: typical inputs, from which it chooses its scales`)
@@ -47,13 +46,13 @@ func (p *program) prepareFixed(layer rltools.Layer) error {
 	case !wanted:
 		return nil
 	}
-	c, err := calibrate(p, layer)
+	c, err := calibrate(p)
 	if err != nil {
 		return err
 	}
 	p.fixed = &fixedProgram{
 		calibration: c, integers: map[int]fixedValue{}, inexact: map[int]bool{},
-		twins: map[int]twin{}, curves: map[rltools.Activation]fixed.Curve{},
+		simulations: map[int]simulation{}, curves: map[rltools.Activation]fixed.Curve{},
 	}
 	return nil
 }
@@ -87,77 +86,26 @@ func (e *emitter) emitFixed() bool {
 	id := e.node.Output.ID
 	f.inexact[id] = slices.ContainsFunc(e.node.Inputs, func(v graph.Value) bool { return f.inexact[v.ID] })
 	anyInteger := slices.ContainsFunc(e.node.Inputs, func(v graph.Value) bool { _, ok := e.integer(v); return ok })
-	if role := e.role(e.node); role == inFloats || role == followsInput && !anyInteger {
-		f.inexact[id] = !e.twinFloats() || f.inexact[id]
+	r := e.rules[e.index]
+	if r.integers == nil || r.followsInput && !anyInteger {
+		f.inexact[id] = f.inexact[id] || !r.portable
 		return false
 	}
-	switch layer := e.node.Layer.(type) {
-	case layers.Dense:
-		e.fixedDense(layer)
-	case layers.Conv2d:
-		e.fixedConv(layer)
-	case layers.GRU:
-		e.fixedGRU(layer)
-	case layers.LSTM:
-		e.fixedLSTM()
-	case layers.MaxPool2d:
-		e.fixedMaxPool(layer)
-	case layers.Add:
-		e.fixedAdd(layer)
-	case layers.Activation:
-		e.fixedActivation(layer)
-	case layers.Flatten, layers.Unflatten:
-		e.fixedReshape()
-	}
+	r.integers(e)
 	return true
 }
 
-// role says whether a node runs in integers.
-type role int
-
-const (
-	inFloats role = iota
-	inIntegers
-	followsInput // in integers if an input already is
-)
-
-func (p *program) role(node graph.Node) role {
-	switch layer := node.Layer.(type) {
-	case layers.Dense:
-		return inIntegers
-	case layers.Conv2d:
-		if layer.Normalization != layers.NormalizationLayer {
-			return inIntegers
-		}
-	case layers.GRU, layers.LSTM:
-		if p.initialStateFits(node) {
-			return inIntegers
-		}
-	case layers.Activation:
-		if hasFixedKernel(layer.Function) {
-			return followsInput
-		}
-	case layers.MaxPool2d, layers.Add, layers.Flatten, layers.Unflatten:
-		return followsInput
-	}
-	return inFloats
-}
-
 // accepts reports whether a node can read v as int16 with exponents that repeat after period elements.
-func (p *program) accepts(node graph.Node, v graph.Value, period int) bool {
-	switch node.Layer.(type) {
-	case layers.Flatten, layers.Unflatten:
-		return true
-	default:
-		return p.role(node) != inFloats && v.Features()%period == 0
-	}
+func (p *program) accepts(node int, v graph.Value, period int) bool {
+	_, reshapes := p.graph.Nodes[node].Op.(graph.Reshape)
+	return reshapes || p.rules[node].integers != nil && v.Features()%period == 0
 }
 
 // forms returns the forms in which the node's output is needed, given the period of its exponents.
 func (e *emitter) forms(period int) (integer, float bool) {
 	out := e.node.Output
 	for _, reader := range e.readers[out.ID] {
-		accepted := e.accepts(e.graph.Nodes[reader], out, period)
+		accepted := e.accepts(reader, out, period)
 		integer, float = integer || accepted, float || !accepted
 	}
 	return integer, float || !integer

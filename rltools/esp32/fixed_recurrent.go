@@ -5,36 +5,22 @@ import (
 	"math"
 	"slices"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fixed"
-	"hyperdrone/rltools/layers"
 )
 
 // stateExponents follows graph.Recurrent's StateParts: the hidden state, then an LSTM's cell.
 var stateExponents = []int{fixed.HiddenExponent, fixed.ArgumentExponent}
 
-func (e *emitter) fixedGRU(layer layers.GRU) {
+func (e *emitter) fixedCell(op graph.Recurrent) {
 	f := rltools.Tanh
-	if layer.FastTanh {
+	if op.Cell == backend.FastGRU {
 		f = rltools.FastTanh
 	}
 	table, arguments := e.curve(f)
-	e.fixedRecurrent(func(next []*buffer, state []string, a, c *buffer) {
-		e.run("fixed_gru_cell", next[0], state[0], a, c, layer.Units, arguments)
-	}, func(state [][]int32, a, c []int32) { fixed.GRUCell(state[0], a, c, table) })
-}
-
-func (e *emitter) fixedLSTM() {
-	table, arguments := e.curve(rltools.Tanh)
-	e.fixedRecurrent(func(next []*buffer, state []string, a, c *buffer) {
-		e.run("fixed_lstm_cell", next[0], next[1], state[1], a, c, e.out.size, arguments)
-	}, func(state [][]int32, a, c []int32) { fixed.LSTMCell(state[0], state[1], a, c, table) })
-}
-
-// fixedRecurrent projects the input to a and the hidden state to c, for a cell and its twin.
-func (e *emitter) fixedRecurrent(cell func(next []*buffer, state []string, a, c *buffer), twin func(state [][]int32, a, c []int32)) {
-	op, units, inputs := e.node.Op.(graph.Recurrent), e.out.size, e.node.Inputs[0].Width()
+	units, inputs := op.Units, op.In
 	initial, next, state := e.fixedState(op)
 
 	w := e.parameter("weights_input")
@@ -56,11 +42,17 @@ func (e *emitter) fixedRecurrent(cell func(next []*buffer, state []string, a, c 
 	fromHidden.call(h)
 	alignHidden := e.align("sums_hidden", fromHidden.sums)
 
-	finish := e.produce(hidden, rltools.Identity, func(locator) { cell(next, state, fromInput.sums.buffer, fromHidden.sums.buffer) })
+	finish := e.produce(hidden, rltools.Identity, func(locator) {
+		if op.Cell == backend.LSTM {
+			e.run("fixed_lstm_cell", next[0], next[1], state[1], fromInput.sums, fromHidden.sums, units, arguments)
+		} else {
+			e.run("fixed_gru_cell", next[0], state[0], fromInput.sums, fromHidden.sums, units, arguments)
+		}
+	})
 	e.multiplyAdds += fromInput.sums.size * (inputs + units)
 
 	states, q := map[int][][]int32{}, make([]int16, units)
-	e.twin(rltools.Identity, func(r row) {
+	e.simulateWith(rltools.Identity, func(r row) {
 		if limit := op.AutoResetAfter; r.step == 0 || limit > 0 && r.step%limit == 0 {
 			states[r.sequence] = nil
 			for _, part := range initial {
@@ -74,7 +66,11 @@ func (e *emitter) fixedRecurrent(cell func(next []*buffer, state []string, a, c 
 		a, c := fromInput.apply(r.load(0, x)), fromHidden.apply(q)
 		alignInput(a)
 		alignHidden(c)
-		twin(parts, a, c)
+		if op.Cell == backend.LSTM {
+			fixed.LSTMCell(parts[0], parts[1], a, c, table)
+		} else {
+			fixed.GRUCell(parts[0], a, c, table)
+		}
 		finish(r.out, parts[0])
 	})
 }
@@ -97,15 +93,14 @@ func (e *emitter) fixedState(op graph.Recurrent) (initial [][]int32, next []*buf
 		e.commit.add("%s;", e.kernels.call("fixed_copy", member, b, units))
 		initial, next, current = append(initial, start), append(next, b), append(current, member)
 	}
-	e.restartWith(restart)
+	e.restartWith(restart, op.AutoResetAfter)
 	return initial, next, current
 }
 
 // initialStateFits reports whether a recurrent node starts within the range of its int32 state.
-func (p *program) initialStateFits(node graph.Node) bool {
-	parts := node.Op.(graph.Recurrent).StateParts()
-	for i, part := range parts {
-		if largest(p.parameters[graph.Join(node.Path, "initial_"+part+"_state")]) > math.Ldexp(fixed.Limit, stateExponents[i]) {
+func (p *program) initialStateFits(node *graph.Node, op graph.Recurrent) bool {
+	for i := range op.StateParts() {
+		if largest(p.parameters[node.Parameters[graph.InitialState+i].Name]) > math.Ldexp(fixed.Limit, stateExponents[i]) {
 			return false
 		}
 	}

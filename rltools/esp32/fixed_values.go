@@ -12,7 +12,7 @@ import (
 // integer returns v as int16, if it exists in a form that this node can read.
 func (e *emitter) integer(v graph.Value) (fixedValue, bool) {
 	x, ok := e.fixed.integers[v.ID]
-	return x, ok && e.accepts(e.node, v, len(x.format.Exponents))
+	return x, ok && e.accepts(e.index, v, len(x.format.Exponents))
 }
 
 // operand returns input i as int16. If it exists only as floats, it is rounded to the chosen format.
@@ -63,7 +63,7 @@ func (e *emitter) scratchIn(a arena, what string, size int) *buffer {
 
 // addTable stores constants that the exporter derived for a node, and returns their name in C.
 func addTable[T element](e *emitter, what, remark string, values []T) string {
-	return e.store(what, newArray(e.symbol(what), e.describe()+": "+remark, values))
+	return e.store(what, newArray(e.symbol(what), e.node.Label+": "+remark, values))
 }
 
 func (e *emitter) exponents(of string, exponents []int) string {
@@ -78,7 +78,7 @@ func (e *emitter) exponents(of string, exponents []int) string {
 func (e *emitter) checkExponents(exponents []int) {
 	if !fixed.Fits(exponents) && e.err == nil {
 		e.err = fault.New(rltools.ErrNotFinite,
-			"%s: its values are too large for int16's scales; check its parameters and the calibration", e.describe())
+			"%s: its values are too large for int16's scales; check its parameters and the calibration", e.node.Label)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/layers"
 )
 
 // indexLimits says, for each element of each value, that the self-test must make it a whole number
@@ -15,8 +14,8 @@ type indexLimits [][]int
 func newIndexLimits(g *graph.Graph) indexLimits {
 	limits := make(indexLimits, len(g.Widths))
 	for _, node := range slices.Backward(g.Nodes) {
-		if layer, ok := node.Layer.(layers.Embedding); ok {
-			limits.lowerAll(node.Inputs, layer.Classes)
+		if op, ok := node.Op.(graph.Gather); ok {
+			limits.lowerAll(node.Inputs, op.Classes)
 		}
 		for i, limit := range limits[node.Output.ID] {
 			if limit > 0 && !limits.passBack(node, i, limit) {
@@ -32,26 +31,29 @@ func newIndexLimits(g *graph.Graph) indexLimits {
 func (l indexLimits) passBack(node graph.Node, i, limit int) bool {
 	x, row, column := node.Inputs[0], i/node.Output.Features(), i%node.Output.Features()
 	keepsIndices := func(f rltools.Activation) bool { return f == rltools.Identity || f == rltools.ReLU }
-	switch layer := node.Layer.(type) {
-	case layers.Flatten, layers.Unflatten:
+	switch op := node.Op.(type) {
+	case graph.Reshape:
 		l.lower(x, i, limit)
-	case layers.Activation:
+	case graph.Activate:
 		l.lower(x, i, limit)
-		return keepsIndices(layer.Function)
-	case layers.Add:
+		return keepsIndices(op.Function)
+	case graph.Binary:
+		if op.Operator != graph.Add {
+			return false
+		}
 		l.lower(x, i, (limit+1)/2)
 		l.lower(node.Inputs[1], i, (limit+1)/2)
-		return keepsIndices(layer.Activation)
-	case layers.Slice:
-		l.lower(x, row*x.Features()+sliceStart(layer, x.Features())+column, limit)
-	case layers.Concatenate:
+		return keepsIndices(op.Activation)
+	case graph.Slice:
+		l.lower(x, row*x.Features()+op.Start+column, limit)
+	case graph.Concatenate:
 		for _, x := range node.Inputs {
 			if column >= 0 && column < x.Features() {
 				l.lower(x, row*x.Features()+column, limit)
 			}
 			column -= x.Features()
 		}
-	case layers.ArgMax:
+	case graph.ArgMax:
 		return x.Features() <= limit
 	default:
 		return false

@@ -1,10 +1,10 @@
 package esp32
 
-import "hyperdrone/rltools/layers"
+import "hyperdrone/internal/graph"
 
-// embedding blames the input for a bad index, since no parameter can lie between the two.
-func (e *emitter) embedding(layer layers.Embedding) {
-	call := e.kernels.call("embedding", e.out, e.in[0], e.node.Inputs[0].Width(), e.vector("weights"), layer.Classes, layer.Units)
+// gather blames the input for a bad index, since no parameter can lie between the two.
+func (e *emitter) gather(op graph.Gather) {
+	call := e.kernels.call("embedding", e.out, e.in[0], e.node.Inputs[0].Width(), e.vector("weights"), op.Classes, op.Units)
 	e.step.add("if (!%s) return %s_ERROR_INPUT;", call, e.macro())
 }
 

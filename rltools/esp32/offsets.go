@@ -5,11 +5,9 @@ import (
 	"math"
 	"slices"
 
-	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/layers"
 )
 
 // The most that rounding to float32 may move a feature of a float64 model, as a share of its spread.
@@ -53,12 +51,14 @@ func hasParameters(node graph.Node) bool { return len(node.Parameters) > 0 }
 
 // statistics returns the name of the mean that the node subtracts, if any, and the reciprocals of the spreads.
 func (e *emitter) statistics() (mean string, gains []float64) {
-	epsilon := backend.DefaultEpsilon
-	switch layer := e.node.Layer.(type) {
-	case layers.Standardize:
+	var epsilon float64
+	switch op := e.node.Op.(type) {
+	case graph.Standardize:
 		return "mean", widen(e.parameter("precision"))
-	case layers.BatchNorm:
-		epsilon = cmp.Or(layer.Epsilon, epsilon)
+	case graph.Normalize:
+		epsilon = op.Epsilon
+	case graph.Conv:
+		epsilon = op.Epsilon
 	}
 	for _, variance := range widen(e.parameter("running_var")) {
 		gains = append(gains, 1/math.Sqrt(variance+epsilon))
@@ -77,7 +77,7 @@ func (e *emitter) checkOffset(name string, gains []float64, limit float64) error
 		if rounding := math.Ldexp(float32Roundoff, exponent-1); offset != 0 && rounding > limit*spread {
 			return fault.New(rltools.ErrArgument, "%s: %s[%d] is %g, where the C's float32 rounds by up to %.2g, "+
 				"too much for a spread of %.2g; subtract a fixed origin from the inputs before the model, in double, "+
-				"and take it out of this parameter too", e.describe(), name, i, offset, rounding, spread)
+				"and take it out of this parameter too", e.node.Label, name, i, offset, rounding, spread)
 		}
 	}
 	return nil

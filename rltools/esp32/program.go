@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"hyperdrone/internal/graph"
-	"hyperdrone/rltools"
 )
 
 // wordBytes is the size of a float. Every member of the state is whole words, so it has no padding.
@@ -27,7 +26,8 @@ type program struct {
 	reset, step, commit statements
 	multiplyAdds        int
 
-	// costs follows the graph's nodes.
+	// rules and costs follow the graph's nodes.
+	rules []rule
 	costs []cost
 
 	arenas  []arena
@@ -56,7 +56,7 @@ type field struct {
 	words       int
 }
 
-func compile(layer rltools.Layer, g *graph.Graph, parameters map[string][]float32, options Options) (*program, error) {
+func compile(g *graph.Graph, parameters map[string][]float32, options Options) (*program, error) {
 	p := &program{options: options, graph: g, parameters: parameters, ranges: map[int]inputRange{}, stored: map[string][]array{}}
 	if options.Target == "esp32" || options.Target == "esp32s3" {
 		p.kernels.noAssembly = p.macro() + "_NO_ASSEMBLY"
@@ -66,7 +66,14 @@ func compile(layer rltools.Layer, g *graph.Graph, parameters map[string][]float3
 	for range g.Inputs {
 		p.values = append(p.values, input)
 	}
-	if err := p.prepareFixed(layer); err != nil {
+	for _, node := range g.Nodes {
+		r, err := p.ruleFor(&node)
+		if err != nil {
+			return nil, err
+		}
+		p.rules = append(p.rules, r)
+	}
+	if err := p.prepareFixed(); err != nil {
 		return nil, err
 	}
 	for index, node := range g.Nodes {

@@ -9,7 +9,6 @@ import (
 	"hyperdrone/internal/graph"
 	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
 )
 
@@ -28,12 +27,8 @@ type reference struct {
 }
 
 // blankModel builds a float64 model for evaluation, whose parameters the caller then loads.
-func blankModel(layer rltools.Layer, inputs ...graph.Value) (*model.Model, error) {
-	var shapes [][]int
-	for _, in := range inputs {
-		shapes = append(shapes, in.Shape)
-	}
-	m, err := store.Models.NewBlank(layer, shapes, model.Config{DType: rltools.Float64, Capability: rltools.CapabilityForward})
+func blankModel(g *graph.Graph) (*model.Model, error) {
+	m, err := store.Models.FromGraph(g, model.Config{DType: rltools.Float64, Capability: rltools.CapabilityForward})
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +38,7 @@ func blankModel(layer rltools.Layer, inputs ...graph.Value) (*model.Model, error
 func newReference(p *program, inputs []rltools.Tensor) (*reference, error) {
 	r := &reference{program: p, inputs: inputs, random: rand.NewPCG(testSeed, 0)}
 	for _, node := range p.graph.Nodes {
-		m, err := blankModel(node.Layer, node.Inputs...)
+		m, err := blankModel(graph.Alone(node))
 		if err != nil {
 			return nil, err
 		}
@@ -64,8 +59,7 @@ func newReference(p *program, inputs []rltools.Tensor) (*reference, error) {
 // makes the library's output finite again.
 func checkQuotients(g *graph.Graph, values [][]float64) error {
 	for _, node := range g.Nodes {
-		_, divides := node.Layer.(layers.Divide)
-		if divides && slices.ContainsFunc(values[node.Output.ID], func(x float64) bool { return !finite(float32(x)) }) {
+		if node.Op == (graph.Binary{Operator: graph.Divide}) && slices.ContainsFunc(values[node.Output.ID], func(x float64) bool { return !finite(float32(x)) }) {
 			return fault.New(rltools.ErrNotFinite, "%s: a quotient is not finite in float32; keep the divisor away from zero",
 				node.Label)
 		}
@@ -80,14 +74,15 @@ func (r *reference) run(roundoff float64) (values [][]float64, err error) {
 	}
 	for n, node := range r.program.graph.Nodes {
 		noise := roundoff
-		if !rounds(node) {
+		// An index that the library accepts has no error, and would be refused if it were disturbed.
+		if r.program.rules[n].exact || node.FeedsIndices {
 			noise = 0
 		}
 		y, err := r.evaluate(n, values, noise)
 		if err != nil {
 			return nil, err
 		}
-		if _, chooses := node.Layer.(layers.ArgMax); chooses && roundoff > 0 {
+		if _, chooses := node.Op.(graph.ArgMax); chooses && roundoff > 0 {
 			x := node.Inputs[0]
 			breakNearTies(y, r.exact[x.ID], values[x.ID], x.Features())
 		}
@@ -102,10 +97,9 @@ func (r *reference) evaluate(n int, values [][]float64, roundoff float64) ([]flo
 		roundoff = 0
 	}
 	tensors := map[string]rltools.Tensor{}
-	for i, own := range m.Parameters() {
-		p := node.Parameters[i]
+	for _, p := range node.Parameters {
 		relative := roundoff * math.Sqrt(float64(graph.Count(p.Shape[1:])))
-		tensors[own.Name] = rltools.NewTensor(r.disturbed(widen(r.program.parameters[p.Name]), relative), p.Shape...)
+		tensors[p.Name] = rltools.NewTensor(r.disturbed(widen(r.program.parameters[p.Name]), relative), p.Shape...)
 	}
 	if err := m.LoadStateDict(tensors); err != nil {
 		return nil, err
@@ -113,50 +107,17 @@ func (r *reference) evaluate(n int, values [][]float64, roundoff float64) ([]flo
 	leading := r.inputs[0].Shape()[:2]
 	var inputs []rltools.Tensor
 	for _, in := range node.Inputs {
-		x := r.disturbed(slices.Clone(values[in.ID]), roundoff*math.Sqrt(float64(unweightedTerms(node))))
+		x := r.disturbed(slices.Clone(values[in.ID]), roundoff*math.Sqrt(float64(r.program.rules[n].terms)))
 		inputs = append(inputs, rltools.NewTensor(x, slices.Concat(leading, in.Shape)...))
 	}
 	y := make([]float64, graph.Count(leading)*node.Output.Width())
 	return y, m.Evaluate(rltools.NewTensor(y, slices.Concat(leading, node.Output.Shape)...), nil, inputs...)
 }
 
-// rounds reports whether float32 gives a node an error of its own. An index that the library
-// accepts has none, and would be refused if it were disturbed.
-func rounds(node graph.Node) bool {
-	switch layer := node.Layer.(type) {
-	case layers.Flatten, layers.Unflatten, layers.Slice, layers.Concatenate, layers.Clip, layers.TD3Sampling,
-		layers.MaxPool2d, layers.ArgMax, layers.Embedding, layers.LearnedVector, layers.Transpose:
-		return false
-	case layers.Activation:
-		return layer.Function != rltools.Identity && layer.Function != rltools.ReLU && !node.FeedsIndices
-	default:
-		return !node.FeedsIndices
-	}
-}
-
-// unweightedTerms returns the length of a node's sums, where no parameter can stand in for their errors.
-func unweightedTerms(node graph.Node) int {
-	switch layer := node.Layer.(type) {
-	case layers.DynamicConv2d:
-		return node.Inputs[1].Width() / node.Output.Features()
-	case layers.AvgPool2d:
-		if w := images(node.Inputs[0]); layer == (layers.AvgPool2d{}) {
-			return w.Height + w.Width
-		}
-		return layer.Kernel.Height + layer.Kernel.Width
-	case layers.Upsample2d:
-		return 4
-	case layers.LayerNorm, layers.Softmax:
-		return node.Output.Features()
-	default:
-		return 0
-	}
-}
-
 // exactOperands reports a node that subtracts a constant from an input. Neither has been rounded,
 // so however much cancels, no error is magnified.
 func (r *reference) exactOperands(node graph.Node) bool {
-	_, standardizes := node.Layer.(layers.Standardize)
+	_, standardizes := node.Op.(graph.Standardize)
 	_, folded := r.program.folded[node.Output.ID]
 	return standardizes && !folded && node.Inputs[0].ID < len(r.inputs)
 }

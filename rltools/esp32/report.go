@@ -71,7 +71,7 @@ func newReport(p *program) *Report {
 	r.addFlash(r.WeightBytes)
 	for n, node := range p.graph.Nodes {
 		layer := LayerReport{
-			Path: node.Path, Kind: node.Layer.Kind(), OutputShape: slices.Clone(node.Output.Shape),
+			Path: node.Path, Kind: node.Kind, OutputShape: slices.Clone(node.Output.Shape),
 			WeightBytes: p.costs[n].weightBytes, RAMBytes: p.costs[n].stateBytes, MultiplyAdds: p.costs[n].multiplyAdds,
 		}
 		for _, b := range p.buffers {

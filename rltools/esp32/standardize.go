@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"hyperdrone/rltools/layers"
+	"hyperdrone/internal/graph"
 )
 
 const (
@@ -15,15 +15,18 @@ const (
 	maxFoldedScale = 1e18
 )
 
-func (e *emitter) standardize(layer layers.Standardize) {
+func (e *emitter) standardize(op graph.Standardize) {
 	r := inputRange{mean: e.parameter("mean"), precision: e.parameter("precision")}
 	for i, precision := range r.precision {
 		if precision == 0 {
 			r.precision[i] = 1 // only subtract
 		}
 	}
-	limit, id := float32(layer.Clip), e.node.Inputs[0].ID
-	clips := layer.Clip > 0 && finite(limit)
+	if e.fixed != nil {
+		e.simulateStandardize(r, op.Clip)
+	}
+	limit, id := float32(op.Clip), e.node.Inputs[0].ID
+	clips := op.Clip > 0 && finite(limit)
 	folds, remark := !clips && e.canFold(r), ""
 	if folds {
 		remark = ", only for the inputs of the self-test"
@@ -50,13 +53,7 @@ func (e *emitter) standardize(layer layers.Standardize) {
 // canFold reports whether the output goes only to a projection that can take r in and stay accurate.
 func (e *emitter) canFold(r inputRange) bool {
 	readers := e.readers[e.node.Output.ID]
-	if e.options.Precision != "float32" || len(readers) != 1 {
-		return false
-	}
-	next := e.graph.Nodes[readers[0]]
-	switch next.Layer.(type) {
-	case layers.Dense, layers.GRU, layers.LSTM:
-	default:
+	if e.options.Precision != "float32" || len(readers) != 1 || !e.rules[readers[0]].projects {
 		return false
 	}
 	for i, precision := range widen(r.precision) {
@@ -64,7 +61,7 @@ func (e *emitter) canFold(r inputRange) bool {
 			return false
 		}
 	}
-	weights := e.parameters[next.Parameters[0].Name]
+	weights := e.parameters[e.graph.Nodes[readers[0]].Parameters[0].Name]
 	return max(slices.Max(weights), -slices.Min(weights)) <= maxFoldedScale
 }
 

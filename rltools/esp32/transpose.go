@@ -5,15 +5,14 @@ import (
 	"strings"
 
 	"hyperdrone/internal/backend"
-	"hyperdrone/rltools/layers"
+	"hyperdrone/internal/graph"
 )
 
-func (e *emitter) transpose(layer layers.Transpose) {
-	op := backend.Transpose{Rank: len(layer.Axes)}
-	for i, axis := range layer.Axes {
-		op.Shape[i], op.Axes[i] = e.node.Inputs[0].Shape[i], (axis+op.Rank)%op.Rank
-	}
-	w := op.Walk()
+func (e *emitter) transpose(op graph.Transpose) {
+	t := backend.Transpose{Rank: len(op.Axes)}
+	copy(t.Shape[:], e.node.Inputs[0].Shape)
+	copy(t.Axes[:], op.Axes)
+	w := t.Walk()
 	if w.Rank == 1 {
 		e.alias(0)
 		return

@@ -49,7 +49,8 @@ func (l AvgPool2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	x := s.One(in)
 	if l == (AvgPool2d{}) {
 		w := images(s, x)
-		w.Kernel, w.Stride = [2]int{w.Height, w.Width}, [2]int{1, 1}
+		w.Kernel = [2]int{w.Height, w.Width}
+		w.Stride = w.Kernel
 		return s.Node(graph.Pool{Window: w}, imageShape(x, w.Channels), x)
 	}
 	w, shape := poolWindow(s, x, l.Kernel, l.Stride, l.Padding)

@@ -11,17 +11,16 @@ import (
 	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fixed"
-	"hyperdrone/rltools/layers"
 )
 
-// twin repeats a node's C bit for bit. Integers pass between twins as the float64 that they stand for.
-type twin struct {
+// simulation repeats a node's C bit for bit. Integers pass between nodes as the float64 that they stand for.
+type simulation struct {
 	compute func(row)
 	// floatActivation follows, where the C has no integer kernel for it.
 	floatActivation rltools.Activation
 }
 
-// row is what a twin sees of one call of NAME_step.
+// row is what a simulation sees of one call of NAME_step.
 type row struct {
 	in             [][]float64
 	out            []float64
@@ -30,38 +29,23 @@ type row struct {
 	dither *rand.PCG
 }
 
-// twin registers the twin of a node that ends in f.
-func (e *emitter) twin(f rltools.Activation, compute func(row)) {
+// simulateWith registers the simulation of a node that ends in f.
+func (e *emitter) simulateWith(f rltools.Activation, compute func(row)) {
 	if hasFixedKernel(f) {
 		f = rltools.Identity
 	}
-	e.fixed.twins[e.index] = twin{compute, f}
+	e.fixed.simulations[e.index] = simulation{compute, f}
 }
 
-// twinFloats registers a twin for a float node whose result is the same on every processor, and
-// reports whether it is one. The Go model stands in for the others.
-func (e *emitter) twinFloats() bool {
-	switch layer := e.node.Layer.(type) {
-	case layers.Flatten, layers.Unflatten, layers.Slice, layers.Concatenate, layers.MaxPool2d, layers.Transpose, layers.Pad2d:
-		return true // these only move numbers
-	case layers.Standardize:
-		mean, precision, limit := e.parameter("mean"), e.parameter("precision"), float32(math.Inf(1))
-		if layer.Clip > 0 {
-			limit = float32(layer.Clip)
+// simulateStandardize repeats the C's float32 arithmetic. For other float nodes, the Go model stands in.
+func (e *emitter) simulateStandardize(r inputRange, clip float64) {
+	limit := float32(cmp.Or(clip, math.Inf(1)))
+	e.simulateWith(rltools.Identity, func(row row) {
+		for i, x := range row.in[0] {
+			y := (float32(x) - r.mean[i%len(r.mean)]) * r.precision[i%len(r.mean)]
+			row.out[i] = float64(max(-limit, min(y, limit)))
 		}
-		e.twin(rltools.Identity, func(r row) {
-			for i, x := range r.in[0] {
-				y := float32(x) - mean[i%len(mean)]
-				if factor := precision[i%len(mean)]; factor != 0 {
-					y *= factor
-				}
-				r.out[i] = float64(max(-limit, min(y, limit)))
-			}
-		})
-		return true
-	default:
-		return false
-	}
+	})
 }
 
 // load returns input i, which is x in the C.
@@ -84,12 +68,12 @@ func (p *program) simulate(inputs []rltools.Tensor, dither *rand.PCG) (outputs [
 		batch = graph.Count(shape[1 : len(shape)-len(g.Inputs[0].Shape)])
 	}
 	outputs = roomForOutputs(g, inputs)
-	if err := memory.Check[byte](batch * twinStateBytes(g)); err != nil {
+	if err := memory.Check[byte](batch * simulatedStateBytes(g)); err != nil {
 		return nil, err
 	}
 	first := 0 // of the rows in view
 	traceErr := store.Models.Trace(p.fixed.model, func(n int, in [][]float64, out []float64) {
-		node, t := g.Nodes[n], p.fixed.twins[n]
+		node, t := g.Nodes[n], p.fixed.simulations[n]
 		rows := len(out) / node.Output.Width()
 		for i := 0; t.compute != nil && i < rows; i++ {
 			interrupt.Poll()
@@ -112,8 +96,8 @@ func (p *program) simulate(inputs []rltools.Tensor, dither *rand.PCG) (outputs [
 	return outputs, cmp.Or(traceErr, err)
 }
 
-// twinStateBytes bounds what the recurrent twins keep for each sequence.
-func twinStateBytes(g *graph.Graph) (bytes int) {
+// simulatedStateBytes bounds what the simulations of recurrent nodes keep for each sequence.
+func simulatedStateBytes(g *graph.Graph) (bytes int) {
 	const bookkeeping = 128
 	for _, node := range g.Nodes {
 		if op, ok := node.Op.(graph.Recurrent); ok {
@@ -127,7 +111,8 @@ func twinStateBytes(g *graph.Graph) (bytes int) {
 func rowOf(rows []float64, v graph.Value, i int) []float64 { return rows[i*v.Width():][:v.Width()] }
 
 func activateInPlace(f rltools.Activation, x []float64) error {
-	m, err := blankModel(layers.Activation{Function: f}, graph.Value{Shape: []int{1}})
+	one := graph.Value{Shape: []int{1}}
+	m, err := blankModel(graph.Alone(graph.Node{Op: graph.Activate{Function: f}, Inputs: []graph.Value{one}, Output: one}))
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,7 @@ package esp32
 
 import "math"
 
-// The functions here are the twins of the kernels of the same names, bit for bit.
+// The functions here repeat the kernels of the same names, bit for bit.
 
 const testSeed = 20240229
 
