@@ -51,13 +51,7 @@ class Workload:
 
     def multiply_adds(self) -> int:
         """Count those of one call's products, done the plain way."""
-        model, counts = self.model(), []
-        shapes = {name: view.shape for name, view in model.parameters.items()}
-        for row in model._facts["summary"]:
-            own = [s for name, s in shapes.items() if name.startswith(f"{row['path']}.weights")]
-            counts.append(math.prod(row["output_shape"][:-1]) * sum(map(math.prod, own)))
-        if self.kernel_shape is not None:
-            counts = [math.prod(model.output_shape[:-1]) * math.prod(self.kernel_shape)]
+        counts = [node.multiply_adds for node in self.model()._graph]
         # Each product has two gradients, but training needs none for the network's input.
         total = {"train": 3 * sum(counts) - counts[0], "gradients": 3 * sum(counts)}.get(
             self.task, sum(counts)

@@ -19,6 +19,11 @@ const (
 	LSTM
 )
 
+// MarshalText gives the name that Python reads.
+func (c Cell) MarshalText() ([]byte, error) {
+	return []byte([]string{"gru", "fast_gru", "lstm"}[c]), nil
+}
+
 // Projection is the weights [in, gates] and biases [gates] of an Affine, or their gradients.
 type Projection struct{ Weights, Biases Buffer }
 

@@ -255,9 +255,14 @@ func (s *Scope) Node(op Op, shape []int, in ...Value) Value {
 	}
 	out := Value{len(s.graph.Widths), shape}
 	s.graph.Widths = append(s.graph.Widths, out.Width())
-	s.graph.Nodes = append(s.graph.Nodes, Node{
+	node := Node{
 		Path: s.prefix, Label: s.describe(), Kind: s.layer.Kind(), Layer: s.layer, Op: op, Inputs: in, Output: out, Parameters: s.parameters,
-	})
+	}
+	var err error
+	if node.MultiplyAdds, err = multiplyAdds(&node); err != nil {
+		panic(buildError{err})
+	}
+	s.graph.Nodes = append(s.graph.Nodes, node)
 	s.parameters = nil
 	return out
 }

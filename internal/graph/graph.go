@@ -58,6 +58,8 @@ type Node struct {
 	Output      Value
 	// Parameters are in the order in which the layer declared them. Only the Graph's have final Tags.
 	Parameters []Parameter
+	// MultiplyAdds counts those of the node's products for one row, done the plain way.
+	MultiplyAdds int64
 	// FeedsIndices says that a Gather's input depends on this node.
 	FeedsIndices bool
 }

@@ -103,6 +103,11 @@ const (
 	BatchNorm
 )
 
+// MarshalText gives the name that Python reads.
+func (n Norm) MarshalText() ([]byte, error) {
+	return []byte([]string{"none", "layer", "batch"}[n]), nil
+}
+
 // Normalize is gamma·(x - μ)/√(v + Epsilon) + beta. Its LayerNorm covers the last axis.
 type Normalize struct {
 	Positions, Features int
@@ -131,6 +136,11 @@ const (
 	Multiply
 	Divide
 )
+
+// MarshalText gives the name that Python reads.
+func (o Operator) MarshalText() ([]byte, error) {
+	return []byte([]string{"add", "multiply", "divide"}[o]), nil
+}
 
 // Binary combines two inputs of one shape, element by element.
 type Binary struct {

@@ -8,7 +8,6 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
-	"hyperdrone/rltools/layers"
 )
 
 const (
@@ -18,34 +17,30 @@ const (
 	maxDiagonal = 1024
 )
 
-// diagonal is a Dense that scales and shifts each feature on its own.
-type diagonal struct {
-	layers.Dense
-	scale, shift []float64
+// diagonal holds the weights of a dense layer that scales and shifts each feature on its own.
+type diagonal struct{ scale, shift []float64 }
+
+func (l link) asDiagonal(f rltools.Activation, scale, shift []float64) link {
+	l.kind, l.node.Op, l.diagonal = "dense", graph.Affine{Activation: f}, &diagonal{scale, shift}
+	return l
 }
 
 // spellOut returns dense layers for a Clip or a Standardize's clip, which RLtools lacks.
 // It returns l itself if l needs none, or if they would be too large or inexact.
 func (e *export) spellOut(l link) []link {
-	shape := e.input(l)
+	shape := l.input()
 	if len(shape) != 1 || shape[0] > maxDiagonal {
 		return []link{l}
 	}
 	each := func(value float64) []float64 { return slices.Repeat([]float64{value}, shape[0]) }
-	dense := func(f rltools.Activation, scale, shift []float64) link {
-		return link{diagonal{layers.Dense{Activation: f}, scale, shift}, l.path}
-	}
 	var chain []link
 	var low, high []float64
-	switch layer := l.layer.(type) {
-	case layers.Clip:
-		if len(layer.Low) > 0 && len(layer.High) > 0 {
-			low, high = e.values(l, "low"), e.values(l, "high")
-		}
-	case layers.Standardize:
-		if layer.Clip != 0 {
-			chain, low, high = []link{{layers.Standardize{}, l.path}}, each(-layer.Clip), each(layer.Clip)
-		}
+	if op, ok := l.node.Op.(graph.Clip); ok && op.Low && op.High {
+		low, high = e.values(l, "low"), e.values(l, "high")
+	}
+	if op, ok := l.node.Op.(graph.Standardize); ok && op.Clip != 0 {
+		chain, low, high = []link{l}, each(-op.Clip), each(op.Clip)
+		chain[0].node.Op = graph.Standardize{}
 	}
 	if low == nil {
 		return []link{l}
@@ -57,13 +52,13 @@ func (e *export) spellOut(l link) []link {
 			return []link{l}
 		}
 	}
-	e.note("%s: RLtools has no clip, so it is written as three dense layers", graph.Describe(l.path, l.layer.Kind()))
+	e.note("%s: RLtools has no clip, so it is written as three dense layers", l)
 	// high - relu(high - low - relu(x - low)), which stays at a bound however large x is.
-	return append(chain, dense(rltools.ReLU, each(1), lift), dense(rltools.ReLU, each(-1), width), dense(rltools.Identity, each(-1), high))
+	return append(chain, l.asDiagonal(rltools.ReLU, each(1), lift), l.asDiagonal(rltools.ReLU, each(-1), width),
+		l.asDiagonal(rltools.Identity, each(-1), high))
 }
 
-func (e *export) diagonal(n *tree.Node, l link, d diagonal) {
-	e.activation(n, l, d.Activation)
+func (e *export) addDiagonal(n *tree.Node, d *diagonal) {
 	size := len(d.scale)
 	weights := make([]float64, size*size)
 	for i, scale := range d.scale {

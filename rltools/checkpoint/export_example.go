@@ -11,7 +11,6 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
-	"hyperdrone/rltools/layers"
 )
 
 // PX4 reads an example of exactly two rows and at least five steps.
@@ -39,8 +38,8 @@ func (e *export) addExample(n *tree.Node, g *graph.Graph) error {
 	classes := make([]int, len(g.Widths)) // for each value, how many indices an Embedding after it takes
 	for _, node := range slices.Backward(g.Nodes) {
 		count := classes[node.Output.ID]
-		if embedding, ok := node.Layer.(layers.Embedding); ok {
-			count = embedding.Classes
+		if gather, ok := node.Op.(graph.Gather); ok {
+			count = gather.Classes
 		}
 		for _, in := range node.Inputs {
 			classes[in.ID] = count

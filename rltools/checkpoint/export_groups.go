@@ -35,18 +35,31 @@ func newExport(c *contents, g *graph.Graph) *export {
 	return e
 }
 
-// link is a layer of a chain, and the prefix of its parameters.
+// link is a layer of a chain: one of RLtools' containers, or else a node.
 type link struct {
-	layer rltools.Layer
-	path  string
+	// path and kind name it. RLtools' types have the names of our kinds.
+	path, kind string
+	container  rltools.Layer
+	// node is a copy, whose Op takes an activation that follows. For an MLP it is the last layer.
+	// It is empty for other containers, and for a layer of several nodes that RLtools lacks.
+	node graph.Node
+	// diagonal, if set, holds the weights of an Affine that stands in for the node's own operation.
+	diagonal *diagonal
 }
+
+func linkTo(node graph.Node) link { return link{path: node.Path, kind: node.Kind, node: node} }
+
+// input returns the shape that the node takes.
+func (l link) input() []int { return l.node.Inputs[0].Shape }
+
+func (l link) String() string { return graph.Describe(l.path, l.kind) }
 
 func (e *export) refuse(l link, format string, args ...any) {
-	e.problems = append(e.problems, graph.Describe(l.path, l.layer.Kind())+": "+fmt.Sprintf(format, args...))
+	e.problems = append(e.problems, l.String()+": "+fmt.Sprintf(format, args...))
 }
 
-// input returns the shape that a layer of one node takes.
-func (e *export) input(l link) []int { return e.nodes[l.path][0].Inputs[0].Shape }
+// part returns the layer of one node that lies under a name inside l.
+func (e *export) part(l link, name string) link { return linkTo(e.nodes[graph.Join(l.path, name)][0]) }
 
 func set(n *tree.Node, name string, value any) {
 	if n.Attributes == nil {
@@ -57,12 +70,12 @@ func set(n *tree.Node, name string, value any) {
 
 // group writes any layer into n. in has its inputs' shapes if they are the model's own, or is nil.
 func (e *export) group(n *tree.Node, layer rltools.Layer, path string, in [][]int) {
-	chain := e.unroll(nil, link{layer, path})
+	chain := e.unroll(nil, layer, path)
 	if len(chain) == 0 {
-		e.refuse(link{layer, path}, "RLtools has no layer that passes its input on unchanged")
+		e.refuse(link{path: path, kind: layer.Kind()}, "RLtools has no layer that passes its input on unchanged")
 		return
 	}
-	if _, isChain := layer.(layers.Sequential); len(chain) == 1 && (!isChain || agentsOf(layer) != nil) {
+	if _, isChain := layer.(layers.Sequential); len(chain) == 1 && (!isChain || e.wrapsAgents(layer, path)) {
 		e.layer(n, chain[0], in)
 		return
 	}
@@ -73,66 +86,83 @@ func (e *export) group(n *tree.Node, layer rltools.Layer, path string, in [][]in
 	}
 }
 
-// unroll appends a layer to a chain as the layers that RLtools has for it, if any.
-func (e *export) unroll(chain []link, l link) []link {
-	inner := func(name string, layer rltools.Layer) { chain = e.unroll(chain, link{layer, graph.Join(l.path, name)}) }
-	lowered := func(name string) { inner(name, e.nodes[graph.Join(l.path, name)][0].Layer) }
-	switch layer := l.layer.(type) {
+// unroll appends a layer to a chain as the layers that RLtools has for it, if any. It takes only the
+// grouping from the description.
+func (e *export) unroll(chain []link, layer rltools.Layer, path string) []link {
+	l := link{path: path, kind: layer.Kind(), container: layer}
+	switch layer := layer.(type) {
 	case layers.Sequential:
-		if agentsOf(layer) != nil && len(e.input(link{path: graph.Join(l.path, "0")})) == 1 {
+		if e.wrapsAgents(layer, path) {
 			return append(chain, l)
 		}
 		for i, next := range layer {
-			inner(strconv.Itoa(i), next)
+			chain = e.unroll(chain, next, graph.Join(path, strconv.Itoa(i)))
 		}
+		return chain
 	case layers.MLP:
 		if len(layer.Hidden) > 0 && slices.Min(layer.Hidden) == slices.Max(layer.Hidden) { // RLtools' has one width
+			l.node = e.part(l, strconv.Itoa(len(layer.Hidden))).node
 			return append(chain, l)
 		}
 		for i := range len(layer.Hidden) + 1 {
-			lowered(strconv.Itoa(i))
+			chain = append(chain, e.part(l, strconv.Itoa(i)))
 		}
+		return chain
 	case layers.ResNet18:
-		lowered("stem")
-		chain = append(chain, link{e.nodes[l.path][0].Layer, l.path})
-		for i := 0; e.nodes[graph.Join(l.path, "blocks."+strconv.Itoa(i))] != nil; i++ {
-			inner("blocks."+strconv.Itoa(i), layers.ResNetBlock{}) // written from its convolutions
+		pools := e.nodes[path]
+		chain = append(chain, e.part(l, "stem"), linkTo(pools[0]))
+		for i := 0; e.nodes[graph.Join(path, "blocks."+strconv.Itoa(i))] != nil; i++ {
+			chain = e.unroll(chain, layers.ResNetBlock{}, graph.Join(path, "blocks."+strconv.Itoa(i)))
 		}
-		chain = append(chain, link{layers.AvgPool2d{}, l.path})
-		lowered("head")
-	case layers.Activation:
-		if layer.Function != rltools.Identity && !fuse(chain, layer.Function) {
-			return append(chain, l)
-		}
-	case layers.ScaleShift, layers.BatchNorm:
-		return e.rescale(chain, l)
-	case layers.Clip, layers.Standardize:
-		return append(chain, e.spellOut(l)...)
-	case layers.Flatten:
-		if len(chain) > 0 && chain[len(chain)-1].layer.Kind() == "embedding" {
-			chain[len(chain)-1].layer = flatEmbedding{chain[len(chain)-1].layer}
-		} else if len(e.input(l)) > 1 {
-			return append(chain, l)
-		}
-	default:
+		return append(chain, linkTo(pools[1]), e.part(l, "head"))
+	case layers.Parallel, layers.ResNetBlock:
 		return append(chain, l)
 	}
-	return chain
+	if nodes := e.nodes[path]; len(nodes) == 1 && nodes[0].Kind == l.kind {
+		return e.appendNode(chain, linkTo(nodes[0]))
+	}
+	return append(chain, link{path: path, kind: l.kind})
 }
 
-// flatEmbedding is an Embedding and the Flatten after it.
-type flatEmbedding struct{ rltools.Layer }
-
-func (flatEmbedding) Kind() string { return "embedding and flatten" }
-
-// agentsOf returns the model that a layer runs for each agent, if it is what a multi_agent_wrapper becomes.
-func agentsOf(layer rltools.Layer) rltools.Layer {
-	if chain, ok := layer.(layers.Sequential); ok && len(chain) == 3 && chain[2].Kind() == "flatten" {
-		if split, ok := chain[0].(layers.Unflatten); ok && len(split.Shape) == 2 {
-			return chain[1]
+// appendNode folds a node into the chain or rewrites it, where that helps. leaf refuses what remains.
+func (e *export) appendNode(chain []link, l link) []link {
+	switch op := l.node.Op.(type) {
+	case graph.Activate:
+		if op.Function == rltools.Identity || fuse(chain, op.Function) {
+			return chain
+		}
+	case graph.ScaleShift:
+		return e.rescale(chain, l, e.values(l, "scale"), e.values(l, "shift"))
+	case graph.Normalize:
+		if op.Norm == graph.BatchNorm {
+			scale, shift := e.evaluatedNorm(l, op)
+			return e.rescale(chain, l, scale, shift)
+		}
+	case graph.Clip, graph.Standardize:
+		return append(chain, e.spellOut(l)...)
+	case graph.Reshape:
+		if flattens := len(l.node.Output.Shape) == 1; flattens && len(chain) > 0 && chain[len(chain)-1].kind == "embedding" {
+			chain[len(chain)-1].kind = flatEmbedding
+			return chain
+		} else if flattens && len(l.input()) == 1 {
+			return chain
 		}
 	}
-	return nil
+	return append(chain, l)
+}
+
+// flatEmbedding is the kind of an Embedding and the Flatten after it.
+const flatEmbedding = "embedding and flatten"
+
+// wrapsAgents reports whether a layer is what a multi_agent_wrapper becomes: it splits a vector into one
+// row for each agent, runs a model and flattens the result.
+func (e *export) wrapsAgents(layer rltools.Layer, path string) bool {
+	chain, ok := layer.(layers.Sequential)
+	if !ok || len(chain) != 3 || chain[0].Kind() != "unflatten" || chain[2].Kind() != "flatten" {
+		return false
+	}
+	split := e.part(link{path: path}, "0")
+	return len(split.input()) == 1 && len(split.node.Output.Shape) == 2
 }
 
 func (e *export) parallel(n *tree.Node, l link, p layers.Parallel, in [][]int) {

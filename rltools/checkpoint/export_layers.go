@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
@@ -12,33 +13,28 @@ import (
 	"hyperdrone/rltools/layers"
 )
 
-// layer writes a link that unroll gave. RLtools' types have our names.
+// layer writes a link that unroll gave.
 func (e *export) layer(n *tree.Node, l link, in [][]int) {
-	set(n, "type", l.layer.Kind())
-	lowered := func(n *tree.Node, name string) {
-		if nodes := e.nodes[graph.Join(l.path, name)]; nodes != nil {
-			e.layer(n, link{nodes[0].Layer, nodes[0].Path}, nil)
-		}
-	}
-	switch layer := l.layer.(type) {
-	case diagonal:
-		e.diagonal(n, l, layer)
+	set(n, "type", l.kind)
+	switch layer := l.container.(type) {
 	case layers.Parallel:
 		e.parallel(n, l, layer, in)
 	case layers.Sequential:
 		n.Attributes = nil
-		e.group(n.Add("multi_agent_wrapper").Add("content"), agentsOf(layer), graph.Join(l.path, "1"), nil)
+		e.group(n.Add("multi_agent_wrapper").Add("content"), layer[1], graph.Join(l.path, "1"), nil)
 	case layers.MLP:
 		set(n, "num_layers", len(layer.Hidden)+1)
-		lowered(n.Add("input_layer"), "0")
+		e.layer(n.Add("input_layer"), e.part(l, "0"), nil)
 		for i := range len(layer.Hidden) - 1 {
-			lowered(n.Add("hidden_layers").Add(strconv.Itoa(i)), strconv.Itoa(i+1))
+			e.layer(n.Add("hidden_layers").Add(strconv.Itoa(i)), e.part(l, strconv.Itoa(i+1)), nil)
 		}
-		e.layer(n.Add("output_layer"), outputLayer(l, layer), nil)
+		e.layer(n.Add("output_layer"), linkTo(l.node), nil)
 		e.lastMLP = n
 	case layers.ResNetBlock:
 		for _, name := range []string{"conv1", "conv2", "downsample"} {
-			lowered(n.Add(name), name) // an empty group leaves no member
+			if e.nodes[graph.Join(l.path, name)] != nil {
+				e.layer(n.Add(name), e.part(l, name), nil)
+			}
 		}
 	default:
 		e.leaf(n, l)
@@ -46,45 +42,62 @@ func (e *export) layer(n *tree.Node, l link, in [][]int) {
 }
 
 func (e *export) leaf(n *tree.Node, l link) {
-	switch layer := l.layer.(type) {
-	case layers.Dense:
-		e.activation(n, l, layer.Activation)
-	case layers.GRU:
-		if layer.FastTanh {
-			set(n, "fast_tanh", true)
-			e.note("%s: RLtools must be built with fast tanh for this layer; PX4 is not, and will fail its start check", graph.Describe(l.path, "gru"))
-		} else {
-			e.ordinaryGRUs = append(e.ordinaryGRUs, n)
-		}
-		if layer.AutoResetAfter != 0 {
-			e.refuse(l, "the file cannot record auto_reset_after=%d, as its reader decides when to reset; "+
-				"build the model without it, copy the parameters with load_state_dict, and export that", layer.AutoResetAfter)
-		}
-	case layers.Standardize:
-		if layer.Clip != 0 {
-			e.refuseClip(l)
-		}
-	case layers.Clip:
-		e.refuseClip(l)
-	case layers.ScaleShift, layers.BatchNorm:
-		e.refuse(l, "RLtools has no such layer; it must follow a Dense, MLP or Conv2d without an activation, "+
-			"or take a vector of at most %d features", maxDiagonal)
-	case layers.SampleAndSquash:
-	case layers.TD3Sampling:
-		if n.Attributes = map[string]string{}; layer.Std != 0 && layer.Std != usualStd {
-			set(n, "std", layer.Std)
-		}
-	case flatEmbedding, layers.Embedding:
-		if set(n, "type", "embedding"); l.layer.Kind() == "embedding" || !slices.Equal(e.input(l), []int{1}) {
-			e.refuse(l, "RLtools' is an Embedding of one index followed by a Flatten")
-		}
-	default:
-		if !e.imageLayer(n, l) {
-			e.refuse(l, "RLtools' checkpoints have no such layer")
+	const lacking = "RLtools' checkpoints have no such layer"
+	switch op := l.node.Op.(type) {
+	case graph.Affine:
+		if e.activation(n, l, op.Activation); l.diagonal != nil {
+			e.addDiagonal(n, l.diagonal)
 			return
 		}
+	case graph.Recurrent:
+		if op.Cell == backend.LSTM {
+			e.refuse(l, lacking)
+			return
+		}
+		e.gru(n, l, op)
+	case graph.Standardize:
+		if op.Clip != 0 {
+			e.refuseClip(l)
+		}
+	case graph.Clip:
+		e.refuseClip(l)
+	case graph.ScaleShift, graph.Normalize:
+		if norm, ok := op.(graph.Normalize); ok && norm.Norm != graph.BatchNorm {
+			e.refuse(l, lacking)
+			return
+		}
+		e.refuse(l, "RLtools has no such layer; it must follow a Dense, MLP or Conv2d without an activation, "+
+			"or take a vector of at most %d features", maxDiagonal)
+	case graph.Squash:
+	case graph.Perturb:
+		if n.Attributes = map[string]string{}; op.Std != usualStd {
+			set(n, "std", op.Std)
+		}
+	case graph.Gather:
+		if set(n, "type", "embedding"); l.kind != flatEmbedding || !slices.Equal(l.input(), []int{1}) {
+			e.refuse(l, "RLtools' is an Embedding of one index followed by a Flatten")
+		}
+	case graph.Conv:
+		e.activation(n, l, op.Activation)
+		set(n, "output_channels", op.Out)
+		set(n, "input_channels", op.Window.Channels)
+		set(n, "normalization", normNames[op.Norm])
+		setWindow(n, op.Window)
+	case graph.Pool:
+		if op.Max {
+			setWindow(n, op.Window)
+		} else if len(l.node.Output.Shape) == len(l.input()) {
+			e.refuse(l, "RLtools' averages only whole images")
+		}
+	case graph.Reshape:
+		e.reshape(n, l)
+	case graph.DynamicConv:
+		e.refuse(l, "RLtools' checkpoints cannot record its geometry")
+	default:
+		e.refuse(l, lacking)
+		return
 	}
-	for _, p := range e.nodes[l.path][0].Parameters {
+	for _, p := range l.node.Parameters {
 		name := p.Name[strings.LastIndex(p.Name, ".")+1:]
 		if t := raw.Convert(e.parameter(l, name), e.dtype); strings.HasPrefix(name, "running_") {
 			n.Add(name).Tensor = t
@@ -101,46 +114,42 @@ func addParameter(n *tree.Node, name string, t rltools.Tensor) {
 	group.Add("parameters").Tensor = t
 }
 
-// imageLayer reports whether l is one.
-func (e *export) imageLayer(n *tree.Node, l link) bool {
-	switch layer := l.layer.(type) {
-	case layers.Conv2d:
-		e.activation(n, l, layer.Activation)
-		set(n, "output_channels", layer.Channels)
-		set(n, "input_channels", last(e.input(l), 1)[0])
-		set(n, "normalization", keyOf(normalizations, layer.Normalization))
-		setWindow(n, layer.Kernel, layer.Stride, layer.Padding, layers.Square(1))
-	case layers.MaxPool2d:
-		setWindow(n, layer.Kernel, layer.Stride, layer.Padding, layer.Kernel)
-	case layers.AvgPool2d:
-		if layer != (layers.AvgPool2d{}) {
-			e.refuse(l, "RLtools' averages only whole images")
-		}
-	case layers.Flatten:
-		if len(e.input(l)) != 3 {
-			e.refuse(l, "RLtools' flattens only an image, got %s", graph.Format(e.input(l)))
-		}
-	case layers.Unflatten:
-		if len(layer.Shape) != 3 {
-			e.refuse(l, "RLtools' gives only images, got %s", graph.Format(layer.Shape))
-			break
-		}
-		for axis, name := range []string{"height", "width", "channels"} {
-			set(n, name, layer.Shape[axis])
-		}
-	case layers.DynamicConv2d:
-		e.refuse(l, "RLtools' checkpoints cannot record its geometry")
-	default:
-		return false
+func (e *export) gru(n *tree.Node, l link, op graph.Recurrent) {
+	if op.Cell == backend.FastGRU {
+		set(n, "fast_tanh", true)
+		e.note("%s: RLtools must be built with fast tanh for this layer; PX4 is not, and will fail its start check", l)
+	} else {
+		e.ordinaryGRUs = append(e.ordinaryGRUs, n)
 	}
-	return true
+	if op.AutoResetAfter != 0 {
+		e.refuse(l, "the file cannot record auto_reset_after=%d, as its reader decides when to reset; "+
+			"build the model without it, copy the parameters with load_state_dict, and export that", op.AutoResetAfter)
+	}
 }
 
-func setWindow(n *tree.Node, kernel, stride, padding, usualStride layers.Pair) {
-	if stride == (layers.Pair{}) {
-		stride = usualStride
+// reshape writes a flatten, which gives a vector, or an unflatten, which splits the last axis.
+func (e *export) reshape(n *tree.Node, l link) {
+	in, out := l.input(), l.node.Output.Shape
+	if len(out) == 1 {
+		if len(in) != 3 {
+			e.refuse(l, "RLtools' flattens only an image, got %s", graph.Format(in))
+		}
+		return
 	}
-	for i, value := range []int{kernel.Height, kernel.Width, stride.Height, stride.Width, padding.Height, padding.Width} {
+	split := out[len(in)-1:]
+	if len(split) != 3 {
+		e.refuse(l, "RLtools' gives only images, got %s", graph.Format(split))
+		return
+	}
+	for axis, name := range []string{"height", "width", "channels"} {
+		set(n, name, split[axis])
+	}
+}
+
+var normNames = map[graph.Norm]string{graph.NoNorm: "NONE", graph.BatchNorm: "BATCH_NORM", graph.LayerNorm: "LAYER_NORM"}
+
+func setWindow(n *tree.Node, w backend.Window) {
+	for i, value := range slices.Concat(w.Kernel[:], w.Stride[:], w.Padding[:]) {
 		set(n, tree.Window[i], value)
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
 	"hyperdrone/rltools/cpu"
-	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
 )
 
@@ -79,32 +78,15 @@ func (e *Example) reachesClamp() bool {
 	return max(slices.Max(values), -slices.Min(values)) == 1
 }
 
-// rowWork estimates the operations for one row.
-func rowWork(g *graph.Graph) (work float64) {
-	for _, node := range g.Nodes {
-		each := 1.0 // for each output
-		switch layer := node.Layer.(type) {
-		case layers.MaxPool2d:
-			each = float64(layer.Kernel.Height) * float64(layer.Kernel.Width)
-		case layers.DynamicConv2d:
-			each = float64(node.Inputs[1].Width() / node.Output.Features())
-		case layers.Embedding:
-		default:
-			for _, p := range node.Parameters {
-				each += float64(p.Len() / node.Output.Features())
-			}
-		}
-		work += each*float64(node.Output.Width()) + float64(node.Inputs[0].Width())
-	}
-	return work
-}
+// rowWork estimates the operations for one row: each output takes a bias and an activation.
+func rowWork(g *graph.Graph) float64 { return g.Work(2) }
 
 // cost returns the operations that evaluating the example takes, and whether its values fit in memory.
 func (e *Example) cost(g *graph.Graph) (work float64, fits bool) {
 	in := e.Inputs[0]
 	rows := max(1, float64(in.Len())/float64(g.Inputs[0].Width()))
 	batch := 1.0 // other models are evaluated in runs of rows
-	if slices.ContainsFunc(g.Nodes, func(n graph.Node) bool { return n.Layer.Kind() == "gru" }) {
+	if slices.ContainsFunc(g.Nodes, func(n graph.Node) bool { _, ok := n.Op.(graph.Recurrent); return ok }) {
 		batch = rows / float64(in.Shape()[0])
 	}
 	return rows * rowWork(g), batch*float64(slices.Max(g.Widths)) <= float64(maxExampleValues+imageGrowth*in.Len()+g.Size)

@@ -2,10 +2,12 @@ package core
 
 import (
 	"encoding/json"
+	"reflect"
 
 	"hyperdrone/bindings/internal/bridge"
 	"hyperdrone/internal/room"
 	"hyperdrone/internal/snapshot"
+	stored "hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
@@ -68,6 +70,10 @@ func ConvertModel(into, handle int64, request string) (bool, error) {
 	})
 }
 
+// workPerOutput is what an activation costs, in multiply-adds. A pass's work decides when it releases
+// the GIL and when Ctrl-C can stop it, so too much does less harm than too little.
+const workPerOutput = 16
+
 // DescribeModel returns all that Python needs to know of a model.
 func DescribeModel(handle int64) (string, error) {
 	return with(handle, func(m *model.Model) (string, error) {
@@ -90,7 +96,26 @@ func DescribeModel(handle int64) (string, error) {
 			"layers": marshal(m.Layer()), "input_shapes": m.InputShapes(), "output_shape": m.OutputShape(),
 			"dtype": config.DType, "matmul": config.Matmul, "capability": config.Capability, "device": config.Device.Name(),
 			"recurrent": m.Recurrent(), "summary": summary, "parameters": parameters,
+			"work": stored.Models.Of(m).Graph.Work(workPerOutput),
 		})
+	})
+}
+
+// DescribeGraph returns a model's nodes, each with the name of its operation's type and the fields of that.
+func DescribeGraph(handle int64) (string, error) {
+	return with(handle, func(m *model.Model) (string, error) {
+		var nodes []map[string]any
+		for _, node := range stored.Models.Of(m).Graph.Nodes {
+			inputs := []int{}
+			for _, in := range node.Inputs {
+				inputs = append(inputs, in.ID)
+			}
+			nodes = append(nodes, map[string]any{
+				"path": node.Path, "label": node.Label, "type": reflect.TypeOf(node.Op).Name(), "op": node.Op,
+				"inputs": inputs, "shape": node.Output.Shape, "multiply_adds": node.MultiplyAdds,
+			})
+		}
+		return encode(nodes)
 	})
 }
 

@@ -46,9 +46,9 @@ def split(model: Model, rows: NDArray[np.float32]) -> tuple[NDArray[np.float32],
 
 def _standardized(model: Model) -> Iterator[tuple[int, str]]:
     """Yield each input that goes straight into a Standardize, and the prefix of that one's parameters."""
-    for row in model._facts["summary"]:
-        if row["layer"]["type"] == "standardize" and row["inputs"][0] < len(model.input_shapes):
-            yield row["inputs"][0], row["path"] and row["path"] + "."
+    for node in model._graph:
+        if node.type == "Standardize" and node.inputs[0] < len(model.input_shapes):
+            yield node.inputs[0], node.path and node.path + "."
 
 
 def _indices(model: Model) -> dict[int, int]:
@@ -56,8 +56,7 @@ def _indices(model: Model) -> dict[int, int]:
 
     The model is asked what it refuses, because indices may pass through any reshaping on their way.
     """
-    layers = [row["layer"] for row in model._facts["summary"]]
-    counts = sorted({layer["classes"] for layer in layers if layer["type"] == "embedding"})
+    counts = sorted({node.op.classes for node in model._graph if node.type == "Gather"})
     size = sum(map(math.prod, model.input_shapes))
 
     def accepts(elements: range, value: float) -> bool:

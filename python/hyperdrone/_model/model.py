@@ -27,9 +27,9 @@ from .._formats.sink import save
 from .._training.selectors import Selector, chosen
 from .._views import Views
 from ..nn._layer import Layer, from_json, to_json
+from .graph import Node, read_graph
 from .metadata import Metadata, metadata_from_json
 from .state import State, adopt_state, state_handle
-from .work import work_per_row
 
 Inputs: TypeAlias = ArrayLike | tuple[ArrayLike, ...]
 
@@ -94,7 +94,7 @@ class Model(Owner):
         self._layout: list[dict[str, Any]] = facts["parameters"] or []
         self._size: int = sum(math.prod(parameter["shape"]) for parameter in self._layout)
         self._bytes = self._size * self._dtype.itemsize
-        work = work_per_row(facts)
+        work = int(facts["work"])
         self._long_output: int = -(-LONG_CALL // work) * math.prod(self._output_shape)
         self._long_update: bool = 8 * self._size >= LONG_CALL
         rank = len(self._input_shapes[0]) if len(self._input_shapes) == 1 else 0
@@ -117,6 +117,10 @@ class Model(Owner):
     @cached_property
     def _layers(self) -> Layer:
         return from_json(self._facts["layers"])  # type: ignore[no-any-return]
+
+    @cached_property
+    def _graph(self) -> list[Node]:
+        return read_graph(self._handle)
 
     @property
     def layers(self) -> Layer:
@@ -436,10 +440,7 @@ class Model(Owner):
 
     @cached_property
     def _log_prob_row(self) -> Shape | None:
-        for row in self._facts["summary"]:
-            if row["layer"]["type"] == "sample_and_squash":
-                return tuple(row["output_shape"][:-1])
-        return None
+        return next((node.shape[:-1] for node in self._graph if node.type == "Squash"), None)
 
     def _wanted(self, inputs: Sequence[int] | None) -> tuple[Shape | None, ...]:
         if inputs is None:

@@ -1,4 +1,4 @@
-"""Writes a model's evaluation as ONNX, layer by layer from its flat graph."""
+"""Writes a model's evaluation as ONNX, node by node from its resolved graph."""
 
 import warnings
 
@@ -7,7 +7,6 @@ import numpy as np
 from ..._bridge import File
 from ..._errors import ArgumentError, NotFiniteError
 from ..._model.model import Model
-from ...nn._layer import from_json
 from ..onnx_metadata import properties
 from ..sink import deliver
 from . import images, plain, recurrent  # noqa: F401 (they fill RULES)
@@ -50,10 +49,12 @@ def _translate(model: Model) -> Builder:
         Value(g.input("input" if len(shapes) == 1 else f"input_{i}", shape), shape)
         for i, shape in enumerate(shapes)
     ]
-    for row in model._facts["summary"]:
-        g.path, layer, shape = row["path"], from_json(row["layer"]), tuple(row["output_shape"])
-        y = RULES[type(layer)](g, layer, shape, *(values[i] for i in row["inputs"]))
-        values.append(y if isinstance(y, Value) else Value(y, shape))
+    for node in model._graph:
+        if node.type not in RULES:
+            raise ArgumentError(f"{node.label}: the ONNX export has no operation {node.type}")
+        g.path = node.path
+        y = RULES[node.type](g, node.op, node.shape, *(values[i] for i in node.inputs))
+        values.append(y if isinstance(y, Value) else Value(y, node.shape))
     g.output("output", guarded(g, g.plain(values[-1]), model.output_shape, np.nan), model.output_shape)
     for name, state in g.carried.items():
         g.output(f"next_{name}", guarded(g, state.name, state.shape, name), state.shape)

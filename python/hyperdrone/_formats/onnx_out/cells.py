@@ -2,29 +2,27 @@
 
 import numpy as np
 
-from ... import nn
+from ..._model.graph import Op
 from ..program import in_onnx_order
 from .activations import activate
 from .builder import Builder
 
-Cell = nn.GRU | nn.LSTM
+
+def state_parts(cell: Op) -> tuple[str, ...]:
+    return ("hidden", "cell") if cell.cell == "lstm" else ("hidden",)
 
 
-def state_parts(cell: Cell) -> tuple[str, ...]:
-    return ("hidden",) if isinstance(cell, nn.GRU) else ("hidden", "cell")
-
-
-def has_operator(g: Builder, cell: Cell) -> bool:
+def has_operator(g: Builder, cell: Op) -> bool:
     """ONNX's operators lack fast_tanh, and onnxruntime runs them in float32 only."""
-    return g.dtype == np.float32 and not (isinstance(cell, nn.GRU) and cell.fast_tanh)
+    return g.dtype == np.float32 and cell.cell != "fast_gru"
 
 
-def operator(g: Builder, cell: Cell, sequence: str, state: list[str]) -> list[str]:
+def operator(g: Builder, cell: Op, sequence: str, state: list[str]) -> list[str]:
     """Run over [steps, batch, n] from a state, or from zeros if it is empty.
 
     Returns the outputs [steps, 1, batch, units], then each part of the last state [1, batch, units].
     """
-    kind = "GRU" if isinstance(cell, nn.GRU) else "LSTM"
+    kind = "LSTM" if cell.cell == "lstm" else "GRU"
     weights = [g.parameter(n, in_onnx_order(kind, g[n])) for n in ("weights_input", "weights_hidden")]
     sides = {n: in_onnx_order(kind, g[n]) for n in ("biases_input", "biases_hidden")}
     if g.trains("biases_input") == g.trains("biases_hidden"):
@@ -37,7 +35,7 @@ def operator(g: Builder, cell: Cell, sequence: str, state: list[str]) -> list[st
     return g.ops(kind, count, sequence, *weights, biases, *first, hidden_size=cell.units, **options)
 
 
-def step(g: Builder, cell: Cell, x: str, state: list[str]) -> list[str]:
+def step(g: Builder, cell: Op, x: str, state: list[str]) -> list[str]:
     """Return the state after x [batch, n]."""
     if has_operator(g, cell):
         _, *last = operator(g, cell, g.op("Unsqueeze", x, g.integers(0)), state)
@@ -46,11 +44,11 @@ def step(g: Builder, cell: Cell, x: str, state: list[str]) -> list[str]:
         g.op("Gemm", value, g.parameter(f"weights_{side}"), g.parameter(f"biases_{side}"), transB=1)
         for side, value in (("input", x), ("hidden", state[0]))
     )
-    return [_gru(g, cell, a, c, state[0])] if isinstance(cell, nn.GRU) else _lstm(g, a, c, state[1])
+    return _lstm(g, a, c, state[1]) if cell.cell == "lstm" else [_gru(g, cell, a, c, state[0])]
 
 
-def _gru(g: Builder, cell: nn.GRU, a: str, c: str, hidden: str) -> str:
-    sigmoid, tanh = ("fast_sigmoid", "fast_tanh") if cell.fast_tanh else ("sigmoid", "tanh")
+def _gru(g: Builder, cell: Op, a: str, c: str, hidden: str) -> str:
+    sigmoid, tanh = ("fast_sigmoid", "fast_tanh") if cell.cell == "fast_gru" else ("sigmoid", "tanh")
     (a_r, a_z, a_n), (c_r, c_z, c_n) = (g.ops("Split", 3, part, axis=1) for part in (a, c))
     r = activate(g, sigmoid, g.op("Add", a_r, c_r))
     z = activate(g, sigmoid, g.op("Add", a_z, c_z))

@@ -6,17 +6,17 @@ state is not zero exchanges the difference from it.
 
 import numpy as np
 
-from ... import nn
 from ..._arrays import Shape
 from ..._errors import ArgumentError
+from ..._model.graph import Op
 from .builder import Builder, Value
-from .cells import Cell, has_operator, operator, state_parts, step
+from .cells import has_operator, operator, state_parts, step
 from .guards import require_finite
 from .rules import rule
 
 
-@rule(nn.GRU, nn.LSTM)
-def _one_step(g: Builder, cell: Cell, shape: Shape, x: Value) -> str:
+@rule("Recurrent")
+def _one_step(g: Builder, cell: Op, shape: Shape, x: Value) -> str:
     names = [f"{part}_{g.states}" for part in state_parts(cell)]
     initial = [f"initial_{part}_state" for part in state_parts(cell)]
 
@@ -26,7 +26,7 @@ def _one_step(g: Builder, cell: Cell, shape: Shape, x: Value) -> str:
 
     state = step(g, cell, x.name, offset("Add", [_state_input(g, name, shape) for name in names]))
     carried = {name: (part, shape) for name, part in zip(names, offset("Sub", state), strict=True)}
-    if cell.auto_reset_after is not None:
+    if cell.auto_reset_after:
         counter = f"steps_{g.states}"
         steps = g.op("Add", _state_input(g, counter, (1,)), 1)
         running = g.op("Less", steps, _countable(g, cell.auto_reset_after))
@@ -56,10 +56,9 @@ def _countable(g: Builder, steps: int) -> int:
     return steps
 
 
-@rule(nn.Scan)
-def _scan(g: Builder, layer: nn.Scan, shape: Shape, x: Value) -> str:
-    cell, steps = layer.layer, shape[0]
-    assert isinstance(cell, Cell)
+@rule("Scan")
+def _scan(g: Builder, op: Op, shape: Shape, x: Value) -> str:
+    cell, steps = op.cell, op.steps
     require_finite(g, x)
     initial = [f"initial_{part}_state" for part in state_parts(cell)]
 
