@@ -7,6 +7,9 @@ linters:
       ignore-rules: [initialiser, initialisers]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # The public packages document the methods that they hand on.
+      - {path: internal/engine/, text: "^exported: exported (method|function)"}
 formatters:
   enable: [gofmt]
 issues:

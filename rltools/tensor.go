@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"unsafe"
+
+	"hyperdrone/internal/tensor"
 )
 
 // DType is the type of a tensor's elements.
@@ -40,29 +42,12 @@ type Float interface{ float32 | float64 }
 
 // Tensor is a row-major view of a Go slice or, from package cuda, of a GPU's memory.
 // The zero Tensor stands for "not given".
-type Tensor struct {
-	// Four words, the most that the compiler keeps in registers; copies show in a batch-1 call.
-	// backend.tensor mirrors this layout.
-	data   unsafe.Pointer
-	length int
-	shape  *int
-	form
-}
-
-type form struct {
-	rank  int32
-	dtype DType
-	place uint16 // 0 for the host
-}
+type Tensor tensor.Raw
 
 // NewTensor views data with the given shape, copying neither. A call that receives the tensor
 // reports a shape that does not match the length.
 func NewTensor[T Float](data []T, shape ...int) Tensor {
-	t := Tensor{unsafe.Pointer(unsafe.SliceData(data)), len(data), unsafe.SliceData(shape), form{rank: int32(len(shape))}}
-	if unsafe.Sizeof(T(0)) == 8 {
-		t.dtype = Float64
-	}
-	return t
+	return Tensor(tensor.New(unsafe.Pointer(unsafe.SliceData(data)), len(data), shape, uint8(unsafe.Sizeof(T(0))/8), 0))
 }
 
 // Zeros returns a new tensor of the given shape. If no slice could have that shape it holds nothing,
@@ -83,33 +68,33 @@ func (t Tensor) String() string {
 	if t.IsZero() {
 		return "no tensor"
 	}
-	return fmt.Sprintf("%s%v", t.dtype, t.Shape())
+	return fmt.Sprintf("%s%v", t.DType(), t.Shape())
 }
 
 // Shape returns the size of each axis.
-func (t Tensor) Shape() []int { return unsafe.Slice(t.shape, t.rank) }
+func (t Tensor) Shape() []int { return tensor.Raw(t).Shape() }
 
 // DType returns the type of the elements.
-func (t Tensor) DType() DType { return t.dtype }
+func (t Tensor) DType() DType { return DType(tensor.Raw(t).DType()) }
 
 // Len returns the number of elements.
-func (t Tensor) Len() int { return t.length }
+func (t Tensor) Len() int { return tensor.Raw(t).Len() }
 
 // IsZero reports whether t is the zero Tensor.
-func (t Tensor) IsZero() bool { return t.data == nil && t.shape == nil }
+func (t Tensor) IsZero() bool { return tensor.Raw(t).IsZero() }
 
 // Float32 returns the elements without copying them, or nil if the dtype is another or they lie on a GPU.
 func (t Tensor) Float32() []float32 {
-	if t.dtype != Float32 || t.place != 0 {
+	if t.DType() != Float32 || tensor.Raw(t).Place() != 0 {
 		return nil
 	}
-	return unsafe.Slice((*float32)(t.data), t.length)
+	return unsafe.Slice((*float32)(tensor.Raw(t).Data()), t.Len())
 }
 
 // Float64 is Float32 for the other dtype.
 func (t Tensor) Float64() []float64 {
-	if t.dtype != Float64 {
+	if t.DType() != Float64 {
 		return nil
 	}
-	return unsafe.Slice((*float64)(t.data), t.length)
+	return unsafe.Slice((*float64)(tensor.Raw(t).Data()), t.Len())
 }

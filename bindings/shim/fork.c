@@ -13,7 +13,7 @@ intptr_t hd_distance;
 static atomic_int announced;
 /* Whether a call was cut in two since the current runtime last ran. */
 static int torn;
-/* The fields of inherit.Birth. */
+/* The fields of engine.Birth. */
 static uint64_t birth_forks, birth_line;
 
 /* The caller holds the GIL, so no call can begin. The limit is for one that waits on Python, as through a pipe. */
@@ -28,7 +28,7 @@ static void wait_for_changes(void) {
 
 static void prepare_fork(void) {
     wait_for_changes();
-    __atomic_fetch_add(HD_GO(hyperdrone_forks), 1, __ATOMIC_SEQ_CST);
+    if (*HD_GO(hyperdrone_forks)) __atomic_fetch_add(*HD_GO(hyperdrone_forks), 1, __ATOMIC_SEQ_CST);
 }
 
 /* From Go's runtime/cgo, which binds a thread that has called Go, and calls Go again when that thread ends. */
@@ -37,7 +37,7 @@ void x_cgo_bindm(void *g);
 
 static void abandon_runtime(void) {
     if (*HD_GO(x_cgo_pthread_key_created)) HD_GO(x_cgo_bindm)(NULL);
-    uint64_t forks = *HD_GO(hyperdrone_forks);
+    uint64_t forks = *HD_GO(hyperdrone_forks) ? **HD_GO(hyperdrone_forks) : 0;
     if (hd_forked) birth_line = birth_line * 0x9e3779b97f4a7c15 + forks;
     else birth_forks = forks, birth_line = 0;
     torn |= hd_changing != 0;

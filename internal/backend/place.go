@@ -2,8 +2,8 @@ package backend
 
 import (
 	"strconv"
-	"unsafe"
 
+	"hyperdrone/internal/tensor"
 	"hyperdrone/rltools"
 )
 
@@ -21,32 +21,17 @@ func (p Place) String() string {
 	return "cuda:" + strconv.Itoa(int(p)-1)
 }
 
-// GPUAt returns the device that owns a Place other than OnHost. Package cuda, which alone makes
-// tensors that lie there, sets it.
-var GPUAt func(Place) Provider
-
-// tensor mirrors rltools.Tensor, which keeps its fields from users.
-type tensor struct {
-	data   unsafe.Pointer
-	length int
-	shape  *int
-	rank   int32
-	dtype  rltools.DType
-	place  Place
-}
-
 // PlaceOf returns where a tensor's elements lie.
-func PlaceOf(t rltools.Tensor) Place { return (*tensor)(unsafe.Pointer(&t)).place }
+func PlaceOf(t rltools.Tensor) Place { return Place(tensor.Raw(t).Place()) }
 
 // Borrow views a tensor's memory as a Buffer, for a device at PlaceOf(t).
 func Borrow(t rltools.Tensor) Buffer {
-	return Buffer{(*tensor)(unsafe.Pointer(&t)).data, t.Len()<<1 | int(t.DType())}
+	return Buffer{tensor.Raw(t).Data(), t.Len()<<1 | int(t.DType())}
 }
 
 // View is the inverse of Borrow.
 func View(b Buffer, place Place, shape ...int) rltools.Tensor {
-	t := tensor{b.base, b.Len(), unsafe.SliceData(shape), int32(len(shape)), rltools.DType(b.extent & 1), place}
-	return *(*rltools.Tensor)(unsafe.Pointer(&t))
+	return rltools.Tensor(tensor.New(b.base, b.Len(), shape, uint8(b.extent&1), uint16(place)))
 }
 
 // Fetch makes a caller's elements available to a device at home. src lies at place, which is home or

@@ -12,7 +12,11 @@ func newConv(op graph.Conv) Op {
 	}
 	bare := convOp{op}
 	bare.Activation = rltools.Identity
-	return &normalizedConvOp{bare, op.Activation, op.Norm == graph.BatchNorm}
+	normalized := normalizedConvOp{bare, op.Activation, op.Norm == graph.BatchNorm}
+	if normalized.batch {
+		return &batchNormConvOp{normalized}
+	}
+	return &normalized
 }
 
 type convOp struct{ graph.Conv }
@@ -72,7 +76,9 @@ const (
 	convolved, convMean, convVariance = 1, 2, 3
 )
 
-func (o *normalizedConvOp) NeedsTwoRows() bool { return o.batch && cells(o.conv.Window) == 1 }
+type batchNormConvOp struct{ normalizedConvOp }
+
+func (o *batchNormConvOp) NeedsTwoRows() bool { return cells(o.conv.Window) == 1 }
 
 func (o *normalizedConvOp) Needs(e Extent, training bool) Needs {
 	size, statistics := e.Rows()*cells(o.conv.Window)*o.conv.Out, e.Rows()*o.conv.Window.Images

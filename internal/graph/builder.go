@@ -256,7 +256,7 @@ func (s *Scope) Node(op Op, shape []int, in ...Value) Value {
 	out := Value{len(s.graph.Widths), shape}
 	s.graph.Widths = append(s.graph.Widths, out.Width())
 	node := Node{
-		Path: s.prefix, Label: s.describe(), Kind: s.layer.Kind(), Layer: s.layer, Op: op, Inputs: in, Output: out, Parameters: s.parameters,
+		Path: s.prefix, Label: s.describe(), Kind: s.layer.Kind(), ForSummary: s.layer, Op: op, Inputs: in, Output: out, Parameters: s.parameters,
 	}
 	var err error
 	if node.MultiplyAdds, err = multiplyAdds(&node); err != nil {

@@ -52,10 +52,11 @@ type Node struct {
 	Path string
 	// Label names the layer in a message, and Kind in a table.
 	Label, Kind string
-	Layer       rltools.Layer
-	Op          Op
-	Inputs      []Value
-	Output      Value
+	// ForSummary is only for users to read in a model's summary. All else reads Op.
+	ForSummary rltools.Layer
+	Op         Op
+	Inputs     []Value
+	Output     Value
 	// Parameters are in the order in which the layer declared them. Only the Graph's have final Tags.
 	Parameters []Parameter
 	// MultiplyAdds counts those of the node's products for one row, done the plain way.

@@ -3,14 +3,11 @@ package memory
 import (
 	"unsafe"
 
-	"hyperdrone/internal/room"
 	"hyperdrone/rltools"
 )
 
 // LargeResult is the number of elements from which asking for pages costs nothing beside writing them.
 const LargeResult = 1 << 24
-
-func init() { room.Check, room.CheckWritable = Check[byte], checkWritable }
 
 // CheckResults returns an rltools.ErrMemory unless all of a caller's tensors on the host can be
 // written. The system grants a new array without having its pages.
@@ -26,14 +23,15 @@ func CheckResults(tensors ...rltools.Tensor) error {
 	for _, t := range tensors {
 		arrays = append(arrays, asBytes(t.Float32()), asBytes(t.Float64()))
 	}
-	return checkWritable(arrays...)
+	return CheckWritable(arrays...)
 }
 
 func asBytes[T rltools.Float](x []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), len(x)*int(unsafe.Sizeof(*new(T))))
 }
 
-func checkWritable(arrays ...[]byte) error {
+// CheckWritable is CheckResults for any arrays.
+func CheckWritable(arrays ...[]byte) error {
 	bytes := 0
 	for _, array := range arrays {
 		bytes += len(array)
@@ -51,4 +49,16 @@ func checkWritable(arrays ...[]byte) error {
 		return nil
 	}
 	return ask(bytes, func(int) error { return nil })
+}
+
+// NewTensor returns zeros in host memory. If there is none, it unwinds as Aligned does.
+func NewTensor(dtype rltools.DType, shape ...int) rltools.Tensor {
+	n := 1
+	for _, size := range shape {
+		n *= size
+	}
+	if dtype == rltools.Float64 {
+		return rltools.NewTensor(Aligned[float64](n), shape...)
+	}
+	return rltools.NewTensor(Aligned[float32](n), shape...)
 }

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"hyperdrone/internal/engine"
 	"hyperdrone/internal/graph"
-	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/layers"
@@ -20,20 +20,10 @@ import (
 type contents struct {
 	layer       rltools.Layer
 	inputShapes [][]int
-	dtype       rltools.DType
-	matmul      rltools.Matmul
 	tensors     map[string]rltools.Tensor
-	seed        uint64
-	metadata    rltools.Metadata
-	progress    *progress // nil if the format has none
-	example     *Example
-	notes       []string
-}
-
-// progress is what a model accumulates besides its parameters.
-type progress struct {
-	noise      store.NoiseState
-	statistics store.Statistics
+	engine.Record
+	example *Example
+	notes   []string
 }
 
 // check proves, without allocating any parameter, that the model is valid and that the file holds
@@ -46,7 +36,7 @@ func (c *contents) check() (*graph.Graph, error) {
 	if err := graph.CheckTensors(g.Parameters, c.tensors); err != nil {
 		return nil, blameFile(err)
 	}
-	if err := g.CheckMetadata(c.metadata); err != nil {
+	if err := g.CheckMetadata(c.Metadata); err != nil {
 		return nil, blameFile(err)
 	}
 	return g, nil
@@ -62,26 +52,17 @@ func blameFile(err error) error {
 }
 
 func (c *contents) build(config model.Config) (*model.Model, error) {
-	blank, err := store.Models.NewBlank(c.layer, c.inputShapes, config)
-	if err != nil {
-		return nil, err
-	}
-	m := blank.(*model.Model)
-	if c.progress != nil {
-		s := store.Models.Of(m)
-		s.Statistics = c.progress.statistics
-		s.Noise.Set(c.progress.noise)
-	}
-	return m, cmp.Or(m.SetMetadata(c.metadata), m.LoadStateDict(c.tensors))
+	m, err := engine.Restore(c.layer, c.inputShapes, c.Record, c.tensors, engine.Config(config))
+	return (*model.Model)(m), err
 }
 
 func (c *contents) load(options LoadOptions) (*Loaded, error) {
-	config := model.Config{Seed: c.seed, DType: c.dtype, Matmul: options.Matmul, Capability: options.Capability, Device: options.Device}
+	config := model.Config{DType: c.DType, Matmul: options.Matmul, Capability: options.Capability, Device: options.Device}
 	if options.DType != nil {
 		config.DType = *options.DType
 	}
 	if config.DType == rltools.Float32 { // float64 has no rounded products
-		config.Matmul = cmp.Or(config.Matmul, c.matmul)
+		config.Matmul = cmp.Or(config.Matmul, c.Matmul)
 	}
 	m, err := c.build(config)
 	if err != nil {

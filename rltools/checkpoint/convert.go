@@ -144,7 +144,7 @@ func (c *conversion) parameter(s source, name string, rank int) []int {
 	case dtype != t.DType().String():
 		c.fail(s.Node, "%s: expected dtype float32 or float64, got %.40q", name, dtype)
 	case t.DType() == rltools.Float64:
-		c.dtype = rltools.Float64
+		c.DType = rltools.Float64
 	}
 	c.tensors[graph.Join(s.prefix, name)], c.used[s.Find(place)] = reshaped(t, shape), true
 	return shape

@@ -89,7 +89,7 @@ func (c *contents) toTree(name string) (*tree.Node, error) {
 		return nil, fault.New(rltools.ErrArgument, "cannot write this model for RLtools: %s", list(e.problems, "; "))
 	}
 	e.markOrdinaryTanh(root)
-	if c.dtype == rltools.Float64 {
+	if c.DType == rltools.Float64 {
 		c.note("the file holds float64, as the model does; firmware such as PX4 reads only float32")
 	}
 	set(root.Find("actor"), "checkpoint_name", name)
@@ -145,7 +145,7 @@ func unwrapped(layer rltools.Layer) rltools.Layer {
 // addLogStd writes it where RLtools' PPO actor looks: in the last mlp. Without one that fits, it goes
 // into the actor's own group, where only Load finds it.
 func (e *export) addLogStd(actor *tree.Node) {
-	values := e.metadata.LogStd
+	values := e.Metadata.LogStd
 	if len(values) == 0 {
 		return
 	}
@@ -153,7 +153,7 @@ func (e *export) addLogStd(actor *tree.Node) {
 	if e.lastMLP != nil && e.lastMLP.Find("output_layer/biases/parameters").Tensor.Len() == len(values) {
 		place = e.lastMLP
 	}
-	addParameter(place, "log_std", raw.Convert(rltools.NewTensor(values, len(values)), e.dtype))
+	addParameter(place, "log_std", raw.Convert(rltools.NewTensor(values, len(values)), e.DType))
 }
 
 // markOrdinaryTanh records it for each GRU if the example does not show it, as when the last layer's

@@ -64,8 +64,8 @@ func (e *export) addDiagonal(n *tree.Node, d *diagonal) {
 	for i, scale := range d.scale {
 		weights[i*size+i] = scale
 	}
-	addParameter(n, "weights", raw.Convert(rltools.NewTensor(weights, size, size), e.dtype))
-	addParameter(n, "biases", raw.Convert(rltools.NewTensor(d.shift, size), e.dtype))
+	addParameter(n, "weights", raw.Convert(rltools.NewTensor(weights, size, size), e.DType))
+	addParameter(n, "biases", raw.Convert(rltools.NewTensor(d.shift, size), e.DType))
 }
 
 func (e *export) refuseClip(l link) {

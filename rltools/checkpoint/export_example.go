@@ -54,13 +54,13 @@ func (e *export) addExample(n *tree.Node, g *graph.Graph) error {
 			}
 		}
 		inputs = append(inputs, rltools.NewTensor(values, e.exampleShape(in.Shape)...))
-		n.Add("inputs").Add(strconv.Itoa(i)).Tensor = raw.Convert(inputs[i], e.dtype)
+		n.Add("inputs").Add(strconv.Itoa(i)).Tensor = raw.Convert(inputs[i], e.DType)
 	}
 	y, err := e.evaluate(inputs, e.exampleShape(g.Output.Shape))
 	if err != nil {
 		return err
 	}
-	if y = raw.Convert(y, e.dtype); !raw.Finite(y) {
+	if y = raw.Convert(y, e.DType); !raw.Finite(y) {
 		return errNotFinite
 	}
 	n.Add("outputs").Add("0").Tensor = y

@@ -99,7 +99,7 @@ func (e *export) leaf(n *tree.Node, l link) {
 	}
 	for _, p := range l.node.Parameters {
 		name := p.Name[strings.LastIndex(p.Name, ".")+1:]
-		if t := raw.Convert(e.parameter(l, name), e.dtype); strings.HasPrefix(name, "running_") {
+		if t := raw.Convert(e.parameter(l, name), e.DType); strings.HasPrefix(name, "running_") {
 			n.Add(name).Tensor = t
 		} else {
 			addParameter(n, name, t)

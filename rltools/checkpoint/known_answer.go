@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"hyperdrone/internal/graph"
-	"hyperdrone/internal/store"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/raw"
 	"hyperdrone/rltools/checkpoint/internal/tree"
@@ -99,7 +99,7 @@ func (c *contents) evaluate(inputs []rltools.Tensor, outputShape []int) (rltools
 	if err != nil {
 		return rltools.Tensor{}, err
 	}
-	y := store.NewTensor(rltools.Float64, outputShape...)
+	y := memory.NewTensor(rltools.Float64, outputShape...)
 	return y, m.Evaluate(y, nil, inputs...)
 }
 

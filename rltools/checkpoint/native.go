@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/checkpoint/internal/safetensors"
 	"hyperdrone/rltools/layers"
@@ -50,18 +49,18 @@ func (c *contents) writeNative(w io.Writer) error {
 	metadata := map[string]string{
 		keyFormat:        formatName,
 		keyDescription:   string(description),
-		keyDType:         c.dtype.String(),
-		keySeed:          strconv.FormatUint(c.seed, 10),
-		keyNoiseSeed:     strconv.FormatUint(c.progress.noise.Seed, 10),
-		keyNoisePosition: strconv.FormatUint(c.progress.noise.Position, 10),
+		keyDType:         c.DType.String(),
+		keySeed:          strconv.FormatUint(c.Seed, 10),
+		keyNoiseSeed:     strconv.FormatUint(c.Noise.Seed, 10),
+		keyNoisePosition: strconv.FormatUint(c.Noise.Position, 10),
 	}
-	if c.matmul != rltools.MatmulFull {
-		metadata[keyMatmul] = c.matmul.String()
+	if c.Matmul != rltools.MatmulFull {
+		metadata[keyMatmul] = c.Matmul.String()
 	}
-	if c.progress.noise.Copies != 0 {
-		metadata[keyNoiseCopies] = strconv.FormatUint(c.progress.noise.Copies, 10)
+	if c.Noise.Copies != 0 {
+		metadata[keyNoiseCopies] = strconv.FormatUint(c.Noise.Copies, 10)
 	}
-	for key, value := range map[string]any{keyInputShapes: c.inputShapes, keyStatistics: c.progress.statistics, keyMetadata: c.metadata} {
+	for key, value := range map[string]any{keyInputShapes: c.inputShapes, keyStatistics: c.Statistics, keyMetadata: c.Metadata} {
 		text, err := json.Marshal(value)
 		if err != nil {
 			return err
@@ -102,7 +101,7 @@ func readNative(r *io.SectionReader) (*contents, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.tensors, err = decodeTensors(c.dtype, parameters); err != nil {
+	if c.tensors, err = decodeTensors(c.DType, parameters); err != nil {
 		return nil, err
 	}
 	if extras != nil {
@@ -139,22 +138,20 @@ func parseMetadata(metadata map[string]string) (*contents, error) {
 	}
 	layer, err := layers.Unmarshal([]byte(metadata[keyDescription]))
 	report(keyDescription, err)
-	c := &contents{
-		layer: layer, seed: number(keySeed),
-		progress: &progress{noise: store.NoiseState{Seed: number(keyNoiseSeed), Position: number(keyNoisePosition)}},
-	}
+	c := &contents{layer: layer}
+	c.Seed, c.Noise.Seed, c.Noise.Position = number(keySeed), number(keyNoiseSeed), number(keyNoisePosition)
 	if _, ok := metadata[keyNoiseCopies]; ok {
-		c.progress.noise.Copies = number(keyNoiseCopies)
+		c.Noise.Copies = number(keyNoiseCopies)
 	}
 	if text, ok := metadata[keyMatmul]; ok {
-		report(keyMatmul, c.matmul.UnmarshalText([]byte(text)))
+		report(keyMatmul, c.Matmul.UnmarshalText([]byte(text)))
 	}
 	// 62 bits leave the count of rows room to grow.
-	if s := &c.progress.statistics; json.Unmarshal([]byte(metadata[keyStatistics]), s) != nil || s.Rows>>62 != 0 {
+	if s := &c.Statistics; json.Unmarshal([]byte(metadata[keyStatistics]), s) != nil || s.Rows>>62 != 0 {
 		report(keyStatistics, fmt.Errorf("expected a count of rows and their summaries, got %.40q", metadata[keyStatistics]))
 	}
-	report(keyMetadata, json.Unmarshal([]byte(metadata[keyMetadata]), &c.metadata))
-	report(keyDType, c.dtype.UnmarshalText([]byte(metadata[keyDType])))
+	report(keyMetadata, json.Unmarshal([]byte(metadata[keyMetadata]), &c.Metadata))
+	report(keyDType, c.DType.UnmarshalText([]byte(metadata[keyDType])))
 	if shapes := metadata[keyInputShapes]; len(shapes) > maxShapesText || json.Unmarshal([]byte(shapes), &c.inputShapes) != nil {
 		report(keyInputShapes, fmt.Errorf("expected a list of shapes, got %.40q", shapes))
 	}

@@ -88,9 +88,9 @@ func (c *conversion) keepLogStd(actor *tree.Node) {
 	if len(found) != 1 || found[0].Tensor.IsZero() {
 		return
 	}
-	c.metadata.LogStd = raw.Convert(found[0].Tensor, rltools.Float64).Float64()
+	c.Metadata.LogStd = raw.Convert(found[0].Tensor, rltools.Float64).Float64()
 	if _, err := c.check(); err != nil { // it is not the output's
-		c.metadata.LogStd = nil
+		c.Metadata.LogStd = nil
 		return
 	}
 	c.used[found[0]] = true

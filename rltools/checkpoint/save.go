@@ -2,11 +2,9 @@ package checkpoint
 
 import (
 	"io"
-	"slices"
 
+	"hyperdrone/internal/engine"
 	"hyperdrone/internal/fault"
-	"hyperdrone/internal/graph"
-	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/model"
 )
@@ -29,27 +27,10 @@ func save(deliver destination, m *model.Model) (err error) {
 	return deliver(c.writeNative)
 }
 
-// snapshot copies a model at one instant, so that a slow disk does not hold up training.
 func snapshot(m *model.Model) (*contents, error) {
-	s := store.Models.Of(m)
-	if s == nil {
-		return nil, store.ErrNotBuilt
-	}
-	if err := s.CheckRoom(1, m.Config().DType); err != nil {
+	record, tensors, err := (*engine.Model)(m).Snapshot()
+	if err != nil {
 		return nil, err
 	}
-	c := &contents{
-		layer: m.Layer(), inputShapes: m.InputShapes(), dtype: m.Config().DType, seed: m.Config().Seed,
-		matmul: m.Config().Matmul, metadata: m.Metadata(), tensors: map[string]rltools.Tensor{},
-	}
-	s.Lock()
-	defer s.Unlock()
-	c.progress = &progress{s.Noise.State(), s.Statistics}
-	if !slices.ContainsFunc(s.Graph.Nodes, func(n graph.Node) bool { return graph.Samples(n.Op) }) {
-		c.progress.noise.Copies = 0 // so that a copy or a fork leaves the bytes as they were
-	}
-	for _, p := range s.Graph.Parameters {
-		c.tensors[p.Name] = s.Read(s.Values, p, c.dtype)
-	}
-	return c, s.Device.Finish()
+	return &contents{layer: m.Layer(), inputShapes: m.InputShapes(), tensors: tensors, Record: record}, nil
 }

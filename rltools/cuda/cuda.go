@@ -22,10 +22,6 @@ import (
 	"hyperdrone/rltools/cuda/internal/driver"
 )
 
-func init() {
-	backend.GPUAt = func(place backend.Place) backend.Provider { return provider{indexOf(place)} }
-}
-
 // New returns the GPU with the given index. If it cannot be used, building a model on it fails with
 // an rltools.ErrDevice that says why.
 func New(index int) rltools.Device { return provider{index} }

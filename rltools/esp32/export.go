@@ -3,10 +3,10 @@
 package esp32
 
 import (
+	"hyperdrone/internal/engine"
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/memory"
 	"hyperdrone/internal/rounded"
-	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/model"
 )
@@ -38,7 +38,7 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err != nil {
 		return nil, err
 	}
-	p, err := compile(store.Models.Of(m).Graph, parameters, options)
+	p, err := compile((*engine.Model)(m).Graph(), parameters, options)
 	if err != nil {
 		return nil, err
 	}
@@ -83,12 +83,12 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 const compileBytes, renderBytes = 64, 192
 
 func checkRoom(m *model.Model, each int) error {
-	s := store.Models.Of(m)
-	if s == nil {
-		return store.ErrNotBuilt
+	if err := (*engine.Model)(m).Built(); err != nil {
+		return err
 	}
-	elements := s.Graph.Size
-	for _, width := range s.Graph.Widths {
+	g := (*engine.Model)(m).Graph()
+	elements := g.Size
+	for _, width := range g.Widths {
 		elements += width
 	}
 	return memory.Check[byte](elements * each)

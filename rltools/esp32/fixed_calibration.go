@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/engine"
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/internal/memory"
-	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fixed"
 	"hyperdrone/rltools/model"
@@ -36,7 +36,7 @@ func calibrate(p *program) (c calibration, err error) {
 		return c, err
 	}
 	c.extents, c.outputs = make([][]fixed.Range, len(g.Widths)), roomForOutputs(g, c.inputs)
-	err = store.Models.Trace(c.model, func(n int, _ [][]float64, out []float64) {
+	err = (*engine.Model)(c.model).Trace(func(n int, _ [][]float64, out []float64) {
 		c.observe(g.Nodes[n].Output, out)
 		if n == len(g.Nodes)-1 {
 			c.outputs = append(c.outputs, out...)

@@ -5,10 +5,10 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"hyperdrone/internal/engine"
 	"hyperdrone/internal/graph"
 	"hyperdrone/internal/interrupt"
 	"hyperdrone/internal/memory"
-	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fixed"
 )
@@ -72,7 +72,7 @@ func (p *program) simulate(inputs []rltools.Tensor, dither *rand.PCG) (outputs [
 		return nil, err
 	}
 	first := 0 // of the rows in view
-	traceErr := store.Models.Trace(p.fixed.model, func(n int, in [][]float64, out []float64) {
+	traceErr := (*engine.Model)(p.fixed.model).Trace(func(n int, in [][]float64, out []float64) {
 		node, t := g.Nodes[n], p.fixed.simulations[n]
 		rows := len(out) / node.Output.Width()
 		for i := 0; t.compute != nil && i < rows; i++ {

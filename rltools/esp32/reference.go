@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"hyperdrone/internal/engine"
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
-	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/model"
 )
@@ -28,11 +28,8 @@ type reference struct {
 
 // blankModel builds a float64 model for evaluation, whose parameters the caller then loads.
 func blankModel(g *graph.Graph) (*model.Model, error) {
-	m, err := store.Models.FromGraph(g, model.Config{DType: rltools.Float64, Capability: rltools.CapabilityForward})
-	if err != nil {
-		return nil, err
-	}
-	return m.(*model.Model), nil
+	m, err := engine.Blank(g, engine.Config{DType: rltools.Float64, Capability: rltools.CapabilityForward})
+	return (*model.Model)(m), err
 }
 
 func newReference(p *program, inputs []rltools.Tensor) (*reference, error) {

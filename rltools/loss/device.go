@@ -4,9 +4,10 @@ import (
 	"sync"
 
 	"hyperdrone/internal/backend"
-	"hyperdrone/internal/store"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu"
+	"hyperdrone/rltools/cuda"
 )
 
 // station is an opened device, with room for a GPU's copies of host tensors.
@@ -39,7 +40,7 @@ func acquire(k kind) (*station, error) {
 	idle.Unlock()
 	provider := cpu.New().(backend.Provider)
 	if k.home != backend.OnHost {
-		provider = backend.GPUAt(k.home)
+		provider = cuda.New(int(k.home) - 1).(backend.Provider)
 	}
 	device, err := provider.Open(k.dtype)
 	return &station{Device: device, kind: k}, err
@@ -78,7 +79,7 @@ func (s *station) onHost(t rltools.Tensor) rltools.Tensor {
 	if backend.PlaceOf(t) == backend.OnHost || t.Len() == 0 {
 		return t
 	}
-	host := store.NewTensor(t.DType(), t.Len())
+	host := memory.NewTensor(t.DType(), t.Len())
 	s.Download(host, backend.Borrow(t))
 	return host
 }

@@ -1,225 +1,30 @@
 package model
 
 import (
-	"hyperdrone/internal/backend"
-	"hyperdrone/internal/fault"
-	"hyperdrone/internal/graph"
-	"hyperdrone/internal/interrupt"
-	"hyperdrone/internal/memory"
-	"hyperdrone/rltools"
+	"hyperdrone/internal/engine"
 )
 
 // State is what a model remembers between steps, for each row of a batch.
 // It works only with the model that made it. A row skips any step that would put NaN or infinity in it.
-type State struct {
-	mutex interrupt.Mutex
-	model *Model
-	batch int
-	// parts holds the matrices of each of the model's recurrent nodes.
-	parts [][]backend.Buffer
-	// steps counts each row's steps since it was last reset by the caller, if a layer needs that.
-	steps  []int
-	memory backend.Allocation
-	mask   backend.Buffer
-}
+type State engine.State
 
-func (s *State) layOut(c *carver, batch int) {
-	m := s.model
-	s.batch = batch
-	for i, n := range m.recurrent {
-		op := m.store.Graph.Nodes[n].Op.(graph.Recurrent)
-		names, units := op.StateParts(), op.Units
-		if i == len(s.parts) {
-			s.parts = append(s.parts, make([]backend.Buffer, len(names)))
-		}
-		for part := range names {
-			s.parts[i][part] = c.take(batch * units)
-		}
-	}
-}
-
-// maxStateBatch is far above real use.
-const maxStateBatch = 1 << 26
+func (s *State) engine() *engine.State { return (*engine.State)(s) }
 
 // InitialState returns the state before the first step, for a batch of rows.
 // A model without recurrent layers has an empty one.
-func (m *Model) InitialState(batch int) (_ *State, err error) {
-	defer fault.Recover(rltools.ErrInternal, &err)
-	if err := m.built(); err != nil {
-		return nil, err
-	}
-	if batch < 0 || batch > maxStateBatch {
-		return nil, fault.New(rltools.ErrShape, "a state's batch must be between 0 and %d, got %d", maxStateBatch, batch)
-	}
-	s, err := m.newState(batch)
-	if err != nil {
-		return nil, err
-	}
-	return s, s.Reset(nil)
-}
-
-func (m *Model) newState(batch int) (*State, error) {
-	s := &State{model: m, batch: batch}
-	if !m.Recurrent() || batch == 0 {
-		return s, nil
-	}
-	var sizing carver
-	s.layOut(&sizing, batch)
-	err := m.withDevice(func(device backend.Device) (err error) {
-		s.memory, err = device.Alloc(sizing.used + batch)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	c := carver{block: s.memory.Buffer}
-	s.layOut(&c, batch)
-	s.mask = c.take(batch)
-	if m.counts {
-		s.steps = memory.Aligned[int](batch)
-	}
-	return s, nil
+func (m *Model) InitialState(batch int) (*State, error) {
+	made, err := m.engine().InitialState(batch)
+	return (*State)(made), err
 }
 
 // Batch returns the number of rows.
-func (s *State) Batch() int { return s.batch }
-
-func (s *State) made() error {
-	if s == nil || s.model == nil {
-		return fault.New(rltools.ErrArgument, "state: expected one made by the model's initial_state")
-	}
-	return nil
-}
+func (s *State) Batch() int { return s.engine().Batch() }
 
 // Reset returns the rows where mask is set to the initial state. A nil mask resets every row.
-func (s *State) Reset(mask []bool) (err error) {
-	defer fault.Recover(rltools.ErrInternal, &err)
-	if err := s.made(); err != nil {
-		return err
-	}
-	if mask != nil && len(mask) != s.batch {
-		return fault.New(rltools.ErrShape, "reset: expected a mask of shape [%d], got %d entries", s.batch, len(mask))
-	}
-	if s.memory.Empty() {
-		return nil
-	}
-	return s.model.withDevice(func(device backend.Device) error {
-		s.mutex.Lock()
-		defer s.mutex.Unlock()
-		s.reset(device, mask)
-		return device.Finish() // before another thread can use the state
-	})
-}
-
-func (s *State) reset(device backend.Device, mask []bool) {
-	if mask != nil {
-		device.UploadMask(s.mask, mask)
-	}
-	for i, n := range s.model.recurrent {
-		parameters := s.model.store.Graph.Nodes[n].Parameters
-		for part, p := range parameters[len(parameters)-len(s.parts[i]):] {
-			rows, initial := s.parts[i][part], s.model.store.Values.Slice(p.Offset, p.Len())
-			if mask == nil {
-				device.ResetRows(rows, backend.Buffer{}, initial, backend.Buffer{})
-			} else {
-				device.ResetRows(rows, rows, initial, s.mask)
-			}
-		}
-	}
-	for row := range s.steps {
-		if mask == nil || mask[row] {
-			s.steps[row] = 0
-		}
-	}
-}
+func (s *State) Reset(mask []bool) error { return s.engine().Reset(mask) }
 
 // Clone returns an independent copy.
-func (s *State) Clone() (_ *State, err error) {
-	defer fault.Recover(rltools.ErrInternal, &err)
-	if err := s.made(); err != nil {
-		return nil, err
-	}
-	clone, err := s.model.newState(s.batch)
-	if err != nil || clone.memory.Empty() {
-		return clone, err
-	}
-	return clone, s.model.withDevice(func(device backend.Device) error {
-		s.mutex.Lock()
-		defer s.mutex.Unlock()
-		device.Copy(clone.memory.Buffer, s.memory.Buffer)
-		copy(clone.steps, s.steps)
-		return device.Finish()
-	})
-}
-
-// prepareState gives each recurrent node its state, and a mask that joins the three reasons for a
-// reset: the start of a sequence, the caller's mask and the layer's own step limit.
-func (w *workspace) prepareState(r *request, row int) {
-	m, state, fresh := w.model, r.State, r.State == nil && row == 0
-	if state == nil {
-		state = &w.state
-	} else if row == 0 {
-		w.state.copyFrom(w.device, state) // for skipBadSteps
-	}
-	if fresh && m.counts {
-		state.steps = resized(state.steps, state.batch)
-	}
-	rows := w.extent.Rows()
-	if !fresh && r.Reset == nil && !m.counts {
-		for i, n := range m.recurrent {
-			w.calls[n].State, w.calls[n].Reset = state.parts[i], backend.Buffer{}
-		}
-		return
-	}
-	w.flags = resized(w.flags, 2*rows)
-	asked, joined := w.flags[:rows], w.flags[rows:]
-	clear(asked)
-	if r.Reset != nil {
-		copy(asked, r.Reset[row:])
-	}
-	for b := 0; fresh && b < state.batch; b++ {
-		asked[b] = true
-	}
-	for i, n := range m.recurrent {
-		mask := asked
-		if limit := m.store.Graph.Nodes[n].Op.(graph.Recurrent).AutoResetAfter; limit > 0 {
-			mask = joined
-			state.markLimit(joined, asked, limit)
-		}
-		w.device.UploadMask(w.extras[n], mask)
-		w.calls[n].State, w.calls[n].Reset = state.parts[i], w.extras[n]
-	}
-	state.count(asked)
-}
-
-// resized returns n elements with arbitrary contents, in old's memory if they fit.
-func resized[T memory.Element](old []T, n int) []T {
-	if n > cap(old) {
-		return memory.Aligned[T](n)
-	}
-	return old[:n]
-}
-
-// markLimit sets mask to asked and to the steps that follow a multiple of limit.
-func (s *State) markLimit(mask, asked []bool, limit int) {
-	for b, steps := range s.steps {
-		for i := b; i < len(asked); i += s.batch {
-			if asked[i] {
-				steps = 0
-			}
-			mask[i] = asked[i] || (steps > 0 && steps%limit == 0)
-			steps++
-		}
-	}
-}
-
-func (s *State) count(asked []bool) {
-	for b := range s.steps {
-		for i := b; i < len(asked); i += s.batch {
-			if asked[i] {
-				s.steps[b] = 0
-			}
-			s.steps[b]++
-		}
-	}
+func (s *State) Clone() (*State, error) {
+	made, err := s.engine().Clone()
+	return (*State)(made), err
 }

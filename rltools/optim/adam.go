@@ -2,11 +2,8 @@ package optim
 
 import (
 	"cmp"
-	"math"
 
-	"hyperdrone/internal/backend"
-	"hyperdrone/internal/graph"
-	"hyperdrone/internal/store"
+	"hyperdrone/internal/engine"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/model"
 )
@@ -46,41 +43,10 @@ func RLtoolsAdam() AdamOptions { return AdamOptions{Epsilon: new(1e-7), EpsilonS
 //	m ← β₁m + (1-β₁)g   v ← β₂v + (1-β₂)g²
 //	θ ← (1 - lr·decay)·θ - lr·(m/(1-β₁ᵗ)) / (√max(v/(1-β₂ᵗ), ε_sqrt) + ε)
 func NewAdam(m *model.Model, o AdamOptions) (*Optimizer, error) {
-	return newOptimizer(m, "adam", o.LR, o.Update, o.Decay, store.Settings{
+	return made(engine.NewOptimizer((*engine.Model)(m), o.LR, engine.Settings{
 		WeightDecay: o.WeightDecay, ClipNorm: o.ClipNorm, ClipValue: o.ClipValue,
-		Beta1: *cmp.Or(o.Beta1, new(store.DefaultBeta1)), Beta2: *cmp.Or(o.Beta2, new(store.DefaultBeta2)),
-		Epsilon: *cmp.Or(o.Epsilon, new(store.DefaultEpsilon)), EpsilonSqrt: o.EpsilonSqrt,
+		Beta1: *cmp.Or(o.Beta1, new(engine.DefaultBeta1)), Beta2: *cmp.Or(o.Beta2, new(engine.DefaultBeta2)),
+		Epsilon: *cmp.Or(o.Epsilon, new(engine.DefaultEpsilon)), EpsilonSqrt: o.EpsilonSqrt,
 		BiasLRFactor: cmp.Or(o.BiasLRFactor, 1), GroupDecay: o.GroupDecay,
-	})
-}
-
-// adam keeps the bias corrections of the last step count, which most parameters share.
-type adam struct {
-	steps                       int64
-	beta1, beta2, first, second float64
-}
-
-func (a *adam) run(s *store.Settings, p *graph.Parameter, lr float64, steps int64, decays bool) backend.Run {
-	if p.Category == rltools.CategoryBiases {
-		lr *= s.BiasLRFactor
-	}
-	keep := 1.0
-	if decays {
-		keep -= lr * s.WeightDecay
-		if p.Category != rltools.CategoryBiases {
-			keep -= s.GroupDecay[p.Group] / 2
-		}
-	}
-	if steps != a.steps || s.Beta1 != a.beta1 || s.Beta2 != a.beta2 {
-		*a = adam{steps, s.Beta1, s.Beta2, 1 - math.Pow(s.Beta1, float64(steps)), 1 - math.Pow(s.Beta2, float64(steps))}
-	}
-	return backend.Run{Keep: keep, StepSize: lr / a.first, VarianceScale: 1 / a.second}
-}
-
-func (*adam) update(state *store.Optimizer, u backend.Update) float64 {
-	s := &state.Settings
-	return state.Model.Device.Adam(backend.Adam{
-		Update: u, M: state.Moments[0].Values.Buffer, V: state.Moments[1].Values.Buffer,
-		Beta1: s.Beta1, Beta2: s.Beta2, Epsilon: s.Epsilon, EpsilonSqrt: s.EpsilonSqrt,
-	})
+	}, o.Update, o.Decay))
 }

@@ -1,9 +1,7 @@
 package optim
 
 import (
-	"hyperdrone/internal/backend"
-	"hyperdrone/internal/graph"
-	"hyperdrone/internal/store"
+	"hyperdrone/internal/engine"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/model"
 )
@@ -25,26 +23,9 @@ type SGDOptions struct {
 //
 //	g ← g + decay·θ   v ← μv + g   θ ← θ - lr·v, or with Nesterov θ - lr·(μv + g)
 func NewSGD(m *model.Model, o SGDOptions) (*Optimizer, error) {
-	settings := store.Settings{WeightDecay: o.WeightDecay, ClipNorm: o.ClipNorm, ClipValue: o.ClipValue, Momentum: o.Momentum}
+	settings := engine.Settings{SGD: true, WeightDecay: o.WeightDecay, ClipNorm: o.ClipNorm, ClipValue: o.ClipValue, Momentum: o.Momentum}
 	if o.Nesterov {
 		settings.Nesterov = 1
 	}
-	return newOptimizer(m, "sgd", o.LR, o.Update, o.Decay, settings)
-}
-
-type sgd struct{}
-
-func (sgd) run(s *store.Settings, _ *graph.Parameter, lr float64, _ int64, decays bool) backend.Run {
-	if decays {
-		return backend.Run{StepSize: lr, Decay: s.WeightDecay}
-	}
-	return backend.Run{StepSize: lr}
-}
-
-func (sgd) update(state *store.Optimizer, u backend.Update) float64 {
-	op := backend.SGD{Update: u, Momentum: state.Settings.Momentum, Nesterov: state.Settings.Nesterov != 0}
-	if len(state.Moments) > 0 {
-		op.V = state.Moments[0].Values.Buffer
-	}
-	return state.Model.Device.SGD(op)
+	return made(engine.NewOptimizer((*engine.Model)(m), o.LR, settings, o.Update, o.Decay))
 }

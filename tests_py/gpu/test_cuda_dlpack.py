@@ -256,30 +256,23 @@ def test_calls_follow_the_current_stream(library):
 
 
 @only(KINDS)
-def test_an_input_is_read_in_place_and_not_overwritten_too_soon(library):
+def test_an_input_is_copied_before_it_is_overwritten(library):
     model, twin, dy = dense(), dense(), normal(4, 3)
     x = library.array(normal(4, 5))
     model.forward(x)
     twin.forward(normal(4, 5))
     twin.backward(dy)
     expected = twin.gradients["weights"].copy()
-    with using(stream=1):
-        model.backward(library.array(dy))
     # As an allocator does when the array has been dropped, on the stream that it came from.
     x.fill(0)
-    x.wait()
-    assert_same(model.gradients["weights"].copy(), expected)
-    # A copy of the input would add the same gradient again.
-    model.backward(dy)
+    with using(stream=1):
+        model.backward(library.array(dy))
     assert_same(model.gradients["weights"].copy(), expected)
 
 
-def test_forward_keeps_its_input_until_the_next():
+def test_forward_lets_go_of_its_input():
     model, before = dense(), len(producers.exports)
-    for _ in range(2):
-        model.forward(Array(normal(4, 5)))
-        assert len(producers.exports) == before + 1
-    model.reset_forward_state()
+    model.forward(Array(normal(4, 5)))
     assert len(producers.exports) == before
 
 

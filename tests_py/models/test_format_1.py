@@ -89,3 +89,11 @@ def test_a_newer_version_is_refused_by_name(tmp_path, name):
     safetensors.numpy.save_file({"new": np.zeros(1, np.int8)}, path, metadata)
     load = hd.load if name == "actor" else hd.optim.Adam(hd.load(FOLDER / "actor.safetensors")).load
     assert_refused(lambda: load(path), hd.FileError, [path.name, "format_version 3", "reads up to 2"])
+
+
+@pytest.mark.parametrize("name", ["layers", "actor", "wrappers"])
+def test_settings_that_were_added_since_leave_the_bytes_as_they_were(models, name, tmp_path):
+    rebuilt = hd.Model(models[name].layers, list(models[name].input_shapes))
+    assert rebuilt._facts["layers"] == models[name]._facts["layers"]
+    hd.load(FOLDER / f"{name}.safetensors").save(tmp_path / name)
+    assert (tmp_path / name).read_bytes() == (FOLDER / f"{name}.safetensors").read_bytes()

@@ -23,9 +23,10 @@ def final_output(model, steps):
 
 @cells
 @pytest.mark.parametrize("batch", [1, 3])
-def test_a_row_skips_a_bad_step_and_the_others_go_on(layers, batch, dtype):
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_row_skips_a_bad_step_and_the_others_go_on(layers, batch, value, dtype):
     model, x = hd.Model(layers, (3,), dtype=dtype), normal(5, batch, 3, dtype=dtype)
-    x[2, 0, 1] = np.nan
+    x[2, 0, 1] = value
     state = model.initial_state(batch)
     y = [model.evaluate_step(step, state) for step in x]
     assert np.isnan(y[2][0]).all()
@@ -37,7 +38,7 @@ def test_a_row_skips_a_bad_step_and_the_others_go_on(layers, batch, dtype):
 @pytest.mark.parametrize("call", ["evaluate", "forward"])
 def test_a_sequence_leaves_the_state_that_its_steps_would(layers, call):
     model, x = hd.Model(layers, (3,), dtype="float64"), normal(6, 4, 3, dtype="float64")
-    x[1, 0], x[4, 1], x[2, 2] = np.nan, np.nan, np.nan
+    x[1, 0], x[4, 1], x[2, 2] = np.nan, [np.inf, 0, 0], np.nan
     reset = np.zeros((5, 4), bool)
     reset[2, 2] = True
     state = model.initial_state(4)

@@ -62,6 +62,7 @@ def test_the_permanent_files_hold_their_settings(kind):
     [
         ({"betas": (0.6, 0.8)}, "beta1"),
         ({"clip_norm": 1}, "clip_norm"),
+        ({"weight_decay": 0.0}, "weight_decay"),
         ({"decay": Category("biases")}, "decay"),
     ],
 )

@@ -128,7 +128,7 @@ def test_unequal_batches_match_the_joined_one_when_dy_is_scaled(ranks):
         ("no model", hd.ArgumentError, ["on rank 1", "NoneType"]),
         ("no optimizer", hd.ArgumentError, ["optimizer", "rank 1 has none"]),
         ("foreign optimizer", hd.ArgumentError, ["on rank 1", "trains this model"]),
-        ("settings", hd.ArgumentError, ["WeightDecay", "0.25"]),
+        ("settings", hd.ArgumentError, ["weight_decay", "0.25"]),
         ("null", hd.ArgumentError, ["not in the communicator"]),
         ("no comm", hd.ArgumentError, ["comm", "got int"]),
         ("capability", hd.CapabilityError, ['"gradient"', "rank 1"]),

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 import torch
-from support import assert_all_same, assert_close, copies, normal
+from support import assert_all_same, assert_close, assert_refused, copies, normal
 
 import hyperdrone as hd
 from hyperdrone import nn
@@ -72,3 +72,15 @@ def test_the_wrapper_freezes_it_without_any_optimizer_and_for_one_row():
     before = copies(model.parameters)
     assert_close(model.forward(X[:1]), X[:1] / np.sqrt(1 + 1e-5), "float64")
     assert_all_same(model.parameters, before)
+
+
+def test_optimizers_that_disagree_are_refused_before_they_do_harm():
+    model = network()
+    before = copies(model.parameters)
+    full, head = hd.optim.Adam(model), hd.optim.Adam(model, update=Only("head"))
+    assert_refused(lambda: model.forward(X), hd.CallOrderError, ["layer 0", "freezes"])
+    assert_all_same(model.parameters, before)
+    del head
+    assert step(model, full)
+    assert not step(model, hd.optim.Adam(model, update=Only("head")))
+    assert_refused(full.step, hd.CallOrderError, ["layer 0", "freezes"])

@@ -5,6 +5,7 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 
+	"hyperdrone/internal/engine"
 	"hyperdrone/rltools/model"
 )
 
@@ -35,9 +36,6 @@ func Large(m *model.Model) bool { return m.MemoryBytes() >= largeModel }
 // Tidy returns garbage to the system. Passes allocate nothing, so Go would not collect for minutes.
 func Tidy() { debug.FreeOSMemory() }
 
-func parameterBytes(m *model.Model) (bytes int) {
-	for _, layer := range m.Summary() {
-		bytes += layer.ParameterCount * m.Config().DType.Size()
-	}
-	return bytes
+func parameterBytes(m *model.Model) int {
+	return (*engine.Model)(m).Graph().Size * m.Config().DType.Size()
 }

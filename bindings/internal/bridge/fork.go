@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"hyperdrone/internal/inherit"
+	"hyperdrone/internal/engine"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu"
 	"hyperdrone/rltools/cuda"
@@ -72,7 +72,7 @@ func UseGPU() error {
 // Inherit is the first call into a forked child's runtime. It takes over the settings and the
 // handles of the last runtime, whose copy of the extension lies distance bytes from this one.
 // torn says that a call was under way at the fork.
-func Inherit(distance int, torn bool, birth inherit.Birth) (err error) {
+func Inherit(distance int, torn bool, birth engine.Birth) (err error) {
 	defer Guard(&err)
 	old := shifted(&process, distance)
 	process.forked, process.parentUsedGPU = true, old.parentUsedGPU || old.usedGPU.Load()
@@ -113,7 +113,7 @@ func inheritHandles(h heir) {
 type heir struct {
 	distance   int
 	torn       bool
-	birth      inherit.Birth
+	birth      engine.Birth
 	successors map[*entry]*entry
 }
 
@@ -125,8 +125,9 @@ func (h heir) successor(old *entry) *entry {
 	e := &entry{handle: old.handle}
 	h.successors[old] = e
 	object := old.object
-	if words := inherit.Open(&object); words.Type != nil {
-		words.Type = unsafe.Add(words.Type, -h.distance)
+	// An interface starts with the address of its type, which lies in the old copy of the extension.
+	if kind := (*unsafe.Pointer)(unsafe.Pointer(&object)); *kind != nil {
+		*kind = unsafe.Add(*kind, -h.distance)
 	}
 	switch object := object.(type) {
 	case forkError:
@@ -136,9 +137,9 @@ func (h heir) successor(old *entry) *entry {
 			e.owner = e
 		}
 	case *model.State:
-		h.attach(e, old, func(m any) any { return inherit.State(object, m) })
+		h.attach(e, old, func(m *engine.Model) any { return (*model.State)((*engine.State)(object).Inherit(m)) })
 	case *optim.Optimizer:
-		h.attach(e, old, func(m any) any { return inherit.Optimizer(object, m) })
+		h.attach(e, old, func(m *engine.Model) any { return (*optim.Optimizer)((*engine.Optimizer)(object).Inherit(m)) })
 	} // All else is memory that a handle keeps, and old memory is never freed.
 	return e
 }
@@ -152,21 +153,21 @@ func (h heir) model(old *model.Model) any {
 	if h.torn {
 		return errTorn
 	}
-	m, err := inherit.Model(old, h.birth)
-	if errors.Is(err, inherit.ErrOnGPU) {
+	m, err := (*engine.Model)(old).Inherit(h.birth)
+	if errors.Is(err, engine.ErrOnGPU) {
 		return errForkedGPU
 	}
 	if err != nil {
 		return forkError("this forked process could not inherit the model: " + err.Error())
 	}
-	return m
+	return (*model.Model)(m)
 }
 
 // attach fills in an entry that belongs to a model, and shares its fate.
-func (h heir) attach(e, old *entry, successor func(model any) any) {
+func (h heir) attach(e, old *entry, successor func(*engine.Model) any) {
 	if owner := h.successor(old.owner); refused(owner) {
 		e.object = owner.object
 	} else {
-		e.object, e.owner = successor(owner.object), owner
+		e.object, e.owner = successor((*engine.Model)(owner.object.(*model.Model))), owner
 	}
 }

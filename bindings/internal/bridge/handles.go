@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"hyperdrone/internal/engine"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cuda"
 	"hyperdrone/rltools/model"
@@ -146,6 +147,7 @@ func forget(handle int64) (large bool) {
 			return e.owner.onGPU() && handles.gpuStates.Add(1)%statesPerCollection == 0
 		}
 	case *optim.Optimizer:
+		(*engine.Optimizer)(object).Drop()
 		// While its model is held only the moments go, and Large would wait for another thread's pass.
 		if e.owner != nil && find(e.owner.handle) != &absent {
 			return e.owner.onGPU() || 2*parameterBytes(e.owner.object.(*model.Model)) >= largeModel

@@ -4,7 +4,7 @@ import (
 	"unsafe"
 
 	"hyperdrone/bindings/internal/bridge"
-	"hyperdrone/internal/room"
+	"hyperdrone/internal/memory"
 )
 
 // lent is Python's memory, which stays in place until the call returns.
@@ -22,7 +22,7 @@ func (l lent) float32s() []float32 { return unsafe.Slice((*float32)(l.start()), 
 // CheckWritable refuses a new array for which the system has too few pages.
 func CheckWritable(address, size int64) (_ bool, err error) {
 	defer bridge.Guard(&err)
-	return true, room.CheckWritable(lent{uintptr(address), int(size)}.bytes())
+	return true, memory.CheckWritable(lent{uintptr(address), int(size)}.bytes())
 }
 
 // filler writes what fits into room and counts the rest, so that Python can come back with more.

@@ -5,9 +5,8 @@ import (
 	"reflect"
 
 	"hyperdrone/bindings/internal/bridge"
-	"hyperdrone/internal/room"
-	"hyperdrone/internal/snapshot"
-	stored "hyperdrone/internal/store"
+	"hyperdrone/internal/engine"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
@@ -27,7 +26,7 @@ const parsedBytes = 32
 // NewModel builds a model.
 func NewModel(into int64, request string) (_ bool, err error) {
 	defer bridge.Guard(&err)
-	if err := room.Check(parsedBytes * len(request)); err != nil {
+	if err := memory.Check[byte](parsedBytes * len(request)); err != nil {
 		return false, err
 	}
 	var r struct {
@@ -96,7 +95,7 @@ func DescribeModel(handle int64) (string, error) {
 			"layers": marshal(m.Layer()), "input_shapes": m.InputShapes(), "output_shape": m.OutputShape(),
 			"dtype": config.DType, "matmul": config.Matmul, "capability": config.Capability, "device": config.Device.Name(),
 			"recurrent": m.Recurrent(), "summary": summary, "parameters": parameters,
-			"work": stored.Models.Of(m).Graph.Work(workPerOutput),
+			"work": (*engine.Model)(m).Graph().Work(workPerOutput),
 		})
 	})
 }
@@ -105,7 +104,7 @@ func DescribeModel(handle int64) (string, error) {
 func DescribeGraph(handle int64) (string, error) {
 	return with(handle, func(m *model.Model) (string, error) {
 		var nodes []map[string]any
-		for _, node := range stored.Models.Of(m).Graph.Nodes {
+		for _, node := range (*engine.Model)(m).Graph().Nodes {
 			inputs := []int{}
 			for _, in := range node.Inputs {
 				inputs = append(inputs, in.ID)
@@ -159,23 +158,21 @@ func BranchNoise(handle int64, n uint64) (bool, error) {
 // NoiseSeed returns the seed of a model's stream of noise, or 0 if it draws none.
 func NoiseSeed(handle int64) (uint64, error) {
 	return with(handle, func(m *model.Model) (uint64, error) {
-		seed, _ := snapshot.Noise(m, false)
-		return seed, nil
+		return (*engine.Model)(m).Noise(false).Seed, nil
 	})
 }
 
 // CountPickle returns a number that no other copy of the model has, or 0 if it draws no noise.
 func CountPickle(handle int64) (uint64, error) {
 	return with(handle, func(m *model.Model) (uint64, error) {
-		_, copies := snapshot.Noise(m, true)
-		return copies, nil
+		return (*engine.Model)(m).Noise(true).Copies, nil
 	})
 }
 
 // Unpickled gives a model that came out of a pickle a stream of noise of its own.
 func Unpickled(handle int64, copies, loads uint64) (bool, error) {
 	return with(handle, func(m *model.Model) (bool, error) {
-		snapshot.Unpickled(m, copies, loads)
+		(*engine.Model)(m).Unpickled(copies, loads)
 		return true, nil
 	})
 }

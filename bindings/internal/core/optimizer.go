@@ -3,36 +3,24 @@ package core
 import (
 	"cmp"
 
-	"hyperdrone/rltools"
+	"hyperdrone/internal/engine"
 	"hyperdrone/rltools/model"
 	"hyperdrone/rltools/optim"
 )
-
-// selection holds the names that Python's selectors chose.
-type selection struct{ Update, Decay map[string]bool }
-
-func named(names map[string]bool) rltools.Selector {
-	if names == nil {
-		return nil
-	}
-	return func(p rltools.Parameter) bool { return names[p.Name] }
-}
 
 // NewOptimizer makes an optimizer of the kind "adam" or "sgd" for a model. The settings have the
 // names of the options' fields.
 func NewOptimizer(into, handle int64, kind, settings, chosen string) (bool, error) {
 	return with(handle, func(m *model.Model) (bool, error) {
-		var s selection
-		if err := decode(chosen, &s); err != nil {
+		update, decay, err := selectors(m, chosen)
+		if err != nil {
 			return false, err
 		}
-		adam := optim.AdamOptions{Update: named(s.Update), Decay: named(s.Decay)}
-		sgd := optim.SGDOptions{Update: adam.Update, Decay: adam.Decay}
+		adam, sgd := optim.AdamOptions{Update: update, Decay: decay}, optim.SGDOptions{Update: update, Decay: decay}
 		if err := cmp.Or(decode(settings, &adam), decode(settings, &sgd)); err != nil {
 			return false, err
 		}
 		var o *optim.Optimizer
-		var err error
 		if kind == "sgd" {
 			o, err = optim.NewSGD(m, sgd)
 		} else {
@@ -48,11 +36,11 @@ func NewOptimizer(into, handle int64, kind, settings, chosen string) (bool, erro
 // SetUpdate changes which parameters an optimizer updates.
 func SetUpdate(handle int64, chosen string) (bool, error) {
 	return with(handle, func(o *optim.Optimizer) (bool, error) {
-		var s selection
-		if err := decode(chosen, &s); err != nil {
+		update, _, err := selectors((*model.Model)((*engine.Optimizer)(o).Model()), chosen)
+		if err != nil {
 			return false, err
 		}
-		return true, o.SetUpdate(named(s.Update))
+		return true, o.SetUpdate(update)
 	})
 }
 
@@ -69,4 +57,29 @@ func SetLR(handle int64, lr float64) (bool, error) {
 // ResetOptimizer clears an optimizer's moments.
 func ResetOptimizer(handle int64) (bool, error) {
 	return with(handle, func(o *optim.Optimizer) (bool, error) { return true, o.Reset() })
+}
+
+// StateSettings tells a new optimizer which settings the user chose. names is a list.
+func StateSettings(handle int64, names string) (bool, error) {
+	return with(handle, func(o *optim.Optimizer) (bool, error) {
+		var list []string
+		err := decode(names, &list)
+		(*engine.Optimizer)(o).State(list...)
+		return true, err
+	})
+}
+
+// Choices returns all that the user chose for an optimizer, but its learning rate.
+func Choices(handle int64) (string, error) {
+	return with(handle, func(o *optim.Optimizer) (string, error) {
+		record, err := (*engine.Optimizer)(o).Snapshot(false)
+		stated := map[string]any{}
+		for _, name := range record.Stated {
+			if stated[name] = record.Settings[name]; name == "decay" {
+				stated[name] = record.Undecayed
+			}
+		}
+		text, _ := encode(map[string]any{"kind": record.Kind, "stated": stated, "frozen": record.Frozen})
+		return text, err
+	})
 }

@@ -5,15 +5,14 @@ package hot
 /*
 #include "hot.h"
 
-uint64_t hyperdrone_forks;
+uint64_t *hyperdrone_forks;
 */
 import "C"
 
 import (
-	"sync/atomic"
 	"unsafe"
 
-	"hyperdrone/internal/inherit"
+	"hyperdrone/internal/engine"
 )
 
-func init() { inherit.Forks = (*atomic.Uint64)(unsafe.Pointer(&C.hyperdrone_forks)) }
+func init() { C.hyperdrone_forks = (*C.uint64_t)(unsafe.Pointer(&engine.Forks)) }

@@ -6,11 +6,10 @@ package hot
 import "C"
 
 import (
-	"slices"
 	"unsafe"
 
 	"hyperdrone/bindings/internal/bridge"
-	"hyperdrone/internal/snapshot"
+	"hyperdrone/internal/engine"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cuda"
 	"hyperdrone/rltools/loss"
@@ -162,12 +161,11 @@ func onModel(m *model.Model, call *C.hd_call, tensors []rltools.Tensor) error {
 	case C.HD_LOAD_STATE_DICT:
 		return loadStateDict(m, tensors)
 	case C.HD_READ_PARAMETERS:
-		// Without the clones, every call's tensors would move to the heap.
-		return snapshot.Parameters(m, slices.Clone(tensors))
+		return verdict(call)((*engine.Model)(m).ReadInto(tensors, rltools.CapabilityForward))
 	case C.HD_READ_GRADIENTS:
-		return verdict(call)(snapshot.Gradients(m, slices.Clone(tensors)))
+		return verdict(call)((*engine.Model)(m).ReadInto(tensors, rltools.CapabilityGradient))
 	case C.HD_MARK_PARTIAL:
-		return snapshot.MarkPartial(m)
+		return (*engine.Model)(m).MarkPartial()
 	case C.HD_ZERO_GRADIENT:
 		return m.ZeroGradient()
 	case C.HD_GRADIENT_NORM:

@@ -84,8 +84,8 @@ typedef struct {
 
 void hyperdrone_evaluate(hd_evaluation *call);
 
-/* inherit.Forks. The shim raises it, atomically, before each fork. */
-extern uint64_t hyperdrone_forks;
+/* engine.Forks, or NULL until Go has started. The shim raises it, atomically, before each fork. */
+extern uint64_t *hyperdrone_forks;
 
 /* The first call in a forked child's runtime: see bridge.Inherit. Returns what hyperdrone_call does. */
 char *hyperdrone_inherit(intptr_t distance, int torn, uint64_t forks, uint64_t line);

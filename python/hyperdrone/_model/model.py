@@ -24,7 +24,7 @@ from .._bridge.lending import Lent, written
 from .._checks import flag, integer, real
 from .._errors import ArgumentError, CallOrderError, CapabilityError, ShapeError, own_memory_errors
 from .._formats.sink import save
-from .._training.selectors import Selector, chosen
+from .._training.selectors import Selector, selection
 from .._views import Views
 from ..nn._layer import Layer, from_json, to_json
 from .graph import Node, read_graph
@@ -517,7 +517,7 @@ class Model(Owner):
     def branch_noise(self, n: int) -> None:
         """Move to a new stream of noise, which depends only on n and on where this one has got to.
 
-        Workers that load one file would otherwise draw the same noise; give each its own n.
+        Workers that load one file, or one pickle, would otherwise draw the same noise; give each its own n.
         """
         control(core.BranchNoise, self._handle, integer("n", n, 0, 2**64 - 1))
 
@@ -560,7 +560,7 @@ class Model(Owner):
 
     def select(self, selector: Selector) -> list[str]:
         """Return the names of the parameters that a selector from `hyperdrone.selectors` chooses."""
-        return chosen(selector, self._layout)
+        return list(json.loads(control(core.Select, self._handle, request(update=selection(selector)))))
 
     def _read(self, operation: int) -> tuple[dict[str, Array], bool]:
         """Return copies that no other thread's call cuts through, and whether they are partial gradients."""

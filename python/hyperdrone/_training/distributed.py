@@ -161,11 +161,7 @@ def _describe(model: Model, optimizer: Optimizer | None, root: int) -> _Rank:
     if optimizer is not None:
         if not isinstance(optimizer, Optimizer) or optimizer._model is not model:
             raise ArgumentError(f"optimizer: expected one that trains this model, got {optimizer!r}")
-        settings["optimizer"] = optimizer._kind + request(
-            **{name: value for name, value in optimizer._settings.items() if name != "LR"},
-            Update=optimizer._names(optimizer._update),
-            Decay=optimizer._names(optimizer._decay),
-        )
+        settings["optimizer"] = str(optimizer._choices())
     shapes = {
         "layers": repr(model.layers),
         "input shapes": str(model.input_shapes),

@@ -1,5 +1,6 @@
 """The optimizers. Their settings travel to the core under the names of its options' fields."""
 
+import json
 from typing import Any, Self
 
 from .._bridge import File, control, core, create, native, request
@@ -9,7 +10,14 @@ from .._checks import flag, real
 from .._errors import ArgumentError, own_memory_errors
 from .._formats.sink import save
 from .._model.model import Model, model_handle
-from .selectors import Selector
+from .selectors import Selector, selection
+
+
+class _Usual(float):
+    """A default. A file may overrule it, but not the same number from the user."""
+
+
+_ZERO, _ONE, _EPS, _BETAS = _Usual(0), _Usual(1), _Usual(1e-8), (_Usual(0.9), _Usual(0.999))
 
 
 class Optimizer:
@@ -25,7 +33,7 @@ class Optimizer:
     """
 
     # Setting anything else would seem to work and do nothing.
-    __slots__ = ("_decay", "_handle", "_kind", "_model", "_settings", "_update")
+    __slots__ = ("_handle", "_model", "_update")
 
     def __init__(self) -> None:
         raise ArgumentError("make an optimizer with Adam(model) or SGD(model)")
@@ -38,14 +46,17 @@ class Optimizer:
         update: Selector | None,
         decay: Selector | None,
     ) -> None:
-        handle = model_handle(model)
-        self._kind, self._model, self._settings = kind, model, settings
-        self._update, self._decay = update, decay
-        chosen = request(Update=self._names(update), Decay=self._names(decay))
+        handle, chosen = model_handle(model), _selectors(update=update, decay=decay)
+        self._model, self._update = model, update
         self._handle = create(core.NewOptimizer, handle, kind, request(**settings), chosen, parent=handle)[0]
 
-    def _names(self, selector: Selector | None) -> dict[str, bool] | None:
-        return None if selector is None else dict.fromkeys(self._model.select(selector), True)
+    def _state(self, **settings: object) -> None:
+        """Tell the core which of these, named as in files, came from the user."""
+        stated = [name for name, value in settings.items() if type(value) is not _Usual]
+        control(core.StateSettings, self._handle, json.dumps(stated))
+
+    def _choices(self) -> Any:
+        return json.loads(control(core.Choices, self._handle))
 
     def step(self) -> None:
         """Update the parameters, and leave the gradients as they are.
@@ -70,7 +81,7 @@ class Optimizer:
 
     @update.setter
     def update(self, selector: Selector | None) -> None:
-        control(core.SetUpdate, self._handle, request(Update=self._names(selector)))
+        control(core.SetUpdate, self._handle, _selectors(update=selector))
         self._update = selector
 
     def reset(self) -> None:
@@ -100,18 +111,15 @@ class Optimizer:
             control(core.LoadOptimizer, self._handle, request(**fields))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "kind": self._kind,
-            "model": self._model,
-            "settings": self._settings,
-            "update": self._update,
-            "decay": self._decay,
-            "state": self._saved(),
-        }
+        return {**self._choices(), "model": self._model, "update": self._update, "state": self._saved()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._start(state["kind"], state["model"], state["settings"], state["update"], state["decay"])
+        # A pickle whose file is of version 1 holds the settings and the decay selector beside it.
+        self._start(
+            state["kind"], state["model"], state.get("settings", {}), state["update"], state.get("decay")
+        )
         self._restore(state["state"])
+        self._state(**state.get("stated", {}))
 
     @own_memory_errors()
     def _saved(self) -> bytes:
@@ -122,6 +130,10 @@ class Optimizer:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(lr={self.lr})"
+
+
+def _selectors(**selectors: Selector | None) -> str:
+    return request(**{name: selection(s) for name, s in selectors.items() if s is not None})
 
 
 def _common(
@@ -162,10 +174,10 @@ class Adam(Optimizer):
         model: Model,
         lr: float = 1e-3,
         *,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        eps_sqrt: float = 0.0,
-        weight_decay: float = 0.0,
+        betas: tuple[float, float] = _BETAS,
+        eps: float = _EPS,
+        eps_sqrt: float = _ZERO,
+        weight_decay: float = _ZERO,
         update: Selector | None = None,
         decay: Selector | None = None,
         clip_norm: float | None = None,
@@ -173,6 +185,7 @@ class Adam(Optimizer):
     ) -> None:
         settings = _common(lr, weight_decay, clip_norm, clip_value) | _moments(betas, eps, eps_sqrt)
         self._start("adam", model, settings, update, decay)
+        self._state(beta1=betas[0], beta2=betas[1], eps=eps, eps_sqrt=eps_sqrt, weight_decay=weight_decay)
 
     @classmethod
     def rltools(
@@ -180,11 +193,11 @@ class Adam(Optimizer):
         model: Model,
         lr: float = 1e-3,
         *,
-        betas: tuple[float, float] = (0.9, 0.999),
-        bias_lr_factor: float = 1.0,
-        weight_decay: float = 0.0,
-        weight_decay_input: float = 0.0,
-        weight_decay_output: float = 0.0,
+        betas: tuple[float, float] = _BETAS,
+        bias_lr_factor: float = _ONE,
+        weight_decay: float = _ZERO,
+        weight_decay_input: float = _ZERO,
+        weight_decay_output: float = _ZERO,
         update: Selector | None = None,
         decay: Selector | None = None,
         clip_norm: float | None = None,
@@ -204,6 +217,12 @@ class Adam(Optimizer):
         ]
         optimizer = object.__new__(cls)
         optimizer._start("adam", model, settings, update, decay)
+        optimizer._state(beta1=betas[0], beta2=betas[1], bias_lr_factor=bias_lr_factor)
+        optimizer._state(
+            weight_decay_normal=weight_decay,
+            weight_decay_input=weight_decay_input,
+            weight_decay_output=weight_decay_output,
+        )
         return optimizer
 
 
@@ -222,9 +241,9 @@ class SGD(Optimizer):
         model: Model,
         lr: float = 1e-3,
         *,
-        momentum: float = 0.0,
+        momentum: float = _ZERO,
         nesterov: bool = False,
-        weight_decay: float = 0.0,
+        weight_decay: float = _ZERO,
         update: Selector | None = None,
         decay: Selector | None = None,
         clip_norm: float | None = None,
@@ -233,3 +252,4 @@ class SGD(Optimizer):
         settings = _common(lr, weight_decay, clip_norm, clip_value)
         settings |= {"Momentum": real("momentum", momentum), "Nesterov": flag("nesterov", nesterov)}
         self._start("sgd", model, settings, update, decay)
+        self._state(momentum=momentum, weight_decay=weight_decay)

@@ -1,12 +1,10 @@
-"""Selectors, and how they are matched against a model's parameters."""
+"""Selectors. The core matches them against a model's parameters."""
 
 import typing
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .._errors import ArgumentError
-
-_Parameter = dict[str, typing.Any]
 
 # Within these, every selector can be matched, printed, compared and pickled.
 _MAX_DEPTH = 64
@@ -43,12 +41,6 @@ class Selector:
             )
         vars(self).update(_depth=depth, _count=count)
 
-    def _matches(self, parameter: _Parameter) -> bool:
-        raise NotImplementedError
-
-    def _tags(self) -> set[str]:
-        return {tag for inner in self._arguments if isinstance(inner, Selector) for tag in inner._tags()}
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self._arguments))})"
 
@@ -59,21 +51,12 @@ class All(Selector):
     def __init__(self) -> None:
         self._keep((), object)
 
-    def _matches(self, parameter: _Parameter) -> bool:
-        return True
-
 
 class Only(Selector):
     """The parameters that have any of the tags. Those outside every `nn.Tagged` have "default"."""
 
     def __init__(self, *tags: str) -> None:
         self._keep(tags, str)
-
-    def _matches(self, parameter: _Parameter) -> bool:
-        return any(tag in parameter["tags"] for tag in self._arguments)
-
-    def _tags(self) -> set[str]:
-        return set(self._arguments)
 
 
 class ParameterGroup(Selector):
@@ -82,18 +65,12 @@ class ParameterGroup(Selector):
     def __init__(self, group: str) -> None:
         self._keep((group,), str, ("normal", "input", "output"))
 
-    def _matches(self, parameter: _Parameter) -> bool:
-        return parameter["group"] in self._arguments
-
 
 class Category(Selector):
     """One category: "weights" (with gamma), "biases" (with beta and learned vectors) or "constant"."""
 
     def __init__(self, category: str) -> None:
         self._keep((category,), str, ("weights", "biases", "constant"))
-
-    def _matches(self, parameter: _Parameter) -> bool:
-        return parameter["category"] in self._arguments
 
 
 class Any(Selector):
@@ -102,18 +79,12 @@ class Any(Selector):
     def __init__(self, *selectors: Selector) -> None:
         self._keep(selectors, Selector)
 
-    def _matches(self, parameter: _Parameter) -> bool:
-        return any(inner._matches(parameter) for inner in self._arguments)
-
 
 class Every(Selector):
     """What all of the selectors choose."""
 
     def __init__(self, *selectors: Selector) -> None:
         self._keep(selectors, Selector)
-
-    def _matches(self, parameter: _Parameter) -> bool:
-        return all(inner._matches(parameter) for inner in self._arguments)
 
 
 class Not(Selector):
@@ -122,15 +93,13 @@ class Not(Selector):
     def __init__(self, selector: Selector) -> None:
         self._keep((selector,), Selector)
 
-    def _matches(self, parameter: _Parameter) -> bool:
-        return not self._arguments[0]._matches(parameter)
 
-
-def chosen(selector: object, parameters: list[_Parameter]) -> list[str]:
+def selection(selector: object) -> dict[str, typing.Any]:
+    """Write a selector as the core reads it."""
     if not isinstance(selector, Selector):
         raise ArgumentError(f"expected a selector from hyperdrone.selectors, got {selector!r}")
-    # A misspelt tag inside Not would silently train what was meant to be frozen.
-    known = {"default", *(tag for parameter in parameters for tag in parameter["tags"])}
-    if unknown := selector._tags() - known:
-        raise ArgumentError(f"no parameter has the tag {min(unknown)!r}; the tags are {sorted(known)}")
-    return [parameter["name"] for parameter in parameters if selector._matches(parameter)]
+    return {
+        "type": type(selector).__name__,
+        "words": [word for word in selector._arguments if isinstance(word, str)],
+        "inner": [selection(inner) for inner in selector._arguments if isinstance(inner, Selector)],
+    }

@@ -9,7 +9,6 @@ import (
 
 	"hyperdrone/internal/graph"
 	"hyperdrone/internal/memory"
-	"hyperdrone/internal/store"
 	"hyperdrone/rltools"
 )
 
@@ -31,7 +30,7 @@ func Decode(dtype rltools.DType, shape []int, data []byte) (rltools.Tensor, erro
 		}
 		return rltools.NewTensor(unsafe.Slice((*float32)(start), len(data)/4), shape...), nil
 	}
-	t := store.NewTensor(dtype, shape...)
+	t := memory.NewTensor(dtype, shape...)
 	_, err := binary.Decode(data, binary.LittleEndian, elements(t))
 	return t, err
 }

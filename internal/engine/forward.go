@@ -1,0 +1,191 @@
+package engine
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/compute"
+	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/subnormal"
+	"hyperdrone/rltools"
+)
+
+// tape is what the last Forward left for the backward passes.
+type tape struct {
+	*workspace
+	recorded bool
+	// version is the parameters' at the time.
+	version uint64
+	leading []int
+	// seen is the parameters' values at the time, if views can write them.
+	seen fingerprint
+	// outputDue says that the last node wrote to the caller's memory, so that the tape's copy has yet to be computed.
+	outputDue bool
+	// gradients follows the graph's values.
+	gradients []backend.Buffer
+}
+
+func (t *tape) empty() bool { return graph.Count(t.leading) == 0 }
+
+func (m *Model) Forward(y rltools.Tensor, options *PassOptions, x ...rltools.Tensor) (err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	if err := m.allows("forward", rltools.CapabilityBackward); err != nil {
+		return err
+	}
+	var r request
+	if options != nil {
+		r.PassOptions = *options
+	}
+	if err := m.check(&r, y, x, false); err != nil {
+		return err
+	}
+	if r.Mode == 0 {
+		r.Mode = rltools.ModeDefault
+	}
+	return m.forwardOntoTape(&r, y, x)
+}
+
+// forwardOntoTape runs a checked forward pass.
+func (m *Model) forwardOntoTape(r *request, y rltools.Tensor, x []rltools.Tensor) error {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if err := m.checkBatch(r); err != nil {
+		return err
+	}
+	if r.State != nil {
+		r.State.mutex.Lock()
+		defer r.State.mutex.Unlock()
+	}
+	defer runtime.KeepAlive(r.Noise)
+	defer runtime.KeepAlive(x)
+	defer runtime.KeepAlive(y)
+	t, g := &m.tape, m.graph
+	if t.workspace == nil {
+		t.workspace = m.newWorkspace(m.device, g.TrainingPlan(), g.GradientPlan())
+		t.gradients = make([]backend.Buffer, len(g.Widths))
+	}
+	if r.extent.Rows() > 0 {
+		if err := t.stoppable(r.State, true, func() error { return t.forward(r, y, x) }); err != nil {
+			return err
+		}
+	}
+	t.recorded, t.version, t.leading = true, m.version, append(t.leading[:0], r.leading...)
+	return nil
+}
+
+func (t *tape) forward(r *request, y rltools.Tensor, x []rltools.Tensor) error {
+	g := t.model.graph
+	if err := t.bind(r.extent); err != nil {
+		return backend.Finish(t.device, err)
+	}
+	t.recorded = false
+	for i, in := range x {
+		// The caller may refill its array before the backward pass.
+		kept := t.staging.x[i]
+		if given := t.fetch(kept, in, 0, g.Widths[i]); given != kept {
+			t.device.Copy(kept, given)
+		}
+		t.place(i, kept)
+	}
+	for _, n := range t.model.batched {
+		t.calls[n].Frozen = t.model.frozen(&g.Nodes[n])
+	}
+	t.prepareExtras(r, 0)
+	op, repeatable := t.model.ops[len(g.Nodes)-1].(compute.Repeatable)
+	if t.outputDue = repeatable && op.Repeatable() && backend.PlaceOf(y) == t.model.home; t.outputDue {
+		defer t.place(g.Output.ID, t.value(g.Output.ID))
+		t.place(g.Output.ID, backend.Borrow(y))
+	}
+	t.run(r.Mode, len(g.Nodes))
+	t.deliver(y, t.value(g.Output.ID))
+	return backend.Finish(t.device, cmp.Or(t.skipBadSteps(r, x), t.noteParameters()))
+}
+
+// completeOutput computes the tape's copy of the output, if that is due.
+func (t *tape) completeOutput() {
+	if last := len(t.calls) - 1; t.outputDue {
+		defer subnormal.Flush().Restore()
+		t.model.ops[last].Forward(&t.calls[last])
+		t.outputDue = false
+	}
+}
+
+func (m *Model) Output(dst rltools.Tensor) error {
+	defer runtime.KeepAlive(dst)
+	return m.locked("output", rltools.CapabilityBackward, func() error {
+		g := m.graph
+		if !m.tape.recorded {
+			return fault.New(rltools.ErrCallOrder, "output needs a forward pass first")
+		}
+		if err := m.fits(dst, m.tape.leading, g.Output.Shape); err != nil {
+			return fault.New(rltools.ErrShape, "output: %w", err)
+		}
+		if !m.tape.empty() {
+			m.tape.completeOutput()
+			m.tape.deliver(dst, m.tape.value(g.Output.ID))
+		}
+		return nil
+	})
+}
+
+func (m *Model) ResetForwardState() error {
+	return m.locked("reset_forward_state", rltools.CapabilityForward, func() error {
+		if m.tape.workspace != nil {
+			m.device.Free(m.tape.memory)
+			m.device.Free(m.tape.seen.copy)
+		}
+		m.idleMutex.Lock()
+		defer m.idleMutex.Unlock()
+		for _, w := range m.idle {
+			m.device.Free(w.memory)
+			backend.FreeRoundedCopies(m.device, w.device)
+		}
+		backend.FreeRoundedCopies(m.device, m.device)
+		m.tape, m.idle = tape{}, nil
+		m.single.forget()
+		return nil
+	})
+}
+
+func (m *Model) LogProb(dst rltools.Tensor) error {
+	defer runtime.KeepAlive(dst)
+	return m.locked("log_prob", rltools.CapabilityBackward, func() error {
+		if !m.tape.recorded {
+			return fault.New(rltools.ErrCallOrder, "log_prob needs a forward pass first")
+		}
+		n, err := m.checkLogProb("log_prob", dst)
+		if err == nil && !m.tape.empty() {
+			m.tape.deliver(dst, m.tape.calls[n].LogProb)
+		}
+		return err
+	})
+}
+
+// checkLogProb returns the node that has log-probabilities, and checks that t fits them.
+func (m *Model) checkLogProb(name string, t rltools.Tensor) (int, error) {
+	nodes := m.graph.Nodes
+	has := func(n int) bool { _, ok := nodes[n].Op.(graph.Squash); return ok }
+	i := slices.IndexFunc(m.samplers, has)
+	if i < 0 || slices.ContainsFunc(m.samplers[i+1:], has) {
+		return 0, fault.New(rltools.ErrArgument, "%s: expected a model with exactly one SampleAndSquash layer", name)
+	}
+	shape := nodes[m.samplers[i]].Output.Shape
+	if err := m.fits(t, m.tape.leading, shape[:len(shape)-1]); err != nil {
+		return 0, fault.New(rltools.ErrShape, "%s: %w", name, err)
+	}
+	return m.samplers[i], nil
+}
+
+// locked runs f under the write lock, if the model's capability allows the operation.
+func (m *Model) locked(name string, least rltools.Capability, f func() error) (err error) {
+	defer fault.Recover(rltools.ErrInternal, &err)
+	if err := m.allows(name, least); err != nil {
+		return err
+	}
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return backend.Finish(m.device, f())
+}

@@ -1,0 +1,79 @@
+package engine
+
+import (
+	"math"
+
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
+	"hyperdrone/rltools"
+)
+
+func (m *Model) ZeroGradient() error {
+	return m.locked("zero_gradient", rltools.CapabilityGradient, func() error {
+		m.device.Fill(m.gradients, 0)
+		m.partial = false
+		return nil
+	})
+}
+
+func (m *Model) AddGradient(source *Model) error {
+	return m.paired("add_gradient", rltools.CapabilityGradient, source, func() error {
+		return m.withLocal(source, source.gradients, func(gradients backend.Buffer) {
+			m.device.Blend(m.gradients, 1, gradients, 1)
+			m.partial = m.partial || source.partial
+		})
+	})
+}
+
+func (m *Model) CopyGradient(source *Model) error {
+	return m.paired("copy_gradient", rltools.CapabilityGradient, source, func() error {
+		if source == m {
+			return nil
+		}
+		return m.withLocal(source, source.gradients, func(gradients backend.Buffer) {
+			m.device.Copy(m.gradients, gradients)
+			m.partial = source.partial
+		})
+	})
+}
+
+func (m *Model) GradientNorm() (norm float64, err error) {
+	err = m.locked("gradient_norm", rltools.CapabilityGradient, func() error {
+		norm = math.Sqrt(m.device.SumSquares(m.gradients))
+		return nil
+	})
+	return norm, err
+}
+
+func (m *Model) ClipGradientNorm(limit float64) (norm float64, err error) {
+	if !(limit > 0) {
+		return 0, fault.New(rltools.ErrArgument, "clip_gradient_norm: the limit must be positive, got %v", limit)
+	}
+	err = m.locked("clip_gradient_norm", rltools.CapabilityGradient, func() error {
+		if norm = math.Sqrt(m.device.SumSquares(m.gradients)); math.IsNaN(norm) || math.IsInf(norm, 0) {
+			return m.blameGradient(m.graph.Parameters, "nothing was clipped")
+		}
+		if norm > limit {
+			m.device.Blend(m.gradients, 0, m.gradients, limit/norm)
+		}
+		return nil
+	})
+	return norm, err
+}
+
+// MarkPartial makes optimizers refuse the gradients until they are cleared.
+func (m *Model) MarkPartial() error {
+	return m.locked("gradients", rltools.CapabilityGradient, func() error { m.partial = true; return nil })
+}
+
+// blameGradient returns the error for a gradient norm that is not finite, naming the first of the
+// parameters that causes it.
+func (m *Model) blameGradient(parameters []graph.Parameter, outcome string) error {
+	for _, p := range parameters {
+		if !(m.device.SumSquares(m.gradients.Slice(p.Offset, p.Len())) <= math.MaxFloat64) {
+			return fault.New(rltools.ErrNotFinite, "the gradient of %q is not finite; %s", p.Name, outcome)
+		}
+	}
+	return fault.New(rltools.ErrNotFinite, "the gradient's norm is not finite; %s", outcome)
+}

@@ -1,0 +1,241 @@
+package engine
+
+import (
+	"sync/atomic"
+
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/compute"
+	"hyperdrone/internal/graph"
+	"hyperdrone/internal/interrupt"
+	"hyperdrone/internal/subnormal"
+	"hyperdrone/rltools"
+)
+
+// workspace is the memory of one pass, carved from a single block that only ever grows.
+type workspace struct {
+	model  *Model
+	device backend.Device
+	watch  *interrupt.Watch
+	plan   *graph.Plan
+	// gradientPlan is set if backward passes may follow.
+	gradientPlan *graph.Plan
+
+	extent compute.Extent
+	rows   int
+	memory backend.Allocation
+	calls  []compute.Call
+	// slots and gradientSlots follow the plans.
+	slots, gradientSlots []backend.Buffer
+	// uses holds, for each value, the fields of calls that refer to it.
+	uses [][]*backend.Buffer
+	// extras holds, by node, a recurrent layer's reset mask or a sampler's noise.
+	extras []backend.Buffer
+
+	staging staging
+
+	// state serves the calls that bring none. For the others it keeps what theirs was at the start.
+	state State
+	flags []bool
+	// guardsState says that the pass advances a caller's State.
+	guardsState bool
+
+	undo undo
+}
+
+func (m *Model) newWorkspace(device backend.Device, plan, gradientPlan *graph.Plan) *workspace {
+	g := m.graph
+	w := &workspace{
+		model: m, device: device, watch: backend.WatchOf(device), plan: plan, gradientPlan: gradientPlan,
+		calls:  make([]compute.Call, len(g.Nodes)),
+		extras: make([]backend.Buffer, len(g.Nodes)),
+		slots:  make([]backend.Buffer, len(plan.Widths)),
+		uses:   make([][]*backend.Buffer, len(g.Widths)),
+		state:  State{model: m},
+
+		staging: newStaging(len(g.Inputs)),
+	}
+	if gradientPlan != nil {
+		w.gradientSlots = make([]backend.Buffer, len(gradientPlan.Widths))
+	}
+	for _, id := range g.Unused {
+		w.uses[id] = append(w.uses[id], new(backend.Buffer))
+	}
+	for n, node := range g.Nodes {
+		c := &w.calls[n]
+		c.Device, c.Watch, c.Training = device, w.watch, gradientPlan != nil
+		if m.derived != nil {
+			c.Derived = &m.derived[n]
+		}
+		c.In = make([]backend.Buffer, len(node.Inputs))
+		for i, in := range node.Inputs {
+			w.uses[in.ID] = append(w.uses[in.ID], &c.In[i])
+		}
+		w.uses[node.Output.ID] = append(w.uses[node.Output.ID], &c.Out)
+		for _, p := range node.Parameters {
+			c.Parameters = append(c.Parameters, m.values.Slice(p.Offset, p.Len()))
+		}
+		if c.Training {
+			c.DIn = make([]backend.Buffer, len(node.Inputs))
+			c.Gradients = make([]backend.Buffer, len(node.Parameters))
+		}
+	}
+	return w
+}
+
+// carver hands out aligned runs of a block. Past the block's end it only counts.
+type carver struct {
+	block backend.Buffer
+	used  int
+}
+
+func (c *carver) take(n int) (b backend.Buffer) {
+	if n <= c.block.Len()-c.used {
+		b = c.block.Slice(c.used, n)
+	}
+	c.used = min(c.used+backend.Align(n), 1<<60) // saturates where no allocation could succeed
+	return b
+}
+
+func (c *carver) takeAll(sizes compute.Sizes) (buffers compute.Buffers) {
+	for i, n := range sizes {
+		buffers[i] = c.take(n)
+	}
+	return buffers
+}
+
+// bind lays the workspace out for an extent. If memory runs out, the previous layout stays.
+func (w *workspace) bind(e compute.Extent) error {
+	if e == w.extent {
+		return nil
+	}
+	if size := w.layOut(e); size > w.memory.Len() {
+		memory, err := w.device.Alloc(size)
+		if err != nil {
+			w.layOut(w.extent)
+			return err
+		}
+		w.device.Free(w.memory)
+		w.memory = memory
+		w.layOut(e)
+	}
+	w.extent, w.rows = e, e.Rows()
+	return nil
+}
+
+// layOut carves every buffer and returns the size of the block that they need.
+func (w *workspace) layOut(e compute.Extent) int {
+	nodes, rows, training := w.model.graph.Nodes, e.Rows(), w.gradientPlan != nil
+	lasting := carver{block: w.memory.Buffer}
+	// The state comes first, so that it stays put when a sequence's last part is shorter.
+	w.state.layOut(&lasting, e.Batch)
+	w.staging.layOut(&lasting, w.model, rows, training)
+	for i, width := range w.plan.Widths {
+		w.slots[i] = lasting.take(rows * width)
+	}
+	for i := range w.gradientSlots {
+		w.gradientSlots[i] = lasting.take(rows * w.gradientPlan.Widths[i])
+	}
+	for n, node := range nodes {
+		c := &w.calls[n]
+		c.Extent = e
+		if slot := w.plan.Slots[node.Output.ID]; slot != graph.External {
+			w.place(node.Output.ID, w.slots[slot].Slice(0, min(w.slots[slot].Len(), rows*node.Output.Width())))
+		}
+		if _, ok := node.Op.(graph.Recurrent); ok {
+			w.extras[n] = lasting.take(rows)
+		} else if graph.Samples(node.Op) {
+			w.extras[n] = lasting.take(rows * node.Output.Width())
+		}
+		if op, ok := node.Op.(graph.Squash); ok && training {
+			c.LogProb = lasting.take(rows * op.Positions)
+		}
+		if training {
+			c.Cache = lasting.takeAll(w.model.ops[n].Needs(e, true).Cache)
+		}
+	}
+	size := lasting.used
+	for n, op := range w.model.ops {
+		c, needs := &w.calls[n], op.Needs(e, training)
+		forward, backward := lasting, lasting
+		if !training {
+			c.Cache = forward.takeAll(needs.Cache)
+		}
+		c.Scratch = forward.takeAll(needs.Scratch)
+		c.BackwardScratch = backward.takeAll(needs.BackwardScratch)
+		size = max(size, forward.used, backward.used)
+	}
+	return size
+}
+
+// prepare binds the steps from first on of a request, and readies their inputs, state and noise.
+func (w *workspace) prepare(r *request, x []rltools.Tensor, first, steps int) error {
+	row := first * r.extent.Batch
+	if err := w.feed(x, row, compute.Extent{Steps: steps, Batch: r.extent.Batch}); err != nil {
+		return err
+	}
+	w.prepareExtras(r, row)
+	return nil
+}
+
+// prepareExtras readies the state and the noise of the bound rows, which start at row.
+func (w *workspace) prepareExtras(r *request, row int) {
+	m := w.model
+	if w.model.Recurrent() {
+		w.prepareState(r, row)
+	}
+	for _, n := range w.model.samplers {
+		noise := w.extras[n]
+		switch {
+		case !r.Noise.IsZero():
+			if given := w.fetch(noise, r.Noise, row, m.graph.Nodes[n].Output.Width()); given != noise {
+				w.device.Copy(noise, given)
+			}
+		case r.Mode == rltools.ModeEvaluation:
+			noise = backend.Buffer{}
+		default:
+			count := uint64(noise.Len())
+			w.undo.drawn += count
+			w.device.Normal(noise, m.record.Noise.Seed, atomic.AddUint64(&m.record.Noise.Position, count)-count)
+		}
+		w.calls[n].Noise = noise
+	}
+}
+
+// feed binds an extent and points the inputs at the caller's tensors, from row on.
+func (w *workspace) feed(x []rltools.Tensor, row int, e compute.Extent) error {
+	if err := w.bind(e); err != nil {
+		return err
+	}
+	for i, in := range x {
+		w.place(i, w.fetch(w.staging.x[i], in, row, w.model.graph.Widths[i]))
+	}
+	return nil
+}
+
+// place tells the calls that write or read a value where it lies.
+func (w *workspace) place(id int, b backend.Buffer) {
+	for _, use := range w.uses[id] {
+		*use = b
+	}
+}
+
+// value returns where a value lies. Every value has a use, if only a stand-in.
+func (w *workspace) value(id int) backend.Buffer { return *w.uses[id][0] }
+
+// run computes the first count nodes, in order.
+func (w *workspace) run(mode rltools.Mode, count int) {
+	// A vector that finds single taken comes here, and must get the same bits.
+	if subnormal.SlowProducts || w.rows > 1 || w.gradientPlan != nil || w.model.single.in == 0 {
+		defer subnormal.Flush().Restore()
+	}
+	calls := w.calls[:count]
+	for n, op := range w.model.ops[:count] {
+		w.watch.Poll()
+		calls[n].Mode = mode
+		if w.guardsState && w.model.isRecurrent(n) {
+			w.runCell(op, &calls[n])
+		} else {
+			op.Forward(&calls[n])
+		}
+	}
+}
