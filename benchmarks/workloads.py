@@ -176,6 +176,35 @@ def dynamic_conv() -> Workload:
     )
 
 
+def _depthwise(channels: int) -> nn.Sequential:
+    return nn.Sequential(
+        *(nn.Conv2d(channels, 3, stride, 1, "relu", groups=channels) for stride in (1, 2, 1))
+    )
+
+
+def evaluate_depthwise() -> Workload:
+    return Workload(
+        title="three depthwise 3×3 layers, one image of 56×56×144",
+        task="evaluate",
+        layers=_depthwise(144),
+        input_shape=(56, 56, 144),
+        batch_shape=(1,),
+        capability="forward",
+        target=1.0,
+    )
+
+
+def train_depthwise() -> Workload:
+    return Workload(
+        title="three depthwise 3×3 layers, 32 images of 32×32×64",
+        task="train",
+        layers=_depthwise(64),
+        input_shape=(32, 32, 64),
+        batch_shape=(32,),
+        target=1.0,
+    )
+
+
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     make.__name__: make
     for make in (
@@ -187,5 +216,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
         train_resnet_block,
         evaluate_resnet18,
         dynamic_conv,
+        evaluate_depthwise,
+        train_depthwise,
     )
 }

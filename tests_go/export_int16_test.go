@@ -30,6 +30,11 @@ func int16Rows() []row {
 		{name: "padded and transposed", inputs: image, layer: layers.Sequential{
 			conv, layers.Pad2d{Padding: []int{0, 1, 1, 0}, Value: 0.3}, conv, layers.Transpose{Axes: []int{2, 0, 1}}, layers.Flatten{}, dense,
 		}},
+		{name: "mobile block", inputs: image, layer: layers.Sequential{
+			conv,
+			layers.Conv2d{Channels: 8, Kernel: pair(3, 3), Stride: pair(2, 1), Padding: pair(2, 2), Groups: 4, Dilation: pair(2, 2), Activation: rltools.ReLU},
+			layers.Conv2d{Channels: 26, Kernel: pair(3, 3), Groups: 2, Normalization: layers.NormalizationBatch},
+		}},
 		{name: "one cell", inputs: image, layer: layers.Conv2d{Channels: 13, Kernel: pair(6, 6)}},
 		{name: "regrouped features", inputs: [][]int{{3}}, layer: layers.Sequential{dense, layers.Unflatten{Shape: []int{2, 3, 2}}, conv}},
 		{name: "bare activations", inputs: [][]int{{3}}, layer: layers.Sequential{

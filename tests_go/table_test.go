@@ -52,6 +52,11 @@ func imageRows() []row {
 	batch.Normalization, perImage.Normalization = layers.NormalizationBatch, layers.NormalizationLayer
 	return []row{
 		{name: "conv", layer: conv, inputs: image},
+		{name: "depthwise conv", inputs: [][]int{{2, 5, 4, 3}}, layer: layers.Conv2d{
+			Channels: 6, Kernel: pair(3, 2), Padding: pair(1, 3), Groups: 3, Dilation: pair(1, 2), Activation: rltools.Tanh,
+		}},
+		{name: "grouped conv", inputs: [][]int{{5, 4, 4}}, layer: layers.Conv2d{Channels: 26, Kernel: pair(2, 2), Stride: pair(2, 1), Groups: 2}},
+		{name: "dilated conv", inputs: [][]int{{5, 4, 2}}, layer: layers.Conv2d{Channels: 3, Kernel: pair(2, 3), Padding: pair(4, 2), Dilation: pair(3, 2)}},
 		{name: "conv on positions", layer: layers.Conv2d{Channels: 2, Kernel: same, Activation: rltools.ReLU}, inputs: [][]int{{2, 3, 2, 3}}},
 		{name: "conv batch norm", layer: batch, inputs: image},
 		{name: "conv batch norm frozen", layer: batch, inputs: image, mode: rltools.ModeEvaluation},

@@ -7,8 +7,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from hyperdrone import nn
+
 from ..workloads import Array, Weights, Workload
 from .resnet import resnet18
+
+
+class Conv2d(torch.nn.Module):
+    """With ReLU. It keeps its input's memory format."""
+
+    def __init__(self, layer: nn.Conv2d, weights: Weights, memory_format: torch.memory_format) -> None:
+        super().__init__()
+        kernels = torch.tensor(weights["weights"]).permute(0, 3, 1, 2)
+        self.weight = torch.nn.Parameter(kernels.clone(memory_format=memory_format))
+        self.bias = torch.nn.Parameter(torch.tensor(weights["biases"]))
+        self.settings = layer.stride, layer.padding, layer.dilation, layer.groups
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = functional.conv2d(x.permute(0, 3, 1, 2), self.weight, self.bias, *self.settings)
+        return y.relu_().permute(0, 2, 3, 1)
 
 
 class ResNetBlock(torch.nn.Module):

@@ -34,6 +34,8 @@ class Graph:
                     x = self._dense(x, layer, weights)
                 case nn.GRU():
                     x = self._gru(x, layer, weights, workload.batch_shape[-1])
+                case nn.Conv2d(activation="relu"):
+                    x = self._conv2d(x, layer, weights)
                 case nn.ResNet18():
                     self.inputs[x] = self.inputs[x].transpose(0, 3, 1, 2).copy()
                     x = resnet18(self, weights, x)
@@ -66,6 +68,18 @@ class Graph:
         y = self._node("Gemm", x, self._constant(weights["weights"].T), self._constant(weights["biases"]))
         activation = _ACTIVATIONS[layer.activation]
         return self._node(activation, y) if activation else y
+
+    def _conv2d(self, x: str, layer: nn.Conv2d, weights: Weights) -> str:
+        """onnxruntime drops the transpositions between layers, and folds the others into its own layout."""
+        constants = (
+            self._constant(weights["weights"].transpose(0, 3, 1, 2)),
+            self._constant(weights["biases"]),
+        )
+        x = self._node("Transpose", x, perm=[0, 3, 1, 2])
+        y = self._node(
+            "Conv", x, *constants, strides=[layer.stride] * 2, pads=[layer.padding] * 4, group=layer.groups
+        )
+        return self._node("Transpose", self.relu(y), perm=[0, 2, 3, 1])
 
     def conv(self, x: str, kernels: Array, biases: Array, stride: int) -> str:
         constants = self._constant(kernels), self._constant(biases)

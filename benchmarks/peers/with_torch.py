@@ -10,7 +10,7 @@ from torch import Tensor
 from hyperdrone import nn
 
 from ..harness import Contestant
-from ..workloads import LEARNING_RATE, Weights, Workload
+from ..workloads import LEARNING_RATE, Array, Weights, Workload
 from . import torch_images
 
 LIBRARY = "torch"
@@ -55,6 +55,8 @@ def contestants(workload: Workload, cores: int, *, compiled: bool = False) -> li
     if workload.task == "gradients":
         return [Contestant(LIBRARY, "eager, grouped", *torch_images.depthwise(workload))]
     forms = [_contestant(workload, "eager", lambda function: function)]
+    if isinstance(workload.layers.layers[0], nn.Conv2d):
+        forms.append(_contestant(workload, "eager, channels first", lambda f: f, torch.contiguous_format))
     # The compiler would unroll a loop over time, which takes it minutes.
     if compiled and len(workload.batch_shape) == 1:
         forms.append(_contestant(workload, "compiled", partial(torch.compile, dynamic=False)))
@@ -65,7 +67,7 @@ def _parameters(weights: Weights, *names: str) -> list[torch.nn.Parameter]:
     return [torch.nn.Parameter(torch.tensor(weights[name])) for name in names]
 
 
-def _network(workload: Workload) -> torch.nn.Module:
+def _network(workload: Workload, memory_format: torch.memory_format) -> torch.nn.Module:
     network = torch.nn.Sequential()
     for layer, weights in workload.weights():
         match layer:
@@ -73,6 +75,8 @@ def _network(workload: Workload) -> torch.nn.Module:
                 network.append(Dense(layer, weights))
             case nn.GRU():
                 network.append(GRU(layer, weights, workload))
+            case nn.Conv2d(activation="relu"):
+                network.append(torch_images.Conv2d(layer, weights, memory_format))
             case nn.ResNetBlock():
                 network.append(torch_images.ResNetBlock(weights))
             case nn.ResNet18():
@@ -82,13 +86,25 @@ def _network(workload: Workload) -> torch.nn.Module:
     return network
 
 
-def _contestant(workload: Workload, form: str, prepare: Callable[[Any], Any]) -> Contestant:
-    network, x = _network(workload), torch.tensor(workload.inputs())
+def _tensor(array: Array, memory_format: torch.memory_format) -> Tensor:
+    """Images keep their axes, whatever their order in memory."""
+    if memory_format == torch.channels_last:
+        return torch.tensor(array)
+    return torch.tensor(array).permute(0, 3, 1, 2).contiguous().permute(0, 2, 3, 1)
+
+
+def _contestant(
+    workload: Workload,
+    form: str,
+    prepare: Callable[[Any], Any],
+    memory_format: torch.memory_format = torch.channels_last,
+) -> Contestant:
+    network, x = _network(workload, memory_format), _tensor(workload.inputs(), memory_format)
     if workload.task != "train":
         call = partial(prepare(network.forward), x)
         return Contestant(LIBRARY, f"{form}, inference_mode", call, Tensor.numpy, torch.inference_mode)
 
-    labels = torch.tensor(workload.labels())
+    labels = _tensor(workload.labels(), memory_format)
     optimizer = torch.optim.Adam(network.parameters(), lr=LEARNING_RATE, fused=True)
     mse = prepare(lambda x, labels: torch.nn.functional.mse_loss(network(x), labels))
 

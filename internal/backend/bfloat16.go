@@ -108,7 +108,7 @@ func (r *rounding) AffineBackward(op AffineBackward) {
 func (r *rounding) Conv(op Conv) {
 	op.Direct = true
 	op.X, op.Weights = op.X.Slice(0, op.InSize()), op.Weights.Slice(0, op.Terms()*op.Out)
-	if r.round(&op.X, &op.Weights) {
+	if op.Depthwise() || r.round(&op.X, &op.Weights) {
 		r.Device.Conv(op)
 	}
 }
@@ -120,7 +120,7 @@ func (r *rounding) ConvBackward(op ConvBackward) {
 	})
 	op.Activation, op.DBiases, op.Direct = rltools.Identity, Buffer{}, true
 	op.X, op.Weights = needed(op.X, op.InSize(), op.DWeights), needed(op.Weights, op.Terms()*op.Out, op.DX)
-	if r.round(&op.X, &op.Weights, &op.DY) {
+	if op.Depthwise() || r.round(&op.X, &op.Weights, &op.DY) {
 		r.Device.ConvBackward(op)
 	}
 }

@@ -35,7 +35,7 @@ type Conv struct {
 	Activation rltools.Activation
 	Direct     bool // only X and Weights themselves may be multiplied, not sums of them as in Winograd's method
 	X          Buffer
-	Weights    Buffer // [Kernel[0], Kernel[1], Channels, Out]
+	Weights    Buffer // [Kernel[0], Kernel[1], GroupChannels, Out]
 	Biases     Buffer // [Out]
 	Y          Buffer // [Images, OutHeight, OutWidth, Out], written
 	Pre        Buffer // like Y, optional, written: the activation's input

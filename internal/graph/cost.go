@@ -29,7 +29,7 @@ func (g *Graph) Work(perOutput float64) (work float64) {
 	for _, node := range g.Nodes {
 		each := perOutput
 		if pool, ok := node.Op.(Pool); ok {
-			each += float64(pool.Window.Kernel[0]) * float64(pool.Window.Kernel[1])
+			each += float64(pool.Window.Taps())
 		}
 		work += float64(node.MultiplyAdds) + each*float64(node.Output.Width())
 		for _, in := range node.Inputs {

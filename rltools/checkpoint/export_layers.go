@@ -79,6 +79,12 @@ func (e *export) leaf(n *tree.Node, l link) {
 		}
 	case graph.Conv:
 		e.activation(n, l, op.Activation)
+		if op.Window.Groups > 1 {
+			e.refuse(l, "RLtools has no grouped or depthwise convolution, and this one has groups=%d", op.Window.Groups)
+		}
+		if op.Window.Dilated() {
+			e.refuse(l, "RLtools has no dilated convolution, and this one has dilation=%s", graph.Format(op.Window.Dilation[:]))
+		}
 		set(n, "output_channels", op.Out)
 		set(n, "input_channels", op.Window.Channels)
 		set(n, "normalization", normNames[op.Norm])

@@ -33,15 +33,15 @@ func BenchmarkDepthwise(b *testing.B) {
 	d := newBench(b, 1)
 	for _, w := range []backend.Window{squareWindow(32, 32, 32, 3, 1, 1), squareWindow(32, 8, 128, 3, 1, 1), squareWindow(8, 56, 24, 5, 2, 2)} {
 		in, out := windowSizes(w)
-		kernels, conv := w.Images*w.Channels*w.Kernel[0]*w.Kernel[1], d.Device.(depthwiser)
-		op := &backend.DynamicConv{Window: w, Out: w.Channels, Depthwise: true, X: d.noise(in), Kernels: d.noise(kernels)}
+		kernels := w.Images * w.Channels * w.Kernel[0] * w.Kernel[1]
+		op := backend.DynamicConv{Window: w, Out: w.Channels, Depthwise: true, X: d.noise(in), Kernels: d.noise(kernels)}
 		y, dy, dx, dKernels := d.noise(out), d.noise(out), d.noise(in), d.noise(kernels)
 		name := fmt.Sprintf("%dx%dx%d/", w.Images, w.Height, w.Channels)
-		fastest(b, name+"Y", func() { conv.depthwiseConv(op, y) })
-		fastest(b, name+"DKernels", func() { conv.depthwiseConvBackward(op, backend.Buffer{}, dKernels, dy) })
+		fastest(b, name+"Y", func() { d.DynamicConv(op, y) })
+		fastest(b, name+"DKernels", func() { d.DynamicConvBackward(op, backend.Buffer{}, dKernels, dy) })
 		fastest(b, name+"All", func() {
-			conv.depthwiseConv(op, y)
-			conv.depthwiseConvBackward(op, dx, dKernels, dy)
+			d.DynamicConv(op, y)
+			d.DynamicConvBackward(op, dx, dKernels, dy)
 		})
 	}
 }

@@ -17,16 +17,16 @@ func TestChannelOperationsAllocateNothing(t *testing.T) {
 		resize := backend.Resize{Images: 2, Height: 12, Width: 12, Channels: 3, OutHeight: 16, OutWidth: 9}
 		size, _ := windowSizes(w)
 		x, xs := r.uniform(size, -1, 1)
-		y, dx, dKernels, d := r.blank(size), r.blank(size), r.blank(54), r.Device.(depthwiser)
-		conv := &backend.DynamicConv{Window: w, Out: 3, Depthwise: true, X: x, Kernels: x}
+		y, dx, dKernels := r.blank(size), r.blank(size), r.blank(54)
+		conv := backend.DynamicConv{Window: w, Out: 3, Depthwise: true, X: x, Kernels: x}
 		var norms []backend.NormalizeBackward
 		for _, statistics := range allStatistics {
 			c := r.newNormCase(backend.Normalize{Samples: 2, Positions: 144, Channels: 3, Statistics: statistics, Activation: rltools.ReLU}, xs)
 			norms = append(norms, backend.NormalizeBackward{Normalize: c.Normalize, DY: x, Saved: y, DX: dx, DGamma: r.blank(3), DBeta: r.blank(3)})
 		}
 		require.Zero(r.t, testing.AllocsPerRun(2, func() {
-			d.depthwiseConv(conv, y)
-			d.depthwiseConvBackward(conv, dx, dKernels, y)
+			r.DynamicConv(conv, y)
+			r.DynamicConvBackward(conv, dx, dKernels, y)
 			r.MaxPool(w, y, x)
 			r.MaxPoolBackward(w, dx, x, x, y)
 			for _, w := range []backend.Window{w, global} {

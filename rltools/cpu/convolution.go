@@ -20,13 +20,32 @@ func convolution[T rltools.Float](op *backend.Conv) gemm.Convolution[T] {
 }
 
 func (d *device[T]) Conv(op backend.Conv) {
-	c := convolution[T](&op)
-	c.Weights, c.Bias = operand[T](op.Weights, c.X.Terms()*op.Out), optional[T](op.Biases, op.Out)
-	d.note(d.driver.Convolve(&c))
+	switch {
+	case op.Depthwise():
+		d.depthwiseConv(&op)
+	case op.Groups > 1:
+		d.groupedConv(&op)
+	default:
+		c := convolution[T](&op)
+		c.Weights, c.Bias = operand[T](op.Weights, op.Terms()*op.Out), optional[T](op.Biases, op.Out)
+		d.note(d.driver.Convolve(&c))
+	}
 }
 
 func (d *device[T]) ConvBackward(op backend.ConvBackward) {
-	dz := d.throughConvActivation(&op)
+	switch dz := d.throughConvActivation(&op); {
+	case op.DX.Empty() && op.DWeights.Empty():
+	case op.Depthwise():
+		d.depthwiseConvBackward(&op, dz)
+	case op.Groups > 1:
+		d.groupedConvBackward(&op, dz)
+	default:
+		d.convGradients(&op, dz)
+	}
+}
+
+// convGradients computes DWeights and DX of one group from dz, the gradient at the activation's input.
+func (d *device[T]) convGradients(op *backend.ConvBackward, dz []T) {
 	if !op.DWeights.Empty() {
 		x := patches[T](&op.Window, op.X, op.Direct)
 		d.note(d.driver.AddWeightGradient(operand[T](op.DWeights, x.Terms()*op.Out), &x, dz, op.Out))

@@ -31,10 +31,16 @@ func wideConv(images, width, channels, out, stride, padding int) convShape {
 	return s
 }
 
+func (s convShape) with(groups, dilation int) convShape {
+	s.Groups, s.Dilation = groups, [2]int{dilation, dilation}
+	return s
+}
+
 func (s convShape) windows() int { return s.Images * s.OutHeight() * s.OutWidth() }
 func (s convShape) taps() int    { return s.Kernel[0] * s.Kernel[1] }
+func (s convShape) in() int      { return s.Channels / max(s.Groups, 1) }
 func (s convShape) xSize() int   { return s.Images * s.Height * s.Width * s.Channels }
-func (s convShape) wSize() int   { return s.taps() * s.Channels * s.out }
+func (s convShape) wSize() int   { return s.taps() * s.in() * s.out }
 func (s convShape) ySize() int   { return s.windows() * s.out }
 
 // eachTerm visits the indices of every product y += x·w whose x lies in an image.
@@ -42,15 +48,16 @@ func (s convShape) eachTerm(visit func(y, x, w int)) {
 	height, width := s.OutHeight(), s.OutWidth()
 	for window := range s.windows() {
 		for tap := range s.taps() {
-			i := window/width%height*s.Stride[0] - s.Padding[0] + tap/s.Kernel[1]
-			j := window%width*s.Stride[1] - s.Padding[1] + tap%s.Kernel[1]
+			i := window/width%height*s.Stride[0] - s.Padding[0] + tap/s.Kernel[1]*max(s.Dilation[0], 1)
+			j := window%width*s.Stride[1] - s.Padding[1] + tap%s.Kernel[1]*max(s.Dilation[1], 1)
 			if i < 0 || i >= s.Height || j < 0 || j >= s.Width {
 				continue
 			}
 			cell := (window/width/height*s.Height+i)*s.Width + j
-			for c := range s.Channels {
+			for c := range s.in() {
 				for o := range s.out {
-					visit(window*s.out+o, cell*s.Channels+c, (tap*s.Channels+c)*s.out+o)
+					group := o / (s.out / max(s.Groups, 1))
+					visit(window*s.out+o, cell*s.Channels+group*s.in()+c, (tap*s.in()+c)*s.out+o)
 				}
 			}
 		}
@@ -71,8 +78,8 @@ func newTally(n int, start []float64) tally {
 func (t tally) add(i int, term float64)           { t[i][0], t[i][1] = t[i][0]+term, t[i][1]+math.Abs(term) }
 func (t tally) at(i int) (sum, magnitude float64) { return t[i][0], t[i][1] }
 
-// eachConvShape runs test on shapes that cross each limit of the blocking, then on random odd ones.
-func (r *rig) eachConvShape(test func(s convShape, variant int)) {
+// eachPlainConvShape runs test on shapes that cross each limit of the blocking, then on random odd ones.
+func (r *rig) eachPlainConvShape(test func(s convShape, variant int)) {
 	fixed := []convShape{
 		squareConv(1, 1, 1, 1, 1, 1, 0), squareConv(2, 3, 5, 3, 1, 1, 0), squareConv(2, 3, 2, 5, 3, 1, 0),
 		squareConv(1, 3, 17, 3, 3, 1, 1), squareConv(1, 5, 3, 9, 3, 2, 1),
@@ -107,6 +114,35 @@ func (r *rig) eachConvShape(test func(s convShape, variant int)) {
 	}
 }
 
+// eachConvShape adds groups and dilation.
+func (r *rig) eachConvShape(test func(s convShape, variant int)) {
+	r.eachPlainConvShape(test)
+	oneOf := func(choices ...int) int { return choices[r.random.IntN(len(choices))] }
+	run := func(s convShape, variant int) {
+		r.yard.Gap = oneOf(0, 0, 19)
+		test(s, variant)
+		r.yard.Clear()
+	}
+	for _, s := range []convShape{
+		squareConv(2, 9, 19, 19, 3, 1, 1).with(19, 1), squareConv(1, 9, 4, 6, 3, 2, 2).with(2, 2),
+		squareConv(2, 30, 130, 130, 3, 1, 4).with(130, 4), squareConv(3, 21, 200, 400, 3, 2, 1).with(200, 1),
+		squareConv(1, 26, 130, 20, 3, 1, 2).with(1, 2), squareConv(2, 17, 3, 20, 3, 1, 2).with(1, 2),
+		squareConv(2, 15, 34, 40, 3, 1, 1).with(2, 1), squareConv(2, 15, 17, 18, 3, 1, 7).with(1, 3),
+	}[:pick(2, 8)] {
+		run(s, 15)
+	}
+	for variant := range pick(16, 160) {
+		groups := oneOf(1, 2, 3, 11, pick(4, 35))
+		s := convShape{backend.Window{Images: oneOf(1, 2), Channels: groups * oneOf(1, 1, 2, 9), Groups: groups}, groups * oneOf(1, 1, 2, 5)}
+		for axis, side := range []*int{&s.Height, &s.Width} {
+			s.Kernel[axis], s.Stride[axis], s.Padding[axis] = oneOf(1, 2, 3, 3, 5), oneOf(1, 1, 2, 3, 4, 6), oneOf(0, 1, 2, 5, 9)
+			s.Dilation[axis] = oneOf(1, 2, 3, 4)
+			*side = max((s.Kernel[axis]-1)*s.Dilation[axis]+1-2*s.Padding[axis], 1) + r.random.IntN(pick(4, 12))
+		}
+		run(s, variant)
+	}
+}
+
 func TestConv(t *testing.T) {
 	eachDevice(t, func(r *rig) {
 		r.eachConvShape(func(s convShape, variant int) {
@@ -122,7 +158,7 @@ func TestConv(t *testing.T) {
 				op.Pre = r.blank(s.ySize())
 			}
 			r.Conv(op)
-			sums, ulps := newTally(s.ySize(), biases), sumULPs(s.taps()*s.Channels)
+			sums, ulps := newTally(s.ySize(), biases), sumULPs(s.taps()*s.in())
 			s.eachTerm(func(iy, ix, iw int) { sums.add(iy, x[ix]*w[iw]) })
 			r.expect([]any{"Pre", s, f}, op.Pre, ulps, sums.at)
 			r.expect([]any{"Y", s, f}, op.Y, 1, func(i int) (float64, float64) {
@@ -253,6 +289,9 @@ func TestConvDoesNotAllocate(t *testing.T) {
 	eachDevice(t, func(r *rig) {
 		setThreads(r.t, 2)
 		small := []convShape{squareConv(1, 3, 16, 3, 3, 1, 1), squareConv(1, 5, 3, 4, 3, 2, 1), squareConv(1, 2, 3, 4, 1, 1, 0)}
+		for _, groups := range []int{2, 4} {
+			small = append(small, squareConv(2, 5, 4, 8, 3, 1, 2).with(groups, 2))
+		}
 		for _, s := range append(small, sharedConvShapes[:pick(0, len(sharedConvShapes))]...) {
 			run, _ := r.convPasses(s)
 			// The average rounds down, which hides what the runtime allocates when a worker first parks.

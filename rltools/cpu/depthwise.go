@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// minDepthwiseWork is the vector multiply-adds that repay moving images to another core.
+	// minDepthwiseWork is the vector multiply-adds that are worth a second thread.
 	minDepthwiseWork = 1 << 17
 	// A kernel's gradient is summed in three levels: termsPerSum products, then sumsPerMerge such
 	// sums, and the rest in float64.
@@ -16,46 +16,107 @@ const (
 	sumsPerMerge = 64
 )
 
-func (d *device[T]) depthwiseConv(op *backend.DynamicConv, y backend.Buffer) {
-	t := d.newDepthwiseTask(op)
-	t.y = operand[T](y, op.Images*t.slider.outSize)
-	t.x, t.weights = operand[T](op.X, op.Images*t.slider.inSize), operand[T](op.Kernels, op.Images*t.kernelSize)
+// depthwiseConv repeats each input channel for each of its outputs, if it has several.
+func (d *device[T]) depthwiseConv(op *backend.Conv) {
+	t, size := d.newDepthwiseTask(&op.Window, op.Out), op.OutCells()*op.Out
+	t.weights, t.biases, t.activation = operand[T](op.Weights, t.kernelSize), optional[T](op.Biases, op.Out), op.Activation
+	t.x, t.y, t.pre = operand[T](op.X, op.InSize()), operand[T](op.Y, size), optional[T](op.Pre, size)
+	if multiplier := op.Out / op.Channels; multiplier > 1 {
+		if !d.roomForGroups(1, op.InCells()*op.Out) {
+			return
+		}
+		t.x = repeatEach(d.groups.take(op.InCells()*op.Out), t.x, multiplier)
+	}
 	d.runDepthwise(t)
 }
 
-func (d *device[T]) depthwiseConvBackward(op *backend.DynamicConv, dx, dKernels, dy backend.Buffer) {
-	t := d.newDepthwiseTask(op)
-	t.dy = operand[T](dy, op.Images*t.slider.outSize)
-	if t.dx = optional[T](dx, op.Images*t.slider.inSize); t.dx != nil {
+func (d *device[T]) depthwiseConvBackward(op *backend.ConvBackward, dz []T) {
+	t, dx := d.newDepthwiseTask(&op.Window, op.Out), optional[T](op.DX, op.InSize())
+	if t.dy, t.dx = dz, dx; dx != nil {
+		t.weights = operand[T](op.Weights, t.kernelSize)
+	}
+	if t.dWeights = optional[T](op.DWeights, t.kernelSize); t.dWeights != nil {
+		t.x = operand[T](op.X, op.InSize())
+	}
+	multiplier, size := op.Out/op.Channels, op.InCells()*op.Out
+	if multiplier == 1 {
+		d.runDepthwise(t)
+		return
+	}
+	if !d.roomForGroups(2, size) {
+		return
+	}
+	if t.x = repeatEach(d.groups.take(size), t.x, multiplier); dx != nil {
+		t.dx = d.groups.take(size)
+	}
+	d.runDepthwise(t)
+	for i := range dx {
+		var sum float64
+		for _, v := range t.dx[i*multiplier:][:multiplier] {
+			sum += float64(v)
+		}
+		dx[i] = T(sum)
+	}
+}
+
+// repeatEach fills dst with each element of src, several times in a row.
+func repeatEach[T rltools.Float](dst, src []T, times int) []T {
+	for i, v := range src {
+		run := dst[i*times:][:times]
+		for j := range run {
+			run[j] = v
+		}
+	}
+	return dst
+}
+
+func (d *device[T]) dynamicDepthwise(op *backend.DynamicConv, y backend.Buffer) {
+	t := d.newDepthwiseTask(&op.Window, op.Channels)
+	t.dynamic, t.y = true, operand[T](y, op.OutCells()*op.Channels)
+	t.x, t.weights = operand[T](op.X, op.InSize()), operand[T](op.Kernels, op.Images*t.kernelSize)
+	d.runDepthwise(t)
+}
+
+func (d *device[T]) dynamicDepthwiseBackward(op *backend.DynamicConv, dx, dKernels, dy backend.Buffer) {
+	t := d.newDepthwiseTask(&op.Window, op.Channels)
+	t.dynamic, t.dy = true, operand[T](dy, op.OutCells()*op.Channels)
+	if t.dx = optional[T](dx, op.InSize()); t.dx != nil {
 		t.weights = operand[T](op.Kernels, op.Images*t.kernelSize)
 	}
 	if t.dWeights = optional[T](dKernels, op.Images*t.kernelSize); t.dWeights != nil {
-		t.x = operand[T](op.X, op.Images*t.slider.inSize)
+		t.x = operand[T](op.X, op.InSize())
 	}
 	d.runDepthwise(t)
 }
 
-// depthwiseTask computes whichever results are not nil. Each image belongs to one part, so results
-// do not depend on the number of threads.
+// depthwiseTask filters each channel alone, and computes whichever results are not nil.
 type depthwiseTask[T rltools.Float] struct {
 	kernels                         *kernel.Set[T]
 	slider                          slider[T]
 	images, parts, taps, kernelSize int
-	x, weights, dy                  []T
-	y, dx, dWeights                 []T
-	values                          []T       // two kernels for each part
-	sums                            []float64 // one
+	// If dynamic, weights is [images, channels, taps], dWeights is overwritten, and threads take whole images.
+	// Otherwise it is [taps, channels], dWeights is added to, and threads take bands.
+	dynamic                bool
+	activation             rltools.Activation
+	x, weights, biases, dy []T
+	y, pre, dx, dWeights   []T
+	values                 []T       // two kernels for each part
+	sums                   []float64 // one
 }
 
-func (d *device[T]) newDepthwiseTask(op *backend.DynamicConv) depthwiseTask[T] {
-	taps := op.Taps()
-	t := depthwiseTask[T]{kernels: d.kernels, slider: newSlider[T](&op.Window, d.watch), images: op.Images, taps: taps, kernelSize: taps * op.Channels}
-	work := float64(op.Images) * float64(t.slider.outSize) * float64(taps) / float64(d.kernels.Lanes)
-	t.parts = int(max(min(work/minDepthwiseWork, float64(min(op.Images, parallel.Threads()))), 1))
-	return t
+func (d *device[T]) newDepthwiseTask(w *backend.Window, channels int) depthwiseTask[T] {
+	window := *w
+	window.Channels = channels
+	return depthwiseTask[T]{kernels: d.kernels, slider: newSlider[T](&window, d.watch), images: w.Images, taps: w.Taps(), kernelSize: w.Taps() * channels}
 }
 
 func (d *device[T]) runDepthwise(t depthwiseTask[T]) {
+	jobs := t.images
+	if !t.dynamic {
+		jobs *= t.slider.bandCount()
+	}
+	work := float64(t.images) * float64(t.slider.outSize) * float64(t.taps) / float64(d.kernels.Lanes)
+	t.parts = int(max(min(work/minDepthwiseWork, float64(min(jobs, parallel.Threads()))), 1))
 	if !d.makeRoom(2*t.parts, t.kernelSize, t.parts, t.kernelSize) {
 		return
 	}
@@ -63,36 +124,68 @@ func (d *device[T]) runDepthwise(t depthwiseTask[T]) {
 	d.channel.depthwise = t
 	d.note(parallel.For(t.parts, &d.channel.depthwise))
 	d.channel.depthwise = depthwiseTask[T]{} // the operands may be the caller's to free
+	if !t.dynamic && t.dWeights != nil {
+		for part := range t.parts {
+			_, gradient := t.scratch(part)
+			d.kernels.Blend(t.dWeights, gradient.recent, 1, 1)
+		}
+	}
+}
+
+// scratch returns a part's room for weights and for their gradient, both [taps, channels].
+func (t *depthwiseTask[T]) scratch(part int) ([]T, kernelGradient[T]) {
+	size, room := t.kernelSize, backend.Align(t.kernelSize)
+	return t.values[2*part*room:][:size], kernelGradient[T]{kernels: t.kernels, recent: t.values[(2*part+1)*room:][:size], total: t.sums[part*room:][:size]}
 }
 
 func (t *depthwiseTask[T]) Run(part int) {
-	s, size, room := t.slider, t.kernelSize, backend.Align(t.kernelSize)
-	weights := t.values[2*part*room:][:size] // [taps, channels]
-	gradient := kernelGradient[T]{kernels: t.kernels, recent: t.values[(2*part+1)*room:][:size], total: t.sums[part*room:][:size]}
-	for image := t.images * part / t.parts; image < t.images*(part+1)/t.parts; image++ {
-		in, out := image*s.inSize, image*s.outSize
-		if t.weights != nil {
-			t.transpose(weights, t.weights[image*size:], s.channels, t.taps)
-		}
+	s, bands := t.slider, t.slider.bandCount()
+	weights, gradient := t.scratch(part)
+	// run takes some bands, counted through all the images, and leaves their gradient in gradient.recent.
+	run := func(from, to int, weights []T) {
 		if t.dWeights != nil {
 			gradient.reset()
+			defer gradient.finish()
 		}
-		for band := range s.bands {
-			if t.dx != nil {
-				s.aimBackward(band)
-				s.correlate(t.kernels, t.dx[in:], t.dy[out:], weights, false)
-			}
-			s.aimForward(band)
-			if t.y != nil {
-				s.correlate(t.kernels, t.y[out:], t.x[in:], weights, false)
-			}
-			if t.dWeights != nil {
-				gradient.add(&s, t.dy[out:], t.x[in:])
-			}
+		for i := from; i < to; i++ {
+			t.runBand(&s, i/bands, i%bands*s.band, weights, &gradient)
 		}
+	}
+	if !t.dynamic {
+		run(t.images*bands*part/t.parts, t.images*bands*(part+1)/t.parts, t.weights)
+		return
+	}
+	for image := t.images * part / t.parts; image < t.images*(part+1)/t.parts; image++ {
+		if t.weights != nil {
+			t.transpose(weights, t.weights[image*t.kernelSize:], s.channels, t.taps)
+		}
+		run(image*bands, (image+1)*bands, weights)
 		if t.dWeights != nil {
-			t.transpose(t.dWeights[image*size:], gradient.result(), t.taps, s.channels)
+			t.transpose(t.dWeights[image*t.kernelSize:], gradient.recent, t.taps, s.channels)
 		}
+	}
+}
+
+func (t *depthwiseTask[T]) runBand(s *slider[T], image, band int, weights []T, gradient *kernelGradient[T]) {
+	in, out := image*s.inSize, image*s.outSize
+	if t.dx != nil {
+		s.aimBackward(band)
+		s.correlate(t.kernels, t.dx[in:], t.dy[out:], filter[T]{weights: weights})
+	}
+	s.aimForward(band)
+	if t.y != nil {
+		sums, fused := t.y, t.pre == nil && t.activation <= rltools.ReLU
+		if t.pre != nil {
+			sums = t.pre
+		}
+		s.correlate(t.kernels, sums[out:], t.x[in:], filter[T]{weights: weights, biases: t.biases, relu: fused && t.activation == rltools.ReLU})
+		if line := s.columns.out * s.channels; !fused {
+			from, to := out+s.rows.from*line, out+s.rows.to*line
+			t.kernels.Activate[t.activation](t.y[from:to], sums[from:to])
+		}
+	}
+	if t.dWeights != nil {
+		gradient.add(s, t.dy[out:], t.x[in:])
 	}
 }
 
@@ -100,7 +193,7 @@ func (t *depthwiseTask[T]) transpose(dst, src []T, rows, columns int) {
 	t.kernels.Transpose(kernel.Move[T]{Rows: rows, Columns: columns, Dst: &dst[0], Src: &src[0], DstStride: rows, SrcStride: columns})
 }
 
-// kernelGradient sums the gradient of one image's kernels, as [taps, channels].
+// kernelGradient sums the gradient of some weights, as [taps, channels].
 type kernelGradient[T rltools.Float] struct {
 	kernels *kernel.Set[T]
 	recent  []T
@@ -151,11 +244,11 @@ func (g *kernelGradient[T]) merge() {
 	clear(g.recent)
 }
 
-func (g *kernelGradient[T]) result() []T {
+// finish leaves the whole sum in recent.
+func (g *kernelGradient[T]) finish() {
 	if g.count >= sumsPerMerge {
 		for i, v := range g.total {
 			g.recent[i] = T(v + float64(g.recent[i]))
 		}
 	}
-	return g.recent
 }

@@ -8,13 +8,8 @@ import (
 	"hyperdrone/internal/backend"
 )
 
-type depthwiser interface {
-	depthwiseConv(op *backend.DynamicConv, y backend.Buffer)
-	depthwiseConvBackward(op *backend.DynamicConv, dx, dKernels, dy backend.Buffer)
-}
-
 func (r *rig) checkDepthwise(w backend.Window, low float64) {
-	d, taps := r.Device.(depthwiser), w.Kernel[0]*w.Kernel[1]
+	taps := w.Kernel[0] * w.Kernel[1]
 	in, out := windowSizes(w)
 	x, xs := r.uniform(in, low, 1)
 	kernels, ks := r.uniform(w.Images*w.Channels*taps, -1, 1)
@@ -25,12 +20,12 @@ func (r *rig) checkDepthwise(w backend.Window, low float64) {
 		wantDX.add(x, ks[k]*dys[y])
 		wantDK.add(k, xs[x]*dys[y])
 	})
-	op := &backend.DynamicConv{Window: w, Out: w.Channels, Depthwise: true, X: x, Kernels: kernels}
+	op := backend.DynamicConv{Window: w, Out: w.Channels, Depthwise: true, X: x, Kernels: kernels}
 	y, dx, dk, dxAlone, dkAlone := r.blank(out), r.blank(in), r.blank(len(ks)), r.blank(in), r.blank(len(ks))
-	d.depthwiseConv(op, y)
-	d.depthwiseConvBackward(op, dx, dk, dy)
-	d.depthwiseConvBackward(op, dxAlone, backend.Buffer{}, dy)
-	d.depthwiseConvBackward(op, backend.Buffer{}, dkAlone, dy)
+	r.DynamicConv(op, y)
+	r.DynamicConvBackward(op, dx, dk, dy)
+	r.DynamicConvBackward(op, dxAlone, backend.Buffer{}, dy)
+	r.DynamicConvBackward(op, backend.Buffer{}, dkAlone, dy)
 	r.expect(w, y, sumULPs(taps), wantY.at)
 	r.expect(w, dx, sumULPs(taps), wantDX.at)
 	r.expect(w, dk, 8, wantDK.at)
@@ -54,19 +49,45 @@ func TestDepthwiseIgnoresThreads(t *testing.T) {
 	}
 	w := backend.Window{Images: 5, Height: 24, Width: 25, Channels: 64, Kernel: [2]int{5, 5}, Stride: [2]int{1, 1}, Padding: [2]int{2, 2}}
 	eachDevice(t, func(r *rig) {
-		d := r.Device.(depthwiser)
 		size, _ := windowSizes(w)
 		x, _ := r.uniform(size, -1, 1)
 		kernels, _ := r.uniform(w.Images*w.Channels*25, -1, 1)
-		op := &backend.DynamicConv{Window: w, Out: w.Channels, Depthwise: true, X: x, Kernels: kernels}
+		op := backend.DynamicConv{Window: w, Out: w.Channels, Depthwise: true, X: x, Kernels: kernels}
 		run := func(threads int) [][]float64 {
 			setThreads(r.t, threads)
 			y, dx, dk := r.blank(size), r.blank(size), r.blank(kernels.Len())
-			d.depthwiseConv(op, y)
-			d.depthwiseConvBackward(op, dx, dk, y)
-			require.Zero(r.t, testing.AllocsPerRun(2, func() { d.depthwiseConvBackward(op, dx, dk, y) }))
+			r.DynamicConv(op, y)
+			r.DynamicConvBackward(op, dx, dk, y)
+			require.Zero(r.t, testing.AllocsPerRun(2, func() { r.DynamicConvBackward(op, dx, dk, y) }))
 			return [][]float64{r.read(y), r.read(dx), r.read(dk)}
 		}
 		require.Equal(r.t, run(1), run(3))
+	})
+}
+
+// Threads share even one image, and each has a weight gradient of its own.
+func TestDepthwiseConvOnThreads(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too large to emulate")
+	}
+	s := squareConv(1, 70, 96, 96, 5, 1, 2).with(96, 1)
+	eachDevice(t, func(r *rig) {
+		setThreads(r.t, 3)
+		x, xs := r.uniform(s.xSize(), -1, 1)
+		w, ws := r.uniform(s.wSize(), -1, 1)
+		dy, dys := r.uniform(s.ySize(), -1, 1)
+		dw, oldDW := r.uniform(s.wSize(), -1, 1)
+		y, dx := r.blank(s.ySize()), r.blank(s.xSize())
+		r.Conv(backend.Conv{Window: s.Window, Out: s.out, X: x, Weights: w, Y: y})
+		r.ConvBackward(backend.ConvBackward{Window: s.Window, Out: s.out, X: x, Weights: w, DY: dy, DX: dx, DWeights: dw})
+		wantY, wantDX, wantDW := newTally(s.ySize(), nil), newTally(s.xSize(), nil), newTally(s.wSize(), oldDW)
+		s.eachTerm(func(iy, ix, iw int) {
+			wantY.add(iy, xs[ix]*ws[iw])
+			wantDX.add(ix, dys[iy]*ws[iw])
+			wantDW.add(iw, dys[iy]*xs[ix])
+		})
+		r.expect("Y", y, sumULPs(s.taps()), wantY.at)
+		r.expect("DX", dx, sumULPs(s.taps()), wantDX.at)
+		r.expect("DWeights", dw, sumULPs(s.windows()), wantDW.at)
 	})
 }

@@ -20,7 +20,8 @@ type device[T rltools.Float] struct {
 
 	sequence sequenceWork[T]
 
-	dynamicWeights []T // one image's kernels, laid out as for Conv
+	dynamicWeights []T      // one image's kernels, laid out as for Conv
+	groups         arena[T] // rearranged operands of a grouped convolution
 }
 
 func newDevice[T rltools.Float](kernels *kernel.Set[T]) *device[T] {

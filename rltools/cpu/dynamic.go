@@ -8,7 +8,7 @@ import (
 
 func (d *device[T]) DynamicConv(op backend.DynamicConv, y backend.Buffer) {
 	if op.Depthwise {
-		d.depthwiseConv(&op, y)
+		d.dynamicDepthwise(&op, y)
 	} else {
 		d.fullDynamicConv(&op, y)
 	}
@@ -16,7 +16,7 @@ func (d *device[T]) DynamicConv(op backend.DynamicConv, y backend.Buffer) {
 
 func (d *device[T]) DynamicConvBackward(op backend.DynamicConv, dx, dKernels, dy backend.Buffer) {
 	if op.Depthwise {
-		d.depthwiseConvBackward(&op, dx, dKernels, dy)
+		d.dynamicDepthwiseBackward(&op, dx, dKernels, dy)
 	} else {
 		d.fullDynamicConvBackward(&op, dx, dKernels, dy)
 	}

@@ -11,7 +11,7 @@ import (
 
 func TestFullDynamicConv(t *testing.T) {
 	eachDevice(t, func(r *rig) {
-		r.eachConvShape(func(s convShape, variant int) {
+		r.eachPlainConvShape(func(s convShape, variant int) {
 			op := backend.DynamicConv{Window: s.Window, Out: s.out}
 			var x, kernels []float64
 			op.X, x = r.uniform(s.xSize(), -1, 1)

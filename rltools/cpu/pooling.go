@@ -31,7 +31,7 @@ func (d *device[T]) MaxPool(w backend.Window, y, x backend.Buffer) {
 
 func (t *maxPooling[T]) Run(part int) {
 	s := t.slider
-	bands := (s.rows.out + s.band - 1) / s.band
+	bands := s.bandCount()
 	for i := t.images * bands * part / t.parts; i < t.images*bands*(part+1)/t.parts; i++ {
 		out, in := t.out[i/bands*s.outSize:], t.in[i/bands*s.inSize:]
 		s.aimForward(i % bands * s.band)
@@ -75,7 +75,7 @@ func (d *device[T]) AvgPool(w backend.Window, y, x backend.Buffer) {
 	for image := 0; share != nil && image < w.Images; image++ {
 		for band := range s.bands {
 			s.aimForward(band)
-			s.correlate(d.kernels, out[image*s.outSize:], in[image*s.inSize:], share, true)
+			s.correlate(d.kernels, out[image*s.outSize:], in[image*s.inSize:], filter[T]{weights: share, uniform: true})
 		}
 	}
 }
@@ -133,7 +133,7 @@ func (d *device[T]) AvgPoolBackward(w backend.Window, dx, dy backend.Buffer) {
 		}
 		for band := range s.bands {
 			s.aimBackward(band)
-			s.correlate(d.kernels, to, from, share, true)
+			s.correlate(d.kernels, to, from, filter[T]{weights: share, uniform: true})
 		}
 	}
 }

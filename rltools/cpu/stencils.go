@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math"
+	"unsafe"
 
 	"hyperdrone/internal/backend"
 	"hyperdrone/internal/interrupt"
@@ -26,6 +27,16 @@ type slidingAxis struct {
 	backward bool
 	from, to int
 	longest  int // stretch
+	// The taps that meet one input cell are tapStep apart, and their windows outStep.
+	tapStep, outStep int
+}
+
+func newSlidingAxis(a backend.WindowAxis) slidingAxis {
+	divisor := a.Stride // becomes the greatest that it has in common with the dilation
+	for rest := a.Dilation; rest > 0; {
+		divisor, rest = rest, divisor%rest
+	}
+	return slidingAxis{WindowAxis: a, out: a.Out(), tapStep: a.Stride / divisor, outStep: a.Dilation / divisor, longest: math.MaxInt}
 }
 
 // stretch is cells along an axis whose windows are clipped alike.
@@ -59,33 +70,59 @@ func (a *slidingAxis) stretches(yield func(stretch) bool) {
 
 func (a *slidingAxis) forwardFrom(cell int) stretch {
 	start := a.Start(cell)
-	first, end := max(-start, 0), min(a.Kernel, a.In-start)
-	s := stretch{cell: cell, cells: 1, tap: first, taps: end - first, source: start + first}
-	if s.taps == a.Kernel {
-		s.cells = min((a.In-a.Kernel-start)/a.Stride+1, a.to-cell, a.longest)
+	first, end := a.Inside(start)
+	s := stretch{cell: cell, cells: 1, tap: first, taps: end - first, source: start + first*a.Dilation}
+	// The stretch ends when its last tap leaves the image, or the tap before its first enters.
+	room := a.In - 1 - (start + (end-1)*a.Dilation)
+	if first > 0 {
+		room = min(room, a.Dilation-1-s.source)
+	}
+	if s.taps > 0 && room >= a.Stride {
+		s.cells = min(room/a.Stride+1, a.to-cell, a.longest)
 	}
 	return s
 }
 
+// backwardFrom covers input cells a stride apart. They meet every tapStep-th tap, from some first one on.
 func (a *slidingAxis) backwardFrom(cell int) stretch {
-	last, phase := (cell+a.Padding)/a.Stride, (cell+a.Padding)%a.Stride // the last window to start by cell
-	all, left := (a.Kernel-phase+a.Stride-1)/a.Stride, (a.to-cell-1)/a.Stride+1
-	first, end := max(last-a.out+1, 0), min(all, last+1)
-	s := stretch{cell: cell, cells: 1, tap: phase + first*a.Stride, taps: end - first, source: last - first}
-	if all == 0 {
-		s.cells = left
-	} else if s.taps == all {
-		s.cells = min(a.out-last, left, a.longest)
+	left := (a.to-cell-1)/a.Stride + 1
+	tap, found := a.firstTap(cell)
+	if !found {
+		return stretch{cell: cell, cells: left}
+	}
+	// Later taps belong to earlier windows, so the outputs are counted from the far end.
+	last, all := (cell+a.Padding-tap*a.Dilation)/a.Stride, (a.Kernel-tap-1)/a.tapStep+1
+	first, end := backend.WindowAxis{In: a.out, Kernel: all, Dilation: a.outStep}.Inside(a.out - 1 - last)
+	s := stretch{cell: cell, cells: 1, tap: tap + first*a.tapStep, taps: end - first, source: last - first*a.outStep}
+	if s.taps > 0 {
+		s.cells = min(a.out-s.source, left, a.longest)
+		if end < all { // until the next tap reaches the output
+			s.cells = min(s.cells, end*a.outStep-last)
+		}
 	}
 	return s
+}
+
+// firstTap returns the first tap that would lie on an input cell, if there were windows beyond both ends.
+func (a *slidingAxis) firstTap(cell int) (tap int, found bool) {
+	if a.Dilation == 1 {
+		tap = (cell + a.Padding) % a.Stride
+		return tap, tap < a.Kernel
+	}
+	for tap := range min(a.tapStep, a.Kernel) {
+		if (cell+a.Padding-tap*a.Dilation)%a.Stride == 0 {
+			return tap, true
+		}
+	}
+	return 0, false
 }
 
 // loops takes the elements between neighbours on this axis in the cells, the source and the weights.
 func (a *slidingAxis) loops(s stretch, y, x, w int) (cells, taps kernel.Loop) {
 	if a.backward {
-		return kernel.Loop{Count: s.cells, Y: a.Stride * y, X: x}, kernel.Loop{Count: s.taps, X: -x, W: a.Stride * w}
+		return kernel.Loop{Count: s.cells, Y: a.Stride * y, X: x}, kernel.Loop{Count: s.taps, X: -a.outStep * x, W: a.tapStep * w}
 	}
-	return kernel.Loop{Count: s.cells, Y: y, X: a.Stride * x}, kernel.Loop{Count: s.taps, X: x, W: w}
+	return kernel.Loop{Count: s.cells, Y: y, X: a.Stride * x}, kernel.Loop{Count: s.taps, X: a.Dilation * x, W: w}
 }
 
 // slider cuts one image into stencils that need no padding.
@@ -100,21 +137,22 @@ type slider[T rltools.Float] struct {
 func newSlider[T rltools.Float](w *backend.Window, watch *interrupt.Watch) slider[T] {
 	height, width := w.OutHeight(), w.OutWidth()
 	s := slider[T]{
-		rows:     slidingAxis{WindowAxis: w.Axis(0), out: height},
-		columns:  slidingAxis{WindowAxis: w.Axis(1), out: width},
+		rows:     newSlidingAxis(w.Axis(0)),
+		columns:  newSlidingAxis(w.Axis(1)),
 		channels: w.Channels,
 		inSize:   w.Height * w.Width * w.Channels,
 		outSize:  height * width * w.Channels,
 		band:     max(bandElements/(w.Width*w.Channels)/w.Stride[0], 4),
 		watch:    watch,
 	}
-	s.rows.longest, s.columns.longest = math.MaxInt, math.MaxInt
 	if perCell := w.TapsInside() * w.Channels; float64(perCell)*float64(s.band*width) > float64(stencilWork) {
 		cells := stencilWork / perCell
 		s.rows.longest, s.columns.longest = max(cells/width, leastCells), max(cells/leastCells, leastCells)
 	}
 	return s
 }
+
+func (s *slider[T]) bandCount() int { return (s.rows.out + s.band - 1) / s.band }
 
 // bands yields the first row of output of each band.
 func (s *slider[T]) bands(yield func(int) bool) {
@@ -173,24 +211,37 @@ func (s *slider[T]) stencils(yield func(placedStencil[T]) bool) {
 	}
 }
 
-// correlate writes the selected cells of y. With uniform, weights is one tap that stands for all.
-func (s *slider[T]) correlate(kernels *kernel.Set[T], y, x, weights []T, uniform bool) {
+// filter is what correlate applies to each window.
+type filter[T rltools.Float] struct {
+	weights []T
+	uniform bool // weights is one tap that stands for all
+	biases  []T  // optional
+	relu    bool
+}
+
+// correlate writes the selected cells of y.
+func (s *slider[T]) correlate(kernels *kernel.Set[T], y, x []T, f filter[T]) {
 	for p := range s.stencils {
 		if p.empty() {
 			for i := range p.Lines.Count {
 				for j := range p.Cells.Count {
-					clear(y[p.y+i*p.Lines.Y+j*p.Cells.Y:][:p.Channels])
+					cell := y[p.y+i*p.Lines.Y+j*p.Cells.Y:][:p.Channels]
+					clear(cell[copy(cell, f.biases):])
+					if f.relu {
+						kernels.Activate[rltools.ReLU](cell, cell)
+					}
 				}
 			}
 			continue
 		}
-		if uniform {
+		if f.uniform {
 			p.w, p.Rows.W, p.Columns.W = 0, 0, 0
 		}
 		if c := &p.Columns; c.X < 0 { // kernels are fastest where taps and cells run the same way
 			p.x, p.w, c.X, c.W = p.x+(c.Count-1)*c.X, p.w+(c.Count-1)*c.W, -c.X, -c.W
 		}
-		p.Y, p.X, p.W = &y[p.y], &x[p.x], &weights[p.w]
+		p.Y, p.X, p.W = &y[p.y], &x[p.x], &f.weights[p.w]
+		p.Bias, p.ReLU = unsafe.SliceData(f.biases), f.relu
 		kernels.Correlate(p.Stencil)
 	}
 }

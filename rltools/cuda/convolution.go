@@ -13,9 +13,17 @@ var (
 )
 
 func (d *device) Conv(op backend.Conv) {
-	if d.acceptsWindow(&op.Window, op.Out) {
-		o := output{y: op.Y, pre: op.Pre, biases: op.Biases, f: op.Activation}
+	if !d.acceptsWindow(&op.Window, op.Out) {
+		return
+	}
+	o := output{y: op.Y, pre: op.Pre, biases: op.Biases, f: op.Activation}
+	if op.Groups <= 1 {
 		d.multiply(convProduct(&op.Window, op.Out, 1), o, op.X, op.Weights)
+		return
+	}
+	d.sweepGrouped("grouped", op.OutCells()*op.Out, &op.Window, op.Out, op.Y, op.X, op.Weights)
+	if o != (output{y: op.Y}) {
+		d.finishProduct(o, op.OutCells(), op.Out, op.Y, 1)
 	}
 }
 
@@ -25,11 +33,22 @@ func (d *device) ConvBackward(op backend.ConvBackward) {
 	}
 	p := convDWProduct(&op.Window, op.Out, 1)
 	dz := d.throughActivation(op.Activation, p.depth*op.Out, op.DY, op.Saved, op.Scratch)
+	if op.Groups > 1 && !op.DWeights.Empty() {
+		d.addGroupedGradient(&op, dz)
+		op.DWeights = backend.Buffer{}
+	}
 	d.addParameterGradients(p, op.DWeights, op.DBiases, op.X, dz)
-	if !op.DX.Empty() {
+	switch {
+	case op.DX.Empty():
+	case op.Groups > 1 || stridedAndDilated(op.Axis(0)) || stridedAndDilated(op.Axis(1)):
+		d.sweepGrouped("grouped_dx", op.InSize(), &op.Window, op.Out, op.DX, dz, op.Weights)
+	default:
 		d.multiply(convDXProduct(&op.Window, op.Out, 1), output{y: op.DX}, dz, op.Weights)
 	}
 }
+
+// stridedAndDilated reports an axis that convDXProduct cannot cut into phases.
+func stridedAndDilated(a backend.WindowAxis) bool { return a.Stride > 1 && a.Dilation > 1 }
 
 // acceptsWindow fails the pass unless positions within one image, and within one kernel, fit the
 // kernels' 32-bit arithmetic. The number of images is free.
@@ -48,7 +67,8 @@ func (d *device) acceptsWindow(w *backend.Window, out int) bool {
 // appendWindow adds the WINDOW_PARAMETERS of kernels/convolution_window.cuh.
 func appendWindow(args []arg, w *backend.Window, out int) []arg {
 	return append(args, num(w.Images), num(w.Height), num(w.Width), num(w.Channels), num(w.OutHeight()), num(w.OutWidth()), num(out),
-		num(w.Kernel[0]), num(w.Kernel[1]), num(w.Stride[0]), num(w.Stride[1]), num(w.Padding[0]), num(w.Padding[1]))
+		num(w.Kernel[0]), num(w.Kernel[1]), num(w.Stride[0]), num(w.Stride[1]), num(w.Padding[0]), num(w.Padding[1]),
+		num(w.Axis(0).Dilation), num(w.Axis(1).Dilation))
 }
 
 // The three products of a convolution, over groups of w.Images images with weights of their own.

@@ -33,18 +33,18 @@ func (c convCase) sizes() (x, cells, taps int) {
 }
 
 func (c convCase) forward(r *rig) {
-	x, cells, taps := c.sizes()
-	l := sumsOf(taps * c.Channels)
+	x, cells, _ := c.sizes()
+	l := sumsOf(c.Terms())
 	r.Conv(backend.Conv{
 		Window: c.Window, Out: c.out, Activation: c.f,
-		X: r.uniform(x, -1, 1), Weights: r.uniform(taps*c.Channels*c.out, -1, 1), Biases: r.uniform(c.has(withBiases, c.out), -1, 1),
+		X: r.uniform(x, -1, 1), Weights: r.uniform(c.Terms()*c.out, -1, 1), Biases: r.uniform(c.has(withBiases, c.out), -1, 1),
 		Y: r.allow(r.blank(cells*c.out), l), Pre: r.allow(r.blank(c.has(withPre, cells*c.out)), l),
 	})
 }
 
 func (c convCase) backward(r *rig) {
 	x, cells, taps := c.sizes()
-	saved, weights := given(c.f != rltools.Identity, cells*c.out), taps*c.Channels*c.out
+	saved, weights := given(c.f != rltools.Identity, cells*c.out), c.Terms()*c.out
 	r.ConvBackward(backend.ConvBackward{
 		Window: c.Window, Out: c.out, Activation: c.f,
 		X: r.uniform(c.has(withDWeights, x), -1, 1), Weights: r.uniform(weights, -1, 1),
@@ -89,6 +89,37 @@ func TestConvShapes(t *testing.T) {
 		seen.add(d, convProduct(&c.Window, c.out, 1), convDXProduct(&c.Window, c.out, 1), convDWProduct(&c.Window, c.out, 1))
 	}
 	require.Len(t, seen, 12, "six kernels, whole and split: %v", seen)
+}
+
+func (c convCase) with(groups, down, across int) convCase {
+	c.Groups, c.Dilation = groups, [2]int{down, across}
+	return c
+}
+
+func TestConvGroupsAndDilation(t *testing.T) {
+	for _, c := range withLarge([]convCase{
+		squareConv([5]int{3, 9, 7, 5, 5}, 3, 1, 1).with(5, 1, 1),
+		squareConv([5]int{2, 7, 8, 3, 6}, 3, 2, 2).with(3, 2, 3),
+		squareConv([5]int{2, 6, 5, 6, 4}, 2, 3, 4).with(2, 1, 2), // windows wholly in the padding
+		squareConv([5]int{1, 3, 3, 140, 132}, 2, 1, 0).with(2, 1, 1),
+		squareConv([5]int{1, 2, 70, 2, 2}, 2, 1, 1).with(2, 2, 2),
+		squareConv([5]int{2, 9, 8, 4, 8}, 3, 1, 2).with(1, 2, 3),
+		squareConv([5]int{2, 9, 8, 36, 40}, 2, 1, 1).with(1, 3, 2),
+		squareConv([5]int{2, 9, 11, 3, 5}, 3, 2, 1).with(1, 2, 3),
+		convOf([5]int{2, 9, 8, 3, 4}, [2]int{3, 3}, [2]int{2, 1}, [2]int{1, 2}).with(1, 1, 2),
+	}, squareConv([5]int{32, 56, 56, 96, 96}, 3, 1, 1).with(96, 1, 1), squareConv([5]int{8, 28, 28, 128, 256}, 3, 2, 2).with(32, 2, 2)) {
+		c.compare(t)
+	}
+}
+
+func TestGroupedConvOptionalAndMisalignedOperands(t *testing.T) {
+	c := squareConv([5]int{2, 3, 4, 4, 8}, 2, 1, 1).with(2, 1, 2)
+	compareMisaligned(t, c, exactly, c.forward)
+	compareMisaligned(t, c, exactly, c.backward)
+	c.f = rltools.Identity
+	for c.operands = range withAddDX {
+		c.compare(t)
+	}
 }
 
 func TestConvSplitsPhasesOfUnequalDepth(t *testing.T) {

@@ -8,7 +8,7 @@ import "hyperdrone/internal/backend"
 func (d *device) DynamicConv(op backend.DynamicConv, y backend.Buffer) {
 	if d.acceptsWindow(&op.Window, op.Out) {
 		one := op.OneImage()
-		d.applyKernels(&op, convProduct(&one, op.Out, op.Images), "depthwise", y, op.X)
+		d.applyKernels(&op, convProduct(&one, op.Out, op.Images), "grouped", y, op.X)
 	}
 }
 
@@ -18,7 +18,7 @@ func (d *device) DynamicConvBackward(op backend.DynamicConv, dx, dKernels, dy ba
 	}
 	one := op.OneImage()
 	if !dx.Empty() {
-		d.applyKernels(&op, convDXProduct(&one, op.Out, op.Images), "depthwise_dx", dx, dy)
+		d.applyKernels(&op, convDXProduct(&one, op.Out, op.Images), "grouped_dx", dx, dy)
 	}
 	if !dKernels.Empty() {
 		d.kernelGradient(&op, convDWProduct(&one, op.Out, op.Images), dKernels, dy)
@@ -51,8 +51,8 @@ func (d *device) applyKernels(op *backend.DynamicConv, p product, depthwise stri
 	out, channels, taps, n := kernelAxes(op)
 	d.sweep("reverse_axes", n, ptr(weights), ptr(op.Kernels), num(out), num(channels), num(taps))
 	if op.Depthwise {
-		args := append(make([]arg, 0, maxProductArgs), ptr(dst), ptr(src), ptr(weights))
-		d.sweep(depthwise, p.outputRows*channels, appendWindow(args, &op.Window, op.Out)...)
+		p.window.Groups = channels
+		d.sweepGrouped(depthwise, p.outputRows*channels, &p.window, op.Out, dst, src, weights)
 	} else {
 		d.runProduct(&plan, output{y: dst}, src, weights, room)
 	}
@@ -63,9 +63,9 @@ func (d *device) kernelGradient(op *backend.DynamicConv, p product, dKernels, dy
 	dWeights, room := d.dynamicScratch(op, &plan)
 	out, channels, taps, n := kernelAxes(op)
 	if op.Depthwise {
-		block := dim{warpSize, min(op.OutHeight(), 8)}
-		args := append(make([]arg, 0, maxProductArgs), ptr(dWeights), ptr(dy), ptr(op.X))
-		d.launch("depthwise_dw", dim{pieces(n, block[0])}, block, appendWindow(args, &op.Window, op.Out)...)
+		w := op.Window
+		w.Groups = channels
+		d.groupedGradients(&w, op.Out, w.OutHeight(), dWeights, dy, op.X)
 	} else {
 		d.runProduct(&plan, output{y: dWeights}, op.X, dy, room)
 	}

@@ -34,7 +34,7 @@ type output struct {
 }
 
 // The most arguments of any product's kernel. They are gathered on the stack.
-const maxProductArgs = 26
+const maxProductArgs = 28
 
 func (o *output) appendTo(args []arg, rows, columns int) []arg {
 	return append(args, ptr(o.y), ptr(o.pre), ptr(o.biases), ptr(o.lastRow), num(o.f), flag(o.add), num(rows), num(columns))

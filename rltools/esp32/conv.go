@@ -2,7 +2,9 @@ package esp32
 
 import (
 	"math"
+	"slices"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
 )
 
@@ -13,11 +15,25 @@ func (e *emitter) conv(op graph.Conv) {
 	if op.Norm == graph.BatchNorm {
 		folded = ", with batch norm folded in"
 	}
-	remark := " " + graph.Format(e.node.Parameters[0].Shape) + folded + interleaved
-	weightsName, biasesName := e.constant("weights", remark, interleave(weights, columns)), e.constant("biases", folded, biases)
-	window := e.window(w)
+	kernel, remark := "conv", " "+graph.Format(e.node.Parameters[0].Shape)+folded
+	if w.Depthwise() {
+		kernel = "channel_conv"
+	} else {
+		if !isPlain(w) {
+			kernel = "grouped_conv"
+		}
+		remark += interleaved
+		for group := range slices.Chunk(weights, len(weights)/w.Groups) {
+			copy(group, interleave(group, columns))
+		}
+	}
+	weightsName, biasesName := e.constant("weights", remark, weights), e.constant("biases", folded, biases)
+	window, last := e.window(w), any(op.Out)
+	if !isPlain(w) {
+		last = e.grouping(op)
+	}
 	e.eachPart(w.Images, func(y, x string) {
-		e.run("conv", y, x, weightsName, biasesName, window, op.Out)
+		e.run(kernel, y, x, weightsName, biasesName, window, last)
 		if op.Norm == graph.LayerNorm {
 			e.normalize(y, y, w.OutHeight()*w.OutWidth(), op.Epsilon)
 		}
@@ -26,7 +42,18 @@ func (e *emitter) conv(op graph.Conv) {
 	e.activate(op.Activation)
 }
 
-// foldedConv returns the weights [out, kernel height, kernel width, in] and biases, with any
+// isPlain reports whether each row of a window is one run of adjacent inputs.
+func isPlain(w backend.Window) bool { return w.Groups == 1 && !w.Dilated() }
+
+// grouping declares a struct of kernels/grouping.c and returns its address.
+func (e *emitter) grouping(op graph.Conv) string {
+	w, name := op.Window, e.symbol("grouping")
+	e.step.add("static const struct %s %s = {.groups = %d, .inputs = %d, .outputs = %d, .down = %d, .across = %d};",
+		e.kernels.use("grouping"), name, w.Groups, w.GroupChannels(), op.Out/w.Groups, w.Dilation[0], w.Dilation[1])
+	return "&" + name
+}
+
+// foldedConv returns the weights [out, kernel height, kernel width, in/groups] and biases, with any
 // batch norm folded in. The arithmetic is float64, so each number is rounded once.
 func (e *emitter) foldedConv(op graph.Conv) (weights, biases []float32) {
 	weights, biases = e.parameter("weights"), e.parameter("biases")

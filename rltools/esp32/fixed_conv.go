@@ -7,6 +7,7 @@ import (
 	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/esp32/internal/fixed"
 )
 
 func (e *emitter) fixedConv(op graph.Conv) {
@@ -15,25 +16,34 @@ func (e *emitter) fixedConv(op graph.Conv) {
 	if e.err != nil {
 		return
 	}
-	columns, cells := len(weights)/op.Out, e.node.Output.Positions()
-	x := e.matrixOperand(weights, columns, w.Padding == [2]int{})
-	patch, window := e.scratchIn(int16s, "patch", columns), e.window(w)
-	product := e.product("", weights, biases, x.format)
+	columns, inputs, cells := w.Terms(), w.GroupChannels(), e.node.Output.Positions()
+	x := e.operand(0, func(extents []fixed.Range) fixed.Format {
+		return fixed.GroupedInputFormat(w.Groups, extents, weights, columns, w.Padding == [2]int{})
+	})
+	patch, window := e.scratchIn(int16s, "patch", w.Groups*columns), e.window(w)
+	gather := func(cell string) { e.run("fixed_patch", patch, x, window, cell) }
+	if !isPlain(w) {
+		grouping := e.grouping(op)
+		gather = func(cell string) { e.run("fixed_grouped_patch", patch, x, window, grouping, cell) }
+	}
+	product := e.storeProduct("", fixed.NewGroupedAffine(w.Groups, inputs, weights, biases, x.format))
 	finish := e.produce(product.sums, op.Activation, func(locator) {
 		cell := "i"
 		if cells == 1 {
 			cell = "0"
 		}
-		e.run("fixed_patch", patch, x, window, cell)
+		gather(cell)
 		product.call(patch)
 	})
 	e.multiplyAdds += e.out.size * columns
 	e.simulateWith(op.Activation, func(r row) {
-		q, gathered := r.load(0, x), make([]int16, columns)
+		q, gathered := r.load(0, x), make([]int16, patch.size)
 		for cell := range cells {
 			clear(gathered)
-			for to, from := range covered(w, cell) {
-				copy(gathered[to:][:w.Channels], q[from:])
+			for tap, from := range covered(w, cell) {
+				for g := range w.Groups {
+					copy(gathered[g*columns+tap*inputs:][:inputs], q[from+g*inputs:])
+				}
 			}
 			finish(r.out[cell*op.Out:], product.apply(gathered))
 		}
@@ -57,14 +67,17 @@ func (e *emitter) fixedMaxPool(op graph.Pool) {
 	})
 }
 
-// covered yields the offsets, in the kernel and in the images, of each input cell under an output cell.
+// covered yields the tap, and the offset in the images, of each input cell under an output cell.
 func covered(w backend.Window, cell int) iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
 		down, across, line := w.Axis(0), w.Axis(1), cell/w.OutWidth()
 		top, left := down.Start(line%down.Out()), across.Start(cell%across.Out())
-		for p := max(0, -top); p < min(down.Kernel, down.In-top); p++ {
-			for q := max(0, -left); q < min(across.Kernel, across.In-left); q++ {
-				if !yield((p*w.Kernel[1]+q)*w.Channels, ((line/w.OutHeight()*w.Height+top+p)*w.Width+left+q)*w.Channels) {
+		firstRow, rows := down.Inside(top)
+		firstColumn, columns := across.Inside(left)
+		for p := firstRow; p < rows; p++ {
+			for q := firstColumn; q < columns; q++ {
+				i, j := top+p*down.Dilation, left+q*across.Dilation
+				if !yield(p*across.Kernel+q, ((line/down.Out()*w.Height+i)*w.Width+j)*w.Channels) {
 					return
 				}
 			}

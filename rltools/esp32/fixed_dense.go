@@ -34,14 +34,20 @@ type fixedProduct struct {
 
 // product stores the node's weights and biases whose names end in suffix.
 func (e *emitter) product(suffix string, w, b []float32, x fixed.Format) fixedProduct {
-	a, y := fixed.NewAffine(w, b, x), make([]int32, len(b))
-	s := sums{buffer: e.scratchIn(int32s, "sums"+suffix, len(b)), exponents: a.Exponents, finest: a.Noise}
+	return e.storeProduct(suffix, fixed.NewAffine(w, b, x))
+}
+
+func (e *emitter) storeProduct(suffix string, a *fixed.Affine) fixedProduct {
+	y := make([]int32, len(a.Biases))
+	s := sums{buffer: e.scratchIn(int32s, "sums"+suffix, len(y)), exponents: a.Exponents, finest: a.Noise}
 	weights := addTable(e, "weights"+suffix,
-		"weights"+suffix+" "+graph.Format([]int{len(b), a.Inputs})+", scaled by row and column, interleaved for fixed_affine()", a.Interleaved())
+		"weights"+suffix+" "+graph.Format([]int{len(y), a.Inputs})+", scaled by row and column, interleaved for fixed_affine()", a.Interleaved())
 	biases := addTable(e, "biases"+suffix, "biases"+suffix+", scaled by row", a.Biases)
-	return fixedProduct{
-		sums:  s,
-		call:  func(x any) { e.run("fixed_affine", s, x, weights, biases, a.Inputs, len(b), a.Shift) },
-		apply: func(x []int16) []int32 { a.Apply(y, x); return y },
+	call := func(x any) { e.run("fixed_affine", s, x, weights, biases, a.Inputs, len(y), a.Shift) }
+	if a.Groups > 1 {
+		call = func(x any) {
+			e.run("fixed_grouped_affine", s, x, weights, biases, a.Inputs, len(y)/a.Groups, a.Shift, a.Groups)
+		}
 	}
+	return fixedProduct{sums: s, call: call, apply: func(x []int16) []int32 { a.Apply(y, x); return y }}
 }

@@ -1,6 +1,8 @@
 package layers
 
 import (
+	"cmp"
+
 	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
@@ -20,8 +22,8 @@ const (
 )
 
 // Conv2d is a cross-correlation with zero padding, then bias, normalisation and activation, with
-// "weights" [Channels, kernel height, kernel width, in] and "biases" [Channels]. Along each axis, n
-// inputs give ⌊(n + 2·padding - kernel)/stride⌋ + 1 outputs.
+// "weights" [Channels, kernel height, kernel width, in/Groups] and "biases" [Channels]. Along each axis, n
+// inputs give ⌊(n + 2·padding - dilation·(kernel - 1) - 1)/stride⌋ + 1 outputs.
 type Conv2d struct {
 	Channels int  `json:"channels"`
 	Kernel   Pair `json:"kernel"`
@@ -33,6 +35,11 @@ type Conv2d struct {
 	Init          Init               `json:"init"`
 	// Gain multiplies the initial weights; 0 means 1.
 	Gain float64 `json:"gain"`
+	// Groups cuts the input and output channels into equal runs, and an output reads only the inputs of its
+	// own group. With a group for each input channel, the convolution is depthwise. It is 1 if left out.
+	Groups int `json:"groups,omitzero" default:"1"`
+	// Dilation is the distance between the kernel's cells in the image. It is 1 if left out.
+	Dilation Pair `json:"dilation,omitzero" default:"[1,1]"`
 }
 
 // Kind implements rltools.Layer.
@@ -41,9 +48,14 @@ func (Conv2d) Kind() string { return "conv2d" }
 func (l Conv2d) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	x := s.One(in)
 	s.Within("channels", l.Channels, 1)
-	op := graph.Conv{Window: slide(s, x, l.Kernel, l.Stride, l.Padding, Square(1)), Out: l.Channels, Activation: l.Activation}
-	shape := imageShape(x, op.Window.OutHeight(), op.Window.OutWidth(), l.Channels)
-	declareAffine(s, l.Init, l.Gain, l.Channels, l.Kernel.Height, l.Kernel.Width, x.Features())
+	w := slideDilated(s, x, l.Kernel, l.Stride, l.Padding, l.Dilation, Square(1))
+	w.Groups = cmp.Or(l.Groups, 1)
+	s.Within("groups", w.Groups, 1)
+	if w.Channels%w.Groups != 0 || l.Channels%w.Groups != 0 {
+		s.Fail(rltools.ErrShape, "groups=%d must divide both the %d input channels and the %d output channels", w.Groups, w.Channels, l.Channels)
+	}
+	op, shape := graph.Conv{Window: w, Out: l.Channels, Activation: l.Activation}, imageShape(x, w.OutHeight(), w.OutWidth(), l.Channels)
+	declareAffine(s, l.Init, l.Gain, l.Channels, l.Kernel.Height, l.Kernel.Width, w.GroupChannels())
 	switch l.Normalization {
 	case "":
 	case NormalizationBatch:

@@ -1,6 +1,7 @@
 package layers
 
 import (
+	"cmp"
 	"slices"
 
 	"hyperdrone/internal/backend"
@@ -21,18 +22,26 @@ func images(s *graph.Scope, x graph.Value) backend.Window {
 
 // slide checks a geometry against x. A zero stride means usualStride.
 func slide(s *graph.Scope, x graph.Value, kernel, stride, padding, usualStride Pair) backend.Window {
-	if stride == (Pair{}) {
-		stride = usualStride
-	}
+	return slideDilated(s, x, kernel, stride, padding, Square(1), usualStride)
+}
+
+// slideDilated is slide with a dilation, where zero means 1.
+func slideDilated(s *graph.Scope, x graph.Value, kernel, stride, padding, dilation, usualStride Pair) backend.Window {
 	w := images(s, x)
-	w.Kernel, w.Stride, w.Padding = kernel.axes(), stride.axes(), padding.axes()
-	for axis, size := range []int{w.Height, w.Width} {
-		s.Within("kernel", w.Kernel[axis], 1)
-		s.Within("stride", w.Stride[axis], 1)
-		s.Within("padding", w.Padding[axis], 0)
-		if size+2*w.Padding[axis] < w.Kernel[axis] {
+	w.Kernel, w.Stride, w.Padding = kernel.axes(), cmp.Or(stride, usualStride).axes(), padding.axes()
+	w.Dilation = cmp.Or(dilation, Square(1)).axes()
+	for i := range 2 {
+		s.Within("kernel", w.Kernel[i], 1)
+		s.Within("stride", w.Stride[i], 1)
+		s.Within("padding", w.Padding[i], 0)
+		s.Within("dilation", w.Dilation[i], 1)
+		if axis := w.Axis(i); axis.Padded() < axis.Span() {
+			what := graph.Format(w.Kernel[:])
+			if w.Dilated() {
+				what += " with dilation " + graph.Format(w.Dilation[:])
+			}
 			s.Fail(rltools.ErrShape, "kernel %s does not fit an image of %s with padding %s",
-				graph.Format(w.Kernel[:]), graph.Format([]int{w.Height, w.Width}), graph.Format(w.Padding[:]))
+				what, graph.Format([]int{w.Height, w.Width}), graph.Format(w.Padding[:]))
 		}
 	}
 	return w

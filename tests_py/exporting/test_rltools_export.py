@@ -148,6 +148,8 @@ def test_what_would_change_the_numbers_is_refused(tmp_path):
     )
     for model, words in [
         (resetting, ["auto_reset_after=6", "load_state_dict"]),
+        (hd.Model(nn.Conv2d(2, 2, groups=2), (4, 4, 2)), ["conv2d", "groups=2"]),
+        (hd.Model(nn.Conv2d(2, 2, dilation=(1, 2)), (4, 4, 2)), ["conv2d", "dilation=[1, 2]"]),
         (rounding, ['model.to(matmul="float32")', "--matmul float32"]),
     ]:
         assert_refused(lambda model=model: hd.export_rltools(model, path), hd.ArgumentError, words)

@@ -48,6 +48,8 @@ CASES = {
     "conv, pointwise": images(nn.Conv2d(20, 1), (4, 4, 17)),
     "conv, wide": images(nn.Conv2d(32, 3, 1, 1, "relu"), (12, 12, 32), 4),
     "conv, batch norm": images(nn.Conv2d(16, 3, 1, 1, "relu", "batch"), (4, 4, 8)),
+    "conv, grouped and dilated": images(nn.Conv2d(6, 3, 1, 2, "tanh", groups=2, dilation=2), (6, 5, 4)),
+    "conv, depthwise": images(nn.Sequential(nn.Conv2d(4, 3, groups=4), nn.Conv2d(3, 1)), (5, 5, 4)),
     "resnet block": images(nn.ResNetBlock(8, 2), (6, 6, 4)),
     "dynamic conv": images(nn.DynamicConv2d(3, 1, 1), [(6, 5, 4), (7, 4, 3, 3)]),
 }

@@ -35,6 +35,8 @@ class Rounding(TorchFunctionMode):
         return self.product(F.linear, x, w) + b
 
     def conv2d(self, x, w, b, *settings, **named):
+        if named.get("groups", 1) == x.shape[1] > 1:  # depthwise convolution stays float32
+            return F.conv2d(x, w, b, *settings, **named)
         y = self.product(lambda x, w: F.conv2d(x, w, None, *settings, **named), x, w)
         return y if b is None else y + b[:, None, None]
 

@@ -172,6 +172,10 @@ CASES = {
     "conv_pointwise": Case(nn.Conv2d(33, 1, activation="relu"), (3, 4, 17), ()),
     "conv_wide": Case(nn.Conv2d(70, 3, 1, 1, "relu"), (9, 11, 67), (2,)),
     "conv_winograd": Case(nn.Conv2d(40, 3, 1, 1, "tanh"), (19, 21, 130), (5,)),
+    "conv_depthwise": Case(nn.Conv2d(19, 3, 1, 1, "relu", groups=19), (6, 7, 19)),
+    "conv_multiplier": Case(nn.Conv2d(6, (3, 2), 2, 2, "silu", "batch", groups=3, dilation=2), (7, 6, 3)),
+    "conv_grouped": Case(nn.Conv2d(26, 3, (1, 2), 1, "tanh", "layer", groups=2), (5, 6, 6)),
+    "conv_dilated": Case(nn.Conv2d(5, 3, (2, 1), (1, 3), "elu", dilation=(2, 3)), (7, 6, 3)),
     "conv_stride_beyond_kernel": Case(nn.Conv2d(4, 2, 5), (13, 8, 2)),
     "conv_padding_beyond_kernel": Case(nn.Conv2d(4, 2, 1, 3, "tanh"), (1, 2, 1)),
     **{

@@ -77,6 +77,14 @@ MODELS = {
     "actor": lambda: _varied(
         nn.Sequential(nn.Standardize(), nn.MLP(4, (5,)), nn.SampleAndSquash()), (3,), dtype="float64"
     ),
+    "groups": lambda: _varied(
+        nn.Sequential(
+            nn.Conv2d(8, (3, 2), 1, 2, "tanh", groups=2, dilation=(2, 3)),
+            nn.Conv2d(8, 2, 2, groups=8),
+            nn.Flatten(),
+        ),
+        (4, 3, 4),
+    ),
     "wrappers": lambda: _varied(nn.Sequential(_TIED, nn.Frozen(nn.LayerNorm()), _TIED), (3,)),
 }
 

@@ -164,7 +164,8 @@ def on_images(f, x):
 
 def conv2d(layer, x, scope):
     def f(x):
-        u = F.conv2d(x, scope["weights"].permute(0, 3, 1, 2), scope["biases"], layer.stride, layer.padding)
+        weights, window = scope["weights"].permute(0, 3, 1, 2), (layer.stride, layer.padding, layer.dilation)
+        u = F.conv2d(x, weights, scope["biases"], *window, groups=layer.groups)
         if layer.normalization == "batch":
             running = scope["running_mean"].detach(), scope["running_var"].detach()
             return F.batch_norm(u, *running, scope["gamma"], scope["beta"], scope.uses_batch)

@@ -23,6 +23,8 @@ from torch_actors import (
     mlp,
     unsettled,
 )
+from torchvision.models.mobilenetv2 import InvertedResidual
+from torchvision.models.mobilenetv3 import mobilenet_v3_small
 from torchvision.models.resnet import BasicBlock, resnet18
 
 import hyperdrone as hd
@@ -104,6 +106,9 @@ CASES = {
     "resized": (after_conv(nn.Upsample(scale_factor=2, mode="bilinear"), nn.ZeroPad2d((1, 2, 0, 3))), IMAGE),
     "nearest": (after_conv(nn.Upsample(scale_factor=2)), IMAGE),
     "same": (lambda: nn.Conv2d(3, 2, (3, 5), padding="same"), IMAGE),
+    "same dilated": (lambda: nn.Conv2d(3, 6, (2, 3), padding="same", dilation=(2, 3), groups=3), IMAGE),
+    "temporal": (lambda: nn.Conv1d(4, 6, 3, 2, 2, dilation=2, groups=2), [(4, 11)]),
+    "mobilenet v2 block": (lambda: InvertedResidual(3, 3, 1, 4), IMAGE),
     "block": (lambda: BasicBlock(3, 3), IMAGE),
     "downsampling block": (
         lambda: BasicBlock(3, 4, 2, nn.Sequential(nn.Conv2d(3, 4, 1, 2, bias=False), nn.BatchNorm2d(4))),
@@ -162,6 +167,14 @@ def test_resnet18():
     module = unsettled(resnet18(num_classes=4))
     x = normal(2, 3, 32, 32)
     assert_close(hd.from_torch(module, x[:1])(x), expected(module, x), "float32")
+
+
+def test_mobilenet_v3(tmp_path):
+    module, x = unsettled(mobilenet_v3_small(num_classes=4, dilated=True)), normal(2, 3, 32, 32)
+    model, want = hd.from_torch(module, x[:1], capability="forward"), expected(module, x)
+    assert_close(model(x), want, "float32")
+    hd.export_onnx(model, tmp_path / "model.onnx")
+    assert_close(hd.load(tmp_path / "model.onnx", capability="forward")(x), want, "float32")
 
 
 def test_float64_is_kept_and_placement_is_followed():

@@ -121,6 +121,11 @@ IMAGES = {
     "conv same lower": lambda g, x: conv(g, x, auto_pad="SAME_LOWER", strides=[3, 1]),
     "conv valid": lambda g, x: conv(g, x, auto_pad="VALID"),
     "conv 1d": lambda g, x: g.Conv(g.Reshape(x, [0, 3, 56]), g.weights(2, 3, 4), strides=[3], pads=[1, 2]),
+    "conv dilated": lambda g, x: conv(g, x, dilations=[2, 3], strides=[2, 1], pads=[0, 1, 2, 0]),
+    "conv depthwise": lambda g, x: g.Conv(x, g.weights(6, 1, 3, 2), g.weights(6), group=3, pads=[1] * 4),
+    "conv grouped 1d": lambda g, x: g.Conv(
+        g.Reshape(x, [0, 6, 28]), g.weights(4, 3, 3), group=2, dilations=[4]
+    ),
     "conv batch norm": lambda g, x: g.Relu(batch_norm(g, conv(g, x), 5)),
     "other epsilon": lambda g, x: batch_norm(g, conv(g, x), 5, epsilon=1e-3),
     "batch norm first": lambda g, x: conv(g, batch_norm(g, x, 3)),
@@ -234,6 +239,8 @@ def test_dynamic_convolution(batch, outputs, depth):
     y = g.Conv(image, kernels, group=batch * 3 // depth, pads=[1, 0, 1, 1])
     model = assert_matches(g.proto(g.Relu(g.Reshape(y, [batch, outputs, 7, 8]))))
     assert nn.DynamicConv2d((3, 2), activation="relu") in model.layers.layers
+    dilated = g.Conv(image, kernels, group=batch * 3 // depth, dilations=[2, 1])
+    assert "dilations=[2, 1]" in refusal(g.proto(g.Reshape(dilated, [batch, outputs, 3, 7])))
 
 
 @pytest.mark.parametrize(
@@ -249,8 +256,11 @@ def test_dynamic_convolution(batch, outputs, depth):
         (lambda g, x: g.Cast(g.Cast(x, to=10), to=1), "float32 to float16"),
         (lambda g, x: g.Add(x, g.RandomNormalLike(x)), "deterministic"),
         (lambda g, x: g.Dropout(x, 0.5, True), "evaluation mode"),
-        (lambda g, x: conv(g, x, dilations=[2, 2]), "dilations=[2, 2]"),
-        (lambda g, x: g.Conv(x, g.weights(3, 1, 3, 3), group=3), "group=3"),
+        (lambda g, x: g.MaxPool(x, kernel_shape=[2, 2], dilations=[2, 2]), "dilations=[2, 2]"),
+        (lambda g, x: g.AveragePool(x, kernel_shape=[2, 2], dilations=[1, 2]), "dilations=[1, 2]"),
+        (lambda g, x: g.ConvTranspose(x, g.weights(3, 2, 2, 2)), "ConvTranspose"),
+        (lambda g, x: g.Conv(x, g.weights(4, 1, 3, 3), group=3), "group=3"),
+        (lambda g, x: conv(g, x, dilations=[0, 1]), "dilations"),
         (lambda g, x: g.ArgMax(x, axis=1, select_last_index=1), "select_last_index"),
         (lambda g, x: g.MaxPool(x, outputs=2, kernel_shape=[2, 2])[1], "first output"),
         (lambda g, x: g.Resize(x, "", [1.0, 1, 2, 2], mode="cubic"), "cubic"),
@@ -279,12 +289,12 @@ def test_a_free_batch_size_must_not_matter():
 def test_every_unsupported_node_on_the_path_is_named():
     g = Graph()
     x = g.input("n", 3, 7, 8)
-    y = g.Add(conv(g, g.Sin(g.Relu(g.Floor(x))), dilations=[2, 2]), g.Erf(x))
+    y = g.Add(g.MaxPool(g.Sin(g.Relu(g.Floor(x))), kernel_shape=[2, 2], dilations=[2, 2]), g.Erf(x))
     message = refusal(g.proto(y, g.Cos(x)))
     assert all(
         f'"{node.name}" ({node.op_type})' in message
         for node in g.nodes
-        if node.op_type in "Sin Floor Conv Erf"
+        if node.op_type in "Sin Floor MaxPool Erf"
     )
     assert "Cos" not in message and "Relu" not in message
 

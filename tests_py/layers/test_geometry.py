@@ -9,6 +9,7 @@ import hyperdrone as hd
 from hyperdrone import nn
 
 KINDS = ["conv", "batch", "layer", "depthwise", "full", "max_pool", "avg_pool", "upsample"]
+KINDS += ["grouped", "grouped_batch", "grouped_layer"]
 CHANNELS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 33, 65]
 
 
@@ -29,6 +30,16 @@ def random_case(kind, seed):
             window = (kernel, stride, padding // 2)
             image = (*np.maximum(size, kernel + 2 * stride), channels)
             return Case(nn.Conv2d(max(out, 2), *window, activation, kind), image, leading)
+        case "grouped" | "grouped_batch" | "grouped_layer":
+            groups, dilation = random.choice([1, 2, 3, 8, 17]), random.integers(1, 4, 2)
+            channels, out = groups * random.choice([1, 1, 2, 5], 2)
+            span, norm = dilation * (kernel - 1) + 1, kind.partition("_")[2] or None
+            if norm:  # enough values for statistics, as above
+                padding, size, out = padding // 2, np.maximum(size, span + 2 * stride), max(out, 2)
+            layer = nn.Conv2d(
+                out, kernel, stride, padding, activation, norm, groups=groups, dilation=dilation
+            )
+            return Case(layer, (*np.maximum(size, span - 2 * padding), channels), leading)
         case "depthwise" | "full":
             kernels = (channels, *kernel) if kind == "depthwise" else (out, channels, *kernel)
             return Case(nn.DynamicConv2d(*window, activation), [image, kernels], leading)

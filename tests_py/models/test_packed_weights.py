@@ -8,12 +8,15 @@ from support import assert_all_same, assert_close, normal
 import hyperdrone as hd
 from hyperdrone import nn
 
-# Every kind of packing: strided, by Winograd with and without batch norm, pointwise, and none.
+# Every kind of packing: strided, by Winograd with and without batch norm, pointwise, grouped, and none.
 NETWORK = Case(
     nn.Sequential(
         nn.Conv2d(17, 5, 2, 2, "gelu", "batch"),
         nn.ResNetBlock(70),
         nn.Conv2d(20, 3, 1, 1, "tanh"),
+        nn.Conv2d(20, 3, 1, 1, "relu", "batch", groups=20),
+        nn.Conv2d(12, 3, 1, 1, "silu", "batch", groups=4),
+        nn.Conv2d(18, 3, 1, 2, "tanh", "batch", dilation=2),
         nn.Conv2d(9, 3, 1, 1, "relu", "layer"),
         nn.Conv2d(2, 3, normalization="batch"),
     ),

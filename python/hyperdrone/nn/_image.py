@@ -11,10 +11,14 @@ from ._settings import Pair
 class Conv2d(Layer):
     """Cross-correlation with zero padding, then bias, normalisation and activation.
 
-    [..., H, W, in] -> [..., H', W', channels], with n' = ⌊(n + 2·padding - kernel)/stride⌋ + 1.
-    `kernel`, `stride` and `padding` are each a size or (vertical, horizontal).
+    [..., H, W, in] -> [..., H', W', channels], with n' = ⌊(n + 2·padding - span)/stride⌋ + 1.
+    The kernel's cells lie `dilation` apart, so span = dilation·(kernel - 1) + 1.
+    `kernel`, `stride`, `padding` and `dilation` are each a size or (vertical, horizontal).
 
-    Parameters: `weights` [channels, kh, kw, in] and `biases` [channels], which start as in `Dense`.
+    `groups` cuts the input and output channels into equal runs, and an output reads only the inputs of
+    its own group, as in PyTorch. With `groups` equal to `in`, the convolution is depthwise.
+
+    Parameters: `weights` [channels, kh, kw, in/groups] and `biases` [channels], which start as in `Dense`.
     A normalisation is γ(u - μ)/√(v + 1e-5) + β, and adds `gamma` and `beta` [channels]:
 
         "batch"   μ and v for each channel. `forward` takes them from the batch, and moves the constants
@@ -32,6 +36,8 @@ class Conv2d(Layer):
     _: KW_ONLY
     init: str = "kaiming_legacy"
     gain: float = nonzero(1.0)
+    groups: int = nonzero(1)
+    dilation: Pair = nonzero(1)
 
 
 @description("resnet_block")

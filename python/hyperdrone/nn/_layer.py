@@ -143,8 +143,8 @@ def from_json(value: Any) -> Any:
     cls = _BY_KIND[value["type"]]
     layer = object.__new__(cls)
     for field in dataclasses.fields(cls):
-        setting = from_json(value[field.name])
-        # Go writes a setting that was left out as its zero value.
+        setting = from_json(value.get(field.name))
+        # Go writes a setting that was left out as its zero value, or not at all.
         left_out = not setting or (setting == (0, 0) and field.type in (Pair, Pair | None))
         if left_out and field.default is not dataclasses.MISSING:
             setting = field.default

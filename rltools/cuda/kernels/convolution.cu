@@ -51,7 +51,7 @@ struct Patches {
     }
     __device__ __forceinline__ Part place(int j) const {
         const Digits d = tap(unsigned(places.first) + j);
-        const int down = Direction * int(d.high), right = Direction * int(d.middle);
+        const int down = Direction * int(d.high) * y.dilation, right = Direction * int(d.middle) * x.dilation;
         return {((long long)down * x.size + right) * channels + d.low, down, right};
     }
     __device__ __forceinline__ bool has(Part line, Part place) const {
@@ -79,13 +79,15 @@ __device__ __forceinline__ void conv_dw(const Product &p, const Convolution &c) 
 
 // The input cells first, first + stride and so on meet only every stride-th tap. Their gradient is
 // a convolution of dz with those taps, backwards and with a stride of 1, so no work goes into zeros.
+// An axis may have a stride or a dilation, but not both.
 struct Phase {
     int first, first_tap;
     ConvolutionAxis over_dz;
 
     __device__ __forceinline__ Phase(ConvolutionAxis a, int first)
         : first(first), first_tap((first + a.pad) % a.stride),
-          over_dz{a.cells, (a.size - first + a.stride - 1) / a.stride, (a.taps - first_tap + a.stride - 1) / a.stride, 1, -((first + a.pad) / a.stride)} {}
+          over_dz{a.cells, (a.size - first + a.stride - 1) / a.stride, (a.taps - first_tap + a.stride - 1) / a.stride, 1,
+                  -((first + a.pad) / a.stride), a.dilation} {}
 };
 
 // The weights of a phase, as a source with a line for each channel and a place for each [tap y, tap x, out].

@@ -36,6 +36,6 @@ def objection(node: Node) -> str:
     wrong = [name for name, value in _REQUIRED.get(node.op, {}).items() if get(name, value) != value]
     if get("activations") is FAST_ACTIVATIONS:
         wrong.remove("activations")
-    if any(step != 1 for step in get("dilations") or ()):
+    if node.op != "Conv" and any(step != 1 for step in get("dilations") or ()):
         wrong.append("dilations")
     return " and ".join(f"{name}={get(name)!r}" for name in wrong) + " is not supported" if wrong else ""

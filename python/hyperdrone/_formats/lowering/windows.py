@@ -21,6 +21,7 @@ _Pair = tuple[int, int]
 class _Window:
     kernel: _Pair
     stride: _Pair
+    dilation: _Pair
     before: _Pair
     after: _Pair
     beyond: _Pair
@@ -39,16 +40,17 @@ def _window(node: Node, shape: Sequence[int], kernel_shape: Sequence[int]) -> _W
         raise RefusalError(f"only 1 and 2 dimensions are supported, and its input is {list(shape)}")
     size, kernel = np.array(shape[2:]), np.reshape(bounded(kernel_shape), count)
     stride = np.reshape(bounded(get("strides") or [1] * count), count)
+    dilation = np.reshape(bounded(get("dilations") or [1] * count), count)
     before, after = np.reshape(get("pads") or [0] * 2 * count, (2, count))
-    if min(*kernel, *stride) < 1 or min(*before, *after) < 0:
-        raise ValueError("its kernel, strides or pads are out of range")
-    mode = get("auto_pad", "NOTSET")
+    if min(*kernel, *stride, *dilation) < 1 or min(*before, *after) < 0:
+        raise ValueError("its kernel, strides, dilations or pads are out of range")
+    mode, span = get("auto_pad", "NOTSET"), dilation * (kernel - 1) + 1
     if mode != "NOTSET":
-        total = np.maximum((-(-size // stride) - 1) * stride + kernel - size, 0) * (mode != "VALID")
+        total = np.maximum((-(-size // stride) - 1) * stride + span - size, 0) * (mode != "VALID")
         before = (total + {"VALID": 0, "SAME_UPPER": 0, "SAME_LOWER": 1}[mode]) // 2
         after = total - before
     bounded([*shape[:2], *(int(n) + int(a) + int(b) for n, a, b in zip(size, before, after, strict=True))])
-    room = size + before + after - kernel
+    room = size + before + after - span
     output = room // stride + 1
     if get("ceil_mode"):
         output += (room % stride > 0) & (output * stride < size + before)
@@ -58,6 +60,7 @@ def _window(node: Node, shape: Sequence[int], kernel_shape: Sequence[int]) -> _W
     return _Window(
         _pair(kernel, 1),
         _pair(stride, 1),
+        _pair(dilation, 1),
         _pair(before, 0),
         _pair(after, 0),
         _pair(beyond, 0),
@@ -96,13 +99,15 @@ def _conv(node: Node, x: Value, weights: Value, bias: Value | None = None) -> Va
         raise ValueError(f"weights of shape {list(weights.shape)} do not fit an input of {list(x.shape)}")
     if isinstance(weights, Tensor):
         y = _dynamic_conv(x, weights, window, groups)
-    elif groups != 1:
-        raise RefusalError(f"group={groups} is supported only with computed weights")
+    elif len(weights) % groups:
+        raise ValueError(f"group={groups} does not divide its {len(weights)} output channels")
     else:
         slots, channels = image_slots(x), len(weights)
         step, padding = _zero_padded(slots.gather(), window)
         step = step.then(
-            nn.Conv2d(channels, window.kernel, window.stride, padding),
+            nn.Conv2d(
+                channels, window.kernel, window.stride, padding, groups=groups, dilation=window.dilation
+            ),
             (*step.shape[:-3], *window.output, channels),
             weights=weights.reshape(channels, -1, *window.kernel).transpose(0, 2, 3, 1),
         )
@@ -115,6 +120,8 @@ def _conv(node: Node, x: Value, weights: Value, bias: Value | None = None) -> Va
 
 def _dynamic_conv(x: Tensor, weights: Tensor, window: _Window, groups: int) -> Tensor:
     """Lower the idiom that gives each row its own kernels: the batch is folded into the groups."""
+    if window.dilation != (1, 1):
+        raise RefusalError(f"dilations={list(window.dilation)} is not supported with computed weights")
     rows = np.unique(weights.rows).size
     if x.shape[0] != 1 or groups % rows:
         raise RowError

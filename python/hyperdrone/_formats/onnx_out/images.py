@@ -24,7 +24,10 @@ def _pad(g: Builder, x: Value, top: int, bottom: int, left: int, right: int, val
 @rule("Conv")
 def _conv(g: Builder, op: Op, shape: Shape, x: Value) -> Value:
     weights = g.parameter("weights", g["weights"].transpose(0, 3, 1, 2))
-    y = g.op("Conv", g.planar(x), weights, g.parameter("biases"), **_window(op.window))
+    settings: dict[str, object] = {**_window(op.window)}
+    if op.window.groups > 1 or op.window.dilation != [1, 1]:
+        settings |= {"group": op.window.groups, "dilations": op.window.dilation}
+    y = g.op("Conv", g.planar(x), weights, g.parameter("biases"), **settings)
     if op.norm == "batch":
         y = batch_norm(g, y, op.epsilon, 2)
     elif op.norm == "layer":

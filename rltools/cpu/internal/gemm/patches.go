@@ -9,7 +9,7 @@ import (
 // Patches is a matrix that is never stored. It has a row for each window on some images, which
 // holds the window's cells as [Kernel[0], Kernel[1], Channels], with zeros beyond the image.
 type Patches[T rltools.Float] struct {
-	backend.Window      // negative padding crops
+	backend.Window      // of one group; negative padding crops
 	Data           []T  // [Images, Height, Width, Channels]
 	Direct         bool // rules out Winograd's method
 
@@ -24,8 +24,21 @@ func NewPatches[T rltools.Float](w *backend.Window, data []T, direct bool) Patch
 // Rows is the number of windows.
 func (x *Patches[T]) Rows() int { return x.Images * x.outHeight * x.outWidth }
 
-// run is the number of elements in one row of a window, which are adjacent in the image.
-func (x *Patches[T]) run() int { return x.Kernel[1] * x.Channels }
+// runsInRow is the number of runs in one row of a window. A run's elements are adjacent in the image.
+func (x *Patches[T]) runsInRow() int {
+	if x.Dilation[1] > 1 {
+		return x.Kernel[1]
+	}
+	return 1
+}
+
+// run is the number of elements in a run.
+func (x *Patches[T]) run() int {
+	if x.Dilation[1] > 1 {
+		return x.Channels
+	}
+	return x.Kernel[1] * x.Channels
+}
 
 // stored reports whether Data is already the matrix.
 func (x *Patches[T]) stored() bool {
@@ -56,14 +69,15 @@ type stripe[T rltools.Float] struct {
 // stripes yields those of t, each row of windows from its first columns to its last.
 func (x *Patches[T]) stripes(t *tile[T], yield func(stripe[T])) {
 	run, line, step := x.run(), x.Width*x.Channels, x.Stride[1]*x.Channels
-	firstRun, firstSkip := t.column/run, t.column%run
+	down, across, runs := x.Axis(0), x.Axis(1), x.runsInRow()
+	firstRow, firstRun, firstSkip := t.column/run/runs, t.column/run%runs, t.column%run
 	j, i, image := t.row%x.outWidth, t.row/x.outWidth%x.outHeight, t.row/x.outWidth/x.outHeight
 	for row := 0; row < t.rows; j = 0 {
 		count := min(x.outWidth-j, t.rows-row)
-		y, skip := x.Axis(0).Start(i)+firstRun, firstSkip
-		for column := 0; column < t.columns; y, skip = y+1, 0 {
+		y, r, skip := down.Start(i)+firstRow*down.Dilation, firstRun, firstSkip
+		for column := 0; column < t.columns; skip = 0 {
 			s := stripe[T]{
-				from: j*step - x.Padding[1]*x.Channels + skip, step: step,
+				from: (across.Start(j)+r*across.Dilation)*x.Channels + skip, step: step,
 				count: count, length: min(run-skip, t.columns-column), data: t.data[row*t.stride+column:],
 			}
 			if 0 <= y && y < x.Height {
@@ -71,6 +85,9 @@ func (x *Patches[T]) stripes(t *tile[T], yield func(stripe[T])) {
 			}
 			yield(s)
 			column += s.length
+			if r++; r == runs {
+				y, r = y+down.Dilation, 0
+			}
 		}
 		row += count
 		if i++; i == x.outHeight {
@@ -130,7 +147,7 @@ func (x *Patches[T]) gather(kernels *kernel.Set[T], t *tile[T]) {
 	})
 }
 
-// scatter adds t to the images. Each cell takes its terms in the order of the windows.
+// scatter adds t to the images. Without dilation, each cell takes its terms in the order of the windows.
 func (x *Patches[T]) scatter(kernels *kernel.Set[T], t *tile[T]) {
 	x.stripes(t, func(s stripe[T]) {
 		for n := range s.count {

@@ -7,7 +7,7 @@ import "hyperdrone/rltools/cpu/internal/kernel"
 func (x *Patches[T]) thin(t *tile[T]) bool {
 	const longestRun = 48
 	return x.run() <= longestRun && t.columns == x.Terms() && x.Padding[1] > 0 && x.Stride[1] < x.Kernel[1] &&
-		x.Stride[0] <= x.Kernel[0] && x.outWidth <= t.rows // or most of each copied line would go unused
+		!x.Dilated() && x.Stride[0] <= x.Kernel[0] && x.outWidth <= t.rows // or most of each copied line would go unused
 }
 
 // gatherThin is gather by way of a padded copy of the lines under each image's part of the tile.

@@ -35,7 +35,7 @@ type winograd[T rltools.Float] struct {
 
 // suitsWinograd reports whether it saves a third of the multiplications, and has that many tiles.
 func (d *Driver[T]) suitsWinograd(x *Patches[T], out, minTiles int) bool {
-	return d.kernels.Winograd.Input != nil && !x.Direct && x.Kernel == [2]int{3, 3} && x.Stride == [2]int{1, 1} &&
+	return d.kernels.Winograd.Input != nil && !x.Direct && x.Kernel == [2]int{3, 3} && x.Stride == [2]int{1, 1} && !x.Dilated() &&
 		min(x.Channels, out) >= minWinogradChannels && x.tiles() >= minTiles && kernel.Points*x.tiles() <= 6*x.Rows()
 }
 

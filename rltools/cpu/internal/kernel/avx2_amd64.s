@@ -19591,7 +19591,7 @@ skip6:
 
 // func avx2Correlate(s Stencil[float32])
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2Correlate(SB), NOSPLIT, $0-168
+TEXT ·avx2Correlate(SB), NOSPLIT, $0-176
 	SHLQ  $0x02, s_Lines_Y+16(FP)
 	SHLQ  $0x02, s_Lines_X+24(FP)
 	SHLQ  $0x02, s_Lines_W+32(FP)
@@ -19734,7 +19734,7 @@ skip10:
 	ADDQ    s_Rows_W+96(FP), R11
 	DECQ    R12
 	JNE     loop6
-	CMPB    s_Accumulate+160(FP), $0x00
+	CMPB    s_Accumulate+168(FP), $0x00
 	JEQ     skip12
 	LEAQ    (BX)(R8*1), R10
 	VMOVUPS (R10), Y8
@@ -19758,6 +19758,38 @@ skip10:
 	VADDPS  Y9, Y7, Y7
 
 skip12:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip13
+	MOVQ    s_Bias+160(FP), R10
+	LEAQ    (R10)(R8*1), R10
+	VMOVUPS (R10), Y8
+	VMOVUPS 32(R10), Y9
+	VADDPS  Y8, Y0, Y0
+	VADDPS  Y9, Y1, Y1
+	VADDPS  Y8, Y2, Y2
+	VADDPS  Y9, Y3, Y3
+	VADDPS  Y8, Y4, Y4
+	VADDPS  Y9, Y5, Y5
+	VADDPS  Y8, Y6, Y6
+	VADDPS  Y9, Y7, Y7
+
+skip13:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip14
+	VXORPS Y8, Y8, Y8
+	VMAXPS Y0, Y8, Y0
+	VMAXPS Y1, Y8, Y1
+	VXORPS Y8, Y8, Y8
+	VMAXPS Y2, Y8, Y2
+	VMAXPS Y3, Y8, Y3
+	VXORPS Y8, Y8, Y8
+	VMAXPS Y4, Y8, Y4
+	VMAXPS Y5, Y8, Y5
+	VXORPS Y8, Y8, Y8
+	VMAXPS Y6, Y8, Y6
+	VMAXPS Y7, Y8, Y7
+
+skip14:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Y0, (R10)
@@ -19781,9 +19813,9 @@ skip12:
 skip4:
 	ADDQ $0x00000010, R9
 	SUBQ $0x00000008, R9
-	JLT  skip13
+	JLT  skip15
 
-loop14:
+loop16:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -19793,14 +19825,14 @@ loop14:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop15:
+loop17:
 	MOVQ s_Columns_Count+104(FP), R13
 	CMPQ AX, s_Columns_X+120(FP)
-	JNE  skip16
+	JNE  skip18
 	SUBQ $0x00000003, R13
-	JLT  skip17
+	JLT  skip19
 
-loop18:
+loop20:
 	PREFETCHT1  6144(R10)
 	PREFETCHT1  6144(R10)(AX*1)
 	PREFETCHT1  6144(R10)(AX*2)
@@ -19831,16 +19863,16 @@ loop18:
 	VFMADD231PS Y4, Y6, Y3
 	ADDQ        CX, R10
 	SUBQ        $0x00000003, R13
-	JGE         loop18
+	JGE         loop20
 
-skip17:
+skip19:
 	ADDQ $0x00000003, R13
 
-skip16:
+skip18:
 	TESTQ R13, R13
-	JEQ   skip19
+	JEQ   skip21
 
-loop20:
+loop22:
 	VMOVUPS     (R11), Y4
 	VFMADD231PS (R10), Y4, Y0
 	VFMADD231PS (R10)(AX*1), Y4, Y1
@@ -19849,15 +19881,15 @@ loop20:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop20
+	JNE         loop22
 
-skip19:
+skip21:
 	ADDQ    s_Rows_X+88(FP), R10
 	ADDQ    s_Rows_W+96(FP), R11
 	DECQ    R12
-	JNE     loop15
-	CMPB    s_Accumulate+160(FP), $0x00
-	JEQ     skip21
+	JNE     loop17
+	CMPB    s_Accumulate+168(FP), $0x00
+	JEQ     skip23
 	LEAQ    (BX)(R8*1), R10
 	VMOVUPS (R10), Y4
 	VADDPS  Y4, Y0, Y0
@@ -19871,7 +19903,30 @@ skip19:
 	VMOVUPS (R10), Y4
 	VADDPS  Y4, Y3, Y3
 
-skip21:
+skip23:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip24
+	MOVQ    s_Bias+160(FP), R10
+	LEAQ    (R10)(R8*1), R10
+	VMOVUPS (R10), Y4
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y4, Y1, Y1
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y4, Y3, Y3
+
+skip24:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip25
+	VXORPS Y4, Y4, Y4
+	VMAXPS Y0, Y4, Y0
+	VXORPS Y4, Y4, Y4
+	VMAXPS Y1, Y4, Y1
+	VXORPS Y4, Y4, Y4
+	VMAXPS Y2, Y4, Y2
+	VXORPS Y4, Y4, Y4
+	VMAXPS Y3, Y4, Y3
+
+skip25:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Y0, (R10)
@@ -19886,12 +19941,12 @@ skip21:
 	VMOVUPS    Y3, (R10)
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x00000008, R9
-	JGE        loop14
+	JGE        loop16
 
-skip13:
+skip15:
 	ADDQ         $0x00000008, R9
 	TESTQ        R9, R9
-	JEQ          skip22
+	JEQ          skip26
 	VMOVD        R9, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
@@ -19904,10 +19959,10 @@ skip13:
 	LEAQ         (R11)(R8*1), R11
 	MOVQ         s_Rows_Count+72(FP), R12
 
-loop23:
+loop27:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop24:
+loop28:
 	VMASKMOVPS  (R11), Y0, Y5
 	VMASKMOVPS  (R10), Y0, Y6
 	VFMADD231PS Y6, Y5, Y1
@@ -19920,13 +19975,13 @@ loop24:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop24
+	JNE         loop28
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop23
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip25
+	JNE         loop27
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip29
 	LEAQ        (BX)(R8*1), R10
 	VMASKMOVPS  (R10), Y0, Y5
 	VADDPS      Y5, Y1, Y1
@@ -19937,64 +19992,41 @@ loop24:
 	VMASKMOVPS  (R10), Y0, Y5
 	VADDPS      Y5, Y3, Y3
 	ADDQ        s_Cells_Y+48(FP), R10
-	VMASKMOVPS  (R10), Y0, Y0
-	VADDPS      Y0, Y4, Y4
+	VMASKMOVPS  (R10), Y0, Y5
+	VADDPS      Y5, Y4, Y4
 
-skip25:
+skip29:
+	CMPQ       s_Bias+160(FP), $0x00
+	JEQ        skip30
+	MOVQ       s_Bias+160(FP), R10
+	LEAQ       (R10)(R8*1), R10
+	VMASKMOVPS (R10), Y0, Y0
+	VADDPS     Y0, Y1, Y1
+	VADDPS     Y0, Y2, Y2
+	VADDPS     Y0, Y3, Y3
+	VADDPS     Y0, Y4, Y4
+
+skip30:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip31
+	VXORPS Y0, Y0, Y0
+	VMAXPS Y1, Y0, Y1
+	VXORPS Y0, Y0, Y0
+	VMAXPS Y2, Y0, Y2
+	VXORPS Y0, Y0, Y0
+	VMAXPS Y3, Y0, Y3
+	VXORPS Y0, Y0, Y0
+	VMAXPS Y4, Y0, Y4
+
+skip31:
 	LEAQ         (BX)(R8*1), R10
 	PREFETCHT1   6144(R10)
 	LEAQ         (R10), R11
 	VMOVAPS      X1, X0
 	TESTB        $0x04, R9
-	JEQ          skip26
-	VMOVUPS      X0, (R11)
-	VEXTRACTF128 $0x01, Y1, X0
-	ADDQ         $0x00000010, R11
-
-skip26:
-	TESTB     $0x02, R9
-	JEQ       skip27
-	VMOVSD    X0, (R11)
-	VUNPCKHPD X0, X0, X0
-	ADDQ      $0x00000008, R11
-
-skip27:
-	TESTB  $0x01, R9
-	JEQ    skip28
-	VMOVSS X0, (R11)
-
-skip28:
-	ADDQ         s_Cells_Y+48(FP), R10
-	PREFETCHT1   6144(R10)
-	LEAQ         (R10), R11
-	VMOVAPS      X2, X0
-	TESTB        $0x04, R9
-	JEQ          skip29
-	VMOVUPS      X0, (R11)
-	VEXTRACTF128 $0x01, Y2, X0
-	ADDQ         $0x00000010, R11
-
-skip29:
-	TESTB     $0x02, R9
-	JEQ       skip30
-	VMOVSD    X0, (R11)
-	VUNPCKHPD X0, X0, X0
-	ADDQ      $0x00000008, R11
-
-skip30:
-	TESTB  $0x01, R9
-	JEQ    skip31
-	VMOVSS X0, (R11)
-
-skip31:
-	ADDQ         s_Cells_Y+48(FP), R10
-	PREFETCHT1   6144(R10)
-	LEAQ         (R10), R11
-	VMOVAPS      X3, X0
-	TESTB        $0x04, R9
 	JEQ          skip32
 	VMOVUPS      X0, (R11)
-	VEXTRACTF128 $0x01, Y3, X0
+	VEXTRACTF128 $0x01, Y1, X0
 	ADDQ         $0x00000010, R11
 
 skip32:
@@ -20012,30 +20044,76 @@ skip33:
 skip34:
 	ADDQ         s_Cells_Y+48(FP), R10
 	PREFETCHT1   6144(R10)
-	LEAQ         (R10), R10
-	VMOVAPS      X4, X0
+	LEAQ         (R10), R11
+	VMOVAPS      X2, X0
 	TESTB        $0x04, R9
 	JEQ          skip35
-	VMOVUPS      X0, (R10)
-	VEXTRACTF128 $0x01, Y4, X0
-	ADDQ         $0x00000010, R10
+	VMOVUPS      X0, (R11)
+	VEXTRACTF128 $0x01, Y2, X0
+	ADDQ         $0x00000010, R11
 
 skip35:
 	TESTB     $0x02, R9
 	JEQ       skip36
-	VMOVSD    X0, (R10)
+	VMOVSD    X0, (R11)
 	VUNPCKHPD X0, X0, X0
-	ADDQ      $0x00000008, R10
+	ADDQ      $0x00000008, R11
 
 skip36:
 	TESTB  $0x01, R9
 	JEQ    skip37
-	VMOVSS X0, (R10)
+	VMOVSS X0, (R11)
 
 skip37:
+	ADDQ         s_Cells_Y+48(FP), R10
+	PREFETCHT1   6144(R10)
+	LEAQ         (R10), R11
+	VMOVAPS      X3, X0
+	TESTB        $0x04, R9
+	JEQ          skip38
+	VMOVUPS      X0, (R11)
+	VEXTRACTF128 $0x01, Y3, X0
+	ADDQ         $0x00000010, R11
+
+skip38:
+	TESTB     $0x02, R9
+	JEQ       skip39
+	VMOVSD    X0, (R11)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R11
+
+skip39:
+	TESTB  $0x01, R9
+	JEQ    skip40
+	VMOVSS X0, (R11)
+
+skip40:
+	ADDQ         s_Cells_Y+48(FP), R10
+	PREFETCHT1   6144(R10)
+	LEAQ         (R10), R10
+	VMOVAPS      X4, X0
+	TESTB        $0x04, R9
+	JEQ          skip41
+	VMOVUPS      X0, (R10)
+	VEXTRACTF128 $0x01, Y4, X0
+	ADDQ         $0x00000010, R10
+
+skip41:
+	TESTB     $0x02, R9
+	JEQ       skip42
+	VMOVSD    X0, (R10)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R10
+
+skip42:
+	TESTB  $0x01, R9
+	JEQ    skip43
+	VMOVSS X0, (R10)
+
+skip43:
 	LEAQ (R8)(R9*4), R8
 
-skip22:
+skip26:
 	ADDQ s_Cells_Y+48(FP), BX
 	ADDQ s_Cells_Y+48(FP), BX
 	ADDQ s_Cells_Y+48(FP), BX
@@ -20048,13 +20126,13 @@ skip22:
 skip2:
 	ADDQ $0x00000004, DI
 	CMPQ DI, $0x01
-	JNE  skip38
+	JNE  skip44
 	XORQ R8, R8
 	MOVQ s_Channels+0(FP), R9
 	SUBQ $0x00000010, R9
-	JLT  skip39
+	JLT  skip45
 
-loop40:
+loop46:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	LEAQ   (SI)(R8*1), R10
@@ -20062,10 +20140,10 @@ loop40:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop41:
+loop47:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop42:
+loop48:
 	VMOVUPS     (R11), Y2
 	VMOVUPS     32(R11), Y3
 	VFMADD231PS (R10), Y2, Y0
@@ -20073,72 +20151,103 @@ loop42:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop42
+	JNE         loop48
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop41
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip43
+	JNE         loop47
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip49
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Y2
 	VMOVUPS     32(R10), Y3
 	VADDPS      Y2, Y0, Y0
 	VADDPS      Y3, Y1, Y1
 
-skip43:
+skip49:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip50
+	MOVQ    s_Bias+160(FP), R10
+	LEAQ    (R10)(R8*1), R10
+	VMOVUPS (R10), Y2
+	VMOVUPS 32(R10), Y3
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+
+skip50:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip51
+	VXORPS Y2, Y2, Y2
+	VMAXPS Y0, Y2, Y0
+	VMAXPS Y1, Y2, Y1
+
+skip51:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Y0, (R10)
 	VMOVUPS    Y1, 32(R10)
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x00000010, R9
-	JGE        loop40
+	JGE        loop46
 
-skip39:
+skip45:
 	ADDQ $0x00000010, R9
 	SUBQ $0x00000008, R9
-	JLT  skip44
+	JLT  skip52
 
-loop45:
+loop53:
 	VXORPS Y0, Y0, Y0
 	LEAQ   (SI)(R8*1), R10
 	MOVQ   s_W+152(FP), R11
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop46:
+loop54:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop47:
+loop55:
 	VMOVUPS     (R11), Y1
 	VFMADD231PS (R10), Y1, Y0
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop47
+	JNE         loop55
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop46
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip48
+	JNE         loop54
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip56
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Y1
 	VADDPS      Y1, Y0, Y0
 
-skip48:
+skip56:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip57
+	MOVQ    s_Bias+160(FP), R10
+	LEAQ    (R10)(R8*1), R10
+	VMOVUPS (R10), Y1
+	VADDPS  Y1, Y0, Y0
+
+skip57:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip58
+	VXORPS Y1, Y1, Y1
+	VMAXPS Y0, Y1, Y0
+
+skip58:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Y0, (R10)
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x00000008, R9
-	JGE        loop45
+	JGE        loop53
 
-skip44:
+skip52:
 	ADDQ         $0x00000008, R9
 	TESTQ        R9, R9
-	JEQ          skip49
+	JEQ          skip59
 	VMOVD        R9, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
@@ -20148,63 +20257,77 @@ skip44:
 	LEAQ         (R11)(R8*1), R11
 	MOVQ         s_Rows_Count+72(FP), R12
 
-loop50:
+loop60:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop51:
+loop61:
 	VMASKMOVPS  (R11), Y0, Y2
 	VMASKMOVPS  (R10), Y0, Y3
 	VFMADD231PS Y3, Y2, Y1
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop51
+	JNE         loop61
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop50
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip52
+	JNE         loop60
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip62
 	LEAQ        (BX)(R8*1), R10
-	VMASKMOVPS  (R10), Y0, Y0
-	VADDPS      Y0, Y1, Y1
+	VMASKMOVPS  (R10), Y0, Y2
+	VADDPS      Y2, Y1, Y1
 
-skip52:
+skip62:
+	CMPQ       s_Bias+160(FP), $0x00
+	JEQ        skip63
+	MOVQ       s_Bias+160(FP), R10
+	LEAQ       (R10)(R8*1), R10
+	VMASKMOVPS (R10), Y0, Y0
+	VADDPS     Y0, Y1, Y1
+
+skip63:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip64
+	VXORPS Y0, Y0, Y0
+	VMAXPS Y1, Y0, Y1
+
+skip64:
 	LEAQ         (BX)(R8*1), R10
 	PREFETCHT1   6144(R10)
 	LEAQ         (R10), R10
 	VMOVAPS      X1, X0
 	TESTB        $0x04, R9
-	JEQ          skip53
+	JEQ          skip65
 	VMOVUPS      X0, (R10)
 	VEXTRACTF128 $0x01, Y1, X0
 	ADDQ         $0x00000010, R10
 
-skip53:
+skip65:
 	TESTB     $0x02, R9
-	JEQ       skip54
+	JEQ       skip66
 	VMOVSD    X0, (R10)
 	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, R10
 
-skip54:
+skip66:
 	TESTB  $0x01, R9
-	JEQ    skip55
+	JEQ    skip67
 	VMOVSS X0, (R10)
 
-skip55:
+skip67:
 	LEAQ (R8)(R9*4), R8
 
-skip49:
-skip38:
+skip59:
+skip44:
 	CMPQ DI, $0x02
-	JNE  skip56
+	JNE  skip68
 	XORQ R8, R8
 	MOVQ s_Channels+0(FP), R9
 	SUBQ $0x00000010, R9
-	JLT  skip57
+	JLT  skip69
 
-loop58:
+loop70:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -20214,10 +20337,10 @@ loop58:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop59:
+loop71:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop60:
+loop72:
 	VMOVUPS     (R11), Y4
 	VMOVUPS     32(R11), Y5
 	VFMADD231PS (R10), Y4, Y0
@@ -20227,13 +20350,13 @@ loop60:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop60
+	JNE         loop72
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop59
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip61
+	JNE         loop71
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip73
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Y4
 	VMOVUPS     32(R10), Y5
@@ -20245,7 +20368,29 @@ loop60:
 	VADDPS      Y4, Y2, Y2
 	VADDPS      Y5, Y3, Y3
 
-skip61:
+skip73:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip74
+	MOVQ    s_Bias+160(FP), R10
+	LEAQ    (R10)(R8*1), R10
+	VMOVUPS (R10), Y4
+	VMOVUPS 32(R10), Y5
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y5, Y1, Y1
+	VADDPS  Y4, Y2, Y2
+	VADDPS  Y5, Y3, Y3
+
+skip74:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip75
+	VXORPS Y4, Y4, Y4
+	VMAXPS Y0, Y4, Y0
+	VMAXPS Y1, Y4, Y1
+	VXORPS Y4, Y4, Y4
+	VMAXPS Y2, Y4, Y2
+	VMAXPS Y3, Y4, Y3
+
+skip75:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Y0, (R10)
@@ -20256,14 +20401,14 @@ skip61:
 	VMOVUPS    Y3, 32(R10)
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x00000010, R9
-	JGE        loop58
+	JGE        loop70
 
-skip57:
+skip69:
 	ADDQ $0x00000010, R9
 	SUBQ $0x00000008, R9
-	JLT  skip62
+	JLT  skip76
 
-loop63:
+loop77:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	LEAQ   (SI)(R8*1), R10
@@ -20271,23 +20416,23 @@ loop63:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop64:
+loop78:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop65:
+loop79:
 	VMOVUPS     (R11), Y2
 	VFMADD231PS (R10), Y2, Y0
 	VFMADD231PS (R10)(AX*1), Y2, Y1
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop65
+	JNE         loop79
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop64
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip66
+	JNE         loop78
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip80
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Y2
 	VADDPS      Y2, Y0, Y0
@@ -20295,7 +20440,24 @@ loop65:
 	VMOVUPS     (R10), Y2
 	VADDPS      Y2, Y1, Y1
 
-skip66:
+skip80:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip81
+	MOVQ    s_Bias+160(FP), R10
+	LEAQ    (R10)(R8*1), R10
+	VMOVUPS (R10), Y2
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y2, Y1, Y1
+
+skip81:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip82
+	VXORPS Y2, Y2, Y2
+	VMAXPS Y0, Y2, Y0
+	VXORPS Y2, Y2, Y2
+	VMAXPS Y1, Y2, Y1
+
+skip82:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Y0, (R10)
@@ -20304,12 +20466,12 @@ skip66:
 	VMOVUPS    Y1, (R10)
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x00000008, R9
-	JGE        loop63
+	JGE        loop77
 
-skip62:
+skip76:
 	ADDQ         $0x00000008, R9
 	TESTQ        R9, R9
-	JEQ          skip67
+	JEQ          skip83
 	VMOVD        R9, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
@@ -20320,10 +20482,10 @@ skip62:
 	LEAQ         (R11)(R8*1), R11
 	MOVQ         s_Rows_Count+72(FP), R12
 
-loop68:
+loop84:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop69:
+loop85:
 	VMASKMOVPS  (R11), Y0, Y3
 	VMASKMOVPS  (R10), Y0, Y4
 	VFMADD231PS Y4, Y3, Y1
@@ -20332,79 +20494,96 @@ loop69:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop69
+	JNE         loop85
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop68
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip70
+	JNE         loop84
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip86
 	LEAQ        (BX)(R8*1), R10
 	VMASKMOVPS  (R10), Y0, Y3
 	VADDPS      Y3, Y1, Y1
 	ADDQ        s_Cells_Y+48(FP), R10
-	VMASKMOVPS  (R10), Y0, Y0
-	VADDPS      Y0, Y2, Y2
+	VMASKMOVPS  (R10), Y0, Y3
+	VADDPS      Y3, Y2, Y2
 
-skip70:
+skip86:
+	CMPQ       s_Bias+160(FP), $0x00
+	JEQ        skip87
+	MOVQ       s_Bias+160(FP), R10
+	LEAQ       (R10)(R8*1), R10
+	VMASKMOVPS (R10), Y0, Y0
+	VADDPS     Y0, Y1, Y1
+	VADDPS     Y0, Y2, Y2
+
+skip87:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip88
+	VXORPS Y0, Y0, Y0
+	VMAXPS Y1, Y0, Y1
+	VXORPS Y0, Y0, Y0
+	VMAXPS Y2, Y0, Y2
+
+skip88:
 	LEAQ         (BX)(R8*1), R10
 	PREFETCHT1   6144(R10)
 	LEAQ         (R10), R11
 	VMOVAPS      X1, X0
 	TESTB        $0x04, R9
-	JEQ          skip71
+	JEQ          skip89
 	VMOVUPS      X0, (R11)
 	VEXTRACTF128 $0x01, Y1, X0
 	ADDQ         $0x00000010, R11
 
-skip71:
+skip89:
 	TESTB     $0x02, R9
-	JEQ       skip72
+	JEQ       skip90
 	VMOVSD    X0, (R11)
 	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, R11
 
-skip72:
+skip90:
 	TESTB  $0x01, R9
-	JEQ    skip73
+	JEQ    skip91
 	VMOVSS X0, (R11)
 
-skip73:
+skip91:
 	ADDQ         s_Cells_Y+48(FP), R10
 	PREFETCHT1   6144(R10)
 	LEAQ         (R10), R10
 	VMOVAPS      X2, X0
 	TESTB        $0x04, R9
-	JEQ          skip74
+	JEQ          skip92
 	VMOVUPS      X0, (R10)
 	VEXTRACTF128 $0x01, Y2, X0
 	ADDQ         $0x00000010, R10
 
-skip74:
+skip92:
 	TESTB     $0x02, R9
-	JEQ       skip75
+	JEQ       skip93
 	VMOVSD    X0, (R10)
 	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, R10
 
-skip75:
+skip93:
 	TESTB  $0x01, R9
-	JEQ    skip76
+	JEQ    skip94
 	VMOVSS X0, (R10)
 
-skip76:
+skip94:
 	LEAQ (R8)(R9*4), R8
 
-skip67:
-skip56:
+skip83:
+skip68:
 	CMPQ DI, $0x03
-	JNE  skip77
+	JNE  skip95
 	XORQ DI, DI
 	MOVQ s_Channels+0(FP), R8
 	SUBQ $0x00000010, R8
-	JLT  skip78
+	JLT  skip96
 
-loop79:
+loop97:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -20416,14 +20595,14 @@ loop79:
 	LEAQ   (R10)(DI*1), R10
 	MOVQ   s_Rows_Count+72(FP), R11
 
-loop80:
+loop98:
 	MOVQ s_Columns_Count+104(FP), R12
 	CMPQ AX, s_Columns_X+120(FP)
-	JNE  skip81
+	JNE  skip99
 	SUBQ $0x00000003, R12
-	JLT  skip82
+	JLT  skip100
 
-loop83:
+loop101:
 	PREFETCHT1  6144(R9)
 	PREFETCHT1  6144(R9)(AX*1)
 	PREFETCHT1  6144(R9)(AX*2)
@@ -20470,16 +20649,16 @@ loop83:
 	VFMADD231PS Y6, Y8, Y5
 	ADDQ        CX, R9
 	SUBQ        $0x00000003, R12
-	JGE         loop83
+	JGE         loop101
 
-skip82:
+skip100:
 	ADDQ $0x00000003, R12
 
-skip81:
+skip99:
 	TESTQ R12, R12
-	JEQ   skip84
+	JEQ   skip102
 
-loop85:
+loop103:
 	VMOVUPS     (R10), Y6
 	VMOVUPS     32(R10), Y7
 	VFMADD231PS (R9), Y6, Y0
@@ -20491,15 +20670,15 @@ loop85:
 	ADDQ        s_Columns_X+120(FP), R9
 	ADDQ        s_Columns_W+128(FP), R10
 	DECQ        R12
-	JNE         loop85
+	JNE         loop103
 
-skip84:
+skip102:
 	ADDQ    s_Rows_X+88(FP), R9
 	ADDQ    s_Rows_W+96(FP), R10
 	DECQ    R11
-	JNE     loop80
-	CMPB    s_Accumulate+160(FP), $0x00
-	JEQ     skip86
+	JNE     loop98
+	CMPB    s_Accumulate+168(FP), $0x00
+	JEQ     skip104
 	LEAQ    (BX)(DI*1), R9
 	VMOVUPS (R9), Y6
 	VMOVUPS 32(R9), Y7
@@ -20516,7 +20695,34 @@ skip84:
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
 
-skip86:
+skip104:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip105
+	MOVQ    s_Bias+160(FP), R9
+	LEAQ    (R9)(DI*1), R9
+	VMOVUPS (R9), Y6
+	VMOVUPS 32(R9), Y7
+	VADDPS  Y6, Y0, Y0
+	VADDPS  Y7, Y1, Y1
+	VADDPS  Y6, Y2, Y2
+	VADDPS  Y7, Y3, Y3
+	VADDPS  Y6, Y4, Y4
+	VADDPS  Y7, Y5, Y5
+
+skip105:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip106
+	VXORPS Y6, Y6, Y6
+	VMAXPS Y0, Y6, Y0
+	VMAXPS Y1, Y6, Y1
+	VXORPS Y6, Y6, Y6
+	VMAXPS Y2, Y6, Y2
+	VMAXPS Y3, Y6, Y3
+	VXORPS Y6, Y6, Y6
+	VMAXPS Y4, Y6, Y4
+	VMAXPS Y5, Y6, Y5
+
+skip106:
 	LEAQ       (BX)(DI*1), R9
 	PREFETCHT1 6144(R9)
 	VMOVUPS    Y0, (R9)
@@ -20531,14 +20737,14 @@ skip86:
 	VMOVUPS    Y5, 32(R9)
 	ADDQ       $0x00000040, DI
 	SUBQ       $0x00000010, R8
-	JGE        loop79
+	JGE        loop97
 
-skip78:
+skip96:
 	ADDQ $0x00000010, R8
 	SUBQ $0x00000008, R8
-	JLT  skip87
+	JLT  skip107
 
-loop88:
+loop108:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -20547,14 +20753,14 @@ loop88:
 	LEAQ   (R10)(DI*1), R10
 	MOVQ   s_Rows_Count+72(FP), R11
 
-loop89:
+loop109:
 	MOVQ s_Columns_Count+104(FP), R12
 	CMPQ AX, s_Columns_X+120(FP)
-	JNE  skip90
+	JNE  skip110
 	SUBQ $0x00000003, R12
-	JLT  skip91
+	JLT  skip111
 
-loop92:
+loop112:
 	PREFETCHT1  6144(R9)
 	PREFETCHT1  6144(R9)(AX*1)
 	PREFETCHT1  6144(R9)(AX*2)
@@ -20580,16 +20786,16 @@ loop92:
 	VFMADD231PS Y3, Y5, Y2
 	ADDQ        CX, R9
 	SUBQ        $0x00000003, R12
-	JGE         loop92
+	JGE         loop112
 
-skip91:
+skip111:
 	ADDQ $0x00000003, R12
 
-skip90:
+skip110:
 	TESTQ R12, R12
-	JEQ   skip93
+	JEQ   skip113
 
-loop94:
+loop114:
 	VMOVUPS     (R10), Y3
 	VFMADD231PS (R9), Y3, Y0
 	VFMADD231PS (R9)(AX*1), Y3, Y1
@@ -20597,15 +20803,15 @@ loop94:
 	ADDQ        s_Columns_X+120(FP), R9
 	ADDQ        s_Columns_W+128(FP), R10
 	DECQ        R12
-	JNE         loop94
+	JNE         loop114
 
-skip93:
+skip113:
 	ADDQ    s_Rows_X+88(FP), R9
 	ADDQ    s_Rows_W+96(FP), R10
 	DECQ    R11
-	JNE     loop89
-	CMPB    s_Accumulate+160(FP), $0x00
-	JEQ     skip95
+	JNE     loop109
+	CMPB    s_Accumulate+168(FP), $0x00
+	JEQ     skip115
 	LEAQ    (BX)(DI*1), R9
 	VMOVUPS (R9), Y3
 	VADDPS  Y3, Y0, Y0
@@ -20616,7 +20822,27 @@ skip93:
 	VMOVUPS (R9), Y3
 	VADDPS  Y3, Y2, Y2
 
-skip95:
+skip115:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip116
+	MOVQ    s_Bias+160(FP), R9
+	LEAQ    (R9)(DI*1), R9
+	VMOVUPS (R9), Y3
+	VADDPS  Y3, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y3, Y2, Y2
+
+skip116:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip117
+	VXORPS Y3, Y3, Y3
+	VMAXPS Y0, Y3, Y0
+	VXORPS Y3, Y3, Y3
+	VMAXPS Y1, Y3, Y1
+	VXORPS Y3, Y3, Y3
+	VMAXPS Y2, Y3, Y2
+
+skip117:
 	LEAQ       (BX)(DI*1), R9
 	PREFETCHT1 6144(R9)
 	VMOVUPS    Y0, (R9)
@@ -20628,12 +20854,12 @@ skip95:
 	VMOVUPS    Y2, (R9)
 	ADDQ       $0x00000020, DI
 	SUBQ       $0x00000008, R8
-	JGE        loop88
+	JGE        loop108
 
-skip87:
+skip107:
 	ADDQ         $0x00000008, R8
 	TESTQ        R8, R8
-	JEQ          skip96
+	JEQ          skip118
 	VMOVD        R8, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
@@ -20645,10 +20871,10 @@ skip87:
 	LEAQ         (R9)(DI*1), R9
 	MOVQ         s_Rows_Count+72(FP), R10
 
-loop97:
+loop119:
 	MOVQ s_Columns_Count+104(FP), R11
 
-loop98:
+loop120:
 	VMASKMOVPS  (R9), Y0, Y4
 	VMASKMOVPS  (SI), Y0, Y5
 	VFMADD231PS Y5, Y4, Y1
@@ -20659,13 +20885,13 @@ loop98:
 	ADDQ        s_Columns_X+120(FP), SI
 	ADDQ        s_Columns_W+128(FP), R9
 	DECQ        R11
-	JNE         loop98
+	JNE         loop120
 	ADDQ        s_Rows_X+88(FP), SI
 	ADDQ        s_Rows_W+96(FP), R9
 	DECQ        R10
-	JNE         loop97
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip99
+	JNE         loop119
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip121
 	LEAQ        (BX)(DI*1), SI
 	VMASKMOVPS  (SI), Y0, Y4
 	VADDPS      Y4, Y1, Y1
@@ -20673,83 +20899,103 @@ loop98:
 	VMASKMOVPS  (SI), Y0, Y4
 	VADDPS      Y4, Y2, Y2
 	ADDQ        s_Cells_Y+48(FP), SI
-	VMASKMOVPS  (SI), Y0, Y0
-	VADDPS      Y0, Y3, Y3
+	VMASKMOVPS  (SI), Y0, Y4
+	VADDPS      Y4, Y3, Y3
 
-skip99:
+skip121:
+	CMPQ       s_Bias+160(FP), $0x00
+	JEQ        skip122
+	MOVQ       s_Bias+160(FP), SI
+	LEAQ       (SI)(DI*1), SI
+	VMASKMOVPS (SI), Y0, Y0
+	VADDPS     Y0, Y1, Y1
+	VADDPS     Y0, Y2, Y2
+	VADDPS     Y0, Y3, Y3
+
+skip122:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip123
+	VXORPS Y0, Y0, Y0
+	VMAXPS Y1, Y0, Y1
+	VXORPS Y0, Y0, Y0
+	VMAXPS Y2, Y0, Y2
+	VXORPS Y0, Y0, Y0
+	VMAXPS Y3, Y0, Y3
+
+skip123:
 	LEAQ         (BX)(DI*1), BX
 	PREFETCHT1   6144(BX)
 	LEAQ         (BX), SI
 	VMOVAPS      X1, X0
 	TESTB        $0x04, R8
-	JEQ          skip100
+	JEQ          skip124
 	VMOVUPS      X0, (SI)
 	VEXTRACTF128 $0x01, Y1, X0
 	ADDQ         $0x00000010, SI
 
-skip100:
+skip124:
 	TESTB     $0x02, R8
-	JEQ       skip101
+	JEQ       skip125
 	VMOVSD    X0, (SI)
 	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, SI
 
-skip101:
+skip125:
 	TESTB  $0x01, R8
-	JEQ    skip102
+	JEQ    skip126
 	VMOVSS X0, (SI)
 
-skip102:
+skip126:
 	ADDQ         s_Cells_Y+48(FP), BX
 	PREFETCHT1   6144(BX)
 	LEAQ         (BX), SI
 	VMOVAPS      X2, X0
 	TESTB        $0x04, R8
-	JEQ          skip103
+	JEQ          skip127
 	VMOVUPS      X0, (SI)
 	VEXTRACTF128 $0x01, Y2, X0
 	ADDQ         $0x00000010, SI
 
-skip103:
+skip127:
 	TESTB     $0x02, R8
-	JEQ       skip104
+	JEQ       skip128
 	VMOVSD    X0, (SI)
 	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, SI
 
-skip104:
+skip128:
 	TESTB  $0x01, R8
-	JEQ    skip105
+	JEQ    skip129
 	VMOVSS X0, (SI)
 
-skip105:
+skip129:
 	ADDQ         s_Cells_Y+48(FP), BX
 	PREFETCHT1   6144(BX)
 	LEAQ         (BX), BX
 	VMOVAPS      X3, X0
 	TESTB        $0x04, R8
-	JEQ          skip106
+	JEQ          skip130
 	VMOVUPS      X0, (BX)
 	VEXTRACTF128 $0x01, Y3, X0
 	ADDQ         $0x00000010, BX
 
-skip106:
+skip130:
 	TESTB     $0x02, R8
-	JEQ       skip107
+	JEQ       skip131
 	VMOVSD    X0, (BX)
 	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, BX
 
-skip107:
+skip131:
 	TESTB  $0x01, R8
-	JEQ    skip108
+	JEQ    skip132
 	VMOVSS X0, (BX)
 
-skip108:
+skip132:
 	LEAQ (DI)(R8*4), DI
 
-skip96:
-skip77:
+skip118:
+skip95:
 	MOVQ s_Lines_Y+16(FP), BX
 	ADDQ BX, s_Y+136(FP)
 	MOVQ s_Lines_X+24(FP), BX
@@ -20761,7 +21007,7 @@ skip77:
 
 // func avx2Maximum(s Stencil[float32])
 // Requires: AVX, AVX2
-TEXT ·avx2Maximum(SB), NOSPLIT, $0-168
+TEXT ·avx2Maximum(SB), NOSPLIT, $0-176
 	SHLQ  $0x02, s_Lines_Y+16(FP)
 	SHLQ  $0x02, s_Lines_X+24(FP)
 	SHLQ  $0x02, s_Lines_W+32(FP)
@@ -21092,9 +21338,9 @@ skip21:
 
 // func avx2MaximumBackward(s Stencil[float32], dx *float32, dy *float32)
 // Requires: AVX, AVX2
-TEXT ·avx2MaximumBackward(SB), NOSPLIT, $0-184
-	MOVQ  dx+168(FP), AX
-	MOVQ  dy+176(FP), CX
+TEXT ·avx2MaximumBackward(SB), NOSPLIT, $0-192
+	MOVQ  dx+176(FP), AX
+	MOVQ  dy+184(FP), CX
 	SUBQ  s_X+144(FP), AX
 	SUBQ  s_Y+136(FP), CX
 	SHLQ  $0x02, s_Lines_Y+16(FP)

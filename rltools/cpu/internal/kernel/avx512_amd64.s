@@ -23377,7 +23377,7 @@ skip6:
 
 // func avx512Correlate(s Stencil[float32])
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512Correlate(SB), NOSPLIT, $0-168
+TEXT ·avx512Correlate(SB), NOSPLIT, $0-176
 	SHLQ  $0x02, s_Lines_Y+16(FP)
 	SHLQ  $0x02, s_Lines_X+24(FP)
 	SHLQ  $0x02, s_Lines_W+32(FP)
@@ -23524,7 +23524,7 @@ skip10:
 	ADDQ    s_Rows_W+96(FP), R11
 	DECQ    R12
 	JNE     loop6
-	CMPB    s_Accumulate+160(FP), $0x00
+	CMPB    s_Accumulate+168(FP), $0x00
 	JEQ     skip12
 	LEAQ    (BX)(R8*1), R10
 	VMOVUPS (R10), Z8
@@ -23548,6 +23548,38 @@ skip10:
 	VADDPS  Z9, Z7, Z7
 
 skip12:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip13
+	MOVQ    s_Bias+160(FP), R10
+	LEAQ    (R10)(R8*1), R10
+	VMOVUPS (R10), Z8
+	VMOVUPS 64(R10), Z9
+	VADDPS  Z8, Z0, Z0
+	VADDPS  Z9, Z1, Z1
+	VADDPS  Z8, Z2, Z2
+	VADDPS  Z9, Z3, Z3
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z9, Z5, Z5
+	VADDPS  Z8, Z6, Z6
+	VADDPS  Z9, Z7, Z7
+
+skip13:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip14
+	VXORPS Z8, Z8, Z8
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VXORPS Z8, Z8, Z8
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VXORPS Z8, Z8, Z8
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VXORPS Z8, Z8, Z8
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+
+skip14:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	PREFETCHT1 6208(R10)
@@ -23575,9 +23607,9 @@ skip12:
 skip4:
 	ADDQ $0x00000020, R9
 	SUBQ $0x00000010, R9
-	JLT  skip13
+	JLT  skip15
 
-loop14:
+loop16:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -23587,14 +23619,14 @@ loop14:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop15:
+loop17:
 	MOVQ s_Columns_Count+104(FP), R13
 	CMPQ AX, s_Columns_X+120(FP)
-	JNE  skip16
+	JNE  skip18
 	SUBQ $0x00000003, R13
-	JLT  skip17
+	JLT  skip19
 
-loop18:
+loop20:
 	PREFETCHT1  6144(R10)
 	PREFETCHT1  6144(R10)(AX*1)
 	PREFETCHT1  6144(R10)(AX*2)
@@ -23625,16 +23657,16 @@ loop18:
 	VFMADD231PS Z4, Z6, Z3
 	ADDQ        CX, R10
 	SUBQ        $0x00000003, R13
-	JGE         loop18
+	JGE         loop20
 
-skip17:
+skip19:
 	ADDQ $0x00000003, R13
 
-skip16:
+skip18:
 	TESTQ R13, R13
-	JEQ   skip19
+	JEQ   skip21
 
-loop20:
+loop22:
 	VMOVUPS     (R11), Z4
 	VFMADD231PS (R10), Z4, Z0
 	VFMADD231PS (R10)(AX*1), Z4, Z1
@@ -23643,15 +23675,15 @@ loop20:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop20
+	JNE         loop22
 
-skip19:
+skip21:
 	ADDQ    s_Rows_X+88(FP), R10
 	ADDQ    s_Rows_W+96(FP), R11
 	DECQ    R12
-	JNE     loop15
-	CMPB    s_Accumulate+160(FP), $0x00
-	JEQ     skip21
+	JNE     loop17
+	CMPB    s_Accumulate+168(FP), $0x00
+	JEQ     skip23
 	LEAQ    (BX)(R8*1), R10
 	VMOVUPS (R10), Z4
 	VADDPS  Z4, Z0, Z0
@@ -23665,7 +23697,30 @@ skip19:
 	VMOVUPS (R10), Z4
 	VADDPS  Z4, Z3, Z3
 
-skip21:
+skip23:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip24
+	MOVQ    s_Bias+160(FP), R10
+	LEAQ    (R10)(R8*1), R10
+	VMOVUPS (R10), Z4
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z4, Z1, Z1
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z4, Z3, Z3
+
+skip24:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip25
+	VXORPS Z4, Z4, Z4
+	VMAXPS Z0, Z4, Z0
+	VXORPS Z4, Z4, Z4
+	VMAXPS Z1, Z4, Z1
+	VXORPS Z4, Z4, Z4
+	VMAXPS Z2, Z4, Z2
+	VXORPS Z4, Z4, Z4
+	VMAXPS Z3, Z4, Z3
+
+skip25:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Z0, (R10)
@@ -23680,12 +23735,12 @@ skip21:
 	VMOVUPS    Z3, (R10)
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x00000010, R9
-	JGE        loop14
+	JGE        loop16
 
-skip13:
+skip15:
 	ADDQ   $0x00000010, R9
 	TESTQ  R9, R9
-	JEQ    skip22
+	JEQ    skip26
 	XORL   R10, R10
 	BTSL   R9, R10
 	DECL   R10
@@ -23699,10 +23754,10 @@ skip13:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop23:
+loop27:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop24:
+loop28:
 	VMOVUPS.Z   (R11), K1, Z4
 	VMOVUPS.Z   (R10), K1, Z5
 	VFMADD231PS Z5, Z4, Z0
@@ -23715,13 +23770,13 @@ loop24:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop24
+	JNE         loop28
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop23
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip25
+	JNE         loop27
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip29
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS.Z   (R10), K1, Z4
 	VADDPS      Z4, Z0, Z0
@@ -23735,7 +23790,30 @@ loop24:
 	VMOVUPS.Z   (R10), K1, Z4
 	VADDPS      Z4, Z3, Z3
 
-skip25:
+skip29:
+	CMPQ      s_Bias+160(FP), $0x00
+	JEQ       skip30
+	MOVQ      s_Bias+160(FP), R10
+	LEAQ      (R10)(R8*1), R10
+	VMOVUPS.Z (R10), K1, Z4
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z4, Z1, Z1
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z4, Z3, Z3
+
+skip30:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip31
+	VXORPS Z4, Z4, Z4
+	VMAXPS Z0, Z4, Z0
+	VXORPS Z4, Z4, Z4
+	VMAXPS Z1, Z4, Z1
+	VXORPS Z4, Z4, Z4
+	VMAXPS Z2, Z4, Z2
+	VXORPS Z4, Z4, Z4
+	VMAXPS Z3, Z4, Z3
+
+skip31:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Z0, K1, (R10)
@@ -23750,7 +23828,7 @@ skip25:
 	VMOVUPS    Z3, K1, (R10)
 	LEAQ       (R8)(R9*4), R8
 
-skip22:
+skip26:
 	ADDQ s_Cells_Y+48(FP), BX
 	ADDQ s_Cells_Y+48(FP), BX
 	ADDQ s_Cells_Y+48(FP), BX
@@ -23763,13 +23841,13 @@ skip22:
 skip2:
 	ADDQ $0x00000004, DI
 	CMPQ DI, $0x01
-	JNE  skip26
+	JNE  skip32
 	XORQ R8, R8
 	MOVQ s_Channels+0(FP), R9
 	SUBQ $0x00000020, R9
-	JLT  skip27
+	JLT  skip33
 
-loop28:
+loop34:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	LEAQ   (SI)(R8*1), R10
@@ -23777,10 +23855,10 @@ loop28:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop29:
+loop35:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop30:
+loop36:
 	VMOVUPS     (R11), Z2
 	VMOVUPS     64(R11), Z3
 	VFMADD231PS (R10), Z2, Z0
@@ -23788,20 +23866,37 @@ loop30:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop30
+	JNE         loop36
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop29
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip31
+	JNE         loop35
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip37
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Z2
 	VMOVUPS     64(R10), Z3
 	VADDPS      Z2, Z0, Z0
 	VADDPS      Z3, Z1, Z1
 
-skip31:
+skip37:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip38
+	MOVQ    s_Bias+160(FP), R10
+	LEAQ    (R10)(R8*1), R10
+	VMOVUPS (R10), Z2
+	VMOVUPS 64(R10), Z3
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+
+skip38:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip39
+	VXORPS Z2, Z2, Z2
+	VMAXPS Z0, Z2, Z0
+	VMAXPS Z1, Z2, Z1
+
+skip39:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	PREFETCHT1 6208(R10)
@@ -23809,52 +23904,66 @@ skip31:
 	VMOVUPS    Z1, 64(R10)
 	ADDQ       $0x00000080, R8
 	SUBQ       $0x00000020, R9
-	JGE        loop28
+	JGE        loop34
 
-skip27:
+skip33:
 	ADDQ $0x00000020, R9
 	SUBQ $0x00000010, R9
-	JLT  skip32
+	JLT  skip40
 
-loop33:
+loop41:
 	VXORPS Z0, Z0, Z0
 	LEAQ   (SI)(R8*1), R10
 	MOVQ   s_W+152(FP), R11
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop34:
+loop42:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop35:
+loop43:
 	VMOVUPS     (R11), Z1
 	VFMADD231PS (R10), Z1, Z0
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop35
+	JNE         loop43
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop34
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip36
+	JNE         loop42
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip44
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Z1
 	VADDPS      Z1, Z0, Z0
 
-skip36:
+skip44:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip45
+	MOVQ    s_Bias+160(FP), R10
+	LEAQ    (R10)(R8*1), R10
+	VMOVUPS (R10), Z1
+	VADDPS  Z1, Z0, Z0
+
+skip45:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip46
+	VXORPS Z1, Z1, Z1
+	VMAXPS Z0, Z1, Z0
+
+skip46:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Z0, (R10)
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x00000010, R9
-	JGE        loop33
+	JGE        loop41
 
-skip32:
+skip40:
 	ADDQ   $0x00000010, R9
 	TESTQ  R9, R9
-	JEQ    skip37
+	JEQ    skip47
 	XORL   R10, R10
 	BTSL   R9, R10
 	DECL   R10
@@ -23865,43 +23974,57 @@ skip32:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop38:
+loop48:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop39:
+loop49:
 	VMOVUPS.Z   (R11), K1, Z1
 	VMOVUPS.Z   (R10), K1, Z2
 	VFMADD231PS Z2, Z1, Z0
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop39
+	JNE         loop49
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop38
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip40
+	JNE         loop48
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip50
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS.Z   (R10), K1, Z1
 	VADDPS      Z1, Z0, Z0
 
-skip40:
+skip50:
+	CMPQ      s_Bias+160(FP), $0x00
+	JEQ       skip51
+	MOVQ      s_Bias+160(FP), R10
+	LEAQ      (R10)(R8*1), R10
+	VMOVUPS.Z (R10), K1, Z1
+	VADDPS    Z1, Z0, Z0
+
+skip51:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip52
+	VXORPS Z1, Z1, Z1
+	VMAXPS Z0, Z1, Z0
+
+skip52:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Z0, K1, (R10)
 	LEAQ       (R8)(R9*4), R8
 
-skip37:
-skip26:
+skip47:
+skip32:
 	CMPQ DI, $0x02
-	JNE  skip41
+	JNE  skip53
 	XORQ R8, R8
 	MOVQ s_Channels+0(FP), R9
 	SUBQ $0x00000020, R9
-	JLT  skip42
+	JLT  skip54
 
-loop43:
+loop55:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -23911,10 +24034,10 @@ loop43:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop44:
+loop56:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop45:
+loop57:
 	VMOVUPS     (R11), Z4
 	VMOVUPS     64(R11), Z5
 	VFMADD231PS (R10), Z4, Z0
@@ -23924,13 +24047,13 @@ loop45:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop45
+	JNE         loop57
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop44
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip46
+	JNE         loop56
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip58
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Z4
 	VMOVUPS     64(R10), Z5
@@ -23942,7 +24065,29 @@ loop45:
 	VADDPS      Z4, Z2, Z2
 	VADDPS      Z5, Z3, Z3
 
-skip46:
+skip58:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip59
+	MOVQ    s_Bias+160(FP), R10
+	LEAQ    (R10)(R8*1), R10
+	VMOVUPS (R10), Z4
+	VMOVUPS 64(R10), Z5
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z5, Z1, Z1
+	VADDPS  Z4, Z2, Z2
+	VADDPS  Z5, Z3, Z3
+
+skip59:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip60
+	VXORPS Z4, Z4, Z4
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VXORPS Z4, Z4, Z4
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+
+skip60:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	PREFETCHT1 6208(R10)
@@ -23955,14 +24100,14 @@ skip46:
 	VMOVUPS    Z3, 64(R10)
 	ADDQ       $0x00000080, R8
 	SUBQ       $0x00000020, R9
-	JGE        loop43
+	JGE        loop55
 
-skip42:
+skip54:
 	ADDQ $0x00000020, R9
 	SUBQ $0x00000010, R9
-	JLT  skip47
+	JLT  skip61
 
-loop48:
+loop62:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	LEAQ   (SI)(R8*1), R10
@@ -23970,23 +24115,23 @@ loop48:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop49:
+loop63:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop50:
+loop64:
 	VMOVUPS     (R11), Z2
 	VFMADD231PS (R10), Z2, Z0
 	VFMADD231PS (R10)(AX*1), Z2, Z1
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop50
+	JNE         loop64
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop49
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip51
+	JNE         loop63
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip65
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Z2
 	VADDPS      Z2, Z0, Z0
@@ -23994,7 +24139,24 @@ loop50:
 	VMOVUPS     (R10), Z2
 	VADDPS      Z2, Z1, Z1
 
-skip51:
+skip65:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip66
+	MOVQ    s_Bias+160(FP), R10
+	LEAQ    (R10)(R8*1), R10
+	VMOVUPS (R10), Z2
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z2, Z1, Z1
+
+skip66:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip67
+	VXORPS Z2, Z2, Z2
+	VMAXPS Z0, Z2, Z0
+	VXORPS Z2, Z2, Z2
+	VMAXPS Z1, Z2, Z1
+
+skip67:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Z0, (R10)
@@ -24003,12 +24165,12 @@ skip51:
 	VMOVUPS    Z1, (R10)
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x00000010, R9
-	JGE        loop48
+	JGE        loop62
 
-skip47:
+skip61:
 	ADDQ   $0x00000010, R9
 	TESTQ  R9, R9
-	JEQ    skip52
+	JEQ    skip68
 	XORL   R10, R10
 	BTSL   R9, R10
 	DECL   R10
@@ -24020,10 +24182,10 @@ skip47:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop53:
+loop69:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop54:
+loop70:
 	VMOVUPS.Z   (R11), K1, Z2
 	VMOVUPS.Z   (R10), K1, Z3
 	VFMADD231PS Z3, Z2, Z0
@@ -24032,13 +24194,13 @@ loop54:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop54
+	JNE         loop70
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop53
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip55
+	JNE         loop69
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip71
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS.Z   (R10), K1, Z2
 	VADDPS      Z2, Z0, Z0
@@ -24046,7 +24208,24 @@ loop54:
 	VMOVUPS.Z   (R10), K1, Z2
 	VADDPS      Z2, Z1, Z1
 
-skip55:
+skip71:
+	CMPQ      s_Bias+160(FP), $0x00
+	JEQ       skip72
+	MOVQ      s_Bias+160(FP), R10
+	LEAQ      (R10)(R8*1), R10
+	VMOVUPS.Z (R10), K1, Z2
+	VADDPS    Z2, Z0, Z0
+	VADDPS    Z2, Z1, Z1
+
+skip72:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip73
+	VXORPS Z2, Z2, Z2
+	VMAXPS Z0, Z2, Z0
+	VXORPS Z2, Z2, Z2
+	VMAXPS Z1, Z2, Z1
+
+skip73:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Z0, K1, (R10)
@@ -24055,16 +24234,16 @@ skip55:
 	VMOVUPS    Z1, K1, (R10)
 	LEAQ       (R8)(R9*4), R8
 
-skip52:
-skip41:
+skip68:
+skip53:
 	CMPQ DI, $0x03
-	JNE  skip56
+	JNE  skip74
 	XORQ DI, DI
 	MOVQ s_Channels+0(FP), R8
 	SUBQ $0x00000020, R8
-	JLT  skip57
+	JLT  skip75
 
-loop58:
+loop76:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -24076,14 +24255,14 @@ loop58:
 	LEAQ   (R10)(DI*1), R10
 	MOVQ   s_Rows_Count+72(FP), R11
 
-loop59:
+loop77:
 	MOVQ s_Columns_Count+104(FP), R12
 	CMPQ AX, s_Columns_X+120(FP)
-	JNE  skip60
+	JNE  skip78
 	SUBQ $0x00000003, R12
-	JLT  skip61
+	JLT  skip79
 
-loop62:
+loop80:
 	PREFETCHT1  6144(R9)
 	PREFETCHT1  6208(R9)
 	PREFETCHT1  6144(R9)(AX*1)
@@ -24133,16 +24312,16 @@ loop62:
 	VFMADD231PS Z6, Z8, Z5
 	ADDQ        CX, R9
 	SUBQ        $0x00000003, R12
-	JGE         loop62
+	JGE         loop80
 
-skip61:
+skip79:
 	ADDQ $0x00000003, R12
 
-skip60:
+skip78:
 	TESTQ R12, R12
-	JEQ   skip63
+	JEQ   skip81
 
-loop64:
+loop82:
 	VMOVUPS     (R10), Z6
 	VMOVUPS     64(R10), Z7
 	VFMADD231PS (R9), Z6, Z0
@@ -24154,15 +24333,15 @@ loop64:
 	ADDQ        s_Columns_X+120(FP), R9
 	ADDQ        s_Columns_W+128(FP), R10
 	DECQ        R12
-	JNE         loop64
+	JNE         loop82
 
-skip63:
+skip81:
 	ADDQ    s_Rows_X+88(FP), R9
 	ADDQ    s_Rows_W+96(FP), R10
 	DECQ    R11
-	JNE     loop59
-	CMPB    s_Accumulate+160(FP), $0x00
-	JEQ     skip65
+	JNE     loop77
+	CMPB    s_Accumulate+168(FP), $0x00
+	JEQ     skip83
 	LEAQ    (BX)(DI*1), R9
 	VMOVUPS (R9), Z6
 	VMOVUPS 64(R9), Z7
@@ -24179,7 +24358,34 @@ skip63:
 	VADDPS  Z6, Z4, Z4
 	VADDPS  Z7, Z5, Z5
 
-skip65:
+skip83:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip84
+	MOVQ    s_Bias+160(FP), R9
+	LEAQ    (R9)(DI*1), R9
+	VMOVUPS (R9), Z6
+	VMOVUPS 64(R9), Z7
+	VADDPS  Z6, Z0, Z0
+	VADDPS  Z7, Z1, Z1
+	VADDPS  Z6, Z2, Z2
+	VADDPS  Z7, Z3, Z3
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z7, Z5, Z5
+
+skip84:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip85
+	VXORPS Z6, Z6, Z6
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VXORPS Z6, Z6, Z6
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+	VXORPS Z6, Z6, Z6
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z5, Z6, Z5
+
+skip85:
 	LEAQ       (BX)(DI*1), R9
 	PREFETCHT1 6144(R9)
 	PREFETCHT1 6208(R9)
@@ -24197,14 +24403,14 @@ skip65:
 	VMOVUPS    Z5, 64(R9)
 	ADDQ       $0x00000080, DI
 	SUBQ       $0x00000020, R8
-	JGE        loop58
+	JGE        loop76
 
-skip57:
+skip75:
 	ADDQ $0x00000020, R8
 	SUBQ $0x00000010, R8
-	JLT  skip66
+	JLT  skip86
 
-loop67:
+loop87:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -24213,14 +24419,14 @@ loop67:
 	LEAQ   (R10)(DI*1), R10
 	MOVQ   s_Rows_Count+72(FP), R11
 
-loop68:
+loop88:
 	MOVQ s_Columns_Count+104(FP), R12
 	CMPQ AX, s_Columns_X+120(FP)
-	JNE  skip69
+	JNE  skip89
 	SUBQ $0x00000003, R12
-	JLT  skip70
+	JLT  skip90
 
-loop71:
+loop91:
 	PREFETCHT1  6144(R9)
 	PREFETCHT1  6144(R9)(AX*1)
 	PREFETCHT1  6144(R9)(AX*2)
@@ -24246,16 +24452,16 @@ loop71:
 	VFMADD231PS Z3, Z5, Z2
 	ADDQ        CX, R9
 	SUBQ        $0x00000003, R12
-	JGE         loop71
+	JGE         loop91
 
-skip70:
+skip90:
 	ADDQ $0x00000003, R12
 
-skip69:
+skip89:
 	TESTQ R12, R12
-	JEQ   skip72
+	JEQ   skip92
 
-loop73:
+loop93:
 	VMOVUPS     (R10), Z3
 	VFMADD231PS (R9), Z3, Z0
 	VFMADD231PS (R9)(AX*1), Z3, Z1
@@ -24263,15 +24469,15 @@ loop73:
 	ADDQ        s_Columns_X+120(FP), R9
 	ADDQ        s_Columns_W+128(FP), R10
 	DECQ        R12
-	JNE         loop73
+	JNE         loop93
 
-skip72:
+skip92:
 	ADDQ    s_Rows_X+88(FP), R9
 	ADDQ    s_Rows_W+96(FP), R10
 	DECQ    R11
-	JNE     loop68
-	CMPB    s_Accumulate+160(FP), $0x00
-	JEQ     skip74
+	JNE     loop88
+	CMPB    s_Accumulate+168(FP), $0x00
+	JEQ     skip94
 	LEAQ    (BX)(DI*1), R9
 	VMOVUPS (R9), Z3
 	VADDPS  Z3, Z0, Z0
@@ -24282,7 +24488,27 @@ skip72:
 	VMOVUPS (R9), Z3
 	VADDPS  Z3, Z2, Z2
 
-skip74:
+skip94:
+	CMPQ    s_Bias+160(FP), $0x00
+	JEQ     skip95
+	MOVQ    s_Bias+160(FP), R9
+	LEAQ    (R9)(DI*1), R9
+	VMOVUPS (R9), Z3
+	VADDPS  Z3, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+	VADDPS  Z3, Z2, Z2
+
+skip95:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip96
+	VXORPS Z3, Z3, Z3
+	VMAXPS Z0, Z3, Z0
+	VXORPS Z3, Z3, Z3
+	VMAXPS Z1, Z3, Z1
+	VXORPS Z3, Z3, Z3
+	VMAXPS Z2, Z3, Z2
+
+skip96:
 	LEAQ       (BX)(DI*1), R9
 	PREFETCHT1 6144(R9)
 	VMOVUPS    Z0, (R9)
@@ -24294,12 +24520,12 @@ skip74:
 	VMOVUPS    Z2, (R9)
 	ADDQ       $0x00000040, DI
 	SUBQ       $0x00000010, R8
-	JGE        loop67
+	JGE        loop87
 
-skip66:
+skip86:
 	ADDQ   $0x00000010, R8
 	TESTQ  R8, R8
-	JEQ    skip75
+	JEQ    skip97
 	XORL   R9, R9
 	BTSL   R8, R9
 	DECL   R9
@@ -24312,10 +24538,10 @@ skip66:
 	LEAQ   (R9)(DI*1), R9
 	MOVQ   s_Rows_Count+72(FP), R10
 
-loop76:
+loop98:
 	MOVQ s_Columns_Count+104(FP), R11
 
-loop77:
+loop99:
 	VMOVUPS.Z   (R9), K1, Z3
 	VMOVUPS.Z   (SI), K1, Z4
 	VFMADD231PS Z4, Z3, Z0
@@ -24326,13 +24552,13 @@ loop77:
 	ADDQ        s_Columns_X+120(FP), SI
 	ADDQ        s_Columns_W+128(FP), R9
 	DECQ        R11
-	JNE         loop77
+	JNE         loop99
 	ADDQ        s_Rows_X+88(FP), SI
 	ADDQ        s_Rows_W+96(FP), R9
 	DECQ        R10
-	JNE         loop76
-	CMPB        s_Accumulate+160(FP), $0x00
-	JEQ         skip78
+	JNE         loop98
+	CMPB        s_Accumulate+168(FP), $0x00
+	JEQ         skip100
 	LEAQ        (BX)(DI*1), SI
 	VMOVUPS.Z   (SI), K1, Z3
 	VADDPS      Z3, Z0, Z0
@@ -24343,7 +24569,27 @@ loop77:
 	VMOVUPS.Z   (SI), K1, Z3
 	VADDPS      Z3, Z2, Z2
 
-skip78:
+skip100:
+	CMPQ      s_Bias+160(FP), $0x00
+	JEQ       skip101
+	MOVQ      s_Bias+160(FP), SI
+	LEAQ      (SI)(DI*1), SI
+	VMOVUPS.Z (SI), K1, Z3
+	VADDPS    Z3, Z0, Z0
+	VADDPS    Z3, Z1, Z1
+	VADDPS    Z3, Z2, Z2
+
+skip101:
+	CMPB   s_ReLU+169(FP), $0x00
+	JEQ    skip102
+	VXORPS Z3, Z3, Z3
+	VMAXPS Z0, Z3, Z0
+	VXORPS Z3, Z3, Z3
+	VMAXPS Z1, Z3, Z1
+	VXORPS Z3, Z3, Z3
+	VMAXPS Z2, Z3, Z2
+
+skip102:
 	LEAQ       (BX)(DI*1), BX
 	PREFETCHT1 6144(BX)
 	VMOVUPS    Z0, K1, (BX)
@@ -24355,8 +24601,8 @@ skip78:
 	VMOVUPS    Z2, K1, (BX)
 	LEAQ       (DI)(R8*4), DI
 
-skip75:
-skip56:
+skip97:
+skip74:
 	MOVQ s_Lines_Y+16(FP), BX
 	ADDQ BX, s_Y+136(FP)
 	MOVQ s_Lines_X+24(FP), BX
@@ -24368,7 +24614,7 @@ skip56:
 
 // func avx512Maximum(s Stencil[float32])
 // Requires: AVX, AVX512F
-TEXT ·avx512Maximum(SB), NOSPLIT, $0-168
+TEXT ·avx512Maximum(SB), NOSPLIT, $0-176
 	SHLQ  $0x02, s_Lines_Y+16(FP)
 	SHLQ  $0x02, s_Lines_X+24(FP)
 	SHLQ  $0x02, s_Lines_W+32(FP)
@@ -24641,9 +24887,9 @@ skip15:
 
 // func avx512MaximumBackward(s Stencil[float32], dx *float32, dy *float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512MaximumBackward(SB), NOSPLIT, $0-184
-	MOVQ  dx+168(FP), AX
-	MOVQ  dy+176(FP), CX
+TEXT ·avx512MaximumBackward(SB), NOSPLIT, $0-192
+	MOVQ  dx+176(FP), AX
+	MOVQ  dy+184(FP), CX
 	SUBQ  s_X+144(FP), AX
 	SUBQ  s_Y+136(FP), CX
 	SHLQ  $0x02, s_Lines_Y+16(FP)

@@ -18292,7 +18292,7 @@ skip6:
 	RET
 
 // func neonCorrelate(s Stencil[float32])
-TEXT ·neonCorrelate(SB), NOSPLIT, $0-168
+TEXT ·neonCorrelate(SB), NOSPLIT, $0-176
 	MOVD s_Y+136(FP), R0
 	MOVD s_X+144(FP), R1
 	MOVD s_Cells_X+56(FP), R2
@@ -18394,7 +18394,7 @@ loop7:
 	BNE loop7
 	SUBS $1, R14
 	BNE loop6
-	MOVBU s_Accumulate+160(FP), R14
+	MOVBU s_Accumulate+168(FP), R14
 	CBZ R14, skip8
 	MOVD s_Cells_Y+48(FP), R14
 	LSL $2, R14, R14
@@ -18434,6 +18434,53 @@ loop7:
 	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
 	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
 skip8:
+	MOVD s_Bias+160(FP), R14
+	CBZ R14, skip9
+	ADD R14, R7, R14
+	WORD $0x3dc001d3 // ldr q19, [x14, #0]
+	WORD $0x3dc005d4 // ldr q20, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd5 // ldr q21, [x14, #48]
+	WORD $0x4e33d400 // fadd v0.4s, v0.4s, v19.4s
+	WORD $0x4e34d421 // fadd v1.4s, v1.4s, v20.4s
+	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
+	WORD $0x4e33d484 // fadd v4.4s, v4.4s, v19.4s
+	WORD $0x4e34d4a5 // fadd v5.4s, v5.4s, v20.4s
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
+	WORD $0x4e33d508 // fadd v8.4s, v8.4s, v19.4s
+	WORD $0x4e34d529 // fadd v9.4s, v9.4s, v20.4s
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	WORD $0x4e33d58c // fadd v12.4s, v12.4s, v19.4s
+	WORD $0x4e34d5ad // fadd v13.4s, v13.4s, v20.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
+skip9:
+	MOVBU s_ReLU+169(FP), R14
+	CBZ R14, skip10
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e35f400 // fmax v0.4s, v0.4s, v21.4s
+	WORD $0x4e32f421 // fmax v1.4s, v1.4s, v18.4s
+	WORD $0x4e34f442 // fmax v2.4s, v2.4s, v20.4s
+	WORD $0x4e33f463 // fmax v3.4s, v3.4s, v19.4s
+	WORD $0x4e35f484 // fmax v4.4s, v4.4s, v21.4s
+	WORD $0x4e32f4a5 // fmax v5.4s, v5.4s, v18.4s
+	WORD $0x4e34f4c6 // fmax v6.4s, v6.4s, v20.4s
+	WORD $0x4e33f4e7 // fmax v7.4s, v7.4s, v19.4s
+	WORD $0x4e35f508 // fmax v8.4s, v8.4s, v21.4s
+	WORD $0x4e32f529 // fmax v9.4s, v9.4s, v18.4s
+	WORD $0x4e34f54a // fmax v10.4s, v10.4s, v20.4s
+	WORD $0x4e33f56b // fmax v11.4s, v11.4s, v19.4s
+	WORD $0x4e35f58c // fmax v12.4s, v12.4s, v21.4s
+	WORD $0x4e32f5ad // fmax v13.4s, v13.4s, v18.4s
+	WORD $0x4e34f5ce // fmax v14.4s, v14.4s, v20.4s
+	WORD $0x4e33f5ef // fmax v15.4s, v15.4s, v19.4s
+skip10:
 	MOVD s_Cells_Y+48(FP), R14
 	LSL $2, R14, R14
 	ADD R9, R14, R12
@@ -18461,8 +18508,8 @@ skip8:
 skip4:
 	ADD $16, R8
 	SUBS $4, R8
-	BLT skip9
-loop10:
+	BLT skip11
+loop12:
 	ADD R4, R7, R14
 	ADD R5, R7, R13
 	WORD $0x6f00e40f // movi v15.2d, #0
@@ -18476,7 +18523,7 @@ loop10:
 	MOVD s_Columns_W+128(FP), R11
 	LSL $2, R11, R11
 	MOVD s_Rows_Count+72(FP), R10
-loop11:
+loop13:
 	MOVD R13, R21
 	ADD R21, R2, R19
 	ADD R19, R2, R17
@@ -18489,7 +18536,7 @@ loop11:
 	LSL $2, R20, R20
 	ADD R20, R12
 	MOVD s_Columns_Count+104(FP), R20
-loop12:
+loop14:
 	WORD $0x3dc001eb // ldr q11, [x15, #0]
 	WORD $0x3dc002aa // ldr q10, [x21, #0]
 	WORD $0x4e2bcd4f // fmla v15.4s, v10.4s, v11.4s
@@ -18505,11 +18552,11 @@ loop12:
 	ADD R9, R16
 	ADD R11, R15
 	SUBS $1, R20
-	BNE loop12
+	BNE loop14
 	SUBS $1, R10
-	BNE loop11
-	MOVBU s_Accumulate+160(FP), R10
-	CBZ R10, skip13
+	BNE loop13
+	MOVBU s_Accumulate+168(FP), R10
+	CBZ R10, skip15
 	MOVD s_Cells_Y+48(FP), R10
 	LSL $2, R10, R10
 	ADD R14, R10, R11
@@ -18523,7 +18570,24 @@ loop12:
 	WORD $0x4e2bd5ad // fadd v13.4s, v13.4s, v11.4s
 	WORD $0x3dc0014b // ldr q11, [x10, #0]
 	WORD $0x4e2bd58c // fadd v12.4s, v12.4s, v11.4s
-skip13:
+skip15:
+	MOVD s_Bias+160(FP), R10
+	CBZ R10, skip16
+	ADD R10, R7, R10
+	WORD $0x3dc0014b // ldr q11, [x10, #0]
+	WORD $0x4e2bd5ef // fadd v15.4s, v15.4s, v11.4s
+	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
+	WORD $0x4e2bd5ad // fadd v13.4s, v13.4s, v11.4s
+	WORD $0x4e2bd58c // fadd v12.4s, v12.4s, v11.4s
+skip16:
+	MOVBU s_ReLU+169(FP), R10
+	CBZ R10, skip17
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e2bf5ef // fmax v15.4s, v15.4s, v11.4s
+	WORD $0x4e2bf5ce // fmax v14.4s, v14.4s, v11.4s
+	WORD $0x4e2bf5ad // fmax v13.4s, v13.4s, v11.4s
+	WORD $0x4e2bf58c // fmax v12.4s, v12.4s, v11.4s
+skip17:
 	MOVD s_Cells_Y+48(FP), R10
 	LSL $2, R10, R10
 	ADD R14, R10, R9
@@ -18535,10 +18599,10 @@ skip13:
 	WORD $0x3d80014c // str q12, [x10, #0]
 	ADD $16, R7
 	SUBS $4, R8
-	BGE loop10
-skip9:
+	BGE loop12
+skip11:
 	ADD $4, R8
-	CBZ R8, skip14
+	CBZ R8, skip18
 	ADD R4, R7, R10
 	ADD R5, R7, R11
 	WORD $0x6f00e40c // movi v12.2d, #0
@@ -18552,7 +18616,7 @@ skip9:
 	MOVD s_Columns_W+128(FP), R12
 	LSL $2, R12, R12
 	MOVD s_Rows_Count+72(FP), R13
-loop15:
+loop19:
 	MOVD R11, R20
 	ADD R20, R2, R16
 	ADD R16, R2, R17
@@ -18565,50 +18629,50 @@ loop15:
 	LSL $2, R15, R15
 	ADD R15, R9
 	MOVD s_Columns_Count+104(FP), R15
-loop16:
+loop20:
 	WORD $0xbd4002ab // ldr s11, [x21, #0]
-	TBZ $1, R8, skip17
+	TBZ $1, R8, skip21
 	WORD $0xfd4002ab // ldr d11, [x21, #0]
-	TBZ $0, R8, skip18
+	TBZ $0, R8, skip22
 	ADD $8, R21, R22
 	WORD $0x4d4082cb // ld1 {v11.s}[2], [x22]
-skip18:
-skip17:
-	WORD $0xbd40028a // ldr s10, [x20, #0]
-	TBZ $1, R8, skip19
-	WORD $0xfd40028a // ldr d10, [x20, #0]
-	TBZ $0, R8, skip20
-	ADD $8, R20, R22
-	WORD $0x4d4082ca // ld1 {v10.s}[2], [x22]
-skip20:
-skip19:
-	WORD $0x4e2bcd4c // fmla v12.4s, v10.4s, v11.4s
-	WORD $0xbd40020a // ldr s10, [x16, #0]
-	TBZ $1, R8, skip21
-	WORD $0xfd40020a // ldr d10, [x16, #0]
-	TBZ $0, R8, skip22
-	ADD $8, R16, R22
-	WORD $0x4d4082ca // ld1 {v10.s}[2], [x22]
 skip22:
 skip21:
-	WORD $0x4e2bcd4d // fmla v13.4s, v10.4s, v11.4s
-	WORD $0xbd40022a // ldr s10, [x17, #0]
+	WORD $0xbd40028a // ldr s10, [x20, #0]
 	TBZ $1, R8, skip23
-	WORD $0xfd40022a // ldr d10, [x17, #0]
+	WORD $0xfd40028a // ldr d10, [x20, #0]
 	TBZ $0, R8, skip24
-	ADD $8, R17, R22
+	ADD $8, R20, R22
 	WORD $0x4d4082ca // ld1 {v10.s}[2], [x22]
 skip24:
 skip23:
-	WORD $0x4e2bcd4e // fmla v14.4s, v10.4s, v11.4s
-	WORD $0xbd40026a // ldr s10, [x19, #0]
+	WORD $0x4e2bcd4c // fmla v12.4s, v10.4s, v11.4s
+	WORD $0xbd40020a // ldr s10, [x16, #0]
 	TBZ $1, R8, skip25
-	WORD $0xfd40026a // ldr d10, [x19, #0]
+	WORD $0xfd40020a // ldr d10, [x16, #0]
 	TBZ $0, R8, skip26
-	ADD $8, R19, R22
+	ADD $8, R16, R22
 	WORD $0x4d4082ca // ld1 {v10.s}[2], [x22]
 skip26:
 skip25:
+	WORD $0x4e2bcd4d // fmla v13.4s, v10.4s, v11.4s
+	WORD $0xbd40022a // ldr s10, [x17, #0]
+	TBZ $1, R8, skip27
+	WORD $0xfd40022a // ldr d10, [x17, #0]
+	TBZ $0, R8, skip28
+	ADD $8, R17, R22
+	WORD $0x4d4082ca // ld1 {v10.s}[2], [x22]
+skip28:
+skip27:
+	WORD $0x4e2bcd4e // fmla v14.4s, v10.4s, v11.4s
+	WORD $0xbd40026a // ldr s10, [x19, #0]
+	TBZ $1, R8, skip29
+	WORD $0xfd40026a // ldr d10, [x19, #0]
+	TBZ $0, R8, skip30
+	ADD $8, R19, R22
+	WORD $0x4d4082ca // ld1 {v10.s}[2], [x22]
+skip30:
+skip29:
 	WORD $0x4e2bcd4f // fmla v15.4s, v10.4s, v11.4s
 	ADD R14, R20
 	ADD R14, R16
@@ -18616,93 +18680,117 @@ skip25:
 	ADD R14, R19
 	ADD R12, R21
 	SUBS $1, R15
-	BNE loop16
+	BNE loop20
 	SUBS $1, R13
-	BNE loop15
-	MOVBU s_Accumulate+160(FP), R13
-	CBZ R13, skip27
+	BNE loop19
+	MOVBU s_Accumulate+168(FP), R13
+	CBZ R13, skip31
 	MOVD s_Cells_Y+48(FP), R13
 	LSL $2, R13, R13
 	ADD R10, R13, R12
 	ADD R12, R13, R14
 	ADD R14, R13, R13
 	WORD $0xbd40014b // ldr s11, [x10, #0]
-	TBZ $1, R8, skip28
+	TBZ $1, R8, skip32
 	WORD $0xfd40014b // ldr d11, [x10, #0]
-	TBZ $0, R8, skip29
+	TBZ $0, R8, skip33
 	ADD $8, R10, R9
 	WORD $0x4d40812b // ld1 {v11.s}[2], [x9]
-skip29:
-skip28:
-	WORD $0x4e2bd58c // fadd v12.4s, v12.4s, v11.4s
-	WORD $0xbd40018b // ldr s11, [x12, #0]
-	TBZ $1, R8, skip30
-	WORD $0xfd40018b // ldr d11, [x12, #0]
-	TBZ $0, R8, skip31
-	ADD $8, R12, R12
-	WORD $0x4d40818b // ld1 {v11.s}[2], [x12]
-skip31:
-skip30:
-	WORD $0x4e2bd5ad // fadd v13.4s, v13.4s, v11.4s
-	WORD $0xbd4001cb // ldr s11, [x14, #0]
-	TBZ $1, R8, skip32
-	WORD $0xfd4001cb // ldr d11, [x14, #0]
-	TBZ $0, R8, skip33
-	ADD $8, R14, R14
-	WORD $0x4d4081cb // ld1 {v11.s}[2], [x14]
 skip33:
 skip32:
-	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
-	WORD $0xbd4001ab // ldr s11, [x13, #0]
+	WORD $0x4e2bd58c // fadd v12.4s, v12.4s, v11.4s
+	WORD $0xbd40018b // ldr s11, [x12, #0]
 	TBZ $1, R8, skip34
-	WORD $0xfd4001ab // ldr d11, [x13, #0]
+	WORD $0xfd40018b // ldr d11, [x12, #0]
 	TBZ $0, R8, skip35
-	ADD $8, R13, R13
-	WORD $0x4d4081ab // ld1 {v11.s}[2], [x13]
+	ADD $8, R12, R12
+	WORD $0x4d40818b // ld1 {v11.s}[2], [x12]
 skip35:
 skip34:
+	WORD $0x4e2bd5ad // fadd v13.4s, v13.4s, v11.4s
+	WORD $0xbd4001cb // ldr s11, [x14, #0]
+	TBZ $1, R8, skip36
+	WORD $0xfd4001cb // ldr d11, [x14, #0]
+	TBZ $0, R8, skip37
+	ADD $8, R14, R14
+	WORD $0x4d4081cb // ld1 {v11.s}[2], [x14]
+skip37:
+skip36:
+	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
+	WORD $0xbd4001ab // ldr s11, [x13, #0]
+	TBZ $1, R8, skip38
+	WORD $0xfd4001ab // ldr d11, [x13, #0]
+	TBZ $0, R8, skip39
+	ADD $8, R13, R13
+	WORD $0x4d4081ab // ld1 {v11.s}[2], [x13]
+skip39:
+skip38:
 	WORD $0x4e2bd5ef // fadd v15.4s, v15.4s, v11.4s
-skip27:
+skip31:
+	MOVD s_Bias+160(FP), R13
+	CBZ R13, skip40
+	ADD R13, R7, R13
+	WORD $0xbd4001ab // ldr s11, [x13, #0]
+	TBZ $1, R8, skip41
+	WORD $0xfd4001ab // ldr d11, [x13, #0]
+	TBZ $0, R8, skip42
+	ADD $8, R13, R13
+	WORD $0x4d4081ab // ld1 {v11.s}[2], [x13]
+skip42:
+skip41:
+	WORD $0x4e2bd58c // fadd v12.4s, v12.4s, v11.4s
+	WORD $0x4e2bd5ad // fadd v13.4s, v13.4s, v11.4s
+	WORD $0x4e2bd5ce // fadd v14.4s, v14.4s, v11.4s
+	WORD $0x4e2bd5ef // fadd v15.4s, v15.4s, v11.4s
+skip40:
+	MOVBU s_ReLU+169(FP), R13
+	CBZ R13, skip43
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e2bf58c // fmax v12.4s, v12.4s, v11.4s
+	WORD $0x4e2bf5ad // fmax v13.4s, v13.4s, v11.4s
+	WORD $0x4e2bf5ce // fmax v14.4s, v14.4s, v11.4s
+	WORD $0x4e2bf5ef // fmax v15.4s, v15.4s, v11.4s
+skip43:
 	MOVD s_Cells_Y+48(FP), R13
 	LSL $2, R13, R13
 	ADD R10, R13, R14
 	ADD R14, R13, R12
 	ADD R12, R13, R13
 	WORD $0xbd00014c // str s12, [x10, #0]
-	TBZ $1, R8, skip36
+	TBZ $1, R8, skip44
 	WORD $0xfd00014c // str d12, [x10, #0]
-	TBZ $0, R8, skip37
+	TBZ $0, R8, skip45
 	ADD $8, R10, R10
 	WORD $0x4d00814c // st1 {v12.s}[2], [x10]
-skip37:
-skip36:
+skip45:
+skip44:
 	WORD $0xbd0001cd // str s13, [x14, #0]
-	TBZ $1, R8, skip38
+	TBZ $1, R8, skip46
 	WORD $0xfd0001cd // str d13, [x14, #0]
-	TBZ $0, R8, skip39
+	TBZ $0, R8, skip47
 	ADD $8, R14, R14
 	WORD $0x4d0081cd // st1 {v13.s}[2], [x14]
-skip39:
-skip38:
+skip47:
+skip46:
 	WORD $0xbd00018e // str s14, [x12, #0]
-	TBZ $1, R8, skip40
+	TBZ $1, R8, skip48
 	WORD $0xfd00018e // str d14, [x12, #0]
-	TBZ $0, R8, skip41
+	TBZ $0, R8, skip49
 	ADD $8, R12, R12
 	WORD $0x4d00818e // st1 {v14.s}[2], [x12]
-skip41:
-skip40:
+skip49:
+skip48:
 	WORD $0xbd0001af // str s15, [x13, #0]
-	TBZ $1, R8, skip42
+	TBZ $1, R8, skip50
 	WORD $0xfd0001af // str d15, [x13, #0]
-	TBZ $0, R8, skip43
+	TBZ $0, R8, skip51
 	ADD $8, R13, R13
 	WORD $0x4d0081af // st1 {v15.s}[2], [x13]
-skip43:
-skip42:
+skip51:
+skip50:
 	LSL $2, R8, R8
 	ADD R8, R7
-skip14:
+skip18:
 	MOVD s_Cells_Y+48(FP), R7
 	LSL $2, R7, R7
 	ADD R7, R4
@@ -18718,13 +18806,13 @@ skip14:
 skip2:
 	ADD $4, R6
 	SUBS $1, R6
-	BLT skip44
-loop45:
+	BLT skip52
+loop53:
 	MOVD ZR, R7
 	MOVD s_Channels+0(FP), R8
 	SUBS $16, R8
-	BLT skip46
-loop47:
+	BLT skip54
+loop55:
 	ADD R4, R7, R13
 	ADD R5, R7, R12
 	WORD $0x6f00e40f // movi v15.2d, #0
@@ -18738,7 +18826,7 @@ loop47:
 	MOVD s_Columns_W+128(FP), R9
 	LSL $2, R9, R9
 	MOVD s_Rows_Count+72(FP), R11
-loop48:
+loop56:
 	MOVD R12, R15
 	MOVD s_Rows_X+88(FP), R19
 	LSL $2, R19, R19
@@ -18748,7 +18836,7 @@ loop48:
 	LSL $2, R17, R17
 	ADD R17, R14
 	MOVD s_Columns_Count+104(FP), R17
-loop49:
+loop57:
 	WORD $0x3dc0026b // ldr q11, [x19, #0]
 	WORD $0x3dc0066a // ldr q10, [x19, #16]
 	WORD $0x3dc00a69 // ldr q9, [x19, #32]
@@ -18764,11 +18852,11 @@ loop49:
 	ADD R10, R15
 	ADD R9, R19
 	SUBS $1, R17
-	BNE loop49
+	BNE loop57
 	SUBS $1, R11
-	BNE loop48
-	MOVBU s_Accumulate+160(FP), R11
-	CBZ R11, skip50
+	BNE loop56
+	MOVBU s_Accumulate+168(FP), R11
+	CBZ R11, skip58
 	MOVD s_Cells_Y+48(FP), R11
 	LSL $2, R11, R11
 	WORD $0x3dc001a8 // ldr q8, [x13, #0]
@@ -18779,7 +18867,30 @@ loop49:
 	WORD $0x4e28d5ad // fadd v13.4s, v13.4s, v8.4s
 	WORD $0x3dc00da8 // ldr q8, [x13, #48]
 	WORD $0x4e28d58c // fadd v12.4s, v12.4s, v8.4s
-skip50:
+skip58:
+	MOVD s_Bias+160(FP), R11
+	CBZ R11, skip59
+	ADD R11, R7, R11
+	WORD $0x3dc00168 // ldr q8, [x11, #0]
+	WORD $0x3dc00564 // ldr q4, [x11, #16]
+	WORD $0x3dc00969 // ldr q9, [x11, #32]
+	WORD $0x3dc00d65 // ldr q5, [x11, #48]
+	WORD $0x4e28d5ef // fadd v15.4s, v15.4s, v8.4s
+	WORD $0x4e24d5ce // fadd v14.4s, v14.4s, v4.4s
+	WORD $0x4e29d5ad // fadd v13.4s, v13.4s, v9.4s
+	WORD $0x4e25d58c // fadd v12.4s, v12.4s, v5.4s
+skip59:
+	MOVBU s_ReLU+169(FP), R11
+	CBZ R11, skip60
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x4e25f5ef // fmax v15.4s, v15.4s, v5.4s
+	WORD $0x4e29f5ce // fmax v14.4s, v14.4s, v9.4s
+	WORD $0x4e24f5ad // fmax v13.4s, v13.4s, v4.4s
+	WORD $0x4e28f58c // fmax v12.4s, v12.4s, v8.4s
+skip60:
 	MOVD s_Cells_Y+48(FP), R11
 	LSL $2, R11, R11
 	WORD $0x3d8001af // str q15, [x13, #0]
@@ -18788,12 +18899,12 @@ skip50:
 	WORD $0x3d800dac // str q12, [x13, #48]
 	ADD $64, R7
 	SUBS $16, R8
-	BGE loop47
-skip46:
+	BGE loop55
+skip54:
 	ADD $16, R8
 	SUBS $4, R8
-	BLT skip51
-loop52:
+	BLT skip61
+loop62:
 	ADD R4, R7, R13
 	ADD R5, R7, R11
 	WORD $0x6f00e40c // movi v12.2d, #0
@@ -18804,7 +18915,7 @@ loop52:
 	MOVD s_Columns_W+128(FP), R14
 	LSL $2, R14, R14
 	MOVD s_Rows_Count+72(FP), R12
-loop53:
+loop63:
 	MOVD R11, R17
 	MOVD s_Rows_X+88(FP), R15
 	LSL $2, R15, R15
@@ -18814,32 +18925,43 @@ loop53:
 	LSL $2, R19, R19
 	ADD R19, R9
 	MOVD s_Columns_Count+104(FP), R19
-loop54:
+loop64:
 	WORD $0x3dc001ed // ldr q13, [x15, #0]
 	WORD $0x3dc0022e // ldr q14, [x17, #0]
 	WORD $0x4e2dcdcc // fmla v12.4s, v14.4s, v13.4s
 	ADD R10, R17
 	ADD R14, R15
 	SUBS $1, R19
-	BNE loop54
+	BNE loop64
 	SUBS $1, R12
-	BNE loop53
-	MOVBU s_Accumulate+160(FP), R12
-	CBZ R12, skip55
+	BNE loop63
+	MOVBU s_Accumulate+168(FP), R12
+	CBZ R12, skip65
 	MOVD s_Cells_Y+48(FP), R12
 	LSL $2, R12, R12
 	WORD $0x3dc001ad // ldr q13, [x13, #0]
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-skip55:
+skip65:
+	MOVD s_Bias+160(FP), R12
+	CBZ R12, skip66
+	ADD R12, R7, R12
+	WORD $0x3dc0018d // ldr q13, [x12, #0]
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+skip66:
+	MOVBU s_ReLU+169(FP), R12
+	CBZ R12, skip67
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e2df58c // fmax v12.4s, v12.4s, v13.4s
+skip67:
 	MOVD s_Cells_Y+48(FP), R12
 	LSL $2, R12, R12
 	WORD $0x3d8001ac // str q12, [x13, #0]
 	ADD $16, R7
 	SUBS $4, R8
-	BGE loop52
-skip51:
+	BGE loop62
+skip61:
 	ADD $4, R8
-	CBZ R8, skip56
+	CBZ R8, skip68
 	ADD R4, R7, R13
 	ADD R5, R7, R12
 	WORD $0x6f00e40c // movi v12.2d, #0
@@ -18850,7 +18972,7 @@ skip51:
 	MOVD s_Columns_W+128(FP), R9
 	LSL $2, R9, R9
 	MOVD s_Rows_Count+72(FP), R11
-loop57:
+loop69:
 	MOVD R12, R19
 	MOVD s_Rows_X+88(FP), R17
 	LSL $2, R17, R17
@@ -18860,64 +18982,82 @@ loop57:
 	LSL $2, R15, R15
 	ADD R15, R14
 	MOVD s_Columns_Count+104(FP), R15
-loop58:
+loop70:
 	WORD $0xbd40022d // ldr s13, [x17, #0]
-	TBZ $1, R8, skip59
+	TBZ $1, R8, skip71
 	WORD $0xfd40022d // ldr d13, [x17, #0]
-	TBZ $0, R8, skip60
+	TBZ $0, R8, skip72
 	ADD $8, R17, R16
 	WORD $0x4d40820d // ld1 {v13.s}[2], [x16]
-skip60:
-skip59:
+skip72:
+skip71:
 	WORD $0xbd40026e // ldr s14, [x19, #0]
-	TBZ $1, R8, skip61
+	TBZ $1, R8, skip73
 	WORD $0xfd40026e // ldr d14, [x19, #0]
-	TBZ $0, R8, skip62
+	TBZ $0, R8, skip74
 	ADD $8, R19, R16
 	WORD $0x4d40820e // ld1 {v14.s}[2], [x16]
-skip62:
-skip61:
+skip74:
+skip73:
 	WORD $0x4e2dcdcc // fmla v12.4s, v14.4s, v13.4s
 	ADD R10, R19
 	ADD R9, R17
 	SUBS $1, R15
-	BNE loop58
+	BNE loop70
 	SUBS $1, R11
-	BNE loop57
-	MOVBU s_Accumulate+160(FP), R11
-	CBZ R11, skip63
+	BNE loop69
+	MOVBU s_Accumulate+168(FP), R11
+	CBZ R11, skip75
 	MOVD s_Cells_Y+48(FP), R11
 	LSL $2, R11, R11
 	WORD $0xbd4001ad // ldr s13, [x13, #0]
-	TBZ $1, R8, skip64
+	TBZ $1, R8, skip76
 	WORD $0xfd4001ad // ldr d13, [x13, #0]
-	TBZ $0, R8, skip65
+	TBZ $0, R8, skip77
 	ADD $8, R13, R11
 	WORD $0x4d40816d // ld1 {v13.s}[2], [x11]
-skip65:
-skip64:
+skip77:
+skip76:
 	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-skip63:
+skip75:
+	MOVD s_Bias+160(FP), R11
+	CBZ R11, skip78
+	ADD R11, R7, R11
+	WORD $0xbd40016d // ldr s13, [x11, #0]
+	TBZ $1, R8, skip79
+	WORD $0xfd40016d // ldr d13, [x11, #0]
+	TBZ $0, R8, skip80
+	ADD $8, R11, R11
+	WORD $0x4d40816d // ld1 {v13.s}[2], [x11]
+skip80:
+skip79:
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+skip78:
+	MOVBU s_ReLU+169(FP), R11
+	CBZ R11, skip81
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e2df58c // fmax v12.4s, v12.4s, v13.4s
+skip81:
 	MOVD s_Cells_Y+48(FP), R11
 	LSL $2, R11, R11
 	WORD $0xbd0001ac // str s12, [x13, #0]
-	TBZ $1, R8, skip66
+	TBZ $1, R8, skip82
 	WORD $0xfd0001ac // str d12, [x13, #0]
-	TBZ $0, R8, skip67
+	TBZ $0, R8, skip83
 	ADD $8, R13, R13
 	WORD $0x4d0081ac // st1 {v12.s}[2], [x13]
-skip67:
-skip66:
+skip83:
+skip82:
 	LSL $2, R8, R8
 	ADD R8, R7
-skip56:
+skip68:
 	MOVD s_Cells_Y+48(FP), R7
 	LSL $2, R7, R7
 	ADD R7, R4
 	ADD R2, R5
 	SUBS $1, R6
-	BGE loop45
-skip44:
+	BGE loop53
+skip52:
 	ADD $1, R6
 	MOVD s_Lines_Y+16(FP), R6
 	LSL $2, R6, R6
@@ -18930,7 +19070,7 @@ skip44:
 	RET
 
 // func neonMaximum(s Stencil[float32])
-TEXT ·neonMaximum(SB), NOSPLIT, $0-168
+TEXT ·neonMaximum(SB), NOSPLIT, $0-176
 	MOVD s_Y+136(FP), R0
 	MOVD s_X+144(FP), R1
 	MOVD s_Cells_X+56(FP), R2
@@ -19280,12 +19420,12 @@ skip27:
 	RET
 
 // func neonMaximumBackward(s Stencil[float32], dx, dy *float32)
-TEXT ·neonMaximumBackward(SB), NOSPLIT, $0-184
+TEXT ·neonMaximumBackward(SB), NOSPLIT, $0-192
 	MOVD s_X+144(FP), R0
-	MOVD dx+168(FP), R1
+	MOVD dx+176(FP), R1
 	SUB R0, R1, R1
 	MOVD s_Y+136(FP), R0
-	MOVD dy+176(FP), R2
+	MOVD dy+184(FP), R2
 	SUB R0, R2, R2
 	MOVD s_Y+136(FP), R0
 	MOVD s_X+144(FP), R3

@@ -17,7 +17,10 @@ type Stencil[T rltools.Float] struct {
 	Lines, Cells  Loop // move Y and X
 	Rows, Columns Loop // move X and W, within one cell
 	Y, X, W       *T
-	Accumulate    bool // Correlate adds to Y
+
+	// Correlate adds Y's old value if Accumulate, and Bias [Channels] unless it is nil, and then applies ReLU if set.
+	Bias             *T
+	Accumulate, ReLU bool
 }
 
 // eachCell passes the offsets of each cell in Y and of its first tap in X.
@@ -48,11 +51,17 @@ func correlate[T rltools.Float](s Stencil[T]) {
 					}
 				}
 			}
-			if out := s.channels(s.Y, y)[c:][:len(sums)]; s.Accumulate {
-				blend(out, sums, 1, 1)
-			} else {
-				copy(out, sums)
+			out := s.channels(s.Y, y)[c:][:len(sums)]
+			if s.Accumulate {
+				blend(sums, out, 1, 1)
 			}
+			if s.Bias != nil {
+				blend(sums, s.channels(s.Bias, 0)[c:][:len(sums)], 1, 1)
+			}
+			if s.ReLU {
+				rectify(sums, sums)
+			}
+			copy(out, sums)
 		}
 	})
 }

@@ -12,6 +12,8 @@ const run = 32
 
 // Affine is y = Wx + b for int16 x and int32 y. For every x, no sum overflows and |y| ≤ One.
 type Affine struct {
+	// Groups cuts the rows into equal runs, each of which reads its own run of Inputs elements of x.
+	Groups  int
 	Inputs  int
 	Weights []int16 // row by row
 	Biases  []int32
@@ -24,15 +26,19 @@ type Affine struct {
 }
 
 // NewAffine rounds each row of w, with x's format folded in, to the finest scale that cannot overflow.
-func NewAffine(w, b []float32, x Format) *Affine {
+func NewAffine(w, b []float32, x Format) *Affine { return NewGroupedAffine(1, len(w)/len(b), w, b, x) }
+
+// NewGroupedAffine is NewAffine for rows whose columns cycle through their own group's features of x.
+func NewGroupedAffine(groups, features int, w, b []float32, x Format) *Affine {
 	inputs := len(w) / len(b)
-	a := &Affine{Inputs: inputs, Weights: make([]int16, len(w)), Shift: bits.Len(uint((inputs-1)/run)) + 2}
+	a := &Affine{Groups: groups, Inputs: inputs, Weights: make([]int16, len(w)), Shift: bits.Len(uint((inputs-1)/run)) + 2}
 	row := make([]float64, inputs)
 	for r := range b {
 		bias, largest, energy := float64(b[r]), 0.0, 0.0
 		for j := range row {
-			row[j] = math.Ldexp(float64(w[r*inputs+j]), x.Exponent(j))
-			bias += float64(row[j] * float64(x.Centre(j))) // the conversion forbids fusing
+			feature := r/(len(b)/groups)*features + j%features
+			row[j] = math.Ldexp(float64(w[r*inputs+j]), x.Exponent(feature))
+			bias += float64(row[j] * float64(x.Centre(feature))) // the conversion forbids fusing
 			largest, energy = max(largest, math.Abs(row[j])), energy+row[j]*row[j]
 		}
 		exponent := max(exponentAbove(largest/(1<<15))+a.Shift, exponentAbove(math.Abs(bias)/One))
@@ -70,12 +76,12 @@ func (a *Affine) round(q []int16, row []float64, bias float64, exponent int) boo
 // Apply computes y.
 func (a *Affine) Apply(y []int32, x []int16) {
 	for r := range y {
-		row := a.Weights[r*a.Inputs:][:a.Inputs]
+		row, own := a.Weights[r*a.Inputs:][:a.Inputs], x[r/(len(y)/a.Groups)*a.Inputs:]
 		y[r] = a.Biases[r]
 		for first := 0; first < len(row); first += run {
 			sum := int32(0)
 			for j, weight := range row[first:min(first+run, len(row))] {
-				sum += int32(weight) * int32(x[first+j])
+				sum += int32(weight) * int32(own[first+j])
 			}
 			y[r] += sum >> a.Shift
 		}
@@ -85,8 +91,15 @@ func (a *Affine) Apply(y []int32, x []int16) {
 // Interleaved returns the weights in the order in which kernels/fixed_affine.c reads them.
 func (a *Affine) Interleaved() []int16 {
 	ordered := make([]int16, 0, len(a.Weights))
+	for group := range slices.Chunk(a.Weights, len(a.Weights)/a.Groups) {
+		ordered = a.interleave(ordered, group)
+	}
+	return ordered
+}
+
+func (a *Affine) interleave(ordered, group []int16) []int16 {
 	for first := 0; first < a.Inputs; first += run {
-		rows := slices.Collect(slices.Chunk(a.Weights, a.Inputs))
+		rows := slices.Collect(slices.Chunk(group, a.Inputs))
 		for _, height := range []int{8, 4, 1} {
 			for ; len(rows) >= height; rows = rows[height:] {
 				for j := first; j < min(first+run, a.Inputs); j++ {

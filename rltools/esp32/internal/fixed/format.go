@@ -88,6 +88,23 @@ func InputFormat(ranges []Range, w []float32, columns int, mayCentre bool) Forma
 	return f
 }
 
+// GroupedInputFormat is InputFormat for each group's features and rows.
+func GroupedInputFormat(groups int, ranges []Range, w []float32, columns int, mayCentre bool) Format {
+	var f Format
+	features, size := len(ranges)/groups, len(w)/groups
+	for g := range groups {
+		own := InputFormat(ranges[g*features:][:features], w[g*size:][:size], columns, mayCentre)
+		f.Exponents = append(f.Exponents, own.Exponents...)
+		if own.Centres != nil {
+			if f.Centres == nil {
+				f.Centres = make([]int32, len(ranges))
+			}
+			copy(f.Centres[g*features:], own.Centres)
+		}
+	}
+	return f
+}
+
 // freeSteps returns the largest step of each feature that weighs no more than the average in any row,
 // or +Inf if no row has a say.
 func freeSteps(steps []float64, w []float32, columns int) []float64 {

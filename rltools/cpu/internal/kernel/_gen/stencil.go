@@ -138,6 +138,17 @@ func (s *isa) correlate() string {
 			ifTrue(t.arg.Field("Accumulate"), func() {
 				t.eachResult(sums, func(sum value, y Mem) { v.update(VADDPS, sum, v.read(y)) })
 			})
+			ifNotNil(t.arg.Field("Bias"), func() {
+				bias := v.read(at(t.channel(word(t.arg.Field("Bias")))))
+				for _, sum := range sums {
+					v.update(VADDPS, sum, bias)
+				}
+			})
+			ifTrue(t.arg.Field("ReLU"), func() {
+				for _, sum := range sums {
+					s.rectify(s.lanes, sum.registers...)
+				}
+			})
 			t.eachResult(sums, func(sum value, y Mem) {
 				v.prefetchAhead(y)
 				v.write(sum, y)

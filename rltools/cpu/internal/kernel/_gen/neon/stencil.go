@@ -86,6 +86,14 @@ func correlate() string {
 				}
 			})
 			ifNotZero(flag(param("s").Field("Accumulate")), func() { t.eachResult(sums, t.addFrom) })
+			updateSums := func(operation instruction, operand value) {
+				for _, sum := range sums {
+					t.update(operation, sum, operand)
+				}
+			}
+			bias := word(param("s").Field("Bias"))
+			ifNotZero(bias, func() { updateSums(fadd, t.read(plus(bias, t.offset))) })
+			ifNotZero(flag(param("s").Field("ReLU")), func() { updateSums(fmax, t.zeros()) })
 			t.eachResult(sums, t.write)
 		})
 	})
