@@ -11,7 +11,7 @@ import (
 )
 
 func (s convShape) name() string {
-	return fmt.Sprintf("%dx%dx%d-%d-k%ds%d", s.Images, s.Height, s.Channels, s.out, s.Kernel[0], s.Stride[0])
+	return fmt.Sprintf("%dx%dx%d-%d-k%ds%dg%d", s.Images, s.Height, s.Channels, s.out, s.Kernel[0], s.Stride[0], max(s.Groups, 1))
 }
 
 // reportBest reports the speed of the fastest run, which other work on the machine disturbs least.
@@ -29,6 +29,8 @@ func BenchmarkConvTraining(b *testing.B) {
 	for _, s := range []convShape{
 		squareConv(32, 32, 64, 64, 3, 1, 1), squareConv(16, 32, 64, 128, 3, 2, 1), squareConv(8, 7, 512, 512, 3, 1, 1),
 		squareConv(32, 32, 3, 32, 3, 1, 1), squareConv(32, 32, 16, 16, 3, 1, 1), squareConv(8, 32, 32, 1, 3, 1, 1),
+		squareConv(8, 56, 96, 96, 3, 2, 1).with(96, 1), squareConv(8, 14, 512, 512, 3, 1, 1).with(512, 1),
+		squareConv(16, 7, 1024, 1024, 3, 1, 1).with(1024, 1), squareConv(8, 28, 128, 128, 3, 1, 1).with(32, 1),
 	} {
 		for _, pass := range []string{"Y", "DX", "DWeights"} {
 			b.Run(s.name()+"/"+pass, func(b *testing.B) {

@@ -213,6 +213,7 @@ func (g *kernelGradient[T]) add(s *slider[T], dy, x []T) {
 		if p.empty() {
 			continue
 		}
+		p.alignTaps()
 		exchanged := kernel.Stencil[T]{
 			Channels: p.Channels, Y: &g.recent[p.w], Accumulate: true,
 			Lines:   kernel.Loop{Count: p.Rows.Count, Y: p.Rows.W, X: p.Rows.X},

@@ -185,6 +185,14 @@ type placedStencil[T rltools.Float] struct {
 
 func (p *placedStencil[T]) empty() bool { return p.Rows.Count < 1 || p.Columns.Count < 1 }
 
+// alignTaps makes the inner loop over taps run along the cells, so that Correlate can share their loads.
+// It changes the order of the taps, which matters to MaximumBackward.
+func (p *placedStencil[T]) alignTaps() {
+	if p.Cells.X == max(p.Rows.X, -p.Rows.X) {
+		p.Rows, p.Columns = p.Columns, p.Rows
+	}
+}
+
 // stencils yields the selected cells, for weights that are [kernel rows, kernel columns, channels].
 // It polls before each.
 func (s *slider[T]) stencils(yield func(placedStencil[T]) bool) {
@@ -234,7 +242,7 @@ func (s *slider[T]) correlate(kernels *kernel.Set[T], y, x []T, f filter[T]) {
 			}
 			continue
 		}
-		if f.uniform {
+		if p.alignTaps(); f.uniform {
 			p.w, p.Rows.W, p.Columns.W = 0, 0, 0
 		}
 		if c := &p.Columns; c.X < 0 { // kernels are fastest where taps and cells run the same way
