@@ -35,12 +35,10 @@ func Final() bool { return word.Load()&Tentative == 0 }
 
 // Poll stops this goroutine's call, if that was asked for.
 func Poll() {
-	if due() {
+	if word.Load()&Requested != 0 && Possible() {
 		stop()
 	}
 }
-
-func due() bool { return word.Load()&Requested != 0 && Possible() }
 
 //go:noinline
 func stop() {

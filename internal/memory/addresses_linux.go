@@ -71,8 +71,8 @@ func limited() bool {
 // largestHole returns the size of a block that fits into Go's heap as it is. Go does not say where its
 // free pages lie, but once it has released them they are the absent ones outside our own blocks.
 func largestHole() int {
-	blocks := promised.alive()
-	slices.SortFunc(blocks, func(a, b promise) int { return cmp.Compare(a.start, b.start) })
+	blocks := tracked.alive()
+	slices.SortFunc(blocks, func(a, b trackedBlock) int { return cmp.Compare(a.start, b.start) })
 	start, end := heap()
 	largest, run := 0, 0
 	eachPage(start, int(end-start), func(address uintptr, size int, resident bool) {

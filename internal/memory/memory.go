@@ -1,5 +1,5 @@
 // Package memory makes aligned slices on the Go heap, or refuses to. Go itself would end the process
-// when the system denies it memory, and the system would when promised pages turn out not to exist.
+// when the system denies it memory, and the system would when it has granted more pages than it has.
 package memory
 
 import (
@@ -51,7 +51,7 @@ func Make[T Element](n int) ([]T, error) {
 	if bytes >= large {
 		preferHugePages(block[:bytes])
 	}
-	promised.add(block, bytes)
+	tracked.add(block, bytes)
 	return unsafe.Slice((*T)(unsafe.Add(start, -uintptr(start)%alignment)), n), nil
 }
 

@@ -67,9 +67,9 @@ func TestACallersArrayNeedsPagesUnlessItHasThem(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { require.NoError(t, unix.Munmap(array)) }()
 	pretend(t, 20)
-	require.ErrorIs(t, checkWritable(array), rltools.ErrMemory)
+	require.ErrorIs(t, CheckWritable(array), rltools.ErrMemory)
 	clear(array[:70*mib])
-	require.NoError(t, checkWritable(array))
+	require.NoError(t, CheckWritable(array))
 }
 
 func TestTheTightestLimitDecides(t *testing.T) {

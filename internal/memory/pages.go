@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 	"weak"
 )
 
 const (
 	// Smaller blocks are written at once, which costs less than remembering them.
-	smallestPromise = 1 << 20
+	smallestTracked = 1 << 20
 	// slack is left for the rest of the process.
 	slack = 32 << 20
 )
@@ -21,10 +22,10 @@ var available = systemAvailable
 // checkPages reports whether there are pages for bytes, and for all that earlier blocks have yet to use.
 func checkPages(bytes int) error {
 	free := available() - slack
-	if bytes <= free-promised.atMost() {
+	if bytes <= free-tracked.atMost() {
 		return nil
 	}
-	for _, b := range promised.alive() {
+	for _, b := range tracked.alive() {
 		free -= absent(b.start, b.used)
 	}
 	if bytes > free {
@@ -33,55 +34,54 @@ func checkPages(bytes int) error {
 	return nil
 }
 
-// promised holds the large blocks. The system counts none of their pages as used before it is written.
-var promised promises
+// tracked holds the large blocks, because the system counts none of their pages as used before it is written.
+var tracked blockList
 
-type promises struct {
+type blockList struct {
 	mutex  sync.Mutex
-	blocks []promise // dead ones too
-	bytes  int
-	kept   int // by the last pruning
+	blocks []trackedBlock // freed ones too, until the next pruning
+	bytes  atomic.Int64   // in all of those
+	kept   int            // by the last pruning
 }
 
-type promise struct {
+type trackedBlock struct {
 	block      weak.Pointer[byte]
 	start      uintptr
 	size, used int
 }
 
-func (p *promises) add(block []byte, used int) {
-	if used < smallestPromise {
+func (l *blockList) add(block []byte, used int) {
+	if used < smallestTracked {
 		clear(block)
 		return
 	}
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	// Rarely, because following a weak pointer during a collection keeps the block for another.
-	if len(p.blocks) > 2*p.kept+1024 {
-		p.prune()
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	// Rarely, because following a weak pointer during a collection keeps the block alive until the next.
+	if len(l.blocks) > 2*l.kept+1024 {
+		l.prune()
 	}
-	p.blocks = append(p.blocks, promise{weak.Make(&block[0]), uintptr(unsafe.Pointer(&block[0])), len(block), used})
-	p.bytes += used
+	l.blocks = append(l.blocks, trackedBlock{weak.Make(&block[0]), uintptr(unsafe.Pointer(&block[0])), len(block), used})
+	l.bytes.Add(int64(used))
 }
 
-func (p *promises) prune() {
-	p.blocks = slices.DeleteFunc(p.blocks, func(b promise) bool { return b.block.Value() == nil })
-	p.bytes, p.kept = 0, len(p.blocks)
-	for _, b := range p.blocks {
-		p.bytes += b.used
-	}
+func (l *blockList) prune() {
+	l.blocks = slices.DeleteFunc(l.blocks, func(b trackedBlock) bool {
+		freed := b.block.Value() == nil
+		if freed {
+			l.bytes.Add(-int64(b.used))
+		}
+		return freed
+	})
+	l.kept = len(l.blocks)
 }
 
-// atMost bounds the bytes in all blocks.
-func (p *promises) atMost() int {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	return p.bytes
-}
+// atMost bounds the bytes in all live blocks.
+func (l *blockList) atMost() int { return int(l.bytes.Load()) }
 
-func (p *promises) alive() []promise {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	p.prune()
-	return slices.Clone(p.blocks)
+func (l *blockList) alive() []trackedBlock {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.prune()
+	return slices.Clone(l.blocks)
 }

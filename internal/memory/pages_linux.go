@@ -9,7 +9,7 @@ import (
 
 const hugePage = 2 << 20
 
-// preferHugePages spares a large block most of its page faults and misses in the TLB. It is only advice.
+// preferHugePages avoids most of a large block's page faults and TLB misses. It is only advice.
 func preferHugePages(block []byte) {
 	first := int(-uintptr(unsafe.Pointer(&block[0])) % hugePage)
 	end := first + (len(block)-first)&^(hugePage-1)

@@ -6,7 +6,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// LargeResult is the number of elements from which asking for pages costs nothing beside writing them.
+// LargeResult is the number of elements from which the check takes far less time than writing them.
 const LargeResult = 1 << 24
 
 // CheckResults returns an rltools.ErrMemory unless all of a caller's tensors on the host can be
@@ -36,7 +36,7 @@ func CheckWritable(arrays ...[]byte) error {
 	for _, array := range arrays {
 		bytes += len(array)
 	}
-	if bytes < large || bytes+promised.atMost() <= available() {
+	if bytes < large || bytes+tracked.atMost() <= available() {
 		return nil
 	}
 	asking.Lock()
