@@ -13,7 +13,20 @@ import (
 )
 
 // BackwardOptions is model.BackwardOptions.
-type BackwardOptions struct{ DLogProb rltools.Tensor }
+type BackwardOptions struct {
+	DLogProb rltools.Tensor
+	// DOutputs is for the Python extension. If set, it holds the gradient of each of several outputs, or the
+	// zero Tensor for zeros, and dy is ignored.
+	DOutputs []rltools.Tensor
+}
+
+// backwardCall is the arguments of a backward pass.
+type backwardCall struct {
+	backwardPass
+	BackwardOptions
+	dy rltools.Tensor
+	dx []rltools.Tensor
+}
 
 // backwardPass is one of the three ways to go back.
 type backwardPass struct {
@@ -34,51 +47,49 @@ func (m *Model) BackwardFull(dy rltools.Tensor, options *BackwardOptions, dx ...
 	return m.backward(backwardPass{"backward_full", rltools.CapabilityGradient, true, true}, dy, options, dx)
 }
 
+func newBackwardCall(pass backwardPass, dy rltools.Tensor, options *BackwardOptions, dx []rltools.Tensor) backwardCall {
+	call := backwardCall{backwardPass: pass, dy: dy, dx: dx}
+	if options != nil {
+		call.BackwardOptions = *options
+	}
+	return call
+}
+
 func (m *Model) backward(pass backwardPass, dy rltools.Tensor, options *BackwardOptions, dx []rltools.Tensor) error {
-	defer runtime.KeepAlive(dy)
-	defer runtime.KeepAlive(dx)
-	defer runtime.KeepAlive(options)
+	call, t := newBackwardCall(pass, dy, options, dx), &m.tape
+	defer runtime.KeepAlive(&call)
 	return m.locked(pass.name, pass.least, func() error {
-		if err := m.checkBackward(pass, dy, dx); err != nil {
+		if !t.recorded {
+			return fault.New(rltools.ErrCallOrder, "%s needs a forward pass first; evaluate keeps nothing", pass.name)
+		}
+		if t.stale() {
+			return fault.New(rltools.ErrCallOrder, "%s needs a new forward pass: the parameters have changed since the last one", pass.name)
+		}
+		if err := t.checkBackward(&call); err != nil || t.empty() {
 			return err
 		}
-		if gradients := m.gradients; pass.parameters && (overlaps(gradients, dy) || options != nil && overlaps(gradients, options.DLogProb)) {
-			return fault.New(rltools.ErrArgument, "%s: dy or d_log_prob shares memory with the model's gradients", pass.name)
-		}
-		t := &m.tape
-		for _, n := range m.samplers {
-			t.calls[n].DLogProb = backend.Buffer{}
-		}
-		if options != nil && !options.DLogProb.IsZero() {
-			n, err := m.checkLogProb("d_log_prob", options.DLogProb)
-			if err != nil {
-				return err
-			}
-			if overlaps(backend.Borrow(options.DLogProb), dx...) {
-				return fault.New(rltools.ErrArgument, "an input gradient shares memory with d_log_prob")
-			}
-			if !t.empty() {
-				t.calls[n].DLogProb = t.fetch(t.staging.dLogProb, options.DLogProb, 0, options.DLogProb.Len()/t.rows)
-			}
-		}
-		if t.empty() {
-			return nil
+		run := func() error {
+			t.route(&call)
+			return t.backward(&call)
 		}
 		// What has been added to the gradients cannot be taken back for a repeat.
 		if pass.parameters && !interrupt.Final() {
-			return t.backward(pass, dy, dx)
+			return run()
 		}
-		return t.stoppable(nil, false, func() error { return t.backward(pass, dy, dx) })
+		return t.stoppable(nil, false, run)
 	})
 }
 
-func (t *tape) backward(pass backwardPass, dy rltools.Tensor, dx []rltools.Tensor) error {
+// stale reports whether the parameters have changed since the forward pass.
+func (t *tape) stale() bool { return t.version != t.model.version || t.parametersWritten() }
+
+// backward follows route.
+func (t *tape) backward(call *backwardCall) error {
 	m := t.model
 	partial := m.partial
-	m.partial = partial || pass.parameters
-	t.route(pass, dy, dx)
-	t.runBackward()
-	for i, d := range dx {
+	m.partial = partial || call.parameters
+	t.runBackward(call.DOutputs)
+	for i, d := range call.dx {
 		t.deliver(d, t.gradients[i])
 	}
 	if err := t.device.Finish(); err != nil {
@@ -88,39 +99,52 @@ func (t *tape) backward(pass backwardPass, dy rltools.Tensor, dx []rltools.Tenso
 	return nil
 }
 
-func (m *Model) checkBackward(pass backwardPass, dy rltools.Tensor, dx []rltools.Tensor) error {
-	t, g := &m.tape, m.graph
-	if !t.recorded {
-		return fault.New(rltools.ErrCallOrder, "%s needs a forward pass first; evaluate keeps nothing", pass.name)
+func (t *tape) checkBackward(call *backwardCall) error {
+	m, g := t.model, t.model.graph
+	if call.DOutputs == nil {
+		if err := m.fits(call.dy, t.leading, g.Output.Shape); err != nil {
+			return fault.New(rltools.ErrShape, "dy, the gradient of the last forward's output: %w", err)
+		}
 	}
-	if t.version != m.version || t.parametersWritten() {
-		return fault.New(rltools.ErrCallOrder, "%s needs a new forward pass: the parameters have changed since the last one", pass.name)
+	for i, d := range call.DOutputs {
+		if err := m.fits(d, t.leading, g.Outputs[i].Shape); err != nil && !d.IsZero() {
+			return fault.New(rltools.ErrShape, "dy, the gradient of the last forward's output %d: %w", i, err)
+		}
 	}
-	if err := m.fits(dy, t.leading, g.Output.Shape); err != nil {
-		return fault.New(rltools.ErrShape, "dy, the gradient of the last forward's output: %w", err)
+	if !call.DLogProb.IsZero() {
+		if _, err := t.checkLogProb("d_log_prob", call.DLogProb); err != nil {
+			return err
+		}
 	}
-	if pass.inputs && len(dx) != len(g.Inputs) {
-		return fault.New(rltools.ErrShape, "expected %d input gradient(s), got %d", len(g.Inputs), len(dx))
+	if call.parameters && call.reads(m.gradients) {
+		return fault.New(rltools.ErrArgument, "%s: dy or d_log_prob shares memory with the model's gradients", call.name)
 	}
-	for i, d := range dx {
+	if call.inputs && len(call.dx) != len(g.Inputs) {
+		return fault.New(rltools.ErrShape, "expected %d input gradient(s), got %d", len(g.Inputs), len(call.dx))
+	}
+	for i, d := range call.dx {
 		if d.IsZero() {
 			continue
 		}
 		if err := m.fits(d, t.leading, g.Inputs[i].Shape); err != nil {
 			return fault.New(rltools.ErrShape, "gradient of %s: %w", m.inputName(i), err)
 		}
-		if b := backend.Borrow(d); overlaps(b, dy) || overlaps(b, dx[:i]...) {
-			return fault.New(rltools.ErrArgument, "gradient of %s: it shares memory with dy or another gradient", m.inputName(i))
+		if b := backend.Borrow(d); call.reads(b) || overlaps(b, call.dx[:i]...) {
+			return fault.New(rltools.ErrArgument, "gradient of %s: it shares memory with dy, d_log_prob or another gradient", m.inputName(i))
 		}
 	}
-	return memory.CheckResults(dx...)
+	return memory.CheckResults(call.dx...)
+}
+
+func (c *backwardCall) reads(b backend.Buffer) bool {
+	return overlaps(b, c.dy, c.DLogProb) || overlaps(b, c.DOutputs...)
 }
 
 // route decides which gradients the pass needs, and where each goes. The others stay empty.
-func (t *tape) route(pass backwardPass, dy rltools.Tensor, dx []rltools.Tensor) {
+func (t *tape) route(call *backwardCall) {
 	m := t.model
 	clear(t.gradients)
-	for i, d := range dx {
+	for i, d := range call.dx {
 		t.gradients[i] = backend.Target(t.model.home, t.staging.dx[i], backend.Borrow(d), backend.PlaceOf(d))
 	}
 	for n := range m.graph.Nodes {
@@ -128,7 +152,7 @@ func (t *tape) route(pass backwardPass, dy rltools.Tensor, dx []rltools.Tensor) 
 		wanted := false
 		for i := range node.Parameters {
 			c.Gradients[i] = backend.Buffer{}
-			if p := &node.Parameters[i]; pass.parameters && p.Category != rltools.CategoryConstant {
+			if p := &node.Parameters[i]; call.parameters && p.Category != rltools.CategoryConstant {
 				c.Gradients[i], wanted = m.gradients.Slice(p.Offset, p.Len()), true
 			}
 		}
@@ -139,16 +163,23 @@ func (t *tape) route(pass backwardPass, dy rltools.Tensor, dx []rltools.Tensor) 
 			}
 			wanted = wanted || !c.DIn[i].Empty()
 		}
-		if id := node.Output.ID; wanted && id == m.graph.Output.ID {
-			t.gradients[id] = t.fetch(t.staging.y, dy, 0, node.Output.Width())
-		} else if wanted {
+		switch id := node.Output.ID; {
+		case !wanted:
+		case id != m.graph.Output.ID:
 			t.gradients[id] = t.gradientSlots[t.gradientPlan.Slots[id]].Slice(0, c.Out.Len())
+		case call.DOutputs == nil:
+			t.gradients[id] = t.fetch(t.staging.y, call.dy, 0, node.Output.Width())
+		default:
+			t.gradients[id] = c.Out // never read, but not empty
+		}
+		if c.DLogProb = (backend.Buffer{}); !c.LogProb.Empty() && !call.DLogProb.IsZero() {
+			c.DLogProb = t.fetch(t.staging.dLogProb, call.DLogProb, 0, call.DLogProb.Len()/t.rows)
 		}
 		c.DOut = t.gradients[node.Output.ID]
 	}
 }
 
-func (t *tape) runBackward() {
+func (t *tape) runBackward(dOutputs []rltools.Tensor) {
 	defer subnormal.Flush().Restore()
 	nodes := t.model.graph.Nodes
 	for _, id := range t.model.graph.Unused {
@@ -162,11 +193,28 @@ func (t *tape) runBackward() {
 			continue
 		}
 		t.watch.Poll()
-		t.model.ops[n].Backward(c)
+		if n == len(nodes)-1 && dOutputs != nil {
+			t.spread(c.DIn, dOutputs)
+		} else {
+			t.model.ops[n].Backward(c)
+		}
 		for i, partial := range t.gradientPlan.Partials[n] {
 			if partial != graph.External && !c.DIn[i].Empty() {
 				t.device.Blend(t.gradients[nodes[n].Inputs[i].ID], 1, c.DIn[i], 1)
 			}
+		}
+	}
+}
+
+// spread stands in for the backward pass of the node that joins several outputs.
+func (t *tape) spread(dIn []backend.Buffer, dOutputs []rltools.Tensor) {
+	for i, d := range dIn {
+		switch {
+		case d.Empty():
+		case dOutputs[i].IsZero():
+			t.device.Fill(d, 0)
+		default:
+			t.keep(d, dOutputs[i])
 		}
 	}
 }

@@ -24,6 +24,8 @@ type PassOptions struct {
 	Reset []bool
 	State *State
 	Noise rltools.Tensor
+	// Outputs is for the Python extension. If set, it receives each of several outputs, and y is ignored.
+	Outputs []rltools.Tensor
 }
 
 // request is a checked forward call.
@@ -60,7 +62,27 @@ func (m *Model) check(r *request, y rltools.Tensor, x []rltools.Tensor, step boo
 	if err := m.checkInputs(r, x, step); err != nil {
 		return err
 	}
-	if err := m.fits(y, r.leading, m.graph.Output.Shape); err != nil {
+	if r.Outputs == nil {
+		if err := m.checkOutput(r, y, m.graph.Output.Shape, x); err != nil {
+			return err
+		}
+	}
+	for i, part := range r.Outputs {
+		if err := m.checkOutput(r, part, m.graph.Outputs[i].Shape, x); err != nil {
+			return err
+		}
+		if overlaps(backend.Borrow(part), r.Outputs[:i]...) {
+			return fault.New(rltools.ErrArgument, "output %d shares memory with another", i)
+		}
+	}
+	if err := m.checkOptions(r); err != nil || !m.validates {
+		return err
+	}
+	return m.checkValues(x, r.extent.Rows())
+}
+
+func (m *Model) checkOutput(r *request, y rltools.Tensor, shape []int, x []rltools.Tensor) error {
+	if err := m.fits(y, r.leading, shape); err != nil {
 		return fault.New(rltools.ErrShape, "output: %w", err)
 	}
 	out := backend.Borrow(y)
@@ -71,14 +93,9 @@ func (m *Model) check(r *request, y rltools.Tensor, x []rltools.Tensor, step boo
 		return fault.New(rltools.ErrArgument, "the output shares memory with the model's parameters")
 	}
 	if y.Len() >= memory.LargeResult {
-		if err := memory.CheckResults(y); err != nil {
-			return err
-		}
+		return memory.CheckResults(y)
 	}
-	if err := m.checkOptions(r); err != nil || !m.validates {
-		return err
-	}
-	return m.checkValues(x, r.extent.Rows())
+	return nil
 }
 
 // checkValues shows each compute.Validator its inputs, computing only what they come from.

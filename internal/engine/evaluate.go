@@ -77,6 +77,11 @@ func (w *workspace) evaluate(r *request, y rltools.Tensor, x []rltools.Tensor) e
 		if err := w.prepare(r, x, first, min(chunk, r.extent.Steps-first)); err != nil {
 			return backend.Finish(w.device, err)
 		}
+		if r.Outputs != nil {
+			w.run(r.Mode, len(g.Nodes)-1)
+			w.deliverOutputs(r.Outputs, first*r.extent.Batch)
+			continue
+		}
 		out, place := w.window(y, first*r.extent.Batch, g.Widths[g.Output.ID]), backend.PlaceOf(y)
 		result := backend.Target(m.home, w.staging.y, out, place)
 		w.place(g.Output.ID, result)

@@ -83,12 +83,8 @@ func (t *tape) forward(r *request, y rltools.Tensor, x []rltools.Tensor) error {
 	}
 	t.recorded = false
 	for i, in := range x {
-		// The caller may refill its array before the backward pass.
-		kept := t.staging.x[i]
-		if given := t.fetch(kept, in, 0, g.Widths[i]); given != kept {
-			t.device.Copy(kept, given)
-		}
-		t.place(i, kept)
+		t.keep(t.staging.x[i], in)
+		t.place(i, t.staging.x[i])
 	}
 	for _, n := range t.model.batched {
 		t.calls[n].Frozen = t.model.frozen(&g.Nodes[n])
@@ -100,7 +96,11 @@ func (t *tape) forward(r *request, y rltools.Tensor, x []rltools.Tensor) error {
 		t.place(g.Output.ID, backend.Borrow(y))
 	}
 	t.run(r.Mode, len(g.Nodes))
-	t.deliver(y, t.value(g.Output.ID))
+	if r.Outputs != nil {
+		t.deliverOutputs(r.Outputs, 0)
+	} else {
+		t.deliver(y, t.value(g.Output.ID))
+	}
 	return backend.Finish(t.device, cmp.Or(t.skipBadSteps(r, x), t.noteParameters()))
 }
 
@@ -113,19 +113,25 @@ func (t *tape) completeOutput() {
 	}
 }
 
-func (m *Model) Output(dst rltools.Tensor) error {
+// Output takes one tensor, or else one for each of several outputs.
+func (m *Model) Output(dst ...rltools.Tensor) error {
 	defer runtime.KeepAlive(dst)
 	return m.locked("output", rltools.CapabilityBackward, func() error {
-		g := m.graph
-		if !m.tape.recorded {
+		t, values := &m.tape, m.graph.Outputs
+		if len(dst) == 1 {
+			values = []graph.Value{m.graph.Output}
+		}
+		if !t.recorded {
 			return fault.New(rltools.ErrCallOrder, "output needs a forward pass first")
 		}
-		if err := m.fits(dst, m.tape.leading, g.Output.Shape); err != nil {
-			return fault.New(rltools.ErrShape, "output: %w", err)
-		}
-		if !m.tape.empty() {
-			m.tape.completeOutput()
-			m.tape.deliver(dst, m.tape.value(g.Output.ID))
+		for i, v := range values {
+			if err := m.fits(dst[i], t.leading, v.Shape); err != nil {
+				return fault.New(rltools.ErrShape, "output: %w", err)
+			}
+			if !t.empty() {
+				t.completeOutput()
+				t.deliver(dst[i], t.value(v.ID))
+			}
 		}
 		return nil
 	})
@@ -156,24 +162,28 @@ func (m *Model) LogProb(dst rltools.Tensor) error {
 		if !m.tape.recorded {
 			return fault.New(rltools.ErrCallOrder, "log_prob needs a forward pass first")
 		}
-		n, err := m.checkLogProb("log_prob", dst)
-		if err == nil && !m.tape.empty() {
-			m.tape.deliver(dst, m.tape.calls[n].LogProb)
-		}
-		return err
+		return m.tape.logProb(dst)
 	})
 }
 
-// checkLogProb returns the node that has log-probabilities, and checks that t fits them.
-func (m *Model) checkLogProb(name string, t rltools.Tensor) (int, error) {
-	nodes := m.graph.Nodes
-	has := func(n int) bool { _, ok := nodes[n].Op.(graph.Squash); return ok }
+func (t *tape) logProb(dst rltools.Tensor) error {
+	n, err := t.checkLogProb("log_prob", dst)
+	if err == nil && !t.empty() {
+		t.deliver(dst, t.calls[n].LogProb)
+	}
+	return err
+}
+
+// checkLogProb returns the node that has log-probabilities, and checks that given fits them.
+func (t *tape) checkLogProb(name string, given rltools.Tensor) (int, error) {
+	m := t.model
+	has := func(n int) bool { _, ok := m.graph.Nodes[n].Op.(graph.Squash); return ok }
 	i := slices.IndexFunc(m.samplers, has)
 	if i < 0 || slices.ContainsFunc(m.samplers[i+1:], has) {
 		return 0, fault.New(rltools.ErrArgument, "%s: expected a model with exactly one SampleAndSquash layer", name)
 	}
-	shape := nodes[m.samplers[i]].Output.Shape
-	if err := m.fits(t, m.tape.leading, shape[:len(shape)-1]); err != nil {
+	shape := m.graph.Nodes[m.samplers[i]].Output.Shape
+	if err := m.fits(given, t.leading, shape[:len(shape)-1]); err != nil {
 		return 0, fault.New(rltools.ErrShape, "%s: %w", name, err)
 	}
 	return m.samplers[i], nil

@@ -47,7 +47,7 @@ func (m *Model) allowSingle() {
 // plain reports whether options ask for nothing but state.
 func (o *PassOptions) plain(state *State) bool {
 	return o == nil || (o.Mode == 0 || o.Mode == rltools.ModeEvaluation) &&
-		o.Reset == nil && (o.State == nil || o.State == state) && o.Noise.IsZero()
+		o.Reset == nil && (o.State == nil || o.State == state) && o.Noise.IsZero() && o.Outputs == nil
 }
 
 // isVector reports whether t is n float32 on the host, with or without a batch axis of size 1.

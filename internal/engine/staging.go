@@ -56,3 +56,17 @@ func (w *workspace) fetch(spare backend.Buffer, t rltools.Tensor, row, width int
 func (w *workspace) deliver(dst rltools.Tensor, result backend.Buffer) {
 	backend.Deliver(w.device, w.model.home, result, backend.Borrow(dst), backend.PlaceOf(dst))
 }
+
+// deliverOutputs copies the inputs of the node that joins several outputs to a caller's tensors, from row on.
+func (w *workspace) deliverOutputs(dst []rltools.Tensor, row int) {
+	for i, result := range w.calls[len(w.calls)-1].In {
+		backend.Deliver(w.device, w.model.home, result, w.window(dst[i], row, w.model.graph.Outputs[i].Width()), backend.PlaceOf(dst[i]))
+	}
+}
+
+// keep copies a caller's tensor to kept, as it may be refilled before that is read.
+func (w *workspace) keep(kept backend.Buffer, t rltools.Tensor) {
+	if given := w.fetch(kept, t, 0, t.Len()/w.rows); given != kept {
+		w.device.Copy(kept, given)
+	}
+}

@@ -14,5 +14,6 @@ func Alone(node Node) *Graph {
 	}
 	node.Inputs, node.Parameters, node.Output.ID, node.FeedsIndices = g.Inputs, g.Parameters, len(g.Inputs), false
 	g.Nodes, g.Output, g.Widths = []Node{node}, node.Output, append(g.Widths, node.Output.Width())
+	g.Outputs = []Value{g.Output}
 	return g
 }

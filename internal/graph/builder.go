@@ -17,6 +17,7 @@ const (
 	MaxDepth      = 64      // nested containers
 	MaxLayers     = 1 << 16 // layers in a description
 	MaxInputs     = 32      // inputs of a model
+	MaxOutputs    = 32      // outputs of a layer
 	MaxRank       = 8       // axes of a value, one fewer than backend.MaxAxes
 	MaxElements   = 1 << 28 // elements of a parameter, or of one row of a value
 	MaxParameters = 1 << 31 // elements of all parameters
@@ -49,11 +50,11 @@ type Scope struct {
 // buildError unwinds the lowering; Build turns it back into an error.
 type buildError struct{ error }
 
-// Lowering adds the nodes of a description, and returns its output.
-type Lowering func(s *Scope, layer rltools.Layer, in []Value) Value
+// Lowering adds the nodes of a description, and returns its outputs.
+type Lowering func(s *Scope, layer rltools.Layer, in []Value) []Value
 
-// Build lowers a description that is within MaxDepth and MaxLayers.
-func Build(layer rltools.Layer, inputShapes [][]int, lower Lowering) (g *Graph, err error) {
+// Build lowers a description that is within MaxDepth and MaxLayers. join adds the nodes that make Graph.Output.
+func Build(layer rltools.Layer, inputShapes [][]int, lower Lowering, join func(*Scope, []Value) Value) (g *Graph, err error) {
 	if len(inputShapes) == 0 || len(inputShapes) > MaxInputs {
 		return nil, fault.New(rltools.ErrShape, "a model takes 1 to %d inputs, got %d", MaxInputs, len(inputShapes))
 	}
@@ -75,34 +76,33 @@ func Build(layer rltools.Layer, inputShapes [][]int, lower Lowering) (g *Graph, 
 		}
 	}()
 	root := &Scope{graph: g, lower: lower, known: &known{parameters: map[string]int{}, shares: map[string]share{}}}
-	g.Output = root.Lower("", layer, g.Inputs...)
+	g.Outputs = root.LowerAll("", layer, g.Inputs...)
+	g.Output = join(root, g.Outputs)
 	for i := range g.Parameters {
 		if p := &g.Parameters[i]; len(p.Tags) == 0 {
 			p.Tags = []string{"default"}
 		}
 	}
-	if err := g.findUnused(); err != nil {
+	if err := g.checkUsed(root.known.dropped); err != nil {
 		return nil, err
 	}
-	return g, nil
+	return g.Needed(), nil
 }
 
-// findUnused notes the inputs that no node reads, and refuses a node whose value is lost.
-func (g *Graph) findUnused() error {
+// checkUsed refuses a node whose value is lost, unless it was dropped on purpose.
+func (g *Graph) checkUsed(dropped []Value) error {
 	read := make([]bool, len(g.Widths))
+	for _, v := range append(dropped, g.Output) {
+		read[v.ID] = true
+	}
 	for _, node := range g.Nodes {
 		for _, in := range node.Inputs {
 			read[in.ID] = true
 		}
 	}
 	for _, node := range g.Nodes {
-		if id := node.Output.ID; !read[id] && id != g.Output.ID {
+		if !read[node.Output.ID] {
 			return fault.New(rltools.ErrArgument, "%s: no layer uses its output", node.Label)
-		}
-	}
-	for id := range g.Inputs {
-		if !read[id] {
-			g.Unused = append(g.Unused, id)
 		}
 	}
 	return nil
@@ -115,15 +115,31 @@ func validShape(shape []int) bool {
 	return ok && n > 0 && len(shape) >= 1 && len(shape) <= MaxRank
 }
 
-// Lower adds an inner layer. Its name extends the path, unless it is empty.
+// Lower is LowerAll for a layer that must have one output.
 func (s *Scope) Lower(name string, layer rltools.Layer, in ...Value) Value {
+	out := s.LowerAll(name, layer, in...)
+	if len(out) != 1 {
+		s.Fail(rltools.ErrShape, "expected one output from %s, got %d", Describe(Join(s.path, name), layer.Kind()), len(out))
+	}
+	return out[0]
+}
+
+// LowerAll adds an inner layer. Its name extends the path, unless it is empty.
+func (s *Scope) LowerAll(name string, layer rltools.Layer, in ...Value) []Value {
 	if layer == nil {
 		s.Fail(rltools.ErrArgument, "expected a layer inside it")
 	}
 	inner := *s
 	inner.layer, inner.path, inner.prefix, inner.parameters = layer, Join(s.path, name), Join(s.prefix, name), nil
-	return s.lower(&inner, layer, in)
+	out := s.lower(&inner, layer, in)
+	if len(out) > MaxOutputs {
+		inner.Fail(rltools.ErrShape, "expected at most %d outputs, got %d", MaxOutputs, len(out))
+	}
+	return out
 }
+
+// Drop allows values to go unused. What only they need is then left out of the graph.
+func (s *Scope) Drop(values ...Value) { s.known.dropped = append(s.known.dropped, values...) }
 
 // MakesParts says that the layers lowered from here on are not in the description, so that
 // messages name this one.

@@ -15,13 +15,13 @@ type freeze struct {
 }
 
 // LowerFrozen adds an inner layer whose parameters of the given names, or else all, are Frozen.
-func (s *Scope) LowerFrozen(names []string, layer rltools.Layer, in ...Value) Value {
+func (s *Scope) LowerFrozen(names []string, layer rltools.Layer, in ...Value) []Value {
 	f := &freeze{path: s.path, found: map[string]bool{}}
 	for _, name := range names {
 		f.found[name] = false
 	}
 	s.freezes = append(slices.Clip(s.freezes), f)
-	out := s.Lower("", layer, in...)
+	out := s.LowerAll("", layer, in...)
 	for _, name := range names {
 		if !f.found[name] {
 			s.Fail(rltools.ErrArgument, "its layer has no parameter %q; name them as in a model of that layer alone", name)

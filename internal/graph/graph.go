@@ -16,7 +16,10 @@ import (
 // Graph is immutable once built. Values are numbered: the inputs first, then one for each node.
 // The last node's value is the output.
 type Graph struct {
-	Inputs     []Value
+	Inputs []Value
+	// Outputs are what the description gives. If there are several, Output is their flattened concatenation:
+	// the last node is a Concatenate with an input for each.
+	Outputs    []Value
 	Output     Value
 	Nodes      []Node
 	Parameters []Parameter

@@ -12,6 +12,7 @@ type known struct {
 	// parameters gives each name's index in Graph.Parameters.
 	parameters map[string]int
 	shares     map[string]share
+	dropped    []Value
 }
 
 // share is the first use of a key.
@@ -21,7 +22,7 @@ type share struct {
 }
 
 // LowerShared adds an inner layer with the parameters of the first one that had this key.
-func (s *Scope) LowerShared(key string, layer rltools.Layer, in ...Value) Value {
+func (s *Scope) LowerShared(key string, layer rltools.Layer, in ...Value) []Value {
 	switch first, ok := s.known.shares[key]; {
 	case !ok:
 		s.known.shares[key] = share{layer, s.prefix, s.describe()}
@@ -30,7 +31,7 @@ func (s *Scope) LowerShared(key string, layer rltools.Layer, in ...Value) Value 
 	default:
 		s.Fail(rltools.ErrArgument, "%s has the same key, %q, but another layer; they must be equal in every setting", first.label, key)
 	}
-	return s.Lower("", layer, in...)
+	return s.LowerAll("", layer, in...)
 }
 
 // reuse gives the next node a parameter that exists, in place of p.

@@ -17,6 +17,6 @@ type Frozen struct {
 // Kind implements rltools.Layer.
 func (Frozen) Kind() string { return "frozen" }
 
-func (f Frozen) lower(s *graph.Scope, in []graph.Value) graph.Value {
+func (f Frozen) lowerAll(s *graph.Scope, in []graph.Value) []graph.Value {
 	return s.LowerFrozen(f.Parameters, f.Layer, in...)
 }

@@ -16,12 +16,14 @@ type Graph struct {
 	Layers []rltools.Layer `json:"layers"`
 	// Inputs lists for each layer the numbers of the values that it gets, all of them earlier than its own.
 	Inputs [][]int `json:"inputs"`
+	// Outputs, which is optional, lists the values to give instead of the last.
+	Outputs []int `json:"outputs,omitzero" default:"[]"`
 }
 
 // Kind implements rltools.Layer.
 func (Graph) Kind() string { return "graph" }
 
-func (g Graph) lower(s *graph.Scope, in []graph.Value) graph.Value {
+func (g Graph) lowerAll(s *graph.Scope, in []graph.Value) []graph.Value {
 	if len(g.Layers) == 0 {
 		s.Fail(rltools.ErrArgument, "expected at least one layer")
 	}
@@ -30,15 +32,11 @@ func (g Graph) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	}
 	values := slices.Clone(in)
 	for i, numbers := range g.Inputs {
-		if len(numbers) == 0 || slices.Min(numbers) < 0 || slices.Max(numbers) >= len(values) {
-			s.Fail(rltools.ErrArgument, "inputs of layer %d: expected at least one number from 0 to %d, got %s",
-				i, len(values)-1, graph.Format(numbers))
-		}
-		inputs := make([]graph.Value, len(numbers))
-		for j, number := range numbers {
-			inputs[j] = values[number]
-		}
+		inputs := pick(s, "inputs of layer "+strconv.Itoa(i), values, numbers)
 		values = append(values, s.Lower(strconv.Itoa(i), g.Layers[i], inputs...))
 	}
-	return values[len(values)-1]
+	if len(g.Outputs) == 0 {
+		return values[len(values)-1:]
+	}
+	return pick(s, "outputs", values, g.Outputs)
 }

@@ -39,6 +39,7 @@ var kinds = []rltools.Layer{
 	SampleAndSquash{},
 	ScaleShift{},
 	Scan{},
+	Select{},
 	Sequential{},
 	Shared{},
 	Slice{},
@@ -57,11 +58,24 @@ func Resolve(layer rltools.Layer, inputShapes [][]int) (*graph.Graph, error) {
 	if _, err := Marshal(layer); err != nil { // which knows the kinds and the limits
 		return nil, err
 	}
-	return graph.Build(layer, inputShapes, lower)
+	return graph.Build(layer, inputShapes, lower, func(s *graph.Scope, outputs []graph.Value) graph.Value {
+		return join(s, outputs, len(inputShapes))
+	})
 }
 
-func lower(s *graph.Scope, layer rltools.Layer, in []graph.Value) graph.Value {
-	return layer.(interface {
+// A description is one of these two.
+type (
+	oneOutput interface {
 		lower(*graph.Scope, []graph.Value) graph.Value
-	}).lower(s, in)
+	}
+	anyOutputs interface {
+		lowerAll(*graph.Scope, []graph.Value) []graph.Value
+	}
+)
+
+func lower(s *graph.Scope, layer rltools.Layer, in []graph.Value) []graph.Value {
+	if layer, ok := layer.(anyOutputs); ok {
+		return layer.lowerAll(s, in)
+	}
+	return []graph.Value{layer.(oneOutput).lower(s, in)}
 }

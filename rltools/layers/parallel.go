@@ -15,6 +15,7 @@ type Parallel struct {
 	// Head, which is optional, follows the branches. Its parameters are prefixed "head.".
 	Head rltools.Layer `json:"head"`
 	// Separate gives Head the outputs as separate inputs, such as a DynamicConv2d's image and kernels.
+	// Without a Head, they are several outputs.
 	Separate bool `json:"separate"`
 	// Inputs, which is optional, lists for each branch the numbers of the inputs that it gets.
 	Inputs [][]int `json:"inputs"`
@@ -23,24 +24,21 @@ type Parallel struct {
 // Kind implements rltools.Layer.
 func (Parallel) Kind() string { return "parallel" }
 
-func (p Parallel) lower(s *graph.Scope, in []graph.Value) graph.Value {
+func (p Parallel) lowerAll(s *graph.Scope, in []graph.Value) []graph.Value {
 	if len(p.Branches) == 0 {
 		s.Fail(rltools.ErrArgument, "expected at least one branch")
 	}
-	if p.Separate && p.Head == nil {
-		s.Fail(rltools.ErrArgument, "separate outputs need a head to receive them")
-	}
 	var outputs []graph.Value
 	for i, inputs := range p.route(s, in) {
-		outputs = append(outputs, s.Lower(strconv.Itoa(i), p.Branches[i], inputs...))
+		outputs = append(outputs, s.LowerAll(strconv.Itoa(i), p.Branches[i], inputs...)...)
 	}
 	if !p.Separate {
 		outputs = []graph.Value{s.Lower("", Concatenate{}, outputs...)}
 	}
 	if p.Head == nil {
-		return outputs[0]
+		return outputs
 	}
-	return s.Lower("head", p.Head, outputs...)
+	return s.LowerAll("head", p.Head, outputs...)
 }
 
 // route returns each branch's inputs.

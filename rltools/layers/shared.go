@@ -16,7 +16,7 @@ type Shared struct {
 // Kind implements rltools.Layer.
 func (Shared) Kind() string { return "shared" }
 
-func (l Shared) lower(s *graph.Scope, in []graph.Value) graph.Value {
+func (l Shared) lowerAll(s *graph.Scope, in []graph.Value) []graph.Value {
 	if l.Key == "" {
 		s.Fail(rltools.ErrArgument, "expected a key")
 	}

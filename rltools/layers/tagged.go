@@ -19,7 +19,7 @@ func (Tagged) Kind() string { return "tagged" }
 
 const maxTagBytes = 256
 
-func (t Tagged) lower(s *graph.Scope, in []graph.Value) graph.Value {
+func (t Tagged) lowerAll(s *graph.Scope, in []graph.Value) []graph.Value {
 	if len(t.Tags) == 0 || slices.Contains(t.Tags, "") || len(s.Tags)+len(t.Tags) > graph.MaxTags {
 		s.Fail(rltools.ErrArgument, "expected 1 to %d tags, none of them empty", graph.MaxTags)
 	}
@@ -29,5 +29,5 @@ func (t Tagged) lower(s *graph.Scope, in []graph.Value) graph.Value {
 		}
 	}
 	s.Tags = slices.Concat(s.Tags, t.Tags)
-	return s.Lower("", t.Layer, in...)
+	return s.LowerAll("", t.Layer, in...)
 }

@@ -59,7 +59,16 @@ func (m *Model) Layer() rltools.Layer { return m.engine().Layer() }
 // InputShapes returns the shape of each input, without batch and time.
 func (m *Model) InputShapes() [][]int { return m.engine().InputShapes() }
 
-// OutputShape returns the shape of the output, without batch and time.
+// OutputShapes returns the shape of each output, without batch and time.
+func (m *Model) OutputShapes() (shapes [][]int) {
+	for _, v := range m.engine().Graph().Outputs {
+		shapes = append(shapes, slices.Clone(v.Shape))
+	}
+	return shapes
+}
+
+// OutputShape returns the shape of a pass's y and dy, without batch and time. As in the exported C, several
+// outputs are flattened and concatenated there.
 func (m *Model) OutputShape() []int { return m.engine().OutputShape() }
 
 // Recurrent reports whether the model carries a state from step to step.

@@ -31,6 +31,13 @@ type StatisticsOptions struct {
 	PriorRows *int64
 }
 
+func (o *BackwardOptions) engine() *engine.BackwardOptions {
+	if o == nil {
+		return nil
+	}
+	return &engine.BackwardOptions{DLogProb: o.DLogProb}
+}
+
 func (o *PassOptions) engine() *engine.PassOptions {
 	if o == nil {
 		return nil
@@ -75,16 +82,16 @@ func (m *Model) LogProb(dst rltools.Tensor) error { return m.engine().LogProb(ds
 // Backward adds the parameter gradients for dy, the gradient of the last Forward's output.
 // After one Forward, the backward passes may be repeated in any order until the parameters change.
 func (m *Model) Backward(dy rltools.Tensor, options *BackwardOptions) error {
-	return m.engine().Backward(dy, (*engine.BackwardOptions)(options))
+	return m.engine().Backward(dy, options.engine())
 }
 
 // BackwardInput writes the gradient of each input to dx and leaves the parameter gradients alone.
 // A zero Tensor in dx skips that input.
 func (m *Model) BackwardInput(dy rltools.Tensor, options *BackwardOptions, dx ...rltools.Tensor) error {
-	return m.engine().BackwardInput(dy, (*engine.BackwardOptions)(options), dx...)
+	return m.engine().BackwardInput(dy, options.engine(), dx...)
 }
 
 // BackwardFull is Backward and BackwardInput in one pass.
 func (m *Model) BackwardFull(dy rltools.Tensor, options *BackwardOptions, dx ...rltools.Tensor) error {
-	return m.engine().BackwardFull(dy, (*engine.BackwardOptions)(options), dx...)
+	return m.engine().BackwardFull(dy, options.engine(), dx...)
 }

@@ -273,6 +273,13 @@ CASES = {
         (3,),
     ),
     "frozen_batch_norm": Case(nn.Frozen(nn.BatchNorm()), (5,)),
+    "select": Case(
+        nn.Sequential(
+            nn.Select(nn.Parallel(nn.Dense(3), nn.Activation("tanh"), nn.Dense(3), separate=True), [2, 0]),
+            nn.Multiply(),
+        ),
+        (4,),
+    ),
     "frozen_conv": Case(nn.Frozen(nn.Conv2d(4, 3, normalization="layer"), ["weights", "beta"]), (5, 4, 2)),
     "shared_on_two_ranks": Case(nn.Sequential(SQUARE, nn.Unflatten((1, 4)), SQUARE, SQUARE), (4,)),
     "shared_nested": Case(

@@ -85,6 +85,9 @@ MODELS = {
         ),
         (4, 3, 4),
     ),
+    "select": lambda: _varied(
+        nn.Select(nn.Graph(nn.Dense(2), nn.Activation("tanh"), inputs=[[0], [1]], outputs=[2, 1]), [1]), (3,)
+    ),
     "wrappers": lambda: _varied(nn.Sequential(_TIED, nn.Frozen(nn.LayerNorm()), _TIED), (3,)),
 }
 

@@ -223,7 +223,7 @@ def parallel(layer, x, scope):
     inputs, outputs = as_tuple(x), []
     for i, branch in enumerate(layer.branches):
         own = tuple(inputs[n] for n in (layer.inputs[i] if layer.inputs else [i if len(inputs) > 1 else 0]))
-        outputs.append(apply(branch, own, scope.child(i)))
+        outputs += as_tuple(apply(branch, own, scope.child(i)))
     y = tuple(outputs) if layer.separate else torch.cat(outputs, -1)
     return y if layer.head is None else apply(layer.head, y, scope.child("head"))
 
@@ -232,7 +232,11 @@ def graph(layer, x, scope):
     values = list(as_tuple(x))
     for i, (part, numbers) in enumerate(zip(layer.layers, layer.inputs, strict=True)):
         values.append(apply(part, tuple(values[n] for n in numbers), scope.child(i)))
-    return values[-1]
+    return values[-1] if layer.outputs is None else pick(values, layer.outputs)
+
+
+def pick(values, numbers):
+    return values[numbers[0]] if len(numbers) == 1 else tuple(values[n] for n in numbers)
 
 
 def transpose(layer, x, scope):
@@ -299,6 +303,7 @@ RULES = {
     nn.ResNetBlock: resnet_block,
     nn.Residual: lambda layer, x, scope: activate(layer.activation, x + apply(layer.layer, x, scope)),
     nn.ScaleShift: lambda layer, x, scope: x * scope["scale"].detach() + scope["shift"].detach(),
+    nn.Select: lambda layer, x, scope: pick(as_tuple(apply(layer.layer, x, scope)), layer.outputs),
     nn.Shared: shared,
     nn.Slice: lambda layer, x, scope: x[..., layer.start : layer.stop],
     nn.Softmax: lambda layer, x, scope: x.softmax(-1),

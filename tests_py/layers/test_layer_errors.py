@@ -1,6 +1,5 @@
 """Impossible geometries, bad settings, and values that a layer cannot take."""
 
-import copy
 
 import numpy as np
 import pytest
@@ -123,7 +122,6 @@ BAD_SETTINGS = {
     "Pad2d((1, 1, 1, 1), 1e300)": "value",
     "TD3Sampling(1e300)": "std",
     "Parallel()": "branch",
-    "Parallel(Activation(), separate=True)": "head",
     "Parallel(Activation(), head=3)": "head",
     "Parallel(Activation(), inputs=[[1]])": "inputs",
     "Parallel(Activation(), inputs=[[0], [0]])": "inputs",
@@ -182,7 +180,7 @@ def batch(steps, rows):
 def assert_leaves_everything(rows, call, kind, words):
     model = hd.Model(LAYERS, [(2, 2, 1), (2,)])
     results = []
-    for subject in (copy.deepcopy(model), model):
+    for subject in (hd.Model(LAYERS, [(2, 2, 1), (2,)]), model):
         state, x = subject.initial_state(rows), batch(3, rows)
         y = subject.forward(x, state=state)
         if subject is model:

@@ -92,7 +92,7 @@ func DescribeModel(handle int64) (string, error) {
 		}
 		config := m.Config()
 		return encode(map[string]any{
-			"layers": marshal(m.Layer()), "input_shapes": m.InputShapes(), "output_shape": m.OutputShape(),
+			"layers": marshal(m.Layer()), "input_shapes": m.InputShapes(), "output_shape": m.OutputShape(), "output_shapes": m.OutputShapes(),
 			"dtype": config.DType, "matmul": config.Matmul, "capability": config.Capability, "device": config.Device.Name(),
 			"recurrent": m.Recurrent(), "summary": summary, "parameters": parameters,
 			"work": (*engine.Model)(m).Graph().Work(workPerOutput),

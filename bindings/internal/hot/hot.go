@@ -141,15 +141,11 @@ func verdict(call *C.hd_call) func(bool, error) error {
 func onModel(m *model.Model, call *C.hd_call, tensors []rltools.Tensor) error {
 	switch call.operation {
 	case C.HD_EVALUATE, C.HD_EVALUATE_STEP, C.HD_FORWARD:
-		return forward(m, call, tensors)
-	case C.HD_BACKWARD:
-		return m.Backward(tensors[0], &model.BackwardOptions{DLogProb: tensors[1]})
-	case C.HD_BACKWARD_INPUT:
-		return m.BackwardInput(tensors[0], &model.BackwardOptions{DLogProb: tensors[1]}, tensors[2:]...)
-	case C.HD_BACKWARD_FULL:
-		return m.BackwardFull(tensors[0], &model.BackwardOptions{DLogProb: tensors[1]}, tensors[2:]...)
+		return forward((*engine.Model)(m), call, tensors)
+	case C.HD_BACKWARD, C.HD_BACKWARD_INPUT, C.HD_BACKWARD_FULL:
+		return backward((*engine.Model)(m), call, tensors)
 	case C.HD_OUTPUT:
-		return m.Output(tensors[0])
+		return (*engine.Model)(m).Output(tensors...)
 	case C.HD_LOG_PROB:
 		return m.LogProb(tensors[0])
 	case C.HD_UPDATE_STATISTICS:
@@ -200,23 +196,6 @@ func onPair(m, other *model.Model, call *C.hd_call) error {
 		return answer(call)(m.AbsDiff(other))
 	default:
 		return rltools.ErrInternal
-	}
-}
-
-func forward(m *model.Model, call *C.hd_call, tensors []rltools.Tensor) (err error) {
-	options := model.PassOptions{Mode: rltools.Mode(call.mode), Reset: mask(call), Noise: tensors[1]}
-	if call.other != 0 {
-		if options.State, err = bridge.Get[*model.State](int64(call.other)); err != nil {
-			return err
-		}
-	}
-	switch call.operation {
-	case C.HD_EVALUATE:
-		return m.Evaluate(tensors[0], &options, tensors[2:]...)
-	case C.HD_EVALUATE_STEP:
-		return m.EvaluateStep(tensors[0], options.State, &options, tensors[2:]...)
-	default:
-		return m.Forward(tensors[0], &options, tensors[2:]...)
 	}
 }
 

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* Each operation, with the tensors that it takes. The passes come first. */
+/* Each operation, with the tensors that it takes. The passes come first. There is a y or a dy for each output. */
 #define HD_OPERATIONS(X)                                              \
     X(EVALUATE)           /* y, noise, x... */                        \
     X(EVALUATE_STEP)      /* y, noise, x... */                        \

@@ -32,6 +32,8 @@ from .metadata import Metadata, metadata_from_json
 from .state import State, adopt_state, state_handle
 
 Inputs: TypeAlias = ArrayLike | tuple[ArrayLike, ...]
+Outputs: TypeAlias = Array | tuple[Array, ...]
+Gradients: TypeAlias = ArrayLike | tuple[ArrayLike | None, ...]
 
 _MODES = {None: 0, "default": 1, "rollout": 2, "evaluation": 3}
 
@@ -60,7 +62,7 @@ class Model(Owner):
     """
 
     # Slots are the fastest to reach, which shows in a small training step.
-    __slots__ = ("__dict__", "__weakref__", "_input_shape", "_last", "_own", "_source", "_turn")
+    __slots__ = ("__dict__", "__weakref__", "_input_shape", "_last", "_own", "_plain", "_source", "_turn")
 
     @own_memory_errors()
     def __init__(
@@ -91,13 +93,16 @@ class Model(Owner):
         self._gpu = None if self.device == "cpu" else int(self.device.removeprefix("cuda:"))
         self._input_shapes = tuple(tuple(shape) for shape in facts["input_shapes"])
         self._output_shape: Shape = tuple(facts["output_shape"])
+        self._output_shapes: tuple[Shape, ...] = tuple(map(tuple, facts["output_shapes"]))
         self._layout: list[dict[str, Any]] = facts["parameters"] or []
         self._size: int = sum(math.prod(parameter["shape"]) for parameter in self._layout)
         self._bytes = self._size * self._dtype.itemsize
         work = int(facts["work"])
         self._long_output: int = -(-LONG_CALL // work) * math.prod(self._output_shape)
         self._long_update: bool = 8 * self._size >= LONG_CALL
-        rank = len(self._input_shapes[0]) if len(self._input_shapes) == 1 else 0
+        # The shim's shortcuts take one array and give one.
+        self._plain = len(self._input_shapes) == len(self._output_shapes) == 1
+        rank = len(self._input_shapes[0]) if self._plain else 0
         self._handle = native.hold_model(
             handle,
             self._gpu is not None,
@@ -105,7 +110,7 @@ class Model(Owner):
             rank,
             self._output_shape,
             self._long_output,
-            -(-_SLOW_PASS // work) * math.prod(self._output_shape),
+            -(-_SLOW_PASS // work) * math.prod(self._output_shapes[0]),
         )
         # An RLock only because it knows its owner: a nested pass would replace the outer one.
         self._turn = new_lock()
@@ -134,8 +139,13 @@ class Model(Owner):
 
     @property
     def output_shape(self) -> Shape:
-        """The shape of the output, without batch and time."""
+        """The shape of the output, without batch and time. For several, it is that of their concatenation in C."""
         return self._output_shape
+
+    @property
+    def output_shapes(self) -> tuple[Shape, ...]:
+        """The shape of each output. With several, calls give and take a tuple of arrays in place of one."""
+        return self._output_shapes
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -217,12 +227,12 @@ class Model(Owner):
         self,
         x: Inputs,
         *_: Never,
-        out: Array | None = None,
+        out: Outputs | None = None,
         mode: str | None = None,
         reset: ArrayLike | None = None,
         state: State | None = None,
         noise: ArrayLike | None = None,
-    ) -> Array:
+    ) -> Any:
         """Compute the output and keep nothing. `model(x)` does the same.
 
         Args:
@@ -232,6 +242,7 @@ class Model(Owner):
                 returns numpy. It reads arrays on its own GPU in place, through DLPack, and returns one
                 of the same library there: torch, CuPy or JAX.
             out: an array to write the result into, instead of a new one. It may lie on the model's GPU.
+                A model with several outputs returns a tuple, and takes one here.
             mode: "evaluation", the default, is deterministic; "default" and "rollout" sample noise.
             reset: a mask [time, batch]. Where it is set, the step starts from the initial state.
             state: where the sequence starts, instead of the initial state. It is advanced to the end.
@@ -254,10 +265,10 @@ class Model(Owner):
         x: Inputs,
         state: State,
         *_: Never,
-        out: Array | None = None,
+        out: Outputs | None = None,
         mode: str | None = None,
         noise: ArrayLike | None = None,
-    ) -> Array:
+    ) -> Any:
         """Compute one step for x [batch, *input_shape] and advance `state`. See `evaluate`."""
         if _:
             _refuse_loose_inputs("model.evaluate_step((a, b), state)")
@@ -296,12 +307,12 @@ class Model(Owner):
         self,
         operation: int,
         inputs: tuple[Operand, ...],
-        out: Array | None,
+        out: Outputs | None,
         mode: str | None,
         reset: ArrayLike | None,
         state: State | None,
         noise: ArrayLike | None,
-    ) -> Array:
+    ) -> Any:
         if mode is not None and not (isinstance(mode, str) and mode in _MODES):
             raise ArgumentError(f'mode: expected "default", "rollout" or "evaluation", got {mode!r}')
         leading = _leading_axes(inputs[0].shape, self._input_shapes[0])
@@ -309,22 +320,44 @@ class Model(Owner):
             # The core will say what is wrong with the input; nothing else can be sized from it.
             leading, reset = (), None
         epsilon = None if noise is None else operands.readable("noise", noise, self._dtype, self._gpu)
+        source = None if self._gpu is None or out is not None else operands.source_among(inputs)
         if out is None:
-            source = None if self._gpu is None else operands.source_among(inputs)
-            result, y = operands.empty(leading + self._output_shape, self._dtype, source)
+            results, y = self._results(leading, self._output_shapes, source)
         else:
-            source, result, y = None, out, operands.writable(out, self._dtype, self._gpu)
+            results, y = (
+                [],
+                [operands.writable(part, self._dtype, self._gpu) for part in self._each("out", out)],
+            )
         native.call(
             operation,
-            y.size >= self._long_output,
+            math.prod(leading + self._output_shape) >= self._long_output,
             self._handle,
-            (y, epsilon, *inputs),
+            (*y, epsilon, *inputs),
             None if state is None else state_handle(state),
             0.0,
             _MODES[mode],
             None if reset is None else operands.mask("reset", reset, leading),
         )
-        return operands.deliver(result, source)  # type: ignore[no-any-return]
+        return _deliver(results, source) if out is None else out
+
+    def _each(self, name: str, value: Any) -> Sequence[Any]:
+        """Return a value for each output."""
+        count = len(self._output_shapes)
+        if count > 1 and (not isinstance(value, tuple | list) or len(value) != count):
+            got = len(value) if isinstance(value, tuple | list) else f"one {type(value).__name__}"
+            raise ShapeError(f"{name}: expected a tuple for {count} outputs, got {got}")
+        return value if count > 1 else (value,)
+
+    def _results(
+        self, leading: Shape, shapes: Sequence[Shape | None], source: Source | None
+    ) -> tuple[list[Any], list[Any]]:
+        """Return new arrays for `_deliver`, and the operands through which the core writes them."""
+        results, written = [], []
+        for shape in shapes:
+            pair = (None, None) if shape is None else operands.empty(leading + shape, self._dtype, source)
+            results.append(pair[0])
+            written.append(pair[1])
+        return results, written
 
     # Training passes
 
@@ -343,12 +376,12 @@ class Model(Owner):
         self,
         x: Inputs,
         *_: Never,
-        out: Array | None = None,
+        out: Outputs | None = None,
         mode: str | None = None,
         reset: ArrayLike | None = None,
         state: State | None = None,
         noise: ArrayLike | None = None,
-    ) -> Array:
+    ) -> Any:
         """Compute the output and keep what the backward passes need.
 
         The arguments are those of `evaluate`, but `mode` defaults to "default". No gradient crosses
@@ -368,7 +401,7 @@ class Model(Owner):
             # Only the shim knows whether the pass finished, as a signal handler may raise anything after it.
             handle.forwarded = False
             try:
-                y: Array | None = native.forward(handle, inputs[0]) if plain else None
+                y = native.forward(handle, inputs[0]) if plain else None
                 if y is None:
                     y = self._run(native.FORWARD, inputs, out, mode, reset, state, noise)
             finally:
@@ -378,12 +411,12 @@ class Model(Owner):
                     self._source = None if self._gpu is None else operands.source_among(inputs)
         return y
 
-    def output(self) -> Array:
+    def output(self) -> Any:
         """Return the last `forward`'s result again, as a new array."""
         if self._turn._is_owned():
             _refuse_reentry()
         with self._turn:
-            return self._fetch(native.OUTPUT, self._batch_shape + self._output_shape)
+            return self._fetch(native.OUTPUT, self._batch_shape, self._output_shapes)
 
     def reset_forward_state(self) -> None:
         """Forget the last `forward`, and let go of the planned working memory."""
@@ -399,19 +432,20 @@ class Model(Owner):
         if self._turn._is_owned():
             _refuse_reentry()
         with self._turn:
-            row = self._log_prob_row
-            return self._fetch(native.LOG_PROB, () if row is None else self._batch_shape + row)
+            log_prob: Array = self._fetch(native.LOG_PROB, self._batch_shape, (self._log_prob_row,))
+            return log_prob
 
-    def backward(self, dy: ArrayLike, *, d_log_prob: ArrayLike | None = None) -> None:
+    def backward(self, dy: Gradients, *, d_log_prob: ArrayLike | None = None) -> None:
         """Add to the parameter gradients, given dy, the gradient of the last `forward`'s output.
 
         After one `forward`, the three backward passes may be repeated in any order until an
         optimizer step or a load changes the parameters. `d_log_prob` is the gradient of `log_prob()`.
+        For several outputs dy is a tuple, in which None stands for zeros.
         """
         self._backward(native.BACKWARD, dy, d_log_prob, None)
 
     def backward_input(
-        self, dy: ArrayLike, *, d_log_prob: ArrayLike | None = None, inputs: Sequence[int] | None = None
+        self, dy: Gradients, *, d_log_prob: ArrayLike | None = None, inputs: Sequence[int] | None = None
     ) -> Any:
         """Return the gradient of the input, or a tuple for several; leave the parameter gradients alone.
 
@@ -421,7 +455,7 @@ class Model(Owner):
         return self._backward(native.BACKWARD_INPUT, dy, d_log_prob, inputs)
 
     def backward_full(
-        self, dy: ArrayLike, *, d_log_prob: ArrayLike | None = None, inputs: Sequence[int] | None = None
+        self, dy: Gradients, *, d_log_prob: ArrayLike | None = None, inputs: Sequence[int] | None = None
     ) -> Any:
         """Do `backward` and `backward_input` in one pass."""
         return self._backward(native.BACKWARD_FULL, dy, d_log_prob, inputs)
@@ -430,17 +464,21 @@ class Model(Owner):
     def _batch_shape(self) -> Shape:
         return _leading_axes(self._input_shape, self._input_shapes[0])
 
-    def _fetch(self, operation: int, shape: Shape) -> Array:
+    def _fetch(self, operation: int, leading: Shape, shapes: Sequence[Shape]) -> Any:
         self._check_forward()
-        if (plain := native.fetch(self._handle, operation, shape)) is not None:
-            return plain  # type: ignore[no-any-return]
-        result, written = operands.empty(shape, self._dtype, self._source)
-        native.call(operation, False, self._handle, (written,))
-        return operands.deliver(result, self._source)  # type: ignore[no-any-return]
+        if (
+            len(shapes) == 1
+            and (plain := native.fetch(self._handle, operation, leading + shapes[0])) is not None
+        ):
+            return plain
+        results, written = self._results(leading, shapes, self._source)
+        native.call(operation, False, self._handle, tuple(written))
+        return _deliver(results, self._source)
 
     @cached_property
-    def _log_prob_row(self) -> Shape | None:
-        return next((node.shape[:-1] for node in self._graph if node.type == "Squash"), None)
+    def _log_prob_row(self) -> Shape:
+        rows = [row for row in self._facts["summary"] if row["layer"]["type"] == "sample_and_squash"]
+        return tuple(rows[0]["output_shape"][:-1]) if rows else ()
 
     def _wanted(self, inputs: Sequence[int] | None) -> tuple[Shape | None, ...]:
         if inputs is None:
@@ -451,42 +489,47 @@ class Model(Owner):
         return tuple(shape if i in wanted else None for i, shape in enumerate(self._input_shapes))
 
     def _backward(
-        self, operation: int, dy: ArrayLike, d_log_prob: ArrayLike | None, inputs: Sequence[int] | None
+        self, operation: int, dy: Gradients, d_log_prob: ArrayLike | None, inputs: Sequence[int] | None
     ) -> Any:
         if self._turn._is_owned():
             _refuse_reentry()
         with self._turn:
-            if inputs is None and self._last is not None:
+            if inputs is None and self._last is not None and self._plain:
                 self._check_forward()
                 shape = None if operation == native.BACKWARD else self._input_shape
                 dx = native.backward(self._handle, operation, dy, d_log_prob, shape)
                 if dx is not NotImplemented:
                     return dx
         shapes = () if operation == native.BACKWARD else self._wanted(inputs)
-        return self._convert_and_backward(operation, dy, d_log_prob, shapes)
-
-    def _convert_and_backward(
-        self, operation: int, dy: ArrayLike, d_log_prob: ArrayLike | None, shapes: tuple[Shape | None, ...]
-    ) -> Any:
-        dtype, gpu = self._dtype, self._gpu
-        given = operands.readable("dy", dy, dtype, gpu)
-        extra = None if d_log_prob is None else operands.readable("d_log_prob", d_log_prob, dtype, gpu)
+        given = self._output_gradients(dy, d_log_prob)
         with self._turn:
             self._check_forward()
-            source, tensors, dx = self._source, [given, extra], []
-            for shape in shapes:
-                result, written = (
-                    (None, None)
-                    if shape is None
-                    else operands.empty(self._batch_shape + shape, dtype, source)
-                )
-                dx.append(result)
-                tensors.append(written)
-            is_long = 2 * given.size >= self._long_output
-            native.call(operation, is_long, self._handle, tuple(tensors))
-        if source is not None:
-            dx = [operands.deliver(result, source) for result in dx]
-        return dx[0] if len(dx) == 1 else tuple(dx)
+            return self._go_back(operation, self._handle, given, self._batch_shape, shapes, self._source)
+
+    def _output_gradients(self, dy: Gradients, d_log_prob: ArrayLike | None) -> list[Operand | None]:
+        dtype, gpu, several = self._dtype, self._gpu, len(self._output_shapes) > 1
+        given = [
+            None if d is None and several else operands.readable("dy", d, dtype, gpu)
+            for d in self._each("dy", dy)
+        ]
+        return [
+            *given,
+            None if d_log_prob is None else operands.readable("d_log_prob", d_log_prob, dtype, gpu),
+        ]
+
+    def _go_back(
+        self,
+        operation: int,
+        handle: Any,
+        given: list[Operand | None],
+        leading: Shape,
+        shapes: Sequence[Shape | None],
+        source: Source | None,
+    ) -> Any:
+        dx, written = self._results(leading, shapes, source)
+        is_long = 2 * math.prod(leading + self._output_shape) >= self._long_output
+        native.call(operation, is_long, handle, (*given, *written))
+        return _deliver(dx, source)
 
     # Operations on all parameters or gradients at once
 
@@ -704,6 +747,13 @@ def model_handle(model: object) -> Any:
     if not isinstance(model, Model):
         raise ArgumentError(f"expected a hyperdrone.Model, got {type(model).__name__}")
     return model._handle
+
+
+def _deliver(results: list[Any], source: Source | None) -> Any:
+    """Return one result as it is, and several as a tuple."""
+    if source is not None:
+        results = [operands.deliver(result, source) for result in results]
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def _leading_axes(whole: Shape, row: Shape) -> Shape:

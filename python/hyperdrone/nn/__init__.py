@@ -8,7 +8,7 @@ sigmoid, gelu, gelu_tanh, elu, leaky_relu, silu, softplus, mish and softsign, al
 """
 
 from .. import _bridge
-from ._containers import MLP, Frozen, Graph, Parallel, Residual, Sequential, Shared, Tagged
+from ._containers import MLP, Frozen, Graph, Parallel, Residual, Select, Sequential, Shared, Tagged
 from ._dense import BatchNorm, Dense, Embedding, LayerNorm
 from ._image import AvgPool2d, Conv2d, DynamicConv2d, MaxPool2d, Pad2d, ResNet18, ResNetBlock, Upsample2d
 from ._layer import Layer
@@ -60,6 +60,7 @@ __all__ = [
     "SampleAndSquash",
     "ScaleShift",
     "Scan",
+    "Select",
     "Sequential",
     "Shared",
     "Slice",

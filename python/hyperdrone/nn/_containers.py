@@ -9,7 +9,7 @@ from ._layer import Layer, check_layers, description, nonzero, spread
 class Sequential(Layer):
     """A chain of layers, whose parameters are prefixed "0.", "1." and so on.
 
-    The first layer receives all the inputs.
+    The first layer receives all the inputs, and each other all the outputs of the one before.
     """
 
     layers: tuple[Layer, ...] = spread()
@@ -51,7 +51,7 @@ class Parallel(Layer):
     Args:
         head: a layer that follows the branches. Its parameters are prefixed "head.".
         separate: give the head the outputs as separate inputs instead of joining them, such as the
-            image and the kernels of a `DynamicConv2d`.
+            image and the kernels of a `DynamicConv2d`. Without a head, they are several outputs.
         inputs: for each branch, the numbers of the inputs that it gets, such as `((0, 1), (2,))`.
     """
 
@@ -89,18 +89,38 @@ class Graph(Layer):
 
         Graph(Dense(8), Dense(8, "sigmoid"), Multiply(), inputs=[[0], [0], [1, 2]])
 
+    `outputs` lists the values to give instead of the last.
+
     Every layer's value must be used. An input of the model may go unused, and its gradient is then zero.
     """
 
     layers: tuple[Layer, ...] = spread()
     _: KW_ONLY
     inputs: Sequence[Sequence[int]]
+    outputs: Sequence[int] | None = None
 
-    def __init__(self, *layers: Layer, inputs: Sequence[Sequence[int]]) -> None:
+    def __init__(
+        self, *layers: Layer, inputs: Sequence[Sequence[int]], outputs: Sequence[int] | None = None
+    ) -> None:
         check_layers("Graph", layers)
         self._set("layers", layers)
         self._set("inputs", inputs)
+        self._set("outputs", outputs)
         self.__post_init__()
+        if self.outputs == ():
+            raise ArgumentError("Graph: outputs: expected at least one number, got none")
+
+
+@description("select")
+class Select(Layer):
+    """Keeps some of a layer's outputs, in the order of `outputs`, which counts from 0.
+
+    The model has none of the layers and parameters that only the other outputs need. The wrapper adds
+    nothing to the parameters' names.
+    """
+
+    layer: Layer
+    outputs: Sequence[int]
 
 
 @description("residual")
