@@ -39,15 +39,17 @@ func TestRoundedCopiesAreCountedAndFreed(t *testing.T) {
 	}
 }
 
-func TestMatmulIsASettingOfLoading(t *testing.T) {
-	m, err := denseIn(model.Config{Matmul: rltools.MatmulBFloat16})
-	require.NoError(t, err)
-	var file bytes.Buffer
-	require.NoError(t, checkpoint.Write(&file, m))
-	for _, matmul := range []rltools.Matmul{rltools.MatmulFull, rltools.MatmulBFloat16} {
-		loaded, err := checkpoint.Read(bytes.NewReader(file.Bytes()), int64(file.Len()), checkpoint.LoadOptions{Matmul: matmul})
+func TestMatmulComesFromTheFileOrFromLoading(t *testing.T) {
+	for _, saved := range []rltools.Matmul{rltools.MatmulFull, rltools.MatmulBFloat16} {
+		m, err := denseIn(model.Config{Matmul: saved})
 		require.NoError(t, err)
-		require.Equal(t, matmul, loaded.Model.Config().Matmul)
+		var file bytes.Buffer
+		require.NoError(t, checkpoint.Write(&file, m))
+		for _, asked := range []rltools.Matmul{rltools.MatmulFull, rltools.MatmulBFloat16} {
+			loaded, err := checkpoint.Read(bytes.NewReader(file.Bytes()), int64(file.Len()), checkpoint.LoadOptions{Matmul: asked})
+			require.NoError(t, err)
+			require.Equal(t, max(saved, asked), loaded.Model.Config().Matmul)
+		}
 	}
 	for _, config := range []model.Config{{Matmul: 2}, {Matmul: rltools.MatmulBFloat16, DType: rltools.Float64}} {
 		_, err := denseIn(config)

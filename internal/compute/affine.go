@@ -35,3 +35,6 @@ func (d *affineOp) Backward(c *Call) {
 		DX: c.DIn[0], DWeights: c.Gradients[0], DBiases: c.Gradients[1],
 	})
 }
+
+func (d *affineOp) Deferred() int           { return 2 }
+func (d *affineOp) WeightGradients(c *Call) { d.Backward(c) }

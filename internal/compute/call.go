@@ -49,6 +49,16 @@ type Repeatable interface {
 	Repeatable() bool
 }
 
+// Deferring is an Op whose weight gradients are cheaper for many steps at once than step by step.
+type Deferring interface {
+	Op
+	// Deferred returns how many of the first parameters that applies to.
+	Deferred() int
+	// WeightGradients adds those c.Gradients for several calls of Backward that left them out. c has all their
+	// steps, with the BackwardScratch that they left, and no DIn.
+	WeightGradients(c *Call)
+}
+
 // Bindable is an Op that can resolve its evaluation of a single row, without resets, ahead of time.
 type Bindable interface {
 	Op
@@ -104,6 +114,9 @@ type Call struct {
 	// rows whose state is replaced by the initial one before a step; it is empty if none is.
 	State []backend.Buffer
 	Reset backend.Buffer
+	// DState, if set, is the gradient of the state that leaves the call. Backward turns it into that of the
+	// state that entered.
+	DState []backend.Buffer
 
 	// Noise is empty when the op must not sample. LogProb and DLogProb are optional.
 	Noise, LogProb, DLogProb backend.Buffer

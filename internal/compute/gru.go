@@ -43,13 +43,12 @@ func (g *gruOp) Bind(c *Call, device backend.Binder) []func() {
 }
 
 func (g *gruOp) Backward(c *Call) {
-	if device, ok := sequencer(c); ok && device.SequenceBackward(g.sequence(c), sequenceGradients(c)) {
+	if device, ok := sequencer(c); ok && c.DState == nil && device.SequenceBackward(g.sequence(c), sequenceGradients(c)) {
 		return
 	}
 	gates, history, hiddenN := c.Cache[0], c.Cache[1], c.Cache[2]
-	dGates, dHidden, dState := c.BackwardScratch[0], c.BackwardScratch[1], c.BackwardScratch[2]
+	dGates, dHidden, dState := c.BackwardScratch[0], c.BackwardScratch[1], leaving(c, 0, c.BackwardScratch[2])
 	step := c.Batch * g.Units
-	c.Device.Fill(dState, 0)
 	for t := c.Steps - 1; t >= 0; t-- {
 		c.Device.GRUCellBackward(backend.GRUCellBackward{
 			Rows: c.Batch, Units: g.Units,
@@ -60,5 +59,9 @@ func (g *gruOp) Backward(c *Call) {
 		g.hiddenBackward(c, dState, dHidden.Block(t, 3*step), true)
 		g.enterBackward(c, t, 0, dState)
 	}
-	g.sequenceBackward(c, dGates, dHidden, history)
+	g.WeightGradients(c)
+}
+
+func (g *gruOp) WeightGradients(c *Call) {
+	g.sequenceBackward(c, c.BackwardScratch[0], c.BackwardScratch[1], c.Cache[1])
 }

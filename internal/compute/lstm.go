@@ -41,13 +41,11 @@ func (l *lstmOp) Forward(c *Call) {
 }
 
 func (l *lstmOp) Backward(c *Call) {
-	if device, ok := sequencer(c); ok && device.SequenceBackward(l.sequence(c), sequenceGradients(c)) {
+	if device, ok := sequencer(c); ok && c.DState == nil && device.SequenceBackward(l.sequence(c), sequenceGradients(c)) {
 		return
 	}
-	gates, hiddenHistory, cellHistory, cellTanhs := c.Cache[0], c.Cache[1], c.Cache[2], c.Cache[3]
-	dGates, dState, dCell, step := c.BackwardScratch[0], c.BackwardScratch[1], c.BackwardScratch[2], c.Batch*l.Units
-	c.Device.Fill(dState, 0)
-	c.Device.Fill(dCell, 0)
+	gates, cellHistory, cellTanhs, dGates, step := c.Cache[0], c.Cache[2], c.Cache[3], c.BackwardScratch[0], c.Batch*l.Units
+	dState, dCell := leaving(c, hiddenPart, c.BackwardScratch[1]), leaving(c, cellPart, c.BackwardScratch[2])
 	for t := c.Steps - 1; t >= 0; t-- {
 		c.Device.LSTMCellBackward(backend.LSTMCellBackward{
 			Rows: c.Batch, Units: l.Units,
@@ -58,5 +56,9 @@ func (l *lstmOp) Backward(c *Call) {
 		l.enterBackward(c, t, hiddenPart, dState)
 		l.enterBackward(c, t, cellPart, dCell)
 	}
-	l.sequenceBackward(c, dGates, dGates, hiddenHistory)
+	l.WeightGradients(c)
+}
+
+func (l *lstmOp) WeightGradients(c *Call) {
+	l.sequenceBackward(c, c.BackwardScratch[0], c.BackwardScratch[0], c.Cache[1])
 }

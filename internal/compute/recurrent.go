@@ -94,6 +94,17 @@ func (r *recurrence) enter(c *Call, t, part int, left, history backend.Buffer) b
 	return entering
 }
 
+func (r *recurrence) Deferred() int { return graph.InitialState }
+
+// leaving returns the gradient of one part of the state that leaves the call: the one carried, or zeros in scratch.
+func leaving(c *Call, part int, scratch backend.Buffer) backend.Buffer {
+	if c.DState != nil {
+		return c.DState[part]
+	}
+	c.Device.Fill(scratch, 0)
+	return scratch
+}
+
 // enterBackward stops a gradient at the rows that were reset and gives it to the initial state.
 func (r *recurrence) enterBackward(c *Call, t, part int, d backend.Buffer) {
 	c.Watch.Poll()

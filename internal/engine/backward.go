@@ -149,7 +149,7 @@ func (t *tape) route(call *backwardCall) {
 	}
 	for n := range m.graph.Nodes {
 		node, c := &m.graph.Nodes[n], &t.calls[n]
-		wanted := false
+		wanted := c.DState != nil // Earlier steps may need it.
 		for i := range node.Parameters {
 			c.Gradients[i] = backend.Buffer{}
 			if p := &node.Parameters[i]; call.parameters && p.Category != rltools.CategoryConstant {

@@ -36,6 +36,8 @@ type request struct {
 	extent  compute.Extent
 }
 
+var errForeignState = fault.New(rltools.ErrArgument, "state: it belongs to another model; make one with this model's initial_state")
+
 var errNotBuilt = fault.New(rltools.ErrArgument, "expected a model made by model.New")
 
 // Built is an error for a nil or zero model.
@@ -204,7 +206,7 @@ func (m *Model) checkOptions(r *request) error {
 			graph.Format(r.leading), len(r.Reset))
 	}
 	if r.State != nil && r.State.model != m {
-		return fault.New(rltools.ErrArgument, "state: it belongs to another model; make one with this model's initial_state")
+		return errForeignState
 	}
 	if r.State != nil && r.State.batch != r.extent.Batch {
 		return fault.New(rltools.ErrShape, "state: it holds a batch of %d, but the input has a batch of %d",

@@ -28,6 +28,11 @@ type tape struct {
 	gradients []backend.Buffer
 }
 
+func (m *Model) newTape(keepsGradients bool) tape {
+	g := m.graph
+	return tape{workspace: m.newWorkspace(m.device, g.TrainingPlan(), g.GradientPlan(keepsGradients)), gradients: make([]backend.Buffer, len(g.Widths))}
+}
+
 func (t *tape) empty() bool { return graph.Count(t.leading) == 0 }
 
 func (m *Model) Forward(y rltools.Tensor, options *PassOptions, x ...rltools.Tensor) (err error) {
@@ -62,13 +67,19 @@ func (m *Model) forwardOntoTape(r *request, y rltools.Tensor, x []rltools.Tensor
 	defer runtime.KeepAlive(r.Noise)
 	defer runtime.KeepAlive(x)
 	defer runtime.KeepAlive(y)
-	t, g := &m.tape, m.graph
+	t := &m.tape
 	if t.workspace == nil {
-		t.workspace = m.newWorkspace(m.device, g.TrainingPlan(), g.GradientPlan())
-		t.gradients = make([]backend.Buffer, len(g.Widths))
+		*t = m.newTape(false)
 	}
 	if r.extent.Rows() > 0 {
-		if err := t.stoppable(r.State, true, func() error { return t.forward(r, y, x) }); err != nil {
+		if err := t.stoppable(r.State, true, func() error {
+			if err := t.bind(r.extent); err != nil {
+				return backend.Finish(t.device, err)
+			}
+			op, repeatable := m.ops[len(m.ops)-1].(compute.Repeatable)
+			t.recorded, t.outputDue = false, repeatable && op.Repeatable() && backend.PlaceOf(y) == m.home
+			return t.forward(r, y, x)
+		}); err != nil {
 			return err
 		}
 	}
@@ -76,12 +87,9 @@ func (m *Model) forwardOntoTape(r *request, y rltools.Tensor, x []rltools.Tensor
 	return nil
 }
 
+// forward needs the tape laid out for r.
 func (t *tape) forward(r *request, y rltools.Tensor, x []rltools.Tensor) error {
 	g := t.model.graph
-	if err := t.bind(r.extent); err != nil {
-		return backend.Finish(t.device, err)
-	}
-	t.recorded = false
 	for i, in := range x {
 		t.keep(t.staging.x[i], in)
 		t.place(i, t.staging.x[i])
@@ -90,8 +98,7 @@ func (t *tape) forward(r *request, y rltools.Tensor, x []rltools.Tensor) error {
 		t.calls[n].Frozen = t.model.frozen(&g.Nodes[n])
 	}
 	t.prepareExtras(r, 0)
-	op, repeatable := t.model.ops[len(g.Nodes)-1].(compute.Repeatable)
-	if t.outputDue = repeatable && op.Repeatable() && backend.PlaceOf(y) == t.model.home; t.outputDue {
+	if t.outputDue {
 		defer t.place(g.Output.ID, t.value(g.Output.ID))
 		t.place(g.Output.ID, backend.Borrow(y))
 	}

@@ -12,7 +12,7 @@ import (
 func (m *Model) ZeroGradient() error {
 	return m.locked("zero_gradient", rltools.CapabilityGradient, func() error {
 		m.device.Fill(m.gradients, 0)
-		m.partial = false
+		m.startGradients(false)
 		return nil
 	})
 }
@@ -21,7 +21,7 @@ func (m *Model) AddGradient(source *Model) error {
 	return m.paired("add_gradient", rltools.CapabilityGradient, source, func() error {
 		return m.withLocal(source, source.gradients, func(gradients backend.Buffer) {
 			m.device.Blend(m.gradients, 1, gradients, 1)
-			m.partial = m.partial || source.partial
+			m.partial = m.partial || source.incomplete()
 		})
 	})
 }
@@ -33,7 +33,7 @@ func (m *Model) CopyGradient(source *Model) error {
 		}
 		return m.withLocal(source, source.gradients, func(gradients backend.Buffer) {
 			m.device.Copy(m.gradients, gradients)
-			m.partial = source.partial
+			m.startGradients(source.incomplete())
 		})
 	})
 }
@@ -61,6 +61,14 @@ func (m *Model) ClipGradientNorm(limit float64) (norm float64, err error) {
 	})
 	return norm, err
 }
+
+// startGradients notes that all of them have been overwritten.
+func (m *Model) startGradients(partial bool) {
+	m.partial, m.unfinished = partial, 0
+	m.clearings++
+}
+
+func (m *Model) incomplete() bool { return m.partial || m.unfinished > 0 }
 
 // MarkPartial makes optimizers refuse the gradients until they are cleared.
 func (m *Model) MarkPartial() error {

@@ -45,6 +45,8 @@ type lasting struct {
 	values, gradients backend.Buffer
 	// partial says that a backward pass has ended halfway since the gradients were cleared.
 	partial bool
+	// unfinished counts the Unrolls that have gone part of the way back since then, and clearings how often they were cleared.
+	unfinished, clearings int
 	// version counts changes of values, so that a backward pass can refuse a stale forward and
 	// packed weights are refreshed. It is 0 until they are first set.
 	version uint64

@@ -63,7 +63,7 @@ func (m *Model) ReadInto(tensors []rltools.Tensor, least rltools.Capability) (pa
 		for i, t := range tensors {
 			m.readParameterInto(t, m.flat(least), m.graph.Parameters[i])
 		}
-		partial = m.partial
+		partial = m.incomplete()
 		return nil
 	})
 	return partial, err

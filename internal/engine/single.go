@@ -92,6 +92,7 @@ func (m *Model) trySingle(y, x rltools.Tensor, state *State) (done bool, err err
 		}
 		live = backend.Host[float32](state.memory)[:len(s.before)]
 		copy(s.before, live)
+		state.changes++
 	}
 	if subnormal.SlowProducts {
 		defer subnormal.Flush().Restore()

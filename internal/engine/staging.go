@@ -17,11 +17,11 @@ func newStaging(inputs int) staging {
 	return staging{x: make([]backend.Buffer, inputs), dx: make([]backend.Buffer, inputs)}
 }
 
-func (s *staging) layOut(c *carver, m *Model, rows int, training bool) {
+func (s *staging) layOut(c, kept *carver, m *Model, rows int, training bool) {
 	g, onHost := m.graph, m.home == backend.OnHost
 	for i := range g.Inputs {
 		if training || !onHost {
-			s.x[i] = c.take(rows * g.Widths[i])
+			s.x[i] = kept.take(rows * g.Widths[i])
 		}
 		if training && !onHost {
 			s.dx[i] = c.take(rows * g.Widths[i])

@@ -19,6 +19,8 @@ type State struct {
 	// parts holds the matrices of each of the model's recurrent nodes.
 	parts [][]backend.Buffer
 	mask  backend.Buffer
+	// changes counts the calls that have advanced or reset it.
+	changes uint64
 }
 
 type lastingState struct {
@@ -62,25 +64,28 @@ func (m *Model) InitialState(batch int) (_ *State, err error) {
 	if batch < 0 || batch > maxStateBatch {
 		return nil, fault.New(rltools.ErrShape, "a state's batch must be between 0 and %d, got %d", maxStateBatch, batch)
 	}
-	s, err := m.newState(batch)
+	var s *State
+	err = m.withDevice(func(device backend.Device) (err error) {
+		if s, err = m.newState(device, batch); err == nil && !s.memory.Empty() {
+			s.reset(device, nil)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	return s, s.Reset(nil)
+	return s, nil
 }
 
-func (m *Model) newState(batch int) (*State, error) {
+// newState returns one of zeros.
+func (m *Model) newState(device backend.Device, batch int) (_ *State, err error) {
 	s := &State{model: m, lastingState: lastingState{batch: batch}}
 	if !m.Recurrent() || batch == 0 {
 		return s, nil
 	}
 	var sizing carver
 	s.layOut(&sizing, batch)
-	err := m.withDevice(func(device backend.Device) (err error) {
-		s.owned, err = device.Alloc(sizing.used + batch)
-		return err
-	})
-	if err != nil {
+	if s.owned, err = device.Alloc(sizing.used + batch); err != nil {
 		return nil, err
 	}
 	s.memory = s.owned.Buffer
@@ -114,6 +119,7 @@ func (s *State) Reset(mask []bool) (err error) {
 	return s.model.withDevice(func(device backend.Device) error {
 		s.mutex.Lock()
 		defer s.mutex.Unlock()
+		s.changes++
 		s.reset(device, mask)
 		return device.Finish() // before another thread can use the state
 	})
@@ -146,17 +152,21 @@ func (s *State) Clone() (_ *State, err error) {
 	if err := s.made(); err != nil {
 		return nil, err
 	}
-	clone, err := s.model.newState(s.batch)
-	if err != nil || clone.memory.Empty() {
-		return clone, err
-	}
-	return clone, s.model.withDevice(func(device backend.Device) error {
+	var clone *State
+	err = s.model.withDevice(func(device backend.Device) (err error) {
+		if clone, err = s.model.newState(device, s.batch); err != nil || clone.memory.Empty() {
+			return err
+		}
 		s.mutex.Lock()
 		defer s.mutex.Unlock()
 		device.Copy(clone.memory, s.memory)
 		copy(clone.steps, s.steps)
 		return device.Finish()
 	})
+	if err != nil {
+		return nil, err
+	}
+	return clone, nil
 }
 
 func (m *Model) isRecurrent(n int) bool {
@@ -171,6 +181,7 @@ func (w *workspace) prepareState(r *request, row int) {
 	if w.guardsState = state != nil; state == nil {
 		state = &w.state
 	} else if row == 0 {
+		state.changes++
 		w.state.copyFrom(w.device, state) // for skipBadSteps
 	}
 	if fresh && m.counts {

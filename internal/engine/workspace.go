@@ -82,27 +82,6 @@ func (m *Model) newWorkspace(device backend.Device, plan, gradientPlan *graph.Pl
 	return w
 }
 
-// carver hands out aligned runs of a block. Past the block's end it only counts.
-type carver struct {
-	block backend.Buffer
-	used  int
-}
-
-func (c *carver) take(n int) (b backend.Buffer) {
-	if n <= c.block.Len()-c.used {
-		b = c.block.Slice(c.used, n)
-	}
-	c.used = min(c.used+backend.Align(n), 1<<60) // saturates where no allocation could succeed
-	return b
-}
-
-func (c *carver) takeAll(sizes compute.Sizes) (buffers compute.Buffers) {
-	for i, n := range sizes {
-		buffers[i] = c.take(n)
-	}
-	return buffers
-}
-
 // bind lays the workspace out for an extent. If memory runs out, the previous layout stays.
 func (w *workspace) bind(e compute.Extent) error {
 	if e == w.extent {
@@ -124,44 +103,54 @@ func (w *workspace) bind(e compute.Extent) error {
 
 // layOut carves every buffer and returns the size of the block that they need.
 func (w *workspace) layOut(e compute.Extent) int {
+	own := carver{block: w.memory.Buffer}
+	return w.carve(e, &own, &own, &own)
+}
+
+// carve takes from kept what the backward passes read, from pending what deferred weight gradients also read,
+// and all else from own. Only an Unroll tells them apart. It returns how much of own is used.
+func (w *workspace) carve(e compute.Extent, own, kept, pending *carver) int {
 	nodes, rows, training := w.model.graph.Nodes, e.Rows(), w.gradientPlan != nil
-	lasting := carver{block: w.memory.Buffer}
 	// The state comes first, so that it stays put when a sequence's last part is shorter.
-	w.state.layOut(&lasting, e.Batch)
-	w.staging.layOut(&lasting, w.model, rows, training)
+	w.state.layOut(own, e.Batch)
+	w.staging.layOut(own, kept, w.model, rows, training)
 	for i, width := range w.plan.Widths {
-		w.slots[i] = lasting.take(rows * width)
+		w.slots[i] = kept.take(rows * width)
 	}
 	for i := range w.gradientSlots {
-		w.gradientSlots[i] = lasting.take(rows * w.gradientPlan.Widths[i])
+		w.gradientSlots[i] = pending.take(rows * w.gradientPlan.Widths[i])
 	}
-	for n, node := range nodes {
-		c := &w.calls[n]
-		c.Extent = e
+	for n := range nodes {
+		node, c := &nodes[n], &w.calls[n]
+		c.Extent = compute.Extent{Steps: e.Steps * max(kept.count, 1), Batch: e.Batch}
 		if slot := w.plan.Slots[node.Output.ID]; slot != graph.External {
-			w.place(node.Output.ID, w.slots[slot].Slice(0, min(w.slots[slot].Len(), rows*node.Output.Width())))
+			w.place(node.Output.ID, w.slots[slot].Slice(0, min(w.slots[slot].Len(), c.Rows()*node.Output.Width())))
 		}
 		if _, ok := node.Op.(graph.Recurrent); ok {
-			w.extras[n] = lasting.take(rows)
+			w.extras[n] = kept.take(rows)
 		} else if graph.Samples(node.Op) {
-			w.extras[n] = lasting.take(rows * node.Output.Width())
+			w.extras[n] = kept.take(rows * node.Output.Width())
 		}
 		if op, ok := node.Op.(graph.Squash); ok && training {
-			c.LogProb = lasting.take(rows * op.Positions)
+			c.LogProb = kept.take(rows * op.Positions)
 		}
 		if training {
-			c.Cache = lasting.takeAll(w.model.ops[n].Needs(e, true).Cache)
+			c.Cache = kept.takeAll(w.model.ops[n].Needs(e, true).Cache)
 		}
 	}
-	size := lasting.used
+	size := own.used
 	for n, op := range w.model.ops {
 		c, needs := &w.calls[n], op.Needs(e, training)
-		forward, backward := lasting, lasting
+		forward, backward := *own, *own
 		if !training {
 			c.Cache = forward.takeAll(needs.Cache)
 		}
 		c.Scratch = forward.takeAll(needs.Scratch)
-		c.BackwardScratch = backward.takeAll(needs.BackwardScratch)
+		if _, defers := op.(compute.Deferring); defers && pending.steps > 1 {
+			c.BackwardScratch = pending.takeAll(needs.BackwardScratch)
+		} else {
+			c.BackwardScratch = backward.takeAll(needs.BackwardScratch)
+		}
 		size = max(size, forward.used, backward.used)
 	}
 	return size

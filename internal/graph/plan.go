@@ -78,8 +78,8 @@ func (g *Graph) TrainingPlan() *Plan {
 }
 
 // GradientPlan keeps each value's gradient from its last reader back to its producer.
-// The gradients of the inputs and of the output are External.
-func (g *Graph) GradientPlan() *Plan {
+// With keep, it lasts beyond that. The gradients of the inputs and of the output are External.
+func (g *Graph) GradientPlan(keep bool) *Plan {
 	p := g.newPlan()
 	p.Partials = make([][]int, len(g.Nodes))
 	started := make([]bool, len(g.Widths))
@@ -93,6 +93,9 @@ func (g *Graph) GradientPlan() *Plan {
 			}
 			started[in.ID] = true
 			p.Partials[n] = append(p.Partials[n], partial)
+		}
+		if keep {
+			continue
 		}
 		for _, partial := range p.Partials[n] {
 			p.release(partial)

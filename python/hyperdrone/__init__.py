@@ -27,6 +27,7 @@ from ._formats.interchange import export_onnx, export_rltools, from_torch, load
 from ._model.metadata import Metadata, Signal
 from ._model.model import Model
 from ._model.state import State
+from ._model.unroll import Unroll
 
 __version__ = "0.1.0"
 
@@ -45,6 +46,7 @@ __all__ = [
     "ShapeError",
     "Signal",
     "State",
+    "Unroll",
     "cpu_level",
     "devices",
     "distributed",

@@ -12,8 +12,8 @@ import (
 
 // The most that rounding to float32 may move a feature of a float64 model, as a share of its spread.
 const (
-	// maxInputRounding holds for an input whose spread the model records.
-	maxInputRounding = 2e-4
+	// maxInputRounding holds for an input whose spread the model records. Air pressure in pascals, within metres of height, needs 5e-4.
+	maxInputRounding = 1e-3
 	// maxRounding holds where the spread is a guess, or one of many inner features.
 	maxRounding = 5e-3
 )

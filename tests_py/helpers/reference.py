@@ -123,6 +123,11 @@ def fast_gru_cell(x, h, weights_input, weights_hidden, biases_input, biases_hidd
     return (1 - z) * fast_tanh(a_n + r * c_n) + z * h
 
 
+def carried(part):
+    """No gradient flows into a state."""
+    return part.detach()
+
+
 def recur(layer, x, scope, cell, initial_names):
     """Run cell(x, parts, weights...) -> parts over time, under the rules for resets and state."""
     weights = [scope[name] for name in ("weights_input", "weights_hidden", "biases_input", "biases_hidden")]
@@ -138,7 +143,7 @@ def recur(layer, x, scope, cell, initial_names):
         parts = cell(step, [torch.where(mask, *pair) for pair in zip(initial, parts, strict=True)], *weights)
         age = np.where(fresh, 0, age) + 1
         outputs.append(parts[0])
-    scope.state[scope.prefix] = [part.detach() for part in parts], age
+    scope.state[scope.prefix] = [carried(part) for part in parts], age
     return torch.stack(outputs).reshape(*x.shape[:-1], -1)
 
 

@@ -1,6 +1,5 @@
 """Impossible geometries, bad settings, and values that a layer cannot take."""
 
-
 import numpy as np
 import pytest
 from support import assert_all_same, assert_refused, assert_same, normal

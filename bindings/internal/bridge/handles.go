@@ -146,6 +146,10 @@ func forget(handle int64) (large bool) {
 		if e.owner != nil && find(e.owner.handle) != &absent {
 			return e.owner.onGPU() && handles.gpuStates.Add(1)%statesPerCollection == 0
 		}
+	case *model.Unroll:
+		if e.owner != nil && find(e.owner.handle) != &absent {
+			return e.owner.onGPU() || (*engine.Unroll)(object).Bytes() >= largeModel
+		}
 	case *optim.Optimizer:
 		(*engine.Optimizer)(object).Drop()
 		// While its model is held only the moments go, and Large would wait for another thread's pass.

@@ -91,6 +91,8 @@ func dispatch(call *C.hd_call) (err error) {
 			return err
 		}
 		return state.Reset(mask(call))
+	case C.HD_STEP_FORWARD, C.HD_STEP_BACKWARD, C.HD_STEP_LOG_PROB:
+		return onUnroll(call, tensors)
 	case C.HD_OPTIMIZER_STEP:
 		optimizer, err := bridge.Get[*optim.Optimizer](target)
 		if err != nil {

@@ -12,6 +12,9 @@
     X(BACKWARD)           /* dy, d_log_prob */                        \
     X(BACKWARD_INPUT)     /* dy, d_log_prob, dx... */                 \
     X(BACKWARD_FULL)      /* dy, d_log_prob, dx... */                 \
+    X(STEP_FORWARD)       /* as FORWARD, for an unroll */             \
+    X(STEP_BACKWARD)      /* as BACKWARD_FULL */                      \
+    X(STEP_LOG_PROB)      /* as LOG_PROB */                           \
     X(OUTPUT)             /* the result */                            \
     X(LOG_PROB)           /* the result */                            \
     X(UPDATE_STATISTICS)  /* x... */                                  \

@@ -54,3 +54,19 @@ func backward(m *engine.Model, call *C.hd_call, tensors []rltools.Tensor) error 
 		return m.BackwardFull(tensors[0], &options, dx...)
 	}
 }
+
+func onUnroll(call *C.hd_call, tensors []rltools.Tensor) error {
+	unroll, err := bridge.Get[*model.Unroll](int64(call.target))
+	if err != nil {
+		return err
+	}
+	u := (*engine.Unroll)(unroll)
+	if call.operation == C.HD_STEP_LOG_PROB {
+		return u.LogProb(tensors[0])
+	}
+	several, optional, rest := split(u.Model(), tensors)
+	if call.operation == C.HD_STEP_FORWARD {
+		return u.Forward(tensors[0], &engine.PassOptions{Mode: rltools.Mode(call.mode), Reset: mask(call), Noise: optional, Outputs: several}, rest...)
+	}
+	return u.Backward(tensors[0], &engine.BackwardOptions{DLogProb: optional, DOutputs: several}, rest...)
+}

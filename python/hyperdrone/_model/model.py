@@ -30,6 +30,7 @@ from ..nn._layer import Layer, from_json, to_json
 from .graph import Node, read_graph
 from .metadata import Metadata, metadata_from_json
 from .state import State, adopt_state, state_handle
+from .unroll import Unroll
 
 Inputs: TypeAlias = ArrayLike | tuple[ArrayLike, ...]
 Outputs: TypeAlias = Array | tuple[Array, ...]
@@ -251,7 +252,7 @@ class Model(Owner):
         """
         if _:
             _refuse_loose_inputs("model((a, b))")
-        return self._run(native.EVALUATE, self._inputs(x), out, mode, reset, state, noise)
+        return self._run(native.EVALUATE, self._handle, self._inputs(x), out, mode, reset, state, noise)
 
     __call__ = evaluate
 
@@ -273,7 +274,7 @@ class Model(Owner):
         if _:
             _refuse_loose_inputs("model.evaluate_step((a, b), state)")
         state_handle(state)
-        return self._run(native.EVALUATE_STEP, self._inputs(x), out, mode, None, state, noise)
+        return self._run(native.EVALUATE_STEP, self._handle, self._inputs(x), out, mode, None, state, noise)
 
     def update_statistics(self, x: Inputs, *_: Never, prior_rows: int | None = None) -> None:
         """Merge a batch into every `Standardize` layer's mean and precision.
@@ -306,6 +307,7 @@ class Model(Owner):
     def _run(
         self,
         operation: int,
+        handle: Any,
         inputs: tuple[Operand, ...],
         out: Outputs | None,
         mode: str | None,
@@ -331,7 +333,7 @@ class Model(Owner):
         native.call(
             operation,
             math.prod(leading + self._output_shape) >= self._long_output,
-            self._handle,
+            handle,
             (*y, epsilon, *inputs),
             None if state is None else state_handle(state),
             0.0,
@@ -403,7 +405,7 @@ class Model(Owner):
             try:
                 y = native.forward(handle, inputs[0]) if plain else None
                 if y is None:
-                    y = self._run(native.FORWARD, inputs, out, mode, reset, state, noise)
+                    y = self._run(native.FORWARD, self._handle, inputs, out, mode, reset, state, noise)
             finally:
                 if handle.forwarded:
                     self._last = self._own.forward = object()
@@ -459,6 +461,16 @@ class Model(Owner):
     ) -> Any:
         """Do `backward` and `backward_input` in one pass."""
         return self._backward(native.BACKWARD_FULL, dy, d_log_prob, inputs)
+
+    def unroll(self, state: State | None = None) -> Unroll:
+        """Return an `Unroll`, to step forward and then back when each input depends on the last output.
+
+        Each of its sequences starts from the initial state. With `state`, it starts there instead and
+        advances it; no gradient flows into that, and nothing else may change it during a sequence.
+        """
+        unroll = object.__new__(Unroll)
+        unroll._start(self, state)
+        return unroll
 
     @property
     def _batch_shape(self) -> Shape:

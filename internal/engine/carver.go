@@ -1,0 +1,30 @@
+package engine
+
+import (
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/compute"
+)
+
+// carver hands out aligned runs of a block. Past the block's end it only counts.
+type carver struct {
+	block backend.Buffer
+	used  int
+	// With steps, each run has room for that many steps one after the other, and take returns count of them, from first on.
+	steps, first, count int
+}
+
+func (c *carver) take(n int) (b backend.Buffer) {
+	whole := n * max(c.steps, 1)
+	if whole <= c.block.Len()-c.used {
+		b = c.block.Slice(c.used+c.first*n, n*max(c.count, 1))
+	}
+	c.used = min(c.used+backend.Align(whole), 1<<60) // saturates where no allocation could succeed
+	return b
+}
+
+func (c *carver) takeAll(sizes compute.Sizes) (buffers compute.Buffers) {
+	for i, n := range sizes {
+		buffers[i] = c.take(n)
+	}
+	return buffers
+}
