@@ -9,6 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common import policies
 from stable_baselines3.sac.policies import SACPolicy
 from torch import nn
+from torchvision.models.mobilenetv2 import InvertedResidual
 from torchvision.models.resnet import BasicBlock
 
 STEPS, UNITS = 3, 7
@@ -90,6 +91,13 @@ def image_and_vector():
 def residual():
     block = BasicBlock(3, 5, 2, nn.Sequential(nn.Conv2d(3, 5, 1, 2, bias=False), nn.BatchNorm2d(5)))
     layers = block, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(5, 3)
+    return Case(scrambled(nn.Sequential(*layers)), [(None, 3, 9, 12)])
+
+
+def mobile():
+    dilated = nn.Conv2d(5, 10, 3, padding=2, dilation=2, groups=5)
+    blocks = InvertedResidual(3, 5, 2, 2), InvertedResidual(5, 5, 1, 3), dilated
+    layers = *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(10, 3)
     return Case(scrambled(nn.Sequential(*layers)), [(None, 3, 9, 12)])
 
 
@@ -189,6 +197,7 @@ CASES = {
     "layer_norm": layer_norm,
     "image_and_vector": image_and_vector,
     "residual": residual,
+    "mobile": mobile,
     "dynamic_convolution": dynamic_convolution,
     "ppo": lambda: sb3(policies.ActorCriticPolicy),
     "ppo_sampling": lambda: sb3(policies.ActorCriticPolicy, deterministic=False),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx import numpy_helper
-from onnx_graphs import Graph, assert_matches, refusal
+from onnx_graphs import Graph, assert_matches, load, refusal
 
 from hyperdrone import nn
 
@@ -275,6 +275,15 @@ def test_dynamic_convolution(batch, outputs, depth):
 @pytest.mark.parametrize("batch", ["n", 4])
 def test_refusals(make, words, batch):
     assert words in refusal(graph(make, batch, 3, 7, 8))
+
+
+def test_automatic_padding_covers_a_dilated_kernel():
+    # onnxruntime cannot run the first, so the second spells it out.
+    automatic, explicit = (
+        graph(lambda g, x, pads=pads: conv(g, x, dilations=[2, 3], **pads), "n", 3, 7, 8)
+        for pads in ({"auto_pad": "SAME_UPPER"}, {"pads": [2, 1, 2, 2]})
+    )
+    assert load(automatic).layers == assert_matches(explicit).layers
 
 
 def test_a_free_batch_size_must_not_matter():
