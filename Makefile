@@ -72,6 +72,7 @@ bench: $(EXTENSION) $(VENV)/bench.installed
 bench-more: $(EXTENSION) $(VENV)/bench.installed
 	$(BIN)/python -m benchmarks.footprint
 	$(BIN)/python -m benchmarks.sweep
+	$(BIN)/python -m benchmarks.unroll
 	$(BIN)/python -m benchmarks.sac
 
 # Needs the cross-compilers and QEMU; `hyperdrone doctor` says how to install them.

@@ -30,13 +30,16 @@ func TestRepeatedCallsAllocateNothing(t *testing.T) {
 				require.NoError(t, err)
 				adam, err := optim.NewAdam(s.Model, optim.AdamOptions{})
 				require.NoError(t, err)
+				unroll, err := s.Unroll(nil)
+				require.NoError(t, err)
+				steps := s.steps()
 				calls := func() {
 					evaluated, forward := s.Evaluate(s.y, &s.options, s.x...), s.Forward(s.y, &s.options, s.x...)
 					_, lost := loss.MSE(s.dy, s.y, target.dy, nil)
 					err = errors.Join(err, evaluated, forward, lost,
 						s.ZeroGradient(), s.Backward(s.dy, &s.back), s.BackwardInput(s.dy, &s.back, s.dx...),
 						s.BackwardFull(s.dy, &s.back, s.dx...), adam.Step(), target.PolyakUpdate(s.Model, 0.9),
-						s.EvaluateStep(one.y, state, nil, one.x...), state.Reset(one.options.Reset))
+						s.EvaluateStep(one.y, state, nil, one.x...), state.Reset(one.options.Reset), thereAndBack(unroll, steps))
 				}
 				allocations := testing.AllocsPerRun(5, calls)
 				if allocations > 0 {

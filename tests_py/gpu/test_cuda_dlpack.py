@@ -347,3 +347,20 @@ def test_a_deleter_may_run_after_the_interpreter_has_ended():
         print("done")
     """
     assert run_python(code) == "done\n"
+
+
+@only(KINDS)
+def test_several_outputs_and_an_unroll_take_and_give_arrays_on_the_gpu(library):
+    heads = nn.Parallel(nn.Dense(3), nn.Sequential(nn.Dense(4), nn.Unflatten((2, 2))), separate=True)
+    model, twin = (hd.Model(nn.Sequential(nn.GRU(4), heads), (5,), device=d) for d in ("cuda", "cpu"))
+    x, dy = normal(2, 4, 5), normal(2, 4, 3)
+    expected, unroll = twin.forward(x), model.unroll()
+    for results in (model(x), map(library.read, model(library.array(x)))):
+        for ours, theirs in zip(results, expected, strict=True):
+            assert_close(ours, theirs, "float32")
+    for t, step in enumerate(x):
+        assert_close(library.read(unroll.forward(library.array(step))[1]), expected[1][t], "float32")
+    dx = [library.read(unroll.backward((library.array(d), None))) for d in dy[::-1]]
+    assert_close(dx[::-1], twin.backward_full((dy, None)), "float32")
+    for name, gradient in twin.gradients.items():
+        assert_close(model.gradients[name].copy(), gradient, "float32", name)

@@ -325,3 +325,15 @@ def test_observations_that_are_centred_in_float64(route, origin):
 def test_float64_elsewhere_leaves_the_dtype_alone():
     module = Lambda(lambda m, x: m.fc(x.float()) + torch.ones(2, dtype=torch.float64), fc=nn.Linear(2, 2))
     assert hd.from_torch(module, np.zeros((1, 2))).dtype == "float32"
+
+
+def test_a_counter_in_the_class_is_refused_too():
+    class Counting(torch.nn.Linear):
+        calls = 0
+
+        def forward(self, x):
+            Counting.calls += 1
+            return super().forward(x) * (1.0 if Counting.calls < 1000 else 0.5)
+
+    with pytest.raises(hd.Error, match="calls"):
+        hd.from_torch(Counting(3, 2), torch.zeros(1, 3))

@@ -30,11 +30,17 @@ def held_plain(module: Module) -> dict[str, list[Any]]:
     """Summarise, for each attribute, what a trace cannot follow: all that is not a tensor."""
     summaries: dict[str, list[Any]] = {}
     for path, part in module.named_modules():
-        for name, item in (vars(part) | _scripted(part)).items():
+        for name, item in (_of_class(part) | vars(part) | _scripted(part)).items():
             inside = [found for _, found in _walk("", item, _DEPTH, set()) if not isinstance(found, Tensor)]
             items = [item, *(each for container in inside for _, each in _items(container))]
             summaries[f"{path}.{name}".lstrip(".")] = [*map(_summary, items)]
     return summaries
+
+
+def _of_class(module: Module) -> dict[str, Any]:
+    """Return the plain values that the module's classes hold, such as a counter for all instances."""
+    items = (item for cls in reversed(type(module).__mro__) for item in vars(cls).items())
+    return {name: item for name, item in items if isinstance(item, _PLAIN) and not name.startswith("__")}
 
 
 def _summary(item: Any) -> Any:
