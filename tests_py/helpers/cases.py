@@ -272,7 +272,7 @@ CASES = {
         ),
         (3,),
     ),
-    "frozen_batch_norm": Case(nn.Frozen(nn.BatchNorm()), (5,)),
+    "frozen_batch_norm": Case(nn.Sequential(nn.Dense(5), nn.Frozen(nn.BatchNorm())), (5,)),
     "select": Case(
         nn.Sequential(
             nn.Select(nn.Parallel(nn.Dense(3), nn.Activation("tanh"), nn.Dense(3), separate=True), [2, 0]),
