@@ -51,6 +51,7 @@ int main(void) {
 		"td3":        after(layers.TD3Sampling{}),
 		"activation": after(layers.Activation{Function: rltools.Sigmoid}),
 		"softmax":    after(layers.Softmax{}),
+		"attention":  after(layers.Unflatten{Shape: []int{2, 1}}, layers.Attention{Heads: 1, Causal: true}),
 		"argmax":     after(layers.ArgMax{}),
 		"layer norm": after(layers.LayerNorm{}),
 		"batch norm": after(layers.BatchNorm{}),

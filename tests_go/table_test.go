@@ -95,6 +95,7 @@ func smallRows() []row {
 		{name: "scale shift", layer: layers.ScaleShift{Scale: []float64{1, 2, 0, -1, 3}, Shift: []float64{2}}, inputs: features},
 		{name: "slice", layer: layers.Slice{Start: 1, Stop: -1}, inputs: features},
 		{name: "softmax", layer: layers.Softmax{}, inputs: features},
+		{name: "causal softmax", layer: layers.Softmax{Causal: true}, inputs: [][]int{{2, 4, 3}}},
 		{name: "argmax", layer: layers.ArgMax{}, inputs: features},
 		{name: "td3", layer: layers.TD3Sampling{}, inputs: features, noise: []int{2, 5}},
 		{name: "learned vector", layer: layers.LearnedVector{Units: 3, Initial: -0.5}, inputs: features},
@@ -128,6 +129,10 @@ func graphRows() []row {
 	dense, gate := layers.Dense{Units: 3}, layers.Dense{Units: 3, Activation: rltools.Sigmoid}
 	aboveOne := layers.Sequential{layers.Activation{Function: rltools.Softplus}, layers.ScaleShift{Shift: []float64{1}}}
 	return []row{
+		{name: "matmul", layer: layers.MatMul{}, inputs: [][]int{{2, 3, 4}, {2, 4, 5}}},
+		{name: "matmul transposed", layer: layers.MatMul{TransposeB: true, Scale: -0.3}, inputs: [][]int{{2, 3}, {4, 3}}},
+		{name: "attention", layer: layers.Attention{Heads: 2, Causal: true}, inputs: [][]int{{3, 4}}},
+		{name: "cross-attention", layer: layers.Attention{Heads: 1}, inputs: [][]int{{2, 3}, {4, 2}}},
 		{name: "multiply", layer: layers.Multiply{}, inputs: [][]int{{2, 3}, {2, 3}}},
 		{name: "divide", inputs: [][]int{{2, 3}, {2, 3}}, layer: layers.Graph{
 			Layers: []rltools.Layer{aboveOne, layers.Divide{}}, Inputs: [][]int{{1}, {0, 2}},

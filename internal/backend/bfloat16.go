@@ -105,6 +105,12 @@ func (r *rounding) AffineBackward(op AffineBackward) {
 	}
 }
 
+func (r *rounding) MatMul(op MatMul) {
+	if r.round(&op.A, &op.B) {
+		r.Device.MatMul(op)
+	}
+}
+
 func (r *rounding) Conv(op Conv) {
 	op.Direct = true
 	op.X, op.Weights = op.X.Slice(0, op.InSize()), op.Weights.Slice(0, op.Terms()*op.Out)

@@ -6,6 +6,16 @@ import "hyperdrone/rltools"
 type Products interface {
 	Affine(op Affine)
 	AffineBackward(op AffineBackward)
+	MatMul(op MatMul)
+}
+
+// MatMul is Y = A·B for Count pairs of matrices. At most one of the two is transposed.
+type MatMul struct {
+	Count, M, K, N         int
+	TransposeA, TransposeB bool
+	A                      Buffer // [Count, M, K], or transposed [Count, K, M]
+	B                      Buffer // [Count, K, N], or transposed [Count, N, K]
+	Y                      Buffer // [Count, M, N], written
 }
 
 // Affine is Y = Activation(X·Weights + Biases).

@@ -6,7 +6,8 @@ type Rows interface {
 	CopyColumns(op CopyColumns)
 	Transpose(op Transpose, y, x Buffer)
 	// Softmax, SoftmaxBackward and ArgMax work on rows of width elements.
-	Softmax(y, x Buffer, width int)
+	// Unless causalRows is 0, row i has only its first i%causalRows + 1, and gives zeros for the others.
+	Softmax(y, x Buffer, width, causalRows int)
 	SoftmaxBackward(dx, dy, y Buffer, width int)
 	// ArgMax writes the index of each row's first largest element, or NaN if the row holds one.
 	ArgMax(y, x Buffer, width int)

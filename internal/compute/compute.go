@@ -10,6 +10,8 @@ func For(node *graph.Node) (Op, error) {
 	switch op := node.Op.(type) {
 	case graph.Affine:
 		return &affineOp{op}, nil
+	case graph.MatMul:
+		return &matMulOp{MatMul: op}, nil
 	case graph.Conv:
 		return newConv(op), nil
 	case graph.DynamicConv:
@@ -50,7 +52,7 @@ func For(node *graph.Node) (Op, error) {
 			return divideOp{}, nil
 		}
 	case graph.Softmax:
-		return &softmaxOp{features: x.Features()}, nil
+		return &softmaxOp{Softmax: op, features: x.Features()}, nil
 	case graph.ArgMax:
 		return &argMaxOp{features: x.Features()}, nil
 	case graph.Slice:

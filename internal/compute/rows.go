@@ -9,10 +9,11 @@ import (
 
 type softmaxOp struct {
 	noMemory
+	graph.Softmax
 	features int
 }
 
-func (o *softmaxOp) Forward(c *Call) { c.Device.Softmax(c.Out, c.In[0], o.features) }
+func (o *softmaxOp) Forward(c *Call) { c.Device.Softmax(c.Out, c.In[0], o.features, o.CausalRows) }
 
 func (o *softmaxOp) Backward(c *Call) {
 	c.Device.SoftmaxBackward(c.DIn[0], c.DOut, c.Out, o.features)

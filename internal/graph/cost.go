@@ -5,6 +5,8 @@ func multiplyAdds(node *Node) (int64, error) {
 	switch op := node.Op.(type) {
 	case Affine:
 		return outputs * int64(op.In), nil
+	case MatMul:
+		return outputs * int64(op.K), nil
 	case Conv:
 		return outputs * int64(node.Parameters[0].Len()/op.Out), nil
 	case DynamicConv:

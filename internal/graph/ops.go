@@ -21,6 +21,13 @@ type Affine struct {
 	Activation         rltools.Activation
 }
 
+// MatMul is Scale·a·b, for Count pairs of a [M, K] and b [K, N], or b [N, K] with TransposeB.
+type MatMul struct {
+	Count, M, K, N int
+	TransposeB     bool
+	Scale          float64
+}
+
 // Conv is a cross-correlation with weights and biases, then Norm and Activation.
 type Conv struct {
 	Window backend.Window
@@ -150,7 +157,11 @@ type Binary struct {
 }
 
 // Softmax is eˣ/Σeˣ on the last axis.
-type Softmax struct{}
+type Softmax struct {
+	// CausalRows, unless 0, is the size of the axis before the last. Row i along it has only its first
+	// i+1 elements, and gives zeros for the others.
+	CausalRows int
+}
 
 // ArgMax gives the index of the first largest element on the last axis.
 type ArgMax struct{}
@@ -190,6 +201,7 @@ func Samples(op Op) bool {
 }
 
 func (Affine) isOp()      {}
+func (MatMul) isOp()      {}
 func (Conv) isOp()        {}
 func (DynamicConv) isOp() {}
 func (Pool) isOp()        {}

@@ -18,7 +18,8 @@ type device[T rltools.Float] struct {
 	flat      flatPass[T]
 	failure   error // the first since the last Finish
 
-	sequence sequenceWork[T]
+	sequence     sequenceWork[T]
+	matMulShares matMulShares[T]
 
 	dynamicWeights []T      // one image's kernels, laid out as for Conv
 	groups         arena[T] // rearranged operands of a grouped convolution

@@ -39,11 +39,16 @@ func softmax[T rltools.Float](y, x []T, scale float64) (largest, factor float64)
 	return largest, factor
 }
 
-func (d *device[T]) Softmax(y, x backend.Buffer, width int) {
+func (d *device[T]) Softmax(y, x backend.Buffer, width, causalRows int) {
 	out, in := backend.Host[T](y), operand[T](x, y.Len())
 	for at := 0; at < len(out); at += width {
 		d.watch.Poll()
-		softmax(out[at:at+width], in[at:at+width], 1)
+		end := at + width
+		if causalRows > 0 {
+			end = at + min(at/width%causalRows+1, width)
+			clear(out[end : at+width])
+		}
+		softmax(out[at:end], in[at:end], 1)
 	}
 }
 

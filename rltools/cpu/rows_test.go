@@ -33,7 +33,7 @@ func TestSoftmax(t *testing.T) {
 			x, xs := r.uniform(3*width, -2, 2)
 			dy, dys := r.uniform(3*width, -1, 1)
 			y, dx := r.blank(3*width), r.blank(3*width)
-			r.Softmax(y, x, width)
+			r.Softmax(y, x, width, 0)
 			r.expect(width, y, 8, func(i int) (float64, float64) {
 				p := probabilities(xs[i-i%width:][:width])[i%width]
 				return p, p
@@ -46,8 +46,10 @@ func TestSoftmax(t *testing.T) {
 			r.yard.Clear()
 		}
 		nan, y := math.NaN(), r.blank(8)
-		r.Softmax(y, r.place(1e30, 1e30, -1e30, 0, math.Inf(-1), -1e4, 1, nan), 2)
+		r.Softmax(y, r.place(1e30, 1e30, -1e30, 0, math.Inf(-1), -1e4, 1, nan), 2, 0)
 		r.expectExactly("extremes", y, 0.5, 0.5, 0, 1, 0, 1, nan, nan)
+		r.Softmax(y, r.place(1, nan, 2, 2, 3, 3, -4, 1e30), 2, 3)
+		r.expectExactly("causal", y, 1, 0, 0.5, 0.5, 0.5, 0.5, 1, 0)
 	})
 }
 

@@ -46,6 +46,16 @@ func (d *device) AffineBackward(op backend.AffineBackward) {
 	}
 }
 
+func (d *device) MatMul(op backend.MatMul) {
+	p := product{form: &denseForm, groups: op.Count, rows: op.M, columns: op.N, depth: op.K, outputRows: op.Count * op.M}
+	if op.TransposeA {
+		p.form = &denseDWForm
+	} else if op.TransposeB {
+		p.form = &denseDXForm
+	}
+	d.multiply(p, output{y: op.Y}, op.A, op.B)
+}
+
 // throughActivation returns dz. It is made once, as every tile of two products reads it.
 func (d *device) throughActivation(f rltools.Activation, n int, dy, saved, scratch backend.Buffer) backend.Buffer {
 	if f == rltools.Identity {

@@ -193,3 +193,17 @@ func TestLongSumsStayAccurate(t *testing.T) {
 		})
 	})
 }
+
+func TestMatMul(t *testing.T) {
+	// They take the kernels for single rows, for small and for large tiles, and sums that are split.
+	for _, s := range [][4]int{{1, 1, 1, 1}, {7, 3, 3, 1}, {3, 4, 20, 36}, {3, 5, 7, 9}, {2, 33, 8, 36}, {2, 130, 17, 66}, {2, 3, 2100, 5}, {2, 6, 2100, 3}} {
+		for form := range 3 {
+			compareMisaligned(t, fmt.Sprint(s, form), exactly, func(r *rig) {
+				r.MatMul(backend.MatMul{
+					Count: s[0], M: s[1], K: s[2], N: s[3], TransposeA: form == 1, TransposeB: form == 2,
+					A: r.uniform(s[0]*s[1]*s[2], -1, 1), B: r.uniform(s[0]*s[2]*s[3], -1, 1), Y: r.allow(r.blank(s[0]*s[1]*s[3]), sumsOf(s[2])),
+				})
+			})
+		}
+	}
+}

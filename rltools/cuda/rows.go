@@ -9,8 +9,8 @@ func (d *device) CopyColumns(op backend.CopyColumns) {
 		ptr(dst), ptr(src), num(op.Columns), num(op.DstWidth), num(op.SrcWidth))
 }
 
-func (d *device) Softmax(y, x backend.Buffer, width int) {
-	d.eachRow("softmax_forward", d.teamsFor(y.Len()/width, width, 1), ptr(y), ptr(x))
+func (d *device) Softmax(y, x backend.Buffer, width, causalRows int) {
+	d.eachRow("softmax_forward", d.teamsFor(y.Len()/width, width, 1), ptr(y), ptr(x), num(causalRows))
 }
 
 func (d *device) SoftmaxBackward(dx, dy, y backend.Buffer, width int) {

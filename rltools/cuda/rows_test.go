@@ -50,7 +50,8 @@ func TestSoftmaxAndArgMax(t *testing.T) {
 	for _, s := range awkwardRows() {
 		n, width := s[0]*s[1], s[1]
 		compare(t, s, exactly, func(r *rig) {
-			r.Softmax(r.allow(r.blank(n), probabilities), r.uniform(n, -30, 30), width)
+			r.Softmax(r.allow(r.blank(n), probabilities), r.uniform(n, -30, 30), width, 0)
+			r.Softmax(r.allow(r.blank(n), probabilities), r.uniform(n, -30, 30), width, s[0]/2+1)
 			r.SoftmaxBackward(r.allow(r.blank(n), tolerance{2, 1e-6}), r.uniform(n, -1, 1), r.uniform(n, 0, 2/float64(width)), width)
 			r.ArgMax(r.blank(s[0]), r.whole(n, -width/3-1, -1), width)
 		})
@@ -68,7 +69,7 @@ func TestRowsOfExtremeNumbers(t *testing.T) {
 				}
 				return pairs[i/width][0]
 			})
-			r.Softmax(r.blank(x.Len()), x, width)
+			r.Softmax(r.blank(x.Len()), x, width, 0)
 			r.ArgMax(r.uniform(len(pairs), -2, -1), x, width)
 		})
 	}

@@ -1,7 +1,13 @@
 package esp32
 
-func (e *emitter) softmax() {
+import "hyperdrone/internal/graph"
+
+func (e *emitter) softmax(op graph.Softmax) {
 	e.overwriteInput()
+	if rows := op.CausalRows; rows > 0 {
+		e.eachPart(e.node.Output.Positions()/rows, func(y, x string) { e.check("causal_softmax", y, x, rows, e.node.Output.Features()) })
+		return
+	}
 	e.eachPosition(func(y, x string) { e.check("softmax", y, x, e.node.Output.Features()) })
 }
 

@@ -33,6 +33,8 @@ func (p *program) ruleFor(node *graph.Node) (rule, error) {
 	switch op := node.Op.(type) {
 	case graph.Affine:
 		return rule{floats: with((*emitter).dense, op), integers: with((*emitter).fixedDense, op), projects: true}, nil
+	case graph.MatMul:
+		return rule{floats: with((*emitter).matMul, op), terms: op.K}, nil
 	case graph.Conv:
 		r := rule{floats: with((*emitter).conv, op)}
 		if op.Norm != graph.LayerNorm {
@@ -87,7 +89,7 @@ func (p *program) ruleFor(node *graph.Node) (rule, error) {
 			return rule{floats: (*emitter).divide}, nil
 		}
 	case graph.Softmax:
-		return rule{floats: (*emitter).softmax, terms: node.Output.Features()}, nil
+		return rule{floats: with((*emitter).softmax, op), terms: node.Output.Features()}, nil
 	case graph.ArgMax:
 		return rule{floats: (*emitter).argMax, exact: true}, nil
 	case graph.Slice:

@@ -6,7 +6,10 @@ import (
 )
 
 // Softmax is eˣ/Σeˣ on the last axis.
-type Softmax struct{}
+type Softmax struct {
+	// Causal takes [..., rows, features], and gives row i the softmax of its first i+1 features, then zeros.
+	Causal bool `json:"causal,omitzero"`
+}
 
 // ArgMax replaces the last axis with the index of its first largest element, as an axis of size 1.
 // A NaN gives NaN. Its gradient is zero.
@@ -18,9 +21,15 @@ func (Softmax) Kind() string { return "softmax" }
 // Kind implements rltools.Layer.
 func (ArgMax) Kind() string { return "argmax" }
 
-func (Softmax) lower(s *graph.Scope, in []graph.Value) graph.Value {
-	x := s.One(in)
-	return s.Node(graph.Softmax{}, x.Shape, x)
+func (l Softmax) lower(s *graph.Scope, in []graph.Value) graph.Value {
+	x, op := s.One(in), graph.Softmax{}
+	if l.Causal {
+		if len(x.Shape) < 2 {
+			s.Fail(rltools.ErrShape, "causal needs an input [..., rows, features], got %s", graph.Format(x.Shape))
+		}
+		op.CausalRows = x.Shape[len(x.Shape)-2]
+	}
+	return s.Node(op, x.Shape, x)
 }
 
 func (ArgMax) lower(s *graph.Scope, in []graph.Value) graph.Value {

@@ -16,7 +16,6 @@ REFUSED = {
         ["gru_auto_reset", "gru_reset_every_step", "gru_stacked", "lstm_auto_reset"],
         "next value of the state",
     ),
-    **{name: "MatMul" for name, case in CASES.items() if nn.DynamicConv2d in layer_types(case.layers)},
     "learned_vector": "does not depend on the inputs",
 }
 # A convolution's layer normalisation comes back with a gain for each pixel.
@@ -50,6 +49,13 @@ def test_a_model_comes_back(name):
 @pytest.mark.parametrize("name", ["policy", "lstm_and_gru", "leaky_relu", "layer_norm"])
 def test_what_float64_spells_out_comes_back(name):
     assert_comes_back(CASES[name], "float64")
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if nn.DynamicConv2d in layer_types(CASES[name].layers)]
+)
+def test_a_dynamic_convolution_comes_back_as_one(name):
+    assert nn.DynamicConv2d in layer_types(load(exported(CASES[name].build())).layers)
 
 
 @pytest.mark.parametrize("name", REFUSED)

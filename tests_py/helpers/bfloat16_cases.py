@@ -51,5 +51,7 @@ CASES = {
     "conv, grouped and dilated": images(nn.Conv2d(6, 3, 1, 2, "tanh", groups=2, dilation=2), (6, 5, 4)),
     "conv, depthwise": images(nn.Sequential(nn.Conv2d(4, 3, groups=4), nn.Conv2d(3, 1)), (5, 5, 4)),
     "resnet block": images(nn.ResNetBlock(8, 2), (6, 6, 4)),
+    "matmul": Repeated(nn.MatMul(), [(2, 5, 7), (2, 7, 18)], (1, 2)),
+    "matmul, transposed": Repeated(nn.MatMul(transpose_b=True, scale=0.25), [(3, 2), (4, 2)], (1, 2)),
     "dynamic conv": images(nn.DynamicConv2d(3, 1, 1), [(6, 5, 4), (7, 4, 3, 3)]),
 }

@@ -34,6 +34,9 @@ class Rounding(TorchFunctionMode):
     def linear(self, x, w, b):
         return self.product(F.linear, x, w) + b
 
+    def matmul(self, a, b):
+        return self.product(torch.matmul, a, b)
+
     def conv2d(self, x, w, b, *settings, **named):
         if named.get("groups", 1) == x.shape[1] > 1:  # depthwise convolution stays float32
             return F.conv2d(x, w, b, *settings, **named)
@@ -51,7 +54,7 @@ class Rounding(TorchFunctionMode):
         return o.sigmoid() * cell.tanh(), cell
 
     def __torch_function__(self, function, types, arguments=(), named=None):
-        if function in (F.linear, F.conv2d, torch.gru_cell, torch.lstm_cell):
+        if function in (F.linear, torch.matmul, F.conv2d, torch.gru_cell, torch.lstm_cell):
             function = getattr(self, function.__name__)
         return function(*arguments, **(named or {}))
 

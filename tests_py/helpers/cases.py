@@ -110,6 +110,9 @@ GATED = nn.Graph(
     ),
     inputs=[[0], [0], [1, 2], [2, 2], [3], [5, 1], [6, 4, 0]],
 )
+ENCODER = nn.Sequential(
+    nn.Residual(nn.Attention(2)), nn.LayerNorm(), nn.Residual(nn.MLP(8, (16,), "gelu")), nn.LayerNorm()
+)
 SQUARE = nn.Shared(nn.Dense(4, "tanh"), "square")
 EYE = nn.Shared(nn.Sequential(nn.Conv2d(4, 3, 1, 1, "tanh", "layer"), nn.AvgPool2d(), SQUARE), "eye")
 
@@ -224,6 +227,7 @@ CASES = {
     "activation": Case(nn.Activation("mish"), (3, 7), spread=3),
     "activation_identity": Case(nn.Activation(), (5,)),
     "softmax": Case(nn.Softmax(), (2, 19), spread=4),
+    "softmax_causal": Case(nn.Softmax(causal=True), (2, 5, 4), spread=4),
     "argmax": Case(nn.ArgMax(), (2, 19), ties=True),
     "argmax_after_dense": Case(nn.Sequential(nn.Dense(5), nn.ArgMax()), (3,)),
     "slice": Case(nn.Slice(2, -3), (2, 9)),
@@ -250,6 +254,15 @@ CASES = {
         nn.Parallel(nn.Add(), nn.Concatenate(), nn.Dense(2), inputs=((0, 0), (2, 0, 1), (1,))),
         [(3,), (4,), (1,)],
     ),
+    "matmul": Case(nn.MatMul(), [(2, 3, 5, 19), (2, 3, 19, 7)]),
+    "matmul_transposed": Case(nn.MatMul(transpose_b=True, scale=-0.3), [(35, 9), (18, 9)], ()),
+    "matmul_tiny": Case(nn.MatMul(), [(3, 3), (3, 1)]),
+    "matmul_square": Case(nn.Graph(nn.MatMul(), inputs=[[0, 0]]), (6, 6)),
+    "attention": Case(nn.Attention(3), (5, 12), spread=2),
+    "attention_causal": Case(nn.Attention(2, causal=True), (2, 7, 6), (3,), spread=2),
+    "attention_cross": Case(nn.Attention(1), [(1, 8), (19, 5)]),
+    "attention_three_inputs": Case(nn.Attention(4, causal=True), [(3, 4), (5, 3), (5, 7)]),
+    "transformer": Case(nn.Sequential(nn.Dense(8), ENCODER, nn.Flatten(), nn.GRU(5)), (4, 3), resets=True),
     "multiply": Case(nn.Multiply(), [(2, 19), (2, 19)]),
     "divide": Case(nn.Graph(ABOVE_ONE, nn.Divide(), inputs=[[1], [0, 2]]), [(2, 19), (2, 19)]),
     "graph": Case(GATED, (5,), resets=True),

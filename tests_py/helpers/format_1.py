@@ -88,6 +88,13 @@ MODELS = {
     "select": lambda: _varied(
         nn.Select(nn.Graph(nn.Dense(2), nn.Activation("tanh"), inputs=[[0], [1]], outputs=[2, 1]), [1]), (3,)
     ),
+    "attention": lambda: _varied(
+        nn.Graph(
+            *(nn.Attention(2, causal=True), nn.MatMul(transpose_b=True, scale=0.5), nn.Softmax(causal=True)),
+            inputs=[[0], [1, 0], [2]],
+        ),
+        (3, 4),
+    ),
     "wrappers": lambda: _varied(nn.Sequential(_TIED, nn.Frozen(nn.LayerNorm()), _TIED), (3,)),
 }
 

@@ -282,10 +282,33 @@ def shared(layer, x, scope):
     return apply(layer.layer, x, replace(scope, owner=owner))
 
 
+def future(rows, columns):
+    return torch.ones(rows, columns, dtype=torch.bool).triu(1)
+
+
+def softmax(layer, x, scope):
+    return (x.masked_fill(future(*x.shape[-2:]), -math.inf) if layer.causal else x).softmax(-1)
+
+
+def attention(layer, x, scope):
+    x = as_tuple(x)
+    q, k, v = (part.reshape(-1, *part.shape[-2:]).transpose(0, 1) for part in (x[0], x[:2][-1], x[-1]))
+    names = ("query", "key", "value")
+    y, _ = F.multi_head_attention_forward(
+        *(q, k, v, q.shape[-1], layer.heads, None, torch.cat([scope[f"{name}.biases"] for name in names])),
+        *(None, None, False, 0.0, scope["output.weights"], scope["output.biases"]),
+        attn_mask=future(len(q), len(k)) if layer.causal else None,
+        use_separate_proj_weight=True,
+        **{f"{name[0]}_proj_weight": scope[f"{name}.weights"] for name in names},
+    )
+    return y.transpose(0, 1).reshape(x[0].shape)
+
+
 RULES = {
     nn.Activation: lambda layer, x, scope: activate(layer.function, x),
     nn.Add: lambda layer, x, scope: activate(layer.activation, torch.add(*x)),
     nn.ArgMax: lambda layer, x, scope: x.argmax(-1, keepdim=True) + 0 * x[..., :1],
+    nn.Attention: attention,
     nn.AvgPool2d: avg_pool2d,
     nn.BatchNorm: batch_norm,
     nn.Clip: clip,
@@ -300,6 +323,9 @@ RULES = {
     nn.LSTM: lstm,
     nn.LayerNorm: layer_norm,
     nn.LearnedVector: lambda layer, x, scope: scope["values"].expand(*x.shape[: scope.batch_axes], -1),
+    nn.MatMul: lambda layer, x, scope: (
+        layer.scale * torch.matmul(x[0], x[1].mT if layer.transpose_b else x[1])
+    ),
     nn.MaxPool2d: max_pool2d,
     nn.Multiply: lambda layer, x, scope: torch.mul(*x),
     nn.Pad2d: pad2d,
@@ -311,7 +337,7 @@ RULES = {
     nn.Select: lambda layer, x, scope: pick(as_tuple(apply(layer.layer, x, scope)), layer.outputs),
     nn.Shared: shared,
     nn.Slice: lambda layer, x, scope: x[..., layer.start : layer.stop],
-    nn.Softmax: lambda layer, x, scope: x.softmax(-1),
+    nn.Softmax: softmax,
     nn.TD3Sampling: td3_sampling,
     nn.Tagged: lambda layer, x, scope: apply(layer.layer, x, scope),
     nn.Transpose: transpose,
@@ -378,9 +404,13 @@ def expected_passes(case, dtype):
 
 
 def scale_of(name, gradients):
-    """Batch statistics cancel a bias, so its gradient is the rounding of terms as large as the weights'."""
+    """Batch statistics cancel a bias, and so does the softmax over keys.
+
+    Its gradient is then the rounding of terms as large as the weights'.
+    """
     prefix = name.removesuffix("biases")
-    if f"{prefix}running_mean" in gradients and f"{prefix}weights" in gradients:
+    cancelled = f"{prefix}running_mean" in gradients or prefix.endswith("key.")
+    if cancelled and f"{prefix}weights" in gradients:
         return max(np.abs(gradients[prefix + part]).max() for part in ("weights", "biases"))
     return None
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from cases import ACTIVATIONS, CASES, RESNET18, Case, as_tuple, layer_types, run_passes
-from reference import RULES, Reference, assert_passes_match
+from reference import RULES, Reference, assert_passes_match, scale_of
 from support import TOLERANCE, assert_all_close, assert_all_same, assert_close, assert_same, copies, normal
 
 import hyperdrone as hd
@@ -38,7 +38,9 @@ def test_each_input_gradient_can_be_had_alone(name, dtype):
             assert [i for i, part in enumerate(dx) if part is not None] == wanted
             for i in wanted:
                 assert_close(dx[i], expected_dx[i], dtype)
-        assert_all_close(model.gradients, expected, dtype)
+        assert model.gradients.keys() == expected.keys()
+        for key, gradient in model.gradients.items():
+            assert_close(gradient, expected[key], dtype, key, scale_of(key, expected))
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._arrays.gpu import GpuTensor, transfer
-from .._bridge import control, core, native, request
+from .._bridge import control, core, native
 from .._bridge.cpu import cpu_level, get_num_threads
 from .._bridge.imports import importing
 from .._checks import integer

@@ -8,6 +8,7 @@ sigmoid, gelu, gelu_tanh, elu, leaky_relu, silu, softplus, mish and softsign, al
 """
 
 from .. import _bridge
+from ._attention import Attention, MatMul
 from ._containers import MLP, Frozen, Graph, Parallel, Residual, Select, Sequential, Shared, Tagged
 from ._dense import BatchNorm, Dense, Embedding, LayerNorm
 from ._image import AvgPool2d, Conv2d, DynamicConv2d, MaxPool2d, Pad2d, ResNet18, ResNetBlock, Upsample2d
@@ -35,6 +36,7 @@ __all__ = [
     "Activation",
     "Add",
     "ArgMax",
+    "Attention",
     "AvgPool2d",
     "BatchNorm",
     "Clip",
@@ -50,6 +52,7 @@ __all__ = [
     "Layer",
     "LayerNorm",
     "LearnedVector",
+    "MatMul",
     "MaxPool2d",
     "Multiply",
     "Pad2d",

@@ -1,6 +1,7 @@
 """The layers without parameters that reshape, join or choose."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY
 
 from ._layer import Layer, description, nonzero
 
@@ -66,7 +67,13 @@ class Divide(Layer):
 
 @description("softmax")
 class Softmax(Layer):
-    """y = eˣ/Σeˣ on the last axis."""
+    """y = eˣ/Σeˣ on the last axis.
+
+    With `causal`, x is [..., rows, n]. Row i is then the softmax of its first i + 1 elements, and zeros.
+    """
+
+    _: KW_ONLY
+    causal: bool = False
 
 
 @description("argmax")

@@ -87,6 +87,10 @@ struct Product {
                 Span{blockIdx.y * slice, int(slice)}.below(depth), blockIdx.x / across / down};
     }
 
+    // The operands of a job's group, where each group has whole matrices of its own.
+    __device__ __forceinline__ const float *a_of(const Job &job) const { return a + job.group * output.rows * depth; }
+    __device__ __forceinline__ const float *b_of(const Job &job) const { return b + job.group * depth * output.columns; }
+
     // The rows of a weight gradient that come from a's data, rather than from its row of ones.
     __device__ __forceinline__ long long weight_rows() const { return output.rows - (output.last_row != nullptr); }
 

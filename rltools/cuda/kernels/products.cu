@@ -1,4 +1,5 @@
-// The products of dense layers, and the second stage of every product that is split.
+// The products of dense layers and of MatMul, which has a group for each pair of matrices,
+// and the second stage of every product that is split.
 #include "common.cuh"
 #include "product_tiles.cuh"
 
@@ -6,25 +7,25 @@
 template <class Tile>
 __device__ __forceinline__ void dense(const Product &p) {
     const Job job = p.job<Tile>();
-    multiply<Tile>(p, job, Lengthwise<Tile, Tile::rows, Matrix>(Matrix(p.a, p.depth, job.rows, job.depth)),
-                   Crosswise<Tile, Tile::columns, Matrix>(Matrix(p.b, p.output.columns, job.depth, job.columns)));
+    multiply<Tile>(p, job, Lengthwise<Tile, Tile::rows, Matrix>(Matrix(p.a_of(job), p.depth, job.rows, job.depth)),
+                   Crosswise<Tile, Tile::columns, Matrix>(Matrix(p.b_of(job), p.output.columns, job.depth, job.columns)));
 }
 
 // a [rows, depth] · bᵀ, of b [columns, depth]
 template <class Tile>
 __device__ __forceinline__ void dense_dx(const Product &p) {
     const Job job = p.job<Tile>();
-    multiply<Tile>(p, job, Lengthwise<Tile, Tile::rows, Matrix>(Matrix(p.a, p.depth, job.rows, job.depth)),
-                   Lengthwise<Tile, Tile::columns, Matrix>(Matrix(p.b, p.depth, job.columns, job.depth)));
+    multiply<Tile>(p, job, Lengthwise<Tile, Tile::rows, Matrix>(Matrix(p.a_of(job), p.depth, job.rows, job.depth)),
+                   Lengthwise<Tile, Tile::columns, Matrix>(Matrix(p.b_of(job), p.depth, job.columns, job.depth)));
 }
 
 // aᵀ · b, of a [depth, weight rows] and b [depth, columns]
 template <class Tile>
 __device__ __forceinline__ void dense_dw(const Product &p) {
     const Job job = p.job<Tile>();
-    const Matrix x(p.a, p.weight_rows(), job.depth, job.rows.below(p.weight_rows()));
+    const Matrix x(p.a_of(job), p.weight_rows(), job.depth, job.rows.below(p.weight_rows()));
     multiply<Tile>(p, job, Crosswise<Tile, Tile::rows, Matrix>(x, true),
-                   Crosswise<Tile, Tile::columns, Matrix>(Matrix(p.b, p.output.columns, job.depth, job.columns)));
+                   Crosswise<Tile, Tile::columns, Matrix>(Matrix(p.b_of(job), p.output.columns, job.depth, job.columns)));
 }
 
 extern "C" __global__ void __launch_bounds__(Small::threads) dense_small(PRODUCT_PARAMETERS) { dense<Small>(PRODUCT); }
@@ -47,7 +48,7 @@ extern "C" __global__ void __launch_bounds__(Row::threads) dense_row(PRODUCT_PAR
     const int team = threadIdx.x / Row::columns, j = threadIdx.x % Row::columns;
     float sum = 0;
     if (j < job.columns.count) {
-        const float *x = a + job.rows.first * depth + job.depth.first, *w = b + job.depth.first * columns + job.columns.first + j;
+        const float *x = p.a_of(job) + job.rows.first * depth + job.depth.first, *w = p.b_of(job) + job.depth.first * columns + job.columns.first + j;
 #pragma unroll 8
         for (int k = team; k < job.depth.count; k += Row::teams) sum += __ldg(x + k) * __ldg(w + k * columns);
     }
@@ -57,7 +58,7 @@ extern "C" __global__ void __launch_bounds__(Row::threads) dense_row(PRODUCT_PAR
     float4 total = sums[0][j];
 #pragma unroll
     for (int t = 1; t < Row::teams; t++) total = add_quads(total, sums[t][j]);
-    p.write(job.rows.first, job.columns.first + 4 * j, total);
+    p.write(job.group * rows + job.rows.first, job.columns.first + 4 * j, total);
 }
 
 // Adds up parts [splits, rows, columns] in order, and applies the epilogue. A single part may be y.

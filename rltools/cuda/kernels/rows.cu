@@ -13,14 +13,16 @@ extern "C" __global__ void copy_columns(long long lanes, long long n, float* dst
     });
 }
 
-extern "C" __global__ void softmax_forward(long long team_size, long long rows, long long width, float* y, const float* x) {
+extern "C" __global__ void softmax_forward(long long team_size, long long rows, long long width, float* y, const float* x,
+                                           long long causal_rows) {
     each_row(team_size, rows, [&](Team team) {
         const float* in = x + team.row * width;
-        float most = row_maximum(team, in, width);
+        const long long visible = causal_rows ? smaller(team.row % causal_rows + 1, width) : width;
+        float most = row_maximum(team, in, visible);
         double sum = 0;
-        for (long long j : team.share(width)) sum += exp_difference(in[j], most);
+        for (long long j : team.share(visible)) sum += exp_difference(in[j], most);
         float total = (float)team.reduce(sum, Sum{});
-        for (long long j : team.share(width)) y[team.row * width + j] = exp_difference(in[j], most) / total;
+        for (long long j : team.share(width)) y[team.row * width + j] = j < visible ? exp_difference(in[j], most) / total : 0.0f;
     });
 }
 

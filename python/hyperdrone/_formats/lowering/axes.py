@@ -49,7 +49,7 @@ def sized(time: int | None, batch: int | None, inputs: list[Input], free: tuple[
 
 
 def readings(
-    inputs: list[Input], *, cells: bool, stateful: bool, images: bool, windows: bool
+    inputs: list[Input], *, cells: bool, stateful: bool, images: bool, windows: bool, attends: bool
 ) -> Iterator[tuple[int | None, int | None, bool]]:
     """Yield (time axis, batch axis, whether the output must have both in front), the likeliest first.
 
@@ -70,5 +70,7 @@ def readings(
     if cells and rank >= 2:
         yield 0, None, False
     different = len({x.shape[:1] for x in inputs}) > 1
-    if rank < 2 or different or (images and rank == 3):
+    # Attention on [tokens, 1, features] has a single row, which is the whole array.
+    tokens_first = attends and rank == 3 and all(x.shape[1] == 1 for x in inputs)
+    if rank < 2 or different or (images and rank == 3) or tokens_first:
         yield None, None, False

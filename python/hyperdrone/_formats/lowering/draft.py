@@ -39,6 +39,8 @@ class Draft:
     interface: Interface
     questions: list[str]
     """Why the model could mislead, each with the argument by which the user accepts it."""
+    shapes: list[tuple[int, ...]]
+    """Of each layer's output."""
 
     def same_model(self, other: "Draft") -> bool:
         return (self.layers, self.interface.last_step) == (other.layers, other.interface.last_step) and all(
@@ -132,7 +134,10 @@ def draft(program: Program, output: str, choices: Choices, strict: bool, axes: A
     steps = [x.step for x in taken.values()]
     description, parameters, absent = describe(steps, end.step)
     dtype = "float64" if "float64" in (*walk.dtypes, y.dtype) else "float32"
-    return Draft(description, [step.shape for step in steps], parameters, absent, dtype, interface, questions)
+    inner = [step.shape for step in leading_to(end.step)]
+    return Draft(
+        description, [step.shape for step in steps], parameters, absent, dtype, interface, questions, inner
+    )
 
 
 def _inputs(

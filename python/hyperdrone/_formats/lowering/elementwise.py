@@ -11,6 +11,7 @@ from ..program import Node
 from .arrange import arrange
 from .refusal import RefusalError, bounded
 from .steps import Step
+from .tables import plus_blank_table
 from .tensor import Slots, Tensor, Value, computed, constant, features_last, settled
 
 _NAMED = {
@@ -59,10 +60,14 @@ def _combine(layer: nn.Layer, a: Tensor, b: Tensor) -> Tensor:
     return lead.held_by(Step(layer, steps[::-1] if swap else steps, lead.step.shape))
 
 
+def _shifted(x: Tensor, shift: Array) -> Tensor:
+    return plus_blank_table(x, np.asarray(shift)) or affine(x, shift=shift, of=_SHIFTED)
+
+
 def add(a: Value, b: Value) -> Value:
     if isinstance(a, Tensor):
-        return _combine(nn.Add(), a, b) if isinstance(b, Tensor) else affine(a, shift=b, of=_SHIFTED)
-    return affine(b, shift=a, of=_SHIFTED) if isinstance(b, Tensor) else a + b
+        return _combine(nn.Add(), a, b) if isinstance(b, Tensor) else _shifted(a, b)
+    return _shifted(b, a) if isinstance(b, Tensor) else a + b
 
 
 def multiply(a: Value, b: Value) -> Value:

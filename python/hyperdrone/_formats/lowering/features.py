@@ -12,6 +12,7 @@ from ..program import Node
 from .arrange import arrange, join, reshape
 from .elementwise import add, affine, clip, multiply
 from .moving import concatenate
+from .products import product
 from .refusal import RefusalError
 from .tensor import Slots, Tensor, Value, computed, constant, features_last, same_in_all_rows
 
@@ -34,12 +35,12 @@ def _dense(x: Tensor, weights: Array) -> Tensor:
 
 def _matmul(node: Node, a: Value, b: Value) -> Tensor:
     if isinstance(a, Tensor) and isinstance(b, Tensor):
-        raise RefusalError("a product of two computed matrices is not supported")
+        return product(a, b)
     x, weights = (a, constant(b, "weights")) if isinstance(a, Tensor) else (computed(b), a)
     if weights.ndim == 3 and weights.shape[:1] == x.shape[-3:-2] and (weights == weights[:1]).all():
         weights = weights[:1]  # torch's decompositions repeat the matrix for each row.
     if math.prod(weights.shape[:-2]) != 1 or weights.ndim > max(len(x.shape), 2):
-        raise RefusalError(f"its weights must be one matrix, not {list(weights.shape)}")
+        return product(a, b)
     matrix = weights.reshape(weights.shape[-2:])
     axis = -1 if x is a or len(x.shape) == 1 else -2
     y = _dense(x.moved([axis], [-1]), np.atleast_2d(matrix.T if x is a else matrix))
@@ -58,6 +59,8 @@ def _gemm(node: Node, a: Value, b: Value, c: Value | None = None) -> Value:
 
     alpha = get("alpha", 1.0)
     y = _matmul(node, prepared(a, get("transA", 0), alpha), prepared(b, get("transB", 0), alpha))
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        y = affine(y, alpha)
     return y if c is None else add(y, multiply(c, np.asarray(get("beta", 1.0))))
 
 

@@ -124,6 +124,11 @@ def _pad(node: Node, x: Array, pads: Array, value: Array | None = None, axes: Ar
     return np.pad(x, widths, mode)
 
 
+def _triangle(node: Node, x: Array, diagonal: Array | None = None) -> Any:
+    keep = np.triu if node.attributes.get("upper", 1) else np.tril
+    return keep(x, 0 if diagonal is None else int(diagonal.item()))
+
+
 def _elementwise(node: Node, *values: Array) -> Any:
     bounded(np.broadcast_shapes(*(value.shape for value in values)))
     return ELEMENTWISE[node.op](*values)
@@ -142,6 +147,7 @@ FOLDS: dict[str, Callable[..., Any]] = {
     "MatMul": _matmul,
     "Gemm": _gemm,
     "Pad": _pad,
+    "Trilu": _triangle,
     "ReduceSum": _reduction(np.sum),
     "ReduceMean": _reduction(np.mean),
     "ReduceProd": _reduction(np.prod),

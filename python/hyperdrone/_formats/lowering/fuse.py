@@ -7,6 +7,7 @@ import numpy as np
 
 from ... import nn
 from ..._arrays import Array
+from .products import factor_of
 from .steps import Step, leading_to
 
 _ACTIVATED = nn.Dense | nn.Conv2d | nn.DynamicConv2d | nn.Add
@@ -39,6 +40,8 @@ def _joined(first: Step, second: Step, observed: bool) -> tuple[nn.Layer, dict[s
     if isinstance(a, nn.Pad2d) and isinstance(b, nn.Conv2d) and not a.value and not b.padding:
         top, bottom, left, right = a.padding
         return (replace(b, padding=(top, left)), q) if (top, left) == (bottom, right) else None
+    if isinstance(a, nn.MatMul) and (factor := factor_of(second)):
+        return replace(a, scale=a.scale * factor), p
     if isinstance(b, nn.Clip):
         limit = float(q["high"][0])
         if a == nn.Standardize() and 0 < limit < np.inf and ({*q["high"], *-q["low"]} == {limit}):

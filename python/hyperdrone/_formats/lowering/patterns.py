@@ -9,6 +9,8 @@ import numpy as np
 from ..._arrays import Array
 from ..program import INDEX_TYPES, Node
 from .folding import ELEMENTWISE
+from .masks import with_mask
+from .patches import with_patches
 
 # An activation can be spelled in many orders, so it is known by its values. Only operators without
 # thresholds take part, so that nothing can hide between the points or beyond them.
@@ -64,7 +66,8 @@ class Patterns:
         if node.op == "Round" and self._made_by(node.inputs[0], "Sigmoid"):
             return node if self._is_constant(node.inputs[0]) else replace(node, op="RoundProbability")
         found = self._activation(node) or self._layer_norm(node) or self._rms_norm(node)
-        return found or self._softplus(node) or node
+        found = found or self._softplus(node) or with_mask(node, self._makers, self._values)
+        return found or with_patches(node, self._makers, self._values) or node
 
     def _made_by(self, name: str, *operators: str) -> Node | None:
         node = self._makers.get(name)

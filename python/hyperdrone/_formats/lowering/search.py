@@ -31,6 +31,7 @@ def search(program: Program, output: str, choices: Choices) -> Draft:
         cells=not operators.isdisjoint(CELLS),
         stateful=any(x.name in names for x in state),
         images="Conv" in operators,
+        attends="Attention" in operators or {"MatMul", "Softmax"} <= operators,
         windows=not choices.time_major,
     ):
         try:

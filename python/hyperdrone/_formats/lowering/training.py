@@ -8,9 +8,11 @@ from ... import nn
 from ..._arrays import Array
 from .draft import Draft
 from .marks import Marks
+from .tables import with_learned_tables
 
 _CELLS = nn.GRU | nn.LSTM | nn.Scan
-_WEIGHTED = nn.Dense | nn.Conv2d | nn.Embedding | nn.LayerNorm | nn.BatchNorm | nn.LearnedVector | _CELLS
+_VECTORS = nn.LearnedVector | nn.Residual  # The second adds a learned table.
+_WEIGHTED = nn.Dense | nn.Conv2d | nn.Embedding | nn.LayerNorm | nn.BatchNorm | _VECTORS | _CELLS
 _COMPUTED = "a parameter is used in a form that no layer trains"
 
 
@@ -56,6 +58,8 @@ def as_trained(
         marked: the draft of the source with marks for values.
         complete: all that trains in the source has marks. Otherwise so does any weight that has none.
     """
+    if complete:
+        draft, marked = with_learned_tables(draft, marked, marks)
     uses, others = _uses(draft), _uses(marked)
     exact = [_kind(use.layer) for use in uses] == [_kind(use.layer) for use in others]
     for use, other in zip(uses, others, strict=True) if exact else ():

@@ -9,7 +9,7 @@ import numpy as np
 from ... import nn
 from ..._arrays import Array
 from ..program import TO_THE_END, Node, Program, UnsupportedError
-from . import elementwise, features, images, windows
+from . import attention, elementwise, features, images, patches, windows
 from .axes import Axes
 from .folding import ELEMENTWISE, FOLDS, cast_target, reduced_axes
 from .moving import MOVES, integers
@@ -20,7 +20,14 @@ from .refusal import MAX_ELEMENTS, RefusalError, RowError, bounded
 from .tensor import Tensor, constant
 
 CELLS = ("GRU", "LSTM")
-_OPERATORS = elementwise.OPERATORS | features.OPERATORS | windows.OPERATORS | images.OPERATORS
+_OPERATORS = (
+    attention.OPERATORS
+    | elementwise.OPERATORS
+    | features.OPERATORS
+    | windows.OPERATORS
+    | images.OPERATORS
+    | patches.OPERATORS
+)
 _KNOWN = {*_OPERATORS, *MOVES, *CELLS, "Cast", "CastLike", "Shape", "Size"}
 _SAME_SHAPE = {*ELEMENTWISE, *elementwise.OPERATORS, "Softmax", "LogSoftmax", "Cast", "Identity"}
 _INVALID = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)

@@ -21,6 +21,15 @@ def _dense(g: Builder, op: Op, shape: Shape, x: Value) -> str:
     return activate(g, op.activation, y)
 
 
+@rule("MatMul")
+def _matmul(g: Builder, op: Op, shape: Shape, a: Value, b: Value) -> str:
+    right, last = g.plain(b), len(shape)
+    if op.transpose_b:
+        right = g.op("Transpose", right, perm=[*range(last - 1), last, last - 1])
+    y = g.op("MatMul", g.plain(a), right)
+    return y if op.scale == 1 else g.op("Mul", y, op.scale)
+
+
 @rule("Gather")
 def _embedding(g: Builder, op: Op, shape: Shape, x: Value) -> str:
     require_indices(g, x, op.classes)
@@ -87,7 +96,10 @@ def _concatenate(g: Builder, op: Op, shape: Shape, *parts: Value) -> str | Value
 
 @rule("Softmax")
 def _softmax(g: Builder, op: Op, shape: Shape, x: Value) -> str:
-    return g.op("Softmax", g.plain(x), axis=-1)
+    y = g.plain(x)
+    if op.causal_rows:
+        y = g.op("Where", g.literal(np.tri(shape[-2], shape[-1]), np.bool_), y, -np.inf)
+    return g.op("Softmax", y, axis=-1)
 
 
 @rule("ArgMax")

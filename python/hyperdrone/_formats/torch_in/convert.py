@@ -1,6 +1,7 @@
 """Traces, lowers and checks."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -66,14 +67,16 @@ def _prepare(subject: Subject, choices: Choices) -> tuple[Check, Draft]:
     if found := retrace(subject, first):
         try:
             return _lower(subject, *found, any_length, choices)
-        except UnsupportedError as error:
+        except UnsupportedError:
             # A module written for one row at a time may run on several, and mix them up.
-            if subject.example[0].shape[found[1].axes[0]] != 1 or found[0].problems:
-                raise
-            try:
-                return _lower(subject, first, None, any_length, choices)
-            except UnsupportedError:
-                raise error from None
+            shape = subject.example[0].shape
+            single = shape[found[1].axes[0]] == 1
+            if (single or shape[1:2] == (1,)) and not found[0].problems:
+                with suppress(UnsupportedError):
+                    check, draft = _lower(subject, first, None, any_length, choices)
+                    if single or check.lowered.batch_axis is None:  # as for [tokens, 1, features]
+                        return check, draft
+            raise
     return _lower(subject, first, None, any_length, choices)
 
 

@@ -25,7 +25,7 @@ def _linear(b: Builder, a: Arguments, out: Value) -> str:
     return y if bias is None else b("Add", y, bias)
 
 
-@translates("matmul", "mm", "bmm", "mv")
+@translates("matmul", "mm", "bmm", "mv", "dot")
 def _matmul(b: Builder, a: Arguments, out: Value) -> str:
     return b("MatMul", *a.values())
 

@@ -1,0 +1,16 @@
+package esp32
+
+import "hyperdrone/internal/graph"
+
+func (e *emitter) matMul(op graph.MatMul) {
+	down, across := op.N, 1
+	if op.TransposeB {
+		down, across = 1, op.K
+	}
+	scale := literal(e.derived("scale", op.Scale))
+	e.step.repeat(op.Count, func(part func(string, int) string) {
+		e.run("matmul", part(e.out.String(), op.M*op.N), part(e.in[0], op.M*op.K), part(e.in[1], op.K*op.N),
+			op.M, op.K, op.N, down, across, scale)
+	})
+	e.multiplyAdds += int(e.node.MultiplyAdds)
+}
