@@ -40,6 +40,7 @@ class World:
             ("Scan", "layer"): nn.GRU(2),
             ("Model", "layers"): LAYERS,
             ("Graph", "inputs"): [[0]],
+            ("Select", "outputs"): [0],
             ("Signal", "name"): "a",
         }
         if (call, name) in special:
