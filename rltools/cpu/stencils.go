@@ -31,12 +31,16 @@ type slidingAxis struct {
 	tapStep, outStep int
 }
 
-func newSlidingAxis(a backend.WindowAxis) slidingAxis {
-	divisor := a.Stride // becomes the greatest that it has in common with the dilation
-	for rest := a.Dilation; rest > 0; {
-		divisor, rest = rest, divisor%rest
+func (a *slidingAxis) set(axis backend.WindowAxis) {
+	a.WindowAxis, a.out, a.longest = axis, axis.Out(), math.MaxInt
+	a.tapStep, a.outStep = axis.Stride, axis.Dilation
+	if axis.Dilation > 1 {
+		divisor := axis.Stride // becomes the greatest that it has in common with the dilation
+		for rest := axis.Dilation; rest > 0; {
+			divisor, rest = rest, divisor%rest
+		}
+		a.tapStep, a.outStep = axis.Stride/divisor, axis.Dilation/divisor
 	}
-	return slidingAxis{WindowAxis: a, out: a.Out(), tapStep: a.Stride / divisor, outStep: a.Dilation / divisor, longest: math.MaxInt}
 }
 
 // stretch is cells along an axis whose windows are clipped alike.
@@ -134,17 +138,12 @@ type slider[T rltools.Float] struct {
 	watch           *interrupt.Watch
 }
 
-func newSlider[T rltools.Float](w *backend.Window, watch *interrupt.Watch) slider[T] {
-	height, width := w.OutHeight(), w.OutWidth()
-	s := slider[T]{
-		rows:     newSlidingAxis(w.Axis(0)),
-		columns:  newSlidingAxis(w.Axis(1)),
-		channels: w.Channels,
-		inSize:   w.Height * w.Width * w.Channels,
-		outSize:  height * width * w.Channels,
-		band:     max(bandElements/(w.Width*w.Channels)/w.Stride[0], 4),
-		watch:    watch,
-	}
+func newSlider[T rltools.Float](w *backend.Window, watch *interrupt.Watch) (s slider[T]) {
+	s.rows.set(w.Axis(0))
+	s.columns.set(w.Axis(1))
+	width := s.columns.out
+	s.channels, s.inSize, s.outSize = w.Channels, w.Height*w.Width*w.Channels, s.rows.out*width*w.Channels
+	s.band, s.watch = max(bandElements/(w.Width*w.Channels)/w.Stride[0], 4), watch
 	if perCell := w.TapsInside() * w.Channels; float64(perCell)*float64(s.band*width) > float64(stencilWork) {
 		cells := stencilWork / perCell
 		s.rows.longest, s.columns.longest = max(cells/width, leastCells), max(cells/leastCells, leastCells)
@@ -188,7 +187,8 @@ func (p *placedStencil[T]) empty() bool { return p.Rows.Count < 1 || p.Columns.C
 // alignTaps makes the inner loop over taps run along the cells, so that Correlate can share their loads.
 // It changes the order of the taps, which matters to MaximumBackward.
 func (p *placedStencil[T]) alignTaps() {
-	if p.Cells.X == max(p.Rows.X, -p.Rows.X) {
+	const sharedTaps = 3 // the kernels share no fewer
+	if min(p.Cells.Count, p.Rows.Count) >= sharedTaps && p.Cells.X == max(p.Rows.X, -p.Rows.X) {
 		p.Rows, p.Columns = p.Columns, p.Rows
 	}
 }

@@ -19592,27 +19592,31 @@ skip6:
 // func avx2Correlate(s Stencil[float32])
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·avx2Correlate(SB), NOSPLIT, $0-176
-	SHLQ  $0x02, s_Lines_Y+16(FP)
-	SHLQ  $0x02, s_Lines_X+24(FP)
-	SHLQ  $0x02, s_Lines_W+32(FP)
-	SHLQ  $0x02, s_Cells_Y+48(FP)
-	SHLQ  $0x02, s_Cells_X+56(FP)
-	SHLQ  $0x02, s_Cells_W+64(FP)
-	SHLQ  $0x02, s_Rows_Y+80(FP)
-	SHLQ  $0x02, s_Rows_X+88(FP)
-	SHLQ  $0x02, s_Rows_W+96(FP)
-	SHLQ  $0x02, s_Columns_Y+112(FP)
-	SHLQ  $0x02, s_Columns_X+120(FP)
-	SHLQ  $0x02, s_Columns_W+128(FP)
-	MOVQ  s_Columns_X+120(FP), AX
-	IMULQ s_Columns_Count+104(FP), AX
-	SUBQ  AX, s_Rows_X+88(FP)
-	MOVQ  s_Columns_W+128(FP), AX
-	IMULQ s_Columns_Count+104(FP), AX
-	SUBQ  AX, s_Rows_W+96(FP)
-	MOVQ  s_Cells_X+56(FP), AX
-	LEAQ  (AX)(AX*2), CX
-	LEAQ  (CX)(AX*2), DX
+	MOVBQZX s_Accumulate+168(FP), AX
+	ORB     s_ReLU+169(FP), AL
+	ORQ     s_Bias+160(FP), AX
+	MOVQ    AX, s_Lines_W+32(FP)
+	SHLQ    $0x02, s_Lines_Y+16(FP)
+	SHLQ    $0x02, s_Lines_X+24(FP)
+	SHLQ    $0x02, s_Lines_W+32(FP)
+	SHLQ    $0x02, s_Cells_Y+48(FP)
+	SHLQ    $0x02, s_Cells_X+56(FP)
+	SHLQ    $0x02, s_Cells_W+64(FP)
+	SHLQ    $0x02, s_Rows_Y+80(FP)
+	SHLQ    $0x02, s_Rows_X+88(FP)
+	SHLQ    $0x02, s_Rows_W+96(FP)
+	SHLQ    $0x02, s_Columns_Y+112(FP)
+	SHLQ    $0x02, s_Columns_X+120(FP)
+	SHLQ    $0x02, s_Columns_W+128(FP)
+	MOVQ    s_Columns_X+120(FP), AX
+	IMULQ   s_Columns_Count+104(FP), AX
+	SUBQ    AX, s_Rows_X+88(FP)
+	MOVQ    s_Columns_W+128(FP), AX
+	IMULQ   s_Columns_Count+104(FP), AX
+	SUBQ    AX, s_Rows_W+96(FP)
+	MOVQ    s_Cells_X+56(FP), AX
+	LEAQ    (AX)(AX*2), CX
+	LEAQ    (CX)(AX*2), DX
 
 line1:
 	MOVQ s_Y+136(FP), BX
@@ -19734,8 +19738,10 @@ skip10:
 	ADDQ    s_Rows_W+96(FP), R11
 	DECQ    R12
 	JNE     loop6
-	CMPB    s_Accumulate+168(FP), $0x00
+	CMPQ    s_Lines_W+32(FP), $0x00
 	JEQ     skip12
+	CMPB    s_Accumulate+168(FP), $0x00
+	JEQ     skip13
 	LEAQ    (BX)(R8*1), R10
 	VMOVUPS (R10), Y8
 	VMOVUPS 32(R10), Y9
@@ -19757,9 +19763,9 @@ skip10:
 	VADDPS  Y8, Y6, Y6
 	VADDPS  Y9, Y7, Y7
 
-skip12:
+skip13:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip13
+	JEQ     skip14
 	MOVQ    s_Bias+160(FP), R10
 	LEAQ    (R10)(R8*1), R10
 	VMOVUPS (R10), Y8
@@ -19773,9 +19779,9 @@ skip12:
 	VADDPS  Y8, Y6, Y6
 	VADDPS  Y9, Y7, Y7
 
-skip13:
+skip14:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip14
+	JEQ    skip15
 	VXORPS Y8, Y8, Y8
 	VMAXPS Y0, Y8, Y0
 	VMAXPS Y1, Y8, Y1
@@ -19789,7 +19795,8 @@ skip13:
 	VMAXPS Y6, Y8, Y6
 	VMAXPS Y7, Y8, Y7
 
-skip14:
+skip15:
+skip12:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Y0, (R10)
@@ -19813,9 +19820,9 @@ skip14:
 skip4:
 	ADDQ $0x00000010, R9
 	SUBQ $0x00000008, R9
-	JLT  skip15
+	JLT  skip16
 
-loop16:
+loop17:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -19825,14 +19832,14 @@ loop16:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop17:
+loop18:
 	MOVQ s_Columns_Count+104(FP), R13
 	CMPQ AX, s_Columns_X+120(FP)
-	JNE  skip18
+	JNE  skip19
 	SUBQ $0x00000003, R13
-	JLT  skip19
+	JLT  skip20
 
-loop20:
+loop21:
 	PREFETCHT1  6144(R10)
 	PREFETCHT1  6144(R10)(AX*1)
 	PREFETCHT1  6144(R10)(AX*2)
@@ -19863,16 +19870,16 @@ loop20:
 	VFMADD231PS Y4, Y6, Y3
 	ADDQ        CX, R10
 	SUBQ        $0x00000003, R13
-	JGE         loop20
+	JGE         loop21
 
-skip19:
+skip20:
 	ADDQ $0x00000003, R13
 
-skip18:
+skip19:
 	TESTQ R13, R13
-	JEQ   skip21
+	JEQ   skip22
 
-loop22:
+loop23:
 	VMOVUPS     (R11), Y4
 	VFMADD231PS (R10), Y4, Y0
 	VFMADD231PS (R10)(AX*1), Y4, Y1
@@ -19881,15 +19888,17 @@ loop22:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop22
+	JNE         loop23
 
-skip21:
+skip22:
 	ADDQ    s_Rows_X+88(FP), R10
 	ADDQ    s_Rows_W+96(FP), R11
 	DECQ    R12
-	JNE     loop17
+	JNE     loop18
+	CMPQ    s_Lines_W+32(FP), $0x00
+	JEQ     skip24
 	CMPB    s_Accumulate+168(FP), $0x00
-	JEQ     skip23
+	JEQ     skip25
 	LEAQ    (BX)(R8*1), R10
 	VMOVUPS (R10), Y4
 	VADDPS  Y4, Y0, Y0
@@ -19903,9 +19912,9 @@ skip21:
 	VMOVUPS (R10), Y4
 	VADDPS  Y4, Y3, Y3
 
-skip23:
+skip25:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip24
+	JEQ     skip26
 	MOVQ    s_Bias+160(FP), R10
 	LEAQ    (R10)(R8*1), R10
 	VMOVUPS (R10), Y4
@@ -19914,9 +19923,9 @@ skip23:
 	VADDPS  Y4, Y2, Y2
 	VADDPS  Y4, Y3, Y3
 
-skip24:
+skip26:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip25
+	JEQ    skip27
 	VXORPS Y4, Y4, Y4
 	VMAXPS Y0, Y4, Y0
 	VXORPS Y4, Y4, Y4
@@ -19926,7 +19935,8 @@ skip24:
 	VXORPS Y4, Y4, Y4
 	VMAXPS Y3, Y4, Y3
 
-skip25:
+skip27:
+skip24:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Y0, (R10)
@@ -19941,12 +19951,12 @@ skip25:
 	VMOVUPS    Y3, (R10)
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x00000008, R9
-	JGE        loop16
+	JGE        loop17
 
-skip15:
+skip16:
 	ADDQ         $0x00000008, R9
 	TESTQ        R9, R9
-	JEQ          skip26
+	JEQ          skip28
 	VMOVD        R9, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
@@ -19959,10 +19969,10 @@ skip15:
 	LEAQ         (R11)(R8*1), R11
 	MOVQ         s_Rows_Count+72(FP), R12
 
-loop27:
+loop29:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop28:
+loop30:
 	VMASKMOVPS  (R11), Y0, Y5
 	VMASKMOVPS  (R10), Y0, Y6
 	VFMADD231PS Y6, Y5, Y1
@@ -19975,13 +19985,15 @@ loop28:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop28
+	JNE         loop30
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop27
+	JNE         loop29
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip31
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip29
+	JEQ         skip32
 	LEAQ        (BX)(R8*1), R10
 	VMASKMOVPS  (R10), Y0, Y5
 	VADDPS      Y5, Y1, Y1
@@ -19995,9 +20007,9 @@ loop28:
 	VMASKMOVPS  (R10), Y0, Y5
 	VADDPS      Y5, Y4, Y4
 
-skip29:
+skip32:
 	CMPQ       s_Bias+160(FP), $0x00
-	JEQ        skip30
+	JEQ        skip33
 	MOVQ       s_Bias+160(FP), R10
 	LEAQ       (R10)(R8*1), R10
 	VMASKMOVPS (R10), Y0, Y0
@@ -20006,9 +20018,9 @@ skip29:
 	VADDPS     Y0, Y3, Y3
 	VADDPS     Y0, Y4, Y4
 
-skip30:
+skip33:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip31
+	JEQ    skip34
 	VXORPS Y0, Y0, Y0
 	VMAXPS Y1, Y0, Y1
 	VXORPS Y0, Y0, Y0
@@ -20018,38 +20030,16 @@ skip30:
 	VXORPS Y0, Y0, Y0
 	VMAXPS Y4, Y0, Y4
 
+skip34:
 skip31:
 	LEAQ         (BX)(R8*1), R10
 	PREFETCHT1   6144(R10)
 	LEAQ         (R10), R11
 	VMOVAPS      X1, X0
 	TESTB        $0x04, R9
-	JEQ          skip32
-	VMOVUPS      X0, (R11)
-	VEXTRACTF128 $0x01, Y1, X0
-	ADDQ         $0x00000010, R11
-
-skip32:
-	TESTB     $0x02, R9
-	JEQ       skip33
-	VMOVSD    X0, (R11)
-	VUNPCKHPD X0, X0, X0
-	ADDQ      $0x00000008, R11
-
-skip33:
-	TESTB  $0x01, R9
-	JEQ    skip34
-	VMOVSS X0, (R11)
-
-skip34:
-	ADDQ         s_Cells_Y+48(FP), R10
-	PREFETCHT1   6144(R10)
-	LEAQ         (R10), R11
-	VMOVAPS      X2, X0
-	TESTB        $0x04, R9
 	JEQ          skip35
 	VMOVUPS      X0, (R11)
-	VEXTRACTF128 $0x01, Y2, X0
+	VEXTRACTF128 $0x01, Y1, X0
 	ADDQ         $0x00000010, R11
 
 skip35:
@@ -20068,11 +20058,11 @@ skip37:
 	ADDQ         s_Cells_Y+48(FP), R10
 	PREFETCHT1   6144(R10)
 	LEAQ         (R10), R11
-	VMOVAPS      X3, X0
+	VMOVAPS      X2, X0
 	TESTB        $0x04, R9
 	JEQ          skip38
 	VMOVUPS      X0, (R11)
-	VEXTRACTF128 $0x01, Y3, X0
+	VEXTRACTF128 $0x01, Y2, X0
 	ADDQ         $0x00000010, R11
 
 skip38:
@@ -20090,30 +20080,53 @@ skip39:
 skip40:
 	ADDQ         s_Cells_Y+48(FP), R10
 	PREFETCHT1   6144(R10)
-	LEAQ         (R10), R10
-	VMOVAPS      X4, X0
+	LEAQ         (R10), R11
+	VMOVAPS      X3, X0
 	TESTB        $0x04, R9
 	JEQ          skip41
-	VMOVUPS      X0, (R10)
-	VEXTRACTF128 $0x01, Y4, X0
-	ADDQ         $0x00000010, R10
+	VMOVUPS      X0, (R11)
+	VEXTRACTF128 $0x01, Y3, X0
+	ADDQ         $0x00000010, R11
 
 skip41:
 	TESTB     $0x02, R9
 	JEQ       skip42
-	VMOVSD    X0, (R10)
+	VMOVSD    X0, (R11)
 	VUNPCKHPD X0, X0, X0
-	ADDQ      $0x00000008, R10
+	ADDQ      $0x00000008, R11
 
 skip42:
 	TESTB  $0x01, R9
 	JEQ    skip43
-	VMOVSS X0, (R10)
+	VMOVSS X0, (R11)
 
 skip43:
+	ADDQ         s_Cells_Y+48(FP), R10
+	PREFETCHT1   6144(R10)
+	LEAQ         (R10), R10
+	VMOVAPS      X4, X0
+	TESTB        $0x04, R9
+	JEQ          skip44
+	VMOVUPS      X0, (R10)
+	VEXTRACTF128 $0x01, Y4, X0
+	ADDQ         $0x00000010, R10
+
+skip44:
+	TESTB     $0x02, R9
+	JEQ       skip45
+	VMOVSD    X0, (R10)
+	VUNPCKHPD X0, X0, X0
+	ADDQ      $0x00000008, R10
+
+skip45:
+	TESTB  $0x01, R9
+	JEQ    skip46
+	VMOVSS X0, (R10)
+
+skip46:
 	LEAQ (R8)(R9*4), R8
 
-skip26:
+skip28:
 	ADDQ s_Cells_Y+48(FP), BX
 	ADDQ s_Cells_Y+48(FP), BX
 	ADDQ s_Cells_Y+48(FP), BX
@@ -20126,13 +20139,13 @@ skip26:
 skip2:
 	ADDQ $0x00000004, DI
 	CMPQ DI, $0x01
-	JNE  skip44
+	JNE  skip47
 	XORQ R8, R8
 	MOVQ s_Channels+0(FP), R9
 	SUBQ $0x00000010, R9
-	JLT  skip45
+	JLT  skip48
 
-loop46:
+loop49:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	LEAQ   (SI)(R8*1), R10
@@ -20140,10 +20153,10 @@ loop46:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop47:
+loop50:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop48:
+loop51:
 	VMOVUPS     (R11), Y2
 	VMOVUPS     32(R11), Y3
 	VFMADD231PS (R10), Y2, Y0
@@ -20151,22 +20164,24 @@ loop48:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop48
+	JNE         loop51
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop47
+	JNE         loop50
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip52
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip49
+	JEQ         skip53
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Y2
 	VMOVUPS     32(R10), Y3
 	VADDPS      Y2, Y0, Y0
 	VADDPS      Y3, Y1, Y1
 
-skip49:
+skip53:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip50
+	JEQ     skip54
 	MOVQ    s_Bias+160(FP), R10
 	LEAQ    (R10)(R8*1), R10
 	VMOVUPS (R10), Y2
@@ -20174,80 +20189,84 @@ skip49:
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y3, Y1, Y1
 
-skip50:
+skip54:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip51
+	JEQ    skip55
 	VXORPS Y2, Y2, Y2
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y1, Y2, Y1
 
-skip51:
+skip55:
+skip52:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Y0, (R10)
 	VMOVUPS    Y1, 32(R10)
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x00000010, R9
-	JGE        loop46
+	JGE        loop49
 
-skip45:
+skip48:
 	ADDQ $0x00000010, R9
 	SUBQ $0x00000008, R9
-	JLT  skip52
+	JLT  skip56
 
-loop53:
+loop57:
 	VXORPS Y0, Y0, Y0
 	LEAQ   (SI)(R8*1), R10
 	MOVQ   s_W+152(FP), R11
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop54:
+loop58:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop55:
+loop59:
 	VMOVUPS     (R11), Y1
 	VFMADD231PS (R10), Y1, Y0
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop55
+	JNE         loop59
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop54
+	JNE         loop58
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip60
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip56
+	JEQ         skip61
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Y1
 	VADDPS      Y1, Y0, Y0
 
-skip56:
+skip61:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip57
+	JEQ     skip62
 	MOVQ    s_Bias+160(FP), R10
 	LEAQ    (R10)(R8*1), R10
 	VMOVUPS (R10), Y1
 	VADDPS  Y1, Y0, Y0
 
-skip57:
+skip62:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip58
+	JEQ    skip63
 	VXORPS Y1, Y1, Y1
 	VMAXPS Y0, Y1, Y0
 
-skip58:
+skip63:
+skip60:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Y0, (R10)
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x00000008, R9
-	JGE        loop53
+	JGE        loop57
 
-skip52:
+skip56:
 	ADDQ         $0x00000008, R9
 	TESTQ        R9, R9
-	JEQ          skip59
+	JEQ          skip64
 	VMOVD        R9, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
@@ -20257,77 +20276,80 @@ skip52:
 	LEAQ         (R11)(R8*1), R11
 	MOVQ         s_Rows_Count+72(FP), R12
 
-loop60:
+loop65:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop61:
+loop66:
 	VMASKMOVPS  (R11), Y0, Y2
 	VMASKMOVPS  (R10), Y0, Y3
 	VFMADD231PS Y3, Y2, Y1
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop61
+	JNE         loop66
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop60
+	JNE         loop65
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip67
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip62
+	JEQ         skip68
 	LEAQ        (BX)(R8*1), R10
 	VMASKMOVPS  (R10), Y0, Y2
 	VADDPS      Y2, Y1, Y1
 
-skip62:
+skip68:
 	CMPQ       s_Bias+160(FP), $0x00
-	JEQ        skip63
+	JEQ        skip69
 	MOVQ       s_Bias+160(FP), R10
 	LEAQ       (R10)(R8*1), R10
 	VMASKMOVPS (R10), Y0, Y0
 	VADDPS     Y0, Y1, Y1
 
-skip63:
+skip69:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip64
+	JEQ    skip70
 	VXORPS Y0, Y0, Y0
 	VMAXPS Y1, Y0, Y1
 
-skip64:
+skip70:
+skip67:
 	LEAQ         (BX)(R8*1), R10
 	PREFETCHT1   6144(R10)
 	LEAQ         (R10), R10
 	VMOVAPS      X1, X0
 	TESTB        $0x04, R9
-	JEQ          skip65
+	JEQ          skip71
 	VMOVUPS      X0, (R10)
 	VEXTRACTF128 $0x01, Y1, X0
 	ADDQ         $0x00000010, R10
 
-skip65:
+skip71:
 	TESTB     $0x02, R9
-	JEQ       skip66
+	JEQ       skip72
 	VMOVSD    X0, (R10)
 	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, R10
 
-skip66:
+skip72:
 	TESTB  $0x01, R9
-	JEQ    skip67
+	JEQ    skip73
 	VMOVSS X0, (R10)
 
-skip67:
+skip73:
 	LEAQ (R8)(R9*4), R8
 
-skip59:
-skip44:
+skip64:
+skip47:
 	CMPQ DI, $0x02
-	JNE  skip68
+	JNE  skip74
 	XORQ R8, R8
 	MOVQ s_Channels+0(FP), R9
 	SUBQ $0x00000010, R9
-	JLT  skip69
+	JLT  skip75
 
-loop70:
+loop76:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -20337,10 +20359,10 @@ loop70:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop71:
+loop77:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop72:
+loop78:
 	VMOVUPS     (R11), Y4
 	VMOVUPS     32(R11), Y5
 	VFMADD231PS (R10), Y4, Y0
@@ -20350,13 +20372,15 @@ loop72:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop72
+	JNE         loop78
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop71
+	JNE         loop77
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip79
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip73
+	JEQ         skip80
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Y4
 	VMOVUPS     32(R10), Y5
@@ -20368,9 +20392,9 @@ loop72:
 	VADDPS      Y4, Y2, Y2
 	VADDPS      Y5, Y3, Y3
 
-skip73:
+skip80:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip74
+	JEQ     skip81
 	MOVQ    s_Bias+160(FP), R10
 	LEAQ    (R10)(R8*1), R10
 	VMOVUPS (R10), Y4
@@ -20380,9 +20404,9 @@ skip73:
 	VADDPS  Y4, Y2, Y2
 	VADDPS  Y5, Y3, Y3
 
-skip74:
+skip81:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip75
+	JEQ    skip82
 	VXORPS Y4, Y4, Y4
 	VMAXPS Y0, Y4, Y0
 	VMAXPS Y1, Y4, Y1
@@ -20390,7 +20414,8 @@ skip74:
 	VMAXPS Y2, Y4, Y2
 	VMAXPS Y3, Y4, Y3
 
-skip75:
+skip82:
+skip79:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Y0, (R10)
@@ -20401,14 +20426,14 @@ skip75:
 	VMOVUPS    Y3, 32(R10)
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x00000010, R9
-	JGE        loop70
+	JGE        loop76
 
-skip69:
+skip75:
 	ADDQ $0x00000010, R9
 	SUBQ $0x00000008, R9
-	JLT  skip76
+	JLT  skip83
 
-loop77:
+loop84:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	LEAQ   (SI)(R8*1), R10
@@ -20416,23 +20441,25 @@ loop77:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop78:
+loop85:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop79:
+loop86:
 	VMOVUPS     (R11), Y2
 	VFMADD231PS (R10), Y2, Y0
 	VFMADD231PS (R10)(AX*1), Y2, Y1
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop79
+	JNE         loop86
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop78
+	JNE         loop85
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip87
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip80
+	JEQ         skip88
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Y2
 	VADDPS      Y2, Y0, Y0
@@ -20440,24 +20467,25 @@ loop79:
 	VMOVUPS     (R10), Y2
 	VADDPS      Y2, Y1, Y1
 
-skip80:
+skip88:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip81
+	JEQ     skip89
 	MOVQ    s_Bias+160(FP), R10
 	LEAQ    (R10)(R8*1), R10
 	VMOVUPS (R10), Y2
 	VADDPS  Y2, Y0, Y0
 	VADDPS  Y2, Y1, Y1
 
-skip81:
+skip89:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip82
+	JEQ    skip90
 	VXORPS Y2, Y2, Y2
 	VMAXPS Y0, Y2, Y0
 	VXORPS Y2, Y2, Y2
 	VMAXPS Y1, Y2, Y1
 
-skip82:
+skip90:
+skip87:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Y0, (R10)
@@ -20466,12 +20494,12 @@ skip82:
 	VMOVUPS    Y1, (R10)
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x00000008, R9
-	JGE        loop77
+	JGE        loop84
 
-skip76:
+skip83:
 	ADDQ         $0x00000008, R9
 	TESTQ        R9, R9
-	JEQ          skip83
+	JEQ          skip91
 	VMOVD        R9, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
@@ -20482,10 +20510,10 @@ skip76:
 	LEAQ         (R11)(R8*1), R11
 	MOVQ         s_Rows_Count+72(FP), R12
 
-loop84:
+loop92:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop85:
+loop93:
 	VMASKMOVPS  (R11), Y0, Y3
 	VMASKMOVPS  (R10), Y0, Y4
 	VFMADD231PS Y4, Y3, Y1
@@ -20494,13 +20522,15 @@ loop85:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop85
+	JNE         loop93
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop84
+	JNE         loop92
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip94
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip86
+	JEQ         skip95
 	LEAQ        (BX)(R8*1), R10
 	VMASKMOVPS  (R10), Y0, Y3
 	VADDPS      Y3, Y1, Y1
@@ -20508,82 +20538,83 @@ loop85:
 	VMASKMOVPS  (R10), Y0, Y3
 	VADDPS      Y3, Y2, Y2
 
-skip86:
+skip95:
 	CMPQ       s_Bias+160(FP), $0x00
-	JEQ        skip87
+	JEQ        skip96
 	MOVQ       s_Bias+160(FP), R10
 	LEAQ       (R10)(R8*1), R10
 	VMASKMOVPS (R10), Y0, Y0
 	VADDPS     Y0, Y1, Y1
 	VADDPS     Y0, Y2, Y2
 
-skip87:
+skip96:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip88
+	JEQ    skip97
 	VXORPS Y0, Y0, Y0
 	VMAXPS Y1, Y0, Y1
 	VXORPS Y0, Y0, Y0
 	VMAXPS Y2, Y0, Y2
 
-skip88:
+skip97:
+skip94:
 	LEAQ         (BX)(R8*1), R10
 	PREFETCHT1   6144(R10)
 	LEAQ         (R10), R11
 	VMOVAPS      X1, X0
 	TESTB        $0x04, R9
-	JEQ          skip89
+	JEQ          skip98
 	VMOVUPS      X0, (R11)
 	VEXTRACTF128 $0x01, Y1, X0
 	ADDQ         $0x00000010, R11
 
-skip89:
+skip98:
 	TESTB     $0x02, R9
-	JEQ       skip90
+	JEQ       skip99
 	VMOVSD    X0, (R11)
 	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, R11
 
-skip90:
+skip99:
 	TESTB  $0x01, R9
-	JEQ    skip91
+	JEQ    skip100
 	VMOVSS X0, (R11)
 
-skip91:
+skip100:
 	ADDQ         s_Cells_Y+48(FP), R10
 	PREFETCHT1   6144(R10)
 	LEAQ         (R10), R10
 	VMOVAPS      X2, X0
 	TESTB        $0x04, R9
-	JEQ          skip92
+	JEQ          skip101
 	VMOVUPS      X0, (R10)
 	VEXTRACTF128 $0x01, Y2, X0
 	ADDQ         $0x00000010, R10
 
-skip92:
+skip101:
 	TESTB     $0x02, R9
-	JEQ       skip93
+	JEQ       skip102
 	VMOVSD    X0, (R10)
 	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, R10
 
-skip93:
+skip102:
 	TESTB  $0x01, R9
-	JEQ    skip94
+	JEQ    skip103
 	VMOVSS X0, (R10)
 
-skip94:
+skip103:
 	LEAQ (R8)(R9*4), R8
 
-skip83:
-skip68:
+skip91:
+skip74:
 	CMPQ DI, $0x03
-	JNE  skip95
+	JNE  skip104
 	XORQ DI, DI
 	MOVQ s_Channels+0(FP), R8
 	SUBQ $0x00000010, R8
-	JLT  skip96
+	JLT  skip105
 
-loop97:
+loop106:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -20595,14 +20626,14 @@ loop97:
 	LEAQ   (R10)(DI*1), R10
 	MOVQ   s_Rows_Count+72(FP), R11
 
-loop98:
+loop107:
 	MOVQ s_Columns_Count+104(FP), R12
 	CMPQ AX, s_Columns_X+120(FP)
-	JNE  skip99
+	JNE  skip108
 	SUBQ $0x00000003, R12
-	JLT  skip100
+	JLT  skip109
 
-loop101:
+loop110:
 	PREFETCHT1  6144(R9)
 	PREFETCHT1  6144(R9)(AX*1)
 	PREFETCHT1  6144(R9)(AX*2)
@@ -20649,16 +20680,16 @@ loop101:
 	VFMADD231PS Y6, Y8, Y5
 	ADDQ        CX, R9
 	SUBQ        $0x00000003, R12
-	JGE         loop101
+	JGE         loop110
 
-skip100:
+skip109:
 	ADDQ $0x00000003, R12
 
-skip99:
+skip108:
 	TESTQ R12, R12
-	JEQ   skip102
+	JEQ   skip111
 
-loop103:
+loop112:
 	VMOVUPS     (R10), Y6
 	VMOVUPS     32(R10), Y7
 	VFMADD231PS (R9), Y6, Y0
@@ -20670,15 +20701,17 @@ loop103:
 	ADDQ        s_Columns_X+120(FP), R9
 	ADDQ        s_Columns_W+128(FP), R10
 	DECQ        R12
-	JNE         loop103
+	JNE         loop112
 
-skip102:
+skip111:
 	ADDQ    s_Rows_X+88(FP), R9
 	ADDQ    s_Rows_W+96(FP), R10
 	DECQ    R11
-	JNE     loop98
+	JNE     loop107
+	CMPQ    s_Lines_W+32(FP), $0x00
+	JEQ     skip113
 	CMPB    s_Accumulate+168(FP), $0x00
-	JEQ     skip104
+	JEQ     skip114
 	LEAQ    (BX)(DI*1), R9
 	VMOVUPS (R9), Y6
 	VMOVUPS 32(R9), Y7
@@ -20695,9 +20728,9 @@ skip102:
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
 
-skip104:
+skip114:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip105
+	JEQ     skip115
 	MOVQ    s_Bias+160(FP), R9
 	LEAQ    (R9)(DI*1), R9
 	VMOVUPS (R9), Y6
@@ -20709,9 +20742,9 @@ skip104:
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
 
-skip105:
+skip115:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip106
+	JEQ    skip116
 	VXORPS Y6, Y6, Y6
 	VMAXPS Y0, Y6, Y0
 	VMAXPS Y1, Y6, Y1
@@ -20722,7 +20755,8 @@ skip105:
 	VMAXPS Y4, Y6, Y4
 	VMAXPS Y5, Y6, Y5
 
-skip106:
+skip116:
+skip113:
 	LEAQ       (BX)(DI*1), R9
 	PREFETCHT1 6144(R9)
 	VMOVUPS    Y0, (R9)
@@ -20737,14 +20771,14 @@ skip106:
 	VMOVUPS    Y5, 32(R9)
 	ADDQ       $0x00000040, DI
 	SUBQ       $0x00000010, R8
-	JGE        loop97
+	JGE        loop106
 
-skip96:
+skip105:
 	ADDQ $0x00000010, R8
 	SUBQ $0x00000008, R8
-	JLT  skip107
+	JLT  skip117
 
-loop108:
+loop118:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -20753,14 +20787,14 @@ loop108:
 	LEAQ   (R10)(DI*1), R10
 	MOVQ   s_Rows_Count+72(FP), R11
 
-loop109:
+loop119:
 	MOVQ s_Columns_Count+104(FP), R12
 	CMPQ AX, s_Columns_X+120(FP)
-	JNE  skip110
+	JNE  skip120
 	SUBQ $0x00000003, R12
-	JLT  skip111
+	JLT  skip121
 
-loop112:
+loop122:
 	PREFETCHT1  6144(R9)
 	PREFETCHT1  6144(R9)(AX*1)
 	PREFETCHT1  6144(R9)(AX*2)
@@ -20786,16 +20820,16 @@ loop112:
 	VFMADD231PS Y3, Y5, Y2
 	ADDQ        CX, R9
 	SUBQ        $0x00000003, R12
-	JGE         loop112
+	JGE         loop122
 
-skip111:
+skip121:
 	ADDQ $0x00000003, R12
 
-skip110:
+skip120:
 	TESTQ R12, R12
-	JEQ   skip113
+	JEQ   skip123
 
-loop114:
+loop124:
 	VMOVUPS     (R10), Y3
 	VFMADD231PS (R9), Y3, Y0
 	VFMADD231PS (R9)(AX*1), Y3, Y1
@@ -20803,15 +20837,17 @@ loop114:
 	ADDQ        s_Columns_X+120(FP), R9
 	ADDQ        s_Columns_W+128(FP), R10
 	DECQ        R12
-	JNE         loop114
+	JNE         loop124
 
-skip113:
+skip123:
 	ADDQ    s_Rows_X+88(FP), R9
 	ADDQ    s_Rows_W+96(FP), R10
 	DECQ    R11
-	JNE     loop109
+	JNE     loop119
+	CMPQ    s_Lines_W+32(FP), $0x00
+	JEQ     skip125
 	CMPB    s_Accumulate+168(FP), $0x00
-	JEQ     skip115
+	JEQ     skip126
 	LEAQ    (BX)(DI*1), R9
 	VMOVUPS (R9), Y3
 	VADDPS  Y3, Y0, Y0
@@ -20822,9 +20858,9 @@ skip113:
 	VMOVUPS (R9), Y3
 	VADDPS  Y3, Y2, Y2
 
-skip115:
+skip126:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip116
+	JEQ     skip127
 	MOVQ    s_Bias+160(FP), R9
 	LEAQ    (R9)(DI*1), R9
 	VMOVUPS (R9), Y3
@@ -20832,9 +20868,9 @@ skip115:
 	VADDPS  Y3, Y1, Y1
 	VADDPS  Y3, Y2, Y2
 
-skip116:
+skip127:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip117
+	JEQ    skip128
 	VXORPS Y3, Y3, Y3
 	VMAXPS Y0, Y3, Y0
 	VXORPS Y3, Y3, Y3
@@ -20842,7 +20878,8 @@ skip116:
 	VXORPS Y3, Y3, Y3
 	VMAXPS Y2, Y3, Y2
 
-skip117:
+skip128:
+skip125:
 	LEAQ       (BX)(DI*1), R9
 	PREFETCHT1 6144(R9)
 	VMOVUPS    Y0, (R9)
@@ -20854,12 +20891,12 @@ skip117:
 	VMOVUPS    Y2, (R9)
 	ADDQ       $0x00000020, DI
 	SUBQ       $0x00000008, R8
-	JGE        loop108
+	JGE        loop118
 
-skip107:
+skip117:
 	ADDQ         $0x00000008, R8
 	TESTQ        R8, R8
-	JEQ          skip118
+	JEQ          skip129
 	VMOVD        R8, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
@@ -20871,10 +20908,10 @@ skip107:
 	LEAQ         (R9)(DI*1), R9
 	MOVQ         s_Rows_Count+72(FP), R10
 
-loop119:
+loop130:
 	MOVQ s_Columns_Count+104(FP), R11
 
-loop120:
+loop131:
 	VMASKMOVPS  (R9), Y0, Y4
 	VMASKMOVPS  (SI), Y0, Y5
 	VFMADD231PS Y5, Y4, Y1
@@ -20885,13 +20922,15 @@ loop120:
 	ADDQ        s_Columns_X+120(FP), SI
 	ADDQ        s_Columns_W+128(FP), R9
 	DECQ        R11
-	JNE         loop120
+	JNE         loop131
 	ADDQ        s_Rows_X+88(FP), SI
 	ADDQ        s_Rows_W+96(FP), R9
 	DECQ        R10
-	JNE         loop119
+	JNE         loop130
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip132
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip121
+	JEQ         skip133
 	LEAQ        (BX)(DI*1), SI
 	VMASKMOVPS  (SI), Y0, Y4
 	VADDPS      Y4, Y1, Y1
@@ -20902,9 +20941,9 @@ loop120:
 	VMASKMOVPS  (SI), Y0, Y4
 	VADDPS      Y4, Y3, Y3
 
-skip121:
+skip133:
 	CMPQ       s_Bias+160(FP), $0x00
-	JEQ        skip122
+	JEQ        skip134
 	MOVQ       s_Bias+160(FP), SI
 	LEAQ       (SI)(DI*1), SI
 	VMASKMOVPS (SI), Y0, Y0
@@ -20912,9 +20951,9 @@ skip121:
 	VADDPS     Y0, Y2, Y2
 	VADDPS     Y0, Y3, Y3
 
-skip122:
+skip134:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip123
+	JEQ    skip135
 	VXORPS Y0, Y0, Y0
 	VMAXPS Y1, Y0, Y1
 	VXORPS Y0, Y0, Y0
@@ -20922,80 +20961,81 @@ skip122:
 	VXORPS Y0, Y0, Y0
 	VMAXPS Y3, Y0, Y3
 
-skip123:
+skip135:
+skip132:
 	LEAQ         (BX)(DI*1), BX
 	PREFETCHT1   6144(BX)
 	LEAQ         (BX), SI
 	VMOVAPS      X1, X0
 	TESTB        $0x04, R8
-	JEQ          skip124
+	JEQ          skip136
 	VMOVUPS      X0, (SI)
 	VEXTRACTF128 $0x01, Y1, X0
 	ADDQ         $0x00000010, SI
 
-skip124:
+skip136:
 	TESTB     $0x02, R8
-	JEQ       skip125
+	JEQ       skip137
 	VMOVSD    X0, (SI)
 	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, SI
 
-skip125:
+skip137:
 	TESTB  $0x01, R8
-	JEQ    skip126
+	JEQ    skip138
 	VMOVSS X0, (SI)
 
-skip126:
+skip138:
 	ADDQ         s_Cells_Y+48(FP), BX
 	PREFETCHT1   6144(BX)
 	LEAQ         (BX), SI
 	VMOVAPS      X2, X0
 	TESTB        $0x04, R8
-	JEQ          skip127
+	JEQ          skip139
 	VMOVUPS      X0, (SI)
 	VEXTRACTF128 $0x01, Y2, X0
 	ADDQ         $0x00000010, SI
 
-skip127:
+skip139:
 	TESTB     $0x02, R8
-	JEQ       skip128
+	JEQ       skip140
 	VMOVSD    X0, (SI)
 	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, SI
 
-skip128:
+skip140:
 	TESTB  $0x01, R8
-	JEQ    skip129
+	JEQ    skip141
 	VMOVSS X0, (SI)
 
-skip129:
+skip141:
 	ADDQ         s_Cells_Y+48(FP), BX
 	PREFETCHT1   6144(BX)
 	LEAQ         (BX), BX
 	VMOVAPS      X3, X0
 	TESTB        $0x04, R8
-	JEQ          skip130
+	JEQ          skip142
 	VMOVUPS      X0, (BX)
 	VEXTRACTF128 $0x01, Y3, X0
 	ADDQ         $0x00000010, BX
 
-skip130:
+skip142:
 	TESTB     $0x02, R8
-	JEQ       skip131
+	JEQ       skip143
 	VMOVSD    X0, (BX)
 	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, BX
 
-skip131:
+skip143:
 	TESTB  $0x01, R8
-	JEQ    skip132
+	JEQ    skip144
 	VMOVSS X0, (BX)
 
-skip132:
+skip144:
 	LEAQ (DI)(R8*4), DI
 
-skip118:
-skip95:
+skip129:
+skip104:
 	MOVQ s_Lines_Y+16(FP), BX
 	ADDQ BX, s_Y+136(FP)
 	MOVQ s_Lines_X+24(FP), BX

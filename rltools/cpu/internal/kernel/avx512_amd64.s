@@ -23378,27 +23378,31 @@ skip6:
 // func avx512Correlate(s Stencil[float32])
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512Correlate(SB), NOSPLIT, $0-176
-	SHLQ  $0x02, s_Lines_Y+16(FP)
-	SHLQ  $0x02, s_Lines_X+24(FP)
-	SHLQ  $0x02, s_Lines_W+32(FP)
-	SHLQ  $0x02, s_Cells_Y+48(FP)
-	SHLQ  $0x02, s_Cells_X+56(FP)
-	SHLQ  $0x02, s_Cells_W+64(FP)
-	SHLQ  $0x02, s_Rows_Y+80(FP)
-	SHLQ  $0x02, s_Rows_X+88(FP)
-	SHLQ  $0x02, s_Rows_W+96(FP)
-	SHLQ  $0x02, s_Columns_Y+112(FP)
-	SHLQ  $0x02, s_Columns_X+120(FP)
-	SHLQ  $0x02, s_Columns_W+128(FP)
-	MOVQ  s_Columns_X+120(FP), AX
-	IMULQ s_Columns_Count+104(FP), AX
-	SUBQ  AX, s_Rows_X+88(FP)
-	MOVQ  s_Columns_W+128(FP), AX
-	IMULQ s_Columns_Count+104(FP), AX
-	SUBQ  AX, s_Rows_W+96(FP)
-	MOVQ  s_Cells_X+56(FP), AX
-	LEAQ  (AX)(AX*2), CX
-	LEAQ  (CX)(AX*2), DX
+	MOVBQZX s_Accumulate+168(FP), AX
+	ORB     s_ReLU+169(FP), AL
+	ORQ     s_Bias+160(FP), AX
+	MOVQ    AX, s_Lines_W+32(FP)
+	SHLQ    $0x02, s_Lines_Y+16(FP)
+	SHLQ    $0x02, s_Lines_X+24(FP)
+	SHLQ    $0x02, s_Lines_W+32(FP)
+	SHLQ    $0x02, s_Cells_Y+48(FP)
+	SHLQ    $0x02, s_Cells_X+56(FP)
+	SHLQ    $0x02, s_Cells_W+64(FP)
+	SHLQ    $0x02, s_Rows_Y+80(FP)
+	SHLQ    $0x02, s_Rows_X+88(FP)
+	SHLQ    $0x02, s_Rows_W+96(FP)
+	SHLQ    $0x02, s_Columns_Y+112(FP)
+	SHLQ    $0x02, s_Columns_X+120(FP)
+	SHLQ    $0x02, s_Columns_W+128(FP)
+	MOVQ    s_Columns_X+120(FP), AX
+	IMULQ   s_Columns_Count+104(FP), AX
+	SUBQ    AX, s_Rows_X+88(FP)
+	MOVQ    s_Columns_W+128(FP), AX
+	IMULQ   s_Columns_Count+104(FP), AX
+	SUBQ    AX, s_Rows_W+96(FP)
+	MOVQ    s_Cells_X+56(FP), AX
+	LEAQ    (AX)(AX*2), CX
+	LEAQ    (CX)(AX*2), DX
 
 line1:
 	MOVQ s_Y+136(FP), BX
@@ -23524,8 +23528,10 @@ skip10:
 	ADDQ    s_Rows_W+96(FP), R11
 	DECQ    R12
 	JNE     loop6
-	CMPB    s_Accumulate+168(FP), $0x00
+	CMPQ    s_Lines_W+32(FP), $0x00
 	JEQ     skip12
+	CMPB    s_Accumulate+168(FP), $0x00
+	JEQ     skip13
 	LEAQ    (BX)(R8*1), R10
 	VMOVUPS (R10), Z8
 	VMOVUPS 64(R10), Z9
@@ -23547,9 +23553,9 @@ skip10:
 	VADDPS  Z8, Z6, Z6
 	VADDPS  Z9, Z7, Z7
 
-skip12:
+skip13:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip13
+	JEQ     skip14
 	MOVQ    s_Bias+160(FP), R10
 	LEAQ    (R10)(R8*1), R10
 	VMOVUPS (R10), Z8
@@ -23563,9 +23569,9 @@ skip12:
 	VADDPS  Z8, Z6, Z6
 	VADDPS  Z9, Z7, Z7
 
-skip13:
+skip14:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip14
+	JEQ    skip15
 	VXORPS Z8, Z8, Z8
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -23579,7 +23585,8 @@ skip13:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-skip14:
+skip15:
+skip12:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	PREFETCHT1 6208(R10)
@@ -23607,9 +23614,9 @@ skip14:
 skip4:
 	ADDQ $0x00000020, R9
 	SUBQ $0x00000010, R9
-	JLT  skip15
+	JLT  skip16
 
-loop16:
+loop17:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -23619,14 +23626,14 @@ loop16:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop17:
+loop18:
 	MOVQ s_Columns_Count+104(FP), R13
 	CMPQ AX, s_Columns_X+120(FP)
-	JNE  skip18
+	JNE  skip19
 	SUBQ $0x00000003, R13
-	JLT  skip19
+	JLT  skip20
 
-loop20:
+loop21:
 	PREFETCHT1  6144(R10)
 	PREFETCHT1  6144(R10)(AX*1)
 	PREFETCHT1  6144(R10)(AX*2)
@@ -23657,16 +23664,16 @@ loop20:
 	VFMADD231PS Z4, Z6, Z3
 	ADDQ        CX, R10
 	SUBQ        $0x00000003, R13
-	JGE         loop20
+	JGE         loop21
 
-skip19:
+skip20:
 	ADDQ $0x00000003, R13
 
-skip18:
+skip19:
 	TESTQ R13, R13
-	JEQ   skip21
+	JEQ   skip22
 
-loop22:
+loop23:
 	VMOVUPS     (R11), Z4
 	VFMADD231PS (R10), Z4, Z0
 	VFMADD231PS (R10)(AX*1), Z4, Z1
@@ -23675,15 +23682,17 @@ loop22:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop22
+	JNE         loop23
 
-skip21:
+skip22:
 	ADDQ    s_Rows_X+88(FP), R10
 	ADDQ    s_Rows_W+96(FP), R11
 	DECQ    R12
-	JNE     loop17
+	JNE     loop18
+	CMPQ    s_Lines_W+32(FP), $0x00
+	JEQ     skip24
 	CMPB    s_Accumulate+168(FP), $0x00
-	JEQ     skip23
+	JEQ     skip25
 	LEAQ    (BX)(R8*1), R10
 	VMOVUPS (R10), Z4
 	VADDPS  Z4, Z0, Z0
@@ -23697,9 +23706,9 @@ skip21:
 	VMOVUPS (R10), Z4
 	VADDPS  Z4, Z3, Z3
 
-skip23:
+skip25:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip24
+	JEQ     skip26
 	MOVQ    s_Bias+160(FP), R10
 	LEAQ    (R10)(R8*1), R10
 	VMOVUPS (R10), Z4
@@ -23708,9 +23717,9 @@ skip23:
 	VADDPS  Z4, Z2, Z2
 	VADDPS  Z4, Z3, Z3
 
-skip24:
+skip26:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip25
+	JEQ    skip27
 	VXORPS Z4, Z4, Z4
 	VMAXPS Z0, Z4, Z0
 	VXORPS Z4, Z4, Z4
@@ -23720,7 +23729,8 @@ skip24:
 	VXORPS Z4, Z4, Z4
 	VMAXPS Z3, Z4, Z3
 
-skip25:
+skip27:
+skip24:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Z0, (R10)
@@ -23735,12 +23745,12 @@ skip25:
 	VMOVUPS    Z3, (R10)
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x00000010, R9
-	JGE        loop16
+	JGE        loop17
 
-skip15:
+skip16:
 	ADDQ   $0x00000010, R9
 	TESTQ  R9, R9
-	JEQ    skip26
+	JEQ    skip28
 	XORL   R10, R10
 	BTSL   R9, R10
 	DECL   R10
@@ -23754,10 +23764,10 @@ skip15:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop27:
+loop29:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop28:
+loop30:
 	VMOVUPS.Z   (R11), K1, Z4
 	VMOVUPS.Z   (R10), K1, Z5
 	VFMADD231PS Z5, Z4, Z0
@@ -23770,13 +23780,15 @@ loop28:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop28
+	JNE         loop30
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop27
+	JNE         loop29
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip31
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip29
+	JEQ         skip32
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS.Z   (R10), K1, Z4
 	VADDPS      Z4, Z0, Z0
@@ -23790,9 +23802,9 @@ loop28:
 	VMOVUPS.Z   (R10), K1, Z4
 	VADDPS      Z4, Z3, Z3
 
-skip29:
+skip32:
 	CMPQ      s_Bias+160(FP), $0x00
-	JEQ       skip30
+	JEQ       skip33
 	MOVQ      s_Bias+160(FP), R10
 	LEAQ      (R10)(R8*1), R10
 	VMOVUPS.Z (R10), K1, Z4
@@ -23801,9 +23813,9 @@ skip29:
 	VADDPS    Z4, Z2, Z2
 	VADDPS    Z4, Z3, Z3
 
-skip30:
+skip33:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip31
+	JEQ    skip34
 	VXORPS Z4, Z4, Z4
 	VMAXPS Z0, Z4, Z0
 	VXORPS Z4, Z4, Z4
@@ -23813,6 +23825,7 @@ skip30:
 	VXORPS Z4, Z4, Z4
 	VMAXPS Z3, Z4, Z3
 
+skip34:
 skip31:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
@@ -23828,7 +23841,7 @@ skip31:
 	VMOVUPS    Z3, K1, (R10)
 	LEAQ       (R8)(R9*4), R8
 
-skip26:
+skip28:
 	ADDQ s_Cells_Y+48(FP), BX
 	ADDQ s_Cells_Y+48(FP), BX
 	ADDQ s_Cells_Y+48(FP), BX
@@ -23841,13 +23854,13 @@ skip26:
 skip2:
 	ADDQ $0x00000004, DI
 	CMPQ DI, $0x01
-	JNE  skip32
+	JNE  skip35
 	XORQ R8, R8
 	MOVQ s_Channels+0(FP), R9
 	SUBQ $0x00000020, R9
-	JLT  skip33
+	JLT  skip36
 
-loop34:
+loop37:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	LEAQ   (SI)(R8*1), R10
@@ -23855,10 +23868,10 @@ loop34:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop35:
+loop38:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop36:
+loop39:
 	VMOVUPS     (R11), Z2
 	VMOVUPS     64(R11), Z3
 	VFMADD231PS (R10), Z2, Z0
@@ -23866,22 +23879,24 @@ loop36:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop36
+	JNE         loop39
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop35
+	JNE         loop38
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip40
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip37
+	JEQ         skip41
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Z2
 	VMOVUPS     64(R10), Z3
 	VADDPS      Z2, Z0, Z0
 	VADDPS      Z3, Z1, Z1
 
-skip37:
+skip41:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip38
+	JEQ     skip42
 	MOVQ    s_Bias+160(FP), R10
 	LEAQ    (R10)(R8*1), R10
 	VMOVUPS (R10), Z2
@@ -23889,14 +23904,15 @@ skip37:
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z3, Z1, Z1
 
-skip38:
+skip42:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip39
+	JEQ    skip43
 	VXORPS Z2, Z2, Z2
 	VMAXPS Z0, Z2, Z0
 	VMAXPS Z1, Z2, Z1
 
-skip39:
+skip43:
+skip40:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	PREFETCHT1 6208(R10)
@@ -23904,66 +23920,69 @@ skip39:
 	VMOVUPS    Z1, 64(R10)
 	ADDQ       $0x00000080, R8
 	SUBQ       $0x00000020, R9
-	JGE        loop34
+	JGE        loop37
 
-skip33:
+skip36:
 	ADDQ $0x00000020, R9
 	SUBQ $0x00000010, R9
-	JLT  skip40
+	JLT  skip44
 
-loop41:
+loop45:
 	VXORPS Z0, Z0, Z0
 	LEAQ   (SI)(R8*1), R10
 	MOVQ   s_W+152(FP), R11
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop42:
+loop46:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop43:
+loop47:
 	VMOVUPS     (R11), Z1
 	VFMADD231PS (R10), Z1, Z0
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop43
+	JNE         loop47
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop42
+	JNE         loop46
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip48
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip44
+	JEQ         skip49
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Z1
 	VADDPS      Z1, Z0, Z0
 
-skip44:
+skip49:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip45
+	JEQ     skip50
 	MOVQ    s_Bias+160(FP), R10
 	LEAQ    (R10)(R8*1), R10
 	VMOVUPS (R10), Z1
 	VADDPS  Z1, Z0, Z0
 
-skip45:
+skip50:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip46
+	JEQ    skip51
 	VXORPS Z1, Z1, Z1
 	VMAXPS Z0, Z1, Z0
 
-skip46:
+skip51:
+skip48:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Z0, (R10)
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x00000010, R9
-	JGE        loop41
+	JGE        loop45
 
-skip40:
+skip44:
 	ADDQ   $0x00000010, R9
 	TESTQ  R9, R9
-	JEQ    skip47
+	JEQ    skip52
 	XORL   R10, R10
 	BTSL   R9, R10
 	DECL   R10
@@ -23974,57 +23993,60 @@ skip40:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop48:
+loop53:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop49:
+loop54:
 	VMOVUPS.Z   (R11), K1, Z1
 	VMOVUPS.Z   (R10), K1, Z2
 	VFMADD231PS Z2, Z1, Z0
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop49
+	JNE         loop54
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop48
+	JNE         loop53
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip55
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip50
+	JEQ         skip56
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS.Z   (R10), K1, Z1
 	VADDPS      Z1, Z0, Z0
 
-skip50:
+skip56:
 	CMPQ      s_Bias+160(FP), $0x00
-	JEQ       skip51
+	JEQ       skip57
 	MOVQ      s_Bias+160(FP), R10
 	LEAQ      (R10)(R8*1), R10
 	VMOVUPS.Z (R10), K1, Z1
 	VADDPS    Z1, Z0, Z0
 
-skip51:
+skip57:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip52
+	JEQ    skip58
 	VXORPS Z1, Z1, Z1
 	VMAXPS Z0, Z1, Z0
 
-skip52:
+skip58:
+skip55:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Z0, K1, (R10)
 	LEAQ       (R8)(R9*4), R8
 
-skip47:
-skip32:
+skip52:
+skip35:
 	CMPQ DI, $0x02
-	JNE  skip53
+	JNE  skip59
 	XORQ R8, R8
 	MOVQ s_Channels+0(FP), R9
 	SUBQ $0x00000020, R9
-	JLT  skip54
+	JLT  skip60
 
-loop55:
+loop61:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -24034,10 +24056,10 @@ loop55:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop56:
+loop62:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop57:
+loop63:
 	VMOVUPS     (R11), Z4
 	VMOVUPS     64(R11), Z5
 	VFMADD231PS (R10), Z4, Z0
@@ -24047,13 +24069,15 @@ loop57:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop57
+	JNE         loop63
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop56
+	JNE         loop62
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip64
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip58
+	JEQ         skip65
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Z4
 	VMOVUPS     64(R10), Z5
@@ -24065,9 +24089,9 @@ loop57:
 	VADDPS      Z4, Z2, Z2
 	VADDPS      Z5, Z3, Z3
 
-skip58:
+skip65:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip59
+	JEQ     skip66
 	MOVQ    s_Bias+160(FP), R10
 	LEAQ    (R10)(R8*1), R10
 	VMOVUPS (R10), Z4
@@ -24077,9 +24101,9 @@ skip58:
 	VADDPS  Z4, Z2, Z2
 	VADDPS  Z5, Z3, Z3
 
-skip59:
+skip66:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip60
+	JEQ    skip67
 	VXORPS Z4, Z4, Z4
 	VMAXPS Z0, Z4, Z0
 	VMAXPS Z1, Z4, Z1
@@ -24087,7 +24111,8 @@ skip59:
 	VMAXPS Z2, Z4, Z2
 	VMAXPS Z3, Z4, Z3
 
-skip60:
+skip67:
+skip64:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	PREFETCHT1 6208(R10)
@@ -24100,14 +24125,14 @@ skip60:
 	VMOVUPS    Z3, 64(R10)
 	ADDQ       $0x00000080, R8
 	SUBQ       $0x00000020, R9
-	JGE        loop55
+	JGE        loop61
 
-skip54:
+skip60:
 	ADDQ $0x00000020, R9
 	SUBQ $0x00000010, R9
-	JLT  skip61
+	JLT  skip68
 
-loop62:
+loop69:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	LEAQ   (SI)(R8*1), R10
@@ -24115,23 +24140,25 @@ loop62:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop63:
+loop70:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop64:
+loop71:
 	VMOVUPS     (R11), Z2
 	VFMADD231PS (R10), Z2, Z0
 	VFMADD231PS (R10)(AX*1), Z2, Z1
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop64
+	JNE         loop71
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop63
+	JNE         loop70
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip72
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip65
+	JEQ         skip73
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS     (R10), Z2
 	VADDPS      Z2, Z0, Z0
@@ -24139,24 +24166,25 @@ loop64:
 	VMOVUPS     (R10), Z2
 	VADDPS      Z2, Z1, Z1
 
-skip65:
+skip73:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip66
+	JEQ     skip74
 	MOVQ    s_Bias+160(FP), R10
 	LEAQ    (R10)(R8*1), R10
 	VMOVUPS (R10), Z2
 	VADDPS  Z2, Z0, Z0
 	VADDPS  Z2, Z1, Z1
 
-skip66:
+skip74:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip67
+	JEQ    skip75
 	VXORPS Z2, Z2, Z2
 	VMAXPS Z0, Z2, Z0
 	VXORPS Z2, Z2, Z2
 	VMAXPS Z1, Z2, Z1
 
-skip67:
+skip75:
+skip72:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Z0, (R10)
@@ -24165,12 +24193,12 @@ skip67:
 	VMOVUPS    Z1, (R10)
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x00000010, R9
-	JGE        loop62
+	JGE        loop69
 
-skip61:
+skip68:
 	ADDQ   $0x00000010, R9
 	TESTQ  R9, R9
-	JEQ    skip68
+	JEQ    skip76
 	XORL   R10, R10
 	BTSL   R9, R10
 	DECL   R10
@@ -24182,10 +24210,10 @@ skip61:
 	LEAQ   (R11)(R8*1), R11
 	MOVQ   s_Rows_Count+72(FP), R12
 
-loop69:
+loop77:
 	MOVQ s_Columns_Count+104(FP), R13
 
-loop70:
+loop78:
 	VMOVUPS.Z   (R11), K1, Z2
 	VMOVUPS.Z   (R10), K1, Z3
 	VFMADD231PS Z3, Z2, Z0
@@ -24194,13 +24222,15 @@ loop70:
 	ADDQ        s_Columns_X+120(FP), R10
 	ADDQ        s_Columns_W+128(FP), R11
 	DECQ        R13
-	JNE         loop70
+	JNE         loop78
 	ADDQ        s_Rows_X+88(FP), R10
 	ADDQ        s_Rows_W+96(FP), R11
 	DECQ        R12
-	JNE         loop69
+	JNE         loop77
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip79
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip71
+	JEQ         skip80
 	LEAQ        (BX)(R8*1), R10
 	VMOVUPS.Z   (R10), K1, Z2
 	VADDPS      Z2, Z0, Z0
@@ -24208,24 +24238,25 @@ loop70:
 	VMOVUPS.Z   (R10), K1, Z2
 	VADDPS      Z2, Z1, Z1
 
-skip71:
+skip80:
 	CMPQ      s_Bias+160(FP), $0x00
-	JEQ       skip72
+	JEQ       skip81
 	MOVQ      s_Bias+160(FP), R10
 	LEAQ      (R10)(R8*1), R10
 	VMOVUPS.Z (R10), K1, Z2
 	VADDPS    Z2, Z0, Z0
 	VADDPS    Z2, Z1, Z1
 
-skip72:
+skip81:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip73
+	JEQ    skip82
 	VXORPS Z2, Z2, Z2
 	VMAXPS Z0, Z2, Z0
 	VXORPS Z2, Z2, Z2
 	VMAXPS Z1, Z2, Z1
 
-skip73:
+skip82:
+skip79:
 	LEAQ       (BX)(R8*1), R10
 	PREFETCHT1 6144(R10)
 	VMOVUPS    Z0, K1, (R10)
@@ -24234,16 +24265,16 @@ skip73:
 	VMOVUPS    Z1, K1, (R10)
 	LEAQ       (R8)(R9*4), R8
 
-skip68:
-skip53:
+skip76:
+skip59:
 	CMPQ DI, $0x03
-	JNE  skip74
+	JNE  skip83
 	XORQ DI, DI
 	MOVQ s_Channels+0(FP), R8
 	SUBQ $0x00000020, R8
-	JLT  skip75
+	JLT  skip84
 
-loop76:
+loop85:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -24255,14 +24286,14 @@ loop76:
 	LEAQ   (R10)(DI*1), R10
 	MOVQ   s_Rows_Count+72(FP), R11
 
-loop77:
+loop86:
 	MOVQ s_Columns_Count+104(FP), R12
 	CMPQ AX, s_Columns_X+120(FP)
-	JNE  skip78
+	JNE  skip87
 	SUBQ $0x00000003, R12
-	JLT  skip79
+	JLT  skip88
 
-loop80:
+loop89:
 	PREFETCHT1  6144(R9)
 	PREFETCHT1  6208(R9)
 	PREFETCHT1  6144(R9)(AX*1)
@@ -24312,16 +24343,16 @@ loop80:
 	VFMADD231PS Z6, Z8, Z5
 	ADDQ        CX, R9
 	SUBQ        $0x00000003, R12
-	JGE         loop80
+	JGE         loop89
 
-skip79:
+skip88:
 	ADDQ $0x00000003, R12
 
-skip78:
+skip87:
 	TESTQ R12, R12
-	JEQ   skip81
+	JEQ   skip90
 
-loop82:
+loop91:
 	VMOVUPS     (R10), Z6
 	VMOVUPS     64(R10), Z7
 	VFMADD231PS (R9), Z6, Z0
@@ -24333,15 +24364,17 @@ loop82:
 	ADDQ        s_Columns_X+120(FP), R9
 	ADDQ        s_Columns_W+128(FP), R10
 	DECQ        R12
-	JNE         loop82
+	JNE         loop91
 
-skip81:
+skip90:
 	ADDQ    s_Rows_X+88(FP), R9
 	ADDQ    s_Rows_W+96(FP), R10
 	DECQ    R11
-	JNE     loop77
+	JNE     loop86
+	CMPQ    s_Lines_W+32(FP), $0x00
+	JEQ     skip92
 	CMPB    s_Accumulate+168(FP), $0x00
-	JEQ     skip83
+	JEQ     skip93
 	LEAQ    (BX)(DI*1), R9
 	VMOVUPS (R9), Z6
 	VMOVUPS 64(R9), Z7
@@ -24358,9 +24391,9 @@ skip81:
 	VADDPS  Z6, Z4, Z4
 	VADDPS  Z7, Z5, Z5
 
-skip83:
+skip93:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip84
+	JEQ     skip94
 	MOVQ    s_Bias+160(FP), R9
 	LEAQ    (R9)(DI*1), R9
 	VMOVUPS (R9), Z6
@@ -24372,9 +24405,9 @@ skip83:
 	VADDPS  Z6, Z4, Z4
 	VADDPS  Z7, Z5, Z5
 
-skip84:
+skip94:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip85
+	JEQ    skip95
 	VXORPS Z6, Z6, Z6
 	VMAXPS Z0, Z6, Z0
 	VMAXPS Z1, Z6, Z1
@@ -24385,7 +24418,8 @@ skip84:
 	VMAXPS Z4, Z6, Z4
 	VMAXPS Z5, Z6, Z5
 
-skip85:
+skip95:
+skip92:
 	LEAQ       (BX)(DI*1), R9
 	PREFETCHT1 6144(R9)
 	PREFETCHT1 6208(R9)
@@ -24403,14 +24437,14 @@ skip85:
 	VMOVUPS    Z5, 64(R9)
 	ADDQ       $0x00000080, DI
 	SUBQ       $0x00000020, R8
-	JGE        loop76
+	JGE        loop85
 
-skip75:
+skip84:
 	ADDQ $0x00000020, R8
 	SUBQ $0x00000010, R8
-	JLT  skip86
+	JLT  skip96
 
-loop87:
+loop97:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -24419,14 +24453,14 @@ loop87:
 	LEAQ   (R10)(DI*1), R10
 	MOVQ   s_Rows_Count+72(FP), R11
 
-loop88:
+loop98:
 	MOVQ s_Columns_Count+104(FP), R12
 	CMPQ AX, s_Columns_X+120(FP)
-	JNE  skip89
+	JNE  skip99
 	SUBQ $0x00000003, R12
-	JLT  skip90
+	JLT  skip100
 
-loop91:
+loop101:
 	PREFETCHT1  6144(R9)
 	PREFETCHT1  6144(R9)(AX*1)
 	PREFETCHT1  6144(R9)(AX*2)
@@ -24452,16 +24486,16 @@ loop91:
 	VFMADD231PS Z3, Z5, Z2
 	ADDQ        CX, R9
 	SUBQ        $0x00000003, R12
-	JGE         loop91
+	JGE         loop101
 
-skip90:
+skip100:
 	ADDQ $0x00000003, R12
 
-skip89:
+skip99:
 	TESTQ R12, R12
-	JEQ   skip92
+	JEQ   skip102
 
-loop93:
+loop103:
 	VMOVUPS     (R10), Z3
 	VFMADD231PS (R9), Z3, Z0
 	VFMADD231PS (R9)(AX*1), Z3, Z1
@@ -24469,15 +24503,17 @@ loop93:
 	ADDQ        s_Columns_X+120(FP), R9
 	ADDQ        s_Columns_W+128(FP), R10
 	DECQ        R12
-	JNE         loop93
+	JNE         loop103
 
-skip92:
+skip102:
 	ADDQ    s_Rows_X+88(FP), R9
 	ADDQ    s_Rows_W+96(FP), R10
 	DECQ    R11
-	JNE     loop88
+	JNE     loop98
+	CMPQ    s_Lines_W+32(FP), $0x00
+	JEQ     skip104
 	CMPB    s_Accumulate+168(FP), $0x00
-	JEQ     skip94
+	JEQ     skip105
 	LEAQ    (BX)(DI*1), R9
 	VMOVUPS (R9), Z3
 	VADDPS  Z3, Z0, Z0
@@ -24488,9 +24524,9 @@ skip92:
 	VMOVUPS (R9), Z3
 	VADDPS  Z3, Z2, Z2
 
-skip94:
+skip105:
 	CMPQ    s_Bias+160(FP), $0x00
-	JEQ     skip95
+	JEQ     skip106
 	MOVQ    s_Bias+160(FP), R9
 	LEAQ    (R9)(DI*1), R9
 	VMOVUPS (R9), Z3
@@ -24498,9 +24534,9 @@ skip94:
 	VADDPS  Z3, Z1, Z1
 	VADDPS  Z3, Z2, Z2
 
-skip95:
+skip106:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip96
+	JEQ    skip107
 	VXORPS Z3, Z3, Z3
 	VMAXPS Z0, Z3, Z0
 	VXORPS Z3, Z3, Z3
@@ -24508,7 +24544,8 @@ skip95:
 	VXORPS Z3, Z3, Z3
 	VMAXPS Z2, Z3, Z2
 
-skip96:
+skip107:
+skip104:
 	LEAQ       (BX)(DI*1), R9
 	PREFETCHT1 6144(R9)
 	VMOVUPS    Z0, (R9)
@@ -24520,12 +24557,12 @@ skip96:
 	VMOVUPS    Z2, (R9)
 	ADDQ       $0x00000040, DI
 	SUBQ       $0x00000010, R8
-	JGE        loop87
+	JGE        loop97
 
-skip86:
+skip96:
 	ADDQ   $0x00000010, R8
 	TESTQ  R8, R8
-	JEQ    skip97
+	JEQ    skip108
 	XORL   R9, R9
 	BTSL   R8, R9
 	DECL   R9
@@ -24538,10 +24575,10 @@ skip86:
 	LEAQ   (R9)(DI*1), R9
 	MOVQ   s_Rows_Count+72(FP), R10
 
-loop98:
+loop109:
 	MOVQ s_Columns_Count+104(FP), R11
 
-loop99:
+loop110:
 	VMOVUPS.Z   (R9), K1, Z3
 	VMOVUPS.Z   (SI), K1, Z4
 	VFMADD231PS Z4, Z3, Z0
@@ -24552,13 +24589,15 @@ loop99:
 	ADDQ        s_Columns_X+120(FP), SI
 	ADDQ        s_Columns_W+128(FP), R9
 	DECQ        R11
-	JNE         loop99
+	JNE         loop110
 	ADDQ        s_Rows_X+88(FP), SI
 	ADDQ        s_Rows_W+96(FP), R9
 	DECQ        R10
-	JNE         loop98
+	JNE         loop109
+	CMPQ        s_Lines_W+32(FP), $0x00
+	JEQ         skip111
 	CMPB        s_Accumulate+168(FP), $0x00
-	JEQ         skip100
+	JEQ         skip112
 	LEAQ        (BX)(DI*1), SI
 	VMOVUPS.Z   (SI), K1, Z3
 	VADDPS      Z3, Z0, Z0
@@ -24569,9 +24608,9 @@ loop99:
 	VMOVUPS.Z   (SI), K1, Z3
 	VADDPS      Z3, Z2, Z2
 
-skip100:
+skip112:
 	CMPQ      s_Bias+160(FP), $0x00
-	JEQ       skip101
+	JEQ       skip113
 	MOVQ      s_Bias+160(FP), SI
 	LEAQ      (SI)(DI*1), SI
 	VMOVUPS.Z (SI), K1, Z3
@@ -24579,9 +24618,9 @@ skip100:
 	VADDPS    Z3, Z1, Z1
 	VADDPS    Z3, Z2, Z2
 
-skip101:
+skip113:
 	CMPB   s_ReLU+169(FP), $0x00
-	JEQ    skip102
+	JEQ    skip114
 	VXORPS Z3, Z3, Z3
 	VMAXPS Z0, Z3, Z0
 	VXORPS Z3, Z3, Z3
@@ -24589,7 +24628,8 @@ skip101:
 	VXORPS Z3, Z3, Z3
 	VMAXPS Z2, Z3, Z2
 
-skip102:
+skip114:
+skip111:
 	LEAQ       (BX)(DI*1), BX
 	PREFETCHT1 6144(BX)
 	VMOVUPS    Z0, K1, (BX)
@@ -24601,8 +24641,8 @@ skip102:
 	VMOVUPS    Z2, K1, (BX)
 	LEAQ       (DI)(R8*4), DI
 
-skip97:
-skip74:
+skip108:
+skip83:
 	MOVQ s_Lines_Y+16(FP), BX
 	ADDQ BX, s_Y+136(FP)
 	MOVQ s_Lines_X+24(FP), BX

@@ -117,6 +117,13 @@ const stencilSignature = "func(s Stencil[float32])"
 
 func (s *isa) correlate() string {
 	return s.function("Correlate", stencilSignature, func() {
+		// One test in each tile stands for three. Nothing else uses Lines.W.
+		options, arg := GP64(), Param("s")
+		anyOption := address(arg.Field("Lines").Field("W"))
+		MOVBQZX(address(arg.Field("Accumulate")), options)
+		ORB(address(arg.Field("ReLU")), options.As8())
+		ORQ(address(arg.Field("Bias")), options)
+		MOVQ(options, anyOption)
 		s.walk(4, sharedTaps-1, func(t *stencil, v *vectors, cells int) {
 			sums := make([]value, cells)
 			for i := range sums {
@@ -135,25 +142,30 @@ func (s *isa) correlate() string {
 					}
 				}
 			})
-			ifTrue(t.arg.Field("Accumulate"), func() {
-				t.eachResult(sums, func(sum value, y Mem) { v.update(VADDPS, sum, v.read(y)) })
-			})
-			ifNotNil(t.arg.Field("Bias"), func() {
-				bias := v.read(at(t.channel(word(t.arg.Field("Bias")))))
-				for _, sum := range sums {
-					v.update(VADDPS, sum, bias)
-				}
-			})
-			ifTrue(t.arg.Field("ReLU"), func() {
-				for _, sum := range sums {
-					s.rectify(s.lanes, sum.registers...)
-				}
-			})
+			CMPQ(anyOption, U8(0))
+			unless(JEQ, func() { t.applyOptions(v, sums) })
 			t.eachResult(sums, func(sum value, y Mem) {
 				v.prefetchAhead(y)
 				v.write(sum, y)
 			})
 		})
+	})
+}
+
+func (t *stencil) applyOptions(v *vectors, sums []value) {
+	ifTrue(t.arg.Field("Accumulate"), func() {
+		t.eachResult(sums, func(sum value, y Mem) { v.update(VADDPS, sum, v.read(y)) })
+	})
+	ifNotNil(t.arg.Field("Bias"), func() {
+		bias := v.read(at(t.channel(word(t.arg.Field("Bias")))))
+		for _, sum := range sums {
+			v.update(VADDPS, sum, bias)
+		}
+	})
+	ifTrue(t.arg.Field("ReLU"), func() {
+		for _, sum := range sums {
+			t.rectify(t.lanes, sum.registers...)
+		}
 	})
 }
 
