@@ -81,7 +81,7 @@ C_GENERATOR = (
 # A fork does not wait for these, which only read or make objects. A new one gets its handle once it is whole.
 _CHANGE_NOTHING = """
     NewModel ConvertModel Load DescribeModel DescribeGraph Metadata InitialState CloneState ResetForwardState
-    NoiseSeed CountPickle Unpickled Select StateSettings Choices NewUnroll UnrollSteps
+    NoiseSeed CountPickle Unpickled Select SelectOutputs Recognize StateSettings Choices NewUnroll UnrollSteps
     NewOptimizer LR Save SaveOptimizer EncodeRLtools WriteFile Export SourceID Threads CPULevel
 """
 

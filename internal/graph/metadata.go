@@ -3,6 +3,7 @@ package graph
 import (
 	"cmp"
 	"math"
+	"slices"
 	"unicode/utf8"
 
 	"hyperdrone/internal/fault"
@@ -37,6 +38,40 @@ func (g *Graph) CheckMetadata(m rltools.Metadata) error {
 		}
 	}
 	return cmp.Or(checkSignals("inputs", m.Inputs, g.InputWidth()), checkSignals("outputs", m.Outputs, g.Output.Width()))
+}
+
+// OutputOffset returns the number of elements in one row of Output before the output i.
+func (g *Graph) OutputOffset(i int) (offset int) {
+	for _, out := range g.Outputs[:i] {
+		offset += out.Width()
+	}
+	return offset
+}
+
+// SelectMetadata returns the part of m that describes some of the outputs. It leaves out the signals if
+// those outputs would split or repeat one, and LogStd unless it has a number for each element.
+func (g *Graph) SelectMetadata(m rltools.Metadata, outputs []int) rltools.Metadata {
+	var signals []rltools.Signal
+	var logStd []float64
+	width := 0
+	for _, i := range outputs {
+		start, stop, offset := g.OutputOffset(i), g.OutputOffset(i+1), 0
+		for _, s := range m.Outputs {
+			if start <= offset && offset+s.Size <= stop {
+				signals = append(signals, s)
+			}
+			offset += s.Size
+		}
+		if len(m.LogStd) == g.Output.Width() {
+			logStd = slices.Concat(logStd, m.LogStd[start:stop])
+		}
+		width += stop - start
+	}
+	if checkSignals("outputs", signals, width) != nil {
+		signals = nil
+	}
+	m.Outputs, m.LogStd = signals, logStd
+	return m
 }
 
 func checkSignals(what string, signals []rltools.Signal, width int) error {

@@ -62,6 +62,10 @@ func (c *contents) toTree(name string) (*tree.Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if count := len(g.Outputs); count > 1 {
+		return nil, fault.New(rltools.ErrArgument, "cannot write this model for RLtools, whose models have one output: it has %d; "+
+			"keep one with Select, or load it with outputs= (--outputs on the command line)", count)
+	}
 	e, root := newExport(c, g), &tree.Node{}
 	e.group(root.Add("actor"), c.layer, "", c.inputShapes)
 	e.addLogStd(root.Find("actor"))

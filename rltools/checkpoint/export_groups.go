@@ -15,6 +15,7 @@ import (
 // export arranges a model as RLtools' groups. It carries on after a problem, to report them all.
 type export struct {
 	*contents
+	graph *graph.Graph
 	// nodes has the graph's nodes by path. Only layers that lower to several put more than one there.
 	nodes    map[string][]graph.Node
 	problems []string
@@ -28,7 +29,7 @@ type export struct {
 }
 
 func newExport(c *contents, g *graph.Graph) *export {
-	e := &export{contents: c, nodes: map[string][]graph.Node{}, steps: exampleSteps(g), folded: map[string]rltools.Tensor{}}
+	e := &export{contents: c, graph: g, nodes: map[string][]graph.Node{}, steps: exampleSteps(g), folded: map[string]rltools.Tensor{}}
 	for _, node := range g.Nodes {
 		e.nodes[node.Path] = append(e.nodes[node.Path], node)
 	}
@@ -75,7 +76,7 @@ func (e *export) group(n *tree.Node, layer rltools.Layer, path string, in [][]in
 		e.refuse(link{path: path, kind: layer.Kind()}, "RLtools has no layer that passes its input on unchanged")
 		return
 	}
-	if _, isChain := layer.(layers.Sequential); len(chain) == 1 && (!isChain || e.wrapsAgents(layer, path)) {
+	if _, sequential := layer.(layers.Sequential); len(chain) == 1 && (!sequential || e.wrapsAgents(layer, path)) {
 		e.layer(n, chain[0], in)
 		return
 	}
@@ -115,6 +116,13 @@ func (e *export) unroll(chain []link, layer rltools.Layer, path string) []link {
 			chain = e.unroll(chain, layers.ResNetBlock{}, graph.Join(path, "blocks."+strconv.Itoa(i)))
 		}
 		return append(chain, linkTo(pools[1]), e.part(l, "head"))
+	case layers.Select: // What it leaves of a whole model may be a plain chain.
+		if path == "" && isChain(e.graph) {
+			for _, node := range e.graph.Nodes {
+				chain = e.appendNode(chain, linkTo(node))
+			}
+			return chain
+		}
 	case layers.Parallel, layers.ResNetBlock:
 		return append(chain, l)
 	}
@@ -122,6 +130,10 @@ func (e *export) unroll(chain []link, layer rltools.Layer, path string) []link {
 		return e.appendNode(chain, linkTo(nodes[0]))
 	}
 	return append(chain, link{path: path, kind: l.kind})
+}
+
+func isChain(g *graph.Graph) bool {
+	return len(g.Inputs) == 1 && !slices.ContainsFunc(g.Nodes, func(n graph.Node) bool { return len(n.Inputs) != 1 })
 }
 
 // appendNode folds a node into the chain or rewrites it, where that helps. leaf refuses what remains.

@@ -5,6 +5,7 @@ package esp32
 import (
 	"hyperdrone/internal/engine"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/memory"
 	"hyperdrone/internal/rounded"
 	"hyperdrone/rltools"
@@ -38,7 +39,7 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err != nil {
 		return nil, err
 	}
-	p, err := compile((*engine.Model)(m).Graph(), parameters, options)
+	p, err := compile(graph.Prune((*engine.Model)(m).Graph()), parameters, options)
 	if err != nil {
 		return nil, err
 	}

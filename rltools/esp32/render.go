@@ -21,7 +21,7 @@ type page struct {
 	Marker, Macro, ID, SourceID       string
 	InputSize, OutputSize, StateBytes int
 	InputShapes, OutputShape          string
-	Signals                           []string
+	Outputs, Signals                  []string
 	ControlRate                       string
 	Int16Error                        string
 	Calibrated                        []string
@@ -82,7 +82,7 @@ func newPage(p *program, test *selfTest, metadata rltools.Metadata) (*page, erro
 	data := &page{
 		Options: p.options, Macro: p.macro(), Signals: slices.Concat(inputs, outputs),
 		InputSize: g.InputWidth(), OutputSize: g.Output.Width(), StateBytes: p.stateBytes(),
-		InputShapes: shapes(g.Inputs...), OutputShape: shapes(g.Output),
+		InputShapes: shapes(g.Inputs...), OutputShape: shapes(g.Outputs...), Outputs: outputMacros(p.macro(), g),
 		Includes: slices.Compact(slices.Sorted(slices.Values(p.kernels.includes))), Kernels: p.kernels.sources,
 		Weights: p.weights, Answers: append(test.constants,
 			newArray("test_answers", "The self-test's outputs, step by step, as the library computes them in float64", test.answers),

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 )
 
@@ -20,6 +21,19 @@ var (
 
 // maxSignalIdentifier keeps macros readable.
 const maxSignalIdentifier = 48
+
+// outputMacros defines where each of several outputs lies.
+func outputMacros(prefix string, g *graph.Graph) (lines []string) {
+	if len(g.Outputs) == 1 {
+		return nil
+	}
+	for i, out := range g.Outputs {
+		lines = append(lines,
+			fmt.Sprintf("#define %s_OUTPUT_%d_OFFSET %d", prefix, i, g.OutputOffset(i)),
+			fmt.Sprintf("#define %s_OUTPUT_%d_SIZE   %d /* %s */", prefix, i, out.Width(), graph.Format(out.Shape)))
+	}
+	return lines
+}
 
 // signalMacros defines where each signal starts.
 func signalMacros(prefix string, signals []rltools.Signal) (lines []string, err error) {

@@ -92,6 +92,13 @@ func (m *Model) To(config Config) (*Model, error) {
 	return (*Model)(made), err
 }
 
+// Select returns a copy that gives only these outputs, counted from 0, in this order. It has the parameters
+// and the signals that they need, under the same names, and no gradients yet.
+func (m *Model) Select(outputs ...int) (*Model, error) {
+	made, err := m.engine().Select(outputs)
+	return (*Model)(made), err
+}
+
 // LayerSummary describes one computing layer of a built model.
 type LayerSummary struct {
 	// Path is the prefix of the layer's parameter names.

@@ -16,7 +16,6 @@ REFUSED = {
         ["gru_auto_reset", "gru_reset_every_step", "gru_stacked", "lstm_auto_reset"],
         "next value of the state",
     ),
-    "learned_vector": "does not depend on the inputs",
 }
 # A convolution's layer normalisation comes back with a gain for each pixel.
 FROZEN = [name for name, case in CASES.items() if "normalization='layer'" in repr(case.layers)]

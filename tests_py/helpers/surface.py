@@ -92,6 +92,11 @@ def c():
             header = Path(folder, "src", "policy.h").read_text()
         yield from (f"{precision}: file {name}" for name in report.files)
         yield from (f"{precision}: {line}" for line in _declarations(header))
+    with tempfile.TemporaryDirectory() as folder:
+        two = hd.Model(nn.Parallel(nn.Dense(1), nn.Dense(1), separate=True), (2,))
+        hd.export_esp32(two, folder, quiet=True)
+        lines = _declarations(Path(folder, "src", "policy.h").read_text())
+        yield from (f"two outputs: {line}" for line in lines if "_OUTPUT_" in line)
 
 
 def _declarations(header):

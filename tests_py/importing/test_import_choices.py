@@ -105,7 +105,8 @@ def test_dronet():
         ({"outputs": "actions"}, ["no output 'actions'", "0: ", "1: "]),
         ({"outputs": 2}, ["no output 2"]),
         ({"outputs": -1}, ["no output -1"]),
-        *(({"outputs": bad}, ["one name or one position"]) for bad in ([0], (0, 1), True, 1.0, b"a")),
+        *(({"outputs": bad}, ["a name, a position"]) for bad in ([], [[0]], [0, None], True, 1.0, b"a")),
+        ({"outputs": [0, "actions"]}, ["no output 'actions'"]),
         ({"time_major": 1}, ["True or False"]),
         ({"not_state": [1]}, ["list of names"]),
     ],
@@ -114,7 +115,7 @@ def test_wrong_choices(route, options, words):
     assert_refused(lambda: route(actor_critic(), (torch.zeros(1, 5),), **options), hd.ArgumentError, words)
 
 
-@pytest.mark.parametrize("options", [{"outputs": 0}, {"time_major": True}, {"not_state": "h"}])
+@pytest.mark.parametrize("options", [{"time_major": True}, {"not_state": "h"}])
 def test_other_formats_have_no_choices(options):
     file = io.BytesIO()
     hd.Model(hd.nn.Dense(2), (3,)).save(file)

@@ -6,6 +6,7 @@ import (
 
 	"hyperdrone/bindings/internal/bridge"
 	"hyperdrone/internal/engine"
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/layers"
@@ -69,6 +70,19 @@ func ConvertModel(into, handle int64, request string) (bool, error) {
 	})
 }
 
+// SelectOutputs copies a model with only some of its outputs.
+func SelectOutputs(into, handle int64, request string) (bool, error) {
+	return with(handle, func(m *model.Model) (bool, error) {
+		var r struct {
+			Outputs []int `json:"outputs"`
+		}
+		if err := decode(request, &r); err != nil {
+			return false, err
+		}
+		return hold(into, 0)(m.Select(r.Outputs...))
+	})
+}
+
 // workPerOutput is what an activation costs, in multiply-adds. A pass's work decides when it releases
 // the GIL and when Ctrl-C can stop it, so too much does less harm than too little.
 const workPerOutput = 16
@@ -100,22 +114,31 @@ func DescribeModel(handle int64) (string, error) {
 	})
 }
 
-// DescribeGraph returns a model's nodes, each with the name of its operation's type and the fields of that.
-func DescribeGraph(handle int64) (string, error) {
+// DescribeGraph returns a model's nodes, each with the name of its operation's type and the fields of that,
+// and the numbers of its outputs. With pruned, it is the graph that an export has.
+func DescribeGraph(handle int64, pruned bool) (string, error) {
 	return with(handle, func(m *model.Model) (string, error) {
+		g := (*engine.Model)(m).Graph()
+		if pruned {
+			g = graph.Prune(g)
+		}
 		var nodes []map[string]any
-		for _, node := range (*engine.Model)(m).Graph().Nodes {
-			inputs := []int{}
-			for _, in := range node.Inputs {
-				inputs = append(inputs, in.ID)
-			}
+		for _, node := range g.Nodes {
 			nodes = append(nodes, map[string]any{
 				"path": node.Path, "label": node.Label, "type": reflect.TypeOf(node.Op).Name(), "op": node.Op,
-				"inputs": inputs, "shape": node.Output.Shape, "multiply_adds": node.MultiplyAdds,
+				"inputs": numbers(node.Inputs), "shape": node.Output.Shape, "multiply_adds": node.MultiplyAdds,
 			})
 		}
-		return encode(nodes)
+		return encode(map[string]any{"nodes": nodes, "outputs": numbers(g.Outputs)})
 	})
+}
+
+func numbers(values []graph.Value) []int {
+	ids := []int{}
+	for _, v := range values {
+		ids = append(ids, v.ID)
+	}
+	return ids
 }
 
 // marshal is for layers that came out of a model, which always have a JSON form.

@@ -31,8 +31,10 @@ def declare_model(parser: argparse.ArgumentParser, metavar: str = "FILE") -> Non
     )
     parser.add_argument(
         "--outputs",
-        metavar="NAME",
-        help="which output of an ONNX file to give: its name, or its position from 0",
+        metavar="NAME[,NAME...]",
+        action="extend",
+        type=lambda text: text.split(","),
+        help="which of the file's outputs to give, in this order: names, or positions from 0",
     )
     parser.add_argument(
         "--time-major",

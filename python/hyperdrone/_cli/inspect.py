@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from .._arrays import Shape
 from .._model.metadata import Signal
 from .command import Outcome, declare_model, load_model
 
@@ -29,6 +30,7 @@ def execute(arguments: argparse.Namespace) -> Outcome:
     lines = [
         f"{arguments.file}: {model._size:,} parameters, {model.dtype}{products}, {memory}",
         *model.summary().splitlines()[1:],
+        *_several(model.output_shapes),
         *_signals("Inputs", metadata.inputs),
         *_signals("Outputs", metadata.outputs),
     ]
@@ -41,12 +43,18 @@ def execute(arguments: argparse.Namespace) -> Outcome:
         "recurrent": model.recurrent,
         "input_shapes": model.input_shapes,
         "output_shape": model.output_shape,
+        "output_shapes": model.output_shapes,
         "parameter_count": model._size,
         "layers": model._facts["summary"],
         "parameters": {name: view.shape for name, view in model.parameters.items()},
         "metadata": asdict(metadata),
     }
     return Outcome("\n".join(lines), fields)
+
+
+def _several(shapes: Sequence[Shape]) -> Iterator[str]:
+    if len(shapes) > 1:
+        yield f"{len(shapes)} outputs: " + ", ".join(f"{i}: {list(shape)}" for i, shape in enumerate(shapes))
 
 
 def _signals(title: str, signals: Sequence[Signal]) -> Iterator[str]:

@@ -133,7 +133,9 @@ def _checks(
         )
         return
     rows = _inputs(model, export, arguments)
-    expected = model.to(dtype="float64").evaluate(samples.split(model, rows)).reshape(*rows.shape[:2], -1)
+    y = model.to(dtype="float64").evaluate(samples.split(model, rows))
+    outputs = y if isinstance(y, tuple) else (y,)
+    expected = np.concatenate([each.reshape(*rows.shape[:2], -1) for each in outputs], axis=-1)
     if not np.isfinite(expected).all():
         raise NotFiniteError(f"{arguments.file}: the model's own output is not finite for these inputs")
 

@@ -3,6 +3,7 @@
 import numbers
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import DTypeLike
@@ -26,7 +27,7 @@ def load(
     capability: str = "gradient",
     vec_normalize: File | Literal[False] | None = None,
     fast_tanh: bool | None = None,
-    outputs: str | int | None = None,
+    outputs: str | int | Sequence[str | int] | None = None,
     time_major: bool = False,
     not_state: str | Sequence[str] = (),
 ) -> Model:
@@ -42,8 +43,10 @@ def load(
         vec_normalize: for Stable-Baselines3, the file that `VecNormalize.save` wrote. The model then
             takes raw observations. False states that the policy was trained without VecNormalize.
         fast_tanh: for an RLtools file that does not show it, whether its GRUs use the fast tanh.
-        outputs: for ONNX with several outputs, the name or the position of the one to give. Positions
-            count all of the file's outputs from 0, but recurrent state cannot be chosen.
+        outputs: the name or the position of the output to give, or a list of them for a tuple in that
+            order. A list of one is the same as its item. Positions count all of the file's outputs from 0,
+            but recurrent state cannot be chosen. Without it, our own files keep all their outputs, and
+            other files with several are refused.
         time_major: for ONNX, asks for a recurrent model that takes and gives [time, batch, ...], though
             the file is batch first, gives only the last step or takes a fixed number of steps.
         not_state: for ONNX, the names of inputs that look like recurrent state and are ordinary ones.
@@ -69,36 +72,38 @@ def _read(
 ) -> "Imported":
     with importing():
         from . import checkpoint
+        from .outputs import keep_outputs
         from .source import opened
 
     with opened(file) as source:
         kind = source.format()
         if fast_tanh is not None and kind in ("zip", "onnx"):
             raise ArgumentError(f"fast_tanh is for RLtools' files, and {source.name} is not one")
-        if kind != "onnx":
-            if choices.outputs is not None:
-                raise ArgumentError(f"outputs is for ONNX files, and {source.name} has only one output")
-            if choices.time_major or choices.not_state:
-                name = "time_major" if choices.time_major else "not_state"
-                raise ArgumentError(f"{name} is for ONNX files, and {source.name} is not one")
-        if kind == "zip":
-            with importing():
-                from . import sb3
-
-            return sb3.read(source, where, vec_normalize)
-        if vec_normalize is not None:
+        if kind != "onnx" and (choices.time_major or choices.not_state):
+            name = "time_major" if choices.time_major else "not_state"
+            raise ArgumentError(f"{name} is for ONNX files, and {source.name} is not one")
+        if kind != "zip" and vec_normalize is not None:
             raise ArgumentError(f"vec_normalize is for Stable-Baselines3 zips, and {source.name} is not one")
         if kind == "onnx":
             with importing():
                 from . import onnx_in
 
             return onnx_in.read(source, where, choices)
-        if kind == "hdf5":
+        if kind == "zip":
+            with importing():
+                from . import sb3
+
+            whole = sb3.read(source, where, vec_normalize)
+        elif kind == "hdf5":
             with importing():
                 from . import rltools
 
-            return rltools.read_hdf5(source, where, fast_tanh)
-        return checkpoint.read(source, where, rounded, fast_tanh)
+            whole = rltools.read_hdf5(source, where, fast_tanh)
+        else:
+            whole = checkpoint.read(source, where, rounded, fast_tanh)
+        if choices.outputs is None:
+            return whole
+        return replace(whole, model=keep_outputs(whole.model, choices.outputs, source))
 
 
 def from_torch(
@@ -108,7 +113,7 @@ def from_torch(
     dtype: DTypeLike | None = None,
     device: str = "cpu",
     capability: str = "gradient",
-    outputs: str | int | None = None,
+    outputs: str | int | Sequence[str | int] | None = None,
     time_major: bool = False,
     not_state: str | Sequence[str] = (),
 ) -> Model:
@@ -120,8 +125,9 @@ def from_torch(
     Args:
         example: an input with its batch axis, as an array or a tensor, or a tuple of them.
         dtype: defaults to the module's. `device` and `capability` are as for `Model`.
-        outputs: if the module returns several things, the key, field name or position of the one to give.
-            Positions count all of them from 0, nested ones too, but recurrent state cannot be chosen.
+        outputs: if the module returns several things, the key, field name or position of the one to give,
+            or a list of them, as for `load`. Positions count all of them from 0, nested ones too, but
+            recurrent state cannot be chosen.
         time_major: asks for a recurrent model that takes and gives [time, batch, ...], though the module
             is batch first or gives only the last step.
         not_state: the names of inputs that look like recurrent state and are ordinary ones, and of
@@ -136,7 +142,10 @@ def from_torch(
 
 
 def export_onnx(model: Model, file: File) -> None:
-    """Write the model's evaluation as ONNX. Recurrent state becomes further inputs and outputs."""
+    """Write the model's evaluation as ONNX. Recurrent state becomes further inputs and outputs.
+
+    The output is named "output", and several are "output_0", "output_1" and so on.
+    """
     with importing():
         from . import onnx_out
 
@@ -173,16 +182,17 @@ def _choices(outputs: object, time_major: object, not_state: object) -> "Choices
     with importing():
         from .source import Choices
 
-    if isinstance(outputs, numbers.Integral) and not isinstance(outputs, bool):
-        outputs = int(outputs)
-    elif not isinstance(outputs, str | None):
-        raise ArgumentError(f"outputs: expected one name or one position, got {outputs!r}")
+    items: Sequence[Any] = outputs if isinstance(outputs, list | tuple) else [outputs]
+    valid = all(isinstance(item, str | numbers.Integral) and not isinstance(item, bool) for item in items)
+    if outputs is not None and not (items and valid):
+        raise ArgumentError(f"outputs: expected a name, a position or a list of them, got {outputs!r}")
+    chosen = None if outputs is None else tuple(str(i) if isinstance(i, str) else int(i) for i in items)
     if not isinstance(time_major, bool):
         raise ArgumentError(f"time_major: expected True or False, got {time_major!r}")
     names = (not_state,) if isinstance(not_state, str) else not_state
     if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
         raise ArgumentError(f"not_state: expected a name or a list of names, got {not_state!r}")
-    return Choices(outputs, time_major, tuple(names))
+    return Choices(chosen, time_major, tuple(names))
 
 
 def _announce(imported: "Imported") -> Model:

@@ -7,6 +7,7 @@ from typing import Any
 from .._errors import Error
 from .._model.metadata import metadata_from_json
 from .._model.model import Model
+from .outputs import own_names
 
 _PREFIX = "hyperdrone."
 GUARD = "hyperdrone: replaces the rows in which a layer got NaN, infinity or a bad index"
@@ -19,6 +20,13 @@ def trained_initializers(proto: Any) -> list[str] | None:
     if proto.graph.doc_string != MARKS_TRAINED:
         return None
     return [tensor.name for tensor in proto.graph.initializer if tensor.doc_string == TRAINED]
+
+
+def own_outputs(proto: Any) -> tuple[str, ...]:
+    """Return the names of the outputs if `export_onnx` wrote several, and nobody has changed them."""
+    names = [value.name for value in proto.graph.output if not str(value.name).startswith("next_")]
+    own = proto.graph.doc_string == MARKS_TRAINED and len(names) > 1 and names == own_names(len(names))
+    return tuple(names) if own else ()
 
 
 def drop_guards(proto: Any) -> None:

@@ -60,7 +60,7 @@ class Placement:
 class Choices:
     """What only the user can say about an ONNX file or a torch module. `load` describes each."""
 
-    outputs: str | int | None = None
+    outputs: tuple[str | int, ...] | None = None
     time_major: bool = False
     not_state: tuple[str, ...] = ()
 

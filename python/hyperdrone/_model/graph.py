@@ -28,9 +28,11 @@ class Node:
     multiply_adds: int
 
 
-def read_graph(handle: Any) -> list[Node]:
-    rows = json.loads(control(core.DescribeGraph, handle))
-    return [Node(**row | {"op": _fields(row["op"]), "shape": tuple(row["shape"])}) for row in rows]
+def read_graph(handle: Any, *, pruned: bool = False) -> tuple[list[Node], list[int]]:
+    """Return the nodes, and the numbers of the outputs. With `pruned`, only what can affect those is left."""
+    graph = json.loads(control(core.DescribeGraph, handle, pruned))
+    nodes = [Node(**row | {"op": _fields(row["op"]), "shape": tuple(row["shape"])}) for row in graph["nodes"]]
+    return nodes, graph["outputs"]
 
 
 def _fields(value: Any) -> Any:

@@ -126,7 +126,7 @@ class Model(Owner):
 
     @cached_property
     def _graph(self) -> list[Node]:
-        return read_graph(self._handle)
+        return read_graph(self._handle)[0]
 
     @property
     def layers(self) -> Layer:

@@ -27,7 +27,7 @@ __all__ = [
 
 
 def drafted(program: Program, choices: Choices) -> Draft:
-    """Raise UnsupportedError with every reason why the output cannot be reproduced."""
+    """Raise UnsupportedError with every reason why the outputs cannot be reproduced."""
     try:
         return select(fuse_cells(without_lists(program)), choices)
     except (ArgumentError, ShapeError) as error:

@@ -7,7 +7,7 @@ import numpy.random  # numpy would import it later, outside importing().
 
 from ..._arrays import Array
 from ..program import Input
-from .lowered import Lowered
+from .lowered import Lowered, Output
 
 Run = Callable[[dict[str, Array]], Mapping[str, Array]]
 
@@ -21,37 +21,40 @@ _WHOLE_TOLERANCE = 1e-3
 def mismatch(lowered: Lowered, inputs: Sequence[Input], run: Run, tolerance: float) -> str | None:
     """Say how the model differs from the source, if it does, on moderate and on saturating inputs.
 
-    `run` maps all the source's inputs, by name, to at least `lowered.output` and the state outputs.
-    The tolerance is relative to the largest output. It is there to catch a wrong translation, and has to
-    let through the rounding of two float32 evaluations of a deep network.
+    `run` maps all the source's inputs, by name, to at least the chosen outputs and the state outputs.
+    The tolerance is relative to each output's largest value. It is there to catch a wrong translation, and
+    has to let through the rounding of two float32 evaluations of a deep network.
     """
     random = np.random.default_rng(0)
     carried = bool(lowered.state) and all(following for _, following in lowered.state)
     whole = lowered.classes is not None or any("float" not in x.dtype for x in inputs)
 
-    def episode(fed: list[dict[str, Array]]) -> list[Array]:
+    def episode(fed: list[dict[str, Array]]) -> list[list[Array]]:
         state = {name: np.zeros_like(fed[0][name]) for name, _ in lowered.state}
         wanted = []
         for feeds in fed:
             outputs = run(feeds | state)
             state = {n: np.reshape(outputs[new], state[n].shape) for n, new in lowered.state if carried}
-            wanted.append(np.asarray(outputs[lowered.output], np.float64))
+            wanted.append([np.asarray(outputs[value], np.float64) for value in lowered.values])
         return wanted
 
     for kind, scale in _SCALES.items():
         calls = range(_CALLS if carried else 1)
         fed = [{x.name: _sample(random, lowered, x, scale) for x in inputs} for _ in calls]
-        wanted, ties = episode(fed), lowered.discrete and scale > 1
+        wanted, ties = episode(fed), scale > 1
         if not compare(lowered, fed, wanted, tolerance, ties):
             continue
         # Rounding alone can move an output a long way: far from a policy's usual inputs, or near a zero.
-        again = (
-            [{name: _nudged(random, x) for name, x in feeds.items()} for feeds in fed] for _ in range(_NUDGES)
-        )
-        with np.errstate(all="ignore"):
-            moved = np.abs(np.subtract([episode(each) for each in again], wanted)).max()
-            noise = float(np.nan_to_num(moved / np.abs(wanted).max()))
-        allowed = max(tolerance + min(8 * noise, 0.05), _WHOLE_TOLERANCE if whole else 0)
+        again = [
+            episode([{name: _nudged(random, x) for name, x in feeds.items()} for feeds in fed])
+            for _ in range(_NUDGES)
+        ]
+        allowed = []
+        for i in range(len(lowered.outputs)):
+            exact, *nudged = (np.array([call[i] for call in each]) for each in (wanted, *again))
+            with np.errstate(all="ignore"):
+                noise = float(np.nan_to_num(np.abs(nudged - exact).max() / np.abs(exact).max()))
+            allowed.append(max(tolerance + min(8 * noise, 0.05), _WHOLE_TOLERANCE if whole else 0))
         if cause := compare(lowered, fed, wanted, allowed, ties):
             return f"on {kind} inputs {cause}"
     return None
@@ -65,13 +68,23 @@ def _nudged(random: np.random.Generator, x: Array) -> Array:
 def compare(
     lowered: Lowered,
     fed: Sequence[Mapping[str, Array]],
-    wanted: Sequence[Array],
-    tolerance: float,
+    wanted: Sequence[Sequence[Array]],
+    tolerance: float | Sequence[float],
     ties: bool,
 ) -> str | None:
-    """Say how the model differs from the source's successive calls, which pass their state on."""
+    """Say how the model differs from the source's successive calls, which pass their state on.
+
+    `wanted` holds the outputs of each call. With `ties`, which rounding may break either way, the outputs
+    that hold indices prove nothing.
+    """
     arrays = [np.concatenate([_time_major(lowered, feeds[name]) for feeds in fed]) for name in lowered.inputs]
-    return _difference(_evaluate(lowered, arrays, len(fed)), np.array(wanted, np.float64), tolerance, ties)
+    actual = _evaluate(lowered, arrays, len(fed))
+    bounds = np.broadcast_to(tolerance, len(actual))
+    for i, output in enumerate(lowered.outputs):
+        expected = np.array([call[i] for call in wanted], np.float64)
+        if cause := _difference(actual[i], expected, bounds[i], ties and output.discrete):
+            return cause if len(actual) == 1 else f"{cause}, in the output {output.name!r}"
+    return None
 
 
 def gradients(lowered: Lowered, feeds: Mapping[str, Array]) -> Mapping[str, Array]:
@@ -79,10 +92,12 @@ def gradients(lowered: Lowered, feeds: Mapping[str, Array]) -> Mapping[str, Arra
     arrays = [_time_major(lowered, feeds[name]) for name in lowered.inputs]
     if not lowered.recurrent:
         arrays = [x.reshape(-1, *x.shape[2:]) for x in arrays]
-    dy = lowered.model.forward(tuple(arrays) if len(arrays) > 1 else arrays[0], mode="evaluation") + 1
-    if lowered.last_step:
-        dy[:-1] = 0
-    lowered.model.backward(dy)
+    y = lowered.model.forward(tuple(arrays) if len(arrays) > 1 else arrays[0], mode="evaluation")
+    dy = tuple(each + 1 for each in _each(y))
+    for output, each in zip(lowered.outputs, dy, strict=True):
+        if output.last_step:
+            each[:-1] = 0
+    lowered.model.backward(dy if isinstance(y, tuple) else dy[0])
     return lowered.model.gradients
 
 
@@ -106,14 +121,22 @@ def _time_major(lowered: Lowered, x: Array) -> Array:
     return x if x.ndim > 2 else x[..., None]
 
 
-def _evaluate(lowered: Lowered, arrays: list[Array], calls: int) -> Array:
-    """Give the model's output in the order of the source's, with the calls first."""
+def _evaluate(lowered: Lowered, arrays: list[Array], calls: int) -> list[Array]:
+    """Give each of the model's outputs in the order of the source's, with the calls first."""
     steps, size = arrays[0].shape[:2]
     if not lowered.recurrent:
         arrays = [x.reshape(steps * size, *x.shape[2:]) for x in arrays]
-    y = np.asarray(lowered.model.evaluate(tuple(arrays) if len(arrays) > 1 else arrays[0]), np.float64)
-    y = y.reshape(calls, steps // calls, size, -1)
-    return y[:, -1] if lowered.last_step else y.swapaxes(1, 2) if lowered.output_batch_first else y
+
+    def as_source(output: Output, y: Array) -> Array:
+        y = y.astype(np.float64).reshape(calls, steps // calls, size, -1)
+        return y[:, -1] if output.last_step else y.swapaxes(1, 2) if output.batch_first else y
+
+    results = _each(lowered.model.evaluate(tuple(arrays) if len(arrays) > 1 else arrays[0]))
+    return [as_source(output, y) for output, y in zip(lowered.outputs, results, strict=True)]
+
+
+def _each(y: Array | tuple[Array, ...]) -> tuple[Array, ...]:
+    return y if isinstance(y, tuple) else (y,)
 
 
 def _difference(actual: Array, wanted: Array, tolerance: float, ties: bool) -> str | None:
@@ -122,7 +145,6 @@ def _difference(actual: Array, wanted: Array, tolerance: float, ties: bool) -> s
     finite = np.isfinite(wanted.ravel())
     actual, wanted = actual.ravel()[finite], wanted.ravel()[finite]
     errors, largest = np.abs(actual - wanted), np.abs(wanted).max(initial=0)
-    # Saturation makes ties, which rounding may break either way, so an index proves nothing there.
     if ties or (errors <= tolerance * largest + 1e-6).all():
         return None
     return f"the model differs from the source by {errors.max():.3g}, where outputs reach {largest:.3g}"

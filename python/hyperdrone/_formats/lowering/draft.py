@@ -1,7 +1,7 @@
 """Makes the description and parameters of a model from one walk through a program."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,12 @@ import numpy.ma  # np.unique would import it later, outside importing().
 
 from ... import nn
 from ..._arrays import Array
-from ..program import Input, Program, needed
+from ..program import Input, Program, Result, needed
 from ..source import Choices
 from .axes import Axes
-from .ends import Exit, entering, fed_back, leaving, next_state, state_inputs, state_outputs
+from .ends import Exit, entering, fed_back, leaving, next_state, repeated, state_inputs, state_outputs
 from .fuse import fuse
-from .lowered import Interface
+from .lowered import Interface, Output
 from .refusal import RefusalError, RowError, bounded
 from .steps import describe, leading_to
 from .tensor import Tensor
@@ -22,7 +22,7 @@ from .walk import Failed, Problem, Walk
 
 
 class StateOutputError(Exception):
-    """The output that was asked for is one of these, which are recurrent state."""
+    """An output that was asked for is one of these, which are recurrent state."""
 
     def __init__(self, states: set[str]) -> None:
         self.states = states
@@ -42,16 +42,26 @@ class Draft:
     shapes: list[tuple[int, ...]]
     """Of each layer's output."""
 
+    def with_layers(self, layers: list[nn.Layer], parameters: dict[str, Array]) -> "Draft":
+        """Give a draft with other layers, connected in the same way."""
+        old = self.layers
+        graph = isinstance(old, nn.Graph) and nn.Graph(*layers, inputs=old.inputs, outputs=old.outputs)
+        return replace(self, layers=graph or nn.Sequential(*layers), parameters=parameters)
+
     def same_model(self, other: "Draft") -> bool:
-        return (self.layers, self.interface.last_step) == (other.layers, other.interface.last_step) and all(
+        ours, theirs = ([output.last_step for output in d.interface.outputs] for d in (self, other))
+        return (self.layers, ours) == (other.layers, theirs) and all(
             np.array_equal(a, other.parameters[name], equal_nan=True) for name, a in self.parameters.items()
         )
 
 
-def draft(program: Program, output: str, choices: Choices, strict: bool, axes: Axes) -> Draft | list[Problem]:
-    """With `strict`, the output must start with the inputs' time and batch axes."""
+def draft(
+    program: Program, results: list[Result], choices: Choices, strict: bool, axes: Axes
+) -> Draft | list[Problem]:
+    """With `strict`, the outputs must start with the inputs' time and batch axes."""
+    outputs = [result.value for result in results]
     shapes, numbers, values = _inputs(program, state_inputs(program), axes)
-    used = needed(program.nodes, [output])[1].intersection(values)
+    used = needed(program.nodes, outputs)[1].intersection(values)
     idle = {x.name for x in program.inputs if x.kept and x.name not in used}
     taken = {name: value for name, value in values.items() if isinstance(value, Tensor) and name not in idle}
     stateful = not used.isdisjoint(numbers)
@@ -61,21 +71,19 @@ def draft(program: Program, output: str, choices: Choices, strict: bool, axes: A
     following = {name: next_state(walk, array, program.outputs) for name, array in numbers.items()}
     pairs = [pair for pair in following.items() if pair[0] in used]
     states = state_outputs(program, walk, following.values())
-    if output in states:
+    if not states.isdisjoint(outputs):
         raise StateOutputError(states)
-    y = walk.values.get(output)
-    if isinstance(y, Failed):
-        return y.problems()
-    if not isinstance(y, Tensor):
-        return [Problem(f"the output {output!r} does not depend on the inputs")]
-    try:
-        end = leaving(y, axes, stateful)
-    except (RefusalError, ValueError) as error:
-        return [Problem(f"the output {output!r}: {error}", rows=isinstance(error, RowError))]
-    layers = [step.layer for step in leading_to(end.step)]
+    first = next((x for name, x in taken.items() if name in used), None)
+    found = [_exit(walk, output, first, stateful) for output in outputs]
+    if problems := [problem for each in found if isinstance(each, list) for problem in each]:
+        return list(dict.fromkeys(problems))
+    ends = [end for end in found if isinstance(end, Exit)]
+    layers = [step.layer for step in leading_to(*(end.step for end in ends))]
     recurrent = any(isinstance(layer, nn.GRU | nn.LSTM) for layer in layers)
-    if (strict and (end.batch_first or not end.in_front)) or (end.last_step and not recurrent):
-        return [Problem(f"the output {output!r} does not have one row for each row of the input", rows=True)]
+    for output, end in zip(outputs, ends, strict=True):
+        if (strict and (end.batch_first or not end.in_front)) or (end.last_step and not recurrent):
+            cause = f"the output {output!r} does not have one row for each row of the input"
+            return [Problem(cause, rows=True)]
     if problems := _state_problems(walk, numbers, pairs):
         return problems
 
@@ -87,20 +95,22 @@ def draft(program: Program, output: str, choices: Choices, strict: bool, axes: A
         "carries only the state of a standard GRU or LSTM that is passed in unchanged; leave a done mask "
         "out, and call state.reset(done) on the model's state instead. If it is an ordinary input, "
         f"pass not_state={name!r} (--not-state on the command line)"
-        for name, other in dict(fed_back(program, walk, [x for x in taken if x in used], output)).items()
+        for name, other in dict(fed_back(program, walk, [x for x in taken if x in used], outputs)).items()
         if name not in choices.not_state
     ]
     one_step = stateful and axes.steps == 1
-    differences = _differences(axes, end) if recurrent and not one_step else ""
+    differences = _differences(axes, ends) if recurrent and not one_step else ""
     if differences and not choices.time_major:
         questions.append(
             f"it {differences}, but a recurrent model takes and gives [time, batch, ...]; "
             "pass time_major=True (--time-major on the command line) and arrange your arrays that way"
         )
     notes = []
-    if not (end.in_front or differences or one_step) and (recurrent or axes.size > 1):
-        ours = [*[axes.steps] * (axes.time is not None), axes.size, *end.step.shape]
-        notes.append(f"where the source gives {list(y.shape)}, the model gives the same numbers as {ours}")
+    for output, end in zip(outputs, ends, strict=True):
+        if not (end.in_front or differences or one_step) and (recurrent or axes.size > 1):
+            ours = [*[axes.steps] * (axes.time is not None), axes.size, *end.step.shape]
+            theirs = list(walk.values[output].shape)
+            notes.append(f"where the source gives {theirs}, the model gives the same numbers as {ours}")
     if forgets := 1 in walk.windows and not states.isdisjoint(walk.state):
         notes.append(
             "it returns recurrent state but takes none, so like the source the model has no memory; "
@@ -116,28 +126,50 @@ def draft(program: Program, output: str, choices: Choices, strict: bool, axes: A
         notes=notes,
         inputs=list(taken),
         used=used,
-        output=output,
+        outputs=[
+            Output(result.value, result.name, end.last_step, end.batch_first, _is_discrete(end))
+            for result, end in zip(results, ends, strict=True)
+        ],
         state_outputs=states,
         state=pairs,
         shapes=shapes,
         time_axis=axes.time,
         batch_axis=axes.batch,
         recurrent=recurrent,
-        last_step=end.last_step,
-        output_batch_first=end.batch_first,
         classes=min((layer.classes for layer in layers if isinstance(layer, nn.Embedding)), default=None),
-        discrete=any(isinstance(layer, nn.ArgMax) for layer in layers),
         forgets=forgets,
         half="float16" in walk.dtypes,
     )
-    fuse(end.step)
+    fuse([end.step for end in ends])
+    # An output that is an input still needs a layer.
+    last = [end.step.then(nn.Activation()) if end.step.layer is None else end.step for end in ends]
     steps = [x.step for x in taken.values()]
-    description, parameters, absent = describe(steps, end.step)
-    dtype = "float64" if "float64" in (*walk.dtypes, y.dtype) else "float32"
-    inner = [step.shape for step in leading_to(end.step)]
+    description, parameters, absent = describe(steps, last)
+    dtypes = {*walk.dtypes, *(str(walk.values[output].dtype) for output in outputs)}
+    dtype = "float64" if "float64" in dtypes else "float32"
+    inner = [step.shape for step in leading_to(*last)]
     return Draft(
         description, [step.shape for step in steps], parameters, absent, dtype, interface, questions, inner
     )
+
+
+def _exit(walk: Walk, output: str, first: Tensor | None, stateful: bool) -> Exit | list[Problem]:
+    """`first` is an input that some output uses."""
+    y = walk.values.get(output)
+    if isinstance(y, Failed):
+        return y.problems()
+    try:
+        if isinstance(y, np.ndarray) and first is not None:
+            y = repeated(y, first, walk.axes)
+        if not isinstance(y, Tensor):
+            return [Problem(f"the output {output!r} does not depend on the inputs")]
+        return leaving(y, walk.axes, stateful)
+    except (RefusalError, ValueError) as error:
+        return [Problem(f"the output {output!r}: {error}", rows=isinstance(error, RowError))]
+
+
+def _is_discrete(end: Exit) -> bool:
+    return any(isinstance(step.layer, nn.ArgMax) for step in leading_to(end.step))
 
 
 def _inputs(
@@ -173,15 +205,15 @@ def _state_problems(walk: Walk, numbers: dict[str, Array], pairs: list[tuple[str
     ]
 
 
-def _differences(axes: Axes, end: Exit) -> str:
+def _differences(axes: Axes, ends: list[Exit]) -> str:
     """Say how the source's sequences differ from a recurrent model's, in more than their shape."""
     differences = []
     if axes.batch_first:
         differences.append("takes [batch, time, ...]")
     elif axes.batch is None:
         differences.append("takes [time, ...]")
-    if end.last_step:
+    if any(end.last_step for end in ends):
         differences.append("gives only the last step, which is the model's y[-1]")
-    elif end.batch_first or (axes.batch_first and end.in_front):
+    if any(not end.last_step and (end.batch_first or (axes.batch_first and end.in_front)) for end in ends):
         differences.append("gives [batch, time, ...]")
     return " and ".join(differences)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ... import nn
 from ..._arrays import Array
 from ..program import Input, Program, needed
 from .arrange import arrange
@@ -13,7 +14,7 @@ from .axes import Axes
 from .moving import MOVES
 from .refusal import RefusalError, RowError, bounded
 from .steps import Step
-from .tensor import Slots, Tensor
+from .tensor import Slots, Tensor, same_in_all_rows
 from .walk import CELLS, Walk
 
 
@@ -47,6 +48,17 @@ def entering(source: Input, shape: tuple[int, ...], axes: Axes) -> Tensor:
     return Tensor(step, (index.swapaxes(0, 1) if axes.batch_first else index).reshape(shape), source.dtype)
 
 
+def repeated(y: Array, x: Tensor, axes: Axes) -> Tensor:
+    """Make a tensor of a constant that the source repeats for each row of the input x, such as a log_std."""
+    lead = x.shape[: axes.leading]
+    if y.shape[: axes.leading] != lead or y.ndim <= axes.leading or not y.size or y.dtype.kind != "f":
+        raise RefusalError("it does not depend on the inputs, and is not a vector for each of their rows")
+    values = same_in_all_rows(y.reshape(math.prod(lead), -1))
+    step = x.step.then(nn.LearnedVector(values.size), values.shape, values=values)
+    rows = x.rows.reshape(*lead, -1)[..., :1]
+    return Tensor(step, (rows * step.size + np.arange(step.size)).reshape(y.shape), y.dtype.name)
+
+
 def next_state(walk: Walk, numbers: Array, outputs: list[str]) -> str:
     """Name the output that continues a state input, element for element."""
     found = [
@@ -67,7 +79,7 @@ def state_outputs(program: Program, walk: Walk, following: Iterable[str]) -> set
     return states - {results[0]} if states.issuperset(results) else states
 
 
-def fed_back(program: Program, walk: Walk, inputs: list[str], output: str) -> list[tuple[str, str]]:
+def fed_back(program: Program, walk: Walk, inputs: list[str], outputs: list[str]) -> list[tuple[str, str]]:
     """Pair ordinary inputs with the other outputs that look like their next values."""
 
     def sizes(shape: Iterable[int | str] | None) -> list[int] | None:
@@ -77,17 +89,18 @@ def fed_back(program: Program, walk: Walk, inputs: list[str], output: str) -> li
     def shape_of(name: str) -> tuple[int, ...] | None:
         return getattr(walk.values.get(name), "shape", None)
 
-    used, pairs = needed(program.nodes, [output])[1], []
+    used, pairs = needed(program.nodes, outputs)[1], []
+    chosen = [sizes(shape_of(output)) for output in outputs]
     for result in program.results if len(inputs) > 1 else ():
-        if result.value == output or result.value in walk.state:
+        if result.value in outputs or result.value in walk.state:
             continue
         nodes, sources = needed(program.nodes, [result.value])
         computing = [node for node in nodes if node.op not in (*MOVES, "Cast")]
         read = not computing or not used.isdisjoint(computing[-1].outputs)
         shape = sizes(shape_of(result.value) or result.shape)
-        # An output beside the chosen one is more likely another head if it has the shape of that one,
+        # An output beside the chosen ones is more likely another head if it has the shape of one of those,
         # or of the first input, which is the observation.
-        suspects = inputs if read else [] if shape == sizes(shape_of(output)) else inputs[1:]
+        suspects = inputs if read else [] if shape in chosen else inputs[1:]
         pairs += [(x, result.name) for x in suspects if x in sources and sizes(shape_of(x)) == shape]
     return pairs
 

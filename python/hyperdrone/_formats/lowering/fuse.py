@@ -13,10 +13,10 @@ from .steps import Step, leading_to
 _ACTIVATED = nn.Dense | nn.Conv2d | nn.DynamicConv2d | nn.Add
 
 
-def fuse(last: Step) -> None:
+def fuse(ends: list[Step]) -> None:
     """Rewrite the steps in place. A step absorbs the one before it if nothing else reads that one."""
-    steps = leading_to(last)
-    readers = Counter(before for step in steps for before in step.inputs)
+    steps = leading_to(*ends)
+    readers = Counter(before for step in steps for before in step.inputs) + Counter(ends)
     learned: set[Step] = set()
     for step in steps:
         before = step.inputs[0]
@@ -25,7 +25,7 @@ def fuse(last: Step) -> None:
         if readers[before] == 1 and (joined := _joined(before, step, step not in learned)):
             step.layer, step.parameters = joined
             step.inputs = before.inputs
-    for step in leading_to(last):
+    for step in leading_to(*ends):
         _spell_out(step)
 
 

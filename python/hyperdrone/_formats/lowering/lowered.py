@@ -6,13 +6,27 @@ from ..._model.model import Model
 
 
 @dataclass(frozen=True)
+class Output:
+    value: str
+    """Its name among the program's outputs."""
+    name: str
+    """As the user knows it."""
+    last_step: bool
+    """The source gives only the last step of a sequence, and the model all of them."""
+    batch_first: bool
+    """The source gives [batch, time, ...]."""
+    discrete: bool
+    """It holds indices."""
+
+
+@dataclass(frozen=True)
 class Interface:
     notes: list[str]
     inputs: list[str]
     """The program's inputs that the model takes, in order."""
     used: set[str]
-    """The program's inputs that the output depends on, state included."""
-    output: str
+    """The program's inputs that the outputs depend on, state included."""
+    outputs: list[Output]
     state_outputs: set[str]
     state: list[tuple[str, str]]
     """Each used state input with the output that continues it, or with "" if there is none."""
@@ -22,18 +36,16 @@ class Interface:
     """Of the source's inputs. None if they have no such axis."""
     batch_axis: int | None
     recurrent: bool
-    last_step: bool
-    """The source gives only the last step of a sequence, and the model all of them."""
-    output_batch_first: bool
-    """The source's output is [batch, time, ...]."""
     classes: int | None
     """If inputs are indices, they must be below this."""
-    discrete: bool
-    """The output holds indices."""
     forgets: bool
     """The source returns the state after one step, and has no input to take it back."""
     half: bool
     """The source computes in float16."""
+
+    @property
+    def values(self) -> list[str]:
+        return [output.value for output in self.outputs]
 
 
 @dataclass(frozen=True)

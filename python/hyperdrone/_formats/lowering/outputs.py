@@ -10,16 +10,17 @@ from .search import search
 
 
 def select(program: Program, choices: Choices) -> Draft:
-    """Draft the model of the chosen output, or of the only one that is not recurrent state."""
+    """Draft the model of the chosen outputs, or of the only one that is not recurrent state."""
     results = program.results
     if not results:
         raise UnsupportedError(["it has no outputs"])
     if choices.outputs is not None:
-        chosen = _find(program, choices.outputs)
+        chosen = [_find(program, each) for each in choices.outputs]
         try:
             return _draft(program, chosen, choices)
         except StateOutputError as error:
-            cause = f"the output {chosen.name!r} is recurrent state, which the model keeps to itself"
+            name = next(result.name for result in chosen if result.value in error.states)
+            cause = f"the output {name!r} is recurrent state, which the model keeps to itself"
             raise ChoiceError([f"{cause}; choose one of {_listed(program, error.states)}"]) from None
 
     # Only a draft shows which outputs are state.
@@ -30,25 +31,26 @@ def select(program: Program, choices: Choices) -> Draft:
             raise
         raise UnsupportedError([_several(program, ()), f"the first cannot be imported: {error}"]) from None
     interface = draft.interface
-    if any(result.value not in (interface.output, *interface.state_outputs) for result in results):
+    if any(result.value not in (*interface.values, *interface.state_outputs) for result in results):
         raise UnsupportedError([_several(program, interface.state_outputs), *interface.notes])
     return draft
 
 
 def _first_draft(program: Program, choices: Choices) -> Draft:
     try:
-        return _draft(program, program.results[0], choices)
+        return _draft(program, program.results[:1], choices)
     except StateOutputError as error:
-        return _draft(program, next(r for r in program.results if r.value not in error.states), choices)
+        return _draft(program, [r for r in program.results if r.value not in error.states][:1], choices)
 
 
-def _draft(program: Program, result: Result, choices: Choices) -> Draft:
-    if result.kind:
-        cause = (
-            f"the output {result.name!r} must be a tensor, such as a distribution's mean, not {result.kind}"
-        )
-        raise UnsupportedError([cause])
-    return search(program, result.value, choices)
+def _draft(program: Program, results: list[Result], choices: Choices) -> Draft:
+    if causes := [
+        f"the output {result.name!r} must be a tensor, such as a distribution's mean, not {result.kind}"
+        for result in results
+        if result.kind
+    ]:
+        raise UnsupportedError(causes)
+    return search(program, results, choices)
 
 
 def _find(program: Program, wanted: str | int) -> Result:
@@ -64,7 +66,7 @@ def _find(program: Program, wanted: str | int) -> Result:
 def _several(program: Program, states: Collection[str]) -> str:
     return (
         f"it has several outputs: {_listed(program, states)}; "
-        "choose one by name or position with outputs= (--outputs on the command line)"
+        "choose one, or a list of them, by name or position with outputs= (--outputs on the command line)"
     )
 
 

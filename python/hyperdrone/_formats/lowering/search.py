@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ..program import Input, Program, UnsupportedError, needed
+from ..program import Input, Program, Result, UnsupportedError, needed
 from ..source import Choices
 from .axes import Axes, readings, sized
 from .draft import Draft, draft
@@ -16,13 +16,13 @@ from .walk import CELLS, Problem
 _FIRST, _SECOND, _SINGLE_ROW, _SINGLE = (3, 2), (5, 3), (3, 1), (1, 1)
 
 
-def search(program: Program, output: str, choices: Choices) -> Draft:
+def search(program: Program, results: list[Result], choices: Choices) -> Draft:
     program = replace(program, nodes=needed(program.nodes, program.outputs)[0])
     state = state_inputs(program)
-    nodes, names = needed(program.nodes, [output])
+    nodes, names = needed(program.nodes, [result.value for result in results])
     used = [x for x in program.inputs if x.name in names and x not in state]
     if not used:
-        raise UnsupportedError([f"the output {output!r} does not depend on the inputs"])
+        raise UnsupportedError([f"the output {results[0].value!r} does not depend on the inputs"])
     operators = {node.op for node in nodes}
     failures, shrunk = [], []
     free = any(isinstance(size, str) for x in used for size in x.shape)
@@ -35,7 +35,7 @@ def search(program: Program, output: str, choices: Choices) -> Draft:
         windows=not choices.time_major,
     ):
         try:
-            result = _attempt(partial(draft, program, output, choices, strict), used, time, batch)
+            result = _attempt(partial(draft, program, results, choices, strict), used, time, batch)
         except (RefusalError, ValueError) as error:
             raise UnsupportedError([f"its inputs: {error}"]) from None
         if isinstance(result, Draft):

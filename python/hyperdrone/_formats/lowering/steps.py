@@ -34,9 +34,9 @@ class Step:
         return self.followers[layer]
 
 
-def leading_to(last: Step) -> list[Step]:
-    """List the layers that a step needs, each after its inputs."""
-    order, seen, stack = [], set(), [(last, False)]
+def leading_to(*ends: Step) -> list[Step]:
+    """List the layers that some steps need, each after its inputs."""
+    order, seen, stack = [], set(), [(end, False) for end in reversed(ends)]
     while stack:
         step, ready = stack.pop()
         if ready:
@@ -47,17 +47,19 @@ def leading_to(last: Step) -> list[Step]:
     return order
 
 
-def describe(inputs: list[Step], last: Step) -> tuple[nn.Layer, dict[str, Array], set[str]]:
+def describe(inputs: list[Step], ends: list[Step]) -> tuple[nn.Layer, dict[str, Array], set[str]]:
     """Give a Sequential for a chain and a Graph otherwise, the parameters, and the names of absent ones."""
-    steps = leading_to(last) or [last.then(nn.Activation())]
+    steps = leading_to(*ends)
     numbers = {step: number for number, step in enumerate([*inputs, *steps])}
     layers = [step.layer for step in steps if step.layer is not None]
     given = {f"{i}.{name}": a for i, step in enumerate(steps) for name, a in step.parameters.items()}
     neutral = {f"{i}.{name}": a for i, step in enumerate(steps) for name, a in _neutral(step).items()}
     parameters, absent = neutral | given, neutral.keys() - given.keys()
+    wiring = [[numbers[before] for before in step.inputs] for step in steps]
+    if len(ends) > 1:
+        return nn.Graph(*layers, inputs=wiring, outputs=[numbers[end] for end in ends]), parameters, absent
     if [step.inputs for step in steps] == [inputs, *([step] for step in steps[:-1])]:
         return nn.Sequential(*layers), parameters, absent
-    wiring = [[numbers[before] for before in step.inputs] for step in steps]
     return nn.Graph(*layers, inputs=wiring), parameters, absent
 
 

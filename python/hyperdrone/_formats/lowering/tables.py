@@ -1,6 +1,5 @@
 """Tables that are added to a value, such as one with a row for each token's position."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -51,5 +50,4 @@ def _replaced(draft: "Draft", sizes: dict[int, int]) -> "Draft":
         assert isinstance(old, nn.ScaleShift)
         parameters[f"{i}.values"] = np.resize(np.asarray(old.shift), size)
         layers[i] = nn.Residual(nn.LearnedVector(size))
-    graph = isinstance(draft.layers, nn.Graph) and nn.Graph(*layers, inputs=draft.layers.inputs)
-    return replace(draft, layers=graph or nn.Sequential(*layers), parameters=parameters)
+    return draft.with_layers(layers, parameters)

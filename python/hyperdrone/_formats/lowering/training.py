@@ -80,8 +80,7 @@ def as_trained(
         if use.first is use:
             parameters |= {f"{use.index}.{inside}{name}": values for name, values in use.values.items()}
             positions |= {f"{use.index}.{inside}{name}": each for name, each in use.positions.items()}
-    graph = isinstance(draft.layers, nn.Graph) and nn.Graph(*layers, inputs=draft.layers.inputs)
-    return replace(draft, layers=graph or nn.Sequential(*layers), parameters=parameters), positions
+    return draft.with_layers(layers, parameters), positions
 
 
 def _uses(draft: Draft) -> list[_Use]:

@@ -1,10 +1,13 @@
 """Reads ONNX files."""
 
+from dataclasses import replace
+
 from ..._bridge.imports import importing
 from ..._bridge.optional import need
 from ..._errors import ArgumentError
 from ..lowering import built, drafted, mismatch
-from ..onnx_metadata import drop_guards, restore_metadata
+from ..onnx_metadata import drop_guards, own_outputs, restore_metadata
+from ..outputs import keep_outputs, name_outputs
 from ..program import ChoiceError, UnsupportedError
 from ..source import Choices, Imported, Placement, Source, printable
 
@@ -24,18 +27,26 @@ def read(source: Source, placement: Placement, choices: Choices) -> Imported:
         proto = parse(source)
         drop_guards(proto)
         program = translate(proto, source)
+        # Our own file is read whole, as its metadata describes all of its outputs.
+        asked, own = choices.outputs, own_outputs(proto)
+        choices = replace(choices, outputs=own or asked)
         draft = trainable(proto, program, drafted(program, choices), choices, placement.capability)
         lowered = built(draft, placement)
     except ChoiceError as error:
         raise ArgumentError(f"cannot load {source.name}: {printable(str(error))}") from None
     except UnsupportedError as error:
         raise source.error(printable(str(error))) from None
+    wanted = [*lowered.values, *(name for _, name in lowered.state if name)]
     try:
-        run = reference(proto, program, [lowered.output, *(name for _, name in lowered.state if name)])
+        run = reference(proto, program, list(dict.fromkeys(wanted)))
         cause = mismatch(lowered, program.inputs, run, _HALF_TOLERANCE if lowered.half else _TOLERANCE)
     except Exception as error:  # The reference raises whatever numpy does.
         reason = printable(str(error).partition("\n")[0][:300])
         raise source.error(f"its graph could not be run to check the model: {reason}") from error
     if cause:
         raise source.error(f"the model does not reproduce its graph: {cause}")
-    return Imported(lowered.model, [*lowered.notes, *restore_metadata(proto, lowered.model)])
+    model = lowered.model
+    notes = [*lowered.notes, *restore_metadata(proto, model)]
+    if not own:
+        name_outputs(model, [output.name for output in lowered.outputs])
+    return Imported(keep_outputs(model, asked, source) if own and asked else model, notes)

@@ -6,8 +6,10 @@ import numpy as np
 
 from ..._bridge import File
 from ..._errors import ArgumentError, NotFiniteError
+from ..._model.graph import read_graph
 from ..._model.model import Model
 from ..onnx_metadata import properties
+from ..outputs import own_names
 from ..sink import deliver
 from . import images, plain, recurrent  # noqa: F401 (they fill RULES)
 from .builder import Builder, Value
@@ -49,13 +51,16 @@ def _translate(model: Model) -> Builder:
         Value(g.input("input" if len(shapes) == 1 else f"input_{i}", shape), shape)
         for i, shape in enumerate(shapes)
     ]
-    for node in model._graph:
+    nodes, outputs = read_graph(model._handle, pruned=True)
+    # The nodes after the last output only concatenate the outputs.
+    for node in nodes[: max(0, max(outputs) + 1 - len(values))]:
         if node.type not in RULES:
             raise ArgumentError(f"{node.label}: the ONNX export has no operation {node.type}")
         g.path = node.path
         y = RULES[node.type](g, node.op, node.shape, *(values[i] for i in node.inputs))
         values.append(y if isinstance(y, Value) else Value(y, node.shape))
-    g.output("output", guarded(g, g.plain(values[-1]), model.output_shape, np.nan), model.output_shape)
+    for name, y in zip(own_names(len(outputs)), (values[i] for i in outputs), strict=True):
+        g.output(name, guarded(g, g.plain(y), y.shape, np.nan), y.shape)
     for name, state in g.carried.items():
         g.output(f"next_{name}", guarded(g, state.name, state.shape, name), state.shape)
     return g

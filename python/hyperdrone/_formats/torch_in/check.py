@@ -40,7 +40,7 @@ class Check:
             # A module may reject what it was never meant for, such as an index out of range.
             with suppress(ModuleFailedError):
                 calls = [list(self.probe(random, scale, rows)) for _ in range(count)]
-                self._episode(f"{name} inputs", calls, ties=self.lowered.discrete and scale > 1)
+                self._episode(f"{name} inputs", calls, ties=scale > 1)
 
     @property
     def _carried(self) -> bool:
@@ -80,14 +80,15 @@ class Check:
                         )
                 feeds.append({name: twin.exact(placed[name]).numpy().copy() for name in lowered.inputs})
                 results = subject.call_by_path(twin, list(placed.values()))
-                if not isinstance(own := results.get(lowered.output), Tensor):
+                own = [results[value] for value in lowered.values if isinstance(results.get(value), Tensor)]
+                if len(own) < len(lowered.outputs):
                     raise subject.error(f"on {what}, it returns other things than when it was traced")
-                wanted.append(twin.exact(own).numpy().copy())
-                rounded = own.cpu().double().numpy().copy()
+                wanted.append([twin.exact(y).numpy().copy() for y in own])
+                rounded = [y.cpu().double().numpy().copy() for y in own]
         parts = [slice(None)] if self._carried else [slice(i, i + 1) for i in range(len(calls))]
         causes = [compare(lowered, feeds[part], wanted[part], _TOLERANCE, ties) for part in parts]
-        if rounded_too and not lowered.discrete and subject.dtype.itemsize >= 4:
-            causes.append(compare(lowered, feeds, [rounded], _OWN_TOLERANCE, False))
+        if rounded_too and subject.dtype.itemsize >= 4:
+            causes.append(compare(lowered, feeds, [rounded], _OWN_TOLERANCE, ties=True))
         if cause := next(filter(None, causes), None):
             raise subject.error(f"on {what} {cause}; {self._hint()}")
 

@@ -9,6 +9,7 @@ import torch
 
 from ..._errors import ShapeError
 from ..lowering import Draft, built, drafted
+from ..outputs import name_outputs
 from ..program import UnsupportedError
 from ..source import Choices, Imported, Placement
 from .batch import Batch, retrace, takes_sequences
@@ -40,9 +41,10 @@ def convert(module: Any, example: Any, placement: Placement, choices: Choices) -
         raise subject.error("; ".join(dict.fromkeys(error.problems))) from None
     if questions := list(_questions(check, choices)):
         raise subject.error("; ".join(questions))
-    wide = subject.dtype == torch.float64 or needs_float64(check.trace, check.lowered.output)
+    wide = subject.dtype == torch.float64 or needs_float64(check.trace, check.lowered.values)
     dtype = placement.dtype or ("float64" if wide else "float32")
     model = check.lowered.model.to(placement.device, dtype=dtype, capability=placement.capability)
+    name_outputs(model, [output.name for output in check.lowered.outputs])
     return Imported(model, check.lowered.notes)
 
 

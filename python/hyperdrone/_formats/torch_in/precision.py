@@ -21,10 +21,10 @@ def first_trace(subject: Subject) -> Trace:
     return record(subject, subject.example)
 
 
-def needs_float64(trace: Trace, output: str) -> bool:
+def needs_float64(trace: Trace, outputs: list[str]) -> bool:
     """Whether observations are shifted in float64, which keeps digits of those that lie far from zero."""
     observed = set(trace.inputs.values())
-    for call in trace.leading_to(output):
+    for call in trace.leading_to(outputs):
         if observed.isdisjoint(values_in(call.arguments)):
             continue
         if call.op in _CANCELLING and call.outputs[0].dtype == torch.float64:

@@ -37,8 +37,9 @@ class Trace:
     """An earlier run changed something, so the first call may be unlike the others."""
     kept: list[Kept] = field(default_factory=list)
 
-    def leading_to(self, output: str) -> list[Call]:
-        return needed([self.outputs[output]], [value for call in self.calls for value in call.outputs])
+    def leading_to(self, outputs: list[str]) -> list[Call]:
+        made = [value for call in self.calls for value in call.outputs]
+        return needed([self.outputs[name] for name in outputs], made)
 
     def values(self) -> Iterator[Value]:
         yield from self.inputs.values()

@@ -105,9 +105,12 @@ def _autograd(check: Check, parameters: dict[str, Tensor]) -> tuple[dict[str, Ar
             placed[name].zero_()
         feeds = {name: placed[name].cpu().double().numpy().copy() for name in lowered.inputs}
         try:
-            y = subject.call_by_path(twin, list(placed.values()))[lowered.output]
-            found = torch.autograd.grad(y, list(parameters.values()), y.detach() + 1, allow_unused=True)
-        except (ModuleFailedError, RuntimeError, ValueError, KeyError):
+            results = subject.call_by_path(twin, list(placed.values()))
+            if not (ys := [results[value] for value in lowered.values if results[value].requires_grad]):
+                return feeds, {}
+            dy = [y.detach() + 1 for y in ys]
+            found = torch.autograd.grad(ys, list(parameters.values()), dy, allow_unused=True)
+        except (ModuleFailedError, RuntimeError, ValueError, KeyError, AttributeError):
             return feeds, {}
     pairs = zip(parameters, found, strict=True)
     return feeds, {name: g.to_dense().cpu().double().numpy().ravel() for name, g in pairs if g is not None}

@@ -27,7 +27,10 @@ def translate(trace: Trace, batch: Batch | None, any_length: bool) -> Program:
             b.nodes[-1].problem = str(error)
         b.names.update(zip(call.outputs, names, strict=True))
     for name, value in outputs.items():
-        source = b.names[value] if value in b.names else b.name(b.array(value))
+        try:
+            source = b.name(value)
+        except RefusedError:  # A constant that differs between rows matters only if it is chosen.
+            source = b.name(b.array(value))
         b.nodes.append(Node("Identity", [source], [name], label=name))
 
     declared = [
