@@ -21,7 +21,8 @@ void *memset(void *to, int value, size_t bytes)
 uint64_t __muldi3(uint64_t a, uint64_t b)
 {
     const uint32_t x = (uint32_t)a, y = (uint32_t)b;
-    const uint32_t x0 = x & 0xFFFF, x1 = x >> 16, y0 = y & 0xFFFF, y1 = y >> 16;
+    uint32_t x0 = x & 0xFFFF, x1 = x >> 16, y0 = y & 0xFFFF, y1 = y >> 16;
+    __asm__("" : "+r"(x0)); /* or LLVM recognises the product, and calls this function for it */
     const uint32_t first = x1 * y0 + (x0 * y0 >> 16), second = x0 * y1 + (first & 0xFFFF);
     const uint32_t high = x1 * y1 + (first >> 16) + (second >> 16);
     return (uint64_t)(high + x * (uint32_t)(b >> 32) + y * (uint32_t)(a >> 32)) << 32 | x * y;
