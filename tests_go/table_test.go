@@ -33,7 +33,7 @@ func table() []row {
 			layers.Dense{Units: 4}, layers.SampleAndSquash{},
 		}},
 	}
-	rows = slices.Concat(rows, imageRows(), smallRows(), branchRows(), graphRows(), wrapperRows())
+	rows = slices.Concat(rows, imageRows(), smallRows(), branchRows(), graphRows(), wrapperRows(), mathRows())
 	for f := rltools.Identity; f <= rltools.Softsign; f++ {
 		rows = append(rows, row{
 			name: "dense " + f.String(), layer: layers.Dense{Units: 19, Activation: f, Gain: 3}, inputs: [][]int{{3}},

@@ -22,6 +22,7 @@ type Provider interface {
 type Device interface {
 	Memory
 	Elementwise
+	Maths
 	Rows
 	Products
 	Convolutions

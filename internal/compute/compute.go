@@ -42,6 +42,12 @@ func For(node *graph.Node) (Op, error) {
 		return &clipOp{Clip: op}, nil
 	case graph.Activate:
 		return &activationOp{Activate: op}, nil
+	case graph.Math:
+		return &mathOp{Math: op}, nil
+	case graph.Reduce:
+		return &reduceOp{op, x.Positions()}, nil
+	case graph.Broadcast:
+		return broadcastOp{}, nil
 	case graph.Binary:
 		switch op.Operator {
 		case graph.Add:
@@ -50,6 +56,10 @@ func For(node *graph.Node) (Op, error) {
 			return multiplyOp{}, nil
 		case graph.Divide:
 			return divideOp{}, nil
+		case graph.Subtract:
+			return subtractOp{}, nil
+		case graph.Atan2:
+			return atan2Op{}, nil
 		}
 	case graph.Softmax:
 		return &softmaxOp{Softmax: op, features: x.Features()}, nil

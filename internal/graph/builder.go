@@ -45,6 +45,8 @@ type Scope struct {
 	// whole is the layer of the description that made this one as a part of itself, if any.
 	whole      *Scope
 	parameters []Parameter
+	// inputs are the layer's, until its first node takes them.
+	inputs []Value
 }
 
 // buildError unwinds the lowering; Build turns it back into an error.
@@ -131,6 +133,7 @@ func (s *Scope) LowerAll(name string, layer rltools.Layer, in ...Value) []Value 
 	}
 	inner := *s
 	inner.layer, inner.path, inner.prefix, inner.parameters = layer, Join(s.path, name), Join(s.prefix, name), nil
+	inner.inputs = in
 	out := s.lower(&inner, layer, in)
 	if len(out) > MaxOutputs {
 		inner.Fail(rltools.ErrShape, "expected at most %d outputs, got %d", MaxOutputs, len(out))
@@ -273,13 +276,14 @@ func (s *Scope) Node(op Op, shape []int, in ...Value) Value {
 	s.graph.Widths = append(s.graph.Widths, out.Width())
 	node := Node{
 		Path: s.prefix, Label: s.describe(), Kind: s.layer.Kind(), ForSummary: s.layer, Op: op, Inputs: in, Output: out, Parameters: s.parameters,
+		LayerInputs: s.inputs,
 	}
 	var err error
 	if node.MultiplyAdds, err = multiplyAdds(&node); err != nil {
 		panic(buildError{err})
 	}
 	s.graph.Nodes = append(s.graph.Nodes, node)
-	s.parameters = nil
+	s.parameters, s.inputs = nil, nil
 	return out
 }
 

@@ -16,7 +16,7 @@ func multiplyAdds(node *Node) (int64, error) {
 	case Scan:
 		return int64(op.Steps) * op.Cell.multiplyAdds(), nil
 	case Pool, Resize, Pad, Normalize, Standardize, ScaleShift, Clip, Activate, Binary, Softmax, ArgMax,
-		Slice, Concatenate, Reshape, Transpose, Gather, Constant, Squash, Perturb:
+		Slice, Concatenate, Reshape, Transpose, Gather, Constant, Squash, Perturb, Math, Reduce, Broadcast:
 		return 0, nil
 	default:
 		return 0, Unknown(node, "the cost estimate")

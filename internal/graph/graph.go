@@ -64,6 +64,8 @@ type Node struct {
 	Parameters []Parameter
 	// MultiplyAdds counts those of the node's products for one row, done the plain way.
 	MultiplyAdds int64
+	// LayerInputs are those of the node's layer. They are nil where it continues the previous node's layer.
+	LayerInputs []Value
 	// FeedsIndices says that a Gather's input depends on this node.
 	FeedsIndices bool
 }

@@ -47,7 +47,7 @@ func (g *Graph) Needed() *Graph {
 	}
 	for _, node := range g.Nodes {
 		if needed[node.Output.ID] {
-			node.FeedsIndices = indices[node.Output.ID]
+			node.FeedsIndices, node.LayerInputs = indices[node.Output.ID], renumber(node.LayerInputs...)
 			node.Inputs, node.Output, node.Parameters = renumber(node.Inputs...), renumber(node.Output)[0], slices.Clone(node.Parameters)
 			for i := range node.Parameters {
 				node.Parameters[i].Offset = offsets[node.Parameters[i].Offset]

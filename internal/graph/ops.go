@@ -134,6 +134,18 @@ type Clip struct{ Low, High bool }
 // Activate applies Function to each element.
 type Activate struct{ Function rltools.Activation }
 
+// Math applies Function to each element.
+type Math struct{ Function backend.Function }
+
+// Reduce turns the last axis into one number, which is at least Floor unless that is 0.
+type Reduce struct {
+	Reduction backend.Reduction
+	Floor     float64
+}
+
+// Broadcast repeats a last axis of 1 to the size of the output's.
+type Broadcast struct{}
+
 // Operator is the arithmetic of a Binary.
 type Operator uint8
 
@@ -142,11 +154,13 @@ const (
 	Add Operator = iota
 	Multiply
 	Divide
+	Subtract
+	Atan2 // of the point (second input, first input)
 )
 
 // MarshalText gives the name that Python reads.
 func (o Operator) MarshalText() ([]byte, error) {
-	return []byte([]string{"add", "multiply", "divide"}[o]), nil
+	return []byte([]string{"add", "multiply", "divide", "subtract", "atan2"}[o]), nil
 }
 
 // Binary combines two inputs of one shape, element by element.
@@ -214,6 +228,9 @@ func (Standardize) isOp() {}
 func (ScaleShift) isOp()  {}
 func (Clip) isOp()        {}
 func (Activate) isOp()    {}
+func (Math) isOp()        {}
+func (Reduce) isOp()      {}
+func (Broadcast) isOp()   {}
 func (Binary) isOp()      {}
 func (Softmax) isOp()     {}
 func (ArgMax) isOp()      {}

@@ -83,9 +83,34 @@ func (r *reference) run(roundoff float64) (values [][]float64, err error) {
 			x := node.Inputs[0]
 			breakNearTies(y, r.exact[x.ID], values[x.ID], x.Features())
 		}
+		if _, ok := node.Op.(graph.Math); ok {
+			if err := r.checkDomain(&node, y); err != nil {
+				return nil, err
+			}
+		}
 		values = append(values, r.disturbed(y, noise))
 	}
 	return values, nil
+}
+
+// domainError says that a function's result is not finite, which other inputs may avoid.
+type domainError struct{ error }
+
+func (e domainError) Unwrap() error { return e.error }
+
+// checkDomain refuses a Math node's output y where the C would fail, or might with other rounding.
+func (r *reference) checkDomain(node *graph.Node, y []float64) error {
+	for i, v := range y {
+		switch {
+		case finite(float32(v)):
+		case r.exact != nil && r.exact[node.Inputs[0].ID][i] == 0:
+			y[i] = 0 // the root of an exact zero, such as 1 - x behind a clip to 1
+		default:
+			return domainError{fault.New(rltools.ErrNotFinite, "%s: a result is not finite in float32; "+
+				"put a Clip before it, which keeps its input where the function is defined", node.Label)}
+		}
+	}
+	return nil
 }
 
 func (r *reference) evaluate(n int, values [][]float64, roundoff float64) ([]float64, error) {

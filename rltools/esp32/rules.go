@@ -1,6 +1,7 @@
 package esp32
 
 import (
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 )
@@ -79,6 +80,13 @@ func (p *program) ruleFor(node *graph.Node) (rule, error) {
 			r.integers, r.followsInput = with((*emitter).fixedActivation, op), true
 		}
 		return r, nil
+	case graph.Math:
+		exact := op.Function == backend.Abs
+		return rule{floats: with((*emitter).math, op), exact: exact, portable: exact}, nil
+	case graph.Reduce:
+		return rule{floats: with((*emitter).reduce, op), terms: node.Inputs[0].Features()}, nil
+	case graph.Broadcast:
+		return rule{floats: (*emitter).broadcast, exact: true, portable: true}, nil
 	case graph.Binary:
 		switch op.Operator {
 		case graph.Add:
@@ -87,6 +95,10 @@ func (p *program) ruleFor(node *graph.Node) (rule, error) {
 			return rule{floats: (*emitter).multiply}, nil
 		case graph.Divide:
 			return rule{floats: (*emitter).divide}, nil
+		case graph.Subtract:
+			return rule{floats: (*emitter).subtract}, nil
+		case graph.Atan2:
+			return rule{floats: (*emitter).atan2}, nil
 		}
 	case graph.Softmax:
 		return rule{floats: with((*emitter).softmax, op), terms: node.Output.Features()}, nil

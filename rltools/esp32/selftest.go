@@ -1,6 +1,7 @@
 package esp32
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -34,9 +35,25 @@ type selfTest struct {
 	constants []array
 }
 
-func newSelfTest(p *program) (*selfTest, error) {
+// span is where the noise lies, before it is shaped into inputs. Its radius is a power of two.
+type span struct{ centre, radius float32 }
+
+// spans are tried in turn, until the model's logarithms, roots and exponentials have finite results.
+var spans = []span{{0, 1}, {0.5, 0.25}, {0, 0.125}, {0.125, 0.0625}, {-0.5, 0.25}, {4, 2}, {64, 32}, {1024, 512}}
+
+func newSelfTest(p *program) (t *selfTest, err error) {
+	for _, s := range spans {
+		t, err = selfTestWithin(p, s)
+		if _, retry := errors.AsType[domainError](err); !retry {
+			break
+		}
+	}
+	return t, err
+}
+
+func selfTestWithin(p *program, s span) (*selfTest, error) {
 	t := &selfTest{steps: testSteps(p), constants: p.calibratedRanges()}
-	r, err := newReference(p, t.inputs(p))
+	r, err := newReference(p, t.inputs(p, s))
 	if err != nil {
 		return nil, fmt.Errorf("the model refuses the self-test's inputs: %w", err)
 	}
@@ -110,20 +127,32 @@ func testSteps(p *program) int {
 }
 
 // inputs returns each input as [steps, 1, ...], and adds the C that produces the same numbers.
-func (t *selfTest) inputs(p *program) []rltools.Tensor {
+func (t *selfTest) inputs(p *program, s span) []rltools.Tensor {
 	size, seed := p.graph.InputWidth(), uint32(testSeed)
 	noise := make([]float32, t.steps*size)
 	fillNoise(noise, &seed)
 	var tensors []rltools.Tensor
 	limits := newIndexLimits(p.graph)
+	var moves []inputRange
+	if s != spans[0] && slices.ContainsFunc(limits[:len(p.graph.Inputs)], func(l []int) bool { return l == nil }) {
+		r := inputRange{[]float32{s.centre}, []float32{1 / s.radius}, "test_centre", "test_precision"}
+		moves, t.constants = append(moves, r), append(t.constants,
+			newArray(r.meanName, "The middle of the noise, chosen so that the model's functions are defined", r.mean),
+			newArray(r.precisionName, "One over the distance from there that it covers", r.precision))
+	}
 	for _, in := range p.graph.Inputs {
 		var x []float32
 		for step := range slices.Chunk(noise, size) {
 			x = append(x, step[p.inputOffset(in.ID):][:in.Width()]...)
 		}
+		ranges := moves
 		if limits[in.ID] != nil {
 			t.shapeIndices(p, in, x, limits[in.ID])
+			ranges = nil
 		} else if r, ok := p.ranges[in.ID]; ok {
+			ranges = append(slices.Clip(ranges), r)
+		}
+		for _, r := range ranges {
 			r.unstandardize(x)
 			t.shaping.add("%s;", p.kernels.call("unstandardize", p.address(in), in.Width(), r.meanName, r.precisionName, len(r.mean)))
 		}

@@ -13,7 +13,8 @@ type Residual struct {
 	Activation rltools.Activation `json:"activation"`
 }
 
-// Add is Activation(a + b), for two inputs of one shape.
+// Add is Activation(a + b), for two inputs of one shape. Either may instead have 1 on its last axis,
+// which then serves all the features of the other.
 type Add struct {
 	Activation rltools.Activation `json:"activation"`
 }
@@ -34,5 +35,5 @@ func (r Residual) lower(s *graph.Scope, in []graph.Value) graph.Value {
 }
 
 func (l Add) lower(s *graph.Scope, in []graph.Value) graph.Value {
-	return s.Node(graph.Binary{Operator: graph.Add, Activation: l.Activation}, commonShape(s, "add", in), in...)
+	return combine(s, "add", graph.Binary{Operator: graph.Add, Activation: l.Activation}, in)
 }

@@ -114,15 +114,23 @@ type LayerSummary struct {
 // Summary lists the layers in the order in which they run, with containers opened.
 func (m *Model) Summary() []LayerSummary {
 	var rows []LayerSummary
-	for _, node := range m.engine().Graph().Nodes {
-		row := LayerSummary{Path: node.Path, Layer: node.ForSummary, OutputShape: slices.Clone(node.Output.Shape)}
-		for _, in := range node.Inputs {
-			row.Inputs = append(row.Inputs, in.ID)
+	g := m.engine().Graph()
+	numbers := make([]int, len(g.Widths)) // of the graph's values, among those of whole layers
+	for i := range g.Inputs {
+		numbers[i] = i
+	}
+	for _, node := range g.Nodes {
+		if node.LayerInputs != nil {
+			rows = append(rows, LayerSummary{Path: node.Path, Layer: node.ForSummary})
+			for _, in := range node.LayerInputs {
+				rows[len(rows)-1].Inputs = append(rows[len(rows)-1].Inputs, numbers[in.ID])
+			}
 		}
+		row := &rows[len(rows)-1]
+		row.OutputShape, numbers[node.Output.ID] = slices.Clone(node.Output.Shape), len(g.Inputs)+len(rows)-1
 		for _, p := range node.Parameters {
 			row.ParameterCount += p.Len()
 		}
-		rows = append(rows, row)
 	}
 	return rows
 }

@@ -8,7 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cases import ABOVE_ONE, ACTIVATIONS, STACKED, Case, generated_kernels, layer_types
+from cases import (
+    ABOVE_ONE,
+    ACTIVATIONS,
+    FRAMES,
+    FUNCTIONS,
+    LENGTHS,
+    STACKED,
+    Case,
+    generated_kernels,
+    layer_types,
+)
 from policies import EXAMPLE_TOLERANCE, RAPTOR, policy_path, read_example
 from support import ROOT, assert_close, require, tool
 from support import run as run_command
@@ -49,6 +59,7 @@ MODELS = {
         (7,),
         STEPS,
     ),
+    "math": Case(nn.Parallel(FUNCTIONS, LENGTHS, FRAMES), (5,), STEPS),
     "recurrent": Case(
         nn.Parallel(
             STACKED,
@@ -283,3 +294,13 @@ def test_the_harnesss_xtensa_libm_agrees_with_the_pcs(tmp_path):
     x = np.concatenate([x, -x, [np.inf, -np.inf, np.nan]])[:, None].repeat(len(calls), 1)
     ours, theirs = (run_export(folder, x, core=core).outputs for core in ("xtensa", "host"))
     np.testing.assert_allclose(ours, theirs, rtol=6e-7, atol=1e-44)
+
+
+def test_the_harnesss_xtensa_atan2_agrees_with_numpys(tmp_path):
+    target_of("xtensa")
+    turn, sides = np.linspace(-np.pi, np.pi, 2001), [0.0, -0.0, 1e-20, -1e10, 1.0, -1.0]
+    x = np.float32([*zip(np.sin(turn), np.cos(turn), strict=True), *((a, b) for a in sides for b in sides)])
+    folder = fake_export(tmp_path, "y[0] = y[1] = atan2f(x[0], x[1])", 2)
+    np.testing.assert_allclose(
+        run_export(folder, x, core="xtensa").outputs[:, 0], np.arctan2(*x.T), rtol=6e-7
+    )

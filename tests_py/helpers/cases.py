@@ -113,6 +113,21 @@ GATED = nn.Graph(
 ENCODER = nn.Sequential(
     nn.Residual(nn.Attention(2)), nn.LayerNorm(), nn.Residual(nn.MLP(8, (16,), "gelu")), nn.LayerNorm()
 )
+FUNCTIONS = nn.Parallel(
+    *(nn.Exp(), nn.Sin(), nn.Cos(), nn.Abs(), nn.Power(3)),
+    nn.Sequential(ABOVE_ONE, nn.Parallel(nn.Log(), nn.Sqrt(), *map(nn.Power, (-2, -0.5, 1)))),
+)
+LENGTHS = nn.Parallel(
+    nn.Sum(),
+    nn.Mean(),
+    *map(nn.Norm, (1, 2, "inf")),
+    *map(nn.Normalize, (1, 2, "inf")),
+    nn.Normalize(eps=2.1),
+)
+FRAMES = nn.Graph(
+    *(nn.Dense(3), nn.Dense(3), nn.Cross(), nn.Norm(), nn.Subtract(), nn.Atan2(), nn.Concatenate()),
+    inputs=[[0], [0], [1, 2], [1], [3, 4], [2, 4], [5, 6]],
+)
 SQUARE = nn.Shared(nn.Dense(4, "tanh"), "square")
 EYE = nn.Shared(nn.Sequential(nn.Conv2d(4, 3, 1, 1, "tanh", "layer"), nn.AvgPool2d(), SQUARE), "eye")
 
@@ -265,6 +280,18 @@ CASES = {
     "transformer": Case(nn.Sequential(nn.Dense(8), ENCODER, nn.Flatten(), nn.GRU(5)), (4, 3), resets=True),
     "multiply": Case(nn.Multiply(), [(2, 19), (2, 19)]),
     "divide": Case(nn.Graph(ABOVE_ONE, nn.Divide(), inputs=[[1], [0, 2]]), [(2, 19), (2, 19)]),
+    "math_functions": Case(FUNCTIONS, (2, 7)),
+    "math_lengths": Case(LENGTHS, (2, 5)),
+    "math_lengths_wide": Case(LENGTHS, (131,), spread=0.2),
+    "math_frames": Case(FRAMES, (2, 4)),
+    "math_atan2": Case(nn.Atan2(), [(2, 19), (2, 19)]),
+    "math_broadcast": Case(
+        nn.Parallel(nn.Add("tanh"), nn.Subtract(), nn.Multiply(), inputs=((0, 1), (1, 0), (0, 1))),
+        [(2, 35), (2, 1)],
+    ),
+    "math_on_images": Case(
+        nn.Sequential(nn.Conv2d(3, 2), nn.Sin(), nn.Parallel(nn.Normalize(), nn.Norm("inf"))), (4, 3, 2)
+    ),
     "graph": Case(GATED, (5,), resets=True),
     "graph_unused_inputs": Case(nn.Graph(nn.Dense(3), inputs=[[1]]), [(2, 3), (4,), (1,)]),
     "batch_norm": Case(nn.BatchNorm(), (19,), spread=3),

@@ -8,7 +8,7 @@ import json
 import pickle
 
 import numpy as np
-from cases import ACTIVATIONS
+from cases import ACTIVATIONS, FRAMES, FUNCTIONS, LENGTHS
 from support import ROOT, assert_close, normal
 
 import hyperdrone as hd
@@ -95,6 +95,7 @@ MODELS = {
         ),
         (3, 4),
     ),
+    "math": lambda: _varied(nn.Parallel(FUNCTIONS, LENGTHS, FRAMES), (4,)),
     "wrappers": lambda: _varied(nn.Sequential(_TIED, nn.Frozen(nn.LayerNorm()), _TIED), (3,)),
 }
 

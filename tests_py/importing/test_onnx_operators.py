@@ -298,14 +298,14 @@ def test_a_free_batch_size_must_not_matter():
 def test_every_unsupported_node_on_the_path_is_named():
     g = Graph()
     x = g.input("n", 3, 7, 8)
-    y = g.Add(g.MaxPool(g.Sin(g.Relu(g.Floor(x))), kernel_shape=[2, 2], dilations=[2, 2]), g.Erf(x))
-    message = refusal(g.proto(y, g.Cos(x)))
+    y = g.Add(g.MaxPool(g.Sinh(g.Relu(g.Floor(x))), kernel_shape=[2, 2], dilations=[2, 2]), g.Erf(x))
+    message = refusal(g.proto(y, g.Cosh(x)))
     assert all(
         f'"{node.name}" ({node.op_type})' in message
         for node in g.nodes
-        if node.op_type in "Sin Floor MaxPool Erf"
+        if node.op_type in ("Sinh", "Floor", "MaxPool", "Erf")
     )
-    assert "Cos" not in message and "Relu" not in message
+    assert "Cosh" not in message and "Relu" not in message
 
 
 def shuffled(seed):

@@ -50,19 +50,27 @@ class Concatenate(Layer):
 
 @description("add")
 class Add(Layer):
-    """y = activation(a + b), for two inputs of one shape."""
+    """y = activation(a + b), for two inputs of one shape.
+
+    Either may instead have 1 on its last axis, which then serves all the features of the other.
+    """
 
     activation: str = "identity"
 
 
+@description("subtract")
+class Subtract(Layer):
+    """y = a - b on each element. Its inputs are as for `Add`."""
+
+
 @description("multiply")
 class Multiply(Layer):
-    """y = a·b on each element, for two inputs of one shape."""
+    """y = a·b on each element. Its inputs are as for `Add`."""
 
 
 @description("divide")
 class Divide(Layer):
-    """y = a/b on each element, for two inputs of one shape. A zero in b gives an infinity or NaN."""
+    """y = a/b on each element. Its inputs are as for `Add`. A zero in b gives an infinity or NaN."""
 
 
 @description("softmax")

@@ -3,8 +3,9 @@
 The core checks ranges and names when a model is built, where it knows the layer's path.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from .._checks import flag, integer, real
 from .._errors import ArgumentError
 
 Pair: TypeAlias = int | tuple[int, int]
+Ord: TypeAlias = float | Literal["inf"]
 Numbers: TypeAlias = float | Sequence[float] | np.ndarray[Any, Any]
 
 
@@ -45,6 +47,14 @@ def _numbers(name: str, value: Any) -> float | tuple[float, ...]:
     return real(name, items[0]) if len(items) == 1 else tuple(real(name, item) for item in items)
 
 
+def _ord(name: str, value: Any) -> Ord:
+    """The core's JSON has no infinity, so it spells all three."""
+    orders: dict[object, Ord] = {1: 1, 2: 2, math.inf: "inf", "1": 1, "2": 2, "inf": "inf"}
+    if isinstance(value, bool) or not isinstance(value, str | int | float | np.number) or value not in orders:
+        raise ArgumentError(f"{name}: expected 1, 2 or math.inf, got {value!r}")
+    return orders[value]
+
+
 def _text(name: str, value: Any) -> str:
     if not isinstance(value, str) or not value:
         raise ArgumentError(f"{name}: expected a name, got {value!r}")
@@ -58,6 +68,7 @@ _CHECKS: dict[Any, Callable[[str, Any], object]] = {
     bool: flag,
     Pair: _pair,
     Numbers: _numbers,
+    Ord: _ord,
     Sequence[int]: _integers,
     Sequence[Sequence[int]]: lambda name, value: tuple(_integers(name, item) for item in _items(name, value)),
     Sequence[str]: lambda name, value: tuple(_text(name, item) for item in _items(name, value)),
@@ -74,7 +85,9 @@ def canonical(annotation: Any, name: str, value: object) -> object:
 
 
 def for_core(annotation: Any, value: object) -> object:
-    """Spell out a single number where the core always takes a list."""
+    """Spell out a single number where the core always takes a list or a name."""
+    if annotation is Ord:
+        return str(value)
     if isinstance(value, int | float):
         if annotation in (Pair, Pair | None):
             return (value, value)

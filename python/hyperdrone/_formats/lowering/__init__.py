@@ -12,7 +12,7 @@ from ..._errors import ArgumentError, ShapeError
 from ..cells import fuse_cells
 from ..program import Program, UnsupportedError
 from ..source import Choices, Placement, build
-from .check import compare, gradients, mismatch
+from .check import POSITIVE_SCALES, compare, gradients, is_singular, mismatch, noise
 from .draft import Draft
 from .lists import without_lists
 from .lowered import Lowered
@@ -21,8 +21,8 @@ from .outputs import select
 from .training import UntrainableError, as_trained, frozen
 
 __all__ = [
-    "Draft", "Lowered", "Marks", "UntrainableError",
-    "as_trained", "built", "compare", "drafted", "frozen", "gradients", "mismatch",
+    "POSITIVE_SCALES", "Draft", "Lowered", "Marks", "UntrainableError",
+    "as_trained", "built", "compare", "drafted", "frozen", "gradients", "is_singular", "mismatch", "noise",
 ]  # fmt: skip
 
 

@@ -11,7 +11,7 @@ from .refusal import RefusalError
 from .steps import Step
 
 _MAX_PIECES = 4096
-_MAX_JOINED = 32
+MAX_JOINED = 32
 
 
 def arrange(step: Step, wanted: Array) -> Step:
@@ -50,8 +50,8 @@ def transpose(step: Step, axes: Sequence[int]) -> Step:
 
 
 def join(steps: list[Step]) -> Step:
-    if len(steps) > _MAX_JOINED:
-        return join([join(steps[i : i + _MAX_JOINED]) for i in range(0, len(steps), _MAX_JOINED)])
+    if len(steps) > MAX_JOINED:
+        return join([join(steps[i : i + MAX_JOINED]) for i in range(0, len(steps), MAX_JOINED)])
     if len(steps) == 1:
         return steps[0]
     return Step(nn.Concatenate(), steps, (*steps[0].shape[:-1], sum(step.shape[-1] for step in steps)))

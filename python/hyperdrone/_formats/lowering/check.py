@@ -12,6 +12,8 @@ from .lowered import Lowered, Output
 Run = Callable[[dict[str, Array]], Mapping[str, Array]]
 
 _SCALES = {"moderate": 1.0, "saturating": 30.0}
+POSITIVE_SCALES = {"small positive": 0.1, "large positive": 30.0}
+"""Further inputs for a source that may give only NaN on the others, which proves nothing."""
 _CALLS = 4
 _NUDGES = 4
 # Whole numbers cannot be nudged to measure the rounding that they suffer.
@@ -38,9 +40,12 @@ def mismatch(lowered: Lowered, inputs: Sequence[Input], run: Run, tolerance: flo
             wanted.append([np.asarray(outputs[value], np.float64) for value in lowered.values])
         return wanted
 
-    for kind, scale in _SCALES.items():
+    for kind, scale in (_SCALES | (POSITIVE_SCALES if lowered.has_domain else {})).items():
         calls = range(_CALLS if carried else 1)
-        fed = [{x.name: _sample(random, lowered, x, scale) for x in inputs} for _ in calls]
+        fed = [
+            {x.name: _sample(random, lowered, x, scale, kind in POSITIVE_SCALES) for x in inputs}
+            for _ in calls
+        ]
         wanted, ties = episode(fed), scale > 1
         if not compare(lowered, fed, wanted, tolerance, ties):
             continue
@@ -53,8 +58,9 @@ def mismatch(lowered: Lowered, inputs: Sequence[Input], run: Run, tolerance: flo
         for i in range(len(lowered.outputs)):
             exact, *nudged = (np.array([call[i] for call in each]) for each in (wanted, *again))
             with np.errstate(all="ignore"):
-                noise = float(np.nan_to_num(np.abs(nudged - exact).max() / np.abs(exact).max()))
-            allowed.append(max(tolerance + min(8 * noise, 0.05), _WHOLE_TOLERANCE if whole else 0))
+                moved, sizes = (a[np.isfinite(a)] for a in (np.abs(nudged - exact), np.abs(exact)))
+                rounding = float(np.nan_to_num(moved.max(initial=0) / sizes.max(initial=0)))
+            allowed.append(max(tolerance + min(8 * rounding, 0.05), _WHOLE_TOLERANCE if whole else 0))
         if cause := compare(lowered, fed, wanted, allowed, ties):
             return f"on {kind} inputs {cause}"
     return None
@@ -82,6 +88,9 @@ def compare(
     bounds = np.broadcast_to(tolerance, len(actual))
     for i, output in enumerate(lowered.outputs):
         expected = np.array([call[i] for call in wanted], np.float64)
+        if output.discrete and lowered.has_domain and actual[i].size == expected.size:
+            # Where the source's argmax chooses among NaN, a model passes the NaN on.
+            expected[np.isnan(actual[i]).reshape(expected.shape)] = np.nan
         if cause := _difference(actual[i], expected, bounds[i], ties and output.discrete):
             return cause if len(actual) == 1 else f"{cause}, in the output {output.name!r}"
     return None
@@ -101,12 +110,27 @@ def gradients(lowered: Lowered, feeds: Mapping[str, Array]) -> Mapping[str, Arra
     return lowered.model.gradients
 
 
-def _sample(random: np.random.Generator, lowered: Lowered, x: Input, scale: float) -> Array:
+def noise(random: np.random.Generator, shape: Sequence[int], positive: bool) -> Array:
+    return random.uniform(0.5, 1.5, shape) if positive else random.standard_normal(shape)
+
+
+def is_singular(lowered: Lowered, feeds: Mapping[str, Array]) -> bool:
+    """Whether rounding decides an output, as in the direction of the difference of two equal vectors."""
+    if lowered.classes is not None:
+        return False
+    random = np.random.default_rng(0)
+    arrays = [_time_major(lowered, feeds[name]) for name in lowered.inputs]
+    nudged = [x * (1 + 1e-9 * random.standard_normal(x.shape)) for x in arrays]
+    pairs = zip(_evaluate(lowered, nudged, 1), _evaluate(lowered, arrays, 1), strict=True)
+    return any(_difference(moved, y, 1e-4, ties=False) for moved, y in pairs)
+
+
+def _sample(random: np.random.Generator, lowered: Lowered, x: Input, scale: float, positive: bool) -> Array:
     shape, floating = lowered.shapes[x.name], "float" in x.dtype
     if lowered.classes is not None:
         return random.integers(lowered.classes, size=shape).astype(x.dtype)
     if floating:
-        return np.asarray(scale * random.standard_normal(shape), x.dtype)
+        return np.asarray(scale * noise(random, shape, positive), x.dtype)
     return np.asarray(random.integers({"bool": 2, "int8": 128}.get(x.dtype, 256), size=shape), x.dtype)
 
 

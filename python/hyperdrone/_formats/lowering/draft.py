@@ -137,6 +137,7 @@ def draft(
         batch_axis=axes.batch,
         recurrent=recurrent,
         classes=min((layer.classes for layer in layers if isinstance(layer, nn.Embedding)), default=None),
+        has_domain=any(layer in (nn.Log(), nn.Sqrt(), nn.Power(0.5), nn.Power(-0.5)) for layer in layers),
         forgets=forgets,
         half="float16" in walk.dtypes,
     )

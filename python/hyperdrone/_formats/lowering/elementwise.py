@@ -8,7 +8,7 @@ import numpy as np
 from ... import nn
 from ..._arrays import Array
 from ..program import Node
-from .arrange import arrange
+from .arrange import MAX_JOINED, arrange
 from .refusal import RefusalError, bounded
 from .steps import Step
 from .tables import plus_blank_table
@@ -29,9 +29,14 @@ _SCALED = (nn.LayerNorm,)
 _SHIFTED = (nn.Dense, nn.Conv2d, nn.LayerNorm)
 
 
-def activate(x: Tensor, function: str) -> Tensor:
+def apply(layer: nn.Layer, x: Tensor) -> Tensor:
+    """Follow with a layer that treats each element alone."""
     x = settled(x)
-    return x.held_by(x.step.then(nn.Activation(function)))
+    return x.held_by(x.step.then(layer))
+
+
+def activate(x: Tensor, function: str) -> Tensor:
+    return apply(nn.Activation(function), x)
 
 
 def affine(
@@ -51,12 +56,15 @@ def clip(x: Tensor, low: Array | float = -np.inf, high: Array | float = np.inf) 
     return x.held_by(x.step.then(nn.Clip(), low=np.minimum(lows, highs), high=highs))
 
 
-def _combine(layer: nn.Layer, a: Tensor, b: Tensor) -> Tensor:
+def combine(layer: nn.Layer, a: Tensor, b: Tensor) -> Tensor:
     shape = bounded(np.broadcast_shapes(a.shape, b.shape))
     swap = b.index.size > a.index.size or (b.index.size == a.index.size and a.step.layer is None)
     lead, other = (x.view(np.broadcast_to(x.index, shape)) for x in ((b, a) if swap else (a, b)))
     lead = settled(lead)
-    steps = [lead.step, arrange(other.step, Slots(lead, 0).of(other).reshape(lead.step.shape))]
+    wanted = Slots(lead, 0).of(other).reshape(lead.step.shape)
+    if wanted.shape[-1] > MAX_JOINED and (wanted == wanted[..., :1]).all():
+        wanted = wanted[..., :1]  # The layer repeats it, which would take several Concatenates.
+    steps = [lead.step, arrange(other.step, wanted)]
     return lead.held_by(Step(layer, steps[::-1] if swap else steps, lead.step.shape))
 
 
@@ -66,13 +74,13 @@ def _shifted(x: Tensor, shift: Array) -> Tensor:
 
 def add(a: Value, b: Value) -> Value:
     if isinstance(a, Tensor):
-        return _combine(nn.Add(), a, b) if isinstance(b, Tensor) else _shifted(a, b)
+        return combine(nn.Add(), a, b) if isinstance(b, Tensor) else _shifted(a, b)
     return _shifted(b, a) if isinstance(b, Tensor) else a + b
 
 
 def multiply(a: Value, b: Value) -> Value:
     if isinstance(a, Tensor):
-        return _combine(nn.Multiply(), a, b) if isinstance(b, Tensor) else affine(a, scale=b, of=_SCALED)
+        return combine(nn.Multiply(), a, b) if isinstance(b, Tensor) else affine(a, scale=b, of=_SCALED)
     return affine(b, scale=a, of=_SCALED) if isinstance(b, Tensor) else a * b
 
 
@@ -85,15 +93,20 @@ def _subtract(node: Node, a: Value, b: Value) -> Value:
 def _divide(node: Node, a: Value, b: Value) -> Value:
     if not isinstance(b, Tensor):
         return multiply(a, 1 / b.astype(np.float64))
-    return _combine(nn.Divide(), a if isinstance(a, Tensor) else affine(b, 0.0, a), b)
+    return combine(nn.Divide(), a, b) if isinstance(a, Tensor) else affine(apply(nn.Power(-1), b), a)
 
 
 def _power(node: Node, x: Value, exponent: Value) -> Value:
+    if not isinstance(x, Tensor) and (x > 0).all():
+        return apply(nn.Exp(), affine(computed(exponent), np.log(x.astype(np.float64))))
     power = constant(exponent, "exponent")
-    if power.size != 1 or power.item() not in (1, 2, 3, 4):
-        raise RefusalError("only the exponents 1, 2, 3 and 4 are supported")
-    base: Value = affine(computed(x), np.ones(power.shape))
-    return functools.reduce(multiply, [base] * int(power.item()))
+    if power.size != 1 or abs(power.item()) not in (0.5, *range(1, 17)):
+        raise RefusalError("its exponent must be 0.5, -0.5, or a whole number from -16 to 16 other than 0")
+    base = affine(computed(x), np.ones(power.shape))
+    if power.item() not in (1, 2, 3, 4):
+        return apply(nn.Power(power.item()), base)
+    factors: list[Value] = [base] * int(power.item())
+    return functools.reduce(multiply, factors)
 
 
 def _clip(node: Node, x: Value, low: Value | None = None, high: Value | None = None) -> Tensor:

@@ -56,6 +56,11 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Sign": np.sign,
     "Sin": np.sin,
     "Cos": np.cos,
+    "Tan": np.tan,
+    "Asin": np.arcsin,
+    "Acos": np.arccos,
+    "Atan": np.arctan,
+    "Atan2": np.arctan2,
     "Min": _many(np.minimum),
     "Max": _many(np.maximum),
     "Sum": _many(np.add),
@@ -153,5 +158,6 @@ FOLDS: dict[str, Callable[..., Any]] = {
     "ReduceProd": _reduction(np.prod),
     "ReduceMax": _reduction(np.max),
     "ReduceMin": _reduction(np.min),
+    "ReduceL1": _reduction(lambda x, **options: np.sum(np.abs(x), **options)),
     "ReduceL2": _reduction(lambda x, **options: np.sqrt(np.sum(x * x, **options))),
 }

@@ -38,6 +38,8 @@ class Interface:
     recurrent: bool
     classes: int | None
     """If inputs are indices, they must be below this."""
+    has_domain: bool
+    """It takes a logarithm or a root, so some inputs may give NaN."""
     forgets: bool
     """The source returns the state after one step, and has no input to take it back."""
     half: bool

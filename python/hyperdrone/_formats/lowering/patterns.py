@@ -9,6 +9,7 @@ import numpy as np
 from ..._arrays import Array
 from ..program import INDEX_TYPES, Node
 from .folding import ELEMENTWISE
+from .idioms import Idioms
 from .masks import with_mask
 from .patches import with_patches
 
@@ -67,6 +68,7 @@ class Patterns:
             return node if self._is_constant(node.inputs[0]) else replace(node, op="RoundProbability")
         found = self._activation(node) or self._layer_norm(node) or self._rms_norm(node)
         found = found or self._softplus(node) or with_mask(node, self._makers, self._values)
+        found = found or Idioms(self._makers, self._values).simplified(node)
         return found or with_patches(node, self._makers, self._values) or node
 
     def _made_by(self, name: str, *operators: str) -> Node | None:

@@ -9,7 +9,7 @@ import numpy as np
 from ... import nn
 from ..._arrays import Array
 from ..program import TO_THE_END, Node, Program, UnsupportedError
-from . import attention, elementwise, features, images, patches, windows
+from . import attention, elementwise, features, functions, images, patches, windows
 from .axes import Axes
 from .folding import ELEMENTWISE, FOLDS, cast_target, reduced_axes
 from .moving import MOVES, integers
@@ -24,6 +24,7 @@ _OPERATORS = (
     attention.OPERATORS
     | elementwise.OPERATORS
     | features.OPERATORS
+    | functions.OPERATORS
     | windows.OPERATORS
     | images.OPERATORS
     | patches.OPERATORS

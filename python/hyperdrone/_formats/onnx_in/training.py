@@ -61,7 +61,7 @@ def _in_doubt(program: Program, stored: dict[str, Array], literals: dict[str, Ar
 
     Exporters merge equal initializers, so one that holds a single value, as a new bias does, shows no tie.
     """
-    varied = {name for name, value in (stored | literals).items() if (value != value.flat[0]).any()}
+    varied = {name for name, value in (stored | literals).items() if _is_varied(value)}
     weights = varied.intersection(stored)
     origins = {name: {name} for name in (*weights, *literals)}
     computed = {x.name for x in program.inputs}
@@ -78,6 +78,12 @@ def _in_doubt(program: Program, stored: dict[str, Array], literals: dict[str, Ar
         for each in node.inputs[_SLOTS.get(node.op, slice(0))]:
             uses.update(name for name in origins.get(each, ()) if _can_be_weights(node, name in varied))
     return sorted(name for name, count in uses.items() if count > 1 or name in literals)
+
+
+def _is_varied(value: Array) -> bool:
+    """Equal rows are a constant that an exporter has repeated for a fixed batch."""
+    first = value[0] if value.ndim > 1 and len(value) > 1 else value.flat[0]
+    return bool((value != first).any())
 
 
 def _can_be_weights(node: Node, varied: bool) -> bool:

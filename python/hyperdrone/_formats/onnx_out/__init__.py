@@ -11,7 +11,7 @@ from ..._model.model import Model
 from ..onnx_metadata import properties
 from ..outputs import own_names
 from ..sink import deliver
-from . import images, plain, recurrent  # noqa: F401 (they fill RULES)
+from . import functions, images, plain, recurrent  # noqa: F401 (they fill RULES)
 from .builder import Builder, Value
 from .guards import guarded
 from .rules import RULES

@@ -6,6 +6,7 @@ from ..._arrays import Shape
 from ..._model.graph import Op
 from .activations import activate
 from .builder import Builder, Value
+from .functions import atan2
 from .guards import require_indices, require_numbers
 from .normalization import batch_norm, layer_norm
 from .rules import rule
@@ -53,13 +54,14 @@ def _activation(g: Builder, op: Op, shape: Shape, x: Value) -> Value:
     return Value(activate(g, op.function, x.name), shape, x.planar)
 
 
-_OPERATORS = {"add": "Add", "multiply": "Mul", "divide": "Div"}
+_OPERATORS = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div"}
 
 
 @rule("Binary")
 def _binary(g: Builder, op: Op, shape: Shape, a: Value, b: Value) -> Value:
     planar = a.planar or b.planar
-    y = g.op(_OPERATORS[op.operator], *map(g.planar if planar else g.plain, (a, b)))
+    names = map(g.planar if planar else g.plain, (a, b))
+    y = atan2(g, *names) if op.operator == "atan2" else g.op(_OPERATORS[op.operator], *names)
     return Value(activate(g, op.activation, y), shape, planar)
 
 

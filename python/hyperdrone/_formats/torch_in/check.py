@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..lowering import Lowered, compare
+from ..lowering import POSITIVE_SCALES, Lowered, compare, is_singular, noise
 from .batch import Batch, resized
 from .subject import ModuleFailedError, Subject
 from .trace import Trace
@@ -34,19 +34,20 @@ class Check:
     def run(self) -> None:
         random = np.random.default_rng(0)
         self._episode("the example", [self.subject.example], rounded_too=True)
-        for name, (scale, rows) in _PROBES.items():
+        positive = {name: (scale, 2) for name, scale in POSITIVE_SCALES.items() if self.lowered.has_domain}
+        for name, (scale, rows) in (_PROBES | positive).items():
             # A second call shows what a trace cannot, such as a memory outside torch.
             count = _STEPS if self._carried else 2 if name == "small" or self.trace.settles else 1
             # A module may reject what it was never meant for, such as an index out of range.
             with suppress(ModuleFailedError):
-                calls = [list(self.probe(random, scale, rows)) for _ in range(count)]
+                calls = [list(self.probe(random, scale, rows, name in positive)) for _ in range(count)]
                 self._episode(f"{name} inputs", calls, ties=scale > 1)
 
     @property
     def _carried(self) -> bool:
         return bool(self.lowered.state) and all(after for _, after in self.lowered.state)
 
-    def probe(self, random: np.random.Generator, scale: float, rows: int) -> Iterator[Tensor]:
+    def probe(self, random: np.random.Generator, scale: float, rows: int, positive: bool) -> Iterator[Tensor]:
         classes, time = self.lowered.classes, self.lowered.time_axis
         for i, x in enumerate(self.subject.example):
             x = resized(x, self.batch.axes[i], rows) if self.batch else x
@@ -61,7 +62,7 @@ class Check:
             elif classes:
                 yield torch.from_numpy(random.integers(classes, size=x.shape)).double()
             else:
-                yield torch.from_numpy(scale * random.standard_normal(x.shape))
+                yield torch.from_numpy(scale * noise(random, x.shape, positive))
 
     def _episode(
         self, what: str, calls: list[list[Tensor]], *, rounded_too: bool = False, ties: bool = False
@@ -89,7 +90,9 @@ class Check:
         causes = [compare(lowered, feeds[part], wanted[part], _TOLERANCE, ties) for part in parts]
         if rounded_too and subject.dtype.itemsize >= 4:
             causes.append(compare(lowered, feeds, [rounded], _OWN_TOLERANCE, ties=True))
-        if cause := next(filter(None, causes), None):
+        cause = next(filter(None, causes), None)
+        # An example of ones may be a point at which no two evaluations agree. The probes still count.
+        if cause and not (rounded_too and is_singular(lowered, feeds[0])):
             raise subject.error(f"on {what} {cause}; {self._hint()}")
 
     def _hint(self) -> str:

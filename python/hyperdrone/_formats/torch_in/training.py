@@ -98,7 +98,9 @@ def _autograd(check: Check, parameters: dict[str, Tensor]) -> tuple[dict[str, Ar
     There are none for a discrete action, or for a method that runs without gradients.
     """
     subject, lowered, twin = check.subject, check.lowered, _Plain()
-    probe = list(check.probe(np.random.default_rng(0), 1.0, 1))
+    probe = list(
+        check.probe(np.random.default_rng(0), 0.5 if lowered.has_domain else 1.0, 1, lowered.has_domain)
+    )
     with subject.episode(twin, gradients=True):
         placed = dict(zip(subject.names, subject.place(probe), strict=True))
         for name in placed.keys() & dict(lowered.state):

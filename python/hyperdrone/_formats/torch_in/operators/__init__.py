@@ -1,6 +1,6 @@
 """torch's operations in ONNX's vocabulary. Those that torch defines through these need no entry."""
 
-from . import arithmetic, attention, layers, recurrent, shapes
+from . import arithmetic, attention, functions, layers, recurrent, shapes
 from .table import OPERATORS
 
-__all__ = ["OPERATORS", "arithmetic", "attention", "layers", "recurrent", "shapes"]
+__all__ = ["OPERATORS", "arithmetic", "attention", "functions", "layers", "recurrent", "shapes"]

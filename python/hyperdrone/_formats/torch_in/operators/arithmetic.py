@@ -22,7 +22,7 @@ def cast(b: Builder, x: Value, dtype: torch.dtype) -> str:
     return b.name(x) if dtype_name(x.dtype) == name else b("Cast", x, to=ELEMENT_TYPES[name])
 
 
-def _operands(b: Builder, out: Value, *items: Any) -> list[Any]:
+def operands(b: Builder, out: Value, *items: Any) -> list[Any]:
     """In the result's type. Constants leave the batch to broadcasting where another operand has it."""
     given = any(isinstance(x, Value) and x.constant is None and x.shape[:1] == out.shape[:1] for x in items)
 
@@ -38,18 +38,18 @@ def _operands(b: Builder, out: Value, *items: Any) -> list[Any]:
     return [convert(item) for item in items]
 
 
-def _plain(op: str, names: list[str], b: Builder, a: Arguments, out: Value) -> str:
-    return b(op, *_operands(b, out, *(a.get(name) for name in names)))
+def plain(op: str, names: list[str], b: Builder, a: Arguments, out: Value) -> str:
+    return b(op, *operands(b, out, *(a.get(name) for name in names)))
 
 
 def scaled(b: Builder, x: Any, factor: float) -> Any:
     return x if factor == 1 else b("Mul", x, float(factor))
 
 
-OPERATORS.update({op.lower(): partial(_plain, op, ["self"]) for op in _UNARY})
+OPERATORS.update({op.lower(): partial(plain, op, ["self"]) for op in _UNARY})
 OPERATORS.update(
     {
-        name: partial(_plain, op, ["self", "other"])
+        name: partial(plain, op, ["self", "other"])
         for name, op in [("mul", "Mul"), ("maximum", "Max"), ("minimum", "Min")]
     }
 )
@@ -69,13 +69,13 @@ def _round(b: Builder, a: Arguments, out: Value) -> str:
     return b("Round", a["self"])
 
 
-OPERATORS["pow"] = partial(_plain, "Pow", ["self", "exponent"])
-OPERATORS["_prelu_kernel"] = partial(_plain, "PRelu", ["self", "weight"])
-OPERATORS["hardtanh"] = partial(_plain, "Clip", ["self", "min_val", "max_val"])
+OPERATORS["pow"] = partial(plain, "Pow", ["self", "exponent"])
+OPERATORS["_prelu_kernel"] = partial(plain, "PRelu", ["self", "weight"])
+OPERATORS["hardtanh"] = partial(plain, "Clip", ["self", "min_val", "max_val"])
 
 
 def _sum(op: str, first: str, second: str, b: Builder, a: Arguments, out: Value) -> str:
-    x, y = _operands(b, out, a[first], a[second])
+    x, y = operands(b, out, a[first], a[second])
     return b(op, x, scaled(b, y, a["alpha"]))
 
 
@@ -93,8 +93,8 @@ def _div(b: Builder, a: Arguments, out: Value) -> str:
         total.get("other") == total.get("alpha") == 1
         and _arguments_of(total["self"], "abs").get("self") is a["self"]
     ):
-        return _plain("Softsign", ["self"], b, a, out)
-    return _plain("Div", ["self", "other"], b, a, out)
+        return plain("Softsign", ["self"], b, a, out)
+    return plain("Div", ["self", "other"], b, a, out)
 
 
 def _arguments_of(x: Any, op: str) -> Arguments:
@@ -103,7 +103,7 @@ def _arguments_of(x: Any, op: str) -> Arguments:
 
 @translates("clamp", "clamp_min", "clamp_max")
 def _clamp(b: Builder, a: Arguments, out: Value) -> str:
-    x, low, high = _operands(b, out, a["self"], a.get("min"), a.get("max"))
+    x, low, high = operands(b, out, a["self"], a.get("min"), a.get("max"))
     if not any(isinstance(a.get(name), Value) for name in ("min", "max")):
         return b("Clip", x, low, high)
     x = x if low is None else b("Max", x, low)
@@ -112,7 +112,7 @@ def _clamp(b: Builder, a: Arguments, out: Value) -> str:
 
 @translates("rsqrt")
 def _rsqrt(b: Builder, a: Arguments, out: Value) -> str:
-    return b("Reciprocal", _plain("Sqrt", ["self"], b, a, out))
+    return b("Reciprocal", plain("Sqrt", ["self"], b, a, out))
 
 
 @translates("silu")
@@ -185,16 +185,16 @@ OPERATORS["_softmax"] = partial(_along, "Softmax")
 OPERATORS["_log_softmax"] = partial(_along, "LogSoftmax")
 
 
-def _reduce(op: str, b: Builder, a: Arguments, out: Value) -> str:
+def reduce(op: str, b: Builder, a: Arguments, out: Value) -> str:
     dim = a.get("dim")
     axes = [dim] if isinstance(dim, int) else dim or range(len(a["self"].shape))
     return b(op, cast(b, a["self"], out.dtype), integers(axes), keepdims=int(a.get("keepdim", False)))
 
 
-OPERATORS["mean"] = partial(_reduce, "ReduceMean")
-OPERATORS["sum"] = partial(_reduce, "ReduceSum")
-OPERATORS["amax"] = partial(_reduce, "ReduceMax")
-OPERATORS["logsumexp"] = partial(_reduce, "ReduceLogSumExp")
+OPERATORS["mean"] = partial(reduce, "ReduceMean")
+OPERATORS["sum"] = partial(reduce, "ReduceSum")
+OPERATORS["amax"] = partial(reduce, "ReduceMax")
+OPERATORS["logsumexp"] = partial(reduce, "ReduceLogSumExp")
 
 
 @translates("argmax")
@@ -208,5 +208,5 @@ def _argmax(b: Builder, a: Arguments, out: Value) -> str:
 def _max(b: Builder, a: Arguments, out: Value) -> str | list[str]:
     if "other" in a:
         return OPERATORS["maximum"](b, a, out)
-    largest = _reduce("ReduceMax", b, a, out)
+    largest = reduce("ReduceMax", b, a, out)
     return [largest, b.name(_argmax(b, a, out))] if "dim" in a else largest

@@ -65,6 +65,26 @@ float log1pf(float x)
     return (float)n * LN2_HIGH + (f - (s * (f - series) - (lost + (float)n * LN2_LOW)));
 }
 
+static float atan_series(float t)
+{
+    float series = 0;
+    for (int n = 19; n > 1; n -= 2) series = t * t * (1 / (float)n - series);
+    return t - t * series;
+}
+
+/* For t from 0 to 1. The series serves up to tan(pi/8). */
+static float small_atan(float t) { return t > 0.414213562f ? 0.785398163f + atan_series((t - 1) / (t + 1)) : atan_series(t); }
+
+/* Exports never pass it two infinities. */
+float atan2f(float y, float x)
+{
+    const float up = fabsf(y), across = fabsf(x);
+    float angle = up + across;
+    if (angle > 0) angle = up > across ? 1.57079633f - small_atan(across / up) : small_atan(up / across);
+    if ((word_t){x}.bits >> 31) angle = 3.14159265f - angle;
+    return __builtin_copysignf(angle, y);
+}
+
 float erfcf(float x)
 {
     /* A Chebyshev fit of (1 + 2a) exp(a^2) erfc(a) in t, highest power first. */

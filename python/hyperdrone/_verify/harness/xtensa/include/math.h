@@ -5,6 +5,7 @@
 #define NAN __builtin_nanf("")
 #define fabsf(x) __builtin_fabsf(x)
 
+float atan2f(float y, float x);
 float erfcf(float x);
 float expf(float x);
 float expm1f(float x);

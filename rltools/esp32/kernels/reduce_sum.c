@@ -1,0 +1,7 @@
+#include <stddef.h>
+#include "sum_of.c"
+
+static void reduce_sum(float *y, const float *x, size_t count)
+{
+    *y = sum_of(x, count, 0);
+}
