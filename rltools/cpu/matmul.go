@@ -8,7 +8,7 @@ import (
 )
 
 // tinyProduct is the most multiply-adds that a plain loop does in the time that the driver takes to start.
-const tinyProduct = 48
+const tinyProduct = 27
 
 // matMulShares gives each thread whole products, and a driver of its own.
 type matMulShares[T rltools.Float] struct {

@@ -46,7 +46,7 @@ func (r *rig) checkMatMul(op backend.MatMul) {
 func BenchmarkMatMul(b *testing.B) {
 	levels := Levels()
 	d := open(b, levels[len(levels)-1], rltools.Float32)
-	for _, s := range [][3]int{{3, 3, 1}, {3, 3, 3}, {4, 4, 3}, {4, 4, 4}, {8, 8, 8}, {16, 16, 16}, {64, 16, 64}} {
+	for _, s := range [][3]int{{3, 3, 1}, {3, 3, 3}, {4, 4, 4}, {8, 8, 8}, {16, 16, 16}, {64, 16, 64}} {
 		zeros := func(n int) backend.Buffer { return backend.Wrap(make([]float32, 256*n)) }
 		op := backend.MatMul{Count: 256, M: s[0], K: s[1], N: s[2], A: zeros(s[0] * s[1]), B: zeros(s[1] * s[2]), Y: zeros(s[0] * s[2])}
 		d.Fill(op.A, 1)

@@ -11,12 +11,6 @@ from support import assert_all_same, assert_close, assert_refused
 import hyperdrone as hd
 from hyperdrone import nn
 
-REFUSED = {
-    **dict.fromkeys(
-        ["gru_auto_reset", "gru_reset_every_step", "gru_stacked", "lstm_auto_reset"],
-        "next value of the state",
-    ),
-}
 # A convolution's layer normalisation comes back with a gain for each pixel.
 FROZEN = [name for name, case in CASES.items() if "normalization='layer'" in repr(case.layers)]
 
@@ -40,12 +34,12 @@ def assert_comes_back(case, dtype, **options):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", [name for name in CASES if name not in REFUSED])
+@pytest.mark.parametrize("name", CASES)
 def test_a_model_comes_back(name):
     assert_comes_back(CASES[name], "float32", capability="forward" if name in FROZEN else "gradient")
 
 
-@pytest.mark.parametrize("name", ["policy", "lstm_and_gru", "leaky_relu", "layer_norm"])
+@pytest.mark.parametrize("name", ["policy", "gru_stacked", "lstm_and_gru", "leaky_relu", "layer_norm"])
 def test_what_float64_spells_out_comes_back(name):
     assert_comes_back(CASES[name], "float64")
 
@@ -57,15 +51,11 @@ def test_a_dynamic_convolution_comes_back_as_one(name):
     assert nn.DynamicConv2d in layer_types(load(exported(CASES[name].build())).layers)
 
 
-@pytest.mark.parametrize("name", REFUSED)
-def test_what_cannot_come_back_is_refused(name):
-    assert_refused(lambda: load(exported(CASES[name].build())), hd.FileError, [REFUSED[name]])
-
-
 @pytest.mark.parametrize(
     "layers",
     [
         POLICY,
+        nn.Sequential(nn.GRU(3, auto_reset_after=100), nn.GRU(2), nn.LSTM(3, auto_reset_after=2)),
         nn.Sequential(nn.Standardize(clip=2), nn.LSTM(3), nn.LayerNorm(eps=0.25)),
         nn.Sequential(*(nn.Dense(3, name) for name in ACTIVATIONS)),
     ],
@@ -85,6 +75,13 @@ def test_real_policies_come_back(name):
 def test_a_state_that_leaves_with_another_offset_is_refused():
     proto = onnx.load_from_string(exported(CASES["gru"].build()))
     next(node for node in proto.graph.node if node.op_type == "Sub").op_type = "Add"
+    assert_refused(lambda: load(proto.SerializeToString()), hd.FileError, ["next value of the state"])
+
+
+def test_a_counter_that_is_never_reset_is_refused():
+    proto = onnx.load_from_string(exported(CASES["gru_auto_reset"].build()))
+    last = [node for node in proto.graph.node if node.op_type == "Where" and not node.doc_string][-1]
+    last.input[2] = last.input[1]
     assert_refused(lambda: load(proto.SerializeToString()), hd.FileError, ["next value of the state"])
 
 

@@ -49,6 +49,8 @@ class Input:
     dtype: str = "float32"
     kept: bool = False
     """The source keeps it between calls, so no caller can give it."""
+    reset_after: int | None = None
+    """For recurrent state, the number of steps after which it starts afresh."""
 
 
 @dataclass(frozen=True)

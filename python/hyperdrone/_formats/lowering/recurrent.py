@@ -1,6 +1,6 @@
 """GRU and LSTM, and the way of their state from the source's inputs to its outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class State:
     numbers: Array
     offset: Array
     """A constant added to the input, so the state that an input of zeros stands for."""
+    reset_after: frozenset[int | None]
+    """Those of the inputs that it comes from."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -65,7 +67,11 @@ def lower_cell(
         raise RefusalError("only one of its two states is an input")
 
     fast = node.attributes.get("activations") is FAST_ACTIVATIONS
-    layer = nn.GRU(units, fast_tanh=fast) if node.op == "GRU" else nn.LSTM(units)
+    limits = {n for value in initial.values() if isinstance(value, State) for n in value.reset_after}
+    if len(limits) > 1:
+        raise RefusalError("the parts of its state are reset after different numbers of steps")
+    cell = nn.GRU(units, fast_tanh=fast) if node.op == "GRU" else nn.LSTM(units)
+    layer = replace(cell, auto_reset_after=next(iter(limits), None))
     if all(carried) or along_time:
         slots = Slots(x, 1)
         rows = x.rows[..., 0]

@@ -73,6 +73,7 @@ class Walk:
         # State's way through changes of layout: n for an element that came in, -n for its next value,
         # and 0 for the last state of a layer that starts from constants.
         self.state = dict(state)
+        self._limits = [(state[x.name], x.reset_after) for x in program.inputs if x.name in state]
         # The constant that has been added to such a value on its way, if any.
         self.offsets: dict[str, Array] = {}
         self.state_reads: list[Array] = []
@@ -117,7 +118,9 @@ class Walk:
     def _operand(self, node: Node, i: int) -> Any:
         name = node.inputs[i]
         if node.op in CELLS and i in (5, 6) and name in self.state and (self.state[name] > 0).all():
-            return State(self.state[name], self.offset(name))
+            numbers = self.state[name]
+            limits = frozenset(limit for own, limit in self._limits if np.isin(own, numbers).any())
+            return State(numbers, self.offset(name), limits)
         if name and name not in self.values:
             raise ValueError(f"nothing before it gives {name!r}")
         return self.values[name] if name else None

@@ -18,6 +18,7 @@ _TOLERANCE, _HALF_TOLERANCE = 3e-5, 2e-2
 def read(source: Source, placement: Placement, choices: Choices) -> Imported:
     need("onnx", "to read ONNX files")
     with importing():
+        from .counters import with_counters, without_counters
         from .parse import parse
         from .reference import reference
         from .training import trainable
@@ -26,12 +27,13 @@ def read(source: Source, placement: Placement, choices: Choices) -> Imported:
     try:
         proto = parse(source)
         drop_guards(proto)
-        program = translate(proto, source)
+        whole = translate(proto, source)
+        program, counters = without_counters(whole)
         # Our own file is read whole, as its metadata describes all of its outputs.
         asked, own = choices.outputs, own_outputs(proto)
         choices = replace(choices, outputs=own or asked)
         draft = trainable(proto, program, drafted(program, choices), choices, placement.capability)
-        lowered = built(draft, placement)
+        lowered = with_counters(built(draft, placement), counters)
     except ChoiceError as error:
         raise ArgumentError(f"cannot load {source.name}: {printable(str(error))}") from None
     except UnsupportedError as error:
@@ -39,7 +41,7 @@ def read(source: Source, placement: Placement, choices: Choices) -> Imported:
     wanted = [*lowered.values, *(name for _, name in lowered.state if name)]
     try:
         run = reference(proto, program, list(dict.fromkeys(wanted)))
-        cause = mismatch(lowered, program.inputs, run, _HALF_TOLERANCE if lowered.half else _TOLERANCE)
+        cause = mismatch(lowered, whole.inputs, run, _HALF_TOLERANCE if lowered.half else _TOLERANCE)
     except Exception as error:  # The reference raises whatever numpy does.
         reason = printable(str(error).partition("\n")[0][:300])
         raise source.error(f"its graph could not be run to check the model: {reason}") from error
