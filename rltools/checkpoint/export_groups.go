@@ -123,6 +123,13 @@ func (e *export) unroll(chain []link, layer rltools.Layer, path string) []link {
 			}
 			return chain
 		}
+	case layers.Residual:
+		// An imported model holds a learned shift as x + LearnedVector.
+		if nodes := e.nodes[path]; len(nodes) == 2 && nodes[0].Op == (graph.Constant{}) && nodes[1].Op == (graph.Binary{Operator: graph.Add}) {
+			l = link{path: path, kind: l.kind, node: nodes[0]}
+			shift := e.values(l, "values")
+			return e.rescale(chain, l, slices.Repeat([]float64{1}, len(shift)), shift)
+		}
 	case layers.Parallel, layers.ResNetBlock:
 		return append(chain, l)
 	}

@@ -382,3 +382,12 @@ def test_unsupported_forms_of_operators(op, shapes, attributes, words):
     assert_refused(
         lambda: hd.load(io.BytesIO(single_node(op, shapes, **attributes))), hd.FileError, [op, words]
     )
+
+
+@pytest.mark.filterwarnings("ignore:.*written as a dense one")
+def test_a_learned_shift_trains_and_exports_to_rltools():
+    module = made(lambda: Policy(lambda m, x: m.a(x).tanh() + m.b, a=tn.Linear(3, 2), b=parameter(2)))
+    model, x = hd.from_torch(module, torch.zeros(1, 3)), normal(4, 3)
+    assert model.layers.layers[-1] == nn.Residual(nn.LearnedVector(2))
+    hd.export_rltools(model, file := io.BytesIO(), format="tar")
+    assert_close(hd.load(io.BytesIO(file.getvalue()))(x), output(module, x), "float32")
