@@ -157,6 +157,17 @@ def test_verify_takes_inputs_for_each_of_several(cli):
     cli("verify", "two", "out")
 
 
+@pytest.mark.parametrize("core", ["host", "xtensa"])
+def test_verify_stays_where_the_models_functions_are_defined(core, cli):
+    need(core)
+    hd.Model(nn.Sequential(nn.Log(), nn.Dense(3), nn.Sin(), nn.Normalize()), (9,)).save("positive")
+    cli("export", "positive", "out")
+    assert cli("verify", "positive", "out", "--on", core)["steps"] == 32
+    hd.Model(nn.Sequential(nn.ScaleShift(shift=0.95), nn.Sqrt()), (1,)).save("mostly")
+    cli("export", "mostly", "out")
+    assert 20 < cli("verify", "mostly", "out", "--on", core)["steps"] < 32
+
+
 def test_verify_gives_no_count_that_an_fpu_has_flattered(text, cli):
     need("xtensa")
     cli("export", "policy", "out", "--target", "esp32s2")

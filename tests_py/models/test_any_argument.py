@@ -215,6 +215,8 @@ leaves = st.one_of(
     layer(nn.ScaleShift, bounds, bounds),
     layer(nn.LearnedVector, small),
     *map(layer, (nn.Flatten, nn.Softmax, nn.Concatenate, nn.Add, nn.Multiply)),
+    *map(layer, (nn.Sin, nn.Sum, nn.Subtract, nn.Cross)),
+    layer(nn.Norm, small),
 )
 routes = st.lists(st.lists(st.integers(-1, 2), max_size=2), min_size=2, max_size=2)
 trees = st.one_of(

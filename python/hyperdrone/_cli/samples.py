@@ -16,9 +16,20 @@ def generate(model: Model, steps: int, export: Export | None = None) -> NDArray[
     """Return [steps, all inputs' elements].
 
     They lie within an int16 export's calibration, else around a leading Standardize's mean, else within ±1.
+    For a logarithm or a root, they follow the self-test's range, and steps that give NaN are left out.
     """
+    rows = _draw(model, steps, export)
+    if not any(node.type == "Math" for node in model._graph):
+        return rows
+    y = model.evaluate(split(model, rows[:, None]))
+    defined = np.isfinite(join(y if isinstance(y, tuple) else [y], 1)).all(1)
+    return rows[defined] if defined.any() else rows
+
+
+def _draw(model: Model, steps: int, export: Export | None) -> NDArray[np.float32]:
     random = np.random.default_rng(0)
-    inputs = [random.uniform(-1, 1, (steps, *shape)) for shape in model.input_shapes]
+    centre, radius = export.noise_range() if export else (0, 1)
+    inputs = [centre + radius * random.uniform(-1, 1, (steps, *shape)) for shape in model.input_shapes]
     ranges: dict[int, Sequence[ArrayLike]] = {
         index: (model.parameters[f"{prefix}mean"], model.parameters[f"{prefix}precision"])
         for index, prefix in _standardized(model)

@@ -31,6 +31,12 @@ class Export:
         mean, precision = (_floats(source, f"test_input{index}_{part}") for part in ("mean", "precision"))
         return (mean, precision) if len(mean) == len(precision) > 0 else None
 
+    def noise_range(self) -> tuple[float, float]:
+        """Return the middle and the radius of the noise from which the self-test makes its inputs."""
+        source = self.sources[0].read_text(errors="replace")
+        centre, precision = _floats(source, "test_centre"), _floats(source, "test_precision")
+        return (centre[0], 1 / precision[0]) if centre and any(precision[:1]) else (0, 1)
+
 
 def find_export(folder: str | os.PathLike[str], name: str | None = None) -> Export:
     """Describe the folder's export. `name` is needed only where it holds several."""

@@ -37,9 +37,20 @@ def _atan2(y: Value, x: Value) -> Tensor:
     return result
 
 
-def _other_side(x: Tensor) -> Tensor:
-    """√(1 - x²), as a product, which keeps its digits near ±1."""
-    return apply(nn.Sqrt(), computed(multiply(affine(x, -1.0, 1.0), affine(x, 1.0, 1.0))))
+def _angle(node: Node, y: Value, x: Value) -> Tensor:
+    return _atan2(y, x)
+
+
+def _tan(node: Node, x: Tensor) -> Tensor:
+    return combine(nn.Divide(), apply(nn.Sin(), x), apply(nn.Cos(), x))
+
+
+def _inverse(node: Node, x: Tensor) -> Tensor:
+    if node.op == "Atan":
+        return _atan2(x, np.ones(()))
+    # √(1 - x²) as a product, which keeps its digits near ±1.
+    side = apply(nn.Sqrt(), computed(multiply(affine(x, -1.0, 1.0), affine(x, 1.0, 1.0))))
+    return _atan2(x, side) if node.op == "Asin" else _atan2(side, x)
 
 
 def _norm(node: Node, x: Value, axes: Value | None = None) -> Tensor:
@@ -62,7 +73,7 @@ def _normalize(node: Node, x: Tensor) -> Tensor:
     return y.moved([-1], [axis])
 
 
-def _cross(node: Node, a: Value, b: Value) -> Value:
+def _cross(node: Node, a: Value, b: Value) -> Tensor:
     """On the last axis."""
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         shape = np.broadcast_shapes(a.shape, b.shape)
@@ -74,20 +85,19 @@ def _cross(node: Node, a: Value, b: Value) -> Value:
 
     x, fixed = (a, constant(b, "second operand")) if isinstance(a, Tensor) else (computed(b), -a)
     yzx, zxy = [1, 2, 0], [2, 0, 1]
-    return add(
+    y = add(
         affine(x.view(x.index[..., yzx]), fixed[..., zxy]),
         affine(x.view(x.index[..., zxy]), -fixed[..., yzx]),
     )
+    return computed(y)
 
 
 OPERATORS: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(_LAYERS, _named),
     **dict.fromkeys(ORDERS, _norm),
-    "Tan": lambda node, x: combine(nn.Divide(), apply(nn.Sin(), x), apply(nn.Cos(), x)),
-    "Atan": lambda node, x: _atan2(x, np.ones(())),
-    "Asin": lambda node, x: _atan2(x, _other_side(x)),
-    "Acos": lambda node, x: _atan2(_other_side(x), x),
-    "Atan2": lambda node, y, x: _atan2(y, x),
-    "LpNormalization": _normalize,
     "Cross": _cross,
+    "Tan": _tan,
+    **dict.fromkeys(("Atan", "Asin", "Acos"), _inverse),
+    "Atan2": _angle,
+    "LpNormalization": _normalize,
 }
