@@ -10,12 +10,12 @@ import (
 )
 
 // Select is model.Model.Select.
-func (m *Model) Select(outputs []int) (*Model, error) {
+func (m *Model) Select(outputs []int, asTuple bool) (*Model, error) {
 	record, parameters, err := m.Snapshot()
 	if err != nil {
 		return nil, err
 	}
-	layer := layers.Select{Layer: m.Layer(), Outputs: outputs}
+	layer := layers.Select{Layer: m.Layer(), Outputs: outputs, AsTuple: asTuple}
 	g, err := layers.Resolve(layer, m.InputShapes())
 	if err != nil {
 		return nil, err

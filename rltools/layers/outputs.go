@@ -12,6 +12,8 @@ import (
 type Select struct {
 	Layer   rltools.Layer `json:"layer"`
 	Outputs []int         `json:"outputs"`
+	// AsTuple, around a whole model, has Python give and take a tuple even for one output.
+	AsTuple bool `json:"as_tuple,omitzero"`
 }
 
 // Kind implements rltools.Layer.

@@ -95,7 +95,7 @@ func (m *Model) To(config Config) (*Model, error) {
 // Select returns a copy that gives only these outputs, counted from 0, in this order. It has the parameters
 // and the signals that they need, under the same names, and no gradients yet.
 func (m *Model) Select(outputs ...int) (*Model, error) {
-	made, err := m.engine().Select(outputs)
+	made, err := m.engine().Select(outputs, false)
 	return (*Model)(made), err
 }
 

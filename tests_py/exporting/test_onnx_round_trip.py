@@ -94,3 +94,7 @@ def test_metadata_comes_back_unless_it_does_not_fit():
         proto.metadata_props[0].value = text
         with pytest.warns(UserWarning, match="do not fit"):
             assert load(proto.SerializeToString()).metadata == hd.Metadata()
+
+
+def test_a_lone_learned_vector_comes_back():
+    assert_comes_back(Case(nn.LearnedVector(3), (2,)), "float32")

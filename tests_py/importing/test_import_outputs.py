@@ -89,11 +89,11 @@ def test_only_what_the_list_needs_is_imported(route):
         route(module, example, outputs=[0, 1])
 
 
-def test_a_list_of_one_is_its_item():
+def test_a_list_of_one_has_the_layers_of_its_item():
     module, x = heads(3, 4, 2), normal(5, 3, dtype="float64")
     one, bare = (hd.from_torch(module, x, outputs=outputs) for outputs in ([2], 2))
-    assert one.layers == bare.layers
-    assert_same(one(x), bare(x))
+    assert one.layers.layer == bare.layers
+    assert_same(one(x)[0], bare(x))
 
 
 def test_names_become_signals():
@@ -244,3 +244,15 @@ def test_the_command_line(tmp_path, capsys):
         assert json.loads(capsys.readouterr().out)["output_shapes"] == shapes
     assert main(["inspect", path]) == 0
     assert "2 outputs: 0: [1], 1: [2]" in capsys.readouterr().out
+
+
+def test_a_list_of_one_gives_a_tuple_also_after_saving(tmp_path):
+    module, x = torch.nn.Linear(3, 2), normal(4, 3)
+    model = hd.from_torch(module, x, outputs=[0])
+    model.save(tmp_path / "model")
+    for each in (model, hd.load(tmp_path / "model")):
+        (y,) = each.forward(x)
+        assert_close(y, module(torch.from_numpy(x)).detach(), "float32")
+        assert_close(each.backward_input((y,)), y @ module.weight.detach().numpy(), "float32")
+        assert type(each(x[0])) is type(each.output()) is tuple
+    assert_close(hd.load(tmp_path / "model", outputs=0)(x), y, "float32")

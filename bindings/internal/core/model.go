@@ -75,11 +75,13 @@ func SelectOutputs(into, handle int64, request string) (bool, error) {
 	return with(handle, func(m *model.Model) (bool, error) {
 		var r struct {
 			Outputs []int `json:"outputs"`
+			AsTuple bool  `json:"as_tuple"`
 		}
 		if err := decode(request, &r); err != nil {
 			return false, err
 		}
-		return hold(into, 0)(m.Select(r.Outputs...))
+		selected, err := (*engine.Model)(m).Select(r.Outputs, r.AsTuple)
+		return hold(into, 0)((*model.Model)(selected), err)
 	})
 }
 

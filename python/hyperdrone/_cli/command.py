@@ -60,7 +60,7 @@ def load_model(arguments: argparse.Namespace) -> Model:
         matmul=arguments.matmul,
         vec_normalize=arguments.vec_normalize,
         fast_tanh=arguments.fast_tanh,
-        outputs=arguments.outputs,
+        outputs=arguments.outputs[0] if len(arguments.outputs or ()) == 1 else arguments.outputs,
         time_major=arguments.time_major,
         not_state=arguments.not_state,
     )

@@ -44,9 +44,8 @@ def load(
             takes raw observations. False states that the policy was trained without VecNormalize.
         fast_tanh: for an RLtools file that does not show it, whether its GRUs use the fast tanh.
         outputs: the name or the position of the output to give, or a list of them for a tuple in that
-            order. A list of one is the same as its item. Positions count all of the file's outputs from 0,
-            but recurrent state cannot be chosen. Without it, our own files keep all their outputs, and
-            other files with several are refused.
+            order. Positions count all of the file's outputs from 0, but recurrent state cannot be chosen.
+            Without it, our own files keep all their outputs, and other files with several are refused.
         time_major: for ONNX, asks for a recurrent model that takes and gives [time, batch, ...], though
             the file is batch first, gives only the last step or takes a fixed number of steps.
         not_state: for ONNX, the names of inputs that look like recurrent state and are ordinary ones.
@@ -55,7 +54,7 @@ def load(
         raise ArgumentError(f"fast_tanh: expected True, False or None, got {fast_tanh!r}")
     choices = _choices(outputs, time_major, not_state)
     where, rounded = _placement(dtype, device, capability), isinstance(matmul, str) and matmul == "bfloat16"
-    model = _announce(_read(file, where, rounded, vec_normalize, fast_tanh, choices))
+    model = _announce(_read(file, where, rounded, vec_normalize, fast_tanh, choices), outputs)
     # Importers check their result in full precision. A copy would not resume a checkpoint's noise.
     done = matmul is None or (isinstance(matmul, str) and matmul == model.matmul)
     return model if done else model.to(matmul=matmul)
@@ -138,7 +137,9 @@ def from_torch(
         from . import torch_in
 
     with own_memory_errors():
-        return _announce(torch_in.from_torch(module, example, _placement(dtype, device, capability), choices))
+        return _announce(
+            torch_in.from_torch(module, example, _placement(dtype, device, capability), choices), outputs
+        )
 
 
 def export_onnx(model: Model, file: File) -> None:
@@ -195,9 +196,12 @@ def _choices(outputs: object, time_major: object, not_state: object) -> "Choices
     return Choices(chosen, time_major, tuple(names))
 
 
-def _announce(imported: "Imported") -> Model:
+def _announce(imported: "Imported", outputs: object) -> Model:
+    with importing():
+        from .outputs import in_asked_form
+
     _warn(imported.notes, stacklevel=4)
-    return imported.model
+    return in_asked_form(imported.model, outputs)
 
 
 def _warn(notes: Sequence[str], stacklevel: int) -> None:

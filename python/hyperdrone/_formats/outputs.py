@@ -52,3 +52,11 @@ def keep_outputs(model: Model, wanted: Sequence[str | int], source: Source) -> M
 
 def _spans(sizes: list[int]) -> list[tuple[int, int]]:
     return list(itertools.pairwise(itertools.accumulate(sizes, initial=0)))
+
+
+def in_asked_form(model: Model, outputs: object) -> Model:
+    """A list gives a tuple even of one output, and a name or a position never does."""
+    as_tuple = isinstance(outputs, list | tuple)
+    if outputs is None or model._tuples == as_tuple:
+        return model
+    return adopt_model(create(core.SelectOutputs, model._handle, request(outputs=[0], as_tuple=as_tuple))[0])

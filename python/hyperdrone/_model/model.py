@@ -101,8 +101,9 @@ class Model(Owner):
         work = int(facts["work"])
         self._long_output: int = -(-LONG_CALL // work) * math.prod(self._output_shape)
         self._long_update: bool = 8 * self._size >= LONG_CALL
+        self._tuples: bool = len(self._output_shapes) > 1 or facts["layers"].get("as_tuple", False)
         # The shim's shortcuts take one array and give one.
-        self._plain = len(self._input_shapes) == len(self._output_shapes) == 1
+        self._plain = len(self._input_shapes) == 1 and not self._tuples
         rank = len(self._input_shapes[0]) if self._plain else 0
         self._handle = native.hold_model(
             handle,
@@ -140,7 +141,7 @@ class Model(Owner):
 
     @property
     def output_shape(self) -> Shape:
-        """The shape of the output, without batch and time. For several, it is that of their concatenation in C."""
+        """The shape of the output, without batch and time. Several count as concatenated, as in the C."""
         return self._output_shape
 
     @property
@@ -340,15 +341,15 @@ class Model(Owner):
             _MODES[mode],
             None if reset is None else operands.mask("reset", reset, leading),
         )
-        return _deliver(results, source) if out is None else out
+        return _deliver(results, source, self._tuples) if out is None else out
 
     def _each(self, name: str, value: Any) -> Sequence[Any]:
         """Return a value for each output."""
         count = len(self._output_shapes)
-        if count > 1 and (not isinstance(value, tuple | list) or len(value) != count):
+        if self._tuples and (not isinstance(value, tuple | list) or len(value) != count):
             got = len(value) if isinstance(value, tuple | list) else f"one {type(value).__name__}"
             raise ShapeError(f"{name}: expected a tuple for {count} outputs, got {got}")
-        return value if count > 1 else (value,)
+        return value if self._tuples else (value,)
 
     def _results(
         self, leading: Shape, shapes: Sequence[Shape | None], source: Source | None
@@ -418,7 +419,7 @@ class Model(Owner):
         if self._turn._is_owned():
             _refuse_reentry()
         with self._turn:
-            return self._fetch(native.OUTPUT, self._batch_shape, self._output_shapes)
+            return self._fetch(native.OUTPUT, self._batch_shape, self._output_shapes, self._tuples)
 
     def reset_forward_state(self) -> None:
         """Forget the last `forward`, and let go of the planned working memory."""
@@ -434,7 +435,7 @@ class Model(Owner):
         if self._turn._is_owned():
             _refuse_reentry()
         with self._turn:
-            log_prob: Array = self._fetch(native.LOG_PROB, self._batch_shape, (self._log_prob_row,))
+            log_prob: Array = self._fetch(native.LOG_PROB, self._batch_shape, (self._log_prob_row,), False)
             return log_prob
 
     def backward(self, dy: Gradients, *, d_log_prob: ArrayLike | None = None) -> None:
@@ -476,16 +477,13 @@ class Model(Owner):
     def _batch_shape(self) -> Shape:
         return _leading_axes(self._input_shape, self._input_shapes[0])
 
-    def _fetch(self, operation: int, leading: Shape, shapes: Sequence[Shape]) -> Any:
+    def _fetch(self, operation: int, leading: Shape, shapes: Sequence[Shape], as_tuple: bool) -> Any:
         self._check_forward()
-        if (
-            len(shapes) == 1
-            and (plain := native.fetch(self._handle, operation, leading + shapes[0])) is not None
-        ):
+        if not as_tuple and (plain := native.fetch(self._handle, operation, leading + shapes[0])) is not None:
             return plain
         results, written = self._results(leading, shapes, self._source)
         native.call(operation, False, self._handle, tuple(written))
-        return _deliver(results, self._source)
+        return _deliver(results, self._source, as_tuple)
 
     @cached_property
     def _log_prob_row(self) -> Shape:
@@ -541,7 +539,7 @@ class Model(Owner):
         dx, written = self._results(leading, shapes, source)
         is_long = 2 * math.prod(leading + self._output_shape) >= self._long_output
         native.call(operation, is_long, handle, (*given, *written))
-        return _deliver(dx, source)
+        return _deliver(dx, source, len(dx) != 1)
 
     # Operations on all parameters or gradients at once
 
@@ -761,11 +759,10 @@ def model_handle(model: object) -> Any:
     return model._handle
 
 
-def _deliver(results: list[Any], source: Source | None) -> Any:
-    """Return one result as it is, and several as a tuple."""
+def _deliver(results: list[Any], source: Source | None, as_tuple: bool) -> Any:
     if source is not None:
         results = [operands.deliver(result, source) for result in results]
-    return results[0] if len(results) == 1 else tuple(results)
+    return tuple(results) if as_tuple else results[0]
 
 
 def _leading_axes(whole: Shape, row: Shape) -> Shape:

@@ -116,11 +116,12 @@ class Select(Layer):
     """Keeps some of a layer's outputs, in the order of `outputs`, which counts from 0.
 
     The model has none of the layers and parameters that only the other outputs need. The wrapper adds
-    nothing to the parameters' names.
+    nothing to the parameters' names. Around a whole model, `as_tuple` gives a tuple even of one output.
     """
 
     layer: Layer
     outputs: Sequence[int]
+    as_tuple: bool = False
 
 
 @description("residual")
