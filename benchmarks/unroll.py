@@ -55,9 +55,8 @@ def contestants(batch: int) -> dict[str, Callable[[], object]]:
 
 def main() -> None:
     machine.confine(1)
-    print(
-        f"Dense 22-64, GRU 64, Dense 4, {STEPS} steps\nbatch  stepped ms  torch/stepped  stepped/whole  weight gradients, stepped/whole"
-    )
+    print(f"Dense 22-64, GRU 64, Dense 4, {STEPS} steps")
+    print("batch  stepped ms  torch/stepped  stepped/whole  weight gradients, stepped/whole")
     for batch in BATCHES:
         calls = contestants(batch)
         best = dict.fromkeys(calls, math.inf)
