@@ -14,10 +14,7 @@ import (
 )
 
 func TestRepeatedCallsAllocateNothing(t *testing.T) {
-	for _, r := range table() {
-		if r.large {
-			continue // its layers have rows of their own
-		}
+	for _, r := range smallTable() {
 		large, small := newProblem(t, r, 6, 40, 4), newProblem(t, r, 1, 1, 4)
 		places := placements()
 		rounded := places[len(places)-1]

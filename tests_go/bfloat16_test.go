@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"bytes"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -43,10 +42,8 @@ func TestMatmulComesFromTheFileOrFromLoading(t *testing.T) {
 	for _, saved := range []rltools.Matmul{rltools.MatmulFull, rltools.MatmulBFloat16} {
 		m, err := denseIn(model.Config{Matmul: saved})
 		require.NoError(t, err)
-		var file bytes.Buffer
-		require.NoError(t, checkpoint.Write(&file, m))
 		for _, asked := range []rltools.Matmul{rltools.MatmulFull, rltools.MatmulBFloat16} {
-			loaded, err := checkpoint.Read(bytes.NewReader(file.Bytes()), int64(file.Len()), checkpoint.LoadOptions{Matmul: asked})
+			loaded, err := ckptRead(ckptBytes(t, m), checkpoint.LoadOptions{Matmul: asked})
 			require.NoError(t, err)
 			require.Equal(t, max(saved, asked), loaded.Model.Config().Matmul)
 		}

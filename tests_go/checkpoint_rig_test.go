@@ -37,13 +37,13 @@ func ckptBytes(t testing.TB, m *model.Model) []byte {
 	return buffer.Bytes()
 }
 
-func ckptRead(data []byte) (*checkpoint.Loaded, error) {
-	return checkpoint.Read(bytes.NewReader(data), int64(len(data)), checkpoint.LoadOptions{})
+func ckptRead(data []byte, options checkpoint.LoadOptions) (*checkpoint.Loaded, error) {
+	return checkpoint.Read(bytes.NewReader(data), int64(len(data)), options)
 }
 
 func ckptLoaded(t testing.TB, data []byte) *checkpoint.Loaded {
 	t.Helper()
-	loaded, err := ckptRead(data)
+	loaded, err := ckptRead(data, checkpoint.LoadOptions{})
 	require.NoError(t, err)
 	return loaded
 }
@@ -51,13 +51,23 @@ func ckptLoaded(t testing.TB, data []byte) *checkpoint.Loaded {
 // ckptRefused expects an error of no other kind than ErrFile.
 func ckptRefused(t testing.TB, data []byte, words ...string) {
 	t.Helper()
-	loaded, err := ckptRead(data)
+	loaded, err := ckptRead(data, checkpoint.LoadOptions{})
 	require.ErrorIs(t, err, rltools.ErrFile)
 	require.NotErrorIs(t, err, rltools.ErrShape)
 	require.NotErrorIs(t, err, rltools.ErrArgument)
 	require.Nil(t, loaded)
 	for _, word := range words {
 		assert.ErrorContains(t, err, word)
+	}
+}
+
+// ckptRefusedOrWhole expects a damaged file to be refused, or else to give the model that saves as want.
+func ckptRefusedOrWhole(t testing.TB, data, want []byte, where ...any) {
+	t.Helper()
+	if loaded, err := ckptRead(data, checkpoint.LoadOptions{}); err == nil {
+		require.Equal(t, want, ckptBytes(t, loaded.Model), where...)
+	} else {
+		require.ErrorIs(t, err, rltools.ErrFile, where...)
 	}
 }
 

@@ -106,10 +106,7 @@ func TestCheckpointOptions(t *testing.T) {
 		"weights": rltools.NewTensor([]float64{0.1}, 1, 1), "biases": rltools.NewTensor([]float64{math.Inf(1)}, 1),
 	}))
 	data := ckptBytes(t, m)
-	read := func(options checkpoint.LoadOptions) (*checkpoint.Loaded, error) {
-		return checkpoint.Read(bytes.NewReader(data), int64(len(data)), options)
-	}
-	loaded, err := read(checkpoint.LoadOptions{DType: new(rltools.Float32), Capability: rltools.CapabilityForward})
+	loaded, err := ckptRead(data, checkpoint.LoadOptions{DType: new(rltools.Float32), Capability: rltools.CapabilityForward})
 	require.NoError(t, err)
 	assert.Equal(t, rltools.CapabilityForward, loaded.Model.Config().Capability)
 	tensors, err := loaded.Model.StateDict()
@@ -117,10 +114,10 @@ func TestCheckpointOptions(t *testing.T) {
 	assert.Equal(t, []float32{0.1}, tensors["weights"].Float32())
 	assert.Equal(t, []string{"these parameters hold NaN or infinity: biases"}, loaded.Warnings)
 
-	_, err = read(checkpoint.LoadOptions{Device: cpu.NewAt(99)})
+	_, err = ckptRead(data, checkpoint.LoadOptions{Device: cpu.NewAt(99)})
 	assert.ErrorIs(t, err, rltools.ErrDevice)
 	assert.NotErrorIs(t, err, rltools.ErrFile)
-	_, err = read(checkpoint.LoadOptions{DType: new(rltools.DType(9))})
+	_, err = ckptRead(data, checkpoint.LoadOptions{DType: new(rltools.DType(9))})
 	assert.ErrorIs(t, err, rltools.ErrArgument)
 	_, err = checkpoint.Read(nil, 0, checkpoint.LoadOptions{})
 	assert.ErrorIs(t, err, rltools.ErrArgument)
@@ -157,11 +154,7 @@ func TestCheckpointDamageNeverChangesTheModel(t *testing.T) {
 		for bit := range 8 {
 			damaged := slices.Clone(original)
 			damaged[i] ^= 1 << bit
-			if loaded, err := ckptRead(damaged); err == nil {
-				require.Equal(t, original, ckptBytes(t, loaded.Model), "byte %d, bit %d", i, bit)
-			} else {
-				require.ErrorIs(t, err, rltools.ErrFile)
-			}
+			ckptRefusedOrWhole(t, damaged, original, "byte %d, bit %d", i, bit)
 		}
 	}
 }
@@ -301,7 +294,7 @@ func TestCheckpointSaveKeepsLinksAndPermissions(t *testing.T) {
 
 // ckptFuzz expects a file to be refused as such, or to give a model that survives a round trip.
 func ckptFuzz(t *testing.T, data []byte) {
-	loaded, err := ckptRead(data)
+	loaded, err := ckptRead(data, checkpoint.LoadOptions{})
 	if err != nil {
 		require.ErrorIs(t, err, rltools.ErrFile)
 		return

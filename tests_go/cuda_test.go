@@ -52,8 +52,6 @@ func fetched(t *testing.T, tensors ...rltools.Tensor) (values []float64) {
 	return values
 }
 
-func smallTable() []row { return slices.DeleteFunc(table(), func(r row) bool { return r.large }) }
-
 // Each tensor has an allocation of its own here, so that the sanitizers see a pass overrun one.
 func TestCUDAPassesOnResidentTensors(t *testing.T) {
 	needGPU(t)
@@ -165,10 +163,9 @@ func TestCUDATrainingMatchesTheCPU(t *testing.T) {
 				s := p.open(t, model.Config{})
 				o := must(open(s.Model))
 				for _, device := range devices {
-					var file, moments bytes.Buffer
-					require.NoError(t, checkpoint.Write(&file, s.Model))
+					var moments bytes.Buffer
 					require.NoError(t, checkpoint.WriteOptimizer(&moments, o))
-					s = p.attach(must(checkpoint.Read(bytes.NewReader(file.Bytes()), int64(file.Len()), checkpoint.LoadOptions{Device: device})).Model)
+					s = p.attach(must(ckptRead(ckptBytes(t, s.Model), checkpoint.LoadOptions{Device: device})).Model)
 					o = must(open(s.Model))
 					require.NoError(t, checkpoint.ReadOptimizer(bytes.NewReader(moments.Bytes()), int64(moments.Len()), o))
 					gradient := poisoned(rltools.Float32, s.y.Shape()...)

@@ -14,14 +14,14 @@ func TestExportStepFailsWithoutSideEffects(t *testing.T) {
 	const main = `
 static float from_bits(uint32_t bits) { float x; memcpy(&x, &bits, sizeof x); return x; }
 int main(void) {
-	static policy_state_t twin;
+	static policy_state_t control;
 	const uint32_t bad[] = {0x7fc00000u, 0xffc00000u, 0x7f800000u, 0xff800000u};
 	const float huge[][2] = {{3e38f, 3e38f}, {-3e38f, -3e38f}, {3e38f, -3e38f}};
 	float x[2] = {0.25f, -0.5f}, y[POLICY_OUTPUT_SIZE], z[POLICY_OUTPUT_SIZE];
 	policy_reset(NULL);
 	CHECK(policy_self_test(NULL) == POLICY_ERROR_NULL);
 	for (int step = 0; step < 7; step++) {
-		CHECK(policy_step(&state, x, y) == POLICY_OK && policy_step(&twin, x, z) == POLICY_OK);
+		CHECK(policy_step(&state, x, y) == POLICY_OK && policy_step(&control, x, z) == POLICY_OK);
 		CHECK(policy_step(NULL, x, y) == POLICY_ERROR_NULL);
 		CHECK(policy_step(&state, NULL, y) == POLICY_ERROR_NULL);
 		CHECK(policy_step(&state, x, NULL) == POLICY_ERROR_NULL);
@@ -132,10 +132,10 @@ func TestExportCommitsStateLast(t *testing.T) {
 	dir, _ := exportTo(t, m)
 	exportMain(t, dir, `
 int main(void) {
-	static policy_state_t twin;
+	static policy_state_t control;
 	float small = 1.0f, large = 1e4f, y, z, first = 0.0f;
 	for (int step = 0; step < 8; step++) {
-		CHECK(policy_step(&state, &small, &y) == POLICY_OK && policy_step(&twin, &small, &z) == POLICY_OK);
+		CHECK(policy_step(&state, &small, &y) == POLICY_OK && policy_step(&control, &small, &z) == POLICY_OK);
 		CHECK(policy_step(&state, &large, &y) == POLICY_ERROR_RESULT && y == z);
 		if (step == 0) first = y;
 	}

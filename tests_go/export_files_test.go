@@ -119,7 +119,7 @@ func TestExportLeavesNothingAfterAnOSError(t *testing.T) {
 
 func TestExportRefusesAHeaderFromAnotherExport(t *testing.T) {
 	_, err := exec.LookPath("cc")
-	exportNeed(t, err)
+	skipUnlessCI(t, err)
 	dir, _ := exportTo(t, exportModel(t, layers.Dense{Units: 2}, 3))
 	other, _ := exportTo(t, exportModel(t, layers.Dense{Units: 1}, 3))
 	exportWrite(t, dir, "src/policy.h", exportTree(t, other)["src/policy.h"])

@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -69,13 +68,8 @@ func int16Build(t *testing.T, m *model.Model, calibration []rltools.Tensor, flag
 
 func (e int16Export) steps(t *testing.T, x []float64) []float64 {
 	t.Helper()
-	stdin, err := binary.Append(nil, binary.NativeEndian, tensorOf(rltools.Float32, x, len(x)).Float32())
-	require.NoError(t, err)
-	out := exportRun(t, e.dir, stdin, "./main")
-	y := make([]float32, len(out)/4)
-	_, err = binary.Decode(out, binary.NativeEndian, y)
-	require.NoError(t, err)
-	return valuesOf(rltools.NewTensor(y, len(y)))
+	stdin := exportBytes(t, tensorOf(rltools.Float32, x).Float32())
+	return valuesOf(rltools.NewTensor(exportFloats(t, exportRun(t, e.dir, stdin, "./main"))))
 }
 
 // worst returns the C's largest difference from its float64 model.
@@ -83,16 +77,7 @@ func (e int16Export) worst(t *testing.T, x []float64) float64 {
 	t.Helper()
 	want := poisoned(rltools.Float64, slices.Concat([]int{len(x) / int16Width(e.model), 1}, e.model.OutputShape())...)
 	require.NoError(t, e.model.Evaluate(want, nil, int16Tensors(e.model, x)...))
-	return int16Distance(t, want.Float64(), e.steps(t, x))
-}
-
-func int16Distance(t *testing.T, want, got []float64) (worst float64) {
-	t.Helper()
-	require.Len(t, got, len(want))
-	for i := range want {
-		worst = max(worst, math.Abs(got[i]-want[i]))
-	}
-	return worst
+	return distance(t, want.Float64(), e.steps(t, x))
 }
 
 func (e int16Export) source(t *testing.T) string { return exportTree(t, e.dir)["src/policy.c"] }

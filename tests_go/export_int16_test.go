@@ -2,7 +2,6 @@ package tests
 
 import (
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -13,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/checkpoint"
 	"hyperdrone/rltools/esp32"
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
@@ -49,11 +47,8 @@ func int16Rows() []row {
 }
 
 func TestInt16ExportsEveryLayer(t *testing.T) {
-	for _, r := range slices.Concat(table(), int16Rows()) {
+	for _, r := range slices.Concat(smallTable(), int16Rows()) {
 		t.Run(r.name, func(t *testing.T) {
-			if r.large {
-				t.Skip("its parts have rows of their own")
-			}
 			t.Parallel()
 			m := int16Model(t, r.layer, r.inputs...)
 			x := int16Noise(m, 100, 1)
@@ -193,23 +188,13 @@ func TestInt16LeavesAnOversizedStateToFloats(t *testing.T) {
 }
 
 func TestInt16Raptor(t *testing.T) {
-	const path, steps = "../../shared/data/raptor_px4.tar", 500
-	_, err := os.Stat(path)
-	exportNeed(t, err)
-	loaded, err := checkpoint.Load(path, checkpoint.LoadOptions{Capability: rltools.CapabilityForward})
-	require.NoError(t, err)
+	loaded := loadRaptor(t)
 	x, y := loaded.Example.Inputs[0], loaded.Example.Output
-	sequence := func(tensor rltools.Tensor, b int) (values []float64) {
-		for step := range slices.Chunk(valuesOf(tensor), tensor.Len()/steps) {
-			values = append(values, step[b*tensor.Shape()[2]:][:tensor.Shape()[2]]...)
-		}
-		return values
-	}
 	e, worst := int16Build(t, loaded.Model, loaded.Example.Inputs), 0.0
 	for b := range x.Shape()[1] {
-		got, want := e.steps(t, sequence(x, b)), sequence(y, b)
+		got, want := e.steps(t, valuesOf(sequenceOf(x, b))), valuesOf(sequenceOf(y, b))
 		half := len(want) / 2
-		early, late := int16Distance(t, want[:half], got[:half]), int16Distance(t, want[half:], got[half:])
+		early, late := distance(t, want[:half], got[:half]), distance(t, want[half:], got[half:])
 		t.Logf("error %.2g in the first half and %.2g in the second", early, late)
 		assert.Less(t, late, 2*early)
 		worst = max(worst, early, late)
@@ -226,12 +211,12 @@ func TestInt16StepFailsWithoutSideEffects(t *testing.T) {
 	exportMain(t, int16Write(t, m, int16Tensors(m, int16Noise(m, 20, 1))).dir, `
 #include <math.h>
 int main(void) {
-	static policy_state_t twin;
+	static policy_state_t control;
 	const float x = 0.25f, huge = 3e38f, wrong = NAN;
 	float y[2], z[2], first[2];
 	for (int step = 0; step < 7; step++) {
 		CHECK(policy_peek(&state, &x, y) == POLICY_OK);
-		CHECK(policy_step(&state, &x, y) == POLICY_OK && policy_step(&twin, &x, z) == POLICY_OK);
+		CHECK(policy_step(&state, &x, y) == POLICY_OK && policy_step(&control, &x, z) == POLICY_OK);
 		CHECK(policy_step(&state, &wrong, y) == POLICY_ERROR_INPUT && policy_step(&state, &huge, y) == POLICY_ERROR_RESULT);
 		CHECK(memcmp(y, z, sizeof y) == 0);
 		if (step == 0) memcpy(first, y, sizeof y);

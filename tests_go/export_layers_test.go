@@ -95,7 +95,7 @@ func exportCheckRows(t *testing.T, rows []row, flags ...string) {
 
 func TestExportEveryLayer(t *testing.T) {
 	t.Parallel()
-	exportCheckRows(t, slices.DeleteFunc(table(), func(r row) bool { return r.large }), exportSanitized...)
+	exportCheckRows(t, smallTable(), exportSanitized...)
 }
 
 func TestExportOddShapes(t *testing.T) {

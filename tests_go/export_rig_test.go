@@ -60,20 +60,12 @@ int main(void) {
 }
 `
 
-func exportNeed(t *testing.T, err error) {
-	t.Helper()
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skip(err)
-	}
-	require.NoError(t, err)
-}
-
 // exportRun runs a program in dir and returns what it printed.
 func exportRun(t *testing.T, dir string, stdin []byte, program string, args ...string) []byte {
 	t.Helper()
 	if !strings.Contains(program, "/") {
 		_, err := exec.LookPath(program)
-		exportNeed(t, err)
+		skipUnlessCI(t, err)
 	}
 	var stderr bytes.Buffer
 	cmd := exec.Command(program, args...)
@@ -167,10 +159,7 @@ func exportFloats(t *testing.T, out []byte) []float32 {
 func exportCompare(t *testing.T, m *model.Model, x []float32, tolerance, scale float64, flags ...string) {
 	t.Helper()
 	got, shape := exportSteps(t, m, x, flags...), m.InputShapes()[0]
-	wide, want := make([]float64, len(x)), make([]float64, len(got))
-	for i, v := range x {
-		wide[i] = float64(v)
-	}
+	wide, want := valuesOf(rltools.NewTensor(x)), make([]float64, len(got))
 	leading := []int{len(x) / count(shape), 1}
 	require.NoError(t, m.Evaluate(rltools.NewTensor(want, slices.Concat(leading, m.OutputShape())...), nil,
 		rltools.NewTensor(wide, slices.Concat(leading, shape)...)))
@@ -184,11 +173,7 @@ func exportCompare(t *testing.T, m *model.Model, x []float32, tolerance, scale f
 }
 
 func exportNoise(n int) []float32 {
-	random, x := rand.New(rand.NewPCG(1, 2)), make([]float32, n)
-	for i := range x {
-		x[i] = float32(random.NormFloat64())
-	}
-	return x
+	return tensorOf(rltools.Float32, gaussian(rand.New(rand.NewPCG(1, 2)), n)).Float32()
 }
 
 // exportEverything has each kind of layer, and an initial state that is not zero.

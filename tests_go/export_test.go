@@ -2,7 +2,6 @@ package tests
 
 import (
 	"math"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -68,26 +67,28 @@ func TestExportActivations(t *testing.T) {
 	}
 }
 
-func TestExportRaptor(t *testing.T) {
-	const path = "../../shared/data/raptor_px4.tar"
-	_, err := os.Stat(path)
-	exportNeed(t, err)
-	loaded, err := checkpoint.Load(path, checkpoint.LoadOptions{Capability: rltools.CapabilityForward})
-	require.NoError(t, err)
-	x, y := loaded.Example.Inputs[0], loaded.Example.Output
-	require.Equal(t, 500, x.Shape()[0])
-	row := func(tensor rltools.Tensor, b int) (values []float32) {
-		for step := range slices.Chunk(tensor.Float32(), tensor.Len()/500) {
-			values = append(values, step[b*tensor.Shape()[2]:][:tensor.Shape()[2]]...)
-		}
-		return values
+func loadRaptor(t *testing.T) *checkpoint.Loaded {
+	loaded := must(checkpoint.Load(tarRealPath(t, "raptor_px4.tar"), checkpoint.LoadOptions{Capability: rltools.CapabilityForward}))
+	require.Equal(t, 500, loaded.Example.Output.Shape()[0])
+	return loaded
+}
+
+// sequenceOf returns member b of the batch in a float32 tensor [time, batch, features].
+func sequenceOf(tensor rltools.Tensor, b int) rltools.Tensor {
+	batch, features := tensor.Shape()[1], tensor.Shape()[2]
+	var values []float32
+	for step := range slices.Chunk(tensor.Float32(), batch*features) {
+		values = append(values, step[b*features:][:features]...)
 	}
+	return rltools.NewTensor(values)
+}
+
+func TestExportRaptor(t *testing.T) {
+	loaded := loadRaptor(t)
+	x, y := loaded.Example.Inputs[0], loaded.Example.Output
 	for b := range x.Shape()[1] {
-		got, want, worst := exportSteps(t, loaded.Model, row(x, b)), row(y, b), 0.0
-		require.Len(t, got, len(want))
-		for i := range want {
-			worst = max(worst, math.Abs(float64(got[i]-want[i])))
-		}
+		got := exportSteps(t, loaded.Model, sequenceOf(x, b).Float32())
+		worst := distance(t, valuesOf(sequenceOf(y, b)), valuesOf(rltools.NewTensor(got)))
 		assert.LessOrEqual(t, worst, 1e-5)
 		t.Logf("worst error %.2g", worst)
 	}
@@ -142,11 +143,7 @@ func TestExportObjectIsSelfContained(t *testing.T) {
 func TestExportLiteralsRoundTrip(t *testing.T) {
 	want := []float32{1e-45, 1.1754944e-38, 0.1, 1.0 / 3, 1, -100000, 16777216, 1e21, 7.038531e-26, math.MaxFloat32}
 	m := exportModel(t, layers.Dense{Units: len(want)}, 1)
-	var biases []float64
-	for _, v := range want {
-		biases = append(biases, float64(v))
-	}
-	exportSet(t, m, "biases", biases...)
+	exportSet(t, m, "biases", valuesOf(rltools.NewTensor(want))...)
 	assert.Equal(t, want, exportSteps(t, m, []float32{0}))
 }
 

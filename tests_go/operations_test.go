@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"bytes"
 	"math"
 	"path/filepath"
 	"testing"
@@ -19,13 +18,6 @@ import (
 	"hyperdrone/rltools/optim"
 	"hyperdrone/rltools/selector"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func TestOperationsOnEveryLayer(t *testing.T) {
 	for _, r := range smallTable() {
@@ -119,11 +111,9 @@ func TestAResumedRunContinuesBitForBit(t *testing.T) {
 			s, path := p.open(t, model.Config{Seed: 5}), filepath.Join(t.TempDir(), "optimizer")
 			first := must(open(s.Model))
 			train(s, first)
-			var file bytes.Buffer
-			require.NoError(t, checkpoint.Write(&file, s.Model))
 			require.NoError(t, checkpoint.SaveOptimizer(path, first))
 
-			resumed := must(checkpoint.Read(bytes.NewReader(file.Bytes()), int64(file.Len()), checkpoint.LoadOptions{})).Model
+			resumed := ckptLoaded(t, ckptBytes(t, s.Model)).Model
 			second := must(open(resumed))
 			require.NoError(t, checkpoint.LoadOptimizer(path, second))
 			require.Equal(t, train(s, first), train(p.attach(resumed), second))

@@ -26,11 +26,7 @@ func TestGoroutinesShareOneCopyOfPackedWeights(t *testing.T) {
 	var results [4]rltools.Tensor
 	for i := range results {
 		results[i] = poisoned(rltools.Float32, shape...)
-		group.Add(1)
-		go func() {
-			defer group.Done()
-			assert.NoError(t, m.Evaluate(results[i], nil, x))
-		}()
+		group.Go(func() { assert.NoError(t, m.Evaluate(results[i], nil, x)) })
 	}
 	group.Wait()
 	for _, y := range results {

@@ -108,27 +108,39 @@ func (s *trial) forward(t *testing.T) []float64 {
 	return valuesOf(s.y, s.logProb)
 }
 
-// stepwise evaluates the sequence one step at a time, resetting the state by hand.
-func (s *trial) stepwise(t *testing.T) []float64 {
-	steps, batch := s.y.Shape()[0], s.y.Shape()[1]
-	at := func(sequence rltools.Tensor, step int) rltools.Tensor {
-		if sequence.IsZero() {
-			return sequence
+// steps cuts a trial's tensors into one trial for each step, in the same memory.
+func (s *trial) steps() []*trial {
+	steps := make([]*trial, s.y.Shape()[0])
+	for i := range steps {
+		part := func(t rltools.Tensor) rltools.Tensor {
+			n := t.Len() / len(steps)
+			switch {
+			case t.IsZero():
+				return t
+			case t.DType() == rltools.Float64:
+				return rltools.NewTensor(t.Float64()[i*n:][:n], t.Shape()[1:]...)
+			default:
+				return rltools.NewTensor(t.Float32()[i*n:][:n], t.Shape()[1:]...)
+			}
 		}
-		n := sequence.Len() / steps
-		return tensorOf(sequence.DType(), valuesOf(sequence)[step*n:][:n], sequence.Shape()[1:]...)
+		batch := s.y.Shape()[1]
+		step := &trial{y: part(s.y), dy: part(s.dy), back: model.BackwardOptions{DLogProb: part(s.back.DLogProb)}}
+		step.options = model.PassOptions{Mode: s.options.Mode, Reset: s.options.Reset[i*batch:][:batch], Noise: part(s.options.Noise)}
+		for j := range s.x {
+			step.x, step.dx = append(step.x, part(s.x[j])), append(step.dx, part(s.dx[j]))
+		}
+		steps[i] = step
 	}
-	state, err := s.InitialState(batch)
-	require.NoError(t, err)
-	var outputs []float64
-	for step := range steps {
-		var x []rltools.Tensor
-		for _, sequence := range s.x {
-			x = append(x, at(sequence, step))
-		}
-		y := poisoned(s.y.DType(), s.y.Shape()[1:]...)
-		require.NoError(t, state.Reset(s.options.Reset[step*batch:][:batch]))
-		require.NoError(t, s.EvaluateStep(y, state, &model.PassOptions{Noise: at(s.options.Noise, step)}, x...))
+	return steps
+}
+
+// stepwise evaluates the sequence one step at a time, resetting the state by hand.
+func (s *trial) stepwise(t *testing.T) (outputs []float64) {
+	state := must(s.InitialState(s.y.Shape()[1]))
+	for _, step := range s.steps() {
+		y := poisoned(s.y.DType(), step.y.Shape()...)
+		require.NoError(t, state.Reset(step.options.Reset))
+		require.NoError(t, s.EvaluateStep(y, state, &model.PassOptions{Noise: step.options.Noise}, step.x...))
 		outputs = append(outputs, valuesOf(y)...)
 	}
 	return outputs

@@ -4,6 +4,7 @@ package tests
 import (
 	"math"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 
@@ -12,6 +13,22 @@ import (
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/model"
 )
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// skipUnlessCI takes the error of looking for a tool or a file, all of which CI must have.
+func skipUnlessCI(t *testing.T, err error) {
+	t.Helper()
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skip(err)
+	}
+	require.NoError(t, err)
+}
 
 func count(shape []int) int {
 	n := 1
@@ -101,4 +118,14 @@ func requireClose(t testing.TB, want, got []float64, tolerance float64, what str
 			t.Fatalf("%s: element %d of %d: expected %v, got %v", what, i, len(want), want[i], got[i])
 		}
 	}
+}
+
+// distance returns the largest difference, or NaN if there is one.
+func distance(t testing.TB, want, got []float64) (worst float64) {
+	t.Helper()
+	require.Len(t, got, len(want))
+	for i := range want {
+		worst = max(worst, math.Abs(got[i]-want[i]))
+	}
+	return worst
 }

@@ -118,11 +118,7 @@ func TestHeaderRefusals(t *testing.T) {
 func TestHeaderCutsNeverGiveAnotherModel(t *testing.T) {
 	want := ckptBytes(t, ckptLoaded(t, []byte(headerSmall)).Model)
 	for end := range len(headerSmall) {
-		if loaded, err := ckptRead([]byte(headerSmall[:end])); err == nil {
-			assert.Equal(t, want, ckptBytes(t, loaded.Model))
-		} else {
-			require.ErrorIs(t, err, rltools.ErrFile)
-		}
+		ckptRefusedOrWhole(t, []byte(headerSmall[:end]), want)
 	}
 }
 

@@ -27,22 +27,15 @@ import (
 func tarRealPath(t *testing.T, name string) string {
 	t.Helper()
 	folder := filepath.Join("..", "..", "shared", "data")
-	if _, err := os.Stat(folder); err != nil {
-		require.Empty(t, os.Getenv("CI"), "CI must test the real files: %v", err)
-		t.Skipf("no real files: %v", err)
-	}
+	_, err := os.Stat(folder)
+	skipUnlessCI(t, err)
 	return filepath.Join(folder, name)
 }
 
+func tarRealBytes(t *testing.T, name string) []byte { return must(os.ReadFile(tarRealPath(t, name))) }
+
 // tarMembers is an archive's content by name.
 type tarMembers map[string]string
-
-func tarReal(t *testing.T, name string) tarMembers {
-	t.Helper()
-	data, err := os.ReadFile(tarRealPath(t, name))
-	require.NoError(t, err)
-	return tarUnpack(t, data)
-}
 
 // withAttribute returns a copy in which one attribute of a group, counted round, has another value.
 func (m tarMembers) withAttribute(index int, value string) tarMembers {
@@ -111,11 +104,7 @@ func (m tarMembers) floats(at string) []float32 {
 }
 
 func (m tarMembers) parameter(at string, shape ...int) {
-	n := 1
-	for _, size := range shape {
-		n *= size
-	}
-	tarTensor(m, at+"/parameters", ckptWave(n, float64(len(m))), shape...)
+	tarTensor(m, at+"/parameters", ckptWave(count(shape), float64(len(m))), shape...)
 }
 
 func (m tarMembers) dense(at, activation string, in, out int) {

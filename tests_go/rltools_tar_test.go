@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"math"
-	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -38,7 +37,7 @@ func TestTarReproducesRealExamples(t *testing.T) {
 	} {
 		for _, level := range cpu.Levels() {
 			t.Run(name+"/"+level.String(), func(t *testing.T) {
-				members := tarReal(t, name)
+				members := tarUnpack(t, tarRealBytes(t, name))
 				x, want := members.floats("example/input"), members.floats("example/output")
 				loaded, err := checkpoint.Load(tarRealPath(t, name), checkpoint.LoadOptions{Device: cpu.NewAt(level)})
 				require.NoError(t, err)
@@ -58,10 +57,7 @@ func TestTarReproducesRealExamples(t *testing.T) {
 						rltools.NewTensor(x[i*in:][:in], c.batch, c.in)))
 				}
 				for _, got := range [][]float32{whole, stepped} {
-					worst := 0.0
-					for i := range want {
-						worst = max(worst, math.Abs(float64(got[i]-want[i])))
-					}
+					worst := distance(t, valuesOf(rltools.NewTensor(want)), valuesOf(rltools.NewTensor(got)))
 					t.Logf("largest error %.2g", worst)
 					assert.True(t, worst <= 1e-5, "largest error %g", worst)
 				}
@@ -72,7 +68,7 @@ func TestTarReproducesRealExamples(t *testing.T) {
 
 func TestTarRefusesDamagedRealFiles(t *testing.T) {
 	for _, at := range []string{"0/weights", "1/weights_hidden", "1/initial_hidden_state", "2/biases"} {
-		members, at := tarReal(t, "raptor_px4.tar"), "actor/layers/"+at+"/parameters"
+		members, at := tarUnpack(t, tarRealBytes(t, "raptor_px4.tar")), "actor/layers/"+at+"/parameters"
 		values := members.floats(at)
 		for _, change := range []float32{0.01, float32(math.NaN())} {
 			values[1] += change
@@ -87,8 +83,7 @@ func TestTarRefusesDamagedRealFiles(t *testing.T) {
 // raptor_px4.tar has no end marker, so that alone cannot be what gives a cut away.
 func TestTarRefusesEveryCutOfRealFiles(t *testing.T) {
 	for name, marker := range map[string]int{"raptor_px4.tar": 0, "pendulum_ppo_standardize.tar": 1024} {
-		data, err := os.ReadFile(tarRealPath(t, name))
-		require.NoError(t, err)
+		data := tarRealBytes(t, name)
 		for end := 64; end < len(data); end += 64 {
 			if end == len(data)-marker {
 				assert.NotNil(t, ckptLoaded(t, data[:end]).Example)
@@ -125,10 +120,6 @@ func TestTarSettlesFastTanh(t *testing.T) {
 	}
 }
 
-func readWithFastTanh(data []byte, fast bool) (*checkpoint.Loaded, error) {
-	return checkpoint.Read(bytes.NewReader(data), int64(len(data)), checkpoint.LoadOptions{FastTanh: &fast})
-}
-
 func TestTarNeedsToBeToldATanhThatItDoesNotShow(t *testing.T) {
 	silent := tarRecurrent(1)
 	silent.dense("actor/layers/1", "IDENTITY", 2, 1)
@@ -137,7 +128,7 @@ func TestTarNeedsToBeToldATanhThatItDoesNotShow(t *testing.T) {
 	for _, m := range []tarMembers{tarRecurrent(1), tarRecurrent(6), silent} {
 		ckptRefused(t, m.pack(t), "fast tanh", "fast_tanh=False", "--no-fast-tanh")
 		for _, fast := range []bool{false, true} {
-			loaded, err := readWithFastTanh(m.pack(t), fast)
+			loaded, err := ckptRead(m.pack(t), checkpoint.LoadOptions{FastTanh: &fast})
 			require.NoError(t, err)
 			assert.Empty(t, loaded.Warnings)
 			for _, layer := range loaded.Model.Layer().(layers.Sequential) {
@@ -151,14 +142,13 @@ func TestTarNeedsToBeToldATanhThatItDoesNotShow(t *testing.T) {
 
 func TestAFalseStatementOnTanhIsRefused(t *testing.T) {
 	for _, name := range []string{"raptor_px4.tar", "raptor_px4_hexfloat.h"} {
-		data, err := os.ReadFile(tarRealPath(t, name))
+		data := tarRealBytes(t, name)
+		loaded, err := ckptRead(data, checkpoint.LoadOptions{FastTanh: new(false)})
 		require.NoError(t, err)
-		loaded, err := readWithFastTanh(data, false)
-		require.NoError(t, err)
-		_, err = readWithFastTanh(data, true)
+		_, err = ckptRead(data, checkpoint.LoadOptions{FastTanh: new(true)})
 		assert.ErrorIs(t, err, rltools.ErrFile)
 		assert.ErrorContains(t, err, "uses ordinary tanh, which contradicts fast_tanh")
-		_, err = readWithFastTanh(ckptBytes(t, loaded.Model), false)
+		_, err = ckptRead(ckptBytes(t, loaded.Model), checkpoint.LoadOptions{FastTanh: new(false)})
 		assert.ErrorIs(t, err, rltools.ErrArgument)
 	}
 }
@@ -169,8 +159,7 @@ func TestTarWithATailOfZerosIsRefusedOrWhole(t *testing.T) {
 	chain := layers.Sequential{layers.Dense{Units: 3, Activation: rltools.ReLU}, layers.Dense{Units: 2}, layers.Dense{Units: 2, Activation: rltools.Tanh}}
 	_, err := checkpoint.WriteRLtools(&ours, ckptModel(t, chain, 2, model.Config{}), "policy")
 	require.NoError(t, err)
-	theirs, err := os.ReadFile(tarRealPath(t, "pendulum_ppo_standardize.tar"))
-	require.NoError(t, err)
+	theirs := tarRealBytes(t, "pendulum_ppo_standardize.tar")
 	for _, file := range [][]byte{ours.Bytes(), theirs} {
 		bare := append(slices.Clone(file[:bytes.Index(file, []byte("example/"))]), make([]byte, 1024)...)
 		want := ckptBytes(t, ckptLoaded(t, file).Model)
@@ -180,11 +169,7 @@ func TestTarWithATailOfZerosIsRefusedOrWhole(t *testing.T) {
 				kept := i/5*512 + []int{0, 2, 12, 30, 300}[i%5] // between members, and in headers, texts and tensors
 				zeroed := append(slices.Clone(whole[:kept]), make([]byte, len(whole)-kept)...)
 				for _, data := range [][]byte{zeroed, whole[:kept]} {
-					if loaded, err := ckptRead(data); err == nil {
-						require.Equal(t, want, ckptBytes(t, loaded.Model), "%d of %d bytes", kept, len(whole))
-					} else {
-						require.ErrorIs(t, err, rltools.ErrFile)
-					}
+					ckptRefusedOrWhole(t, data, want, "%d of %d bytes", kept, len(whole))
 				}
 			}
 		}
@@ -252,7 +237,7 @@ func TestTarFloat64(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []float64{0.1}, tensors["weights"].Float64())
 
-	loaded, err := checkpoint.Read(bytes.NewReader(data), int64(len(data)), checkpoint.LoadOptions{DType: new(rltools.Float32)})
+	loaded, err := ckptRead(data, checkpoint.LoadOptions{DType: new(rltools.Float32)})
 	require.NoError(t, err)
 	assert.Equal(t, []float32{3}, loaded.Example.Inputs[0].Float32())
 }

@@ -16,18 +16,13 @@ import (
 var generalPath = model.PassOptions{Reset: []bool{false}}
 
 func TestSingleRowsGiveTheBitsOfTheGeneralPath(t *testing.T) {
-	for _, r := range table() {
-		if r.large {
-			continue // its layers have rows of their own
-		}
+	for _, r := range smallTable() {
 		for _, place := range placements() {
 			t.Run(r.name+" "+place.name, func(t *testing.T) {
 				m := newProblem(t, r, 1, 1, 0).open(t, place.config).Model
 				var states [4]*model.State
 				for i := range states {
-					var err error
-					states[i], err = m.InitialState(1)
-					require.NoError(t, err)
+					states[i] = must(m.InitialState(1))
 				}
 				for step := range 6 {
 					p := newProblem(t, r, 1, 1, uint64(step))

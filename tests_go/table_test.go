@@ -43,6 +43,9 @@ func table() []row {
 	return rows
 }
 
+// smallTable leaves out the large models, whose layers have rows of their own.
+func smallTable() []row { return slices.DeleteFunc(table(), func(r row) bool { return r.large }) }
+
 func pair(height, width int) layers.Pair { return layers.Pair{Height: height, Width: width} }
 
 func imageRows() []row {

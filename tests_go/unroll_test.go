@@ -12,32 +12,6 @@ import (
 	"hyperdrone/rltools/model"
 )
 
-// steps cuts a trial's tensors into one trial for each step, in the same memory.
-func (s *trial) steps() []*trial {
-	steps := make([]*trial, s.y.Shape()[0])
-	for i := range steps {
-		part := func(t rltools.Tensor) rltools.Tensor {
-			n := t.Len() / len(steps)
-			switch {
-			case t.IsZero():
-				return t
-			case t.DType() == rltools.Float64:
-				return rltools.NewTensor(t.Float64()[i*n:][:n], t.Shape()[1:]...)
-			default:
-				return rltools.NewTensor(t.Float32()[i*n:][:n], t.Shape()[1:]...)
-			}
-		}
-		batch := s.y.Shape()[1]
-		step := &trial{y: part(s.y), dy: part(s.dy), back: model.BackwardOptions{DLogProb: part(s.back.DLogProb)}}
-		step.options = model.PassOptions{Mode: s.options.Mode, Reset: s.options.Reset[i*batch:][:batch], Noise: part(s.options.Noise)}
-		for j := range s.x {
-			step.x, step.dx = append(step.x, part(s.x[j])), append(step.dx, part(s.dx[j]))
-		}
-		steps[i] = step
-	}
-	return steps
-}
-
 func thereAndBack(u *model.Unroll, steps []*trial) (err error) {
 	for _, s := range steps {
 		err = errors.Join(err, u.Forward(s.y, &s.options, s.x...))
@@ -49,10 +23,7 @@ func thereAndBack(u *model.Unroll, steps []*trial) (err error) {
 }
 
 func TestUnrollMatchesAWholeSequence(t *testing.T) {
-	for _, r := range table() {
-		if r.large {
-			continue // its layers have rows of their own
-		}
+	for _, r := range smallTable() {
 		if r.noise == nil {
 			r.mode = rltools.ModeEvaluation // Batch statistics would be those of each step.
 		}

@@ -71,24 +71,17 @@ func (r *rig) roundedAffine(d backend.Device, rows, in, out int) {
 			dz[i] = 0
 		}
 	}
-	sum := func(start float64, terms int, term func(k int) float64) (value, magnitude float64) {
-		value, magnitude = start, math.Abs(start)
-		for k := range terms {
-			value, magnitude = value+term(k), magnitude+math.Abs(term(k))
-		}
-		return value, magnitude
-	}
 	r.expect("y", y, 4, func(i int) (float64, float64) {
-		value, magnitude := sum(bs[i%out], in, func(k int) float64 { return nearest(xs[i/out*in+k]) * nearest(ws[k*out+i%out]) })
+		value, magnitude := dot(bs[i%out], in, func(k int) float64 { return nearest(xs[i/out*in+k]) * nearest(ws[k*out+i%out]) })
 		return max(value, 0), magnitude
 	})
 	r.expect("dx", dx, 4, func(i int) (float64, float64) {
-		return sum(oldDX[i], out, func(k int) float64 { return nearest(dz[i/in*out+k]) * nearest(ws[i%in*out+k]) })
+		return dot(oldDX[i], out, func(k int) float64 { return nearest(dz[i/in*out+k]) * nearest(ws[i%in*out+k]) })
 	})
 	r.expect("dw", dw, 4, func(i int) (float64, float64) {
-		return sum(oldDW[i], rows, func(k int) float64 { return nearest(xs[k*in+i/out]) * nearest(dz[k*out+i%out]) })
+		return dot(oldDW[i], rows, func(k int) float64 { return nearest(xs[k*in+i/out]) * nearest(dz[k*out+i%out]) })
 	})
 	r.expect("db", db, 4, func(i int) (float64, float64) {
-		return sum(oldDB[i], rows, func(k int) float64 { return dz[k*out+i] })
+		return dot(oldDB[i], rows, func(k int) float64 { return dz[k*out+i] })
 	})
 }

@@ -9,24 +9,19 @@ import (
 	"hyperdrone/rltools"
 )
 
-// fastest also reports the best run, which other processes disturb least.
-func fastest(b *testing.B, name string, run func()) {
-	b.Run(name, func(b *testing.B) {
-		best := time.Hour
-		for b.Loop() {
-			start := time.Now()
-			run()
-			best = min(best, time.Since(start))
-		}
-		b.ReportMetric(float64(best.Nanoseconds())/1000, "best-µs")
-	})
+// bestTime returns the time of the fastest run, which other processes disturb least.
+func bestTime(b *testing.B, run func()) time.Duration {
+	best := time.Hour
+	for b.Loop() {
+		start := time.Now()
+		run()
+		best = min(best, time.Since(start))
+	}
+	return best
 }
 
-func squareWindow(images, side, channels, kernel, stride, padding int) backend.Window {
-	return backend.Window{
-		Images: images, Height: side, Width: side, Channels: channels,
-		Kernel: [2]int{kernel, kernel}, Stride: [2]int{stride, stride}, Padding: [2]int{padding, padding},
-	}
+func fastest(b *testing.B, name string, run func()) {
+	b.Run(name, func(b *testing.B) { b.ReportMetric(float64(bestTime(b, run))/1000, "best-µs") })
 }
 
 func BenchmarkDepthwise(b *testing.B) {

@@ -2,9 +2,7 @@ package cpu
 
 import (
 	"fmt"
-	"math"
 	"testing"
-	"time"
 
 	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
@@ -14,15 +12,8 @@ func (s convShape) name() string {
 	return fmt.Sprintf("%dx%dx%d-%d-k%ds%dg%d", s.Images, s.Height, s.Channels, s.out, s.Kernel[0], s.Stride[0], max(s.Groups, 1))
 }
 
-// reportBest reports the speed of the fastest run, which other work on the machine disturbs least.
 func (s convShape) reportBest(b *testing.B, run func()) {
-	best := time.Duration(math.MaxInt64)
-	for b.Loop() {
-		start := time.Now()
-		run()
-		best = min(best, time.Since(start))
-	}
-	b.ReportMetric(2*float64(s.windows())*float64(s.wSize())/float64(best), "GFLOP/s")
+	b.ReportMetric(2*float64(s.OutCells())*float64(s.wSize())/float64(bestTime(b, run)), "GFLOP/s")
 }
 
 func BenchmarkConvTraining(b *testing.B) {
@@ -35,14 +26,14 @@ func BenchmarkConvTraining(b *testing.B) {
 		for _, pass := range []string{"Y", "DX", "DWeights"} {
 			b.Run(s.name()+"/"+pass, func(b *testing.B) {
 				d := newBench(b, 1)
-				op := backend.Conv{Window: s.Window, Out: s.out, X: d.noise(s.xSize()), Weights: d.noise(s.wSize()), Y: d.noise(s.ySize())}
+				op := backend.Conv{Window: s.Window, Out: s.out, X: d.noise(s.InSize()), Weights: d.noise(s.wSize()), Y: d.noise(s.ySize())}
 				back := backend.ConvBackward{Window: s.Window, Out: s.out, X: op.X, Weights: op.Weights, DY: op.Y}
 				run := func() { d.ConvBackward(back) }
 				switch pass {
 				case "Y":
 					run = func() { d.Conv(op) }
 				case "DX":
-					back.DX = d.noise(s.xSize())
+					back.DX = d.noise(s.InSize())
 				default:
 					back.DWeights = d.noise(s.wSize())
 				}
@@ -66,7 +57,7 @@ func BenchmarkConvOfOneImage(b *testing.B) {
 			d := newBench(b, 1)
 			op := backend.Conv{
 				Window: s.Window, Out: s.out, Activation: rltools.ReLU,
-				X: d.noise(s.xSize()), Y: d.noise(s.ySize()),
+				X: d.noise(s.InSize()), Y: d.noise(s.ySize()),
 			}
 			packer, turn := d.Device.(backend.PackedConvolutions), 0
 			size := packer.PackedSize(s.Window, s.out)

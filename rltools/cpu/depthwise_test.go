@@ -73,21 +73,7 @@ func TestDepthwiseConvOnThreads(t *testing.T) {
 	s := squareConv(1, 70, 96, 96, 5, 1, 2).with(96, 1)
 	eachDevice(t, func(r *rig) {
 		setThreads(r.t, 3)
-		x, xs := r.uniform(s.xSize(), -1, 1)
-		w, ws := r.uniform(s.wSize(), -1, 1)
-		dy, dys := r.uniform(s.ySize(), -1, 1)
-		dw, oldDW := r.uniform(s.wSize(), -1, 1)
-		y, dx := r.blank(s.ySize()), r.blank(s.xSize())
-		r.Conv(backend.Conv{Window: s.Window, Out: s.out, X: x, Weights: w, Y: y})
-		r.ConvBackward(backend.ConvBackward{Window: s.Window, Out: s.out, X: x, Weights: w, DY: dy, DX: dx, DWeights: dw})
-		wantY, wantDX, wantDW := newTally(s.ySize(), nil), newTally(s.xSize(), nil), newTally(s.wSize(), oldDW)
-		s.eachTerm(func(iy, ix, iw int) {
-			wantY.add(iy, xs[ix]*ws[iw])
-			wantDX.add(ix, dys[iy]*ws[iw])
-			wantDW.add(iw, dys[iy]*xs[ix])
-		})
-		r.expect("Y", y, sumULPs(s.taps()), wantY.at)
-		r.expect("DX", dx, sumULPs(s.taps()), wantDX.at)
-		r.expect("DWeights", dw, sumULPs(s.windows()), wantDW.at)
+		r.checkConv(s, 0)
+		r.checkConvBackward(s, 3)
 	})
 }

@@ -125,3 +125,25 @@ func (r *rig) expectExactly(what any, got backend.Buffer, want ...float64) {
 	require.Equal(r.t, len(want), got.Len(), fmt.Sprint(what))
 	r.expect(what, got, 0, func(i int) (float64, float64) { return want[i], 0 })
 }
+
+// exactSums is a reference sum for each element. It is compensated, so that it can judge float64 too.
+type exactSums []struct{ sum, lost, magnitude float64 }
+
+// sumsFrom returns n sums that start from the given values, repeated, or else from zero.
+func sumsFrom(n int, start []float64) exactSums {
+	sums := make(exactSums, n)
+	for i := 0; i < n && start != nil; i++ {
+		sums.add(i, start[i%len(start)])
+	}
+	return sums
+}
+
+func (t exactSums) add(i int, term float64) {
+	e := &t[i]
+	next := e.sum + term
+	kept := next - e.sum
+	e.lost += (e.sum - (next - kept)) + (term - kept)
+	e.sum, e.magnitude = next, e.magnitude+max(term, -term)
+}
+
+func (t exactSums) at(i int) (value, magnitude float64) { return t[i].sum + t[i].lost, t[i].magnitude }

@@ -114,11 +114,7 @@ func (r *rig) checkNormalizeBackward(c *normCase, saved backend.Buffer, variants
 	h := func(i int) float64 { return g[i] * c.gamma[i%c.Channels] }
 	level, slope := c.average(h), c.average(func(i int) float64 { return h(i) * standard[i] })
 	_, before := r.uniform(c.Channels, -1, 1)
-	dGamma, dBeta := make(exactSums, c.Channels), make(exactSums, c.Channels)
-	for k, v := range before {
-		dGamma.add(k, v)
-		dBeta.add(k, v)
-	}
+	dGamma, dBeta := sumsFrom(c.Channels, before), sumsFrom(c.Channels, before)
 	for i := range g {
 		dGamma.add(i%c.Channels, g[i]*standard[i])
 		dBeta.add(i%c.Channels, g[i])

@@ -17,8 +17,8 @@ func TestThreadsDoNotChangePassesOverImages(t *testing.T) {
 	}
 	eachDevice(t, func(r *rig) {
 		s := squareConv(3, 41, 21, 21, 3, 2, 1)
-		a, _ := r.uniform(s.xSize(), -1, 1)
-		b, _ := r.uniform(s.xSize(), -1, 1)
+		a, _ := r.uniform(s.InSize(), -1, 1)
+		b, _ := r.uniform(s.InSize(), -1, 1)
 		gamma, _ := r.uniform(s.Channels, -1, 1)
 		var want []float64
 		for _, threads := range []int{1, 2, 5} {
@@ -54,7 +54,7 @@ func TestThreadsDoNotChangePassesOverImages(t *testing.T) {
 				want = got
 			}
 			require.True(r.t, slices.Equal(want, got), "%d threads", threads)
-			sums := newTally(s.Channels, nil)
+			sums := make(exactSums, s.Channels)
 			for i, dz := range r.read(results[3]) {
 				sums.add(i%s.Channels, dz)
 			}

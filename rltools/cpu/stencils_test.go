@@ -1,8 +1,6 @@
 package cpu
 
-import (
-	"hyperdrone/internal/backend"
-)
+import "hyperdrone/internal/backend"
 
 // eachSlidingWindow runs test on odd geometries, with every channel count up to two of the widest
 // vectors and a few more.
@@ -42,7 +40,7 @@ func (r *rig) eachSlidingWindow(pooling bool, test func(w backend.Window)) {
 }
 
 func windowSizes(w backend.Window) (in, out int) {
-	return w.Images * w.Height * w.Width * w.Channels, w.Images * w.OutHeight() * w.OutWidth() * w.Channels
+	return w.InSize(), w.OutCells() * w.Channels
 }
 
 // visitTaps passes, for each output element, each input element of its window row by row, and the
@@ -62,16 +60,3 @@ func visitTaps(w backend.Window, visit func(y, x, weight int)) {
 		}
 	}
 }
-
-// exactSums is a reference sum for each element. It is compensated, so that it can judge float64 too.
-type exactSums []struct{ sum, lost, magnitude float64 }
-
-func (t exactSums) add(i int, term float64) {
-	e := &t[i]
-	next := e.sum + term
-	kept := next - e.sum
-	e.lost += (e.sum - (next - kept)) + (term - kept)
-	e.sum, e.magnitude = next, e.magnitude+max(term, -term)
-}
-
-func (t exactSums) at(i int) (value, magnitude float64) { return t[i].sum + t[i].lost, t[i].magnitude }

@@ -40,12 +40,12 @@ func (r *rig) expectNear(what any, got backend.Buffer, want []float64, f rltools
 func TestWinograd(t *testing.T) {
 	eachDevice(t, func(r *rig) {
 		r.eachWinogradShape(func(s convShape) {
-			xBuffer, x := r.uniform(s.xSize(), 0, 1)
+			xBuffer, x := r.uniform(s.InSize(), 0, 1)
 			wBuffer, w := r.uniform(s.wSize(), -1, 1)
 			biasBuffer, biases := r.uniform(s.out, -1, 1)
 			dyBuffer, dy := r.uniform(s.ySize(), -1, 1)
 			dwBuffer, dw := r.uniform(len(w), -1, 1)
-			y, dx := slices.Repeat(biases, s.windows()), make([]float64, len(x))
+			y, dx := slices.Repeat(biases, s.OutCells()), make([]float64, len(x))
 			s.eachTerm(func(iy, ix, iw int) {
 				y[iy] += x[ix] * w[iw]
 				dx[ix] += dy[iy] * w[iw]
@@ -76,7 +76,7 @@ func TestWinogradConfinesNaN(t *testing.T) {
 	}
 	eachDevice(t, func(r *rig) {
 		r.eachWinogradShape(func(s convShape) {
-			x, _ := r.uniform(s.xSize(), -1, 1)
+			x, _ := r.uniform(s.InSize(), -1, 1)
 			w, _ := r.uniform(s.wSize(), -1, 1)
 			dy, _ := r.uniform(s.ySize(), -1, 1)
 			for _, b := range []backend.Buffer{x, dy} {
@@ -120,14 +120,14 @@ func TestPackedConv(t *testing.T) {
 			op := backend.Conv{Window: s.Window, Out: s.out, Activation: f}
 			n := backend.Normalize{Epsilon: 0.1}
 			var x, w, biases, gamma, beta, mean, variance []float64
-			op.X, x = r.uniform(s.xSize(), -1, 1)
+			op.X, x = r.uniform(s.InSize(), -1, 1)
 			op.Weights, w = r.uniform(s.wSize(), -1, 1)
 			op.Biases, biases = r.uniform(s.out, -1, 1)
 			n.Gamma, gamma = r.uniform(s.out, -2, 2)
 			n.Beta, beta = r.uniform(s.out, -1, 1)
 			n.Mean, mean = r.uniform(s.out, -1, 1)
 			n.Variance, variance = r.uniform(s.out, 0, 2)
-			want := slices.Repeat(biases, s.windows())
+			want := slices.Repeat(biases, s.OutCells())
 			s.eachTerm(func(iy, ix, iw int) { want[iy] += x[ix] * w[iw] })
 			for j, v := range want {
 				c := j % s.out

@@ -1,8 +1,6 @@
 package cuda
 
 import (
-	"os"
-	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -28,30 +26,24 @@ func TestLargeProductsMatchThroughBLAS(t *testing.T) {
 
 // The verdict lasts as long as the process, so each state of the library gets a process of its own.
 func TestBLASIsUsedOnlyIfItAgrees(t *testing.T) {
-	if onHardware() {
-		t.Skip("needs the emulator's cuBLAS")
+	needEmulator(t)
+	for name, state := range map[string]string{"right": "", "wrong": "wrong", "missing": "missing"} {
+		t.Run(name, func(t *testing.T) {
+			alone(t, func() { checkUseOfBLAS(t, state == "") }, "CUDA_EMULATOR_BLAS="+state)
+		})
 	}
-	state, chosen := os.LookupEnv("CUDA_EMULATOR_BLAS")
-	if !chosen {
-		for _, state := range []string{"", "wrong", "missing"} {
-			child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
-			child.Env = append(os.Environ(), "CUDA_EMULATOR_BLAS="+state)
-			out, err := child.CombinedOutput()
-			require.NoError(t, err, "cuBLAS %q:\n%s", state, out)
-			require.Contains(t, string(out), "--- PASS")
-		}
-		return
-	}
+}
+
+func checkUseOfBLAS(t *testing.T, used bool) {
 	d := withMultiprocessors(t, 1)
-	queued, err := d.Alloc(1)
-	require.NoError(t, err)
+	queued := allocated(t, d, 1)
 	d.Fill(queued.Buffer, 1)
-	require.Equal(t, state == "", d.suitsBLAS(denseProduct(&denseForm, blasCase.rows, blasCase.out, blasCase.in)))
+	require.Equal(t, used, d.suitsBLAS(denseProduct(&denseForm, blasCase.rows, blasCase.out, blasCase.in)))
 	require.Len(t, d.launches, 1, "the check leaves the pass alone")
 	require.NoError(t, d.Finish())
 	d.Free(queued)
 
 	before := emulator.Read().BLASCalls
 	blasCase.compare(t)
-	require.EqualValues(t, given(state == "", 3), emulator.Read().BLASCalls-before)
+	require.EqualValues(t, given(used, 3), emulator.Read().BLASCalls-before)
 }

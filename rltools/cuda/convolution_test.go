@@ -18,8 +18,7 @@ type convCase struct {
 
 // convOf takes images, height, width, channels and output channels.
 func convOf(s [5]int, kernel, stride, padding [2]int) convCase {
-	w := backend.Window{Images: s[0], Height: s[1], Width: s[2], Channels: s[3], Kernel: kernel, Stride: stride, Padding: padding}
-	return convCase{w, s[4], rltools.Tanh, withAll}
+	return convCase{windowOf([4]int(s[:4]), kernel, stride, padding), s[4], rltools.Tanh, withAll}
 }
 
 func squareConv(s [5]int, kernel, stride, padding int) convCase {
@@ -29,7 +28,7 @@ func squareConv(s [5]int, kernel, stride, padding int) convCase {
 func (c convCase) has(operand, n int) int { return given(c.operands&operand != 0, n) }
 
 func (c convCase) sizes() (x, cells, taps int) {
-	return c.Images * c.Height * c.Width * c.Channels, c.Images * c.OutHeight() * c.OutWidth(), c.Kernel[0] * c.Kernel[1]
+	return c.InSize(), c.OutCells(), c.Taps()
 }
 
 func (c convCase) forward(r *rig) {
@@ -112,16 +111,6 @@ func TestConvGroupsAndDilation(t *testing.T) {
 	}
 }
 
-func TestGroupedConvOptionalAndMisalignedOperands(t *testing.T) {
-	c := squareConv([5]int{2, 3, 4, 4, 8}, 2, 1, 1).with(2, 1, 2)
-	compareMisaligned(t, c, exactly, c.forward)
-	compareMisaligned(t, c, exactly, c.backward)
-	c.f = rltools.Identity
-	for c.operands = range withAddDX {
-		c.compare(t)
-	}
-}
-
 func TestConvSplitsPhasesOfUnequalDepth(t *testing.T) {
 	d, c := withMultiprocessors(t, 8), squareConv([5]int{1, 4, 3, 2, 132}, 3, 2, 1)
 	require.Greater(t, d.planProduct(convDXProduct(&c.Window, c.out, 1)).splits, 1)
@@ -143,18 +132,22 @@ func TestConvOnHardware(t *testing.T) {
 	}
 }
 
+var smallConv = squareConv([5]int{2, 3, 4, 4, 8}, 2, 1, 1)
+
 func TestConvOptionalOperands(t *testing.T) {
-	c := squareConv([5]int{2, 3, 4, 3, 5}, 2, 1, 1)
-	c.f = rltools.Identity
-	for c.operands = range withAddDX {
-		c.compare(t)
+	for _, c := range []convCase{squareConv([5]int{2, 3, 4, 3, 5}, 2, 1, 1), smallConv.with(2, 1, 2)} {
+		c.f = rltools.Identity
+		for c.operands = range withAddDX {
+			c.compare(t)
+		}
 	}
 }
 
 func TestConvMisaligned(t *testing.T) {
-	c := squareConv([5]int{2, 3, 4, 4, 8}, 2, 1, 1)
-	compareMisaligned(t, c, exactly, c.forward)
-	compareMisaligned(t, c, exactly, c.backward)
+	for _, c := range []convCase{smallConv, smallConv.with(2, 1, 2)} {
+		compareMisaligned(t, c, exactly, c.forward)
+		compareMisaligned(t, c, exactly, c.backward)
+	}
 }
 
 func TestConvKeepsNaNAndInfinityInTheirWindows(t *testing.T) {

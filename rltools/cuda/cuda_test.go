@@ -186,13 +186,9 @@ func TestGemmIsRowMajorAndTakesItsTurn(t *testing.T) {
 // bareDevice opens the first GPU after releasing what earlier tests left, which would disturb the counters.
 func bareDevice(t *testing.T) *device {
 	t.Helper()
-	if _, err := Devices(); err != nil && os.Getenv("HYPERDRONE_TEST_CUDA") == "" {
-		t.Skip(err)
-	}
-	g, err := gpuAt(0)
-	require.NoError(t, err)
-	g.reclaim()
-	return g.newDevice()
+	d := openGPU(t)
+	d.reclaim()
+	return d
 }
 
 // allocated returns memory that lasts as long as the test.

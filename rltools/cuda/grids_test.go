@@ -34,7 +34,7 @@ func reductions(r *rig, rows, width int) (pass func(), waits int64) {
 		r.Normalize(norm.Normalize, y, backend.Buffer{})
 		r.NormalizeBackward(norm)
 		r.GatherBackward(table, dy, labels)
-		r.AvgPool(poolWindow([4]int{1, rows, 1, width}, [2]int{rows, 1}, [2]int{1, 1}, [2]int{}), pooled, x)
+		r.AvgPool(windowOf([4]int{1, rows, 1, width}, [2]int{rows, 1}, [2]int{1, 1}, [2]int{}), pooled, x)
 		results[0], results[1], results[2] = r.CrossEntropy(loss), r.SumSquares(y), r.SGD(step)
 	}, int64(len(results))
 }

@@ -50,15 +50,15 @@ type rig struct {
 	outcomes   []outcome
 }
 
-// openGPU skips the test if there is no GPU and none was promised.
-func openGPU(t testing.TB) backend.Device {
+// openGPU opens the first GPU. It skips the test if there is none and none was promised.
+func openGPU(t testing.TB) *device {
 	t.Helper()
 	if _, err := Devices(); err != nil && os.Getenv("HYPERDRONE_TEST_CUDA") == "" {
 		t.Skip(err)
 	}
-	d, err := New(0).(backend.Provider).Open(rltools.Float32)
+	g, err := gpuAt(0)
 	require.NoError(t, err)
-	return d
+	return g.newDevice()
 }
 
 // onHardware reports whether cases too large for the emulator can run.

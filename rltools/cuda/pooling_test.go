@@ -7,7 +7,7 @@ import (
 	"hyperdrone/internal/backend"
 )
 
-func poolWindow(s [4]int, kernel, stride, padding [2]int) backend.Window {
+func windowOf(s [4]int, kernel, stride, padding [2]int) backend.Window {
 	return backend.Window{Images: s[0], Height: s[1], Width: s[2], Channels: s[3], Kernel: kernel, Stride: stride, Padding: padding}
 }
 
@@ -23,23 +23,23 @@ func poolOperations(r *rig, w backend.Window, x backend.Buffer) {
 func TestPooling(t *testing.T) {
 	type pair = [2]int
 	for _, w := range withLarge([]backend.Window{
-		poolWindow([4]int{1, 1, 1, 1}, pair{1, 1}, pair{1, 1}, pair{}),
-		poolWindow([4]int{2, 1, 2, 3}, pair{3, 4}, pair{1, 1}, pair{1, 2}),
-		poolWindow([4]int{2, 9, 8, 8}, pair{3, 3}, pair{2, 2}, pair{1, 1}),
-		poolWindow([4]int{3, 7, 10, 5}, pair{2, 3}, pair{3, 4}, pair{0, 1}), // cells that no window covers
-		poolWindow([4]int{2, 23, 19, 5}, pair{4, 2}, pair{1, 1}, pair{2, 0}),
-		poolWindow([4]int{2, 8, 8, 4}, pair{8, 8}, pair{1, 1}, pair{}),
-		poolWindow([4]int{2, 17, 19, 36}, pair{17, 19}, pair{1, 1}, pair{}),
-		poolWindow([4]int{2, 12, 11, 3}, pair{9, 8}, pair{3, 4}, pair{4, 3}),
-	}, poolWindow([4]int{8, 112, 112, 64}, pair{3, 3}, pair{2, 2}, pair{1, 1}),
-		poolWindow([4]int{32, 32, 32, 64}, pair{32, 32}, pair{1, 1}, pair{}),
-		poolWindow([4]int{40, 20, 20, 5}, pair{9, 9}, pair{1, 1}, pair{})) {
+		windowOf([4]int{1, 1, 1, 1}, pair{1, 1}, pair{1, 1}, pair{}),
+		windowOf([4]int{2, 1, 2, 3}, pair{3, 4}, pair{1, 1}, pair{1, 2}),
+		windowOf([4]int{2, 9, 8, 8}, pair{3, 3}, pair{2, 2}, pair{1, 1}),
+		windowOf([4]int{3, 7, 10, 5}, pair{2, 3}, pair{3, 4}, pair{0, 1}), // cells that no window covers
+		windowOf([4]int{2, 23, 19, 5}, pair{4, 2}, pair{1, 1}, pair{2, 0}),
+		windowOf([4]int{2, 8, 8, 4}, pair{8, 8}, pair{1, 1}, pair{}),
+		windowOf([4]int{2, 17, 19, 36}, pair{17, 19}, pair{1, 1}, pair{}),
+		windowOf([4]int{2, 12, 11, 3}, pair{9, 8}, pair{3, 4}, pair{4, 3}),
+	}, windowOf([4]int{8, 112, 112, 64}, pair{3, 3}, pair{2, 2}, pair{1, 1}),
+		windowOf([4]int{32, 32, 32, 64}, pair{32, 32}, pair{1, 1}, pair{}),
+		windowOf([4]int{40, 20, 20, 5}, pair{9, 9}, pair{1, 1}, pair{})) {
 		n := w.InSize()
 		compare(t, w, rounded, func(r *rig) { poolOperations(r, w, r.uniform(n, -2, 1)) })
 		compare(t, w, rounded, func(r *rig) { poolOperations(r, w, r.whole(n, -2, -1)) })
 		compare(t, w, rounded, func(r *rig) { poolOperations(r, w, r.spiked(n, -1, 1, nonFinite...)) })
 	}
-	w := poolWindow([4]int{1, 3, 3, 4}, pair{2, 2}, pair{1, 1}, pair{1, 1})
+	w := windowOf([4]int{1, 3, 3, 4}, pair{2, 2}, pair{1, 1}, pair{1, 1})
 	compareMisaligned(t, w, rounded, func(r *rig) { poolOperations(r, w, r.uniform(36, -1, 1)) })
 	compare(t, "padding never wins", rounded, func(r *rig) {
 		poolOperations(r, w, r.generate(36, func(int) float64 { return math.Inf(-1) }))

@@ -25,13 +25,11 @@ func sumsOf(n int) tolerance {
 
 // withMultiprocessors has products planned for a GPU of another size, until the test ends.
 func withMultiprocessors(t *testing.T, n int) *device {
-	require.NoError(t, openGPU(t).Finish())
-	g, err := gpuAt(0)
-	require.NoError(t, err)
-	actual := g.multiprocessors
-	t.Cleanup(func() { g.multiprocessors = actual })
-	g.multiprocessors = n
-	return g.newDevice()
+	d := openGPU(t)
+	actual := d.multiprocessors
+	t.Cleanup(func() { d.multiprocessors = actual })
+	d.multiprocessors = n
+	return d
 }
 
 // A mask of optional operands.
@@ -142,9 +140,7 @@ func TestAffineOptionalOperands(t *testing.T) {
 }
 
 func TestAffineActivations(t *testing.T) {
-	for f := rltools.Identity; f <= rltools.Softsign; f++ {
-		affineCase{5, 9, 6, f, withAll}.compare(t)
-	}
+	eachActivation(func(f rltools.Activation) { affineCase{5, 9, 6, f, withAll}.compare(t) })
 }
 
 func TestAffineMisaligned(t *testing.T) {

@@ -32,13 +32,7 @@ func build(t *testing.T, layer rltools.Layer, config model.Config, shape ...int)
 	return m
 }
 
-func zeros(shape ...int) rltools.Tensor {
-	size := 1
-	for _, n := range shape {
-		size *= n
-	}
-	return rltools.NewTensor(make([]float32, size), shape...)
-}
+var zeros = rltools.Zeros[float32]
 
 // gaussian gives the same numbers for the same shape.
 func gaussian(shape ...int) rltools.Tensor {

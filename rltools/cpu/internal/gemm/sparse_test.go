@@ -12,7 +12,7 @@ import (
 	"hyperdrone/rltools/cpu/internal/kernel"
 )
 
-// eachSkippingSet includes the plain Go twin, which is too slow to be chosen.
+// eachSkippingSet includes the plain Go version, which is too slow to be chosen.
 func eachSkippingSet(t *testing.T, test func(*testing.T, *kernel.Set[float32])) {
 	for name, shared := range float32Sets() {
 		set := *shared
