@@ -36,13 +36,6 @@ _CGO_FLAGS = """\
 #include <stdlib.h>
 """
 
-_ERROR_TEXT = r"""
-// errorText escapes what Python would truncate the message at, or fail to decode.
-func errorText(err error) string {
-	return strings.ReplaceAll(strings.ToValidUTF8(err.Error(), "\\uFFFD"), "\\x00", `\\x00`)
-}
-"""
-
 _INIT = """
 int hyperdrone_add_shim(PyObject *module);
 
@@ -61,8 +54,6 @@ GO_WRAPPERS = (
     Patch("drop Py_complex, which is not limited API", r"^func complex\d+PyToGo\((?s:.*?)^}\n", ""),
     Patch("drop PyMethod_Check, which is not limited API", r"PyMethod_Check\(obj\)", "0"),
     Patch("link the hot calls", r'^import "C"\n', r'\g<0>import _ "hyperdrone/bindings/internal/hot"\n'),
-    Patch("define errorText", r"^(?=\n// errorGoToPy )", _ERROR_TEXT),
-    Patch("keep error messages whole", r"\b__err\.Error\(\)", "errorText(__err)"),
     # With the next three, HD_CONTROL in the shim deals with Python, and Go never does.
     Patch("leave the GIL alone", r"^.*\b_saved_thread\b.*\n", ""),
     Patch("take a place for the error", r"^func core_\w+\(", r"\g<0>failure **C.char, "),
