@@ -98,7 +98,7 @@ static PyObject *allocate(PyObject *module, PyObject *args) {
     return enter_go(&call, 1, NULL, NULL) < 0 ? NULL : hd_own_gpu(&tensor, call.other);
 }
 
-/* is_plain(array, dtype.num) says whether Go can read the array where it lies. */
+/* is_plain(array, dtype.num) says whether Go can read the array in place. */
 static PyObject *check_plain(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (count != 2) return hd_misuse();
     return PyBool_FromLong(is_plain(args[0], (int)PyLong_AsLong(args[1])));

@@ -7,7 +7,7 @@
 
 #include "hot.h"
 
-/* Spares a load on each use of a variable from another file. */
+/* Avoids a load on each use of a variable from another file. */
 #define HD_SHARED extern __attribute__((visibility("hidden")))
 
 #define HD_FASTCALL(name, function) {name, (PyCFunction)(void (*)(void))function, METH_FASTCALL, NULL}

@@ -13,6 +13,18 @@ func Convert[To, From rltools.Float](dst []To, src []From) {
 	}
 }
 
+// ConvertTensor is Convert for tensors on the host.
+func ConvertTensor(dst, src rltools.Tensor) {
+	// Of each tensor's two slices one is nil.
+	if dst.DType() == rltools.Float64 {
+		Convert(dst.Float64(), src.Float32())
+		Convert(dst.Float64(), src.Float64())
+	} else {
+		Convert(dst.Float32(), src.Float32())
+		Convert(dst.Float32(), src.Float64())
+	}
+}
+
 // EncodeMask stores 1 for a set flag and 0 for a clear one.
 func EncodeMask[T rltools.Float](flags []T, mask []bool) {
 	for i, set := range mask {

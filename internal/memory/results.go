@@ -3,6 +3,7 @@ package memory
 import (
 	"unsafe"
 
+	"hyperdrone/internal/tensor"
 	"hyperdrone/rltools"
 )
 
@@ -21,13 +22,17 @@ func CheckResults(tensors ...rltools.Tensor) error {
 	}
 	arrays := make([][]byte, 0, 64) // on the stack, and enough for a model's inputs
 	for _, t := range tensors {
-		arrays = append(arrays, asBytes(t.Float32()), asBytes(t.Float64()))
+		arrays = append(arrays, Bytes(t))
 	}
 	return CheckWritable(arrays...)
 }
 
-func asBytes[T rltools.Float](x []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), len(x)*int(unsafe.Sizeof(*new(T))))
+// Bytes views a tensor's memory, or returns nil if that is on a GPU.
+func Bytes(t rltools.Tensor) []byte {
+	if raw := tensor.Raw(t); raw.Place() == 0 {
+		return unsafe.Slice((*byte)(raw.Data()), t.Len()*t.DType().Size())
+	}
+	return nil
 }
 
 // CheckWritable is CheckResults for any arrays.

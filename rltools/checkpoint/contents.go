@@ -33,10 +33,7 @@ func (c *contents) check() (*graph.Graph, error) {
 	if err != nil {
 		return nil, blameFile(err)
 	}
-	if err := graph.CheckTensors(g.Parameters, c.tensors); err != nil {
-		return nil, blameFile(err)
-	}
-	if err := g.CheckMetadata(c.Metadata); err != nil {
+	if err := cmp.Or(graph.CheckTensors(g.Parameters, c.tensors), g.CheckMetadata(c.Metadata)); err != nil {
 		return nil, blameFile(err)
 	}
 	return g, nil

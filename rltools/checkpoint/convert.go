@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
@@ -55,8 +56,8 @@ func convert(actor *tree.Node, example *Example, answers []int) *conversion {
 	return c
 }
 
-// telltales name the type of a layer that has none, by a child that only this type has.
-var telltales = [][2]string{
+// typeByChild gives the type of a layer that records none, from a child that only this type has.
+var typeByChild = [][2]string{
 	{"multi_agent_wrapper", "multi_agent_wrapper"}, {"layers", "sequential"}, {"input_layer", "mlp"},
 	{"weights_hidden", "gru"}, {"precision", "standardize"}, {"log_alpha", "sample_and_squash"}, {"biases", "dense"},
 }
@@ -69,9 +70,9 @@ func kindOf(n *tree.Node) string {
 	if kind := n.Attributes["type"]; kind != "" {
 		return kind
 	}
-	for _, telltale := range telltales {
-		if n.Find(telltale[0]) != nil {
-			return telltale[1]
+	for _, pair := range typeByChild {
+		if n.Find(pair[0]) != nil {
+			return pair[1]
 		}
 	}
 	return ""
@@ -146,15 +147,9 @@ func (c *conversion) parameter(s source, name string, rank int) []int {
 	case t.DType() == rltools.Float64:
 		c.DType = rltools.Float64
 	}
-	c.tensors[graph.Join(s.prefix, name)], c.used[s.Find(place)] = reshaped(t, shape), true
+	c.tensors[graph.Join(s.prefix, name)] = backend.View(backend.Borrow(t), backend.OnHost, shape...)
+	c.used[s.Find(place)] = true
 	return shape
-}
-
-func reshaped(t rltools.Tensor, shape []int) rltools.Tensor {
-	if t.DType() == rltools.Float64 {
-		return rltools.NewTensor(t.Float64(), shape...)
-	}
-	return rltools.NewTensor(t.Float32(), shape...)
 }
 
 // numbered returns the children of n that are named prefix and a number, in the order of the

@@ -204,7 +204,7 @@ func (c *conversion) td3Sampling(s source) rltools.Layer {
 }
 
 // untyped reads an empty or absent group as td3_sampling, the only layer that saves nothing. A lost
-// layer looks like an absent one, which therefore needs an example to vouch for it.
+// layer looks like an absent one, which therefore needs an example to confirm it.
 func (c *conversion) untyped(s source) rltools.Layer {
 	empty := s.Attributes != nil && (len(s.Attributes) == 0 || s.Attributes["std"] != "")
 	switch {

@@ -100,7 +100,7 @@ func (c *contents) toTree(name string) (*tree.Node, error) {
 	return root, nil
 }
 
-// unwrap removes the wrappers that only training heeds, and gives each use of a shared layer a copy
+// unwrap removes the wrappers that matter only in training, and gives each use of a shared layer a copy
 // of its parameters. It returns the new graph.
 func (c *contents) unwrap() (*graph.Graph, error) {
 	wrapped, err := layers.Resolve(c.layer, c.inputShapes)

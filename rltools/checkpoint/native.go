@@ -90,7 +90,7 @@ func readNative(r *io.SectionReader) (*contents, error) {
 			names = append(names, name)
 		}
 	}
-	parameters, err := readTensors(file, names)
+	parameters, err := file.Tensors(names)
 	if err != nil {
 		return nil, err
 	}

@@ -110,7 +110,7 @@ func readOptimizer(r *io.SectionReader) (record engine.OptimizerRecord, err erro
 	if metadata[keyFormat] != optimizerFormatName {
 		return record, errors.New("it is a safetensors file, but not an optimizer's state")
 	}
-	encoded, err := readTensors(file, file.Names())
+	encoded, err := file.Tensors(file.Names())
 	if err != nil {
 		return record, err
 	}

@@ -31,16 +31,6 @@ func writeTensors(w io.Writer, metadata map[string]string, v versions, tensors m
 	return safetensors.Write(w, metadata, encoded)
 }
 
-func readTensors(file *safetensors.File, names []string) (_ []safetensors.Tensor, err error) {
-	encoded := make([]safetensors.Tensor, len(names))
-	for i, name := range names {
-		if encoded[i], err = file.Tensor(name); err != nil {
-			return nil, err
-		}
-	}
-	return encoded, nil
-}
-
 func decodeTensors(dtype rltools.DType, encoded []safetensors.Tensor) (_ map[string]rltools.Tensor, err error) {
 	tensors := map[string]rltools.Tensor{}
 	for _, t := range encoded {

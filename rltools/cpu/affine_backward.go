@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// minShareRows repay a thread for a gradient of its own, which has to be added to the others.
+	// minShareRows is the fewest rows worth another thread, whose gradient has to be added to the others.
 	minShareRows = 64
 	// maxShareElements bounds those gradients together.
 	maxShareElements = 2 << 20
@@ -92,18 +92,13 @@ func (s *rowShares[T]) Run(part int) {
 	op := s.op
 	first := op.Rows * part / s.parts
 	op.Rows = op.Rows*(part+1)/s.parts - first
-	rows := func(b backend.Buffer, width int) backend.Buffer {
-		if b.Empty() {
-			return b
-		}
-		return b.Slice(first*width, op.Rows*width)
-	}
-	op.DY, op.DX = rows(op.DY, op.Out), rows(op.DX, op.In)
+	rows := band{first, op.Rows}
+	op.DY, op.DX = rows.of(op.DY, op.Out), rows.of(op.DX, op.In)
 	if !op.DWeights.Empty() {
-		op.X = rows(op.X, op.In)
+		op.X = rows.of(op.X, op.In)
 	}
 	if op.Activation != rltools.Identity {
-		op.Saved, op.Scratch = rows(op.Saved, op.Out), rows(op.Scratch, op.Out)
+		op.Saved, op.Scratch = rows.of(op.Saved, op.Out), rows.of(op.Scratch, op.Out)
 	}
 	if part > 0 {
 		own := &s.gradients[part-1]

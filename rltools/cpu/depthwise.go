@@ -22,10 +22,10 @@ func (d *device[T]) depthwiseConv(op *backend.Conv) {
 	t.weights, t.biases, t.activation = operand[T](op.Weights, t.kernelSize), optional[T](op.Biases, op.Out), op.Activation
 	t.x, t.y, t.pre = operand[T](op.X, op.InSize()), operand[T](op.Y, size), optional[T](op.Pre, size)
 	if multiplier := op.Out / op.Channels; multiplier > 1 {
-		if !d.roomForGroups(1, op.InCells()*op.Out) {
+		if !d.roomToRearrange(1, op.InCells()*op.Out) {
 			return
 		}
-		t.x = repeatEach(d.groups.take(op.InCells()*op.Out), t.x, multiplier)
+		t.x = repeatEach(d.rearranged.take(op.InCells()*op.Out), t.x, multiplier)
 	}
 	d.runDepthwise(t)
 }
@@ -43,11 +43,11 @@ func (d *device[T]) depthwiseConvBackward(op *backend.ConvBackward, dz []T) {
 		d.runDepthwise(t)
 		return
 	}
-	if !d.roomForGroups(2, size) {
+	if !d.roomToRearrange(2, size) {
 		return
 	}
-	if t.x = repeatEach(d.groups.take(size), t.x, multiplier); dx != nil {
-		t.dx = d.groups.take(size)
+	if t.x = repeatEach(d.rearranged.take(size), t.x, multiplier); dx != nil {
+		t.dx = d.rearranged.take(size)
 	}
 	d.runDepthwise(t)
 	for i := range dx {

@@ -21,8 +21,7 @@ type device[T rltools.Float] struct {
 	sequence     sequenceWork[T]
 	matMulShares matMulShares[T]
 
-	dynamicWeights []T      // one image's kernels, laid out as for Conv
-	groups         arena[T] // rearranged operands of a grouped convolution
+	rearranged arena[T] // operands of a grouped or dynamic convolution, laid out as for an ordinary one
 }
 
 func newDevice[T rltools.Float](kernels *kernel.Set[T]) *device[T] {

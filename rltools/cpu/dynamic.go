@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"hyperdrone/internal/backend"
-	"hyperdrone/internal/memory"
 	"hyperdrone/rltools/cpu/internal/kernel"
 )
 
@@ -24,30 +23,30 @@ func (d *device[T]) DynamicConvBackward(op backend.DynamicConv, dx, dKernels, dy
 
 // fullDynamicConv is Conv on one image at a time.
 func (d *device[T]) fullDynamicConv(op *backend.DynamicConv, y backend.Buffer) {
-	weights := d.weightsOfOneImage(op)
-	if weights == nil {
+	if !d.roomToRearrange(1, op.Terms()*op.Out) {
 		return
 	}
+	weights := d.rearranged.take(op.Terms() * op.Out)
 	one := backend.Conv{Window: op.OneImage(), Out: op.Out, Direct: true, Weights: backend.Wrap(weights)}
 	in, out := one.InSize(), one.OutCells()*op.Out
 	for image := range op.Images {
-		d.kernelsToWeights(op, weights, backend.Host[T](op.Kernels.Block(image, len(weights))))
+		d.loadKernels(weights, op, image)
 		one.X, one.Y = op.X.Block(image, in), y.Block(image, out)
 		d.Conv(one)
 	}
 }
 
 func (d *device[T]) fullDynamicConvBackward(op *backend.DynamicConv, dx, dKernels, dy backend.Buffer) {
-	weights := d.weightsOfOneImage(op)
-	if weights == nil {
+	if !d.roomToRearrange(1, op.Terms()*op.Out) {
 		return
 	}
+	weights := d.rearranged.take(op.Terms() * op.Out)
 	window := op.OneImage()
 	in, out := window.InSize(), window.OutCells()*op.Out
 	for image := range op.Images {
 		one := backend.ConvBackward{Window: window, Out: op.Out, Direct: true, DY: dy.Block(image, out)}
 		if !dx.Empty() {
-			d.kernelsToWeights(op, weights, backend.Host[T](op.Kernels.Block(image, len(weights))))
+			d.loadKernels(weights, op, image)
 			one.Weights, one.DX = backend.Wrap(weights), dx.Block(image, in)
 			d.ConvBackward(one)
 		}
@@ -55,32 +54,14 @@ func (d *device[T]) fullDynamicConvBackward(op *backend.DynamicConv, dx, dKernel
 			clear(weights)
 			one.X, one.DWeights, one.DX = op.X.Block(image, in), backend.Wrap(weights), backend.Buffer{}
 			d.ConvBackward(one)
-			d.weightsToKernels(op, backend.Host[T](dKernels.Block(image, len(weights))), weights)
+			d.reverseAxes(backend.Host[T](dKernels.Block(image, len(weights))), weights, op.Taps(), op.Channels, op.Out)
 		}
 	}
 }
 
-// weightsOfOneImage returns room for one image's kernels, or notes that there is none and returns nil.
-func (d *device[T]) weightsOfOneImage(op *backend.DynamicConv) []T {
-	n := op.Terms() * op.Out
-	if len(d.dynamicWeights) < n {
-		weights, err := memory.Make[T](n)
-		if err != nil {
-			d.note(err)
-			return nil
-		}
-		d.dynamicWeights = weights
-	}
-	return d.dynamicWeights[:n]
-}
-
-// kernelsToWeights turns kernels [Out, Channels, taps] into weights [taps, Channels, Out].
-func (d *device[T]) kernelsToWeights(op *backend.DynamicConv, weights, kernels []T) {
-	d.reverseAxes(weights, kernels, op.Out, op.Channels, op.Taps())
-}
-
-func (d *device[T]) weightsToKernels(op *backend.DynamicConv, kernels, weights []T) {
-	d.reverseAxes(kernels, weights, op.Taps(), op.Channels, op.Out)
+// loadKernels turns an image's kernels [Out, Channels, taps] into weights [taps, Channels, Out].
+func (d *device[T]) loadKernels(weights []T, op *backend.DynamicConv, image int) {
+	d.reverseAxes(weights, backend.Host[T](op.Kernels.Block(image, len(weights))), op.Out, op.Channels, op.Taps())
 }
 
 // reverseAxes sets dst [c, b, a] from src [a, b, c].

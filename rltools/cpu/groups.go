@@ -62,25 +62,25 @@ func groupOf[T rltools.Float](matrix backend.Buffer, rows, columns int) group[T]
 	return group[T]{matrix: matrix, rows: rows, columns: columns}
 }
 
-// roomForGroups resets the arena of rearranged operands. If it cannot, it notes why and returns false.
-func (d *device[T]) roomForGroups(pieces, size int) bool {
-	err := d.groups.reset(pieces, size)
+// roomToRearrange resets the arena of rearranged operands. If it cannot, it notes why and returns false.
+func (d *device[T]) roomToRearrange(pieces, size int) bool {
+	err := d.rearranged.reset(pieces, size)
 	d.note(err)
 	return err == nil
 }
 
-// placeGroups gives each copy its memory. It fails as roomForGroups does.
+// placeGroups gives each copy its memory. It fails as roomToRearrange does.
 func (d *device[T]) placeGroups(groups int, copies ...*group[T]) bool {
 	size := 0
 	for _, g := range copies {
 		size += backend.Align(g.rows * g.columns)
 	}
-	if !d.roomForGroups(1, size) {
+	if !d.roomToRearrange(1, size) {
 		return false
 	}
 	for _, g := range copies {
 		g.stride, g.move = groups*g.columns, d.kernels.Copy
-		g.all, g.copied = operand[T](g.matrix, g.rows*g.stride), d.groups.take(g.rows*g.columns)
+		g.all, g.copied = operand[T](g.matrix, g.rows*g.stride), d.rearranged.take(g.rows*g.columns)
 	}
 	return true
 }

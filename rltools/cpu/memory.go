@@ -15,19 +15,11 @@ func (d *device[T]) Alloc(n int) (backend.Allocation, error) {
 func (d *device[T]) Free(backend.Allocation) {}
 
 func (d *device[T]) Upload(dst backend.Buffer, src rltools.Tensor) {
-	if to := operand[T](dst, src.Len()); src.DType() == rltools.Float64 {
-		backend.Convert(to, src.Float64())
-	} else {
-		backend.Convert(to, src.Float32())
-	}
+	backend.ConvertTensor(backend.View(dst.Slice(0, src.Len()), backend.OnHost), src)
 }
 
 func (d *device[T]) Download(dst rltools.Tensor, src backend.Buffer) {
-	if from := operand[T](src, dst.Len()); dst.DType() == rltools.Float64 {
-		backend.Convert(dst.Float64(), from)
-	} else {
-		backend.Convert(dst.Float32(), from)
-	}
+	backend.ConvertTensor(dst, backend.View(src.Slice(0, dst.Len()), backend.OnHost))
 }
 
 func (d *device[T]) UploadMask(dst backend.Buffer, src []bool) {

@@ -76,6 +76,15 @@ func (d *device[T]) ArgMax(y, x backend.Buffer, width int) {
 	}
 }
 
+func (d *device[T]) FindBadIndex(indices backend.Buffer, limit int) (float64, bool) {
+	for _, v := range backend.Host[T](indices) {
+		if index := float64(v); !(index >= 0 && index < float64(limit) && index == math.Floor(index)) {
+			return index, true
+		}
+	}
+	return 0, false
+}
+
 // tableRow returns the row that index names, or nil.
 func tableRow[T rltools.Float](table []T, width int, index T) []T {
 	if !(index >= 0 && float64(index) < float64(len(table)/width)) {

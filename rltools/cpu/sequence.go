@@ -7,15 +7,15 @@ import (
 	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
-// The rows of a batch never meet, so a thread takes a band of them through the whole sequence, with
+// The rows of a batch are independent, so a thread takes a band of them through the whole sequence, with
 // the weights packed once and a step's gates in its cache.
 
 const (
 	// minSequenceBatch is the rows that fill a tile of a product.
 	minSequenceBatch = 6
-	// minSequenceSteps, and minSequenceRows in all of them, repay packing the weights.
+	// Packing the weights is worthwhile from minSequenceSteps steps, with minSequenceRows rows in all.
 	minSequenceSteps, minSequenceRows = 3, 192
-	// minBandWork is the multiply-adds that repay starting a step's products.
+	// minBandWork is the fewest multiply-adds worth starting a step's products for.
 	minBandWork      = 32 << 10
 	maxInputsPerUnit = 8
 	// maxSequenceWeights bounds the packed weights, and the gradients that each thread sums for itself.

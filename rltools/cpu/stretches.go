@@ -8,7 +8,7 @@ import (
 	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
-// minStretch is the elements that repay a thread in a pass over memory.
+// minStretch is the fewest elements worth another thread in a pass over memory.
 const minStretch = 16 << 10
 
 // stretches returns how many threads share a pass over n elements. All passes cut alike, so that

@@ -114,7 +114,7 @@ func Copy(dst, src rltools.Tensor) error {
 	case target == source && to.Overlaps(from):
 		return fault.New(rltools.ErrArgument, "cannot copy between tensors that overlap")
 	case target == backend.OnHost && source == backend.OnHost:
-		copyOnHost(dst, src)
+		backend.ConvertTensor(dst, src)
 		return nil
 	case target == source:
 		return runAt(target, func(d *device) { d.Copy(to, from) })
@@ -131,17 +131,6 @@ func Copy(dst, src rltools.Tensor) error {
 		return err
 	}
 	return Copy(dst, between)
-}
-
-func copyOnHost(dst, src rltools.Tensor) {
-	// Of each tensor's two slices one is nil.
-	if dst.DType() == rltools.Float64 {
-		backend.Convert(dst.Float64(), src.Float32())
-		backend.Convert(dst.Float64(), src.Float64())
-	} else {
-		backend.Convert(dst.Float32(), src.Float32())
-		backend.Convert(dst.Float32(), src.Float64())
-	}
 }
 
 func runAt(place backend.Place, operation func(*device)) error {

@@ -3,7 +3,6 @@ package cuda
 import (
 	"math"
 	"math/rand/v2"
-	"sync"
 
 	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
@@ -18,8 +17,6 @@ const (
 	// cuBLAS need not split a long sum, which would cost accuracy.
 	maxBLASDepth = 2 * maxSlice
 )
-
-var blasVerdicts sync.Map // *gpu → func() bool
 
 // suitsBLAS reports whether a dense product should go to cuBLAS.
 func (d *device) suitsBLAS(p product) bool {
@@ -45,16 +42,8 @@ func gemmOf(p product, c, a, b backend.Buffer, add bool) driver.Gemm {
 	return g
 }
 
-// trustsBLAS compares cuBLAS with our kernels the first time that it is called for a GPU.
-func (g *gpu) trustsBLAS() bool {
-	verdict, ok := blasVerdicts.Load(g)
-	if !ok {
-		verdict, _ = blasVerdicts.LoadOrStore(g, sync.OnceValue(g.checkBLAS))
-	}
-	return verdict.(func() bool)()
-}
-
-// checkBLAS has to wait for its results, so it leaves the caller's device and its queue alone.
+// checkBLAS compares cuBLAS with our kernels. It has to wait for its results, so it leaves the
+// caller's device and its queue alone.
 func (g *gpu) checkBLAS() bool {
 	agrees := false
 	err := g.borrow(func(d *device) (err error) {

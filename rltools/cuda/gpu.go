@@ -17,6 +17,7 @@ type gpu struct {
 	memoryBytes     int64
 	context         driver.Context
 	openBLAS        func() (bool, error)
+	trustsBLAS      func() bool // checkBLAS, run once
 
 	kernels []atomic.Value // a driver.Kernel for each entry's id, once it is loaded
 	loading sync.Mutex
@@ -79,6 +80,7 @@ func newGPU(index int) (*gpu, error) {
 		err = g.within(func() (err error) { found, err = context.OpenBLAS(); return err })
 		return found, err
 	})
+	g.trustsBLAS = sync.OnceValue(g.checkBLAS)
 	g.copier = g.newDevice()
 	return g, nil
 }

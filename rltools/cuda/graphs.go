@@ -57,7 +57,7 @@ func (c *graphs) run(context driver.Context, launches []driver.Launch) error {
 	return nil
 }
 
-// find returns the graph for a run, or nil if it has not earned one.
+// find returns the graph for a run, or nil if it is not worth one yet.
 func (c *graphs) find(context driver.Context, launches []driver.Launch) (*graph, error) {
 	key := fingerprint(c.position, launches)
 	c.position++

@@ -13,7 +13,7 @@ const (
 	// residentThreads is the most that a multiprocessor holds. Larger grids would only take turns.
 	residentThreads = 2048
 	// maxArgs is the room that a launch's arguments get on the stack.
-	maxArgs = 24
+	maxArgs = 28
 )
 
 // grid is the shape of a one-dimensional launch whose kernel loops over what the grid does not cover.

@@ -130,7 +130,7 @@ func (g *gpu) collect() {
 	}
 }
 
-// reclaim releases all that is unreachable. Go's collector does not feel a GPU fill up.
+// reclaim releases all that is unreachable. A full GPU does not trigger Go's collector.
 func (g *gpu) reclaim() {
 	runtime.GC()
 	g.leases.Lock()

@@ -56,7 +56,7 @@ func (d *device) Free(a backend.Allocation) {
 // grown returns the first n floats of b, which it replaces if it is too short.
 func (d *device) grown(b *block, n int) backend.Buffer {
 	if n > b.Len() && d.failure == nil {
-		// Half as much again spares a slowly growing batch an allocation for each size.
+		// Growing by half avoids an allocation for each size of a slowly growing batch.
 		roomy := max(n, b.Len()+b.Len()/2)
 		d.retire(b.holder)
 		var err error

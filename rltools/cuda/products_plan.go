@@ -16,7 +16,7 @@ var (
 
 const (
 	maxRowTilingRows = 4
-	// A sum is split to occupy the GPU, into slices long enough to repay a second launch,
+	// A sum is split to occupy the GPU, into slices long enough to be worth a second launch,
 	// and for float32's sake, into slices short enough to stay accurate.
 	minSlice, maxSlice = 256, 2048
 	maxPartialSums     = 1 << 25
@@ -28,13 +28,10 @@ type form struct{ small, large, row string }
 // output is where a product goes, as in kernels/product_output.cuh.
 type output struct {
 	y, pre, biases backend.Buffer
-	lastRow        backend.Buffer // if set, takes the last row in y's stead
+	lastRow        backend.Buffer // if set, takes the last row instead of y
 	f              rltools.Activation
 	add            bool
 }
-
-// The most arguments of any product's kernel. They are gathered on the stack.
-const maxProductArgs = 28
 
 func (o *output) appendTo(args []arg, rows, columns int) []arg {
 	return append(args, ptr(o.y), ptr(o.pre), ptr(o.biases), ptr(o.lastRow), num(o.f), flag(o.add), num(rows), num(columns))
@@ -102,7 +99,7 @@ func (d *device) runProduct(p *productPlan, o output, a, b, room backend.Buffer)
 			first.lastRow = room.Block(p.rows-1, p.columns)
 		}
 	}
-	args := first.appendTo(make([]arg, 0, maxProductArgs), p.rows, p.columns)
+	args := first.appendTo(make([]arg, 0, maxArgs), p.rows, p.columns)
 	args = append(args, num(p.depth), num(p.slice), num(p.outputRows*p.columns), ptr(a), ptr(b))
 	if p.window.Images > 0 {
 		args = appendWindow(args, &p.window, p.out)
@@ -115,6 +112,6 @@ func (d *device) runProduct(p *productPlan, o output, a, b, room backend.Buffer)
 
 // finishProduct adds up parts [splits, rows, columns] into o. A single part may be o.y.
 func (d *device) finishProduct(o output, rows, columns int, parts backend.Buffer, splits int) {
-	args := o.appendTo(make([]arg, 0, maxProductArgs), rows, columns)
+	args := o.appendTo(make([]arg, 0, maxArgs), rows, columns)
 	d.sweep("product_finish", rows*pieces(columns, 4), append(args, ptr(parts), num(splits))...)
 }

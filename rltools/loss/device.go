@@ -1,6 +1,7 @@
 package loss
 
 import (
+	"slices"
 	"sync"
 
 	"hyperdrone/internal/backend"
@@ -10,8 +11,8 @@ import (
 	"hyperdrone/rltools/cuda"
 )
 
-// station is an opened device, with room for a GPU's copies of host tensors.
-type station struct {
+// workspace is an opened device, with room for a GPU's copies of host tensors.
+type workspace struct {
 	backend.Device
 	kind
 	spare backend.Allocation
@@ -22,17 +23,17 @@ type kind struct {
 	dtype rltools.DType
 }
 
-// idle keeps stations, so that a repeated call allocates nothing.
+// idle keeps workspaces, so that a repeated call allocates nothing.
 var idle struct {
 	sync.Mutex
-	stations []*station
+	workspaces []*workspace
 }
 
-func acquire(k kind) (*station, error) {
+func acquire(k kind) (*workspace, error) {
 	idle.Lock()
-	for i, s := range idle.stations {
+	for i, s := range idle.workspaces {
 		if s.kind == k {
-			idle.stations = append(idle.stations[:i], idle.stations[i+1:]...)
+			idle.workspaces = slices.Delete(idle.workspaces, i, i+1)
 			idle.Unlock()
 			return s, nil
 		}
@@ -43,17 +44,17 @@ func acquire(k kind) (*station, error) {
 		provider = cuda.New(int(k.home) - 1).(backend.Provider)
 	}
 	device, err := provider.Open(k.dtype)
-	return &station{Device: device, kind: k}, err
+	return &workspace{Device: device, kind: k}, err
 }
 
-func (s *station) release() {
+func (s *workspace) release() {
 	idle.Lock()
-	idle.stations = append(idle.stations, s)
+	idle.workspaces = append(idle.workspaces, s)
 	idle.Unlock()
 }
 
 // stage gives op operands that the device can read.
-func (s *station) stage(op *backend.Loss, target, weights rltools.Tensor) error {
+func (s *workspace) stage(op *backend.Loss, target, weights rltools.Tensor) error {
 	if s.home == backend.OnHost {
 		return nil
 	}
@@ -75,7 +76,7 @@ func (s *station) stage(op *backend.Loss, target, weights rltools.Tensor) error 
 }
 
 // onHost returns a tensor of one number for each row where its values can be checked.
-func (s *station) onHost(t rltools.Tensor) rltools.Tensor {
+func (s *workspace) onHost(t rltools.Tensor) rltools.Tensor {
 	if backend.PlaceOf(t) == backend.OnHost || t.Len() == 0 {
 		return t
 	}

@@ -38,7 +38,7 @@ func (o *Options) weights() rltools.Tensor {
 // MSE is the mean over all elements of (prediction - target)².
 func MSE(gradient, prediction, target rltools.Tensor, options *Options) (float64, error) {
 	c := call{"mse", gradient, prediction, target, prediction.Shape(), options.weights()}
-	return c.run(func(device *station, op backend.Loss, _ rltools.Tensor) (float64, error) {
+	return c.run(func(device *workspace, op backend.Loss, _ rltools.Tensor) (float64, error) {
 		op.Scale *= 2 / float64(op.Width)
 		if op.Weights.Empty() {
 			return device.SquaredError(op.Gradient, op.Prediction, op.Target, op.Scale) / float64(prediction.Len()), nil
@@ -54,7 +54,7 @@ func Huber(gradient, prediction, target rltools.Tensor, delta float64, options *
 		return 0, fault.New(rltools.ErrArgument, "huber: delta must be positive, got %v", delta)
 	}
 	c := call{"huber", gradient, prediction, target, prediction.Shape(), options.weights()}
-	return c.run(func(device *station, op backend.Loss, _ rltools.Tensor) (float64, error) {
+	return c.run(func(device *workspace, op backend.Loss, _ rltools.Tensor) (float64, error) {
 		op.Scale /= float64(op.Width)
 		return device.Huber(op, delta), nil
 	})
@@ -67,7 +67,7 @@ func CrossEntropy(gradient, logits, labels rltools.Tensor, options *Options) (fl
 		return 0, fault.New(rltools.ErrShape, "cross_entropy: expected logits [..., classes] with at least one class, got %s", graph.Format(shape))
 	}
 	c := call{"cross_entropy", gradient, logits, labels, rowShape(logits), options.weights()}
-	return c.run(func(device *station, op backend.Loss, weights rltools.Tensor) (float64, error) {
+	return c.run(func(device *workspace, op backend.Loss, weights rltools.Tensor) (float64, error) {
 		if op.Width > graph.MaxClasses {
 			return 0, fault.New(rltools.ErrShape, "cross_entropy: expected at most %d classes, got %d", graph.MaxClasses, op.Width)
 		}
@@ -101,7 +101,7 @@ func at(t rltools.Tensor, i int) float64 {
 
 // run checks the tensors and calls compute with a Scale that gives the mean over rows, and with any
 // weights on the host.
-func (c *call) run(compute func(*station, backend.Loss, rltools.Tensor) (float64, error)) (value float64, err error) {
+func (c *call) run(compute func(*workspace, backend.Loss, rltools.Tensor) (float64, error)) (value float64, err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	if err := c.check(); err != nil {
 		return 0, err
@@ -120,7 +120,8 @@ func (c *call) run(compute func(*station, backend.Loss, rltools.Tensor) (float64
 	return c.runOn(s, op, compute)
 }
 
-func (c *call) runOn(s *station, op backend.Loss, compute func(*station, backend.Loss, rltools.Tensor) (float64, error)) (value float64, err error) {
+// runOn is apart from run because Go makes defers slower in a function with many of them and many returns.
+func (c *call) runOn(s *workspace, op backend.Loss, compute func(*workspace, backend.Loss, rltools.Tensor) (float64, error)) (value float64, err error) {
 	weights := c.weights
 	defer s.release()
 	defer subnormal.Flush().Restore()

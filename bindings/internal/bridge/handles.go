@@ -135,6 +135,7 @@ func forget(handle int64) (large bool) {
 		handles.free = append(handles.free, uint32(handle))
 	}
 	handles.Unlock()
+	modelIsHeld := e.owner != nil && find(e.owner.handle) != &absent
 	switch object := e.object.(type) {
 	case *Pin:
 		object.Unpin()
@@ -143,17 +144,17 @@ func forget(handle int64) (large bool) {
 		object.Free()
 	case *model.State:
 		// States come and go often, and free little while their model is held.
-		if e.owner != nil && find(e.owner.handle) != &absent {
+		if modelIsHeld {
 			return e.owner.onGPU() && handles.gpuStates.Add(1)%statesPerCollection == 0
 		}
 	case *model.Unroll:
-		if e.owner != nil && find(e.owner.handle) != &absent {
+		if modelIsHeld {
 			return e.owner.onGPU() || (*engine.Unroll)(object).Bytes() >= largeModel
 		}
 	case *optim.Optimizer:
 		(*engine.Optimizer)(object).Drop()
 		// While its model is held only the moments go, and Large would wait for another thread's pass.
-		if e.owner != nil && find(e.owner.handle) != &absent {
+		if modelIsHeld {
 			return e.owner.onGPU() || 2*parameterBytes(e.owner.object.(*model.Model)) >= largeModel
 		}
 	}

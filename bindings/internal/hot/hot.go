@@ -1,5 +1,5 @@
 // Package hot carries the calls that move arrays or run once per step, for which gopy's wrappers
-// are too slow. It reads numpy's memory where it lies and allocates nothing.
+// are too slow. It reads numpy's memory in place and allocates nothing.
 package hot
 
 // #include "hot.h"

@@ -7,12 +7,13 @@ import (
 	"math"
 	"unsafe"
 
+	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
 	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
 )
 
-// littleEndian says that numbers lie in memory as they do in files, which spares a copy.
+// littleEndian says that numbers lie in memory as they do in files, which avoids a copy.
 var littleEndian = binary.NativeEndian.Uint16([]byte{1, 0}) == 1
 
 // Decode turns data into a tensor, which may share its memory. It allocates nothing unless data has
@@ -38,17 +39,10 @@ func Decode(dtype rltools.DType, shape []int, data []byte) (rltools.Tensor, erro
 // Encode returns a tensor's bytes, which may share its memory.
 func Encode(t rltools.Tensor) []byte {
 	if littleEndian {
-		if t.DType() == rltools.Float64 {
-			return bytesOf(t.Float64())
-		}
-		return bytesOf(t.Float32())
+		return memory.Bytes(t)
 	}
 	data, _ := binary.Append(nil, binary.LittleEndian, elements(t)) // fails only for other types
 	return data
-}
-
-func bytesOf[T rltools.Float](values []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(T(0))))
 }
 
 func elements(t rltools.Tensor) any {
@@ -60,22 +54,12 @@ func elements(t rltools.Tensor) any {
 
 // Convert returns t in the given dtype, copying it only if that differs.
 func Convert(t rltools.Tensor, dtype rltools.DType) rltools.Tensor {
-	switch {
-	case t.DType() == dtype:
+	if t.DType() == dtype {
 		return t
-	case dtype == rltools.Float64:
-		return rltools.NewTensor(convert[float64](t.Float32()), t.Shape()...)
-	default:
-		return rltools.NewTensor(convert[float32](t.Float64()), t.Shape()...)
 	}
-}
-
-func convert[To, From rltools.Float](src []From) []To {
-	dst := memory.Aligned[To](len(src))
-	for i, v := range src {
-		dst[i] = To(v)
-	}
-	return dst
+	converted := memory.NewTensor(dtype, t.Shape()...)
+	backend.ConvertTensor(converted, t)
+	return converted
 }
 
 // Finite reports whether t holds neither a NaN nor an infinity.

@@ -2,7 +2,6 @@ package safetensors
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -63,11 +62,18 @@ func Open(r *io.SectionReader) (*File, error) {
 // Names returns the tensors' names, sorted.
 func (f *File) Names() []string { return slices.Sorted(maps.Keys(f.entries)) }
 
-// Tensor reads one of Names.
-func (f *File) Tensor(name string) (Tensor, error) {
-	e := f.entries[name]
-	data, err := read(f.data, e.Offsets[0], e.Offsets[1]-e.Offsets[0])
-	return Tensor{name, e.DType, e.Shape, data}, err
+// Tensors reads some of Names.
+func (f *File) Tensors(names []string) ([]Tensor, error) {
+	tensors := make([]Tensor, len(names))
+	for i, name := range names {
+		e := f.entries[name]
+		data, err := read(f.data, e.Offsets[0], e.Offsets[1]-e.Offsets[0])
+		if err != nil {
+			return nil, err
+		}
+		tensors[i] = Tensor{name, e.DType, e.Shape, data}
+	}
+	return tensors, nil
 }
 
 func read(r io.ReaderAt, offset, n int64) ([]byte, error) {
@@ -140,8 +146,7 @@ func members(object []byte, visit func(name string, value []byte) error) error {
 func (f *File) checkRanges() error {
 	names := f.Names()
 	slices.SortStableFunc(names, func(a, b string) int {
-		x, y := f.entries[a].Offsets, f.entries[b].Offsets
-		return cmp.Or(cmp.Compare(x[0], y[0]), cmp.Compare(x[1], y[1]))
+		return slices.Compare(f.entries[a].Offsets, f.entries[b].Offsets)
 	})
 	var covered int64
 	for _, name := range names {

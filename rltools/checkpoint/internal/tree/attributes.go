@@ -16,12 +16,10 @@ const maxAttributes = 256
 var Window = []string{"kernel_height", "kernel_width", "stride_h", "stride_w", "padding_h", "padding_w"}
 
 // Count parses an attribute that is a size or a number of things.
-func (n *Node) Count(name string) (int, error) { return count(n.Attributes, name) }
-
-func count(attributes map[string]string, name string) (int, error) {
-	value, err := strconv.Atoi(attributes[name])
+func (n *Node) Count(name string) (int, error) {
+	value, err := strconv.Atoi(n.Attributes[name])
 	if err != nil || value < 0 {
-		return 0, fmt.Errorf("attribute %s: expected a whole number, got %.40q", name, attributes[name])
+		return 0, fmt.Errorf("attribute %s: expected a whole number, got %.40q", name, n.Attributes[name])
 	}
 	return value, nil
 }
@@ -48,28 +46,28 @@ func parseAttributes(text string) (map[string]string, error) {
 	return attributes, nil
 }
 
-// decodeTensor reads data as its attributes describe it.
-func decodeTensor(attributes map[string]string, data []byte) (rltools.Tensor, error) {
-	if attributes == nil {
+// decode reads data as the node's attributes describe it.
+func (n *Node) decode(data []byte) (rltools.Tensor, error) {
+	if n.Attributes == nil {
 		return rltools.Tensor{}, errors.New("its meta is missing")
 	}
-	axes, err := axisNames(attributes)
+	axes, err := n.axisNames()
 	shape := make([]int, len(axes))
 	for i := 0; i < len(axes) && err == nil; i++ {
-		shape[i], err = count(attributes, axes[i])
+		shape[i], err = n.Count(axes[i])
 	}
 	if err != nil {
 		return rltools.Tensor{}, err
 	}
-	return Decode(attributes["dtype"], shape, data)
+	return Decode(n.Attributes["dtype"], shape, data)
 }
 
 // axisNames returns the attributes that hold a tensor's shape.
-func axisNames(attributes map[string]string) ([]string, error) {
-	if attributes["type"] == "matrix" {
+func (n *Node) axisNames() ([]string, error) {
+	if n.Attributes["type"] == "matrix" {
 		return []string{"rows", "cols"}, nil
 	}
-	rank, err := count(attributes, "num_dims")
+	rank, err := n.Count("num_dims")
 	if err != nil {
 		return nil, err
 	}

@@ -78,7 +78,7 @@ func ReadTar(r *io.SectionReader) (*Node, error) {
 		data, found := a.data[n]
 		delete(a.data, n)
 		if kind := n.Attributes["type"]; found {
-			n.Tensor, n.Err = decodeTensor(n.Attributes, data)
+			n.Tensor, n.Err = n.decode(data)
 		} else if kind == "tensor" || kind == "matrix" {
 			n.Err = errors.New("its data is missing")
 		}

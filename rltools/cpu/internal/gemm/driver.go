@@ -8,12 +8,12 @@ import (
 )
 
 const (
-	// minPartWork is the vector multiply-adds, about 20 µs, that repay moving operands to another core.
+	// minPartWork is the fewest vector multiply-adds, about 20 µs, worth moving operands to another core.
 	minPartWork = 1 << 17
 	// moveWork is what fetching a vector from another core costs, in the same unit. A skinny layer
 	// that stayed on one thread would pay that for the rows of its shared neighbours.
 	moveWork = 24
-	// minPartRows is the rows that repay a thread for packing all of B by itself.
+	// minPartRows is the fewest rows worth another thread, which packs all of B by itself.
 	minPartRows = 48
 	// fewRows is the most rows for which transposing B costs more than summing across vectors.
 	fewRows = 4

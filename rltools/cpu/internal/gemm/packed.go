@@ -2,7 +2,7 @@ package gemm
 
 import "hyperdrone/rltools/cpu/internal/kernel"
 
-// minPackedTiles in one image repay reading transformed weights, which are 16 for every 9.
+// Transformed weights are 16/9 the size, so reading them is worthwhile only from minPackedTiles in an image.
 const minPackedTiles = 8
 
 // packing is the layout of weights in the order that the kernels read them: [sets, panels, rows, width],

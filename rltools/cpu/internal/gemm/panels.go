@@ -7,7 +7,7 @@ const (
 	// the other operands. Strided rows count with their gaps, since they crowd into as few sets.
 	nearElements = 6 << 10
 	farElements  = 64 << 10
-	// minReuse is how many rows or columns must use an operand to repay copying it.
+	// minReuse is how many rows or columns must use an operand to make copying it worthwhile.
 	minReuse = 32
 	// With at most streamTerms, a C of more than streamElements is bound by memory. It is then walked
 	// in a few long rows, which the processor's prefetcher can follow.

@@ -1,6 +1,6 @@
 package gemm
 
-// A tile of the result stays in the second-level cache, and is tall enough to repay packing B.
+// A tile of the result stays in the second-level cache, and is tall enough to be worth packing B.
 const scatterRows, scatterColumns = 384, 128
 
 // scattered is the loop nest for some images, when C is patches. The columns are the outer loop

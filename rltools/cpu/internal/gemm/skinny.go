@@ -10,7 +10,7 @@ const (
 )
 
 // dots computes each element as a dot product, which fills the vectors when C has very few columns
-// and spares packing a transposed B when C has very few rows.
+// and avoids packing a transposed B when C has very few rows.
 func (w *workspace[T]) dots(p *Product[T]) {
 	b := &w.block
 	b.Rows, b.ARowStride, b.ADepthStride = p.M, p.A.RowStride, 1

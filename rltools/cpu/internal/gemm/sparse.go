@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// minSparseRows and minSparseTerms repay packing B and starting a row.
+	// Below minSparseRows or minSparseTerms, packing B and starting a row cost more than skipping saves.
 	minSparseRows, minSparseTerms = 32, 32
 	// A is sampled in short runs. Skipping pays once three eighths of it are zero.
 	sampleRuns, sampleRun, minZeros = 16, 8, 48
@@ -43,7 +43,7 @@ func (w *workspace[T]) sparseColumns(p *Product[T]) int {
 	return p.N / width * width
 }
 
-// count spares its caller a branch that cannot be predicted.
+// count avoids a branch that cannot be predicted.
 func count(condition bool) int {
 	if condition {
 		return 1

@@ -11,13 +11,13 @@ import (
 // product over the channels, and the sums are transformed back.
 
 const (
-	// minWinogradChannels, in and out, repay transforming the images.
+	// Transforming the images is worthwhile from minWinogradChannels, both in and out.
 	minWinogradChannels = 16
-	// minWinogradTiles repay transforming the weights, and twice as many do for more than nearPairs of channels.
+	// Transforming the weights is worthwhile from minWinogradTiles, or twice that above nearPairs of channels.
 	minWinogradTiles, nearPairs = 32, 128 << 10
 	// pointElements bounds one point of a block of tiles, so that all 16 stay in the second-level cache.
 	pointElements = 3 << 10
-	// minBlockTiles repay fetching weights that fit in no cache.
+	// minBlockTiles is a block's size when the weights fit in no cache, so that each fetch serves many tiles.
 	minBlockTiles = 64
 	// sharedPoint is the point that every output of a tile takes once, and so the place for the bias.
 	sharedPoint = 5

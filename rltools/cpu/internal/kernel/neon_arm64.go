@@ -4,7 +4,7 @@ package kernel
 
 import "sync"
 
-// Whatever has no assembly keeps its plain Go twin.
+// Whatever has no assembly keeps its plain Go version.
 var neon = sync.OnceValue(func() *Set[float32] {
 	s := *Generic()
 	// A panel of B takes 16 KB, half of the smallest first-level cache, and a block of A 96 KB.
