@@ -172,7 +172,7 @@ func TestCheckpointRefusesInconsistentFiles(t *testing.T) {
 		"unknown dtype":                  set("dtype", "float16"),
 		"expected a list of shapes":      set("input_shapes", "[3]"),
 		"input shape [-3]":               set("input_shapes", "[[-3]]"),
-		"unknown type of layer":          set("description", `{"type":"attention"}`),
+		"unknown type of layer":          set("description", `{"type":"hologram"}`),
 		"expected shape [80000000, 3]":   set("description", `{"type":"dense","units":80000000}`),
 		"expected F32":                   func(f *ckptFile) { f.tensors["biases"].DType = "I32" },
 		"does not match its 8 bytes":     func(f *ckptFile) { f.tensors["biases"].Shape = []int{1 << 30} },
