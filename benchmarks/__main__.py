@@ -77,7 +77,7 @@ def run(args: argparse.Namespace, cpus: list[int] | None) -> None:
 
     results = []
     for name in names:
-        workload = WORKLOADS[name]()
+        workload = WORKLOADS[name]
         contestants = [one for build in libraries.values() for one in build(workload, args.cores)]
         try:
             harness.check(contestants)

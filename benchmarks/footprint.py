@@ -37,7 +37,7 @@ def training(library: str, name: str, batch_shape: tuple[int, ...]) -> tuple[flo
     from .workloads import WORKLOADS
 
     build = ours.contestants if library == ours.LIBRARY else with_torch.contestants
-    workload = dataclasses.replace(WORKLOADS[name](), batch_shape=batch_shape)
+    workload = dataclasses.replace(WORKLOADS[name], batch_shape=batch_shape)
     # A tiny run first, so that code and pools that a library loads on first use do not count.
     build(dataclasses.replace(workload, batch_shape=(2,) * len(batch_shape)), 1)[0].call()
     (contestant,) = build(workload, 1)
@@ -55,9 +55,9 @@ def _status(field: str) -> float:
 def crowd_member(threads: int, start: Any) -> tuple[int, float]:
     """Return the training steps done in CROWD_SECONDS, and the share of a core used in a pause after."""
     from . import ours
-    from .workloads import train_mlp_256
+    from .workloads import WORKLOADS
 
-    (contestant,) = ours.contestants(train_mlp_256(), threads)
+    (contestant,) = ours.contestants(WORKLOADS["train_mlp_256"], threads)
     start.wait()
     steps, end = 0, time.perf_counter() + CROWD_SECONDS
     while time.perf_counter() < end:

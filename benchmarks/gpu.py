@@ -20,7 +20,7 @@ TARGETS = {"train_mlp_64": 3, "train_mlp_256": 3, "train_gru": 3, "train_resnet_
 
 
 def contestants(workload: Workload, data_device: str = "cuda") -> list[harness.Contestant]:
-    """Both get their data as torch tensors that already lie on data_device, where torch also runs."""
+    """Both get their data as torch tensors that are already on data_device, where torch also runs."""
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
@@ -41,7 +41,7 @@ def main() -> None:
 
     results = []
     for name, target in TARGETS.items():
-        workload = dataclasses.replace(WORKLOADS[name](), target=target)
+        workload = dataclasses.replace(WORKLOADS[name], target=target)
         both = contestants(workload)
         try:
             harness.check(both)

@@ -56,7 +56,7 @@ class DisagreementError(Exception):
     pass
 
 
-def check(contestants: Sequence[Contestant], tolerance: float = TOLERANCE) -> None:
+def check(contestants: Sequence[Contestant]) -> None:
     """Require all to return what the first does, over enough calls to cover state and updates."""
     first, *others = contestants
     expected = _first_results(first)
@@ -65,8 +65,8 @@ def check(contestants: Sequence[Contestant], tolerance: float = TOLERANCE) -> No
         if got.shape != expected.shape:
             raise DisagreementError(f"{other} returns shape {got.shape[1:]}, {first} {expected.shape[1:]}")
         error = np.abs(got - expected).max() / np.abs(expected).max()
-        if not error <= tolerance:
-            raise DisagreementError(f"{other} differs from {first} by {error:.1e}, more than {tolerance:.0e}")
+        if not error <= TOLERANCE:
+            raise DisagreementError(f"{other} differs from {first} by {error:.1e}, more than {TOLERANCE:.0e}")
 
 
 def measure(contestants: Sequence[Contestant], rounds: int, pause: float) -> list[Timing]:

@@ -19,7 +19,7 @@ def contestants(batch: int) -> dict[str, Callable[[], object]]:
 
     import hyperdrone as hd
 
-    from .workloads import train_gru
+    from .workloads import WORKLOADS
 
     hd.set_num_threads(1)
     torch.set_num_threads(1)
@@ -27,11 +27,11 @@ def contestants(batch: int) -> dict[str, Callable[[], object]]:
     dy = np.ascontiguousarray(x[..., :4])
 
     def stepped(capability: str) -> Callable[[], object]:
-        unroll = train_gru().model().to(capability=capability).unroll()
+        unroll = WORKLOADS["train_gru"].model().to(capability=capability).unroll()
         return lambda: ([unroll.forward(step) for step in x], [unroll.backward(d) for d in dy[::-1]])
 
     def whole(capability: str) -> Callable[[], object]:
-        model = train_gru().model().to(capability=capability)
+        model = WORKLOADS["train_gru"].model().to(capability=capability)
         back = model.backward_full if capability == "gradient" else model.backward_input
         return lambda: (model.forward(x), back(dy))
 

@@ -1,10 +1,9 @@
 """What is timed. A workload is plain data, from which each contestant builds its own network.
 
-To add one, write a function and list it in WORKLOADS. A new kind of layer also needs a case in each peer.
+To add one, list it in WORKLOADS. A new kind of layer also needs a case in each peer.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -53,10 +52,8 @@ class Workload:
         """Count those of one call's products, done the plain way."""
         counts = [node.multiply_adds for node in self.model()._graph]
         # Each product has two gradients, but training needs none for the network's input.
-        total = {"train": 3 * sum(counts) - counts[0], "gradients": 3 * sum(counts)}.get(
-            self.task, sum(counts)
-        )
-        return total * math.prod(self.batch_shape)
+        totals = {"train": 3 * sum(counts) - counts[0], "gradients": 3 * sum(counts)}
+        return totals.get(self.task, sum(counts)) * math.prod(self.batch_shape)
 
     def inputs(self) -> Array:
         return np.random.default_rng(1).standard_normal(self.batch_shape + self.input_shape, np.float32)
@@ -85,52 +82,46 @@ def _gru(width: int) -> nn.Sequential:
     return nn.Sequential(nn.Dense(width, "relu"), nn.GRU(width), nn.Dense(4))
 
 
-def evaluate_mlp() -> Workload:
-    return Workload(
+def _depthwise(channels: int) -> nn.Sequential:
+    return nn.Sequential(
+        *(nn.Conv2d(channels, 3, stride, 1, "relu", groups=channels) for stride in (1, 2, 1))
+    )
+
+
+WORKLOADS = {
+    "evaluate_mlp": Workload(
         title="MLP 13-64-64-4, batch 1",
         task="evaluate",
         layers=mlp(64),
         input_shape=(13,),
         batch_shape=(1,),
         target=10,
-    )
-
-
-def step_gru() -> Workload:
-    return Workload(
+    ),
+    "step_gru": Workload(
         title="Dense 22-16, GRU 16, Dense 4, batch 1",
         task="step",
         layers=_gru(16),
         input_shape=(22,),
         batch_shape=(1,),
         target=20,
-    )
-
-
-def train_mlp_64() -> Workload:
-    return Workload(
+    ),
+    "train_mlp_64": Workload(
         title="MLP 13-64-64-4, batch 256",
         task="train",
         layers=mlp(64),
         input_shape=(13,),
         batch_shape=(256,),
         target=2.5,
-    )
-
-
-def train_mlp_256() -> Workload:
-    return Workload(
+    ),
+    "train_mlp_256": Workload(
         title="MLP 13-256-256-4, batch 256",
         task="train",
         layers=mlp(256),
         input_shape=(13,),
         batch_shape=(256,),
         target=1.45,
-    )
-
-
-def train_gru() -> Workload:
-    return Workload(
+    ),
+    "train_gru": Workload(
         title="Dense 22-64, GRU 64, Dense 4, 64 steps × 64 rows, 2% resets",
         task="train",
         layers=_gru(64),
@@ -138,22 +129,16 @@ def train_gru() -> Workload:
         batch_shape=(64, 64),
         reset_rate=0.02,
         target=2.8,
-    )
-
-
-def train_resnet_block() -> Workload:
-    return Workload(
+    ),
+    "train_resnet_block": Workload(
         title="ResNetBlock(64), 32 images of 32×32×64",
         task="train",
         layers=nn.Sequential(nn.ResNetBlock(64)),
         input_shape=(32, 32, 64),
         batch_shape=(32,),
         target=1.5,
-    )
-
-
-def evaluate_resnet18() -> Workload:
-    return Workload(
+    ),
+    "evaluate_resnet18": Workload(
         title="ResNet-18, one 224×224 image",
         task="evaluate",
         layers=nn.Sequential(nn.ResNet18(1000)),
@@ -161,11 +146,8 @@ def evaluate_resnet18() -> Workload:
         batch_shape=(1,),
         capability="forward",
         target=1.25,
-    )
-
-
-def dynamic_conv() -> Workload:
-    return Workload(
+    ),
+    "dynamic_conv": Workload(
         title="depthwise 3×3, 32 images of 32×32×32, forward and both gradients",
         task="gradients",
         layers=nn.Sequential(nn.DynamicConv2d(3, padding=1)),
@@ -173,17 +155,8 @@ def dynamic_conv() -> Workload:
         kernel_shape=(32, 3, 3),
         batch_shape=(32,),
         target=1.5,
-    )
-
-
-def _depthwise(channels: int) -> nn.Sequential:
-    return nn.Sequential(
-        *(nn.Conv2d(channels, 3, stride, 1, "relu", groups=channels) for stride in (1, 2, 1))
-    )
-
-
-def evaluate_depthwise() -> Workload:
-    return Workload(
+    ),
+    "evaluate_depthwise": Workload(
         title="three depthwise 3×3 layers, one image of 56×56×144",
         task="evaluate",
         layers=_depthwise(144),
@@ -191,32 +164,13 @@ def evaluate_depthwise() -> Workload:
         batch_shape=(1,),
         capability="forward",
         target=1.0,
-    )
-
-
-def train_depthwise() -> Workload:
-    return Workload(
+    ),
+    "train_depthwise": Workload(
         title="three depthwise 3×3 layers, 32 images of 32×32×64",
         task="train",
         layers=_depthwise(64),
         input_shape=(32, 32, 64),
         batch_shape=(32,),
         target=1.0,
-    )
-
-
-WORKLOADS: dict[str, Callable[[], Workload]] = {
-    make.__name__: make
-    for make in (
-        evaluate_mlp,
-        step_gru,
-        train_mlp_64,
-        train_mlp_256,
-        train_gru,
-        train_resnet_block,
-        evaluate_resnet18,
-        dynamic_conv,
-        evaluate_depthwise,
-        train_depthwise,
-    )
+    ),
 }

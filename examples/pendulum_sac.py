@@ -43,8 +43,8 @@ class Critics:
     """Two estimates of the value of [observation | action], and a slowly following copy of both."""
 
     def __init__(self, seed: int) -> None:
-        twins = nn.Parallel(nn.MLP(1, HIDDEN), nn.MLP(1, HIDDEN))  # one model, so one call for both
-        self.model = hd.Model(twins, (OBSERVATIONS + ACTIONS,), seed=seed)
+        both = nn.Parallel(nn.MLP(1, HIDDEN), nn.MLP(1, HIDDEN))  # one model, so one call for both
+        self.model = hd.Model(both, (OBSERVATIONS + ACTIONS,), seed=seed)
         self.target = self.model.to(capability="forward")
         self.optimizer = hd.optim.Adam(self.model, lr=LEARNING_RATE)
 

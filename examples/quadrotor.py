@@ -146,12 +146,8 @@ class Quadrotors(gym.vector.VectorEnv[Array, Array, Array]):
         seconds: float = 10.0,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        self.num_envs, self.frame, self.starts, self.max_steps = (
-            num_envs,
-            frame,
-            starts,
-            round(seconds * RATE),
-        )
+        self.num_envs, self.frame, self.starts = num_envs, frame, starts
+        self.max_steps = round(seconds * RATE)
         self.state = np.zeros((17, num_envs), dtype)
         self._action = np.zeros((ACTIONS, num_envs), dtype)
         self._steps = np.zeros(num_envs, int)

@@ -22,9 +22,8 @@ class Operations(Protocol[T]):
 def resnet18(ops: Operations[T], weights: Weights, x: T) -> T:
     def conv(name: str, x: T, stride: int = 1) -> T:
         scale = weights[f"{name}.gamma"] / np.sqrt(weights[f"{name}.running_var"] + np.float32(1e-5))
-        biases = (weights[f"{name}.biases"] - weights[f"{name}.running_mean"]) * scale + weights[
-            f"{name}.beta"
-        ]
+        centred = weights[f"{name}.biases"] - weights[f"{name}.running_mean"]
+        biases = centred * scale + weights[f"{name}.beta"]
         kernels = weights[f"{name}.weights"].transpose(0, 3, 1, 2) * scale[:, None, None, None]
         return ops.conv(x, kernels, biases, stride)
 
