@@ -169,7 +169,7 @@ def test_every_layer_runs_on_every_core_within_its_memory(name, precision, core,
 
     linked = symbols(firmware.program)
     assert linked["state"] == ("b", export.report.state_bytes)
-    assert [writable_bytes(path) for path in firmware.objects] == [0]
+    assert writable_bytes(firmware.object_file) == 0
     assert not forbidden(linked)
 
 
@@ -204,7 +204,7 @@ def test_xtensa_assembly_and_its_fallback_run_in_both_conventions(name, assembly
     defines = [] if assembly else ["POLICY_NO_ASSEMBLY"]
     firmware = build(find_export(export.folder), tmp_path, core=core, defines=defines)
     export.check(run(firmware, export.inputs))
-    code = firmware.objects[0].with_suffix(".s").read_text()
+    code = firmware.object_file.with_suffix(".s").read_text()
     assert ("madd.s" in code) == assembly
     assert ("retw" in code) == (core == "xtensa-windowed")
 

@@ -12,7 +12,7 @@ from .._errors import ArgumentError, NotFiniteError, OutOfMemoryError, ShapeErro
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
-# From this many elements, asking whether the system has pages for them costs nothing beside writing them.
+# From this many elements, the check for free memory takes little time compared with the copy.
 _LARGE = 1 << 24
 
 
@@ -47,7 +47,7 @@ def _masked(value: Any, rank: int) -> bool:
     if not isinstance(value, (list, tuple)):
         return hasattr(value, "mask") and bool(np.ma.is_masked(value))
     for row in value if rank > 1 else ():
-        # A plain row of numbers is spared the call, which would show in a control loop.
+        # Skip the call for a plain row of numbers, since its cost would show in a control loop.
         if (rank > 2 or type(row) is not list) and _masked(row, rank - 1):
             return True
     return False

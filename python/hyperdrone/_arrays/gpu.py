@@ -1,11 +1,14 @@
-"""The GPUs, and runs of memory on them."""
+"""The GPUs, and blocks of memory on them."""
 
 import functools
 import json
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from .._bridge import control, core, native
 from .._errors import Error
+from . import Array, empty
 
 # DLPack's numbers for kinds of device.
 DL_CPU, DL_CUDA, DL_CUDA_MANAGED = 1, 2, 13
@@ -55,3 +58,9 @@ def our_stream(gpu: int) -> int:
 def transfer(destination: object, source: object) -> None:
     """Copy between a `GpuTensor` and a plain float32 array of its shape."""
     native.call(native.COPY, True, None, (destination, source))
+
+
+def download(tensor: GpuTensor) -> Array:
+    array = empty(tensor.shape, np.dtype(np.float32))
+    transfer(array, tensor)
+    return array

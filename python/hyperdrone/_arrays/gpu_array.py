@@ -8,18 +8,17 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from .. import _arrays
 from .._bridge import control, core, native
 from .._checks import integer
 from .._errors import CapabilityError
 from . import Array, Shape, readable
-from .gpu import DL_CPU, DL_CUDA, GpuTensor, transfer
+from .gpu import DL_CPU, DL_CUDA, GpuTensor, download, transfer
 
 
 class GpuArray(NDArrayOperatorsMixin):
     """A float32 array on a GPU, such as a parameter of a model there. It keeps its memory alive.
 
-    `torch.from_dlpack(array)` and its kin view it without copying. Everything else goes through the
+    `torch.from_dlpack(array)` and the like view it without copying. Everything else goes through the
     host: `np.asarray(array)` and indexing give read-only copies, `copy()` and arithmetic give numpy
     arrays, and `array[index] = value` and in-place operators write to the GPU.
     """
@@ -57,9 +56,8 @@ class GpuArray(NDArrayOperatorsMixin):
 
     def _download(self) -> tuple[Array, Array]:
         """Return a copy of the memory from the first element to the last, and the array within it."""
-        run = _arrays.empty(self._memory.shape, self.dtype)
-        transfer(run, self._memory)
-        return run, np.ndarray(self._shape, self.dtype, run, 0, [4 * stride for stride in self._strides])
+        block = download(self._memory)
+        return block, np.ndarray(self._shape, self.dtype, block, 0, [4 * stride for stride in self._strides])
 
     def _row_major(self) -> Self:
         """Return a C-contiguous copy on the same GPU."""
@@ -86,9 +84,9 @@ class GpuArray(NDArrayOperatorsMixin):
         from .operands import on_host  # which makes arrays of this type
 
         self._check_writable()
-        run, array = self._download()
+        block, array = self._download()
         array[index] = readable("value", on_host("value", value), self.dtype)
-        transfer(self._memory, run)
+        transfer(self._memory, block)
 
     def _check_writable(self) -> None:
         if not self._writable:

@@ -1,4 +1,4 @@
-"""Arguments and results that may lie on the host or on a GPU."""
+"""Arguments and results that may be on the host or on a GPU."""
 
 from typing import Any, TypeAlias, TypeVar
 
@@ -18,7 +18,7 @@ _Rows = TypeVar("_Rows", Array, Operand)
 def _check_place(name: str, source: Source, gpu: int | None, owner: str) -> None:
     if source.gpu != gpu:
         home = "cpu" if gpu is None else f"cuda:{gpu}"
-        raise ArgumentError(f"{name}: it lies on cuda:{source.gpu}, but the {owner} is on {home}")
+        raise ArgumentError(f"{name}: it is on cuda:{source.gpu}, but the {owner} is on {home}")
 
 
 def borrow(name: str, value: Any, source: Source) -> GpuTensor:

@@ -1,4 +1,4 @@
-"""The libraries whose arrays lie on a GPU. None is imported here: their arrays bring them along."""
+"""The libraries whose arrays are on a GPU. None is imported here: their arrays bring them along."""
 
 import functools
 import sys
@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _arrays
 from .._bridge import native
 from .._errors import ArgumentError, Error, OutOfMemoryError
-from . import Array, Shape
-from .gpu import DL_CUDA, DL_CUDA_MANAGED, GpuTensor, our_stream, transfer
+from . import Shape
+from .gpu import DL_CUDA, DL_CUDA_MANAGED, GpuTensor, download, our_stream
 from .gpu_array import GpuArray
 
 _PER_THREAD_STREAM = 2
@@ -25,7 +24,7 @@ class Source:
 
     @classmethod
     def locate(cls, value: Any) -> int | None:
-        """Return the GPU that an array lies on, if any."""
+        """Return the GPU that an array is on, if any."""
         try:
             kind, index = value.__dlpack_device__()
         except (AttributeError, BufferError, RuntimeError, TypeError, ValueError):
@@ -58,12 +57,7 @@ class Source:
 
     def to_host(self, value: Any) -> Any:
         """Return something that numpy can read."""
-        if isinstance(value, GpuArray):
-            return value.copy()
-        tensor = self.read(value)
-        array: Array = _arrays.empty(tensor.shape, GpuArray.dtype)
-        transfer(array, tensor)
-        return array
+        return value.copy() if isinstance(value, GpuArray) else download(self.read(value))
 
     def empty(self, shape: Shape) -> tuple[Any, GpuTensor]:
         """Make a result, for `deliver` once it has been written."""
@@ -174,7 +168,7 @@ def _check_real(is_real: bool, value: Any) -> None:
 
 
 def source_of(value: Any) -> Source | None:
-    """Return the library and the GPU of an array that lies on one."""
+    """Return the library and the GPU of an array that is on one."""
     library = _library(value.__class__)
     if library is None:
         return None

@@ -78,7 +78,7 @@ class _Request(str):
 
 
 def request(**fields: object) -> str:
-    """Write the JSON that carries structured arguments. It keeps alive the memory that they lend."""
+    """Write the JSON that carries structured arguments. It keeps alive the memory that they point to."""
     text = _Request(json.dumps(fields, default=_plain))
     text.fields = fields
     return text

@@ -1,4 +1,4 @@
-"""Python's share of surviving a fork: a child must not find a lock held by a thread that it lacks."""
+"""Python's part of handling a fork: a child must not find a lock held by a thread that it lacks."""
 
 import functools
 import os

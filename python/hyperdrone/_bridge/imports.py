@@ -1,4 +1,4 @@
-"""Keeps forks and lazy imports apart: a child would wait for good for a module that was half imported."""
+"""Keeps forks and lazy imports apart: a child would wait forever for a module that was half imported."""
 
 import functools
 import os

@@ -9,7 +9,7 @@ import numpy as np
 from .. import _arrays
 from .._arrays.operands import on_host
 from .._bridge import Path, control, core, encode_path, request
-from .._bridge.lending import Lent
+from .._bridge.buffers import Buffer
 from .._checks import flag
 from .._errors import ArgumentError
 from .._model.model import Inputs, Model, model_handle
@@ -132,5 +132,5 @@ def _encode_inputs(model: Model, inputs: Inputs) -> list[dict[str, object]]:
         if model.recurrent and x.ndim == len(shape) + 1:
             x = x[:, None]
         values = _arrays.readable(name, x, np.dtype(np.float32))
-        encoded.append({"shape": x.shape, "values": Lent(values)})
+        encoded.append({"shape": x.shape, "values": Buffer(values)})
     return encoded

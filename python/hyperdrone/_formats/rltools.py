@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from .._bridge import File, core
-from .._bridge.lending import written
+from .._bridge.buffers import written
 from .._bridge.optional import need
 from .._errors import ArgumentError
 from .._model.model import Model
@@ -34,7 +34,9 @@ def read_hdf5(source: Source, placement: Placement, fast_tanh: bool | None) -> I
     need("h5py", "to read HDF5 files")
     if source.size > MAX_BYTES:
         raise source.error(f"an HDF5 file may hold at most {MAX_BYTES >> 30} GiB")
-    return checkpoint.read_bytes(_as_tar(source), source.name, placement, fast_tanh)
+    data = _as_tar(source)
+    tar = Source(source.name, io.BytesIO(data), len(data), path=None)
+    return checkpoint.read(tar, placement, rounded=False, fast_tanh=fast_tanh)
 
 
 def _as_tar(source: Source) -> bytes:

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from .._bridge import File, control, core, encode_path, request
-from .._bridge.lending import Lent, written
+from .._bridge.buffers import Buffer, written
 from .._errors import ArgumentError, FileError, own_memory_errors
 
 
 def deliver(file: File, data: bytes) -> None:
     """Write to a file object, or replace a path in such a way that a failure leaves it whole."""
     if isinstance(file, str | bytes | os.PathLike):
-        control(core.WriteFile, request(path=encode_path(file), bytes=Lent(data)))
+        control(core.WriteFile, request(path=encode_path(file), bytes=Buffer(data)))
     else:
         _write(file, data)
 

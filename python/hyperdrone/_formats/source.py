@@ -11,7 +11,7 @@ from typing import IO, Any
 from numpy.typing import ArrayLike
 
 from .._bridge import File, control, core, encode_path, request
-from .._bridge.lending import Lent
+from .._bridge.buffers import Buffer
 from .._errors import ArgumentError, FileError, ForbiddenFileError, MissingFileError
 from .._model.model import Model
 from ..nn import Layer
@@ -44,7 +44,7 @@ class Source:
     def location(self) -> dict[str, object]:
         """Return the fields by which a request to the core names this file, or carries it."""
         if self.path is None:
-            return {"bytes": Lent(self.read()), "label": self.name}
+            return {"bytes": Buffer(self.read()), "label": self.name}
         return {"path": encode_path(self.path)}
 
 

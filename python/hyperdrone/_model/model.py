@@ -19,8 +19,8 @@ from .._arrays import Array, Shape, operands
 from .._arrays.operands import Operand, on_host
 from .._arrays.sources import Source
 from .._bridge import LONG_CALL, File, Owner, control, core, create, native, request
+from .._bridge.buffers import Buffer, written
 from .._bridge.fork import cached_property, new_lock
-from .._bridge.lending import Lent, written
 from .._checks import flag, integer, real
 from .._errors import ArgumentError, CallOrderError, CapabilityError, ShapeError, own_memory_errors
 from .._formats.sink import save
@@ -687,7 +687,7 @@ class Model(Owner):
     def __setstate__(self, state: dict[str, Any]) -> None:
         settings = placement(None, state["device"], state["capability"])
         settings["matmul"] = state["matmul"]
-        data = Lent(state["checkpoint"])
+        data = Buffer(state["checkpoint"])
         self._adopt(create(core.Load, request(bytes=data, **settings))[0])
         if noise := state.get("noise"):
             control(core.Unpickled, self._handle, noise[0], next(_loads(noise[1])))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array
-from .._arrays.gpu import GpuTensor, transfer
+from .._arrays.gpu import GpuTensor, download, transfer
 from .._bridge import control, core, native
 from .._bridge.cpu import cpu_level, get_num_threads
 from .._bridge.imports import importing
@@ -103,11 +103,7 @@ def average_gradient(model: Model, *, comm: "Intracomm | None" = None) -> None:
 
 
 def _on_host(flat: Array | GpuTensor) -> Array:
-    if not isinstance(flat, GpuTensor):
-        return flat
-    host = np.empty(flat.shape, np.float32)
-    transfer(host, flat)
-    return host
+    return download(flat) if isinstance(flat, GpuTensor) else flat
 
 
 class _Replica:

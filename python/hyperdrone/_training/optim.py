@@ -4,8 +4,8 @@ import json
 from typing import Any, Self
 
 from .._bridge import File, control, core, create, native, request
+from .._bridge.buffers import Buffer, written
 from .._bridge.imports import importing
-from .._bridge.lending import Lent, written
 from .._checks import flag, real
 from .._errors import ArgumentError, own_memory_errors
 from .._formats.sink import save
@@ -107,7 +107,7 @@ class Optimizer:
         with opened(file) as source:
             fields = source.location()
             if flag("keep_settings", keep_settings):
-                fields = {"bytes": Lent(source.read()), "label": source.name, "keep_settings": True}
+                fields = {"bytes": Buffer(source.read()), "label": source.name, "keep_settings": True}
             control(core.LoadOptimizer, self._handle, request(**fields))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -126,7 +126,7 @@ class Optimizer:
         return written(core.SaveOptimizer, self._handle, 2 * self._model._bytes)[0]
 
     def _restore(self, saved: bytes) -> None:
-        control(core.LoadOptimizer, self._handle, request(bytes=Lent(saved)))
+        control(core.LoadOptimizer, self._handle, request(bytes=Buffer(saved)))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(lr={self.lr})"

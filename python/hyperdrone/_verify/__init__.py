@@ -3,7 +3,7 @@
 result = run_export("firmware", inputs, core="rv32imc", optimize="3")
 """
 
-from .build import BuildError, Firmware, build
+from .build import BuildError, build
 from .cores import CHIP_CORES, CORES, TARGET_CORES, Core, ToolchainError
 from .folder import Export, find_export
 from .run import TIMEOUT, Result, RunError, run, run_export
@@ -16,7 +16,6 @@ __all__ = [
     "BuildError",
     "Core",
     "Export",
-    "Firmware",
     "Result",
     "RunError",
     "ToolchainError",

@@ -24,7 +24,7 @@ class Firmware:
     export: Export
     core: Core
     program: Path
-    objects: tuple[Path, ...]
+    object_file: Path
     """The export's own, without the driver."""
     countable: bool
     """False if the chip would run quite other instructions than this program does."""
@@ -45,7 +45,7 @@ def build(
     Args:
         optimize: what follows -O.
         defines: each NAME or NAME=VALUE.
-        flags: more compiler options for the export's sources.
+        flags: more compiler options for the export's source.
         sanitize: use the address and undefined-behaviour sanitizers, on the host only.
     """
     if core not in CORES:
@@ -62,26 +62,25 @@ def build(
 
     # The emulated Xtensa has an FPU, and the S2 has none.
     countable = not (chosen.features and export.target == "esp32s2")
-    objects = tuple(workspace / f"export_{source.stem}.o" for source in export.sources)
-    for source, output in zip(export.sources, objects, strict=True):
-        try:
-            _compile(chosen, source, output, optimize, [*common, *flags])
-        except BuildError as error:
-            # LLVM 22's combiner turns a choice of two float constants into a table that it cannot address.
-            if "TargetConstantPool" not in str(error):
-                raise
-            _compile(chosen, source, output, optimize, [*common, *flags], llc_flags=["-combiner-disabled"])
-            countable = False
+    own = workspace / "export.o"
+    try:
+        _compile(chosen, export.source, own, optimize, [*common, *flags])
+    except BuildError as error:
+        # LLVM 22's combiner turns a choice of two float constants into a table that it cannot address.
+        if "TargetConstantPool" not in str(error):
+            raise
+        _compile(chosen, export.source, own, optimize, [*common, *flags], llc_flags=["-combiner-disabled"])
+        countable = False
     driver = _compile(chosen, HARNESS / "driver.c", workspace / "driver.o", "2", common + _names(export))
     program = workspace / "firmware.elf"
     if chosen.features:
         support = _xtensa_support(chosen, workspace)
         linker = ("xtensa-lx106-elf-ld", "--no-relax", "--gc-sections", "-T", _XTENSA / "link.ld")
-        _call(*linker, *support, driver, *objects, "-o", program)
+        _call(*linker, *support, driver, own, "-o", program)
     else:
         board = HARNESS / "board.c"
-        _call(*chosen.compiler, *chosen.link, "-O2", *common, board, driver, *objects, "-lm", "-o", program)
-    return Firmware(export=export, core=chosen, program=program, objects=objects, countable=countable)
+        _call(*chosen.compiler, *chosen.link, "-O2", *common, board, driver, own, "-lm", "-o", program)
+    return Firmware(export=export, core=chosen, program=program, object_file=own, countable=countable)
 
 
 def _names(export: Export) -> list[str]:

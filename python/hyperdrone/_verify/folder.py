@@ -12,7 +12,6 @@ from .._errors import FileError
 class Export:
     name: str
     header: Path
-    sources: tuple[Path, ...]
     target: str
     precision: str
     source_id: str
@@ -22,18 +21,22 @@ class Export:
     errors: dict[str, str]
     """Maps each error code to its macro."""
 
+    @property
+    def source(self) -> Path:
+        return self.header.with_suffix(".c")
+
     def code_name(self, code: int) -> str:
         return self.errors.get(str(code), str(code)) if code else f"{self.name.upper()}_OK"
 
     def calibrated_range(self, index: int) -> tuple[list[float], list[float]] | None:
         """Return the mean and precision from which an int16 export's self-test draws that input."""
-        source = self.sources[0].read_text(errors="replace")
+        source = self.source.read_text(errors="replace")
         mean, precision = (_floats(source, f"test_input{index}_{part}") for part in ("mean", "precision"))
         return (mean, precision) if len(mean) == len(precision) > 0 else None
 
     def noise_range(self) -> tuple[float, float]:
         """Return the middle and the radius of the noise from which the self-test makes its inputs."""
-        source = self.sources[0].read_text(errors="replace")
+        source = self.source.read_text(errors="replace")
         centre, precision = _floats(source, "test_centre"), _floats(source, "test_precision")
         return (centre[0], 1 / precision[0]) if centre and any(precision[:1]) else (0, 1)
 
@@ -68,7 +71,6 @@ def _describe(header: Path) -> Export | None:
     return Export(
         name=name,
         header=header,
-        sources=(header.with_suffix(".c"),),
         target=macros.get("TARGET", "generic"),
         precision=macros.get("PRECISION", "float32"),
         source_id=macros.get("SOURCE_ID", ""),

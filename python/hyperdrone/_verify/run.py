@@ -3,9 +3,9 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -85,27 +85,8 @@ def run(firmware: Firmware, inputs: ArrayLike, *, timeout: float = TIMEOUT) -> R
 
 
 def run_export(
-    folder: str | os.PathLike[str],
-    inputs: ArrayLike,
-    *,
-    name: str | None = None,
-    core: str = "host",
-    optimize: str = "2",
-    defines: Sequence[str] = (),
-    flags: Sequence[str] = (),
-    sanitize: bool = False,
-    timeout: float = TIMEOUT,
+    folder: str | os.PathLike[str], inputs: ArrayLike, *, timeout: float = TIMEOUT, **options: Any
 ) -> Result:
-    """`build` in a temporary folder, then `run`."""
-    export = find_export(folder, name)
+    """`build` with those options in a temporary folder, then `run`."""
     with tempfile.TemporaryDirectory(prefix="hyperdrone-") as workspace:
-        firmware = build(
-            export,
-            Path(workspace),
-            core=core,
-            optimize=optimize,
-            defines=defines,
-            flags=flags,
-            sanitize=sanitize,
-        )
-        return run(firmware, inputs, timeout=timeout)
+        return run(build(find_export(folder), Path(workspace), **options), inputs, timeout=timeout)

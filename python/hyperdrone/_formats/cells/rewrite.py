@@ -24,7 +24,7 @@ class Rewriter:
         self._replacements: dict[str, list[Node]] = {}
         """New nodes, by the value whose node they follow. Where they make that value too, they win."""
         self._steps: dict[str, Rows] = {}
-        """Where the hidden states of fused chains now lie, for the cells stacked on them."""
+        """Where the hidden states of fused chains now are, for the cells stacked on them."""
         self._nodes: list[Node] = []
         self._label = ""
 

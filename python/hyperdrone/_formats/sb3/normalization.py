@@ -95,7 +95,7 @@ def precise_dtype(
             return "float64"
         if errors[worst := errors.argmax()] > _MAX_CHOSEN_ROUNDING:
             raise RefusalError(
-                f"element {worst} of {label(key)} lies near {part.mean.flat[worst]:.6g}, where float32 "
+                f"element {worst} of {label(key)} is near {part.mean.flat[worst]:.6g}, where float32 "
                 f"rounds by up to {errors[worst]:.2g} of its standard deviation; load it on the CPU with "
                 'dtype="float64". If that error is acceptable, go on with model.to(dtype="float32")'
             )

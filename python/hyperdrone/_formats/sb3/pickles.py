@@ -2,7 +2,7 @@
 
 A global becomes a `Global` and a call a `Call`. The other modules give meaning to the few that they
 list, and only on demand. The standard unpickler would not do even with `find_class` replaced: it
-allocates what a pickle declares, and hashes keys that can be nested to take for ever.
+allocates what a pickle declares, and hashes keys that can be nested to take forever.
 """
 
 import io

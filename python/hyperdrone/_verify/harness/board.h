@@ -1,4 +1,4 @@
-/* What the driver needs from the machine under it. The files lie on the PC, also under QEMU. */
+/* What the driver needs from the machine under it. The files are on the PC, also under QEMU. */
 #include <stdint.h>
 
 int board_open(const char *path, int for_writing);

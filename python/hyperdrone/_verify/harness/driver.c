@@ -21,7 +21,7 @@ static void spoil(void *data, unsigned bytes)
     for (volatile unsigned char *at = data; bytes > 0; bytes--) *at++ = 0xFF;
 }
 
-/* A macro, because a function's own frame would lie in the painted stack. */
+/* A macro, because a function's own frame would be in the painted stack. */
 #define MEASURE(call, expression)                                                        \
     do {                                                                                 \
         volatile uint32_t *const top = board_stack();                                    \

@@ -11,8 +11,8 @@ from .._arrays import Array
 from . import control, request
 
 
-class Lent(dict[str, int]):
-    """The field of a request that shows the core some contiguous memory, and keeps that alive."""
+class Buffer(dict[str, int]):
+    """The field of a request that points the core to contiguous memory, and keeps that memory alive."""
 
     def __init__(self, data: bytes | Array) -> None:
         self._array = np.frombuffer(data, np.uint8) if isinstance(data, bytes) else data
@@ -23,8 +23,8 @@ def written(writer: Callable[..., str], handle: object, about: int, **fields: ob
     """Return a writer's file and its notes. It runs again if the file far exceeds `about` bytes."""
     size = about + (1 << 18)
     while True:
-        room = _arrays.empty((size,), np.dtype(np.uint8))
-        reply = json.loads(control(writer, handle, request(bytes=Lent(room), **fields)))
-        if (size := reply["size"]) <= room.size:
-            return room[:size].tobytes(), reply.get("notes")
-        del room
+        space = _arrays.empty((size,), np.dtype(np.uint8))
+        reply = json.loads(control(writer, handle, request(bytes=Buffer(space), **fields)))
+        if (size := reply["size"]) <= space.size:
+            return space[:size].tobytes(), reply.get("notes")
+        del space
