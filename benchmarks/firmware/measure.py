@@ -10,7 +10,7 @@ from hyperdrone._verify import run_export
 
 from .workloads import ASSEMBLY, BASELINE, INT16, Workload
 
-_CHIPS = {"xtensa": "esp32", "rv32imc": "esp32c3", "rv32imafc": "esp32p4", "cortex-m4f": "cortex-m4f"}
+CHIPS = {"xtensa": "esp32", "rv32imc": "esp32c3", "rv32imafc": "esp32p4", "cortex-m4f": "cortex-m4f"}
 _STEPS, _CALIBRATION_STEPS = 8, 256
 
 
@@ -27,7 +27,7 @@ def instructions(workload: Workload, core: str, variant: str, optimize: str) -> 
         else:
             precision, typical = ("int16", calibration) if variant == INT16 else ("float32", None)
             hd.export_esp32(
-                model, folder, target=_CHIPS[core], precision=precision, calibration=typical, quiet=True
+                model, folder, target=CHIPS[core], precision=precision, calibration=typical, quiet=True
             )
             defines = [] if variant == ASSEMBLY else ["POLICY_NO_ASSEMBLY"]
             result = run_export(folder, x, core=core, optimize=optimize, defines=defines)

@@ -14,12 +14,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cases import CASES, POLICY
-from policies import POLICIES, policy_path
-from support import assert_refused, assert_same, normal, require, run_python
+from support import assert_refused, assert_same, normal, require_core, run_python
 
 import hyperdrone as hd
 from hyperdrone import nn
-from hyperdrone._cli import main, samples
+from hyperdrone._cli import samples
 from hyperdrone._cli.arrays import read_inputs
 from hyperdrone._cli.main import _parser
 from hyperdrone._verify import CORES
@@ -31,36 +30,12 @@ INT16 = ("--precision", "int16", "--calibration", "x.npy")
 @pytest.fixture(autouse=True)
 def model(tmp_path, monkeypatch):
     """Every test starts in a folder that holds this model as `policy` and inputs as `x.npy`."""
-    need("host")
+    require_core("host")
     monkeypatch.chdir(tmp_path)
     model = hd.Model(POLICY, (22,))
     model.save("policy")
     np.save("x.npy", normal(50, 2, 22))
     return model
-
-
-@pytest.fixture
-def text(capsys):
-    def call(*arguments, code=0):
-        assert main(list(map(str, arguments))) == code, capsys.readouterr()
-        return capsys.readouterr()
-
-    return call
-
-
-@pytest.fixture
-def cli(text):
-    def call(*arguments, code=0):
-        out, err = text(*arguments, "--json", code=code)
-        fields = json.loads(out)
-        assert not err and fields["ok"] == (code == 0)
-        return fields
-
-    return call
-
-
-def need(core):
-    require(not CORES[core].missing(), f"the {core} toolchain (`{CORES[core].install}`)")
 
 
 def failed(fields):
@@ -79,33 +54,33 @@ def test_importing_the_library_leaves_the_command_out():
 
 
 @pytest.mark.parametrize("command", [(), ("inspect",), ("export",), ("verify",), ("convert",), ("doctor",)])
-def test_help_has_examples_that_parse(command, text):
-    out = text(*command, "--help").out
+def test_help_has_examples_that_parse(command, cli_text):
+    out = cli_text(*command, "--help").out
     assert "--json" in out and f"examples:\n  {' '.join(('hyperdrone', *command))}" in out
     for line in re.findall(r"^  hyperdrone (.*)", re.sub(r"\\\n +", "", out), re.M):
         _parser().parse_args(line.split("  ")[0].split())
 
 
-def test_inspect_shows_layers_and_metadata(model, text, cli):
+def test_inspect_shows_layers_and_metadata(model, cli_text, cli):
     inputs = [hd.Signal("position", 3, "m"), hd.Signal("rest", 19)]
     model.metadata = hd.Metadata(inputs=inputs, control_rate=100)
     model.save("policy")
-    out = text("inspect", "policy").out
+    out = cli_text("inspect", "policy").out
     assert all(part in out for part in ("GRU(16)", "2,084 parameters", "position (m)", "3-21", "100 Hz"))
     fields = cli("inspect", "policy")
     assert [row["layer"]["type"] for row in fields["layers"]] == ["dense", "gru", "dense"]
     assert fields["input_shapes"] == [[22]] and fields["parameters"]["1.weights_hidden"] == [48, 16]
     assert fields["metadata"]["inputs"][0] == {"name": "position", "size": 3, "unit": "m"}
-    assert json.loads(text("--json", "inspect", "policy").out) == fields
+    assert json.loads(cli_text("--json", "inspect", "policy").out) == fields
 
 
-def test_bfloat16_products_are_shown_and_need_the_flag(model, monkeypatch, text, cli):
+def test_bfloat16_products_are_shown_and_need_the_flag(model, monkeypatch, cli_text, cli):
     def load(path, matmul, **options):
         return model.to(matmul=matmul or ("bfloat16" if path == "mixed" else "float32"))
 
     monkeypatch.setattr(import_module("hyperdrone._cli.command"), "load", load)
-    assert "bfloat16" not in text("inspect", "policy").out
-    assert "bfloat16 matmul" in text("inspect", "mixed").out
+    assert "bfloat16" not in cli_text("inspect", "policy").out
+    assert "bfloat16 matmul" in cli_text("inspect", "mixed").out
     assert cli("inspect", "mixed")["matmul"] == "bfloat16"
     for command in ("export", "verify"):
         assert "--matmul float32" in cli(command, "mixed", "out", code=2)["error"]["message"]
@@ -113,12 +88,12 @@ def test_bfloat16_products_are_shown_and_need_the_flag(model, monkeypatch, text,
     cli("verify", "policy", "out")
 
 
-def test_export_writes_what_the_library_writes(model, text, cli):
+def test_export_writes_what_the_library_writes(model, cli_text, cli):
     fields = cli("export", "policy", "out", "--name", "Pilot", "--target", "esp32s3", "--weights-in-ram")
     report = hd.export_esp32(model, "same", name="Pilot", target="esp32s3", weights_in_ram=True, quiet=True)
     assert fields["files"] == list(report.files) and fields["ram_bytes"] == report.ram_bytes
     assert all(Path("out", file).read_bytes() == Path("same", file).read_bytes() for file in report.files)
-    assert "multiply-adds" in text("export", "policy", "other").out
+    assert "multiply-adds" in cli_text("export", "policy", "other").out
     verified = cli("verify", "policy", "out")
     assert [verified[key] for key in ("name", "target", "core")] == ["Pilot", "esp32s3", "host"]
 
@@ -129,17 +104,11 @@ def test_an_oversize_model_needs_the_flag(cli):
     assert not cli("export", "wide", "out", "--allow-oversize")["fits"]
 
 
-@pytest.mark.parametrize("name", POLICIES)
-def test_a_real_policy_verifies(name, cli):
-    cli("export", policy_path(name), "out")
-    assert cli("verify", policy_path(name), "out")["steps"] == 32
-
-
 @pytest.mark.parametrize(
     ("target", "on", "core"), [("esp32c3", "qemu", "rv32imc"), ("generic", "xtensa", "xtensa")]
 )
 def test_verify_runs_under_qemu(target, on, core, cli):
-    need(core)
+    require_core(core)
     cli("export", "policy", "out", "--target", target)
     fields = cli("verify", "policy", "out", "--on", on, "--steps", 5)
     assert (fields["core"], fields["steps"]) == (core, 5)
@@ -159,7 +128,7 @@ def test_verify_takes_inputs_for_each_of_several(cli):
 
 @pytest.mark.parametrize("core", ["host", "xtensa"])
 def test_verify_stays_where_the_models_functions_are_defined(core, cli):
-    need(core)
+    require_core(core)
     hd.Model(nn.Sequential(nn.Log(), nn.Dense(3), nn.Sin(), nn.Normalize()), (9,)).save("positive")
     cli("export", "positive", "out")
     assert cli("verify", "positive", "out", "--on", core)["steps"] == 32
@@ -168,8 +137,8 @@ def test_verify_stays_where_the_models_functions_are_defined(core, cli):
     assert 20 < cli("verify", "mostly", "out", "--on", core)["steps"] < 32
 
 
-def test_verify_gives_no_count_that_an_fpu_has_flattered(text, cli):
-    need("xtensa")
+def test_verify_gives_no_count_that_an_fpu_has_flattered(cli):
+    require_core("xtensa")
     cli("export", "policy", "out", "--target", "esp32s2")
     fields = cli("verify", "policy", "out", "--on", "qemu", "--steps", 2)
     assert fields["instructions"] is None and 0 < fields["stack_bytes"] < 512
@@ -278,12 +247,12 @@ def test_int16_verifies_within_its_calibrated_range(offset, scale, cli):
 
 
 @pytest.mark.parametrize("options", [(), INT16])
-def test_verify_fails_for_another_model(options, text, cli):
+def test_verify_fails_for_another_model(options, cli_text, cli):
     cli("export", "policy", "out", *options)
     hd.Model(POLICY, (22,), seed=1).save("retrained")
     assert "outputs" in failed(cli("verify", "retrained", "out", code=1))
     hd.Model(POLICY, (21,)).save("narrower")
-    assert "does NOT match" in text("verify", "narrower", "out", code=1).out
+    assert "does NOT match" in cli_text("verify", "narrower", "out", code=1).out
 
 
 def test_verify_fails_for_int16_that_an_outlier_has_spoilt(cli):
@@ -356,25 +325,25 @@ class Trap:
         ("verify policy out --inputs huge.npy", "not finite"),
     ],
 )
-def test_a_user_error_is_one_line_or_json(arguments, words, text, cli):
+def test_a_user_error_is_one_line_or_json(arguments, words, cli_text, cli):
     cli("export", "policy", "out", "--target", "generic")
     np.save("pickle.npy", np.array([Trap()]))
     np.savez("pickle.npz", np.array([Trap()]))
     for name, x in {"narrow": normal(5, 21), "empty": normal(0, 22), "huge": np.full((1, 22), 1e99)}.items():
         np.save(name, x)
-    out, err = text(*arguments.split(), code=2)
+    out, err = cli_text(*arguments.split(), code=2)
     assert not out and err.startswith("hyperdrone: error: ") and err.count("\n") == 1 and words in err
     error = cli(*arguments.split(), code=2)["error"]
     assert words in error["message"] and error["kind"] in hd.__all__
     assert not Path("new").exists() and not Path("unpickled").exists()
 
 
-def test_a_missing_toolchain_comes_with_its_install_command(monkeypatch, text, cli):
+def test_a_missing_toolchain_comes_with_its_install_command(monkeypatch, cli_text, cli):
     cli("export", "policy", "out", "--target", "cortex-m4f")
     monkeypatch.setenv("PATH", "")
     install = CORES["cortex-m4f"].install
-    assert install in text("verify", "policy", "out", "--on", "qemu", code=2).err
-    assert install in text("doctor").out
+    assert install in cli_text("verify", "policy", "out", "--on", "qemu", code=2).err
+    assert install in cli_text("doctor").out
     assert not any(found["ready"] for found in cli("doctor")["toolchains"].values())
 
 
@@ -385,13 +354,13 @@ def test_doctor_describes_this_installation(cli):
     assert fields["cuda"]["available"] or "CUDA" in fields["cuda"]["detail"]
 
 
-def test_warnings_are_shown_plainly(model, monkeypatch, text, cli):
+def test_warnings_are_shown_plainly(model, monkeypatch, cli_text, cli):
     def load(path, **options):
         warnings.warn("the file has no example", stacklevel=2)
         return model
 
     monkeypatch.setattr(import_module("hyperdrone._cli.command"), "load", load)
-    assert text("inspect", "policy").err == "hyperdrone: warning: the file has no example\n"
+    assert cli_text("inspect", "policy").err == "hyperdrone: warning: the file has no example\n"
     assert cli("inspect", "policy")["warnings"] == ["the file has no example"]
 
 

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import json
 import os
 import shutil
 
@@ -13,7 +12,6 @@ from support import assert_refused, assert_same, normal, run_python, tool
 
 import hyperdrone as hd
 from hyperdrone import nn
-from hyperdrone._cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -26,18 +24,6 @@ RLTOOLS = [
     "raptor_px4_hexfloat.h",
 ]
 OTHERS = ["go1_policy.onnx", "sb3_ppo_pendulum.zip", "sb3_sac_hopper.zip"]
-
-
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments, code=0):
-        status, reply = main(["--json", *map(str, arguments)]), json.loads(capsys.readouterr().out)
-        assert status == code, reply
-        return reply
-
-    return call
 
 
 def actions(model):
@@ -62,7 +48,7 @@ def test_every_command_takes_every_format(name, cli):
     tool("cc")
     assert cli("inspect", policy_path(name))["parameter_count"] > 1000
     cli("export", policy_path(name), "firmware", "--target", "generic")
-    assert cli("verify", policy_path(name), "firmware")["ok"]
+    assert cli("verify", policy_path(name), "firmware")["steps"] == 32
 
 
 @pytest.mark.parametrize(

@@ -47,9 +47,8 @@ def test_a_replay_repeats_the_rollout_across_episodes(memory):
 
 
 def test_a_time_limit_bootstraps_and_a_termination_does_not(monkeypatch):
-    monkeypatch.setattr(
-        example, "GAE_LAMBDA", 1.0
-    )  # an advantage is then the discounted return less the value
+    # An advantage is then the discounted return less the value.
+    monkeypatch.setattr(example, "GAE_LAMBDA", 1.0)
     rewards, values = normal(example.HORIZON, 2), normal(example.HORIZON + 1, 2)
     last, terminated = np.zeros(values.shape, bool), np.zeros(rewards.shape, bool)
     last[5], terminated[4, 1] = True, True

@@ -10,7 +10,7 @@ import pytest
 import torch
 from exported import Exported
 from policies import policy_path
-from sb3_agents import VECTOR, as_inputs, box, make, members, normalized_env, sample
+from sb3_agents import VECTOR, assert_acts_alike, box, make, members, normalized_env, sample
 from stable_baselines3 import PPO, SAC
 from support import ROOT
 
@@ -36,12 +36,12 @@ def example(tmp_path, monkeypatch):
 
 
 def assert_firmware_acts(out, observations, actions):
-    twin = out.with_name("twin")
-    firmware = Exported(hd.load(out / "policy.safetensors"), twin)
+    again = out.with_name("again")
+    firmware = Exported(hd.load(out / "policy.safetensors"), again)
     for name in ("policy.c", "policy.h"):
-        assert (out / "src" / name).read_bytes() == (twin / "src" / name).read_bytes()
-    assert firmware.self_test() == 0 and len(np.unique(actions)) > 1
-    np.testing.assert_allclose(firmware.episode(observations), as_inputs(actions), rtol=1e-5, atol=3e-5)
+        assert (out / "src" / name).read_bytes() == (again / "src" / name).read_bytes()
+    assert firmware.self_test() == 0
+    assert_acts_alike(firmware.episode(observations), actions)
 
 
 def test_without_a_zip_it_trains_one(example):

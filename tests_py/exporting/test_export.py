@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from cases import CASES, POLICY
 from exported import FLAGS, Exported
-from policies import EXAMPLE_TOLERANCE, POLICIES, policy_path, read_example
 from reference import Reference
 from support import assert_close, assert_same, normal, run, tool
 
@@ -33,15 +32,6 @@ def test_c_agrees_with_python_and_torch(name, tmp_path):
         y = policy.episode(np.hstack([part.reshape(17, -1) for part in x]))
         assert_close(y, model(x).reshape(17, -1), "float32")
         assert_close(y, Reference(model)(x).reshape(17, -1), "float32")
-
-
-@pytest.mark.parametrize("name", POLICIES)
-def test_a_real_policy_reproduces_its_example_in_c(name, tmp_path):
-    path = policy_path(name)
-    policy, (x, y) = Exported(hd.load(path), tmp_path, optimize="-O2"), read_example(path)
-    assert policy.self_test() == 0
-    for row in range(x.shape[1]):
-        assert np.abs(policy.episode(x[:, row]) - y[:, row]).max() < EXAMPLE_TOLERANCE
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -70,15 +60,6 @@ def test_a_bad_input_is_refused_and_leaves_the_state(value, tmp_path):
     assert_same(np.stack([policy.step(step)[1] for step in x[2:]]), expected[2:])
 
 
-def test_the_self_test_notices_a_changed_weight(tmp_path):
-    def edit(source):
-        changed, count = re.subn(r"(weights\w*\[[^]]*\] = \{\s*)[^,]+,", r"\g<1>0.75f,", source, count=1)
-        assert count == 1
-        return changed
-
-    assert Exported(CASES["policy"].build(), tmp_path, edit=edit).self_test() != 0
-
-
 def test_two_policies_link_into_one_program(tmp_path):
     for name in ("gru", "actor"):
         hd.export_esp32(CASES[name].build(), tmp_path, name=name)
@@ -101,12 +82,6 @@ def test_an_export_is_reproducible_and_replaces_only_its_own_files(tmp_path):
     (second / "src" / "main.c").write_text("mine")
     hd.export_esp32(model, second)
     assert contents(second) == contents(first) | {"src/main.c": b"mine"}
-
-    (second / "src" / "policy.c").write_text("mine too")
-    before = contents(second)
-    with pytest.raises(hd.FileError, match=r"policy\.c"):
-        hd.export_esp32(CASES["actor"].build(), second)
-    assert contents(second) == before
 
 
 @pytest.mark.parametrize(

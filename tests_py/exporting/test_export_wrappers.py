@@ -1,32 +1,19 @@
 """Frozen and Shared in the C export and on the command line."""
 
-import json
-
 import numpy as np
-import onnxruntime
 import pytest
 from cases import CASES
 from exported import Exported
 from reference import Reference
-from support import assert_close, assert_same, normal
+from support import assert_close, normal
 
 import hyperdrone as hd
 from hyperdrone import nn
-from hyperdrone._cli import main, samples
+from hyperdrone._cli import samples
 
 WRAPPED = [name for name in CASES if name.startswith(("frozen", "shared"))]
 DENSE = nn.Shared(nn.Dense(4, "tanh"), "dense")
 STATISTICS = nn.Shared(nn.Frozen(nn.Standardize()), "statistics")
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    def call(*arguments):
-        assert main([*arguments, "--json"]) == 0, capsys.readouterr()
-        return json.loads(capsys.readouterr().out)
-
-    monkeypatch.chdir(tmp_path)
-    return call
 
 
 @pytest.mark.parametrize("name", WRAPPED)
@@ -54,11 +41,8 @@ def test_folding_into_one_use_leaves_the_other(layers, tmp_path):
 def test_shared_weights_take_flash_once(tmp_path):
     model = hd.Model(nn.Sequential(DENSE, DENSE, DENSE), (4,))
     report = hd.export_esp32(model, tmp_path, quiet=True)
-    assert [layer.weight_bytes for layer in report.layers] == [
-        4 * 20,
-        0,
-        0,
-    ] and report.multiply_adds == 3 * 16
+    assert [layer.weight_bytes for layer in report.layers] == [4 * 20, 0, 0]
+    assert report.multiply_adds == 3 * 16
 
 
 def test_generated_inputs_find_a_wrapped_standardize():
@@ -82,14 +66,3 @@ def test_the_commands(name, cli):
         cli("export", "model", "out", *options)
         cli("verify", "model", "out", "--inputs", "x.npz")
         cli("verify", "model", "out")
-
-    cli("convert", "model", "copy.safetensors")
-    copy = hd.load("copy.safetensors")
-    assert copy.layers == model.layers
-    for key, values in model.parameters.items():
-        assert_same(copy.parameters[key], values)
-    cli("convert", "model", "copy.onnx")
-    session = onnxruntime.InferenceSession("copy.onnx")
-    if not model.recurrent:
-        feeds = {given.name: part for given, part in zip(session.get_inputs(), x, strict=True)}
-        assert_close(session.run(None, feeds)[0], Reference(model)(x), "float32")

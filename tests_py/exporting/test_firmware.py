@@ -1,6 +1,5 @@
 """Exports, cross-compiled and run on emulated cores."""
 
-import importlib
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from benchmarks.firmware import measure, workloads
 from cases import (
     ABOVE_ONE,
     ACTIVATIONS,
@@ -20,17 +20,16 @@ from cases import (
     layer_types,
 )
 from policies import EXAMPLE_TOLERANCE, RAPTOR, policy_path, read_example
-from support import ROOT, assert_close, require, tool
+from support import assert_close, require_core, tool
 from support import run as run_command
 
 import hyperdrone as hd
 from hyperdrone import nn
-from hyperdrone._verify import CHIP_CORES, CORES, RunError, build, find_export, run, run_export
+from hyperdrone._verify import CHIP_CORES, RunError, build, find_export, run, run_export
 
 STACK_LIMIT = 512
 INT16_TOLERANCE = 5e-3
 STEPS = (9, 1)
-TARGETS = {"rv32imc": "esp32c3", "rv32imafc": "esp32p4", "cortex-m4f": "cortex-m4f"}
 WARNINGS = ("-Wall", "-Wextra", "-Werror", "-Wdouble-promotion")
 
 
@@ -38,7 +37,7 @@ def flat(*layers):
     return nn.Sequential(*layers, nn.Flatten())
 
 
-# Branches lie side by side rather than in a chain, so that no layer's error is damped by the next.
+# Branches are side by side rather than in a chain, so that no layer's error is damped by the next.
 MODELS = {
     "vectors": Case(
         nn.Sequential(
@@ -125,9 +124,8 @@ def exported(tmp_path_factory):
 
 
 def target_of(core):
-    missing = CORES[core].missing()
-    require(not missing, f"{', '.join(missing)} (`{CORES[core].install}`)")
-    return TARGETS.get(core, "esp32")
+    require_core(core)
+    return measure.CHIPS.get(core, "esp32")
 
 
 def symbols(path):
@@ -163,9 +161,8 @@ def test_every_layer_runs_on_every_core_within_its_memory(name, precision, core,
     result = run(firmware, export.inputs)
     export.check(result)
     assert 0 < result.stack_bytes < STACK_LIMIT
-    assert (result.instructions is not None) == firmware.countable and (
-        firmware.countable or core == "xtensa"
-    )
+    assert (result.instructions is not None) == firmware.countable
+    assert firmware.countable or core == "xtensa"
 
     linked = symbols(firmware.program)
     assert linked["state"] == ("b", export.report.state_bytes)
@@ -238,17 +235,12 @@ def test_raptor_follows_its_example_and_survives_bad_inputs(precision, core, tmp
         ("rv32imc", "int16", 35, 847_766),
     ],
 )
-def test_the_mlp_needs_fewer_instructions_than_the_baseline(
-    core, variant, ratio, best_known_baseline, monkeypatch
-):
-    target_of(core)
-    monkeypatch.syspath_prepend(ROOT)
-    count = importlib.import_module("benchmarks.firmware.measure").instructions
-    workloads = importlib.import_module("benchmarks.firmware.workloads")
+def test_the_mlp_needs_fewer_instructions_than_the_baseline(core, variant, ratio, best_known_baseline):
+    require_core(core)
     assert workloads.TARGETS[core, variant] == ratio
     # The same method, written independently, keeps a slower baseline from flattering the export.
-    baseline = min(count(workloads.MLP, core, "baseline", "2"), best_known_baseline)
-    assert baseline / count(workloads.MLP, core, variant, "2") >= ratio
+    baseline = min(measure.instructions(workloads.MLP, core, "baseline", "2"), best_known_baseline)
+    assert baseline / measure.instructions(workloads.MLP, core, variant, "2") >= ratio
 
 
 def fake_export(folder, step, size=1):
@@ -267,7 +259,7 @@ def fake_export(folder, step, size=1):
 
 @pytest.mark.parametrize("core", CHIP_CORES)
 def test_the_harness_counts_instructions_and_stack_exactly(core, tmp_path):
-    target_of(core)
+    require_core(core)
     step = (
         "volatile int deep[150]; deep[*state + 1] = 0; if (*(const int *)x) {" + '__asm__("nop");' * 100 + "}"
     )
@@ -279,7 +271,7 @@ def test_the_harness_counts_instructions_and_stack_exactly(core, tmp_path):
 
 
 def test_the_harness_reports_a_stray_write_and_a_hang(tmp_path):
-    target_of("host"), target_of("rv32imc")
+    require_core("host"), require_core("rv32imc")
     with pytest.raises(RunError, match=r"Sanitizer|runtime error"):
         run_export(fake_export(tmp_path / "stray", "y[1] = 0"), [0], sanitize=True)
     with pytest.raises(RunError, match="did not finish"):
@@ -287,7 +279,7 @@ def test_the_harness_reports_a_stray_write_and_a_hang(tmp_path):
 
 
 def test_the_harnesss_xtensa_libm_agrees_with_the_pcs(tmp_path):
-    target_of("host"), target_of("xtensa")
+    require_core("host"), require_core("xtensa")
     calls = ["expf", "expm1f", "tanhf", "log1pf", "erfcf", "sqrtf", "3 / "]
     folder = fake_export(tmp_path, ";".join(f"y[{i}] = {f}(x[{i}])" for i, f in enumerate(calls)), len(calls))
     x = np.concatenate([np.linspace(0, 12, 3001), np.linspace(12, 110, 500), np.geomspace(1e-44, 3e38, 500)])
@@ -297,7 +289,7 @@ def test_the_harnesss_xtensa_libm_agrees_with_the_pcs(tmp_path):
 
 
 def test_the_harnesss_xtensa_atan2_agrees_with_numpys(tmp_path):
-    target_of("xtensa")
+    require_core("xtensa")
     turn, sides = np.linspace(-np.pi, np.pi, 2001), [0.0, -0.0, 1e-20, -1e10, 1.0, -1.0]
     x = np.float32([*zip(np.sin(turn), np.cos(turn), strict=True), *((a, b) for a in sides for b in sides)])
     folder = fake_export(tmp_path, "y[0] = y[1] = atan2f(x[0], x[1])", 2)

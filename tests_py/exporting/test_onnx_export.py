@@ -3,6 +3,7 @@
 import io
 import json
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -72,7 +73,7 @@ def run_steps(data, inputs, reset=None, runtime=session):
 
 def sequences(case, model, batch):
     steps = case.leading[0] if model.recurrent else 2
-    return Case(**vars(case) | {"leading": (steps, batch)}).inputs(model)
+    return replace(case, leading=(steps, batch)).inputs(model)
 
 
 def assert_matches(case, model, data, runtime=session):
@@ -125,7 +126,6 @@ def test_activations_saturate(name):
     np.testing.assert_allclose(run_steps(exported(model), (x,)), model.evaluate(x), rtol=1e-6, atol=1e-6)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", ["policy", "gru_stacked", "lstm_and_gru", "lstm_auto_reset"])
 def test_a_row_skips_a_step_that_is_not_finite(name, dtype):
     model = CASES[name].build(dtype)

@@ -1,6 +1,5 @@
 """Writing RLtools checkpoints, checked by readers that share nothing with ours."""
 
-import dataclasses
 import io
 import tarfile
 
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 from policies import RAPTOR, policy_path
 from rltools_files import randomized
-from support import assert_all_same, assert_refused, assert_same, copies, normal
+from support import assert_all_same, assert_refused, assert_same, copies, fit, normal
 
 import hyperdrone as hd
 from hyperdrone import nn
@@ -45,9 +44,7 @@ def tuned():
     model = hd.load(policy_path(RAPTOR))
     optimizer = hd.optim.Adam(model, lr=1e-2)
     for seed in range(3):
-        model.zero_gradient()
-        model.backward(hd.losses.mse(model.forward(normal(8, 4, 22, seed=seed)), normal(8, 4, 4))[1])
-        optimizer.step()
+        fit(model, optimizer, normal(8, 4, 22, seed=seed), normal(8, 4, 4))
     return model
 
 
@@ -142,10 +139,8 @@ def test_settings_that_the_example_does_not_show_come_back(fast, format):
 
 def test_what_would_change_the_numbers_is_refused(tmp_path):
     path = tmp_path / "policy.tar"
-    resetting, rounding = (
-        hd.Model(nn.GRU(3, auto_reset_after=6), 2),
-        hd.Model(nn.Dense(3), 2, matmul="bfloat16"),
-    )
+    resetting = hd.Model(nn.GRU(3, auto_reset_after=6), 2)
+    rounding = hd.Model(nn.Dense(3), 2, matmul="bfloat16")
     for model, words in [
         (resetting, ["auto_reset_after=6", "load_state_dict"]),
         (hd.Model(nn.Conv2d(2, 2, groups=2), (4, 4, 2)), ["conv2d", "groups=2"]),
@@ -254,13 +249,7 @@ def test_log_std_is_checked_and_adds_nothing_to_a_file_without_it(tmp_path):
         ("0", hd.ArgumentError),
         (np.zeros((2, 2)), hd.ArgumentError),
     ]:
-        assert_refused(
-            lambda values=values: setattr(
-                model, "metadata", dataclasses.replace(model.metadata, log_std=values)
-            ),
-            kind,
-            ["log_std"],
-        )
+        assert_refused(lambda v=values: setattr(model, "metadata", hd.Metadata(log_std=v)), kind, ["log_std"])
 
 
 def test_clipping_and_rescaling_become_dense_layers(tmp_path):

@@ -2,12 +2,13 @@
 
 import copy
 import pickle
-import sys
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import bfloat16_cases
 import numpy as np
 import pytest
+from bfloat16_reference import assert_rounds, robust
 from cases import CASES, POLICY, RESNET18, run_passes
 from cuda_support import EMULATED, counter, only_emulated, require_gpu, require_second_gpu
 from reference import assert_passes_match
@@ -18,6 +19,8 @@ from support import (
     assert_refused,
     assert_same,
     copies,
+    fit,
+    lets_others_run,
     normal,
 )
 
@@ -40,20 +43,19 @@ def policy(device="cuda", **settings):
     return hd.Model(POLICY, (5,), device=device, **settings)
 
 
-def train(model, optimizer, steps, loss=hd.losses.mse):
-    x, reset, losses = normal(4, 3, 5), normal(4, 3) > 1, []
-    for _ in range(steps):
-        model.zero_gradient()
-        value, dy = loss(model.forward(x, reset=reset), np.tanh(x[..., :4]))
-        model.backward(dy)
-        optimizer.step()
-        losses.append(value)
-    return losses
+def train(model, optimizer, steps):
+    x = normal(4, 3, 5)
+    return fit(model, optimizer, x, np.tanh(x[..., :4]), steps, reset=normal(4, 3) > 1)
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_every_pass_matches_torch(name):
     assert_passes_match(run_passes(CASES[name], "float32", device="cuda"), CASES[name], "float32")
+
+
+@pytest.mark.parametrize("name", bfloat16_cases.CASES)
+def test_every_bfloat16_product_rounds_as_in_torch(name):
+    assert_rounds(run_passes(robust(name), "float32", device="cuda", matmul="bfloat16"), name)
 
 
 @pytest.mark.skipif(EMULATED, reason="it needs a real GPU")
@@ -66,11 +68,11 @@ def test_resnet18_matches_the_cpu():
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_training_matches_the_cpu(name):
     model = policy()
-    twin = model.to("cpu", dtype="float64")
-    losses, expected = (train(m, OPTIMIZERS[name](m), 12) for m in (model, twin))
+    on_cpu = model.to("cpu", dtype="float64")
+    losses, expected = (train(m, OPTIMIZERS[name](m), 12) for m in (model, on_cpu))
     assert expected[-1] < expected[0]
     assert_close(losses, expected, "float32")
-    assert_all_close(model.parameters, twin.parameters, "float32")
+    assert_all_close(model.parameters, on_cpu.parameters, "float32")
 
 
 def test_a_model_names_its_gpu():
@@ -116,11 +118,11 @@ def test_copies_stay_on_the_gpu_and_go_on_alike(clone):
     model = policy()
     optimizer = OPTIMIZERS["adam"](model)
     train(model, optimizer, 2)
-    twin, twin_optimizer = clone((model, optimizer))
-    assert twin.device == "cuda:0"
-    assert_all_same(copies(twin.gradients), copies(model.gradients))
-    assert train(twin, twin_optimizer, 2) == train(model, optimizer, 2)
-    assert_same(clone(model.parameters["0.weights"]), twin.state_dict()["0.weights"])
+    other, other_optimizer = clone((model, optimizer))
+    assert other.device == "cuda:0"
+    assert_all_same(copies(other.gradients), copies(model.gradients))
+    assert train(other, other_optimizer, 2) == train(model, optimizer, 2)
+    assert_same(clone(model.parameters["0.weights"]), other.state_dict()["0.weights"])
 
 
 @pytest.mark.parametrize("precision", ["float32", "int16"])
@@ -153,8 +155,8 @@ def test_whole_model_operations_match_the_cpu():
 
 
 def test_writes_to_a_parameter_reach_the_gpu():
-    model, twin = policy(), policy("cpu")
-    for parameters in (model.parameters, twin.parameters):
+    model, on_cpu = policy(), policy("cpu")
+    for parameters in (model.parameters, on_cpu.parameters):
         view = parameters["1.weights_hidden"]
         view *= 2
         view[1] = 3
@@ -165,10 +167,10 @@ def test_writes_to_a_parameter_reach_the_gpu():
         np.add.at(view, ([0, 0], [1, 1]), 0.5)
         parameters["0.biases"] += parameters["0.weights"][:, 0]
         parameters["2.weights"] = normal(4, 16)
-    assert_all_same(model.state_dict(), twin.state_dict())
-    assert_close(model(normal(2, 3, 5)), twin(normal(2, 3, 5)), "float32")
-    twin.load_state_dict(policy(seed=2).parameters)
-    assert_all_same(twin.state_dict(), policy("cpu", seed=2).state_dict())
+    assert_all_same(model.state_dict(), on_cpu.state_dict())
+    assert_close(model(normal(2, 3, 5)), on_cpu(normal(2, 3, 5)), "float32")
+    on_cpu.load_state_dict(policy(seed=2).parameters)
+    assert_all_same(on_cpu.state_dict(), policy("cpu", seed=2).state_dict())
 
 
 def test_a_parameter_reads_as_a_copy_that_takes_no_lost_write():
@@ -205,43 +207,22 @@ def test_a_forward_model_refuses_writes():
 
 
 def test_threads_share_a_model():
-    model, inputs, results = policy(), [normal(2, 3, 5, seed=i) for i in range(4)], {}
-    threads = [
-        threading.Thread(target=lambda i=i: results.update({i: [model(inputs[i]) for _ in range(5)]}))
-        for i in range(4)
-    ]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    for i, x in enumerate(inputs):
-        assert_same(results[i], np.stack([model(x)] * 5))
+    model, inputs = policy(), [normal(2, 3, 5, seed=i) for i in range(4)] * 5
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(model, inputs))
+    assert_same(results, [model(x) for x in inputs])
 
 
-def test_even_the_smallest_calls_let_other_threads_run():
+def test_even_the_smallest_calls_let_other_threads_run(no_preemption):
     model, on_cpu, x = policy(), policy("cpu"), normal(1, 1, 5)
-    state, optimizer, turns, done = model.initial_state(1), hd.optim.SGD(model), [], threading.Event()
+    state, optimizer = model.initial_state(1), hd.optim.SGD(model)
     model.forward(x)
     calls = [
         *(lambda: model(x), lambda: model.evaluate_step(x[0], state), model.output, lambda: model.forward(x)),
         *(state.reset, model.gradient_norm, optimizer.step, lambda: on_cpu.copy_from(model)),
     ]
-
-    def take_turns():
-        while not done.wait(1e-4):
-            turns.append(None)
-
-    interval, thread = sys.getswitchinterval(), threading.Thread(target=take_turns)
-    sys.setswitchinterval(1000)  # so that the GIL changes hands only when it is released
-    try:
-        thread.start()
-        for call in calls:
-            turns.clear()
-            assert any((call(), turns)[1] for _ in range(100_000))
-    finally:
-        done.set()
-        sys.setswitchinterval(interval)
-        thread.join()
+    for call in calls:
+        assert lets_others_run(call, 100_000)
 
 
 @only_emulated

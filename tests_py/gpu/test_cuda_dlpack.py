@@ -102,39 +102,39 @@ def assert_result(library, actual, expected):
 
 
 @pytest.mark.parametrize("name", ["recurrent_actor", "critic"])
-def test_every_argument_may_lie_on_the_gpu(library, name):
+def test_every_argument_may_be_on_the_gpu(library, name):
     case = CASES[name]
-    model, twin = case.build(device="cuda"), case.build(device="cuda")
+    model, other = case.build(device="cuda"), case.build(device="cuda")
     x, dy, forward, backward = case.data(model)
     moved = [{key: library.array(value) for key, value in options.items()} for options in (forward, backward)]
     if "reset" in forward:
         moved[0]["reset"] = library.array(forward["reset"].astype(np.float32))
-    assert_result(library, model(tuple(map(library.array, x))), twin(x))
+    assert_result(library, model(tuple(map(library.array, x))), other(x))
     assert_result(
-        library, model.forward(tuple(map(library.array, x)), **moved[0]), twin.forward(x, **forward)
+        library, model.forward(tuple(map(library.array, x)), **moved[0]), other.forward(x, **forward)
     )
-    assert_result(library, model.output(), twin.output())
+    assert_result(library, model.output(), other.output())
     if case.has_log_prob:
-        assert_result(library, model.log_prob(), twin.log_prob())
-    actual, expected = model.backward_full(library.array(dy), **moved[1]), twin.backward_full(dy, **backward)
+        assert_result(library, model.log_prob(), other.log_prob())
+    actual, expected = model.backward_full(library.array(dy), **moved[1]), other.backward_full(dy, **backward)
     for pair in zip(as_tuple(actual), as_tuple(expected), strict=True):
         assert_result(library, *pair)
-    assert_all_same(copies(model.gradients), copies(twin.gradients))
+    assert_all_same(copies(model.gradients), copies(other.gradients))
 
 
 def test_steps_states_and_statistics(library):
     layers = nn.Sequential(nn.Standardize(), POLICY)
-    model, twin = (hd.Model(layers, (5,), device="cuda") for _ in range(2))
+    model, other = (hd.Model(layers, (5,), device="cuda") for _ in range(2))
     x, mask = normal(4, 3, 5), np.float32([0, 1, 0])
     model.update_statistics(library.array(x))
-    twin.update_statistics(x)
-    state, twin_state = model.initial_state(3), twin.initial_state(3)
+    other.update_statistics(x)
+    state, other_state = model.initial_state(3), other.initial_state(3)
     for step in x:
         assert_result(
-            library, model.evaluate_step(library.array(step), state), twin.evaluate_step(step, twin_state)
+            library, model.evaluate_step(library.array(step), state), other.evaluate_step(step, other_state)
         )
         state.reset(library.array(mask))
-        twin_state.reset(mask)
+        other_state.reset(mask)
 
 
 def test_results_follow_the_input_and_not_dy(library):
@@ -155,7 +155,7 @@ def test_single_rows_and_empty_batches(library, shape):
 
 @pytest.mark.parametrize("loss", [hd.losses.mse, hd.losses.huber, hd.losses.cross_entropy])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_losses_are_computed_where_the_prediction_lies(library, loss, weighted):
+def test_losses_are_computed_where_the_prediction_is(library, loss, weighted):
     y, weights = 2 * normal(9, 5), np.abs(normal(9, 1)) if weighted else None
     target = (
         np.arange(9, dtype=np.float32)[:, None] % 5
@@ -233,7 +233,6 @@ def test_parameters_and_calibration_are_copied_to_the_host(library, tmp_path):
     assert reports[0] == reports[1]
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_cpu_model_refuses_an_array_on_a_gpu(library, dtype):
     x = library.array(normal(4, 5))
     assert_refused(lambda: dense("cpu", dtype=dtype)(x), hd.ArgumentError, ["input", "cuda:0", "cpu"])
@@ -257,12 +256,12 @@ def test_calls_follow_the_current_stream(library):
 
 @only(KINDS)
 def test_an_input_is_copied_before_it_is_overwritten(library):
-    model, twin, dy = dense(), dense(), normal(4, 3)
+    model, other, dy = dense(), dense(), normal(4, 3)
     x = library.array(normal(4, 5))
     model.forward(x)
-    twin.forward(normal(4, 5))
-    twin.backward(dy)
-    expected = twin.gradients["weights"].copy()
+    other.forward(normal(4, 5))
+    other.backward(dy)
+    expected = other.gradients["weights"].copy()
     # As an allocator does when the array has been dropped, on the stream that it came from.
     x.fill(0)
     with using(stream=1):
@@ -352,15 +351,15 @@ def test_a_deleter_may_run_after_the_interpreter_has_ended():
 @only(KINDS)
 def test_several_outputs_and_an_unroll_take_and_give_arrays_on_the_gpu(library):
     heads = nn.Parallel(nn.Dense(3), nn.Sequential(nn.Dense(4), nn.Unflatten((2, 2))), separate=True)
-    model, twin = (hd.Model(nn.Sequential(nn.GRU(4), heads), (5,), device=d) for d in ("cuda", "cpu"))
+    model, other = (hd.Model(nn.Sequential(nn.GRU(4), heads), (5,), device=d) for d in ("cuda", "cpu"))
     x, dy = normal(2, 4, 5), normal(2, 4, 3)
-    expected, unroll = twin.forward(x), model.unroll()
+    expected, unroll = other.forward(x), model.unroll()
     for results in (model(x), map(library.read, model(library.array(x)))):
         for ours, theirs in zip(results, expected, strict=True):
             assert_close(ours, theirs, "float32")
     for t, step in enumerate(x):
         assert_close(library.read(unroll.forward(library.array(step))[1]), expected[1][t], "float32")
     dx = [library.read(unroll.backward((library.array(d), None))) for d in dy[::-1]]
-    assert_close(dx[::-1], twin.backward_full((dy, None)), "float32")
-    for name, gradient in twin.gradients.items():
+    assert_close(dx[::-1], other.backward_full((dy, None)), "float32")
+    for name, gradient in other.gradients.items():
         assert_close(model.gradients[name].copy(), gradient, "float32", name)

@@ -1,4 +1,4 @@
-"""`from_torch` on modules that lie on a GPU."""
+"""`from_torch` on modules on a GPU."""
 
 import pytest
 from cuda_support import require_gpu

@@ -73,8 +73,4 @@ def robust(name):
 
 def assert_rounds(results, name):
     with Rounding():
-        try:
-            assert_passes_match(results, robust(name), "float32")
-        except AssertionError as error:
-            error.add_note(f"in case {name}")
-            raise
+        assert_passes_match(results, robust(name), "float32")

@@ -191,9 +191,9 @@ class TorchTensor(Convertible):
     is_cuda, requires_grad = True, False
 
     def detach(self):
-        twin = object.__new__(TorchTensor)
-        vars(twin).update(vars(self), requires_grad=False)
-        return twin
+        detached = object.__new__(TorchTensor)
+        vars(detached).update(vars(self), requires_grad=False)
+        return detached
 
     def get_device(self):
         return self.gpu

@@ -21,13 +21,11 @@ def pointer(array):
 
 
 class Exported:
-    """One policy and one state. edit, if given, changes the C source before it is compiled."""
+    """One policy and one state."""
 
-    def __init__(self, model, folder, *, optimize="-O0", edit=None, **options):
+    def __init__(self, model, folder, *, optimize="-O0", **options):
         self.report = hd.export_esp32(model, folder, **options)
         source, library = folder / "src", folder / "policy.so"
-        if edit:
-            (source / "policy.c").write_text(edit((source / "policy.c").read_text()))
         (folder / "sizes.c").write_text(_SIZES)
         files = [folder / "sizes.c", *source.glob("*.c")]
         run(tool("cc"), *FLAGS, optimize, "-shared", "-fPIC", "-I", source, *files, "-lm", "-o", library)

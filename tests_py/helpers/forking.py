@@ -13,9 +13,11 @@ from support import run_python
 import hyperdrone as hd
 
 
-def isolated(scenario, **environment):
+def isolated(scenario, *arguments, **environment):
+    """Call it in a new interpreter, with the arguments as strings, and return what it prints."""
     module = inspect.getmodule(scenario).__name__
-    return run_python(f"import {module}; {module}.{scenario.__name__}()", **environment)
+    code = f"import sys, {module}; {module}.{scenario.__name__}(*sys.argv[1:])"
+    return run_python(code, *arguments, **environment)
 
 
 def in_child(function, fork=os.fork):

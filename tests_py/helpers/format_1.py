@@ -138,18 +138,18 @@ def _optimizers(model, x):
     outputs = {}
     for kind, make in OPTIMIZERS.items():
         # At a rate of 0 the moments grow while the model stays as it is saved.
-        copy, twin = model.to(), Reference(model)
-        optimizer, peer = make(copy, 0), peers[kind](twin.parameters.values(), 0)
+        copy, reference = model.to(), Reference(model)
+        optimizer, peer = make(copy, 0), peers[kind](reference.parameters.values(), 0)
         for step, rows in enumerate([x[0], x[1], x]):
             if step == 2:
                 optimizer.lr = peer.param_groups[0]["lr"] = 0.05
                 optimizer.save(FOLDER / f"actor.{kind}.safetensors")
             train(copy, optimizer, rows)
-            for name, gradient in twin.backward(twin(rows))[1].items():
-                twin.parameters[name].grad = torch.from_numpy(gradient)
+            for name, gradient in reference.backward(reference(rows))[1].items():
+                reference.parameters[name].grad = torch.from_numpy(gradient)
             peer.step()
-        assert_close(copy(x), twin(x), "float64")
-        outputs[f"output_after_{kind}"] = _stored(twin(x))
+        assert_close(copy(x), reference(x), "float64")
+        outputs[f"output_after_{kind}"] = _stored(reference(x))
     return outputs
 
 

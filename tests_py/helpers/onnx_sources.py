@@ -9,21 +9,12 @@ from gymnasium import spaces
 from stable_baselines3.common import policies
 from stable_baselines3.sac.policies import SACPolicy
 from torch import nn
+from torch_actors import Lambda as Policy
+from torch_actors import with_random_norms
 from torchvision.models.mobilenetv2 import InvertedResidual
 from torchvision.models.resnet import BasicBlock
 
 STEPS, UNITS = 3, 7
-
-
-class Policy(nn.Module):
-    def __init__(self, function, **parts):
-        super().__init__()
-        self.function = function
-        for name, part in parts.items():
-            setattr(self, name, part)
-
-    def forward(self, *inputs):
-        return self.function(self, *inputs)
 
 
 @dataclass
@@ -49,22 +40,11 @@ class Case:
             options["dynamic_shapes"] = (tuple({axis: torch.export.Dim.DYNAMIC} for axis in axes),)
         if exporter == "unoptimised":
             options["optimize"] = False
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             if exporter == "unrolled":
                 module = torch.export.export(module, tuple(example)).run_decompositions()
             dynamo, names = exporter != "legacy", names[: len(example)]
             torch.onnx.export(module, tuple(example), path, input_names=names, dynamo=dynamo, **options)
-
-
-def scrambled(module):
-    """Normalisation starts as the identity, which would hide a mistake."""
-    for part in module.modules():
-        if isinstance(part, nn.BatchNorm2d | nn.LayerNorm):
-            for value in part.state_dict().values():
-                if value.is_floating_point():
-                    value.uniform_(0.5, 2)
-    return module
 
 
 def mlp():
@@ -75,7 +55,7 @@ def mlp():
 
 def layer_norm():
     layers = nn.Linear(72, 8), nn.LayerNorm(8), nn.ReLU(), nn.Linear(8, 4)
-    return Case(scrambled(nn.Sequential(*layers)), [(None, 1, 72)])
+    return Case(with_random_norms(nn.Sequential(*layers)), [(None, 1, 72)])
 
 
 def image_and_vector():
@@ -91,14 +71,14 @@ def image_and_vector():
 def residual():
     block = BasicBlock(3, 5, 2, nn.Sequential(nn.Conv2d(3, 5, 1, 2, bias=False), nn.BatchNorm2d(5)))
     layers = block, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(5, 3)
-    return Case(scrambled(nn.Sequential(*layers)), [(None, 3, 9, 12)])
+    return Case(with_random_norms(nn.Sequential(*layers)), [(None, 3, 9, 12)])
 
 
 def mobile():
     dilated = nn.Conv2d(5, 10, 3, padding=2, dilation=2, groups=5)
     blocks = InvertedResidual(3, 5, 2, 2), InvertedResidual(5, 5, 1, 3), dilated
     layers = *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(10, 3)
-    return Case(scrambled(nn.Sequential(*layers)), [(None, 3, 9, 12)])
+    return Case(with_random_norms(nn.Sequential(*layers)), [(None, 3, 9, 12)])
 
 
 def dynamic_convolution():

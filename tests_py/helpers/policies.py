@@ -1,4 +1,4 @@
-"""Real RLtools checkpoints, read where they lie, and their examples, read without hyperdrone."""
+"""Real RLtools checkpoints, and their examples as read without hyperdrone."""
 
 import tarfile
 

@@ -372,7 +372,7 @@ def apply(layer, x, scope):
 
 
 class Reference:
-    """A model's twin, with a copy of its parameters."""
+    """A model in PyTorch, with a copy of its parameters."""
 
     def __init__(self, model, layers=None):
         self.layers, self.rank = layers or model.layers, len(model.input_shapes[0])
@@ -408,12 +408,15 @@ def expected_passes(case, dtype):
     """Return every quantity that cases.run_passes names."""
     model = case.build(dtype)
     x, dy, forward, backward = case.data(model)
-    twin = Reference(model, case.layers)
-    expected = {"evaluated": twin(x, reset=forward.get("reset")), "y": twin(x, mode=case.mode, **forward)}
-    expected |= {f"moved {name}": v for name, v in twin.state_dict().items() if "running" in name}
+    reference = Reference(model, case.layers)
+    expected = {
+        "evaluated": reference(x, reset=forward.get("reset")),
+        "y": reference(x, mode=case.mode, **forward),
+    }
+    expected |= {f"moved {name}": v for name, v in reference.state_dict().items() if "running" in name}
     if case.has_log_prob:
-        expected["log_prob"] = twin.log_prob.detach().numpy()
-    dx, gradients = twin.backward(dy, **backward)
+        expected["log_prob"] = reference.log_prob.detach().numpy()
+    dx, gradients = reference.backward(dy, **backward)
     return expected | {f"dx{i}": part for i, part in enumerate(dx)} | gradients
 
 
@@ -432,8 +435,9 @@ def scale_of(name, gradients):
 def assert_passes_match(results, case, dtype):
     expected = expected_passes(case, dtype)
     assert {name for quantities in results.values() for name in quantities} == set(expected)
+    label = repr(case)
     for call, quantities in results.items():
         for name, actual in quantities.items():
             assert actual.dtype == dtype
             scale = None if case.mode == "evaluation" else scale_of(name, expected)
-            assert_close(actual, expected[name], dtype, f"{call}: {name}", scale)
+            assert_close(actual, expected[name], dtype, f"{call}: {name} of {label}", scale)

@@ -73,10 +73,8 @@ def evaluate(layer, x):
         for name, child in layer.items()
         if isinstance(child, dict) and "parameters" in child
     }
-    f, window = (
-        ACTIVATIONS[layer.get("activation_function", "IDENTITY")],
-        [layer.get(name) for name in WINDOW],
-    )
+    f = ACTIVATIONS[layer.get("activation_function", "IDENTITY")]
+    window = [layer.get(name) for name in WINDOW]
     match layer.get("type"):
         case "sequential":
             for inner in layer["layers"].values():
@@ -85,10 +83,8 @@ def evaluate(layer, x):
         case "dense":
             return f(x.astype("float64") @ p["weights"].T + p["biases"])
         case "conv2d":
-            u = (
-                np.einsum("...cpq,opqc->...o", windows(x.astype("float64"), window), p["weights"])
-                + p["biases"]
-            )
+            patches = windows(x.astype("float64"), window)
+            u = np.einsum("...cpq,opqc->...o", patches, p["weights"]) + p["biases"]
             if "gamma" in p:
                 mean = layer.get("running_mean", u.mean((-3, -2, -1), keepdims=True))
                 variance = layer.get("running_var", u.var((-3, -2, -1), keepdims=True))

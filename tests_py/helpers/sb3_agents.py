@@ -94,6 +94,13 @@ def as_inputs(batch):
     return batch[:, None] if batch.ndim == 1 else batch
 
 
+def assert_acts_alike(actual, expected):
+    """Both sides compute in float32, on inputs of up to about 100."""
+    expected = as_inputs(np.asarray(expected))
+    assert actual.shape == expected.shape and len(np.unique(expected)) > 1
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=3e-5)
+
+
 def members(data):
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         return {name: archive.read(name) for name in archive.namelist()}

@@ -5,12 +5,14 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import hyperdrone as hd
+from hyperdrone._verify import CORES
 
 HELPERS = Path(__file__).resolve().parent
 TESTS = HELPERS.parent
@@ -68,6 +70,29 @@ def address(array):
     return array.__array_interface__["data"][0]
 
 
+def fit(model, optimizer, x, target, steps=1, **options):
+    """Take steps on the mean squared error, and return the losses. The options are forward's."""
+    losses = []
+    for _ in range(steps):
+        model.zero_gradient()
+        loss, dy = hd.losses.mse(model.forward(x, **options), target)
+        model.backward(dy)
+        optimizer.step()
+        losses.append(loss)
+    return losses
+
+
+def lets_others_run(call, attempts):
+    """Say whether a thread that waits for the GIL gets it during one of so many calls."""
+    start, turns = threading.Event(), []
+    thread = threading.Thread(target=lambda: turns.append(start.wait()))
+    thread.start()
+    start.set()
+    found = any((call(), turns)[1] for _ in range(attempts))
+    thread.join()
+    return found
+
+
 def assert_refused(call, kind, words):
     with pytest.raises(kind) as caught:
         call()
@@ -81,6 +106,11 @@ def require(present, what):
     """Skip on a developer's machine, but never let CI pass without the test."""
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
+
+
+def require_core(core):
+    missing = CORES[core].missing()
+    require(not missing, f"{', '.join(missing)} (`{CORES[core].install}`)")
 
 
 def tool(name):

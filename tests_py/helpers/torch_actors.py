@@ -141,7 +141,7 @@ class StateInBuffers(Legged):
         return self.actor(y.squeeze(0))
 
 
-def unsettled(module):
+def with_random_norms(module):
     """Give normalisation layers other numbers than the ones that do nothing."""
     with torch.no_grad():
         for part in module.modules():

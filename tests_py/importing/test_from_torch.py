@@ -10,7 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from exported import Exported
-from support import assert_close, assert_refused, normal
+from support import assert_close, assert_refused, fit, normal
 from torch import nn
 from torch_actors import (
     AtariAgent,
@@ -21,7 +21,7 @@ from torch_actors import (
     StateInAttribute,
     StateInBuffers,
     mlp,
-    unsettled,
+    with_random_norms,
 )
 from torchvision.models.mobilenetv2 import InvertedResidual
 from torchvision.models.mobilenetv3 import mobilenet_v3_small
@@ -148,7 +148,7 @@ def saturating(*shape):
 @pytest.mark.parametrize("name", CASES)
 def test_matches_the_module(name):
     make, shapes = CASES[name]
-    module = unsettled(make())
+    module = with_random_norms(make())
     # A batch of 1, or one that equals another axis.
     rows = 1 if len(name) % 2 else shapes[0][0]
     capability = "forward" if name in ("weight_norm", "spectral_norm") else "gradient"
@@ -164,13 +164,13 @@ def test_a_chain_is_described_as_one():
 
 
 def test_resnet18():
-    module = unsettled(resnet18(num_classes=4))
+    module = with_random_norms(resnet18(num_classes=4))
     x = normal(2, 3, 32, 32)
     assert_close(hd.from_torch(module, x[:1])(x), expected(module, x), "float32")
 
 
 def test_mobilenet_v3(tmp_path):
-    module, x = unsettled(mobilenet_v3_small(num_classes=4, dilated=True)), normal(2, 3, 32, 32)
+    module, x = with_random_norms(mobilenet_v3_small(num_classes=4, dilated=True)), normal(2, 3, 32, 32)
     model, want = hd.from_torch(module, x[:1], capability="forward"), expected(module, x)
     assert_close(model(x), want, "float32")
     hd.export_onnx(model, tmp_path / "model.onnx")
@@ -345,13 +345,7 @@ def test_trains_saves_and_exports(tmp_path):
     model.save(tmp_path / "policy.safetensors")
     model = hd.load(tmp_path / "policy.safetensors")
     assert_close(model(x), actions, "float32", scale=1)
-    optimizer, losses = hd.optim.Adam(model, lr=0.01), []
-    for _ in range(30):
-        model.zero_gradient()
-        loss, dy = hd.losses.mse(model.forward(x), actions + 1)
-        model.backward(dy)
-        optimizer.step()
-        losses.append(loss)
+    losses = fit(model, hd.optim.Adam(model, lr=0.01), x, actions + 1, 30)
     assert losses[-1] < losses[0] / 4
 
 

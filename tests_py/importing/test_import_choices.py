@@ -12,7 +12,8 @@ import onnx
 import pytest
 import torch
 from onnx_graphs import Graph, assert_near, load, refusal, runtime
-from support import ROOT, assert_close, assert_refused, normal, require
+from policies import policy_path
+from support import assert_close, assert_refused, normal
 from torch import nn
 from torch.distributions import Normal
 from torch_actors import Lambda, onnx_file, through_onnx
@@ -22,7 +23,6 @@ from hyperdrone._cli.main import main
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 ROUTES = pytest.mark.parametrize("route", [hd.from_torch, through_onnx])
-DRONET = ROOT.parent / "shared" / "data" / "dronet_v2.onnx"
 Pair = namedtuple("Pair", "value action")
 Fields = dataclasses.make_dataclass("Fields", ["value", "action"])
 
@@ -92,10 +92,9 @@ def test_a_file_with_several_outputs(tmp_path, capsys):
 
 
 def test_dronet():
-    require(DRONET.exists(), DRONET.name)
-    x = np.abs(normal(1, 1, 200, 200))
-    for position, wanted in enumerate(runtime(onnx.load(DRONET))(x)):
-        assert_near(hd.load(DRONET, outputs=position)(x), wanted.reshape(1, 1))
+    path, x = policy_path("dronet_v2.onnx"), np.abs(normal(1, 1, 200, 200))
+    for position, wanted in enumerate(runtime(onnx.load(path))(x)):
+        assert_near(hd.load(path, outputs=position)(x), wanted.reshape(1, 1))
 
 
 @ROUTES

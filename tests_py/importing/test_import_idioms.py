@@ -7,21 +7,10 @@ import pytest
 import torch
 from exported import Exported
 from onnx_graphs import Graph
-from torch_actors import through_onnx
+from torch_actors import Lambda, through_onnx
 
 import hyperdrone as hd
 from hyperdrone._formats.lowering import elementwise, walk
-
-
-class Head(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        torch.manual_seed(0)
-        self.linear, self.function = torch.nn.Linear(4, 4), function
-
-    def forward(self, x):
-        return self.function(self.linear(x), x)
-
 
 BOUNDS = torch.tensor([0.0, 1, -1, 0.5])
 HEADS = {
@@ -38,7 +27,8 @@ ROUTES = pytest.mark.parametrize("route", [hd.from_torch, through_onnx])
 @ROUTES
 @pytest.mark.parametrize("name", HEADS)
 def test_a_head_reaches_c(name, route, tmp_path):
-    module = Head(HEADS[name])
+    torch.manual_seed(0)
+    module = Lambda(lambda m, x: HEADS[name](m.linear(x), x), linear=torch.nn.Linear(4, 4))
     x = torch.cat([torch.randn(20, 4), 50 * torch.randn(5, 4), BOUNDS[None], BOUNDS[:, None].expand(4, 4)])
     model, wanted = route(module, (x[:1],)), module(x).detach().float().numpy()
     np.testing.assert_allclose(model.evaluate(x.numpy()), wanted, rtol=1e-5, atol=1e-5)

@@ -9,6 +9,7 @@ import torch
 from exported import Exported
 from onnx_sources import CASES
 from support import assert_close, assert_refused, normal
+from torch_actors import onnx_file
 
 import hyperdrone as hd
 
@@ -127,10 +128,8 @@ def test_a_sampled_action_is_refused(tmp_path):
 
 def test_a_free_number_of_steps_gives_a_recurrent_model(tmp_path):
     case, path = CASES["gru_last"](), tmp_path / "policy.onnx"
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        options = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch", 1: "time"}}, "dynamo": False}
-        torch.onnx.export(case.module, (torch.zeros(1, 3, 5),), path, **options)
+    axes = {"x": {0: "batch", 1: "time"}}
+    path.write_bytes(onnx_file(case.module, (torch.zeros(1, 3, 5),), input_names=["x"], dynamic_axes=axes))
     assert_refused(lambda: hd.load(path), hd.FileError, ["only the last step", "time_major=True"])
     model = hd.load(path, time_major=True)
     x = normal(4, 9, 5)

@@ -9,13 +9,12 @@ import pytest
 from exported import Exported
 from onnx import helper, numpy_helper
 from onnx_graphs import Graph, assert_matches, assert_near, load, refusal, runtime, samples
-from support import ROOT, normal, require
+from policies import policy_path
+from support import fit, normal
 
 import hyperdrone as hd
 from hyperdrone import nn
 from hyperdrone._formats.lowering import elementwise
-
-GO1 = ROOT.parent / "shared" / "data" / "go1_policy.onnx"
 
 
 def mlp(*shape, **options):
@@ -34,14 +33,14 @@ def camera_policy():
 
 
 def test_go1(tmp_path):
-    require(GO1.exists(), GO1.name)
-    model, run = hd.load(GO1), runtime(onnx.load(GO1))
+    path = policy_path("go1_policy.onnx")
+    model, run = hd.load(path), runtime(onnx.load(path))
     assert [type(layer) for layer in model.layers.layers[:5]] == [nn.Standardize, *[nn.Dense] * 4]
     x = np.concatenate([normal(8, 48), 30 * normal(8, 48)])
     expected = np.concatenate([run(row[None])[0] for row in x])
     assert_near(model(x[:8]), expected[:8])
     # Saturating inputs amplify rounding, onnxruntime's too, so that is the yardstick there.
-    proto = onnx.load(GO1)
+    proto = onnx.load(path)
     for tensor in proto.graph.initializer:
         if tensor.data_type == tensor.FLOAT:
             tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(float), tensor.name))
@@ -75,13 +74,7 @@ def test_an_imported_model_exports_saves_and_trains(tmp_path):
     assert_near(Exported(model, tmp_path).episode(rows), runtime(proto)(*x)[0])
     model.save(tmp_path / "policy.safetensors")
     assert np.array_equal(hd.load(tmp_path / "policy.safetensors")(x), model(x))
-    optimizer, errors = hd.optim.Adam(model), []
-    for _ in range(30):
-        model.zero_gradient()
-        y = model.forward(x)
-        errors.append((y**2).sum())
-        model.backward(2 * y)
-        optimizer.step()
+    errors = fit(model, hd.optim.Adam(model), x, np.zeros((4, 2)), 30)
     assert errors[-1] < 0.9 * errors[0]
 
 
@@ -249,8 +242,7 @@ def test_truncated_and_damaged_files():
     for _ in range(200):
         damaged = bytearray(data)
         damaged[random.integers(1200)] = random.integers(256)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             try:
                 hd.load(io.BytesIO(damaged))
             except hd.FileError:

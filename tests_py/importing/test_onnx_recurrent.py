@@ -31,10 +31,8 @@ def test_a_single_step_with_state_inputs(op, batch, time_axis):
     proto = stacked(op, shape, lambda g, x: g.Reshape(x, [1, -1, 5]), batch)
     model, run, size = load(proto), runtime(proto), 4 if batch == "n" else batch
     assert model.layers == nn.Sequential(CELLS[op](4), CELLS[op](4), nn.Frozen(nn.Dense(2), ["biases"]))
-    theirs, ours = (
-        [np.zeros((2, size, 4), "float32")] * (len(proto.graph.input) - 1),
-        model.initial_state(size),
-    )
+    theirs = [np.zeros((2, size, 4), "float32")] * (len(proto.graph.input) - 1)
+    ours = model.initial_state(size)
     for x in 3 * normal(6, size, 5):
         *theirs, y = run(x if time_axis is None else np.expand_dims(x, time_axis), *theirs)
         assert_near(model.evaluate_step(x, ours), y[0])

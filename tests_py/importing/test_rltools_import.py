@@ -33,11 +33,9 @@ def real_example(path):
         with h5py.File(path) as file:
             return file["example/input"][()], file["example/output"][()]
     # The example's two arrays come last.
-    arrays = re.findall(r"memory\[\] = \{(.*?)\};\s*using .*?unsigned long, ([\d, ]*\d)", path.read_text())[
-        -2:
-    ]
+    arrays = re.findall(r"memory\[\] = \{(.*?)\};\s*using .*?unsigned long, ([\d, ]*\d)", path.read_text())
     result = []
-    for values, axes in arrays:
+    for values, axes in arrays[-2:]:
         if "0X" in values:
             array = np.array([float.fromhex(value[:-1]) for value in values.split(", ")], "float32")
         else:
@@ -51,7 +49,8 @@ def test_a_real_file_reproduces_its_example_and_again_as_c(name, tmp_path):
     path = policy_path(name)
     model, (x, y) = hd.load(path), real_example(path)
     assert np.abs(model(x) - y).max() < EXAMPLE_TOLERANCE
-    policy = Exported(model, tmp_path)
+    policy = Exported(model, tmp_path, optimize="-O2")
+    assert policy.self_test() == 0
     for row in range(x.shape[1]):
         assert np.abs(policy.episode(x[:, row]) - y[:, row]).max() < EXAMPLE_TOLERANCE
 
@@ -111,13 +110,10 @@ CASES = {
 
 def assert_acts_as(model, actor, x):
     """On other inputs than the example's."""
-    x = (
-        tuple(-2 * part for part in x)
-        if isinstance(x, tuple)
-        else x[:, ::-1]
-        if x.dtype == "uint8"
-        else -2 * x
-    )
+    if isinstance(x, tuple):
+        x = tuple(-2 * part for part in x)
+    else:
+        x = x[:, ::-1] if x.dtype == "uint8" else -2 * x
     np.testing.assert_allclose(model(x), evaluate(actor, x), rtol=1e-5, atol=1e-5)
 
 

@@ -15,6 +15,7 @@ from sb3_agents import (
     TORQUES,
     VECTOR,
     as_inputs,
+    assert_acts_alike,
     box,
     image,
     load,
@@ -29,7 +30,7 @@ from sb3_agents import (
 from sb3_contrib import QRDQN, TQC, TRPO, RecurrentPPO
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.vec_env import VecFrameStack
-from support import assert_refused, assert_same, normal, run_python
+from support import assert_refused, assert_same, fit, normal, run_python
 
 import hyperdrone as hd
 from hyperdrone import nn
@@ -47,13 +48,6 @@ MIXED = spaces.Dict(
 CAMERA_AND_SPEED = spaces.Dict({"camera": image(36, 44, 3), "speed": box(3)})
 SMALL_CNN = {"features_extractor_kwargs": {"features_dim": 16}}
 SMALL_DICT = {"features_extractor_kwargs": {"cnn_output_dim": 16}}
-
-
-def assert_acts_alike(actual, expected):
-    """Both sides compute in float32, on inputs of up to about 100."""
-    expected = as_inputs(np.asarray(expected))
-    assert actual.shape == expected.shape and len(np.unique(expected)) > 1
-    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=3e-5)
 
 
 def assert_predicts(agent, data=None):
@@ -139,12 +133,8 @@ def test_activations(activation):
     "observations",
     [
         *(box(1, 7), box(2, 3, 4, dtype=np.float64), image(2, 5, 4), spaces.Box(0, 9, (2, 5, 4), np.uint8)),
-        *(
-            spaces.Discrete(9),
-            spaces.MultiDiscrete([3, 4, 2]),
-            spaces.MultiBinary(5),
-            spaces.MultiBinary([2, 3]),
-        ),
+        *(spaces.Discrete(9), spaces.MultiDiscrete([3, 4, 2])),
+        *(spaces.MultiBinary(5), spaces.MultiBinary([2, 3])),
     ],
 )
 def test_observation_spaces(observations):
@@ -339,14 +329,8 @@ def test_an_import_is_an_ordinary_model(tmp_path):
         nn.Dense(3, "tanh"),
         nn.ScaleShift((2, 0.5, 1.75), (0, 0.5, 1.25)),
     )
-    x, target, losses = normal(32, 5), np.tile((TORQUES.low + TORQUES.high) / 2, (32, 1)), []
-    optimizer = hd.optim.Adam(model, lr=1e-2)
-    for _ in range(60):
-        model.zero_gradient()
-        loss, dy = hd.losses.mse(model.forward(x), target)
-        model.backward(dy)
-        optimizer.step()
-        losses.append(loss)
+    x, target = normal(32, 5), np.tile((TORQUES.low + TORQUES.high) / 2, (32, 1))
+    losses = fit(model, hd.optim.Adam(model, lr=1e-2), x, target, 60)
     assert losses[-1] < losses[0] / 4
     model.save(tmp_path / "tuned.safetensors")
     assert_same(hd.load(tmp_path / "tuned.safetensors")(x), model(x))
@@ -375,6 +359,4 @@ def test_training_leaves_a_one_hot_code_alone():
     model.backward(model.forward(x) + 1)
     hd.optim.SGD(model, 0.1).step()
     moved = {name for name, values in before.items() if (model.parameters[name] != values).any()}
-    assert moved == before.keys() - {"0.weights"} - {
-        name for name in before if name.endswith(("low", "high"))
-    }
+    assert moved == {name for name in before if name != "0.weights" and not name.endswith(("low", "high"))}

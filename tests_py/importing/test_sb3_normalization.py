@@ -6,7 +6,20 @@ import pickle
 import numpy as np
 import pytest
 from gymnasium import spaces
-from sb3_agents import TORQUES, VECTOR, Env, as_inputs, box, image, load, make, normalized_env, sample, saved
+from sb3_agents import (
+    TORQUES,
+    VECTOR,
+    Env,
+    as_inputs,
+    assert_acts_alike,
+    box,
+    image,
+    load,
+    make,
+    normalized_env,
+    sample,
+    saved,
+)
 from sb3_contrib import QRDQN, TQC, TRPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
@@ -29,11 +42,8 @@ def trained(algorithm, env, **options):
 
 def assert_acts_as(agent, model, x=None, normalize=lambda x: x):
     x = sample(agent.observation_space) if x is None else x
-    expected = as_inputs(agent.predict(normalize(x), deterministic=True)[0])
-    inputs = as_inputs(x)
-    actual = model.evaluate_step(inputs, model.initial_state(len(expected)))
-    assert len(np.unique(expected)) > 1
-    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=3e-5)
+    expected, _ = agent.predict(normalize(x), deterministic=True)
+    assert_acts_alike(model.evaluate_step(as_inputs(x), model.initial_state(len(expected))), expected)
 
 
 def assert_asks(data, finding="does not show whether"):

@@ -146,7 +146,7 @@ def test_no_pickle_is_executed(agent, data, tmp_path):
         pytest.param(b"\x8e" + struct.pack("<Q", 1 << 45), id="bytes beyond the file"),
         pytest.param(b"\x96" + struct.pack("<Q", 1 << 62), id="bytearray beyond the file"),
         pytest.param(b"Nr\xff\xff\xff\xff.", id="huge memo"),
-        pytest.param(b"})" + b"q\0h\0\x86" * 200 + b"Ns.", id="key that takes for ever to hash"),
+        pytest.param(b"})" + b"q\0h\0\x86" * 200 + b"Ns.", id="key that takes forever to hash"),
         pytest.param(b"})" + b"\x85" * 100_000 + b"Ns.", id="deep key"),
         pytest.param(b"N" * 500_001 + b".", id="too long"),
     ],

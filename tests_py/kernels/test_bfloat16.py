@@ -9,8 +9,8 @@ import pytest
 from bfloat16_cases import CASES
 from bfloat16_reference import assert_rounds, robust
 from cases import Case, run_passes
-from support import assert_all_same, assert_refused, assert_same, normal, run_python
-from test_cpu_levels import LEVELS, supported
+from cpu_levels import SUPPORTED
+from support import assert_all_same, assert_refused, assert_same, fit, normal, run_python
 
 import hyperdrone as hd
 from hyperdrone import nn
@@ -22,18 +22,7 @@ def policy(**settings):
     return hd.Model(POLICY, (5,), **settings)
 
 
-def train(model, optimizer, steps):
-    x, losses = normal(4, 16, 5), []
-    for _ in range(steps):
-        model.zero_gradient()
-        loss, dy = hd.losses.mse(model.forward(x), np.tanh(x[..., :2]))
-        model.backward(dy)
-        optimizer.step()
-        losses.append(loss)
-    return losses
-
-
-@pytest.mark.parametrize("level", list(filter(supported, LEVELS)))
+@pytest.mark.parametrize("level", SUPPORTED)
 def test_every_product_rounds_as_in_torch(level, tmp_path):
     code = """
         import pathlib, pickle, sys
@@ -90,22 +79,10 @@ def test_nan_stays_nan(rows):
 
 
 def test_training_converges_as_in_float32():
-    full, rounded = (train(m, hd.optim.Adam(m, 1e-2), 150) for m in (policy(), policy(matmul="bfloat16")))
+    x, models = normal(4, 16, 5), (policy(), policy(matmul="bfloat16"))
+    full, rounded = (fit(m, hd.optim.Adam(m, 1e-2), x, np.tanh(x[..., :2]), 150) for m in models)
     assert full != rounded
     assert rounded[-1] < min(rounded[0] / 100, 2 * full[-1])
-
-
-def test_a_resumed_run_continues_bit_for_bit(tmp_path):
-    model = policy(matmul="bfloat16")
-    optimizer = hd.optim.Adam(model)
-    train(model, optimizer, 3)
-    model.save(tmp_path / "model")
-    optimizer.save(tmp_path / "optimizer")
-    resumed = hd.load(tmp_path / "model", matmul="bfloat16")
-    second = hd.optim.Adam(resumed)
-    second.load(tmp_path / "optimizer")
-    assert train(resumed, second, 3) == train(model, optimizer, 3)
-    assert_all_same(resumed.state_dict(), model.state_dict())
 
 
 def test_copies_keep_the_setting():

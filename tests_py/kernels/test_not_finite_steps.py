@@ -1,10 +1,13 @@
 """A step on a gradient that is not finite is refused by every optimizer on every set of kernels."""
 
 import itertools
+import os
 
 import numpy as np
 import pytest
-from support import assert_all_same, assert_refused, copies, normal, run_python
+from cpu_levels import SUPPORTED
+from forking import isolated
+from support import assert_all_same, assert_refused, copies, normal
 
 import hyperdrone as hd
 from hyperdrone import nn
@@ -22,6 +25,7 @@ PLACES = [("0.weights", (0, 0)), ("0.weights", (-1, -1)), ("1.biases", (-1,))]
 
 
 def check_refusals():
+    assert hd.cpu_level() == os.environ["HYPERDRONE_CPU"]
     hd.set_num_threads(2)
     for dtype, make, clipping in itertools.product(("float32", "float64"), OPTIMIZERS, CLIPPING):
         models = [hd.Model(nn.Sequential(nn.Dense(521), nn.Dense(3)), (257,), dtype=dtype) for _ in range(2)]
@@ -41,19 +45,6 @@ def check_refusals():
         assert model.abs_diff(models[1]) == 0 and (model.parameters["1.biases"] != before["1.biases"]).all()
 
 
-@pytest.mark.parametrize("level", ["generic", "avx2", "avx512", "neon"])
-def test_weights_and_moments_are_kept_or_the_level_is_refused(level):
-    code = """
-        import hyperdrone as hd
-        from test_not_finite_steps import check_refusals
-        try:
-            hd.cpu_level()
-        except hd.DeviceError:
-            pass
-        else:
-            check_refusals()
-            print(hd.cpu_level())
-    """
-    from test_cpu_levels import supported  # It imports torch, which the child can do without.
-
-    assert run_python(code, HYPERDRONE_CPU=level).strip() == (level if supported(level) else "")
+@pytest.mark.parametrize("level", SUPPORTED)
+def test_weights_and_moments_are_kept(level):
+    isolated(check_refusals, HYPERDRONE_CPU=level)

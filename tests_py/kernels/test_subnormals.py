@@ -15,12 +15,9 @@ def subnormals(array):
     return (array != 0) & (np.abs(array) < np.finfo(array.dtype).tiny)
 
 
-@pytest.fixture(params=[1, 3], autouse=True)
-def threads(request):
-    before = hd.get_num_threads()
-    hd.set_num_threads(request.param)
+@pytest.fixture(autouse=True)
+def callers_mode_is_kept(threads):
     yield
-    hd.set_num_threads(before)
     assert (np.full(1, 1e-40, "float32") * np.float32(0.5)).view("int32")[0] == 35681
 
 

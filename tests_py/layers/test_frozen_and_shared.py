@@ -26,14 +26,6 @@ SUBSETS = {
 }
 
 
-@pytest.fixture(params=[1, 3])
-def threads(request):
-    before = hd.get_num_threads()
-    hd.set_num_threads(request.param)
-    yield
-    hd.set_num_threads(before)
-
-
 @pytest.mark.parametrize("settings", [{}, {"matmul": "bfloat16"}, {"dtype": "float64"}], ids=str)
 @pytest.mark.parametrize("name", SUBSETS)
 def test_any_subset_can_be_frozen_and_the_rest_keep_their_gradients(name, settings, threads):
@@ -81,9 +73,8 @@ def test_a_shared_parameter_is_counted_and_exported_once():
     assert list(model.parameters) == ["0.weights", "0.biases"]
     assert model.summary().startswith("Model: 20 parameters")
     hd.export_onnx(model, file)
-    assert [t.name for t in onnx.load_from_string(file.getvalue()).graph.initializer] == list(
-        model.parameters
-    )
+    initializers = onnx.load_from_string(file.getvalue()).graph.initializer
+    assert [tensor.name for tensor in initializers] == list(model.parameters)
 
 
 @pytest.mark.parametrize(("tag", "moved"), [("actor", "0"), ("critic", "0"), ("default", "3")])

@@ -54,11 +54,7 @@ def random_case(kind, seed):
 def test_odd_geometries_match_torch(kind, dtype):
     for seed in range(40):
         case = random_case(kind, seed)
-        try:
-            assert_passes_match(run_passes(case, dtype), case, dtype)
-        except AssertionError as error:
-            error.add_note(f"seed {seed}: {case}")
-            raise
+        assert_passes_match(run_passes(case, dtype), case, dtype)
 
 
 @pytest.mark.parametrize("kind", KINDS)

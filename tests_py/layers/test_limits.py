@@ -1,4 +1,4 @@
-"""The limits that docs/layers.md states: what lies within them works, and what lies beyond is refused."""
+"""The limits that docs/layers.md states: a request within them works, and a larger one is refused."""
 
 import copy
 import json

@@ -28,9 +28,9 @@ def test_each_input_gradient_can_be_had_alone(name, dtype):
     case = CASES[name]
     model = case.build(dtype)
     x, dy, _, _ = case.data(model)
-    twin = Reference(model)
-    assert_close(model.forward(x), twin(x), dtype)
-    expected_dx, expected = twin.backward(dy)
+    reference = Reference(model)
+    assert_close(model.forward(x), reference(x), dtype)
+    expected_dx, expected = reference.backward(dy)
     for wanted in [[], *([i] for i in range(len(x)))]:
         model.zero_gradient()
         for call in (model.backward_input, model.backward_full):
@@ -68,12 +68,12 @@ def test_activation_over_its_whole_range(name, dtype):
     far = np.array([1e-30, 1e-8, 19.9, 20.1, 44, 87, 89, 104, 710, 1e4, 1e10, 1e15, 1e30])
     x = np.concatenate([np.linspace(-12, 12, 769), far, -far]).astype(dtype)[:, None]
     model = bare_activation(name, dtype)
-    twin, ones = Reference(model), np.ones_like(x)
+    reference, ones = Reference(model), np.ones_like(x)
     # Element by element, so that the large values do not excuse the small ones.
     bound = {"rtol": TOLERANCE[dtype], "atol": TOLERANCE[dtype], "equal_nan": False}
-    np.testing.assert_allclose(model.evaluate(x), twin(x), **bound)
-    np.testing.assert_allclose(model.forward(x), twin(x), **bound)
-    np.testing.assert_allclose(model.backward_input(ones), twin.backward(ones)[0][0], **bound)
+    np.testing.assert_allclose(model.evaluate(x), reference(x), **bound)
+    np.testing.assert_allclose(model.forward(x), reference(x), **bound)
+    np.testing.assert_allclose(model.backward_input(ones), reference.backward(ones)[0][0], **bound)
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
@@ -94,13 +94,13 @@ def test_gelu_rltools_gives_the_values_of_rltools():
 def test_gradients_add_up_until_zeroed(dtype):
     case = CASES["gru_stacked"]
     model = case.build(dtype)
-    twin, total = Reference(model), dict.fromkeys(model.gradients, 0)
+    reference, total = Reference(model), dict.fromkeys(model.gradients, 0)
     # Growing and shrinking batches reuse the same scratch.
     for leading, call in [((3, 2), model.backward), ((9, 5), model.backward_full), ((2, 1), model.backward)]:
         x, dy = normal(*leading, 5), normal(*leading, 4)
-        assert_close(model.forward(x), twin(x), dtype)
+        assert_close(model.forward(x), reference(x), dtype)
         call(dy)
-        total = {name: total[name] + gradient for name, gradient in twin.backward(dy)[1].items()}
+        total = {name: total[name] + gradient for name, gradient in reference.backward(dy)[1].items()}
         assert_all_close(model.gradients, total, dtype)
     model.zero_gradient()
     assert not any(view.any() for view in model.gradients.values())
@@ -111,14 +111,14 @@ def test_backward_calls_repeat_in_any_order(name, dtype):
     case = CASES[name]
     model = case.build(dtype)
     x, dy, forward, _ = case.data(model)
-    twin = Reference(model)
-    assert_close(model.forward(x, **forward), twin(x, **forward), dtype)
+    reference = Reference(model)
+    assert_close(model.forward(x, **forward), reference(x, **forward), dtype)
     orders = itertools.permutations(["backward", "backward_input", "backward_full"])
     for seed, call in enumerate(itertools.chain(*orders)):
         model.evaluate(normal(seed + 1, 6, *model.input_shapes[0]))
         model.zero_gradient()
         dy = normal(*dy.shape, seed=seed)
-        dx, (expected_dx, expected) = getattr(model, call)(dy), twin.backward(dy)
+        dx, (expected_dx, expected) = getattr(model, call)(dy), reference.backward(dy)
         if call != "backward":
             assert_close(dx, expected_dx[0], dtype)
         if call == "backward_input":
@@ -141,7 +141,7 @@ def test_lesser_capabilities_give_the_same_numbers(name, dtype):
         assert_same(*pair)
 
 
-def test_a_large_evaluation_is_cut_into_chunks_without_a_trace(dtype):
+def test_a_large_evaluation_is_cut_into_chunks_with_the_same_result(dtype):
     layers = nn.Sequential(nn.MLP(4, (700,), "tanh"), nn.SampleAndSquash())
     model = hd.Model(layers, (3,), dtype=dtype)
     x, noise = normal(7001, 3), normal(7001, 2)
@@ -156,11 +156,11 @@ def test_a_large_sequence_carries_its_state_across_chunks(leading, limit, resets
     layers = nn.Sequential(nn.Dense(700, "relu"), nn.GRU(3, auto_reset_after=limit))
     model = Case(layers, (2,)).build()
     x, reset = normal(*leading, 2), normal(*leading) > 2.3 if resets else None
-    twin, twin_state, state = Reference(model), {}, model.initial_state(leading[1])
-    expected = twin(x, reset=reset, state=twin_state)
+    reference, carried, state = Reference(model), {}, model.initial_state(leading[1])
+    expected = reference(x, reset=reset, state=carried)
     assert_close(model(x, reset=reset), expected, "float32")
     assert_close(model(x, reset=reset, state=state), expected, "float32")
-    assert_close(model.evaluate_step(x[0], state), twin(x[:1], state=twin_state)[0], "float32")
+    assert_close(model.evaluate_step(x[0], state), reference(x[:1], state=carried)[0], "float32")
 
 
 @pytest.mark.parametrize("leading", [(0, 3), (3, 0)])
@@ -184,17 +184,14 @@ def test_an_empty_batch_gives_empty_results(name, leading):
     ],
     ids=["mlp", "images", "sequences"],
 )
-def test_threads_change_only_the_rounding_and_always_alike(case, dtype):
-    before, results = hd.get_num_threads(), []
-    try:
-        for count in (1, 3, 3):
-            hd.set_num_threads(count)
-            assert hd.get_num_threads() == count
-            model = case.build(dtype)
-            y = model.forward(case.inputs(model))
-            results.append({"y": y, "dx": model.backward_full(y)} | copies(model.gradients))
-    finally:
-        hd.set_num_threads(before)
+def test_threads_change_only_the_rounding_and_always_alike(case, dtype, restored_threads):
+    results = []
+    for count in (1, 3, 3):
+        hd.set_num_threads(count)
+        assert hd.get_num_threads() == count
+        model = case.build(dtype)
+        y = model.forward(case.inputs(model))
+        results.append({"y": y, "dx": model.backward_full(y)} | copies(model.gradients))
     alone, shared, again = results
     assert_all_close(shared, alone, dtype)
     assert_all_same(again, shared)

@@ -55,14 +55,6 @@ def test_single_rows_still_count_after_a_million():
     assert_close(model.parameters["mean"], [100 + 2 * 2000 / 1_002_000], "float32")
 
 
-def test_loaded_statistics_do_not_inherit_an_older_count():
-    model = hd.Model(nn.Standardize(), (3,))
-    model.update_statistics(normal(4, 3))
-    model.load_state_dict({"mean": [10] * 3, "precision": [0.2] * 3})
-    with pytest.raises(hd.ArgumentError, match="prior_rows"):
-        model.update_statistics(normal(64, 3))
-
-
 def test_polyak_blends_a_precision_of_zero_as_one():
     source, target = hd.Model(nn.Standardize(), (3,)), hd.Model(nn.Standardize(), (3,))
     source.parameters["precision"], target.parameters["precision"] = [0, 0, 3], [3, 0, 0]
@@ -88,9 +80,12 @@ def test_statistics_continue_in_a_copy_and_after_loading(tmp_path):
         assert_all_same(each.parameters, model.parameters)
 
 
-def test_statistics_without_a_count_need_prior_rows():
+@pytest.mark.parametrize("counted_before", [False, True])
+def test_loaded_statistics_have_no_count_and_need_prior_rows(counted_before):
     old, new = normal(50, 3), normal(5, 3) + 4
     model = hd.Model(nn.Standardize(), (3,))
+    if counted_before:
+        model.update_statistics(normal(4, 3))
     model.load_state_dict({"mean": old.mean(0), "precision": 1 / old.std(0)})
     with pytest.raises(hd.ArgumentError, match="prior_rows"):
         model.update_statistics(new)
@@ -102,11 +97,11 @@ def test_log_std_is_clamped_and_gets_no_gradient_there(dtype):
     model = hd.Model(nn.SampleAndSquash(), (2,), dtype=dtype)
     x = np.array([[0.25, log_std] for log_std in (-50, -20.5, -19.5, 0, 1.5, 2.5, 90)])
     noise, dy, d_log_prob = np.full((7, 1), 0.125), normal(7, 1), normal(7)
-    twin = Reference(model)
-    assert_close(model.forward(x, noise=noise), twin(x, noise=noise), dtype)
-    assert_close(model.log_prob(), twin.log_prob.detach().numpy(), dtype)
+    reference = Reference(model)
+    assert_close(model.forward(x, noise=noise), reference(x, noise=noise), dtype)
+    assert_close(model.log_prob(), reference.log_prob.detach().numpy(), dtype)
     dx = model.backward_input(dy, d_log_prob=d_log_prob)
-    assert_close(dx, twin.backward(dy, d_log_prob)[0][0], dtype)
+    assert_close(dx, reference.backward(dy, d_log_prob)[0][0], dtype)
     assert (dx[:, 1] != 0).tolist() == [False, False, True, True, True, False, False]
 
 
@@ -160,12 +155,12 @@ def test_drawn_noise_is_standard_normal_and_is_what_backward_uses():
     assert np.abs(np.cov(np.hstack([noise[1:], noise[:-1]]).T) - np.eye(4)).max() < 0.032
     assert abs((noise**4).mean() - 3) < 0.16
 
-    twin, dy, d_log_prob = Reference(model), normal(50_000, 2), normal(50_000)
-    twin(x, noise=noise)
+    reference, dy, d_log_prob = Reference(model), normal(50_000, 2), normal(50_000)
+    reference(x, noise=noise)
     model(x, mode="rollout")
-    assert_close(model.log_prob(), twin.log_prob.detach().numpy(), "float64")
+    assert_close(model.log_prob(), reference.log_prob.detach().numpy(), "float64")
     dx = model.backward_input(dy, d_log_prob=d_log_prob)
-    assert_close(dx, twin.backward(dy, d_log_prob)[0][0], "float64")
+    assert_close(dx, reference.backward(dy, d_log_prob)[0][0], "float64")
 
 
 def test_supplied_noise_may_change_after_forward():

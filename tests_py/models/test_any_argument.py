@@ -125,15 +125,8 @@ def invoke(world, name, replaced, junk):
         hd.Model(LAYERS, 2).metadata = hd.Metadata(outputs=[result]) if name == "Signal" else result
 
 
-@pytest.fixture
-def own_threads():
-    count = hd.get_num_threads()
-    yield
-    hd.set_num_threads(count)
-
-
 @pytest.mark.parametrize("name", CALLS)
-def test_junk_is_taken_or_refused_without_a_trace(name, tmp_path, monkeypatch, own_threads):
+def test_junk_is_taken_or_refused_and_changes_nothing(name, tmp_path, monkeypatch, restored_threads):
     monkeypatch.chdir(tmp_path)
     world = World()
     before = world.fingerprint()
@@ -165,17 +158,15 @@ def test_optimizer_settings_are_refused_or_step_as_pytorchs_do(settings, lr, wei
     kinds = (hd.optim.Adam, torch.optim.AdamW) if "eps" in settings else (hd.optim.SGD, torch.optim.SGD)
     if refuses(kinds[0], model, **options, **settings):
         return
-    twin = Reference(model)
-    ours, theirs = (
-        kinds[0](model, **options, **settings),
-        kinds[1](twin.parameters.values(), **options, **settings),
-    )
+    reference = Reference(model)
+    ours = kinds[0](model, **options, **settings)
+    theirs = kinds[1](reference.parameters.values(), **options, **settings)
     for seed in range(3):
-        for name, p in twin.parameters.items():
+        for name, p in reference.parameters.items():
             p.grad = model.gradients[name] = tensor(normal(*p.shape, seed=seed))
         ours.step()
         theirs.step()
-    for name, expected in twin.state_dict().items():
+    for name, expected in reference.state_dict().items():
         assert_near(model.parameters[name], expected, "float64", name)
 
 
@@ -236,10 +227,10 @@ def test_a_description_is_refused_or_computes_what_pytorch_does(recipe, shape):
         return
     model = hd.Model(make(recipe), shape, dtype="float64")
     x = tuple(normal(2, 2, *row, seed=i, dtype="float64") for i, row in enumerate(model.input_shapes))
-    twin, y = Reference(model, make(recipe)), model.forward(x)
-    assert_near(y, twin(x), "float64")
+    reference, y = Reference(model, make(recipe)), model.forward(x)
+    assert_near(y, reference(x), "float64")
     dy = normal(*y.shape)
-    expected, gradients = twin.backward(dy)
+    expected, gradients = reference.backward(dy)
     for ours, theirs in zip(as_tuple(model.backward_full(dy)), expected, strict=True):
         assert_near(ours, theirs, "float64", "dx")
     for name, gradient in gradients.items():

@@ -60,19 +60,6 @@ def test_every_layout_gives_the_bits_of_a_plain_array(data, name, dtype):
     untouched.check()
 
 
-@pytest.mark.parametrize("leading", [(0, 2), (2, 0)])
-def test_every_layer_takes_an_empty_batch_or_sequence(leading):
-    for name in SMALL:
-        model = CASES[name].build()
-        before = model.state_dict()
-        x = tuple(np.zeros(leading + shape) for shape in model.input_shapes)
-        assert model(x).shape == model.forward(x).shape == leading + model.output_shape, name
-        dx = model.backward_full(np.zeros(leading + model.output_shape))
-        assert [part.shape for part in as_tuple(dx)] == [part.shape for part in x]
-        assert model.gradient_norm() == 0
-        assert_all_same(model.parameters, before)
-
-
 @examples(100)
 @given(st.data(), st.sampled_from(["policy", "rank_3_input", "critic", "dynamic_full", "vision"]), batches())
 def test_the_shape_of_an_input_decides_whether_it_is_taken(data, name, leading):

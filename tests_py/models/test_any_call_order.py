@@ -1,6 +1,6 @@
 """A state machine: any sequence of calls with awkward or wrong arguments, beside PyTorch.
 
-Each call says beforehand whether it must succeed. Its twin runs only then, so whatever a refused call
+Each call says beforehand whether it must succeed. The reference runs only then, so whatever a refused call
 changed would show in a later comparison.
 """
 
@@ -11,16 +11,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from awkward import (
-    Untouched,
-    arrays,
-    assert_near,
-    examples,
-    misfits,
-    rarely,
-    refuses,
-    values_of,
-)
+from awkward import Untouched, arrays, assert_near, examples, misfits, rarely, refuses, values_of
 from cases import Case, as_tuple
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
@@ -45,15 +36,8 @@ DTYPE = "float64"
 PASSES = ["evaluate", "evaluate_step", "forward"]
 BACKWARD_PASSES = ["backward", "backward_input", "backward_full"]
 OTHERS = [
-    *(
-        "ask_again",
-        "reset_a_state",
-        "copy_a_state",
-        "step",
-        "step",
-        "step_on_a_broken_gradient",
-        "zero_gradient",
-    ),
+    *("ask_again", "reset_a_state", "copy_a_state"),
+    *("step", "step", "step_on_a_broken_gradient", "zero_gradient"),
     *("forget", "load", "assign_one", "blend", "go_on_with_a_pickle"),
 ]
 sizes = st.sampled_from([2, 1, 3, 1, 0])
@@ -70,13 +54,15 @@ class Calls(RuleBasedStateMachine):
         self.case = MODELS[name]
         self.model = self.case.build(DTYPE, capability=capability)
         self.other = hd.Model(self.case.layers, self.case.input_shape, seed=5)
-        self.twin = Reference(self.model)
+        self.reference = Reference(self.model)
         self.states, self.results, self.pending, self.optimizer = [], [], None, None
         self.trains = capability == "gradient"
-        for p in self.twin.parameters.values():
+        for p in self.reference.parameters.values():
             p.grad = torch.zeros_like(p)
         kind, settings = ("Adam", {"eps": 0.1}) if adam else ("SGD", {"momentum": 0.5})
-        self.their_optimizer = getattr(torch.optim, kind)(self.twin.parameters.values(), 0.01, **settings)
+        self.their_optimizer = getattr(torch.optim, kind)(
+            self.reference.parameters.values(), 0.01, **settings
+        )
         if self.trains:
             self.optimizer = getattr(hd.optim, kind)(self.model, 0.01, **settings)
 
@@ -106,7 +92,7 @@ class Calls(RuleBasedStateMachine):
         return tuple(parts)
 
     def state(self, draw, batch):
-        """Return a state and its twin: mostly one that fits, and has a history if possible."""
+        """Return a state and the reference's: mostly one that fits, and has a history if possible."""
         if rarely(draw):
             self.valid = False
             return draw(
@@ -118,10 +104,10 @@ class Calls(RuleBasedStateMachine):
         return draw(st.sampled_from([pair for pair in self.states if pair[0].batch == batch]))
 
     def start_rows(self, carried, mask):
-        for name in self.twin.parameters:
+        for name in self.reference.parameters:
             if (prefix := name.removesuffix("initial_hidden_state")) != name:
-                names = [n for n in (name, prefix + "initial_cell_state") if n in self.twin.parameters]
-                initial = [self.twin.parameters[n].detach().clone() for n in names]
+                names = [n for n in (name, prefix + "initial_cell_state") if n in self.reference.parameters]
+                initial = [self.reference.parameters[n].detach().clone() for n in names]
                 parts, age = carried.get(prefix, (initial, 0))
                 rows = torch.from_numpy(mask)[:, None]
                 parts = [torch.where(rows, *pair) for pair in zip(initial, parts, strict=True)]
@@ -155,10 +141,10 @@ class Calls(RuleBasedStateMachine):
             return
         assert y.shape == shape and y.dtype == DTYPE and y is options.get("out", y)
         # A shallow copy shares the parameters, and keeps this call's graph to itself.
-        twin, time = copy.copy(self.twin), (1,) * is_step
+        reference, time = copy.copy(self.reference), (1,) * is_step
         if y.size:
             reset, noise = options.get("reset"), options.get("noise")
-            expected = twin(
+            expected = reference(
                 tuple(values_of(part, DTYPE).reshape(time + np.shape(part)) for part in x),
                 reset=None if reset is None else values_of(reset, bool),
                 noise=None if noise is None else values_of(noise, DTYPE),
@@ -166,7 +152,7 @@ class Calls(RuleBasedStateMachine):
             )
             assert_near(y, expected.reshape(shape), DTYPE)
         if name == "forward":
-            self.pending = twin, leading, y.copy()
+            self.pending = reference, leading, y.copy()
         # Nothing is borrowed, so the caller may reuse every array.
         for array in (y, *x, *options.values()):
             if type(array) is np.ndarray and array.flags.writeable:
@@ -184,7 +170,7 @@ class Calls(RuleBasedStateMachine):
         if self.pending is None and not rarely(draw):  # or nearly all backward passes would be refused
             self.run(draw, "forward")
         self.valid = self.pending is not None and (self.trains or name == "backward_input")
-        twin, leading, _ = self.pending or (None, (2, 2), None)
+        reference, leading, _ = self.pending or (None, (2, 2), None)
         dy, options = self.argument(draw, leading + model.output_shape), {}
         if self.case.samples and draw(st.booleans()):
             options["d_log_prob"] = self.argument(draw, leading)
@@ -193,21 +179,21 @@ class Calls(RuleBasedStateMachine):
             return
         expected, gradients = [np.zeros(leading + shape) for shape in model.input_shapes], {}
         if math.prod(leading):
-            expected, gradients = twin.backward(*(values_of(x, DTYPE) for x in (dy, *options.values())))
+            expected, gradients = reference.backward(*(values_of(x, DTYPE) for x in (dy, *options.values())))
         if name != "backward":
             for ours, theirs in zip(as_tuple(dx), expected, strict=True):
                 assert_near(ours, theirs, DTYPE, "dx")
                 self.results.append((ours, ours.copy()))
         if name != "backward_input":
             for key, gradient in gradients.items():
-                self.twin.parameters[key].grad += tensor(gradient)
+                self.reference.parameters[key].grad += tensor(gradient)
 
     def ask_again(self, draw):
         if self.pending is not None:
-            twin, _, y = self.pending
+            reference, _, y = self.pending
             np.testing.assert_array_equal(self.model.output(), y, strict=True)
             if self.case.samples and y.size:
-                assert_near(self.model.log_prob(), twin.log_prob.detach().numpy(), DTYPE)
+                assert_near(self.model.log_prob(), reference.log_prob.detach().numpy(), DTYPE)
 
     def reset_a_state(self, draw):
         state, carried = self.state(draw, draw(sizes))
@@ -239,7 +225,7 @@ class Calls(RuleBasedStateMachine):
 
     def zero_gradient(self, draw):
         assert refuses(self.model.zero_gradient) != self.trains
-        for p in self.twin.parameters.values():
+        for p in self.reference.parameters.values():
             p.grad.zero_()
 
     def forget(self, draw):
@@ -248,7 +234,7 @@ class Calls(RuleBasedStateMachine):
 
     def assign(self, values):
         for name, value in values.items():
-            self.twin.parameters[name].data = tensor(values_of(value, DTYPE))
+            self.reference.parameters[name].data = tensor(values_of(value, DTYPE))
         self.pending = None
 
     def load(self, draw):
@@ -261,10 +247,8 @@ class Calls(RuleBasedStateMachine):
             self.assign(values)
 
     def assign_one(self, draw):
-        self.valid, name = (
-            self.model.capability != "forward",
-            draw(st.sampled_from(list(self.twin.parameters))),
-        )
+        self.valid = self.model.capability != "forward"
+        name = draw(st.sampled_from(list(self.reference.parameters)))
         shape = self.model.parameters[name].shape
         value = self.argument(draw, shape, also_fine=[()])
         before = self.model.parameters[name].tobytes()
@@ -281,7 +265,7 @@ class Calls(RuleBasedStateMachine):
         source = {"other": self.other, "itself": self.model}.get(source) or hd.Model(nn.Dense(1), 1)
         self.call(lambda: self.model.polyak_update(source, rho))
         if self.valid:
-            own, theirs = self.twin.state_dict(), self.other.to(dtype=DTYPE).state_dict()
+            own, theirs = self.reference.state_dict(), self.other.to(dtype=DTYPE).state_dict()
             theirs = own if source is self.model else theirs
             self.assign({n: rho * meant(n, own[n]) + (1 - rho) * meant(n, theirs[n]) for n in own})
 
@@ -292,7 +276,7 @@ class Calls(RuleBasedStateMachine):
 
     @invariant()
     def parameters_gradients_and_results_are_right(self):
-        for name, p in self.twin.parameters.items():
+        for name, p in self.reference.parameters.items():
             assert_near(
                 meant(name, self.model.parameters[name]), meant(name, p.detach().numpy()), DTYPE, name
             )

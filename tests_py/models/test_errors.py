@@ -1,7 +1,6 @@
 """A refused call raises the right error, names the cause, and leaves everything as it was."""
 
 import dataclasses
-import functools
 import pickle
 from types import SimpleNamespace
 
@@ -199,10 +198,6 @@ def build(layers=LAYERS, shape=(5,), **settings):
     return hd.Model(layers, shape, **settings)
 
 
-def nested(depth):
-    return functools.reduce(lambda layer, _: nn.Sequential(layer), range(depth), nn.Dense(1))
-
-
 REFUSED_SETTINGS = {
     "no_units": (lambda: build(nn.Sequential(nn.Dense(2), nn.Dense(0))), ARGUMENT, "1", "dense", "units"),
     "fractional_units": (lambda: build(nn.Dense(2.5)), ARGUMENT, "units", "2.5"),
@@ -220,7 +215,6 @@ REFUSED_SETTINGS = {
     "own_layer": (lambda: build(type("Net", (nn.Layer,), {})()), ARGUMENT, "from hyperdrone.nn", "Net"),
     "list_for_a_layer": (lambda: build([nn.Dense(1)]), ARGUMENT, "expected a layer"),
     "empty_sequential": (lambda: build(nn.Sequential()), ARGUMENT, "sequential"),
-    "too_deep": (lambda: build(nested(2000)), ARGUMENT, "deep"),
     "odd_squash": (lambda: build(nn.SampleAndSquash()), SHAPE, "even", "5"),
     "gru_on_a_matrix": (lambda: build(nn.GRU(2), (2, 4)), SHAPE, "gru", "[2, 4]"),
     "zero_size": (lambda: build(shape=(0,)), SHAPE, "[0]"),

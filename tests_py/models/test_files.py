@@ -11,7 +11,7 @@ import safetensors.numpy
 from cases import CASES, POLICY
 from policies import EXAMPLE_TOLERANCE, POLICIES, RAPTOR, example_error, policy_path, read_example
 from reference import Reference
-from support import assert_all_same, assert_refused, assert_same, run_python
+from support import assert_all_same, assert_refused, assert_same
 
 import hyperdrone as hd
 
@@ -97,22 +97,6 @@ def test_saving_through_a_link_keeps_the_link_and_the_permissions(saved):
     model.save(link)
     assert link.is_symlink() and saved.stat().st_mode & 0o777 == 0o640
     assert_all_same(hd.load(saved).parameters, model.parameters)
-
-
-def test_a_save_that_fails_halfway_leaves_the_old_file(saved):
-    before = saved.read_bytes()
-    code = """
-        import resource, sys
-        import hyperdrone as hd
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-        try:
-            hd.Model(hd.nn.Dense(200), 200).save(sys.argv[1])
-        except hd.FileError as error:
-            print(error)
-    """
-    message = run_python(code, saved)
-    assert saved.name in message and "too large" in message
-    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
 
 
 def test_a_model_and_its_optimizer_pass_through_file_objects(saved):

@@ -1,4 +1,4 @@
-"""The operations that every model has, over the whole table."""
+"""The operations that every model has."""
 
 import copy
 import multiprocessing
@@ -22,15 +22,19 @@ import hyperdrone as hd
 from hyperdrone import nn
 from hyperdrone.selectors import Category, Not
 
-# Activations and the sizes of a Dense make no difference to these operations.
-TABLE = [name for name in CASES if not name.endswith("_hidden") and not name.startswith("dense_")]
+# For what each layer does its own way. Hidden activations and the sizes of a Dense add nothing to that.
+EVERY_LAYER = [name for name in CASES if not name.endswith("_hidden") and not name.startswith("dense_")]
+# For what sees only the block of parameters: none, constants, every rank, and packed, frozen or shared ones.
+PARAMETER_LAYOUTS = [
+    *("flatten", "scale_shift", "actor", "vision", "lstm_learned_resets", "embedding_beside_dense"),
+    *("block_strided", "conv_multiplier", "transformer", "frozen_in_part", "shared_nested"),
+]
 OTHER = {"float32": "float64", "float64": "float32"}
 CLONES = {"pickle": lambda value: pickle.loads(pickle.dumps(value)), "deepcopy": copy.deepcopy}
 
 
-@pytest.fixture(params=TABLE)
-def case(request):
-    return CASES[request.param]
+def cases(names):
+    return pytest.mark.parametrize("case", [CASES[name] for name in names], ids=names)
 
 
 def with_gradients(case, dtype, seed=0):
@@ -48,6 +52,7 @@ def converted(views, dtype):
     return {name: view.astype(dtype) for name, view in views.items()}
 
 
+@cases(EVERY_LAYER)
 def test_init_weights_gives_a_new_model(case, dtype):
     model, new = with_gradients(case, dtype), hd.Model(case.layers, case.input_shape, seed=7, dtype=dtype)
     model.init_weights(7)
@@ -55,6 +60,7 @@ def test_init_weights_gives_a_new_model(case, dtype):
     assert_same(model.forward(case.inputs(model)), new.forward(case.inputs(model)))
 
 
+@cases(PARAMETER_LAYOUTS)
 def test_gradients_are_added_copied_measured_and_clipped(case, dtype):
     model, source = with_gradients(case, dtype), with_gradients(case, OTHER[dtype], seed=1)
     own, theirs, parameters = copies(model.gradients), converted(source.gradients, dtype), model.state_dict()
@@ -75,6 +81,7 @@ def test_gradients_are_added_copied_measured_and_clipped(case, dtype):
 
 
 @pytest.mark.parametrize("capability", ["forward", "backward", "gradient"])
+@cases(PARAMETER_LAYOUTS)
 def test_copies_cross_dtypes_and_capabilities(case, capability, dtype):
     source = with_gradients(case, OTHER[dtype])
     target = hd.Model(case.layers, case.input_shape, seed=5, dtype=dtype, capability=capability)
@@ -90,6 +97,7 @@ def test_copies_cross_dtypes_and_capabilities(case, capability, dtype):
     assert_same(target(x), moved(x))
 
 
+@cases(EVERY_LAYER)
 def test_is_nan_sees_each_parameter_gradient_and_result(case, dtype):
     model = with_gradients(case, dtype)
     assert not model.is_nan()
@@ -106,8 +114,9 @@ def test_is_nan_sees_each_parameter_gradient_and_result(case, dtype):
     assert not model.is_nan()
 
 
-def test_output_lasts_until_the_forward_state_is_reset(case, dtype):
-    model = case.build(dtype)
+@cases(EVERY_LAYER)
+def test_output_lasts_until_the_forward_state_is_reset(case):
+    model = case.build()
     x, dy, forward, _ = case.data(model)
     assert_refused(model.output, hd.CallOrderError, ["forward"])
     y = model.forward(x, **forward)
@@ -124,11 +133,11 @@ def test_output_lasts_until_the_forward_state_is_reset(case, dtype):
     assert_same(model.forward(x, **forward), expected)
 
 
+@cases(PARAMETER_LAYOUTS)
 def test_a_state_dict_is_a_copy_and_loads_strictly(case, dtype):
-    source, model = (
-        case.build(dtype),
-        hd.Model(case.layers, case.input_shape, dtype=dtype, capability="forward"),
-    )
+    source = case.build(dtype)
+    model = hd.Model(case.layers, case.input_shape, dtype=dtype, capability="forward")
+    model(case.inputs(model))  # What this derives from the old parameters must not outlast them.
     values, before = source.state_dict(), model.state_dict()
     assert all(
         v.flags.c_contiguous and not np.shares_memory(v, source.parameters[n]) for n, v in values.items()
@@ -145,14 +154,15 @@ def test_a_state_dict_is_a_copy_and_loads_strictly(case, dtype):
 
 
 @pytest.mark.parametrize("clone", [*CLONES.values(), copy.copy], ids=[*CLONES, "copy"])
+@cases(PARAMETER_LAYOUTS)
 def test_a_cloned_model_is_equal_and_independent(case, clone, dtype):
     model = with_gradients(case, dtype)
-    twin, x = clone(model), case.inputs(model)
-    assert (twin.layers, twin.dtype, twin.capability) == (case.layers, dtype, "gradient")
-    assert_all_same(twin.gradients, model.gradients)
-    assert_same(twin.forward(x, mode="evaluation"), model.forward(x, mode="evaluation"))
-    twin.parameters.get(next(iter(twin.parameters), None), np.zeros(1))[...] += 1
-    assert (twin.abs_diff(model) > 0) == bool(model.parameters)
+    other, x = clone(model), case.inputs(model)
+    assert (other.layers, other.dtype, other.capability) == (case.layers, dtype, "gradient")
+    assert_all_same(other.gradients, model.gradients)
+    assert_same(other.forward(x, mode="evaluation"), model.forward(x, mode="evaluation"))
+    other.parameters.get(next(iter(other.parameters), None), np.zeros(1))[...] += 1
+    assert (other.abs_diff(model) > 0) == bool(model.parameters)
     assert clone(model.to(capability="forward")).capability == "forward"
 
 
@@ -198,14 +208,14 @@ def in_training(name, kind):
 
 @pytest.mark.parametrize("clone", CLONES.values(), ids=CLONES)
 @pytest.mark.parametrize("kind", ["adam", "rltools", "sgd"])
-@pytest.mark.parametrize("name", ["vision", "actor"])
+@pytest.mark.parametrize("name", MODES)
 def test_a_cloned_pair_trains_on_alone(name, kind, clone):
     pair = in_training(name, kind)
-    twin, before = clone(pair), pair[0].state_dict()
-    assert (type(twin[1]), twin[1].update, twin[1].lr) == (type(pair[1]), Category("weights"), 0.02)
-    train(*twin, name)
+    other, before = clone(pair), pair[0].state_dict()
+    assert (type(other[1]), other[1].update, other[1].lr) == (type(pair[1]), Category("weights"), 0.02)
+    train(*other, name)
     assert_all_same(pair[0].parameters, before)
-    assert_all_same(twin[0].parameters, train(*pair, name)[0].parameters)
+    assert_all_same(other[0].parameters, train(*pair, name)[0].parameters)
 
 
 def test_a_pair_trains_on_in_a_spawned_process():
@@ -217,6 +227,7 @@ def test_a_pair_trains_on_in_a_spawned_process():
             assert_all_same(train(*returned, name)[0].parameters, train(*pair, name)[0].parameters)
 
 
+@cases(PARAMETER_LAYOUTS)
 def test_a_reset_optimizer_steps_like_a_new_one(case):
     model = with_gradients(case, "float32")
     if not model.select(Not(Category("constant"))):
@@ -227,8 +238,8 @@ def test_a_reset_optimizer_steps_like_a_new_one(case):
     used = hd.optim.Adam(model, 0.1)
     used.step()
     model.copy_gradient(with_gradients(case, "float32", seed=1))
-    twin = copy.deepcopy(model)
+    other = copy.deepcopy(model)
     used.reset()
     used.step()
-    hd.optim.Adam(twin, 0.1).step()
-    assert_all_same(model.parameters, twin.parameters)
+    hd.optim.Adam(other, 0.1).step()
+    assert_all_same(model.parameters, other.parameters)

@@ -77,19 +77,19 @@ def test_no_gradient_and_no_nan_crosses_a_reset():
 def test_truncated_backpropagation_advances_the_state(name, dtype):
     case = CASES[name]
     model = case.build(dtype)
-    twin, twin_state, state = Reference(model), {}, model.initial_state(3)
+    reference, carried, state = Reference(model), {}, model.initial_state(3)
     # No gradient flows into a given state, not even a fresh one, so both take a step first.
     first = normal(1, 3, 5)
-    assert_close(model.evaluate_step(first[0], state), twin(first, state=twin_state)[0], dtype)
+    assert_close(model.evaluate_step(first[0], state), reference(first, state=carried)[0], dtype)
     for steps in (4, 1, 7, 2):
         x, dy = normal(steps, 3, 5, seed=1), normal(steps, 3, *model.output_shape, seed=2)
         reset = normal(steps, 3, seed=3) > 0.7 if case.resets else None
         assert_close(
-            model.forward(x, state=state, reset=reset), twin(x, state=twin_state, reset=reset), dtype
+            model.forward(x, state=state, reset=reset), reference(x, state=carried, reset=reset), dtype
         )
-        dx, gradients = twin.backward(dy)
+        dx, gradients = reference.backward(dy)
         # The backward pass must not depend on what happens to the state meanwhile.
-        assert_close(model(x, state=state), twin(x, state=twin_state), dtype)
+        assert_close(model(x, state=state), reference(x, state=carried), dtype)
         model.zero_gradient()
         assert_close(model.backward_full(dy), dx[0], dtype)
         assert_all_close(model.gradients, gradients, dtype)

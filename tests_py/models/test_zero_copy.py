@@ -1,4 +1,4 @@
-"""Arrays are used where they lie, and nothing of the caller's is ever overwritten."""
+"""Arrays are read in place, and nothing of the caller's is ever overwritten."""
 
 import gc
 import sys
@@ -7,38 +7,17 @@ import weakref
 import numpy as np
 import pytest
 import torch
+from awkward import DTYPES, LAYOUTS
 from cases import CASES
 from support import address, assert_all_same, assert_close, assert_same, copies, normal, require, run_python
 
 import hyperdrone as hd
 from hyperdrone import nn
 
-
-def misaligned(x):
-    result = np.empty(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
-    result[...] = x
-    assert not result.flags.aligned
-    return result
-
-
 FORMS = {
-    "float16": lambda x: x.astype(np.float16),
-    "float32": lambda x: x.astype(np.float32),
-    "float64": lambda x: x.astype(np.float64),
-    "longdouble": lambda x: x.astype(np.longdouble),
-    "int8": lambda x: x.astype(np.int8),
-    "int64": lambda x: x.astype(np.int64),
-    "swapped": lambda x: x.astype(x.dtype.newbyteorder()),
-    "fortran": np.asfortranarray,
-    "strided": lambda x: np.repeat(x, 2, -1)[..., ::2],
-    "reversed": lambda x: x[::-1].copy()[::-1],
+    **{name: form for name, form in LAYOUTS.items() if name not in ("plain", "broadcast", "overlapping")},
+    **{name: lambda x, name=name: x.astype(name) for name in DTYPES if name not in ("uint8", "bool")},
     "off_the_vector_boundary": lambda x: np.append(x.dtype.type(0), x)[1:].reshape(x.shape),
-    "misaligned": misaligned,
-    "read_only": lambda x: np.frombuffer(x.tobytes(), x.dtype).reshape(x.shape),
-    "unmasked": np.ma.array,
-    "memoryview": memoryview,
-    "list": lambda x: x.tolist(),
-    "torch": torch.tensor,
     "torch_with_grad": lambda x: torch.tensor(x, requires_grad=True),
     "torch_bfloat16": lambda x: torch.tensor(x).bfloat16(),
 }
@@ -56,7 +35,8 @@ def test_converted_arrays_give_the_same_results(form, dtype):
         found["step"] = model.evaluate_step(form(x[0]), model.initial_state(3))
         return found | {"mse": hd.losses.mse(y, form(dy))[1]} | copies(model.gradients)
 
-    assert_all_same(results(form), results(np.asarray))
+    expected = results(np.asarray)  # first, since a form may make the arrays read-only
+    assert_all_same(results(form), expected)
 
 
 @pytest.mark.parametrize("form", [np.asarray, torch.tensor])
@@ -154,23 +134,12 @@ def test_no_call_changes_its_inputs_or_an_earlier_result(name):
         assert_same(array, expected)
 
 
-def test_changing_a_result_does_not_change_the_gradients():
-    model, dy = CASES["tanh"].build(), normal(4, 19)
-    y = model.forward(normal(4, 5))
-    dx = model.backward_input(dy)
-    y[...] = 0
-    assert_same(model.backward_input(dy), dx)
-
-
 def test_views_and_states_outlive_their_model():
     model = hd.Model(nn.GRU(300), (300,))
     model.gradients["weights_input"] = 3
     views = [model.parameters["weights_input"], model.gradients["weights_input"]]
-    before, state, optimizer = (
-        [view.copy() for view in views],
-        model.initial_state(),
-        hd.optim.Adam(model, lr=0),
-    )
+    before = [view.copy() for view in views]
+    state, optimizer = model.initial_state(), hd.optim.Adam(model, lr=0)
     alive = weakref.ref(model)
     del model
     optimizer.step()

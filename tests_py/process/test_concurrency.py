@@ -9,7 +9,7 @@ from random import Random
 import numpy as np
 import pytest
 from cases import POLICY
-from support import assert_all_same, assert_same, normal, run_python
+from support import assert_all_same, assert_same, lets_others_run, normal, run_python
 
 import hyperdrone as hd
 from hyperdrone import nn
@@ -51,15 +51,6 @@ def test_evaluations_during_training_see_whole_steps_and_disturb_none():
     assert all(future.result().tobytes() in versions for group in futures for future in group)
 
 
-@pytest.fixture
-def no_preemption():
-    """The GIL changes hands only when it is released."""
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1000)
-    yield
-    sys.setswitchinterval(interval)
-
-
 def tiny_calls(model):
     x, state, optimizer = normal(1, 1, 22), model.initial_state(1), hd.optim.SGD(model, lr=0)
     y = model(x)
@@ -67,17 +58,6 @@ def tiny_calls(model):
         *(lambda: model(x), lambda: model.evaluate_step(x[0], state), lambda: model(x, mode="evaluation")),
         *(state.reset, model.zero_gradient, optimizer.step, model.gradient_norm, lambda: model.forward(x)),
     ], y
-
-
-def lets_others_run(call, attempts):
-    """Say whether a thread that waits for the GIL gets it during one of so many calls."""
-    start, turns = threading.Event(), []
-    thread = threading.Thread(target=lambda: turns.append(start.wait()))
-    thread.start()
-    start.set()
-    found = any((call(), turns)[1] for _ in range(attempts))
-    thread.join()
-    return found
 
 
 def test_long_calls_release_the_gil_and_tiny_ones_keep_it(no_preemption):

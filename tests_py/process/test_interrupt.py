@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 import pytest
+from forking import isolated
 from support import assert_all_same, assert_refused, assert_same, copies, normal, run_python
 
 import hyperdrone as hd
@@ -106,16 +107,14 @@ def test_large_windows_without_parameters_stop(layer, shapes):
     assert_stops(lambda: model(x if len(x) > 1 else x[0]))
 
 
+def stop_a_forward():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    model, x = endless_convolution()
+    assert_stops(lambda: model.forward(x))
+
+
 def test_the_generic_level_stops():
-    code = """
-        import signal
-        from test_interrupt import assert_stops, endless_convolution
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        model, x = endless_convolution()
-        assert_stops(lambda: model.forward(x))
-        print("stopped")
-    """
-    assert run_python(code, HYPERDRONE_CPU="generic") == "stopped\n"
+    isolated(stop_a_forward, HYPERDRONE_CPU="generic")
 
 
 def test_a_stopped_pass_leaves_the_state_and_the_running_statistics():

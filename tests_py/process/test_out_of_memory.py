@@ -2,14 +2,13 @@
 
 import importlib
 import io
-import json
 import pickle
 import resource
 import sys
 
 import numpy as np
 import pytest
-from support import run_python
+from forking import isolated
 
 import hyperdrone as hd
 from hyperdrone import nn
@@ -40,14 +39,7 @@ def table(mib, **options):
     return hd.Model(nn.LearnedVector(mib * MIB // 4), (1,), **options)
 
 
-def in_a_process(function, *arguments):
-    code = (
-        f"import json, sys, test_out_of_memory as t; print(json.dumps(t.{function.__name__}(*sys.argv[1:])))"
-    )
-    return json.loads(run_python(code, *arguments))
-
-
-def what_is_not_refused(limit, folder):
+def large_requests(limit, folder):
     hd.set_num_threads(2)
     importlib.import_module("onnx")
     model, row = table(48), np.ones((1, 1), "float32")
@@ -94,14 +86,14 @@ def what_is_not_refused(limit, folder):
         "calibration": lambda: hd.export_esp32(scaler, f"{folder}/c", precision="int16", calibration=rows),
     }
     found = [name for name, call in calls.items() if fits(call)]
+    assert not found, found
     assert (wide.output() == expected).all()
     optimizer.step()
-    return found
 
 
 @pytest.mark.parametrize("limit", LIMITS)
 def test_every_large_request_is_refused_and_nothing_is_lost(limit, tmp_path):
-    assert in_a_process(what_is_not_refused, limit, tmp_path) == []
+    isolated(large_requests, limit, tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "optimizer"]
 
 
@@ -114,7 +106,7 @@ def test_a_large_conversion_asks_for_its_pages(monkeypatch):
     assert asked == [64 * MIB]
 
 
-def counts_until_refused(limit):
+def fill_and_drop(limit):
     leave(limit, 360)
     counts = []
     for mib in (32, 32, 32, 1, 1):
@@ -123,13 +115,12 @@ def counts_until_refused(limit):
             pass
         counts.append(2 * mib * len(held))
         held.append(held)  # Only Python's collector can free them now.
-    return counts
+    assert 0 < counts[0] == min(counts), counts
 
 
 @pytest.mark.parametrize("limit", LIMITS)
 def test_dropped_models_make_room_again(limit):
-    first, *later = in_a_process(counts_until_refused, limit)
-    assert first > 0 and min(later) >= first, (first, later)
+    isolated(fill_and_drop, limit)
 
 
 def repeated_work(limit, folder):
@@ -141,9 +132,8 @@ def repeated_work(limit, folder):
             model.save(f"{folder}/model")
         del model
         hd.load(f"{folder}/model", capability="forward")
-    return True
 
 
 @pytest.mark.parametrize("limit", LIMITS)
 def test_what_fitted_once_fits_again(limit, tmp_path):
-    assert in_a_process(repeated_work, limit, tmp_path)
+    isolated(repeated_work, limit, tmp_path)

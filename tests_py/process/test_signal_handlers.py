@@ -60,15 +60,15 @@ def test_a_training_call_inside_another_is_refused(outer):
 @pytest.mark.parametrize("error", [hd.FileError, KeyboardInterrupt])
 @pytest.mark.parametrize("mode", [None, "default"])
 def test_a_finished_forward_stands_whatever_is_raised_after_it(error, mode):
-    model, twin = hd.Model(nn.Dense(2), 4), hd.Model(nn.Dense(2), 4)
+    model, untouched = hd.Model(nn.Dense(2), 4), hd.Model(nn.Dense(2), 4)
     earlier, x, dy = normal(5, 4), normal(3, 4), normal(3, 2)
     model.forward(earlier)
     with pytest.raises(error), after(native.call if mode else native.forward, raising(error)):
         model.forward(x, mode=mode)
-    expected = twin.forward(x.copy())
+    expected = untouched.forward(x.copy())
     assert_same(model.output(), expected)
-    assert_same(model.backward_full(dy), twin.backward_full(dy))
-    assert_all_same(model.gradients, twin.gradients)
+    assert_same(model.backward_full(dy), untouched.backward_full(dy))
+    assert_all_same(model.gradients, untouched.gradients)
 
 
 @pytest.mark.parametrize(

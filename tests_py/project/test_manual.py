@@ -17,10 +17,9 @@ import pytest
 from cases import POLICY
 from cuda_support import EMULATED, require_gpu
 from exported import FLAGS
-from support import ROOT, assert_close, normal, require, run, tool
+from support import ROOT, assert_close, normal, require_core, run, tool
 
 import hyperdrone as hd
-from hyperdrone._verify import CORES
 
 # What this file does not run, by page and a piece of the sample, and why.
 ELSEWHERE = {
@@ -101,13 +100,9 @@ def give_checkpoint():
     hd.export_rltools(hd.Model(POLICY, (22,)), "policy.tar")
 
 
-def give_qemu():
-    require(not CORES["xtensa"].missing(), "the Xtensa toolchain")
-
-
 # What a page takes the reader to have.
 GIVEN = {
-    "docs/command-line.md": [give_qemu, give_policy, give_agent],
+    "docs/command-line.md": [lambda: require_core("xtensa"), give_policy, give_agent],
     "docs/files.md": [give_policy],
     "docs/importing.md": [give_agent],
     "docs/rltools.md": [give_checkpoint],

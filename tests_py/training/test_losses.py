@@ -12,9 +12,8 @@ import hyperdrone as hd
 
 
 def cross_entropy_rows(y, labels):
-    return F.cross_entropy(y.reshape(-1, y.shape[-1]), labels.long().ravel(), reduction="none").reshape(
-        labels.shape
-    )
+    rows = F.cross_entropy(y.reshape(-1, y.shape[-1]), labels.long().ravel(), reduction="none")
+    return rows.reshape(labels.shape)
 
 
 LOSSES = {
@@ -42,13 +41,13 @@ def test_a_loss_matches_torch(name, shape, weighting, dtype):
     (ours, rows), (y, target) = LOSSES[name], data(name, shape, dtype)
     sizes = np.abs(normal(*shape[:-1], seed=2))
     weights = {"none": None, "weights": sizes, "mask": sizes >= np.median(sizes)}[weighting]
-    twin, w = tensor(y).requires_grad_(), tensor(np.ones(shape[:-1]) if weights is None else weights)
-    expected = (w * rows(twin, tensor(target))).sum() / w.sum()
+    leaf, w = tensor(y).requires_grad_(), tensor(np.ones(shape[:-1]) if weights is None else weights)
+    expected = (w * rows(leaf, tensor(target))).sum() / w.sum()
     expected.backward()
     loss, gradient = ours(y, target, weights=weights)
     assert type(loss) is float and gradient.dtype == dtype
     assert_close(loss, expected.item(), dtype)
-    assert_close(gradient, twin.grad.numpy(), dtype)
+    assert_close(gradient, leaf.grad.numpy(), dtype)
 
 
 @pytest.mark.parametrize("name", LOSSES)

@@ -27,9 +27,7 @@ def set_gradients(model, seed, size=1):
     """Give each trainable parameter a random gradient, and return them."""
     gradients = {}
     for i, name in enumerate(model.select(Not(Category("constant")))):
-        gradients[name] = (size * normal(*model.parameters[name].shape, seed=100 * seed + i)).astype(
-            "float32"
-        )
+        gradients[name] = size * normal(*model.parameters[name].shape, seed=100 * seed + i)
         model.gradients[name] = gradients[name]
     return gradients
 
@@ -45,24 +43,26 @@ def moments(optimizer, folder):
 def test_steps_with_freezing_thawing_and_chosen_decay_match_torch(kind, clip_norm, decay, dtype):
     ours, theirs, settings = KINDS[kind]
     model = hd.Model(LAYERS, (4,), dtype=dtype)
-    twin, decayed = Reference(model), model.parameters if decay is None else model.select(decay)
+    reference, decayed = Reference(model), model.parameters if decay is None else model.select(decay)
     frozen = Not(Only("body"))
     optimizer = ours(
         model, 0.02, weight_decay=0.3, decay=decay, update=frozen, clip_norm=clip_norm, **settings
     )
-    groups = [{"params": [p], "weight_decay": 0.3 * (name in decayed)} for name, p in twin.parameters.items()]
-    twin_optimizer = theirs(groups, 0.02, **settings)
+    groups = [
+        {"params": [p], "weight_decay": 0.3 * (name in decayed)} for name, p in reference.parameters.items()
+    ]
+    torch_optimizer = theirs(groups, 0.02, **settings)
     for step in range(12):
         if step in (3, 6, 9):
             optimizer.update = {3: None, 6: Only("body"), 9: Category("biases")}[step]
         updated = model.parameters if optimizer.update is None else model.select(optimizer.update)
         gradients = {name: tensor(g) for name, g in set_gradients(model, step).items() if name in updated}
         scale = min(1, (clip_norm or np.inf) / torch.nn.utils.get_total_norm(gradients.values()).item())
-        for name, p in twin.parameters.items():
+        for name, p in reference.parameters.items():
             p.grad = scale * gradients[name] if name in gradients else None
         optimizer.step()
-        twin_optimizer.step()
-    assert_all_close(model.parameters, twin.state_dict(), dtype)
+        torch_optimizer.step()
+    assert_all_close(model.parameters, reference.state_dict(), dtype)
 
 
 @pytest.mark.parametrize("kind", ["adam", "nesterov"])
@@ -186,12 +186,12 @@ BAD_FILES = {
 @pytest.mark.parametrize(("kind", "write"), BAD_FILES.values(), ids=BAD_FILES)
 def test_a_bad_optimizer_file_changes_nothing(kind, write, tmp_path):
     model, optimizer = stepped(kind)
-    twin, twin_optimizer = copy.deepcopy((model, optimizer))
+    untouched, untouched_optimizer = copy.deepcopy((model, optimizer))
     write(tmp_path / "bad.file")
     assert_refused(lambda: optimizer.load(tmp_path / "bad.file"), hd.FileError, ["bad.file"])
     optimizer.step()
-    twin_optimizer.step()
-    assert_all_same(model.parameters, twin.parameters)
+    untouched_optimizer.step()
+    assert_all_same(model.parameters, untouched.parameters)
 
 
 def test_an_optimizers_file_is_not_taken_for_a_model(tmp_path):

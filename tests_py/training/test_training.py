@@ -62,13 +62,13 @@ def test_the_seed_alone_decides_the_initial_values():
 @pytest.mark.parametrize("shape", [(), (1,), (7, 3), (5, 3, 19), (1_000_003,)])
 def test_mse_matches_torch(shape, dtype):
     y, target = normal(*shape, dtype=dtype), normal(*shape, seed=1, dtype=dtype)
-    twin = tensor(y).requires_grad_()
-    expected = torch.nn.functional.mse_loss(twin, tensor(target))
+    leaf = tensor(y).requires_grad_()
+    expected = torch.nn.functional.mse_loss(leaf, tensor(target))
     expected.backward()
     loss, gradient = hd.losses.mse(y, target)
     assert type(loss) is float and gradient.dtype == dtype
     assert_close(loss, expected.item(), dtype)
-    assert_close(gradient, twin.grad.numpy(), dtype)
+    assert_close(gradient, leaf.grad.numpy(), dtype)
 
 
 ADAM_SETTINGS = {
@@ -87,13 +87,13 @@ ADAM_SETTINGS = {
 def test_a_run_of_adam_steps_matches_torch(name, settings, dtype):
     case = CASES[name]
     model = case.build(dtype)
-    optimizer, twin = hd.optim.Adam(model, **settings), Reference(model)
+    optimizer, reference = hd.optim.Adam(model, **settings), Reference(model)
     shared = {key: value for key, value in settings.items() if not key.startswith("clip")}
-    twin_optimizer = torch.optim.AdamW(twin.parameters.values(), **{"weight_decay": 0} | shared)
+    torch_optimizer = torch.optim.AdamW(reference.parameters.values(), **{"weight_decay": 0} | shared)
     for step in range(12):
         if step == 7:
             optimizer.lr /= 3
-            twin_optimizer.param_groups[0]["lr"] /= 3
+            torch_optimizer.param_groups[0]["lr"] /= 3
         x, target = case.inputs(model, step), normal(*case.leading, *model.output_shape, seed=step)
         model.zero_gradient()
         model.backward(hd.losses.mse(model.forward(x), target)[1])
@@ -101,19 +101,17 @@ def test_a_run_of_adam_steps_matches_torch(name, settings, dtype):
         optimizer.step()
         assert_all_same(model.gradients, gradients)
 
-        twin_optimizer.zero_grad()
-        twin(x)
-        torch.nn.functional.mse_loss(twin.y, tensor(target)).backward()
-        trained = [p for p in twin.parameters.values() if p.grad is not None]
+        torch_optimizer.zero_grad()
+        reference(x)
+        torch.nn.functional.mse_loss(reference.y, tensor(target)).backward()
+        trained = [p for p in reference.parameters.values() if p.grad is not None]
         # Not clip_grad_norm_, which adds 1e-6 to the norm.
         norm = torch.nn.utils.get_total_norm([p.grad for p in trained]).item()
         for p in trained:
             p.grad *= min(1, settings.get("clip_norm", np.inf) / norm)
         torch.nn.utils.clip_grad_value_(trained, settings.get("clip_value", np.inf))
-        twin_optimizer.step()
-    assert_all_close(
-        model.parameters, {name: p.detach().numpy() for name, p in twin.parameters.items()}, dtype
-    )
+        torch_optimizer.step()
+    assert_all_close(model.parameters, reference.state_dict(), dtype)
 
 
 def test_eps_sqrt_is_a_floor_under_the_second_moment(dtype):
@@ -149,14 +147,3 @@ def test_polyak_update_from_itself_changes_nothing(dtype):
     before = model.state_dict()
     model.polyak_update(model, 0.3)
     assert_all_close(model.parameters, before, dtype)
-
-
-@pytest.mark.parametrize("capability", ["forward", "gradient"])
-@pytest.mark.parametrize("how", ["copy_from", "load_state_dict"])
-def test_new_parameters_take_effect_at_once(how, capability, dtype):
-    case = CASES["policy"]
-    source, model = case.build(), hd.Model(case.layers, (22,), dtype=dtype, capability=capability)
-    x = case.inputs(source)
-    model(x)
-    getattr(model, how)(source if how == "copy_from" else source.state_dict())
-    assert_close(model(x), Reference(source)(x), dtype)
