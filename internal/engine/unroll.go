@@ -217,17 +217,18 @@ func (u *Unroll) forward(r *request, y rltools.Tensor, x []rltools.Tensor) error
 		r.Reset = u.everyRow // which also gives a learned initial state its gradient
 	}
 	u.visit(u.steps, 1)
+	steps := u.steps
+	u.steps = 0 // if this fails, as the state may have moved
 	if err := t.forward(r, y, x); err != nil {
-		u.steps = 0 // The state may have moved.
 		return err
 	}
-	u.calls = u.calls[:u.steps*len(t.calls)]
+	u.calls = u.calls[:steps*len(t.calls)]
 	for n := range t.calls {
 		c := &t.calls[n]
 		u.calls = append(u.calls, stepCall{c.Mode, c.Frozen, !c.Noise.Empty(), !c.Reset.Empty()})
 	}
 	t.version, t.leading, u.changes = m.version, append(t.leading[:0], r.leading...), u.state.changes
-	u.steps++
+	u.steps = steps + 1
 	return nil
 }
 
@@ -259,14 +260,15 @@ func (u *Unroll) Backward(dy rltools.Tensor, options *BackwardOptions, dx ...rlt
 		if !u.goingBack {
 			u.turnBack()
 		}
-		if err := u.backward(&call); err != nil {
-			u.end(false)
-			return err
-		}
-		if u.steps == 0 {
-			u.end(true)
-		}
-		return nil
+		whole := false
+		defer func() { // A lack of memory may unwind.
+			if !whole || u.steps == 0 {
+				u.end(whole)
+			}
+		}()
+		err := u.backward(&call)
+		whole = err == nil
+		return err
 	})
 }
 
@@ -347,10 +349,12 @@ func (u *Unroll) end(whole bool) {
 
 func (u *Unroll) Finish() error {
 	return u.locked(func() (err error) {
+		whole := false
+		defer func() { u.end(whole) }()
 		if u.goingBack && u.clearings == u.Model().clearings {
 			err = u.addWeightGradients() // which reads no parameter
 		}
-		u.end(err == nil)
+		whole = err == nil
 		return err
 	})
 }

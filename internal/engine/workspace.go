@@ -201,7 +201,7 @@ func (w *workspace) feed(x []rltools.Tensor, row int, e compute.Extent) error {
 	return nil
 }
 
-// place tells the calls that write or read a value where it lies.
+// place tells the calls that write or read a value where it is.
 func (w *workspace) place(id int, b backend.Buffer) {
 	for _, use := range w.uses[id] {
 		*use = b

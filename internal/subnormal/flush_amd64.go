@@ -8,7 +8,7 @@ import "runtime"
 const flushBits = 1<<15 | 1<<6
 
 // SlowProducts reports whether even multiplying subnormal numbers is slow. On AMD's processors it is
-// not, and a single row takes too little time to repay changing the mode.
+// not, and a single row takes too little time to be worth changing the mode.
 var SlowProducts = vendor() != 'A'|'u'<<8|'t'<<16|'h'<<24
 
 // Flush takes effect until Restore, which the same goroutine must call. Calls may nest.

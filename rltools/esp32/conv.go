@@ -38,7 +38,6 @@ func (e *emitter) conv(op graph.Conv) {
 			e.normalize(y, y, w.OutHeight()*w.OutWidth(), op.Epsilon)
 		}
 	})
-	e.multiplyAdds += e.node.Output.Width() * columns
 	e.activate(op.Activation)
 }
 
@@ -78,6 +77,5 @@ func (e *emitter) dynamicConv(op graph.DynamicConv) {
 	} else {
 		e.run("dynamic_conv", e.out, e.in[0], e.in[1], e.window(w), op.Out)
 	}
-	e.multiplyAdds += w.OutHeight() * w.OutWidth() * kernels.Width()
 	e.activate(op.Activation)
 }

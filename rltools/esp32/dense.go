@@ -16,7 +16,6 @@ func (p projection) inputs() int { return len(p.weights) / len(p.biases) }
 
 func (e *emitter) dense(op graph.Affine) {
 	e.eachPosition(func(y, x string) { e.affine(y, x, e.inputProjection("weights", "biases")) })
-	e.multiplyAdds += e.out.size * op.In
 	e.activate(op.Activation)
 }
 

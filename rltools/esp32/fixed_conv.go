@@ -35,7 +35,6 @@ func (e *emitter) fixedConv(op graph.Conv) {
 		gather(cell)
 		product.call(patch)
 	})
-	e.multiplyAdds += e.out.size * columns
 	e.simulateWith(op.Activation, func(r row) {
 		q, gathered := r.load(0, x), make([]int16, patch.size)
 		for cell := range cells {

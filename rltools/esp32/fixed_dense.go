@@ -10,7 +10,6 @@ func (e *emitter) fixedDense(op graph.Affine) {
 	x := e.matrixOperand(w, inputs, true)
 	product := e.product("", w, e.parameter("biases"), x.format)
 	finish := e.produce(product.sums, op.Activation, func(at locator) { product.call(at(x.String(), inputs)) })
-	e.multiplyAdds += e.out.size * inputs
 	e.simulateWith(op.Activation, func(r row) {
 		q := r.load(0, x)
 		for i := range op.Positions {

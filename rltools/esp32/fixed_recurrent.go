@@ -49,7 +49,6 @@ func (e *emitter) fixedCell(op graph.Recurrent) {
 			e.run("fixed_gru_cell", next[0], state[0], fromInput.sums, fromHidden.sums, units, arguments)
 		}
 	})
-	e.multiplyAdds += fromInput.sums.size * (inputs + units)
 
 	states, q := map[int][][]int32{}, make([]int16, units)
 	e.simulateWith(rltools.Identity, func(r row) {

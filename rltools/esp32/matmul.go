@@ -12,5 +12,4 @@ func (e *emitter) matMul(op graph.MatMul) {
 		e.run("matmul", part(e.out.String(), op.M*op.N), part(e.in[0], op.M*op.K), part(e.in[1], op.K*op.N),
 			op.M, op.K, op.N, down, across, scale)
 	})
-	e.multiplyAdds += int(e.node.MultiplyAdds)
 }

@@ -77,11 +77,12 @@ func compile(g *graph.Graph, parameters map[string][]float32, options Options) (
 		return nil, err
 	}
 	for index, node := range g.Nodes {
-		weights, stateBytes, multiplyAdds := len(p.weights), p.stateBytes(), p.multiplyAdds
+		weights, stateBytes := len(p.weights), p.stateBytes()
+		p.multiplyAdds += int(node.MultiplyAdds)
 		if err := p.emit(index, node); err != nil {
 			return nil, err
 		}
-		p.costs = append(p.costs, cost{totalBytes(p.weights[weights:]), p.stateBytes() - stateBytes, p.multiplyAdds - multiplyAdds})
+		p.costs = append(p.costs, cost{totalBytes(p.weights[weights:]), p.stateBytes() - stateBytes, int(node.MultiplyAdds)})
 	}
 	p.result().keepUntil(untilCommit)
 	if p.recurrent() {

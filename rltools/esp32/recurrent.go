@@ -13,7 +13,6 @@ func (e *emitter) cell(op graph.Recurrent) {
 		next = append(next, e.scratch("next_cell", op.Units))
 	}
 	e.cellStep(op, next, e.carry(op, next), e.in[0])
-	e.multiplyAdds += op.Gates() * (op.In + op.Units)
 }
 
 // scan keeps its state in scratch, since it starts afresh in every step.
@@ -29,7 +28,6 @@ func (e *emitter) scan(op graph.Scan) {
 		e.cellStep(op.Cell, state, addresses, x)
 		e.run("copy", y, state[0], op.Cell.Units)
 	})
-	e.multiplyAdds += op.Steps * op.Cell.Gates() * (op.Cell.In + op.Cell.Units)
 }
 
 // cellStep writes the parts that follow state to next, which may be the same memory.

@@ -240,7 +240,7 @@ class Model(Owner):
         Args:
             x: [..., *input_shape], or [time, batch, *input_shape] for a recurrent model; a tuple of
                 such arrays for several inputs. A C-contiguous array of the model's dtype is read
-                where it lies, and anything else is converted. A model on a GPU copies host arrays in and
+                in place, and anything else is converted. A model on a GPU copies host arrays in and
                 returns numpy. It reads arrays on its own GPU in place, through DLPack, and returns one
                 of the same library there: torch, CuPy or JAX.
             out: an array to write the result into, instead of a new one. It may lie on the model's GPU.
