@@ -71,7 +71,7 @@ func (e *emitter) foldedConv(op graph.Conv) (weights, biases []float32) {
 }
 
 func (e *emitter) dynamicConv(op graph.DynamicConv) {
-	w, kernels := op.Window, e.node.Inputs[1]
+	w := op.Window
 	if op.Depthwise {
 		e.run("depthwise_conv", e.out, e.in[0], e.in[1], e.window(w))
 	} else {
