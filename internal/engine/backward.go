@@ -2,6 +2,7 @@ package engine
 
 import (
 	"runtime"
+	"slices"
 
 	"hyperdrone/internal/backend"
 	"hyperdrone/internal/fault"
@@ -181,7 +182,7 @@ func (t *tape) route(call *backwardCall) {
 
 func (t *tape) runBackward(dOutputs []rltools.Tensor) {
 	defer subnormal.Flush().Restore()
-	nodes := t.model.graph.Nodes
+	nodes, reached := t.model.graph.Nodes, t.reached(dOutputs)
 	for _, id := range t.model.graph.Unused {
 		if !t.gradients[id].Empty() {
 			t.device.Fill(t.gradients[id], 0)
@@ -193,9 +194,12 @@ func (t *tape) runBackward(dOutputs []rltools.Tensor) {
 			continue
 		}
 		t.watch.Poll()
-		if n == len(nodes)-1 && dOutputs != nil {
+		switch {
+		case n == len(nodes)-1 && dOutputs != nil:
 			t.spread(c.DIn, dOutputs)
-		} else {
+		case reached != nil && !reached[nodes[n].Output.ID]:
+			t.spread(c.DIn, nil)
+		default:
 			t.model.ops[n].Backward(c)
 		}
 		for i, partial := range t.gradientPlan.Partials[n] {
@@ -206,15 +210,36 @@ func (t *tape) runBackward(dOutputs []rltools.Tensor) {
 	}
 }
 
-// spread stands in for the backward pass of the node that joins several outputs.
+// spread stands in for the backward pass of the node that joins several outputs or, without any, writes zeros.
 func (t *tape) spread(dIn []backend.Buffer, dOutputs []rltools.Tensor) {
 	for i, d := range dIn {
 		switch {
 		case d.Empty():
-		case dOutputs[i].IsZero():
+		case dOutputs == nil || dOutputs[i].IsZero():
 			t.device.Fill(d, 0)
 		default:
 			t.keep(d, dOutputs[i])
 		}
 	}
+}
+
+// reached marks the values that a gradient reaches, or is nil if all outputs have one. The other nodes are
+// skipped, since zeros through an infinite slope would give NaN.
+func (t *tape) reached(dOutputs []rltools.Tensor) []bool {
+	if !slices.ContainsFunc(dOutputs, rltools.Tensor.IsZero) {
+		return nil
+	}
+	g := t.model.graph
+	reached, last := make([]bool, len(g.Widths)), len(g.Nodes)-1
+	for i, in := range g.Nodes[last].Inputs {
+		reached[in.ID] = reached[in.ID] || !dOutputs[i].IsZero()
+	}
+	for n, node := range slices.Backward(g.Nodes[:last]) {
+		c, id := &t.calls[n], node.Output.ID
+		reached[id] = reached[id] || c.DState != nil || !c.DLogProb.Empty()
+		for _, in := range node.Inputs {
+			reached[in.ID] = reached[in.ID] || reached[id]
+		}
+	}
+	return reached
 }

@@ -41,7 +41,7 @@ func (m *Model) CopyGradient(source *Model) error {
 func (m *Model) GradientNorm() (norm float64, err error) {
 	err = m.locked("gradient_norm", rltools.CapabilityGradient, func() error {
 		norm = math.Sqrt(m.device.SumSquares(m.gradients))
-		return nil
+		return m.checkUnrolls()
 	})
 	return norm, err
 }
@@ -51,6 +51,9 @@ func (m *Model) ClipGradientNorm(limit float64) (norm float64, err error) {
 		return 0, fault.New(rltools.ErrArgument, "clip_gradient_norm: the limit must be positive, got %v", limit)
 	}
 	err = m.locked("clip_gradient_norm", rltools.CapabilityGradient, func() error {
+		if err := m.checkUnrolls(); err != nil {
+			return err
+		}
 		if norm = math.Sqrt(m.device.SumSquares(m.gradients)); math.IsNaN(norm) || math.IsInf(norm, 0) {
 			return m.blameGradient(m.graph.Parameters, "nothing was clipped")
 		}
@@ -69,6 +72,14 @@ func (m *Model) startGradients(partial bool) {
 }
 
 func (m *Model) incomplete() bool { return m.partial || m.unfinished > 0 }
+
+// checkUnrolls refuses gradients to which an Unroll has yet to add.
+func (m *Model) checkUnrolls() error {
+	if m.unfinished > 0 {
+		return fault.New(rltools.ErrCallOrder, "the gradients are incomplete, as an unroll has gone only part of the way back; finish it, or call zero_gradient")
+	}
+	return nil
+}
 
 // MarkPartial makes optimizers refuse the gradients until they are cleared.
 func (m *Model) MarkPartial() error {

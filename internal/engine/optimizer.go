@@ -164,10 +164,7 @@ func (o *Optimizer) Step() error {
 		if m.partial {
 			return fault.New(rltools.ErrCallOrder, "the gradients are incomplete, as a backward pass was interrupted or failed; call zero_gradient first")
 		}
-		if m.unfinished > 0 {
-			return fault.New(rltools.ErrCallOrder, "the gradients are incomplete, as an unroll has gone only part of the way back; finish it, or call zero_gradient")
-		}
-		if err := m.checkReturn(o.trainer); err != nil {
+		if err := cmp.Or(m.checkUnrolls(), m.checkReturn(o.trainer)); err != nil {
 			return err
 		}
 		if o.planRuns(); len(o.runs) > 0 {

@@ -192,7 +192,10 @@ func TestActivationsOfInfinityAndNaN(t *testing.T) {
 		}
 		r.expectExactly(f.String()+" backward", dx, want...)
 		r.ActivateBackward(f, dx, r.place(nan, nan, nan, nan), saved)
-		r.expectExactly(f.String()+" of a NaN gradient", dx, nan, nan, nan, nan)
+		if want = []float64{nan, nan, nan, nan}; f == rltools.ReLU {
+			want[0] = 0 // as in PyTorch
+		}
+		r.expectExactly(f.String()+" of a NaN gradient", dx, want...)
 		r.yard.Clear()
 	})
 }

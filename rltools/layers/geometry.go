@@ -86,6 +86,7 @@ func (l Normalize) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	x := s.One(in)
 	s.NotNegative("eps", l.Epsilon)
 	s.Reaches("eps", l.Epsilon)
+	s.Reaches("1/eps", 4/cmp.Or(l.Epsilon, 1)) // A subnormal one would count as zero.
 	return Divide{}.lower(s, []graph.Value{x, l.Ord.norm(s, cmp.Or(l.Epsilon, 1e-12), x)})
 }
 

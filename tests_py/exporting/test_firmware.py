@@ -59,6 +59,16 @@ MODELS = {
         STEPS,
     ),
     "math": Case(nn.Parallel(FUNCTIONS, LENGTHS, FRAMES), (5,), STEPS),
+    "tokens": Case(
+        nn.Sequential(
+            nn.Select(
+                nn.Parallel(nn.Dense(1), nn.Attention(2, causal=True), nn.Dense(4), separate=True), [1, 2]
+            ),
+            nn.MatMul(transpose_b=True),
+        ),
+        (3, 4),
+        STEPS,
+    ),
     "recurrent": Case(
         nn.Parallel(
             STACKED,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cases import FRAMES, FUNCTIONS, LENGTHS, Case, as_tuple, run_passes
 from reference import Reference, assert_passes_match
-from support import TOLERANCE, assert_refused
+from support import TOLERANCE, assert_refused, normal
 
 import hyperdrone as hd
 from hyperdrone import nn
@@ -93,3 +93,17 @@ def test_rltools_export_refuses_each_by_name(tmp_path):
     assert_refused(
         lambda: hd.export_rltools(hd.Model(layers, (3,)), tmp_path / "a.tar"), hd.ArgumentError, words
     )
+
+
+@pytest.mark.parametrize("first", [[nn.Activation("relu")], [nn.Dense(19, "relu")]])
+def test_a_relu_guards_a_root_as_in_pytorch(first, dtype):
+    model = hd.Model(nn.Sequential(*first, nn.Sqrt()), (19,), dtype=dtype)
+    x, reference = normal(4, 19).round(1), Reference(model)
+    assert (model.forward(x) == 0).any()
+    (expected,), _ = reference.backward(np.ones_like(reference(x)))
+    assert_close(model.backward_full(np.ones_like(x)), expected, dtype)
+
+
+def test_an_eps_that_float32_takes_for_zero_is_refused():
+    with pytest.raises(hd.ArgumentError, match="eps"):
+        hd.Model(nn.Normalize(eps=1e-50), (3,))

@@ -94,3 +94,17 @@ def test_misuse_is_refused():
     ]:
         assert_refused(call, kind, words)
     assert model.gradient_norm() == 0
+
+
+def test_an_output_without_a_gradient_is_not_gone_through():
+    model = hd.Model(nn.Parallel(nn.Dense(1), nn.Sqrt(), separate=True), (3,))
+    model.forward([[1.5, 0, 0.3]])
+    assert_same(model.backward_full((np.ones((1, 1)), None)), model.parameters["0.weights"].copy())
+
+
+def test_log_prob_has_a_gradient_where_the_action_has_none():
+    actor = nn.Sequential(nn.Dense(2), nn.SampleAndSquash())
+    model, x = hd.Model(nn.Parallel(actor, nn.Dense(1), separate=True), (3,)), normal(4, 3)
+    action, value = model.forward(x)
+    dx = [model.backward_input((d, value), d_log_prob=np.ones(4)) for d in (None, 0 * action)]
+    assert_same(*dx)

@@ -134,7 +134,8 @@ def test_finish_truncates_the_way_back():
     model, whole = policy(), policy()
     unroll, optimizer, state = stepped(model), hd.optim.SGD(model), whole.initial_state(3)
     assert [unroll.backward(d, inputs=[]) for d in DY[:3:-1]] == [None, None]
-    assert_refused(optimizer.step, hd.CallOrderError, ["part of the way back"])
+    for call in (optimizer.step, model.gradient_norm, lambda: model.clip_gradient_norm(1)):
+        assert_refused(call, hd.CallOrderError, ["part of the way back"])
     assert_refused(hd.optim.SGD(pickle.loads(pickle.dumps(model))).step, hd.CallOrderError, ["incomplete"])
     unroll.finish()
     whole(X[:4], state=state), whole.forward(X[4:], state=state), whole.backward(DY[4:])

@@ -443,7 +443,7 @@ class Model(Owner):
 
         After one `forward`, the three backward passes may be repeated in any order until an
         optimizer step or a load changes the parameters. `d_log_prob` is the gradient of `log_prob()`.
-        For several outputs dy is a tuple, in which None stands for zeros.
+        For several outputs dy is a tuple, in which None leaves an output out.
         """
         self._backward(native.BACKWARD, dy, d_log_prob, None)
 

@@ -121,10 +121,11 @@ __device__ inline float activate(int f, float x) {
     return f == Identity ? x : f == ReLU ? larger(x, 0.0f) : curve(f, x);
 }
 
-// slope takes f's input if backend.NeedsInput says so, else its output.
-__device__ inline float slope(int f, float saved) {
-    if (f == ReLU) return saved > 0.0f ? 1.0f : larger(saved, 0.0f);
-    return f == Identity ? 1.0f : curve_slope(f, saved);
+// through returns dy times f's slope. saved is f's input if backend.NeedsInput says so, else its output.
+// ReLU selects, as 0·dy would turn the infinite slope of a following root into NaN.
+__device__ inline float through(int f, float dy, float saved) {
+    if (f == ReLU) return saved > 0.0f ? dy : larger(saved, 0.0f);
+    return f == Identity ? dy : dy * curve_slope(f, saved);
 }
 
 // store_activated writes f(z) to y and z to pre, which is optional, both from `at` on.

@@ -39,7 +39,7 @@ extern "C" __global__ void activate_forward(long long lanes, long long n, float*
 
 extern "C" __global__ void activate_backward(long long lanes, long long n, float* dx, const float* dy, const float* saved,
                                              long long f) {
-    map(lanes, n, dx, [=](long long, float dy, float saved) { return dy * slope((int)f, saved); }, dy, saved);
+    map(lanes, n, dx, [=](long long, float dy, float saved) { return through((int)f, dy, saved); }, dy, saved);
 }
 
 extern "C" __global__ void add_activate(long long lanes, long long n, float* y, float* pre, const float* a, const float* b,

@@ -11,7 +11,7 @@ template <int N> __device__ inline Pack<N> inner_gradient(long long f, const flo
     Pack<N> outer = load<N>(dy + at);
     if (f == Identity) return outer;
     Pack<N> kept = load<N>(saved + at);
-    return pack_of<N>([&](int k) { return outer[k] * slope((int)f, kept[k]); });
+    return pack_of<N>([&](int k) { return through((int)f, outer[k], kept[k]); });
 }
 
 template <int N> __device__ inline Pack<N> channel_gain(const float* gamma, const float* variance, double epsilon, long long channel) {

@@ -59,13 +59,14 @@ func rectify[T rltools.Float](y, x []T) {
 	}
 }
 
+// rectifyBackward selects, as 0·dy would turn the infinite slope of a following root into NaN.
 func rectifyBackward[T rltools.Float](dx, dy, saved []T) {
 	for i, y := range saved {
-		slope := max(y, 0) // keeps a NaN
+		d := max(y, 0) // keeps a NaN
 		if y > 0 {
-			slope = 1
+			d = dy[i]
 		}
-		dx[i] = dy[i] * slope
+		dx[i] = d
 	}
 }
 

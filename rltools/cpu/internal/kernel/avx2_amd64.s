@@ -10624,22 +10624,19 @@ TEXT ·avx2ReLUBackward(SB), NOSPLIT, $0-72
 loop2:
 	VMOVUPS      (DX), Y0
 	VMOVUPS      32(DX), Y1
-	VBROADCASTSS constant8<>+0(SB), Y2
-	VMAXPS       Y0, Y2, Y3
-	VMAXPS       Y1, Y2, Y2
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
 	VBROADCASTSS constant8<>+0(SB), Y4
-	VBROADCASTSS constant20<>+0(SB), Y5
-	VMOVAPS      Y3, Y3
-	VCMPPS       $0x11, Y0, Y4, Y0
-	VBLENDVPS    Y0, Y5, Y3, Y3
-	VMOVAPS      Y2, Y0
-	VCMPPS       $0x11, Y1, Y4, Y1
-	VBLENDVPS    Y1, Y5, Y0, Y0
-	VMOVUPS      (CX), Y1
-	VMOVUPS      32(CX), Y2
-	VMULPS       Y3, Y1, Y1
-	VMULPS       Y0, Y2, Y0
-	VMOVUPS      Y1, (AX)
+	VMAXPS       Y0, Y4, Y5
+	VMAXPS       Y1, Y4, Y4
+	VBROADCASTSS constant8<>+0(SB), Y6
+	VMOVAPS      Y5, Y5
+	VCMPPS       $0x11, Y0, Y6, Y0
+	VBLENDVPS    Y0, Y2, Y5, Y5
+	VMOVAPS      Y4, Y0
+	VCMPPS       $0x11, Y1, Y6, Y1
+	VBLENDVPS    Y1, Y3, Y0, Y0
+	VMOVUPS      Y5, (AX)
 	VMOVUPS      Y0, 32(AX)
 	ADDQ         $0x00000040, AX
 	ADDQ         $0x00000040, CX
@@ -10654,16 +10651,14 @@ skip1:
 
 loop4:
 	VMOVUPS      (DX), Y0
-	VBROADCASTSS constant8<>+0(SB), Y1
-	VMAXPS       Y0, Y1, Y1
+	VMOVUPS      (CX), Y1
 	VBROADCASTSS constant8<>+0(SB), Y2
-	VBROADCASTSS constant20<>+0(SB), Y3
-	VMOVAPS      Y1, Y1
-	VCMPPS       $0x11, Y0, Y2, Y0
-	VBLENDVPS    Y0, Y3, Y1, Y1
-	VMOVUPS      (CX), Y0
-	VMULPS       Y1, Y0, Y0
-	VMOVUPS      Y0, (AX)
+	VMAXPS       Y0, Y2, Y2
+	VBROADCASTSS constant8<>+0(SB), Y3
+	VMOVAPS      Y2, Y2
+	VCMPPS       $0x11, Y0, Y3, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y2
+	VMOVUPS      Y2, (AX)
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000020, CX
 	ADDQ         $0x00000020, DX
@@ -10678,34 +10673,32 @@ skip3:
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
 	VMASKMOVPS   (DX), Y0, Y1
+	VMASKMOVPS   (CX), Y0, Y0
 	VBROADCASTSS constant8<>+0(SB), Y2
 	VMAXPS       Y1, Y2, Y2
 	VBROADCASTSS constant8<>+0(SB), Y3
-	VBROADCASTSS constant20<>+0(SB), Y4
 	VMOVAPS      Y2, Y2
 	VCMPPS       $0x11, Y1, Y3, Y1
-	VBLENDVPS    Y1, Y4, Y2, Y2
-	VMASKMOVPS   (CX), Y0, Y0
-	VMULPS       Y2, Y0, Y0
+	VBLENDVPS    Y1, Y0, Y2, Y2
 	LEAQ         (AX), SI
-	VMOVAPS      X0, X1
+	VMOVAPS      X2, X0
 	TESTB        $0x04, BL
 	JEQ          skip6
-	VMOVUPS      X1, (SI)
-	VEXTRACTF128 $0x01, Y0, X1
+	VMOVUPS      X0, (SI)
+	VEXTRACTF128 $0x01, Y2, X0
 	ADDQ         $0x00000010, SI
 
 skip6:
 	TESTB     $0x02, BL
 	JEQ       skip7
-	VMOVSD    X1, (SI)
-	VUNPCKHPD X1, X1, X1
+	VMOVSD    X0, (SI)
+	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, SI
 
 skip7:
 	TESTB  $0x01, BL
 	JEQ    skip8
-	VMOVSS X1, (SI)
+	VMOVSS X0, (SI)
 
 skip8:
 	LEAQ (AX)(BX*4), AX

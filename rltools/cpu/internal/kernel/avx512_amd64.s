@@ -14985,34 +14985,29 @@ loop2:
 	VMOVUPS      64(DX), Z1
 	VMOVUPS      128(DX), Z2
 	VMOVUPS      192(DX), Z3
-	VBROADCASTSS constant14<>+0(SB), Z4
-	VMAXPS       Z0, Z4, Z5
-	VMAXPS       Z1, Z4, Z6
-	VMAXPS       Z2, Z4, Z7
-	VMAXPS       Z3, Z4, Z4
-	VBROADCASTSS constant14<>+0(SB), Z8
-	VBROADCASTSS constant26<>+0(SB), Z9
-	VMOVAPS      Z5, Z5
-	VCMPPS       $0x11, Z0, Z8, K1
-	VMOVAPS      Z9, K1, Z5
-	VMOVAPS      Z6, Z0
-	VCMPPS       $0x11, Z1, Z8, K1
-	VMOVAPS      Z9, K1, Z0
-	VMOVAPS      Z7, Z1
-	VCMPPS       $0x11, Z2, Z8, K1
-	VMOVAPS      Z9, K1, Z1
-	VMOVAPS      Z4, Z2
-	VCMPPS       $0x11, Z3, Z8, K1
-	VMOVAPS      Z9, K1, Z2
-	VMOVUPS      (CX), Z3
-	VMOVUPS      64(CX), Z4
+	VMOVUPS      (CX), Z4
+	VMOVUPS      64(CX), Z5
 	VMOVUPS      128(CX), Z6
 	VMOVUPS      192(CX), Z7
-	VMULPS       Z5, Z3, Z3
-	VMULPS       Z0, Z4, Z0
-	VMULPS       Z1, Z6, Z1
-	VMULPS       Z2, Z7, Z2
-	VMOVUPS      Z3, (AX)
+	VBROADCASTSS constant14<>+0(SB), Z8
+	VMAXPS       Z0, Z8, Z9
+	VMAXPS       Z1, Z8, Z10
+	VMAXPS       Z2, Z8, Z11
+	VMAXPS       Z3, Z8, Z8
+	VBROADCASTSS constant14<>+0(SB), Z12
+	VMOVAPS      Z9, Z9
+	VCMPPS       $0x11, Z0, Z12, K1
+	VMOVAPS      Z4, K1, Z9
+	VMOVAPS      Z10, Z0
+	VCMPPS       $0x11, Z1, Z12, K1
+	VMOVAPS      Z5, K1, Z0
+	VMOVAPS      Z11, Z1
+	VCMPPS       $0x11, Z2, Z12, K1
+	VMOVAPS      Z6, K1, Z1
+	VMOVAPS      Z8, Z2
+	VCMPPS       $0x11, Z3, Z12, K1
+	VMOVAPS      Z7, K1, Z2
+	VMOVUPS      Z9, (AX)
 	VMOVUPS      Z0, 64(AX)
 	VMOVUPS      Z1, 128(AX)
 	VMOVUPS      Z2, 192(AX)
@@ -15029,16 +15024,14 @@ skip1:
 
 loop4:
 	VMOVUPS      (DX), Z0
-	VBROADCASTSS constant14<>+0(SB), Z1
-	VMAXPS       Z0, Z1, Z1
+	VMOVUPS      (CX), Z1
 	VBROADCASTSS constant14<>+0(SB), Z2
-	VBROADCASTSS constant26<>+0(SB), Z3
-	VMOVAPS      Z1, Z1
-	VCMPPS       $0x11, Z0, Z2, K1
-	VMOVAPS      Z3, K1, Z1
-	VMOVUPS      (CX), Z0
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, (AX)
+	VMAXPS       Z0, Z2, Z2
+	VBROADCASTSS constant14<>+0(SB), Z3
+	VMOVAPS      Z2, Z2
+	VCMPPS       $0x11, Z0, Z3, K1
+	VMOVAPS      Z1, K1, Z2
+	VMOVUPS      Z2, (AX)
 	ADDQ         $0x00000040, AX
 	ADDQ         $0x00000040, CX
 	ADDQ         $0x00000040, DX
@@ -15054,16 +15047,14 @@ skip3:
 	DECL         SI
 	KMOVW        SI, K1
 	VMOVUPS.Z    (DX), K1, Z0
-	VBROADCASTSS constant14<>+0(SB), Z1
-	VMAXPS       Z0, Z1, Z1
+	VMOVUPS.Z    (CX), K1, Z1
 	VBROADCASTSS constant14<>+0(SB), Z2
-	VBROADCASTSS constant26<>+0(SB), Z3
-	VMOVAPS      Z1, Z1
-	VCMPPS       $0x11, Z0, Z2, K2
-	VMOVAPS      Z3, K2, Z1
-	VMOVUPS.Z    (CX), K1, Z0
-	VMULPS       Z1, Z0, Z0
-	VMOVUPS      Z0, K1, (AX)
+	VMAXPS       Z0, Z2, Z2
+	VBROADCASTSS constant14<>+0(SB), Z3
+	VMOVAPS      Z2, Z2
+	VCMPPS       $0x11, Z0, Z3, K2
+	VMOVAPS      Z1, K2, Z2
+	VMOVUPS      Z2, K1, (AX)
 	LEAQ         (AX)(BX*4), AX
 	LEAQ         (CX)(BX*4), CX
 	LEAQ         (DX)(BX*4), DX

@@ -8456,108 +8456,98 @@ skip5:
 
 // func neonReLUBackward(dx, dy, saved []float32)
 TEXT ·neonReLUBackward(SB), NOSPLIT, $0-72
-	MOVD $constants<>(SB), R0
-	MOVD dx_base+0(FP), R1
-	MOVD dy_base+24(FP), R2
-	MOVD saved_base+48(FP), R3
-	MOVD saved_len+56(FP), R4
-	SUBS $16, R4
+	MOVD dx_base+0(FP), R0
+	MOVD dy_base+24(FP), R1
+	MOVD saved_base+48(FP), R2
+	MOVD saved_len+56(FP), R3
+	SUBS $16, R3
 	BLT skip1
 loop2:
-	WORD $0x3dc00060 // ldr q0, [x3, #0]
-	WORD $0x3dc00461 // ldr q1, [x3, #16]
-	WORD $0x3dc00862 // ldr q2, [x3, #32]
-	WORD $0x3dc00c63 // ldr q3, [x3, #48]
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x4e24f405 // fmax v5.4s, v0.4s, v4.4s
-	WORD $0x4e24f426 // fmax v6.4s, v1.4s, v4.4s
-	WORD $0x4e24f447 // fmax v7.4s, v2.4s, v4.4s
-	WORD $0x4e24f464 // fmax v4.4s, v3.4s, v4.4s
+	WORD $0x3dc00040 // ldr q0, [x2, #0]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00842 // ldr q2, [x2, #32]
+	WORD $0x3dc00c43 // ldr q3, [x2, #48]
+	WORD $0x3dc00024 // ldr q4, [x1, #0]
+	WORD $0x3dc00425 // ldr q5, [x1, #16]
+	WORD $0x3dc00826 // ldr q6, [x1, #32]
+	WORD $0x3dc00c27 // ldr q7, [x1, #48]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6ea8e400 // fcmgt v0.4s, v0.4s, v8.4s
-	WORD $0x6ea8e421 // fcmgt v1.4s, v1.4s, v8.4s
-	WORD $0x6ea8e442 // fcmgt v2.4s, v2.4s, v8.4s
-	WORD $0x6ea8e468 // fcmgt v8.4s, v3.4s, v8.4s
-	WORD $0x3dc00003 // ldr q3, [x0, #0]
-	WORD $0x6e651c60 // bsl v0.16b, v3.16b, v5.16b
-	WORD $0x6e661c61 // bsl v1.16b, v3.16b, v6.16b
-	WORD $0x6e671c62 // bsl v2.16b, v3.16b, v7.16b
-	WORD $0x6e641c68 // bsl v8.16b, v3.16b, v4.16b
-	WORD $0x3dc00044 // ldr q4, [x2, #0]
-	WORD $0x3dc00443 // ldr q3, [x2, #16]
-	WORD $0x3dc00847 // ldr q7, [x2, #32]
-	WORD $0x3dc00c46 // ldr q6, [x2, #48]
-	WORD $0x6e20dc80 // fmul v0.4s, v4.4s, v0.4s
-	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x6e28dcc8 // fmul v8.4s, v6.4s, v8.4s
-	WORD $0x3d800020 // str q0, [x1, #0]
-	WORD $0x3d800421 // str q1, [x1, #16]
-	WORD $0x3d800822 // str q2, [x1, #32]
-	WORD $0x3d800c28 // str q8, [x1, #48]
+	WORD $0x4e28f409 // fmax v9.4s, v0.4s, v8.4s
+	WORD $0x4e28f42a // fmax v10.4s, v1.4s, v8.4s
+	WORD $0x4e28f44b // fmax v11.4s, v2.4s, v8.4s
+	WORD $0x4e28f468 // fmax v8.4s, v3.4s, v8.4s
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6eace400 // fcmgt v0.4s, v0.4s, v12.4s
+	WORD $0x6eace421 // fcmgt v1.4s, v1.4s, v12.4s
+	WORD $0x6eace442 // fcmgt v2.4s, v2.4s, v12.4s
+	WORD $0x6eace46c // fcmgt v12.4s, v3.4s, v12.4s
+	WORD $0x6e691c80 // bsl v0.16b, v4.16b, v9.16b
+	WORD $0x6e6a1ca1 // bsl v1.16b, v5.16b, v10.16b
+	WORD $0x6e6b1cc2 // bsl v2.16b, v6.16b, v11.16b
+	WORD $0x6e681cec // bsl v12.16b, v7.16b, v8.16b
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x3d800401 // str q1, [x0, #16]
+	WORD $0x3d800802 // str q2, [x0, #32]
+	WORD $0x3d800c0c // str q12, [x0, #48]
+	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	ADD $64, R3
-	SUBS $16, R4
+	SUBS $16, R3
 	BGE loop2
 skip1:
-	ADD $16, R4
-	SUBS $4, R4
+	ADD $16, R3
+	SUBS $4, R3
 	BLT skip3
 loop4:
-	WORD $0x3dc00068 // ldr q8, [x3, #0]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x4e22f502 // fmax v2.4s, v8.4s, v2.4s
+	WORD $0x3dc0004c // ldr q12, [x2, #0]
+	WORD $0x3dc00022 // ldr q2, [x1, #0]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6ea1e501 // fcmgt v1.4s, v8.4s, v1.4s
-	WORD $0x3dc00008 // ldr q8, [x0, #0]
-	WORD $0x6e621d01 // bsl v1.16b, v8.16b, v2.16b
-	WORD $0x3dc00042 // ldr q2, [x2, #0]
-	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	WORD $0x3d800021 // str q1, [x1, #0]
+	WORD $0x4e21f581 // fmax v1.4s, v12.4s, v1.4s
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6ea0e580 // fcmgt v0.4s, v12.4s, v0.4s
+	WORD $0x6e611c40 // bsl v0.16b, v2.16b, v1.16b
+	WORD $0x3d800000 // str q0, [x0, #0]
+	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	ADD $16, R3
-	SUBS $4, R4
+	SUBS $4, R3
 	BGE loop4
 skip3:
-	ADD $4, R4
-	CBZ R4, skip5
-	WORD $0xbd400061 // ldr s1, [x3, #0]
-	TBZ $1, R4, skip6
-	WORD $0xfd400061 // ldr d1, [x3, #0]
-	TBZ $0, R4, skip7
-	ADD $8, R3, R5
-	WORD $0x4d4080a1 // ld1 {v1.s}[2], [x5]
+	ADD $4, R3
+	CBZ R3, skip5
+	WORD $0xbd400040 // ldr s0, [x2, #0]
+	TBZ $1, R3, skip6
+	WORD $0xfd400040 // ldr d0, [x2, #0]
+	TBZ $0, R3, skip7
+	ADD $8, R2, R4
+	WORD $0x4d408080 // ld1 {v0.s}[2], [x4]
 skip7:
 skip6:
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x4e22f422 // fmax v2.4s, v1.4s, v2.4s
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6ea8e428 // fcmgt v8.4s, v1.4s, v8.4s
-	WORD $0x3dc00001 // ldr q1, [x0, #0]
-	WORD $0x6e621c28 // bsl v8.16b, v1.16b, v2.16b
-	WORD $0xbd400042 // ldr s2, [x2, #0]
-	TBZ $1, R4, skip8
-	WORD $0xfd400042 // ldr d2, [x2, #0]
-	TBZ $0, R4, skip9
-	ADD $8, R2, R0
-	WORD $0x4d408002 // ld1 {v2.s}[2], [x0]
+	WORD $0xbd400021 // ldr s1, [x1, #0]
+	TBZ $1, R3, skip8
+	WORD $0xfd400021 // ldr d1, [x1, #0]
+	TBZ $0, R3, skip9
+	ADD $8, R1, R4
+	WORD $0x4d408081 // ld1 {v1.s}[2], [x4]
 skip9:
 skip8:
-	WORD $0x6e28dc48 // fmul v8.4s, v2.4s, v8.4s
-	WORD $0xbd000028 // str s8, [x1, #0]
-	TBZ $1, R4, skip10
-	WORD $0xfd000028 // str d8, [x1, #0]
-	TBZ $0, R4, skip11
-	ADD $8, R1, R0
-	WORD $0x4d008008 // st1 {v8.s}[2], [x0]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6eace40c // fcmgt v12.4s, v0.4s, v12.4s
+	WORD $0x6e621c2c // bsl v12.16b, v1.16b, v2.16b
+	WORD $0xbd00000c // str s12, [x0, #0]
+	TBZ $1, R3, skip10
+	WORD $0xfd00000c // str d12, [x0, #0]
+	TBZ $0, R3, skip11
+	ADD $8, R0, R4
+	WORD $0x4d00808c // st1 {v12.s}[2], [x4]
 skip11:
 skip10:
-	LSL $2, R4, R4
-	ADD R4, R1
-	ADD R4, R2
-	ADD R4, R3
+	LSL $2, R3, R3
+	ADD R3, R0
+	ADD R3, R1
+	ADD R3, R2
 skip5:
 	RET
 

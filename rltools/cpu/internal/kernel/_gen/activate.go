@@ -23,8 +23,7 @@ func (s *isa) activationGradients() string {
 		entries = append(entries, "rltools."+f.name+": "+s.function(f.name+"Backward", "func(dx, dy, saved []float32)", func() {
 			dx, dy, saved := word(Param("dx").Base()), word(Param("dy").Base()), word(Param("saved").Base())
 			s.sweep(word(Param("saved").Len()), streams{dx, dy, saved}, func(v *vectors) {
-				slope := f.slope(v, v.read(at(saved)))
-				v.write(v.mul(v.read(at(dy)), slope), at(dx))
+				v.write(f.backward(v, v.read(at(saved)), func() value { return v.read(at(dy)) }), at(dx))
 			})
 		}))
 	}

@@ -21,7 +21,7 @@ type activation struct {
 
 var activations = []activation{
 	{"Identity", func(_ *vectors, x value) value { return x }, func(*vectors, value) value { return number(1) }},
-	{"ReLU", relu, func(v *vectors, y value) value { return v.choose(number(0), less, y, number(1), relu(v, y)) }},
+	{"ReLU", relu, nil},
 	{"Tanh", (*vectors).tanh, tanhSlope},
 	{"Sigmoid", (*vectors).sigmoid, sigmoidSlope},
 	{"FastTanh", (*vectors).fastTanh, tanhSlope},
@@ -34,6 +34,15 @@ var activations = []activation{
 	{"Softplus", softplus, (*vectors).sigmoid},
 	{"Mish", mish, mishSlope},
 	{"Softsign", softsign, softsignSlope},
+}
+
+// backward returns dy times the slope. ReLU selects instead, as in rectifyBackward.
+func (f activation) backward(v *vectors, saved value, dy func() value) value {
+	if f.slope == nil {
+		return v.choose(number(0), less, saved, dy(), relu(v, saved))
+	}
+	slope := f.slope(v, saved)
+	return v.mul(dy(), slope)
 }
 
 func relu(v *vectors, x value) value { return v.atLeast(x, number(0)) }

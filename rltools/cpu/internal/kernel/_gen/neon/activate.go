@@ -12,8 +12,7 @@ func activationKernels() (forward, backward []string) {
 		name = function(f.name+"Backward", "func(dx, dy, saved []float32)", func() {
 			dx, dy, saved := word(param("dx").Base()), word(param("dy").Base()), word(param("saved").Base())
 			sweep(word(param("saved").Len()), streams{dx, dy, saved}, func(v *vectors) {
-				slope := f.slope(v, v.read(saved))
-				v.write(v.mul(v.read(dy), slope), dx)
+				v.write(f.backward(v, v.read(saved), func() value { return v.read(dy) }), dx)
 			})
 		})
 		backward = append(backward, fmt.Sprintf("ActivateBackward[rltools.%s] = %s", f.name, name))
