@@ -62,6 +62,7 @@ def main() -> None:
         best = dict.fromkeys(calls, math.inf)
         for _ in range(ROUNDS):
             for name, call in calls.items():
+                call()  # warms the caches that the one before has used
                 start = time.perf_counter()
                 call()
                 best[name] = min(best[name], time.perf_counter() - start)

@@ -3,6 +3,7 @@ package engine
 import (
 	"math"
 	"sync"
+	"unsafe"
 
 	"hyperdrone/internal/backend"
 	"hyperdrone/internal/compute"
@@ -185,11 +186,16 @@ func (s *single) forget() {
 	s.steps, s.x, s.y, s.state, s.before, s.workspace = nil, nil, nil, nil, nil, nil
 }
 
-// finite32 has no branch in its loop. Only an exponent of all ones carries into the sign's bit.
+// finite32 takes four values at a time, without a branch. Only an exponent of all ones carries into the sign's bit.
 func finite32(values []float32) bool {
-	var carries uint32
-	for _, v := range values {
-		carries |= math.Float32bits(v)&0x7f800000 + 0x00800000
+	const exponents, ones, signs = 0x7f800000_7f800000, 0x00800000_00800000, 0x80000000_80000000
+	var carries uint64
+	for ; len(values) >= 4; values = values[4:] {
+		pairs := (*[2]uint64)(unsafe.Pointer(&values[0]))
+		carries |= (pairs[0]&exponents + ones) | (pairs[1]&exponents + ones)
 	}
-	return carries>>31 == 0
+	for _, v := range values {
+		carries |= uint64(math.Float32bits(v))&exponents + ones
+	}
+	return carries&signs == 0
 }

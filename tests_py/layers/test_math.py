@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cases import FRAMES, FUNCTIONS, LENGTHS, Case, as_tuple, run_passes
 from reference import Reference, assert_passes_match
-from support import TOLERANCE, assert_refused, normal
+from support import TOLERANCE, assert_close, assert_refused, normal
 
 import hyperdrone as hd
 from hyperdrone import nn

@@ -51,7 +51,7 @@ class World:
             ("model source other", self.model),
             ("state", self.state),
             ("state_dict", self.parameters),
-            ("input_shape units channels classes kernel n seed max_norm", 2),
+            ("input_shape heads units channels classes kernel n seed max_norm", 2),
             ("rho start", 1),
             ("hidden shape", (2,)),
             ("axes", (0, 1, 2)),

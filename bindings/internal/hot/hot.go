@@ -54,10 +54,10 @@ func evaluate(call *C.hd_evaluation) (err error) {
 	}
 	y, x := tensor(&call.y), tensor(&call.x)
 	if call.state == 0 {
-		return m.Evaluate(y, nil, x)
+		return (*engine.Model)(m).Evaluate(y, nil, x)
 	}
 	state, _ := bridge.Find(int64(call.state)).(*model.State)
-	return m.EvaluateStep(y, state, nil, x)
+	return (*engine.Model)(m).EvaluateStep(y, (*engine.State)(state), nil, x)
 }
 
 func dispatch(call *C.hd_call) (err error) {

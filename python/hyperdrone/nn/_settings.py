@@ -50,7 +50,8 @@ def _numbers(name: str, value: Any) -> float | tuple[float, ...]:
 def _ord(name: str, value: Any) -> Ord:
     """The core's JSON has no infinity, so it spells all three."""
     orders: dict[object, Ord] = {1: 1, 2: 2, math.inf: "inf", "1": 1, "2": 2, "inf": "inf"}
-    if isinstance(value, bool) or not isinstance(value, str | int | float | np.number) or value not in orders:
+    plain = isinstance(value, str | int | float | np.number) and not isinstance(value, bool | np.timedelta64)
+    if not plain or value not in orders:
         raise ArgumentError(f"{name}: expected 1, 2 or math.inf, got {value!r}")
     return orders[value]
 
