@@ -164,7 +164,10 @@ func (o *Optimizer) Step() error {
 		if m.partial {
 			return fault.New(rltools.ErrCallOrder, "the gradients are incomplete, as a backward pass was interrupted or failed; call zero_gradient first")
 		}
-		if err := cmp.Or(m.checkUnrolls(), m.checkReturn(o.trainer)); err != nil {
+		if err := m.checkUnrolls(); err != nil {
+			return err
+		}
+		if err := m.checkReturn(o.trainer); err != nil {
 			return err
 		}
 		if o.planRuns(); len(o.runs) > 0 {
