@@ -1,9 +1,9 @@
 package cpu
 
 import (
+	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
 // A pass is cut by its size alone, so that its sums do not depend on the number of threads.

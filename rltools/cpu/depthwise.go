@@ -2,9 +2,9 @@ package cpu
 
 import (
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
 const (

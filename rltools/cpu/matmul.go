@@ -2,9 +2,9 @@ package cpu
 
 import (
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/gemm"
-	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
 // tinyProduct is the most multiply-adds that a plain loop does in the time that the driver takes to start.

@@ -2,9 +2,9 @@ package cpu
 
 import (
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/gemm"
-	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
 // The rows of a batch are independent, so a thread takes a band of them through the whole sequence, with

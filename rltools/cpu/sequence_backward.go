@@ -2,10 +2,10 @@ package cpu
 
 import (
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/gemm"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
 // blockRows is how many rows are gathered before they are added to the weights' gradients.

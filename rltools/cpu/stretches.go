@@ -3,9 +3,9 @@ package cpu
 import (
 	"hyperdrone/internal/backend"
 	"hyperdrone/internal/interrupt"
+	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
 // minStretch is the fewest elements worth another thread in a pass over memory.

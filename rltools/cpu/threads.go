@@ -2,8 +2,8 @@ package cpu
 
 import (
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
 // SetThreads limits the threads, the caller's included, that share one large operation.

@@ -1,9 +1,9 @@
 package gemm
 
 import (
+	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
 // Convolution is Y = Activation(X·Weights + Bias), where X is the patches of some images.

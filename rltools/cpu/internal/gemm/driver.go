@@ -2,9 +2,9 @@ package gemm
 
 import (
 	"hyperdrone/internal/interrupt"
+	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
 const (

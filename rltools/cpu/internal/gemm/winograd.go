@@ -1,9 +1,9 @@
 package gemm
 
 import (
+	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
 // Winograd's F(2×2, 3×3) computes a tile of 2×2 outputs with 16 multiplications for each pair of

@@ -1,9 +1,9 @@
 package gemm
 
 import (
+	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu/internal/kernel"
-	"hyperdrone/rltools/cpu/internal/parallel"
 )
 
 const (

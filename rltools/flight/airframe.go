@@ -1,0 +1,34 @@
+package flight
+
+// Airframe describes a quadrotor. Get one from Preset, Load or Parse, and change what you like.
+type Airframe struct {
+	// Name is for people.
+	Name string `json:"name"`
+	// Mass is in kg, with the battery.
+	Mass float64 `json:"mass"`
+	// Inertia is in kg m², about x, y and z.
+	Inertia [3]float64 `json:"inertia"`
+	// Rotors holds each rotor's x and y from the centre of mass, in the order of the actions.
+	Rotors [4][2]float64 `json:"rotors"`
+	// Spin is the sign of each rotor's yaw torque.
+	Spin [4]float64 `json:"spin"`
+	// Thrust gives one rotor's newtons as c₀ + c₁r + c₂r², where r from 0 to 1 follows the command.
+	Thrust [3]float64 `json:"thrust"`
+	// Torque is the yaw torque for each newton of thrust, in metres.
+	Torque float64 `json:"torque"`
+	// Lag is r's time constant in seconds, rising and falling.
+	Lag [2]float64 `json:"lag"`
+
+	// Drag is the deceleration for each m/s of airspeed, in 1/s.
+	Drag float64 `json:"drag"`
+	// Delay is the seconds from an action to the motors.
+	Delay float64 `json:"delay"`
+	// DeadZone is the command, from 0 to 1, below which a motor stops.
+	DeadZone float64 `json:"dead_zone"`
+
+	// Any stands for every common quadrotor with this order of rotors. Drones are then drawn from that whole
+	// family, and the numbers above only describe a typical one.
+	Any bool `json:"any"`
+	// Ranges says how far the drones that are drawn differ from this one, and what they meet.
+	Ranges Ranges `json:"ranges"`
+}
