@@ -11,6 +11,8 @@ type Metadata struct {
 	// LogStd is the log of the standard deviation with which a PPO actor explores around its outputs.
 	// It is empty, or has a number for each output, or for each of one agent's. RLtools' files hold it.
 	LogStd []float64 `json:"log_std,omitempty"`
+	// Notes is free text under names of your choice, up to 1 MiB in all.
+	Notes map[string]string `json:"notes,omitempty"`
 }
 
 // Signal names a run of elements, such as a position of three.
@@ -18,4 +20,9 @@ type Signal struct {
 	Name string `json:"name"`
 	Size int    `json:"size"`
 	Unit string `json:"unit,omitempty"`
+	// Frame names the axes that the elements are given in, such as "world, z up".
+	Frame string `json:"frame,omitempty"`
+	// Range is the least and the most of each element, or zero if they are not stated. The caller clamps an input
+	// to it, and for an output it is the range of the action. The model itself applies neither.
+	Range [2]float64 `json:"range,omitzero"`
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"slices"
 
 	"hyperdrone/rltools"
@@ -8,6 +9,7 @@ import (
 
 func cloneMetadata(m rltools.Metadata) rltools.Metadata {
 	m.Inputs, m.Outputs, m.LogStd = slices.Clone(m.Inputs), slices.Clone(m.Outputs), slices.Clone(m.LogStd)
+	m.Notes = maps.Clone(m.Notes)
 	return m
 }
 

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"unicode/utf8"
@@ -12,6 +13,7 @@ import (
 
 const (
 	maxText        = 256
+	maxNotes       = 1 << 20
 	minControlRate = 1e-6
 	maxControlRate = 1e9
 )
@@ -37,7 +39,22 @@ func (g *Graph) CheckMetadata(m rltools.Metadata) error {
 			return fault.New(rltools.ErrArgument, "log_std: expected numbers that are finite in float32, got %v", value)
 		}
 	}
-	return cmp.Or(checkSignals("inputs", m.Inputs, g.InputWidth()), checkSignals("outputs", m.Outputs, g.Output.Width()))
+	return cmp.Or(checkSignals("inputs", m.Inputs, g.InputWidth()), checkSignals("outputs", m.Outputs, g.Output.Width()), checkNotes(m.Notes))
+}
+
+func checkNotes(notes map[string]string) error {
+	total := 0
+	for _, name := range slices.Sorted(maps.Keys(notes)) {
+		switch total += len(name) + len(notes[name]); {
+		case name == "" || len(name) > maxText || !utf8.ValidString(name):
+			return fault.New(rltools.ErrArgument, "notes: expected a name of 1 to %d bytes of UTF-8, got %.40q", maxText, name)
+		case total > maxNotes:
+			return fault.New(rltools.ErrArgument, "notes: expected at most %d bytes in all, but %q goes past that", maxNotes, name)
+		case !utf8.ValidString(notes[name]):
+			return fault.New(rltools.ErrArgument, "notes: %q: expected UTF-8, got %.40q", name, notes[name])
+		}
+	}
+	return nil
 }
 
 // OutputOffset returns the number of elements in one row of Output before the output i.
@@ -77,10 +94,14 @@ func (g *Graph) SelectMetadata(m rltools.Metadata, outputs []int) rltools.Metada
 func checkSignals(what string, signals []rltools.Signal, width int) error {
 	total, seen := 0, map[string]bool{}
 	for _, s := range signals {
-		switch {
+		switch low, high := s.Range[0], s.Range[1]; {
 		case s.Name == "" || max(len(s.Name), len(s.Unit)) > maxText || !utf8.ValidString(s.Name) || !utf8.ValidString(s.Unit):
 			return fault.New(rltools.ErrArgument, "%s: expected a name and a unit of at most %d bytes of UTF-8, got %.40q and %.40q",
 				what, maxText, s.Name, s.Unit)
+		case len(s.Frame) > maxText || !utf8.ValidString(s.Frame):
+			return fault.New(rltools.ErrArgument, "%s: %q: expected a frame of at most %d bytes of UTF-8, got %.40q", what, s.Name, maxText, s.Frame)
+		case s.Range != [2]float64{} && !(-math.MaxFloat32 <= low && low < high && high <= math.MaxFloat32):
+			return fault.New(rltools.ErrArgument, "%s: %q: expected a range from low to high, both finite in float32, got %v to %v", what, s.Name, low, high)
 		case seen[s.Name]:
 			return fault.New(rltools.ErrArgument, "%s: the name %q is used twice", what, s.Name)
 		case s.Size < 1 || s.Size > width:

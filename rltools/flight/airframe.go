@@ -1,5 +1,7 @@
 package flight
 
+import "math"
+
 // Airframe describes a quadrotor. Get one from Preset, Load or Parse, and change what you like.
 type Airframe struct {
 	// Name is for people.
@@ -32,3 +34,30 @@ type Airframe struct {
 	// Ranges says how far the drones that are drawn differ from this one, and what they meet.
 	Ranges Ranges `json:"ranges"`
 }
+
+// ThrustToWeight returns the four rotors' full thrust as a multiple of the weight.
+func (a Airframe) ThrustToWeight() float64 { return Actions * a.thrustAt(1) / (a.Mass * Gravity) }
+
+// HoverCommand returns the r, from 0 to 1, at which four equal rotors carry the weight. It is 1 if they cannot.
+func (a Airframe) HoverCommand() float64 {
+	needed := a.Mass*Gravity/Actions - a.Thrust[0]
+	switch {
+	case a.ThrustToWeight() <= 1:
+		return 1
+	case needed <= 0:
+		return 0
+	}
+	// This form of the rising root also holds for a straight line.
+	linear, square := a.Thrust[1], a.Thrust[2]
+	return 2 * needed / (linear + math.Sqrt(linear*linear+4*square*needed))
+}
+
+// Exact returns the airframe with nothing drawn at random, and with no drag, delay or dead zone.
+func (a Airframe) Exact() Airframe {
+	a.Any, a.Ranges = false, ExactRanges()
+	a.Drag, a.Delay, a.DeadZone = 0, 0, 0
+	return a
+}
+
+// thrustAt returns one rotor's newtons.
+func (a Airframe) thrustAt(r float64) float64 { return a.Thrust[0] + r*(a.Thrust[1]+r*a.Thrust[2]) }
