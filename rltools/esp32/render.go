@@ -21,7 +21,7 @@ type page struct {
 	Marker, Macro, ID, SourceID       string
 	InputSize, OutputSize, StateBytes int
 	InputShapes, OutputShape          string
-	Outputs, Signals                  []string
+	Outputs, Signals, Notes           []string
 	ControlRate                       string
 	Int16Error                        string
 	Calibrated                        []string
@@ -80,7 +80,7 @@ func newPage(p *program, test *selfTest, metadata rltools.Metadata) (*page, erro
 	}
 	g := p.graph
 	data := &page{
-		Options: p.options, Macro: p.macro(), Signals: slices.Concat(inputs, outputs),
+		Options: p.options, Macro: p.macro(), Signals: slices.Concat(inputs, outputs), Notes: noteComments(metadata.Notes),
 		InputSize: g.InputWidth(), OutputSize: g.Output.Width(), StateBytes: p.stateBytes(),
 		InputShapes: shapes(g.Inputs...), OutputShape: shapes(g.Outputs...), Outputs: outputMacros(p.macro(), g),
 		Includes: slices.Compact(slices.Sorted(slices.Values(p.kernels.includes))), Kernels: p.kernels.sources,

@@ -3,7 +3,9 @@ package esp32
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,10 +51,29 @@ func signalMacros(prefix string, signals []rltools.Signal) (lines []string, err 
 		if s.Unit != "" {
 			remark += " in " + s.Unit
 		}
+		if s.Range != [2]float64{} {
+			remark += fmt.Sprintf("; from %v to %v", s.Range[0], s.Range[1])
+		}
+		if s.Frame != "" {
+			remark += "; frame: " + s.Frame
+		}
 		lines = append(lines, fmt.Sprintf("#define %s_%s %d %s", prefix, name, offset, comment("%s", remark)))
 		offset += s.Size
 	}
 	return lines, nil
+}
+
+// noteComments gives each line of the notes a comment of its own.
+func noteComments(notes map[string]string) (lines []string) {
+	for _, name := range slices.Sorted(maps.Keys(notes)) {
+		lines = append(lines, "", comment("Note %s:", name))
+		for line := range strings.Lines(notes[name]) {
+			if line = strings.TrimRight(strings.ReplaceAll(line, "\t", " "), " \r\n"); line != "" {
+				lines = append(lines, "/*   "+unsafeInNote.ReplaceAllString(line, "_")+" */")
+			}
+		}
+	}
+	return lines
 }
 
 // signalIdentifiers returns the ASCII letters and digits of each name, or its position if it has none.

@@ -34,6 +34,9 @@ func (s *statements) repeat(count int, body func(part func(address string, size 
 // unsafeInComment leaves out whatever could end a comment, splice lines or form a trigraph.
 var unsafeInComment = regexp.MustCompile(`[^\pL\pN _.,:;()\[\]<>=+/^%'°·-]`)
 
+// unsafeInNote keeps the rest of ASCII's punctuation too, apart from the asterisk, backslash and question mark.
+var unsafeInNote = regexp.MustCompile(`[^\pL\pN[:print:]°·]|[*\\?]`)
+
 func comment(format string, args ...any) string {
 	return "/* " + unsafeInComment.ReplaceAllString(fmt.Sprintf(format, args...), "_") + " */"
 }

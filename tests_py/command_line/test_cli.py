@@ -74,6 +74,20 @@ def test_inspect_shows_layers_and_metadata(model, cli_text, cli):
     assert json.loads(cli_text("--json", "inspect", "policy").out) == fields
 
 
+def test_inspect_shows_frames_ranges_and_notes(model, cli_text, cli):
+    motors = hd.Signal("motors", 4, frame="body", range=(-1, 1))
+    model.metadata = hd.Metadata(
+        outputs=[motors], notes={"airframe": "mass = 1\nlag = 0.1\n", "odd": "\x1b[2J"}
+    )
+    model.save("policy")
+    out = cli_text("inspect", "policy").out
+    assert "motors; from -1 to 1; frame: body\nNote airframe:\n  mass = 1\n  lag = 0.1\nNote odd:\n" in out
+    assert "\x1b" not in out
+    fields = cli("inspect", "policy")["metadata"]
+    assert fields["outputs"] == [{"name": "motors", "size": 4, "unit": "", "frame": "body", "range": [-1, 1]}]
+    assert fields["notes"] == model.metadata.notes
+
+
 def test_bfloat16_products_are_shown_and_need_the_flag(model, monkeypatch, cli_text, cli):
     def load(path, matmul, **options):
         return model.to(matmul=matmul or ("bfloat16" if path == "mixed" else "float32"))

@@ -194,12 +194,34 @@ def test_user_text_stays_text(tmp_path):
         "x" * 256,
     ]
     model = hd.Model(nn.Tagged(nn.Dense(1), *texts), (len(texts),))
-    model.metadata = hd.Metadata(inputs=[hd.Signal(text, 1, text) for text in texts])
+    model.metadata = hd.Metadata(inputs=[hd.Signal(text, 1, text, frame=text) for text in texts])
     export(tmp_path, model)
     header = (tmp_path / "src/policy.h").read_text(encoding="utf-8")
     macros = re.findall(r"^#define POLICY_IN_([A-Z0-9_]+) (\d+) /\* [^*\\?\n]* \*/$", header, re.MULTILINE)
     assert [int(offset) for _, offset in macros] == list(range(len(texts))) == list(range(len(dict(macros))))
     assert "\u202e" not in header
+    main = '#include "policy.h"\nint main(void) { policy_state_t s; return policy_self_test(&s); }\n'
+    assert compile_and_run(tmp_path, main) == ""
+
+
+def test_frames_ranges_and_notes_are_comments_and_change_nothing_else(tmp_path):
+    def header(metadata):
+        model.metadata = metadata
+        export(tmp_path, model)
+        return (tmp_path / "src/policy.h").read_text(encoding="utf-8")
+
+    def code(text):
+        return re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL).split()
+
+    model = hd.Model(nn.Dense(1), (3,))
+    plain = header(hd.Metadata(inputs=[hd.Signal("position", 3, "m")]))
+    texts = ["*/ int broken; /*", "a\n#error", "a\r#error", "*\\\n/ broken", "*??/\n/ broken", "\u202e\0"]
+    notes = {text: text for text in texts} | {"airframe": 'name = "ω"  # kg m²\r\n\n[ranges]\n'}
+    signal = hd.Signal("position", 3, "m", frame="world, z up", range=(-0.5, 0.5))
+    noted = header(hd.Metadata(inputs=[signal], notes=notes))
+    assert "0 /* position [3] in m; from -0.5 to 0.5; frame: world, z up */" in noted
+    assert '/* Note airframe: */\n/*   name = "ω"  # kg m² */\n/*   [ranges] */\n' in noted
+    assert code(noted) == code(plain) and noted.replace("\n", "").isprintable()
     main = '#include "policy.h"\nint main(void) { policy_state_t s; return policy_self_test(&s); }\n'
     assert compile_and_run(tmp_path, main) == ""
 

@@ -2,16 +2,15 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 from .._arrays import Shape
-from .._model.metadata import Signal
+from .._model.metadata import Signal, metadata_to_json
 from .command import Outcome, declare_model, load_model
 
 SUMMARY = "show a model's layers, shapes, parameters and metadata"
 DESCRIPTION = """\
-Show a model's layers with their output shapes and parameter counts, and the names,
-units and control rate that it carries. Shapes leave out batch and time."""
+Show a model's layers with their output shapes and parameter counts, and the signals,
+control rate and notes that it carries. Shapes leave out batch and time."""
 EXAMPLES = """\
 examples:
   hyperdrone inspect policy.safetensors
@@ -36,6 +35,11 @@ def execute(arguments: argparse.Namespace) -> Outcome:
     ]
     if metadata.control_rate is not None:
         lines.append(f"Control rate: {metadata.control_rate:g} Hz")
+    for name, text in metadata.notes.items():
+        lines += [
+            f"Note {_printable(name)}:",
+            *(f"  {_printable(line)}".rstrip() for line in text.splitlines()),
+        ]
     fields = {
         "file": arguments.file,
         "dtype": model.dtype.name,
@@ -47,7 +51,7 @@ def execute(arguments: argparse.Namespace) -> Outcome:
         "parameter_count": model._size,
         "layers": model._facts["summary"],
         "parameters": {name: view.shape for name, view in model.parameters.items()},
-        "metadata": asdict(metadata),
+        "metadata": metadata_to_json(metadata),
     }
     return Outcome("\n".join(lines), fields)
 
@@ -64,5 +68,14 @@ def _signals(title: str, signals: Sequence[Signal]) -> Iterator[str]:
     for signal in signals:
         span = f"{start}" if signal.size == 1 else f"{start}-{start + signal.size - 1}"
         label = f"{signal.name} ({signal.unit})" if signal.unit else signal.name
-        yield f"  {span:<9} {label if label.isprintable() else ascii(label)}"
+        if signal.range:
+            label += f"; from {signal.range[0]:g} to {signal.range[1]:g}"
+        if signal.frame:
+            label += f"; frame: {signal.frame}"
+        yield f"  {span:<9} {_printable(label)}"
         start += signal.size
+
+
+def _printable(text: str) -> str:
+    """Keep a file's control characters away from the terminal."""
+    return text if text.isprintable() else ascii(text)

@@ -1,11 +1,10 @@
 """What `export_onnx` notes in a file for `load`: the metadata, its guards and what trains."""
 
-import dataclasses
 import json
 from typing import Any
 
 from .._errors import Error
-from .._model.metadata import metadata_from_json
+from .._model.metadata import metadata_from_json, metadata_to_json
 from .._model.model import Model
 from .outputs import own_names
 
@@ -37,7 +36,7 @@ def drop_guards(proto: Any) -> None:
 
 
 def properties(model: Model) -> dict[str, str]:
-    fields = dataclasses.asdict(model.metadata)
+    fields = metadata_to_json(model.metadata)
     return {_PREFIX + name: json.dumps(value) for name, value in fields.items() if value}
 
 
@@ -49,5 +48,5 @@ def restore_metadata(proto: Any, model: Model) -> list[str]:
             {e.key.removeprefix(_PREFIX): json.loads(e.value) for e in entries}
         )
     except (Error, ValueError, TypeError, RecursionError):
-        return ["the file's signal names, units and control rate do not fit its graph, and are left out"]
+        return ["the file's signals, control rate and notes do not fit its graph, and are left out"]
     return []

@@ -1,13 +1,38 @@
 """What a model's numbers mean."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, asdict, dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 
 from .._checks import integer, real
 from .._errors import ArgumentError
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and value.encode(errors="replace").decode() == value
+
+
+class _Notes(dict[str, str]):
+    """A dict that refuses changes, since they would never reach the model."""
+
+    def _refuse(self, *args: object, **options: object) -> NoReturn:
+        raise TypeError(
+            "notes are read-only; write model.metadata = dataclasses.replace(model.metadata, notes={...})"
+        )
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # A stored pickle should name no private class.
+        return dict, (dict(self),)
+
+
+_NO_NOTES = _Notes()
 
 
 @dataclass(frozen=True)
@@ -17,17 +42,30 @@ class Signal:
     name: str
     size: int = 1
     unit: str = ""
+    _: KW_ONLY
+    frame: str = ""
+    """The axes that the elements are given in, such as "world, z up"."""
+    range: tuple[float, float] | None = None
+    """Low and high: what the caller clamps an input to, or an action's range. The model applies neither."""
 
     def __post_init__(self) -> None:
-        for text in (self.name, self.unit):
-            if not isinstance(text, str) or text.encode(errors="replace").decode() != text:
-                raise ArgumentError(f"Signal: expected text for the name and the unit, got {text!r}")
+        for text in (self.name, self.unit, self.frame):
+            if not _is_text(text):
+                raise ArgumentError(f"Signal: expected text for the name, unit and frame, got {text!r}")
         object.__setattr__(self, "size", integer("Signal: size", self.size))
+        if self.range is not None:
+            ends = self.range.tolist() if isinstance(self.range, np.ndarray) else self.range
+            if not isinstance(ends, tuple | list) or len(ends) != 2:
+                raise ArgumentError(f"Signal: range: expected (low, high), got {ends!r}")
+            low, high = (real("Signal: range", end) for end in ends)
+            if low >= high:
+                raise ArgumentError(f"Signal: range: expected low to be below high, got {ends!r}")
+            object.__setattr__(self, "range", (low, high))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Metadata:
-    """Names, units and the control rate. They change no result, and end up in the exported header.
+    """Signals, the control rate and notes. They change no result, and end up in the exported header.
 
     `inputs` and `outputs` are each empty or cover all the elements of one row, in order; several
     inputs count as concatenated.
@@ -39,6 +77,8 @@ class Metadata:
     """The steps per second that the model was trained for."""
     log_std: Sequence[float] = ()
     """How widely a PPO actor explores around each output, or each of one agent's. RLtools' files hold it."""
+    notes: Mapping[str, str] = _NO_NOTES
+    """Free text under names of your choice, up to 1 MiB in all."""
 
     def __post_init__(self) -> None:
         for name in ("inputs", "outputs"):
@@ -52,6 +92,23 @@ class Metadata:
         if not isinstance(values, tuple | list):
             raise ArgumentError(f"Metadata: log_std: expected a list of numbers, got {values!r}")
         object.__setattr__(self, "log_std", tuple(real("log_std", value) for value in values))
+        notes = self.notes
+        if not isinstance(notes, Mapping) or not all(map(_is_text, (*notes, *notes.values()))):
+            raise ArgumentError(f"Metadata: notes: expected a dict from text to text, got {notes!r:.200}")
+        object.__setattr__(self, "notes", _Notes(sorted(notes.items())))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Metadata(**state)))  # A copy's notes arrive as a plain dict.
+
+
+def metadata_to_json(metadata: Metadata) -> dict[str, Any]:
+    """Return the fields. A signal has a frame or a range only if it is set."""
+    fields = asdict(metadata)
+    for signal in (*fields["inputs"], *fields["outputs"]):
+        for name in ("frame", "range"):
+            if not signal[name]:
+                del signal[name]
+    return fields
 
 
 def metadata_from_json(fields: dict[str, Any]) -> Metadata:
@@ -63,4 +120,5 @@ def metadata_from_json(fields: dict[str, Any]) -> Metadata:
         outputs=outputs,
         control_rate=fields.get("control_rate"),
         log_std=fields.get("log_std", ()),
+        notes=fields.get("notes", {}),
     )
