@@ -77,9 +77,13 @@ func Parse(text []byte) (Airframe, error) {
 	if err := toml.Unmarshal(text, &table); err != nil {
 		reason := strings.TrimPrefix(err.Error(), "toml: ")
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-			row, _ := syntax.Position()
-			line := strings.TrimSpace(strings.Split(string(text), "\n")[row-1])
-			return Airframe{}, fault.New(rltools.ErrArgument, "line %d, %.80q, is not valid TOML: %.200s", row, line, reason)
+			row, column := syntax.Position()
+			line := strings.Split(string(text), "\n")[row-1]
+			// The library would show only the first byte of a curly quote or a no-break space.
+			if c, _ := utf8.DecodeRuneInString(line[min(column-1, len(line)):]); c >= utf8.RuneSelf && c != utf8.RuneError {
+				reason = fmt.Sprintf("it has the character %#U; type a plain space, quote or minus sign", c)
+			}
+			return Airframe{}, fault.New(rltools.ErrArgument, "line %d, %.80q, is not valid TOML: %.200s", row, strings.TrimSpace(line), reason)
 		}
 		return Airframe{}, fault.New(rltools.ErrArgument, "not valid TOML: %.200s", reason)
 	}

@@ -242,8 +242,9 @@ func nearest(written string, words []string) (best string) {
 	if best != "" {
 		return best
 	}
-	for _, word := range words { // as in motor_lag and mass_kg
-		if strings.Contains(written, word) && len(word) > len(best) {
+	parts := strings.FieldsFunc(written, func(c rune) bool { return strings.ContainsRune("_-. ", c) })
+	for _, word := range words { // as in motor_lag and racer.toml
+		if slices.Contains(parts, word) && len(word) > len(best) {
 			best = word
 		}
 	}
