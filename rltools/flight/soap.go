@@ -1,0 +1,183 @@
+package flight
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/fault"
+	"hyperdrone/internal/parallel"
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu"
+	"hyperdrone/rltools/model"
+)
+
+// soap is the optimizer SOAP (arXiv 2409.11321): Adam in the eigenbases of each weight matrix's gradient.
+type soap struct {
+	policy  *model.Model
+	tiles   []tile
+	devices []backend.Device
+	steps   int
+	// rate and scale belong to the step under way. scale multiplies the gradient.
+	rate, scale float32
+	usualNorm   float64
+}
+
+// tile is a block of a parameter, taken as a matrix.
+type tile struct {
+	// places holds each element's index in the model's flat blocks.
+	places      []int
+	left, right side
+	// The moments lie in the eigenbases.
+	first, second, a, b []float32
+}
+
+// side holds the covariance of a tile's rows or columns, and its eigenvectors.
+type side struct {
+	n                         int
+	covariance, basis, latest []float32
+}
+
+func newSide(n int) side {
+	s := side{n, make([]float32, n*n), make([]float32, n*n), make([]float32, n*n)}
+	for i := range n {
+		s.basis[i*n+i] = 1
+	}
+	return s
+}
+
+var (
+	tileSize     = int(K("tile", 32))
+	beta1, beta2 = float32(K("b1", 0.9)), float32(K("b2", 0.99))
+	betaCov      = float32(K("bc", 0.99))
+	refreshEvery = int(K("every", 40))
+)
+
+func newSOAP(policy *model.Model) (*soap, error) {
+	s := &soap{policy: policy}
+	for _, p := range policy.Parameters() {
+		if p.Category == rltools.CategoryConstant {
+			continue
+		}
+		rows, columns := p.Shape[0], 1
+		for _, n := range p.Shape[1:] {
+			columns *= n
+		}
+		for top := 0; top < rows; top += tileSize {
+			for left := 0; left < columns; left += tileSize {
+				t := tile{left: newSide(min(tileSize, rows-top)), right: newSide(min(tileSize, columns-left))}
+				n := t.left.n * t.right.n
+				t.first, t.second, t.a, t.b = make([]float32, n), make([]float32, n), make([]float32, n), make([]float32, n)
+				for i := range n {
+					t.places = append(t.places, place(p, (top+i/t.right.n)*columns+left+i%t.right.n))
+				}
+				s.tiles = append(s.tiles, t)
+			}
+		}
+	}
+	if len(s.tiles) == 0 {
+		return nil, badOption("the policy has no parameter that can be trained")
+	}
+	for range min(parallel.Threads(), len(s.tiles)) {
+		device, err := cpu.New().(backend.Provider).Open(rltools.Float32)
+		if err != nil {
+			return nil, err
+		}
+		s.devices = append(s.devices, device)
+	}
+	return s, nil
+}
+
+// place returns where a parameter's element lies, given its row-major index.
+func place(p rltools.Parameter, index int) int {
+	at := p.Offset
+	for axis := len(p.Shape) - 1; axis >= 0; axis-- {
+		at, index = at+index%p.Shape[axis]*p.Strides[axis], index/p.Shape[axis]
+	}
+	return at
+}
+
+func (s *soap) step(rate float64) error {
+	norm, err := s.policy.GradientNorm()
+	if err != nil {
+		return err
+	}
+	if math.IsNaN(norm) || math.IsInf(norm, 0) {
+		return fault.New(rltools.ErrNotFinite, "the gradient is not finite; if the policy itself is, lower lr or the window")
+	}
+	if norm == 0 {
+		return nil
+	}
+	// A window in which a drone tumbles has a gradient far above the usual one, and says little.
+	if s.steps++; s.steps == 1 {
+		s.usualNorm = norm
+	}
+	clipped := min(norm, K("clip", 1.5)*s.usualNorm)
+	s.usualNorm += 0.05 * (clipped - s.usualNorm)
+	s.scale = float32(clipped / norm / s.usualNorm)
+	t := float64(s.steps)
+	s.rate = float32(rate * math.Sqrt(1-math.Pow(float64(beta2), t)) / (1 - math.Pow(float64(beta1), t)))
+	return parallel.For(len(s.devices), s)
+}
+
+// Run implements parallel.Task.
+func (s *soap) Run(part int) {
+	parameters, gradients := s.policy.Flat()
+	for i := part; i < len(s.tiles); i += len(s.devices) {
+		s.update(&s.tiles[i], s.devices[part], parameters.Float32(), gradients.Float32())
+	}
+}
+
+func (s *soap) update(t *tile, device backend.Device, parameters, gradients []float32) {
+	m, n := t.left.n, t.right.n
+	multiply := func(y, a, b []float32, op backend.MatMul) {
+		op.Count, op.Y, op.A, op.B = 1, backend.Wrap(y), backend.Wrap(a), backend.Wrap(b)
+		device.MatMul(op)
+	}
+	// rotate takes x into the eigenbases, or back.
+	rotate := func(y, x []float32, back bool) {
+		multiply(t.b, t.left.basis, x, backend.MatMul{M: m, K: m, N: n, TransposeA: !back})
+		multiply(y, t.b, t.right.basis, backend.MatMul{M: m, K: n, N: n, TransposeB: back})
+	}
+	for i, at := range t.places {
+		t.a[i] = s.scale * gradients[at]
+	}
+	multiply(t.left.latest, t.a, t.a, backend.MatMul{M: m, K: n, N: m, TransposeB: true})
+	multiply(t.right.latest, t.a, t.a, backend.MatMul{M: n, K: m, N: n, TransposeA: true})
+	for _, side := range []*side{&t.left, &t.right} {
+		for i, x := range side.latest {
+			side.covariance[i] = betaCov*side.covariance[i] + x
+		}
+	}
+	if s.steps%refreshEvery == 0 || s.steps < refreshEvery && s.steps&(s.steps-1) == 0 {
+		rotate(t.first, t.first, true)
+		t.left.refresh()
+		t.right.refresh()
+		rotate(t.first, t.first, false)
+	}
+	rotate(t.a, t.a, false)
+	for i, g := range t.a {
+		first, second := beta1*t.first[i]+(1-beta1)*g, beta2*t.second[i]+(1-beta2)*g*g
+		t.first[i], t.second[i], t.a[i] = first, second, first/(float32(math.Sqrt(float64(second)))+1e-8)
+	}
+	rotate(t.a, t.a, true)
+	for i, at := range t.places {
+		parameters[at] -= s.rate * t.a[i]
+	}
+}
+
+// refresh finds the eigenvectors. They come in the order of their values, so the second moments still fit.
+func (s *side) refresh() {
+	covariance := make([]float64, len(s.covariance))
+	for i, x := range s.covariance {
+		covariance[i] = float64(x)
+	}
+	var eigen mat.EigenSym
+	if !eigen.Factorize(mat.NewSymDense(s.n, covariance), true) {
+		return
+	}
+	for i, x := range eigen.RawQ().(*mat.Dense).RawMatrix().Data {
+		s.basis[i] = float32(x)
+	}
+}

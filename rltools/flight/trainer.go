@@ -1,0 +1,222 @@
+package flight
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+
+	"hyperdrone/internal/fault"
+	"hyperdrone/internal/parallel"
+	"hyperdrone/internal/subnormal"
+	"hyperdrone/rltools"
+	"hyperdrone/rltools/flight/internal/sim"
+	"hyperdrone/rltools/layers"
+	"hyperdrone/rltools/model"
+	"hyperdrone/rltools/optim"
+)
+
+// TrainOptions holds a training run's settings. Start from DefaultTrainOptions. A number left at 0 takes its default.
+type TrainOptions struct {
+	Options
+	// Network maps 22 scaled observations to 4 numbers, which are shifted and squashed into the actions.
+	// nil is a dense layer, a GRU and a dense layer, 32 units wide.
+	Network rltools.Layer `json:"-"`
+	// From is a policy to go on from, in place of a new Network. It is copied.
+	From *model.Model `json:"-"`
+	// In each of the Iterations, Drones fly for a Window of steps, and the policy is updated once.
+	Iterations int `json:"iterations"`
+	Drones     int `json:"drones"`
+	Window     int `json:"window"`
+	// LR is the learning rate at its peak.
+	LR float64 `json:"lr"`
+}
+
+// DefaultTrainOptions returns the settings that need no tuning.
+func DefaultTrainOptions() TrainOptions { return TrainOptions{Options: DefaultOptions()} }
+
+func (o *TrainOptions) complete(a Airframe) error {
+	iterations := 1200
+	if a.Any {
+		iterations = 4000
+	}
+	o.Iterations, o.Drones, o.Window, o.LR = cmp.Or(o.Iterations, iterations), cmp.Or(o.Drones, 64), cmp.Or(o.Window, 64), cmp.Or(o.LR, 4e-3)
+	const mostDrones, longestWindow = 1 << 16, 1000
+	switch {
+	case o.Iterations < 1:
+		return badOption("iterations: expected a positive number, got %d", o.Iterations)
+	case o.Drones < 1 || o.Drones > mostDrones:
+		return badOption("drones: expected 1 to %d, got %d", mostDrones, o.Drones)
+	case o.Window < 8 || o.Window > longestWindow:
+		return badOption("window: expected 8 to %d steps, got %d", longestWindow, o.Window)
+	case !(o.LR > 0 && o.LR <= 1):
+		return badOption("lr: expected a number above 0 and at most 1, got %v", o.LR)
+	case o.Costs == Costs{}:
+		return badOption("costs: all are 0, so there is nothing to learn")
+	case o.Network != nil && o.From != nil:
+		return badOption("give a network or a policy to go on from, not both")
+	}
+	return nil
+}
+
+// newPolicy returns the model to train.
+func (o *TrainOptions) newPolicy(a Airframe) (*model.Model, error) {
+	if o.From != nil {
+		if err := CheckPolicy(o.From); err != nil {
+			return nil, err
+		}
+		return o.From.To(model.Config{})
+	}
+	network := o.Network
+	if network == nil {
+		u := int(K("units", 32))
+		network = layers.Sequential{layers.Dense{Units: int(K("dense", 32)), Activation: rltools.Activation(K("act", float64(rltools.ReLU))), Gain: K("gain", 1.7)}, layers.GRU{Units: u, FastTanh: K("fast", 0) > 0}, layers.Dense{Units: Actions, Gain: 0.02}}
+	}
+	bare, err := model.New(network, [][]int{{Observations}}, model.Config{Capability: rltools.CapabilityForward})
+	if err != nil {
+		return nil, err
+	}
+	if err := CheckPolicy(bare); err != nil {
+		return nil, err
+	}
+	// The inputs are near 0 in a hover, and about 1 in size otherwise. Untrained, the policy just carries the weight.
+	scale := slices.Concat(repeat(K("sp", 3), 3), repeat(K("sr", 2), 9), repeat(K("sv", 1), 3), repeat(K("sw", 0.3), 3), repeat(1, Actions))
+	shift := make([]float64, Observations)
+	shift[3], shift[7], shift[11] = -scale[3], -scale[7], -scale[11]
+	return model.New(layers.Sequential{
+		layers.ScaleShift{Scale: scale, Shift: shift}, network,
+		layers.ScaleShift{Shift: []float64{math.Atanh(2*a.HoverCommand() - 1)}}, layers.Activation{Function: rltools.Tanh},
+	}, [][]int{{Observations}}, model.Config{Seed: o.Seed})
+}
+
+func repeat(x float64, n int) []float64 { return slices.Repeat([]float64{x}, n) }
+
+// Trainer trains a flight policy. Drones fly a window of steps, the gradient of their cost goes back through the
+// simulator and the policy, and they fly on with the updated one. It is not safe for concurrent use.
+//
+// The seed and the number of threads decide the result.
+type Trainer struct {
+	options   TrainOptions
+	airframe  Airframe
+	policy    *model.Model
+	shards    shards
+	optimizer *optim.Optimizer
+	soap      *soap
+	iteration int
+}
+
+// NewTrainer prepares a run.
+func NewTrainer(a Airframe, o TrainOptions) (*Trainer, error) {
+	s, err := newSetting(a, o.Options)
+	if err := cmp.Or(err, o.complete(a)); err != nil {
+		return nil, err
+	}
+	policy, err := o.newPolicy(a)
+	if err != nil {
+		return nil, err
+	}
+	o.Network, o.From = nil, nil
+	t := &Trainer{options: o, airframe: a, policy: policy}
+	blocks := (o.Drones + sim.Lanes - 1) / sim.Lanes
+	count := min(parallel.Threads(), blocks)
+	for i := range count {
+		first, end := i*blocks/count*sim.Lanes, min((i+1)*blocks/count*sim.Lanes, o.Drones)
+		part, err := newShard(s, policy, first, end-first, o.Window)
+		if err != nil {
+			return nil, err
+		}
+		t.shards = append(t.shards, part)
+	}
+	if t.soap, err = newSOAP(policy); err != nil {
+		return nil, err
+	}
+	t.optimizer, err = optim.NewAdam(policy, optim.AdamOptions{Beta1: new(0.8), Beta2: new(0.98), ClipNorm: K("clip", 1) * float64(o.Drones*o.Window)})
+	return t, err
+}
+
+// Progress describes an iteration.
+type Progress struct {
+	// Iteration counts those that are done, and Samples their steps over all drones.
+	Iteration  int `json:"iteration"`
+	Iterations int `json:"iterations"`
+	Samples    int `json:"samples"`
+	// Cost is the mean of a step. Error is the mean distance from the target at the window's end, in metres,
+	// and Lost the share of the drones that were lost in it.
+	Cost  float64 `json:"cost"`
+	Error float64 `json:"error"`
+	Lost  float64 `json:"lost"`
+}
+
+// Done reports whether all iterations are done.
+func (t *Trainer) Done() bool { return t.iteration == t.options.Iterations }
+
+// Step does one iteration.
+func (t *Trainer) Step() (Progress, error) {
+	o := &t.options
+	if t.Done() {
+		return Progress{}, fault.New(rltools.ErrCallOrder, "all %d iterations are done; to train on, start from this policy", o.Iterations)
+	}
+	defer subnormal.Flush().Restore()
+	if err := parallel.For(len(t.shards), &t.shards); err != nil {
+		return Progress{}, err
+	}
+	p := Progress{Iteration: t.iteration + 1, Iterations: o.Iterations, Samples: (t.iteration + 1) * o.Drones * o.Window}
+	policy := t.policy
+	_ = policy.ZeroGradient()
+	for _, s := range t.shards {
+		if s.err == nil {
+			s.err = policy.AddGradient(s.policy)
+		}
+		if s.err != nil {
+			return Progress{}, s.err
+		}
+		p.Cost += s.cost / float64(o.Drones*o.Window)
+		p.Error += s.distance / float64(o.Drones)
+		p.Lost += float64(s.lost) / float64(o.Drones)
+	}
+	x := float64(t.iteration) / float64(o.Iterations)
+	rate := o.LR * min(1, float64(t.iteration+1)/K("warm", 20)) * (K("floor", 0.01) + math.Pow(1-x, K("pow", 1)))
+	var err error
+	if K("adam", 0) > 0 {
+		err = cmp.Or(t.optimizer.SetLR(rate), t.optimizer.Step())
+	} else {
+		err = t.soap.step(rate)
+	}
+	for _, s := range t.shards {
+		err = cmp.Or(err, s.policy.CopyFrom(policy))
+	}
+	t.iteration++
+	return p, err
+}
+
+// Policy returns a copy of the policy so far, with its metadata.
+func (t *Trainer) Policy() (*model.Model, error) {
+	policy, err := t.policy.To(model.Config{})
+	if err != nil {
+		return nil, err
+	}
+	return policy, policy.SetMetadata(Metadata(t.airframe))
+}
+
+// ErrFailed marks a policy that does not pass the flight test.
+var ErrFailed = errors.New("the policy fails the flight test")
+
+// Train runs all iterations and then the flight test. With ErrFailed it still returns the policy and the report.
+func Train(a Airframe, o TrainOptions) (*model.Model, Report, error) {
+	t, err := NewTrainer(a, o)
+	for err == nil && !t.Done() {
+		_, err = t.Step()
+	}
+	if err != nil {
+		return nil, Report{}, err
+	}
+	policy, err := t.Policy()
+	if err != nil {
+		return nil, Report{}, err
+	}
+	report, err := Evaluate(policy, a, TestOptions{Seed: o.Seed, Path: o.Path})
+	if err == nil && !report.Passed {
+		err = fault.New(ErrFailed, "training gave a policy that fails; check the airframe, or train for more iterations\n%s", report)
+	}
+	return policy, report, err
+}

@@ -1,0 +1,136 @@
+package flight
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+
+	"hyperdrone/rltools/flight/internal/sim"
+	"hyperdrone/rltools/flight/internal/sim/record"
+)
+
+// reach is the distance from its target at which a drone of a world is lost.
+const reach = 4
+
+// setting is what the drones of a run share.
+type setting struct {
+	airframe Airframe
+	Options
+	path path
+}
+
+func newSetting(a Airframe, o Options) (s *setting, err error) {
+	if err := a.Check(); err != nil {
+		return nil, err
+	}
+	if err := o.check(); err != nil {
+		return nil, err
+	}
+	s = &setting{airframe: a, Options: o}
+	s.path, err = newPath(o.Path)
+	return s, err
+}
+
+// history returns the most steps by which a signal of the airframe's drones is late.
+func history(a Airframe) int {
+	r := a.Ranges
+	return inSteps(max(a.Delay+r.Delay[1], r.FixDelay[1]+r.FixInterval[1])) + 2
+}
+
+// world is a fleet on random flights.
+type world struct {
+	*setting
+	*sim.Fleet[float32]
+	flights []flight
+}
+
+type flight struct {
+	dice
+	// jumpAt is the age at which the target next jumps, or 0.
+	jumpAt int
+	// A flight along the path began at its step pathStart.
+	onPath    bool
+	pathStart int
+}
+
+// newWorld returns drones that have yet to begin.
+func newWorld(s *setting, drones, window int) (*world, error) {
+	fleet, err := sim.New[float32](drones, history(s.airframe), window)
+	if err != nil {
+		return nil, err
+	}
+	return &world{s, fleet, make([]flight, drones)}, nil
+}
+
+// seed gives each drone numbers of its own. first is the number of this world's first drone among all.
+func (w *world) seed(seed uint64, first int) {
+	w.Fleet.Seed(seed, first)
+	for i := range w.flights {
+		w.flights[i].dice = newDice(seed, first+i)
+	}
+}
+
+// begin draws a new drone and its task. It starts from state, unless that is nil.
+func (w *world) begin(i int, state *sim.Body) {
+	f, t := &w.flights[i], w.Tasks
+	*f = flight{dice: f.dice}
+	drone, timing, hover := f.drone(w.airframe)
+	drone.Reach, drone.Costs = reach, record.Costs[float64](w.Costs)
+
+	var target sim.Fix
+	var body sim.Body
+	if kind := f.Float64(); kind < t.Takeoff && state == nil {
+		body = f.onGround(&drone, &timing, f.between(0.2, 1.6))
+	} else {
+		target = w.drawTarget(f, &drone)
+		body = f.start(target, hover, f.between(0, K("rough", 1.3)))
+		if kind < t.Takeoff+t.Upset {
+			body.Attitude = attitude(f.level(f.between(1, 1.9)), f.around(0.5))
+		} else if f.chance(0.08) {
+			body.Attitude = attitude(f.level(f.between(0, 0.4)), f.around(math.Pi))
+		}
+		for j := range body.Rotors {
+			body.Rotors[j] = min(1, hover*f.between(0.92, 1.08))
+		}
+	}
+	if state != nil {
+		body = *state
+		drone.Reach += floats.Distance(body.Position[:], target.Position[:], 2)
+	}
+	w.Start(i, drone, body, target, timing)
+}
+
+func (w *world) drawTarget(f *flight, drone *sim.Drone) (target sim.Fix) {
+	t := w.Tasks
+	switch kind := f.between(0, t.Hover+t.Steps+t.Curves+t.Path); {
+	case kind < t.Steps:
+		f.jumpAt = 1 + f.IntN(2*Rate)
+	case kind < t.Steps+t.Path:
+		f.onPath, f.pathStart = true, f.IntN(len(w.path))
+		target = w.path.at(f.pathStart)
+	case kind < t.Steps+t.Path+t.Curves:
+		var size, pace, phase [3]float64
+		for axis, most := range [3]float64{1, 1, 0.3} {
+			pace[axis], phase[axis] = f.factor(Range{K("pace0", 0.5), K("pace1", 2.6)}), f.around(math.Pi)
+			// The fastest curves ask for as much of the spare thrust as slower, wider ones.
+			size[axis] = f.between(0, most*min(1, K("acc", 3)/(pace[axis]*pace[axis])))
+		}
+		drone.Swing, target = swing(size, pace, phase)
+	}
+	return target
+}
+
+// step advances the drones, and the targets that the simulator does not move by itself.
+func (w *world) step(actions []float32) {
+	w.Step(actions)
+	for i := range w.flights {
+		if f := &w.flights[i]; f.onPath {
+			w.SetTarget(i, w.path.at(f.pathStart+w.Age(i)))
+		} else if f.jumpAt == w.Age(i) {
+			target, jump := w.Target(i), f.vector(f.factor(Range{0.2, 2.5}))
+			floats.Add(target.Position[:], jump[:])
+			w.SetTarget(i, target)
+			f.jumpAt += 3*Rate + f.IntN(3*Rate)
+		}
+	}
+}
