@@ -74,15 +74,24 @@ _CHANGE_NOTHING = """
     NewModel ConvertModel Load DescribeModel DescribeGraph Metadata InitialState CloneState ResetForwardState
     NoiseSeed CountPickle Unpickled Select SelectOutputs Recognize StateSettings Choices NewUnroll UnrollSteps
     NewOptimizer LR Save SaveOptimizer EncodeRLtools WriteFile Export SourceID Threads CPULevel
+    AirframePresets LoadAirframe DescribeAirframe CheckFlightPolicy
+"""
+
+# Ctrl-C waits for these, which are brief and cannot be undone. Forks do not: no child inherits their objects.
+_FLIGHT = """
+    NewQuadrotors ResetQuadrotors StepQuadrotors QuadrotorStates QuadrotorTargets
+    NewFlightTrainer StepFlightTrainer FlightTrainerDone FlightTrainerPolicy
+    NewFlightTest ObserveFlightTest StepFlightTest FlightTestReport FlightTestTrack
 """
 
 C_WRAPPERS = (
     Patch("drop PyAsyncMethods, which is not limited API", r"typedef PyAsyncMethods\*", "typedef void*"),
     Patch("include cgo's declarations", r'^#include "native_go.h"', '#include "_cgo_export.h"'),
     Patch("include the shim's way into Go", r'^#include "_cgo_export.h"', r'\g<0>\n#include "fork.h"'),
-    Patch("call Go that way", r"retval = (core_\w+)\(\)", r"HD_CONTROL(retval, 1, \1)"),
-    Patch("do so with arguments too", r"retval = (core_\w+)\(", r"HD_CONTROL(retval, 1, \1, "),
-    *(Patch(f"let a fork cut {name}", rf"1, (core_{name})\b", r"0, \1") for name in _CHANGE_NOTHING.split()),
+    Patch("call Go that way", r"retval = (core_\w+)\(\)", r"HD_CONTROL(retval, 1, 1, \1)"),
+    Patch("do so with arguments too", r"retval = (core_\w+)\(", r"HD_CONTROL(retval, 1, 1, \1, "),
+    *(Patch(f"let a fork cut {name}", rf"1(, 1, core_{name})\b", r"0\1") for name in _CHANGE_NOTHING.split()),
+    *(Patch(f"let {name} finish", rf"1, 1, (core_{name})\b", r"0, 0, \1") for name in _FLIGHT.split()),
     Patch("wrap the init function", r"^MOD_INIT\(_native\)((?s:.*))", r"MOD_INIT(gopy)\1" + _INIT),
 )
 

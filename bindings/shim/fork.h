@@ -23,12 +23,12 @@ static inline int need_runtime(void) { return __builtin_expect(hd_forked, 0) ? h
 
 /* gopy's C wrappers call Go through this. Its Go wrappers would take the GIL back on Go's stack, where a
    fork could not wait for them, and where Python would end a daemon thread as it exits.
-   changes is 1 unless the function leaves alone all that a child inherits. */
-#define HD_CONTROL(result, changes, function, ...)              \
+   changes is 1 unless the function leaves alone all that a child inherits. stoppable is 0 if Ctrl-C must wait for it. */
+#define HD_CONTROL(result, changes, stoppable, function, ...)   \
     for (int stops = 0, again = 1; again > 0; stops++) {        \
         if (need_runtime() < 0) return NULL;                    \
         char *failure = NULL;                                   \
-        int watched = hd_watch(stops);                          \
+        int watched = stoppable && hd_watch(stops);             \
         hd_changing += changes;                                 \
         PyThreadState *thread = PyEval_SaveThread();            \
         result = HD_GO(function)(&failure, ##__VA_ARGS__);      \

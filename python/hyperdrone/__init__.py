@@ -9,9 +9,13 @@
 (1, 4)
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from . import _bridge, distributed, losses, nn, optim, selectors
 from ._arrays.gpu import devices
 from ._bridge.cpu import cpu_level, get_num_threads, set_num_threads
+from ._bridge.imports import importing
 from ._errors import (
     ArgumentError,
     CallOrderError,
@@ -63,3 +67,15 @@ __all__ = [
     "set_num_threads",
 ]
 _bridge.publish(globals())
+__all__ += ["flight"]
+
+if TYPE_CHECKING:
+    from . import flight
+else:
+
+    def __getattr__(name: str) -> object:
+        """Import `flight` on first use, which keeps this import quick."""
+        if name != "flight":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        with importing():
+            return importlib.import_module(".flight", __name__)

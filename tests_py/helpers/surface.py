@@ -24,6 +24,7 @@ from hyperdrone._cli.main import CHECK_FAILED, INTERRUPTED, PIPE_CLOSED, SUCCESS
 PROTOCOLS = {"__call__", "__getitem__", "__iter__", "__len__"}
 # Users never construct these, so their constructors may change.
 NOT_CONSTRUCTED = {hd.ExportReport, hd.LayerReport, hd.State, hd.optim.Optimizer, hd.selectors.Selector}
+NOT_CONSTRUCTED |= {hd.flight.Case, hd.flight.Progress, hd.flight.Report}
 
 
 def python():
@@ -124,7 +125,8 @@ def _json_keys():
     commands = ("inspect policy", "convert policy copy.safetensors", "export policy out", "verify policy out")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         hd.Model(nn.Dense(1), (2,)).save("policy")
-        for command in (*commands, "doctor", "inspect absent"):
+        flights = ("train x500 pilot --iterations 1", "fly pilot.failed.safetensors x500 --flights 1")
+        for command in (*commands, *flights, "doctor", "inspect absent"):
             with contextlib.redirect_stdout(io.StringIO()) as out:
                 code = main([*command.split(), "--json"])
             subject = "on an error, hyperdrone" if code == USER_ERROR else f"hyperdrone {command.split()[0]}"

@@ -1,7 +1,7 @@
 """The manual's samples run, and its links lead somewhere.
 
 A page's samples run in order, in one folder and one namespace. A `text` block is output of the sample
-before it, and a `c` block is saved as main.c.
+before it, a `c` block is saved as main.c, and a `toml` block as drone.toml.
 """
 
 import doctest
@@ -29,6 +29,8 @@ ELSEWHERE = {
     ("docs/distributed.md", "comm."): "test_distributed.py runs these on two ranks",
     ("docs/distributed.md", "mpiexec -hosts"): "it needs several machines",
     ("docs/files.md", "checkpoint.Save"): "a fragment",
+    ("docs/flight.md", "hyperdrone train crazyflie"): "flight/test_flight_training.py runs these commands",
+    ("docs/flight.md", "flight.DefaultTrainOptions"): "a fragment",
     ("docs/go.md", ""): "tests_go/manual_test.go runs this page as a module",
 }
 
@@ -70,6 +72,9 @@ def follow(page, capsys):
             case "c":
                 Path("main.c").write_text(sample.code)
                 run(tool("cc"), *FLAGS, "-Ifirmware/src", "-fsyntax-only", "main.c")
+            case "toml":
+                Path("drone.toml").write_text(sample.code)
+                hd.flight.Airframe.load("drone.toml")
             case "text":
                 assert sample.code in output, f"{page}:{sample.line}"
             case _:

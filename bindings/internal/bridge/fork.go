@@ -140,6 +140,8 @@ func (h heir) successor(old *entry) *entry {
 		h.attach(e, old, func(m *engine.Model) any { return (*model.State)((*engine.State)(object).Inherit(m)) })
 	case *model.Unroll:
 		e.object = forkError("a forked process does not inherit an unroll; make a new one there")
+	case *Exclusive:
+		e.object = forkError("a forked process does not inherit " + object.Name + "; make a new one there")
 	case *optim.Optimizer:
 		h.attach(e, old, func(m *engine.Model) any { return (*optim.Optimizer)((*engine.Optimizer)(object).Inherit(m)) })
 	} // All else is memory that a handle keeps, and old memory is never freed.

@@ -42,6 +42,14 @@ type Pin struct {
 	Bytes int
 }
 
+// Exclusive holds a simulation, which is not safe for concurrent use and which a forked child does not inherit.
+type Exclusive struct {
+	sync.Mutex
+	Object any
+	// Name is for errors, and has its article.
+	Name string
+}
+
 func init() { handles.slots.Store(new([]atomic.Pointer[entry])) }
 
 // Hold keeps an object alive until Release.
@@ -140,6 +148,8 @@ func forget(handle int64) (large bool) {
 	case *Pin:
 		object.Unpin()
 		return object.Bytes >= largeModel
+	case *Exclusive:
+		return true
 	case *cuda.Array:
 		object.Free()
 	case *model.State:

@@ -19,6 +19,14 @@ func (l lent) bytes() []byte { return unsafe.Slice((*byte)(l.start()), l.Size) }
 
 func (l lent) float32s() []float32 { return unsafe.Slice((*float32)(l.start()), l.Size/4) }
 
+// at is lent memory for calls that are too frequent for JSON. The address 0 gives nil.
+func at[T any](address, count int64) []T {
+	if address == 0 {
+		return nil
+	}
+	return unsafe.Slice((*T)(lent{Address: uintptr(address)}.start()), count)
+}
+
 // CheckWritable refuses a new array for which the system has too few pages.
 func CheckWritable(address, size int64) (_ bool, err error) {
 	defer bridge.Guard(&err)

@@ -1,12 +1,17 @@
 """What all commands share."""
 
 import argparse
+import contextlib
+import os
+import stat
+import tempfile
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from .._errors import ArgumentError
+from .._errors import ArgumentError, FileError
 from .._formats.interchange import load
 from .._model.model import Model
+from ..flight import presets
 
 
 def declare_model(parser: argparse.ArgumentParser, metavar: str = "FILE") -> None:
@@ -64,6 +69,30 @@ def load_model(arguments: argparse.Namespace) -> Model:
         time_major=arguments.time_major,
         not_state=arguments.not_state,
     )
+
+
+def declare_airframe(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("airframe", metavar="AIRFRAME", help=f"a TOML file, or a preset: {', '.join(presets())}")
+    add("--seed", type=int, default=0, metavar="N", help="decides all that is random (default: 0)")
+    add("--path", metavar="CSV", help="a path to follow as well: rows of t, x, y and z")
+
+
+def check_writable(path: str) -> None:
+    """Refuse, before long work, a path at which saving would fail."""
+    if not os.path.basename(path):
+        raise FileError(f"cannot save {path!r}: expected a file's name")
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            if not stat.S_ISREG(os.stat(path).st_mode):
+                raise FileError(f"cannot save {path}: it is not a regular file")
+        # A save writes a new file beside the one that any link leads to.
+        for file in (path, os.path.realpath(path)):
+            tempfile.TemporaryFile(dir=os.path.dirname(file) or ".").close()
+    except FileNotFoundError:
+        raise FileError(f"cannot save {path}: create its folder first") from None
+    except OSError as error:
+        raise FileError(f"cannot save {path}: {str(error.strerror).lower()}") from None
 
 
 @dataclass(frozen=True)

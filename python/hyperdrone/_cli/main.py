@@ -10,17 +10,27 @@ from collections.abc import Sequence
 
 from .. import __version__
 from .._errors import Error
-from . import convert, doctor, export, inspect, verify
+from . import convert, doctor, export, fly, inspect, train, verify
 from .command import Parser
 
 SUCCESS, CHECK_FAILED, USER_ERROR = 0, 1, 2
 # What a shell reports for SIGINT and SIGPIPE.
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
-_COMMANDS = {"inspect": inspect, "export": export, "verify": verify, "convert": convert, "doctor": doctor}
+_COMMANDS = {
+    "train": train,
+    "fly": fly,
+    "inspect": inspect,
+    "export": export,
+    "verify": verify,
+    "convert": convert,
+    "doctor": doctor,
+}
 
 _EPILOG = """\
 examples:
+  hyperdrone train crazyflie policy.safetensors
+  hyperdrone fly policy.safetensors crazyflie
   hyperdrone inspect policy.safetensors
   hyperdrone export policy.safetensors firmware --target esp32s3
   hyperdrone verify policy.safetensors firmware --on qemu
@@ -81,7 +91,7 @@ def _run(argv: list[str]) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    description = "Inspect a control policy, export it as C, and check that C before it flies."
+    description = "Train or inspect a control policy, export it as C, and check that C before it flies."
     parser = Parser(prog="hyperdrone", description=description, epilog=_EPILOG)
     parser.add_argument("--version", action="version", version=f"hyperdrone {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, title="commands")

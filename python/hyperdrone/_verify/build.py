@@ -39,6 +39,7 @@ def build(
     defines: Sequence[str] = (),
     flags: Sequence[str] = (),
     sanitize: bool = False,
+    driver: str = "driver.c",
 ) -> Firmware:
     """Build in `workspace`, a folder that is the caller's to remove.
 
@@ -47,6 +48,7 @@ def build(
         defines: each NAME or NAME=VALUE.
         flags: more compiler options for the export's source.
         sanitize: use the address and undefined-behaviour sanitizers, on the host only.
+        driver: the file in the harness that has `main`.
     """
     if core not in CORES:
         raise ArgumentError(f"core: expected one of {', '.join(CORES)}, got {core!r}")
@@ -71,15 +73,15 @@ def build(
             raise
         _compile(chosen, export.source, own, optimize, [*common, *flags], llc_flags=["-combiner-disabled"])
         countable = False
-    driver = _compile(chosen, HARNESS / "driver.c", workspace / "driver.o", "2", common + _names(export))
+    main = _compile(chosen, HARNESS / driver, workspace / "driver.o", "2", common + _names(export))
     program = workspace / "firmware.elf"
     if chosen.features:
         support = _xtensa_support(chosen, workspace)
         linker = ("xtensa-lx106-elf-ld", "--no-relax", "--gc-sections", "-T", _XTENSA / "link.ld")
-        _call(*linker, *support, driver, own, "-o", program)
+        _call(*linker, *support, main, own, "-o", program)
     else:
         board = HARNESS / "board.c"
-        _call(*chosen.compiler, *chosen.link, "-O2", *common, board, driver, own, "-lm", "-o", program)
+        _call(*chosen.compiler, *chosen.link, "-O2", *common, board, main, own, "-lm", "-o", program)
     return Firmware(export=export, core=chosen, program=program, object_file=own, countable=countable)
 
 

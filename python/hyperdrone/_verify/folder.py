@@ -18,6 +18,7 @@ class Export:
     int16_error: float | None
     input_size: int
     output_size: int
+    control_rate: float | None
     errors: dict[str, str]
     """Maps each error code to its macro."""
 
@@ -68,6 +69,7 @@ def _describe(header: Path) -> Export | None:
     if not all(macros.get(size, "").isdecimal() for size in ("INPUT_SIZE", "OUTPUT_SIZE")):
         return None
     error = re.match(r"\d\.\de[-+]\d+", macros.get("INT16_ERROR", ""))
+    rate = re.match(r"\d+\.?\d*(?:e[-+]?\d+)?", macros.get("CONTROL_RATE_HZ", ""))
     return Export(
         name=name,
         header=header,
@@ -77,5 +79,6 @@ def _describe(header: Path) -> Export | None:
         int16_error=float(error[0]) if error else None,
         input_size=int(macros["INPUT_SIZE"]),
         output_size=int(macros["OUTPUT_SIZE"]),
+        control_rate=float(rate[0]) if rate else None,
         errors={code: f"{name.upper()}_{key}" for key, code in macros.items() if key.startswith("ERROR_")},
     )

@@ -1,0 +1,45 @@
+"""Train a policy for a quadrotor, and test it in simulation. No real drone has flown one.
+
+`train` takes an `Airframe`, the path of its file or a preset's name, and returns a model with RAPTOR's
+interface: 22 observations in and 4 motor commands out, 100 times a second. `evaluate` flies any such policy.
+`Quadrotors` is the simulator as a Gymnasium environment.
+"""
+
+from typing import TYPE_CHECKING
+
+from .. import _bridge
+from .._bridge.imports import importing
+from .._bridge.optional import need
+from ._airframe import Airframe, presets
+from ._evaluate import evaluate, record_observations
+from ._report import Case, Report
+from ._train import FlightTestError, Progress, Trainer, train
+
+__all__ = [
+    "Airframe",
+    "Case",
+    "FlightTestError",
+    "Progress",
+    "Report",
+    "Trainer",
+    "evaluate",
+    "presets",
+    "record_observations",
+    "train",
+]
+_bridge.publish(globals())
+__all__ += ["Quadrotors"]
+
+if TYPE_CHECKING:
+    from ._quadrotors import Quadrotors
+else:
+
+    def __getattr__(name: str) -> object:
+        """Import Gymnasium only for those who use the environment."""
+        if name != "Quadrotors":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        need("gymnasium", "for flight.Quadrotors")
+        with importing():
+            from ._quadrotors import Quadrotors
+        Quadrotors.__module__ = __name__
+        return Quadrotors

@@ -1,0 +1,130 @@
+"""The description of a quadrotor. The core reads, checks and writes it."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._bridge import File, Path, control, core, encode_path, request
+from .._checks import real
+from .._errors import ArgumentError
+from .._formats.sink import deliver
+
+Ranges: TypeAlias = Mapping[str, Sequence[float]]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Airframe:
+    """A quadrotor, in SI units, with x forward, y left and z up. The fields are the keys of its TOML file.
+
+    `Airframe.load` reads a file or a preset, and `dataclasses.replace` gives a changed copy. A drone that
+    cannot fly is refused, with the key and the reason.
+    """
+
+    name: str = ""
+    mass: float
+    """In kg, with the battery."""
+    inertia: Sequence[float]
+    """In kg m², about x, y and z."""
+    rotors: Sequence[Sequence[float]]
+    """Each rotor's x and y from the centre of mass, in the order of the actions."""
+    spin: Sequence[float]
+    """The sign of each rotor's yaw torque."""
+    thrust: Sequence[float]
+    """One rotor's newtons are c₀ + c₁r + c₂r², where r from 0 to 1 follows the command."""
+    torque: float
+    """The yaw torque for each newton of thrust, in metres."""
+    lag: Sequence[float]
+    """r's time constant in seconds, rising and falling."""
+    drag: float = 0.0
+    """The deceleration for each m/s of airspeed, in 1/s."""
+    delay: float = 0.0
+    """The seconds from an action to the motors."""
+    dead_zone: float = 0.0
+    """The command, from 0 to 1, below which a motor stops."""
+    any: bool = False
+    """Draw drones from all common quadrotors. The other numbers then only describe a typical one."""
+    ranges: Ranges = dataclasses.field(default_factory=dict, hash=False)
+    """The least and the most of what is drawn for each flight. Keys that are left out get their defaults."""
+
+    def __post_init__(self) -> None:
+        for key, value in self._describe()["fields"].items():
+            object.__setattr__(self, key, _frozen(value))
+
+    @classmethod
+    def load(cls, source: Path) -> "Airframe":
+        """Read a TOML file, or return the preset of that name."""
+        return cls(**json.loads(control(core.LoadAirframe, request(path=encode_path(source))))["fields"])
+
+    def save(self, file: File) -> None:
+        """Write the TOML file. If that fails, a file already at the path stays whole."""
+        deliver(file, self._describe()["toml"].encode())
+
+    @property
+    def thrust_to_weight(self) -> float:
+        """The full thrust of all four rotors, over the weight."""
+        return float(self._describe()["thrust_to_weight"])
+
+    @property
+    def hover_command(self) -> float:
+        """The r, from 0 to 1, at which four rotors carry the weight."""
+        return float(self._describe()["hover_command"])
+
+    def _keys(self) -> dict[str, Any]:
+        return {key: _plain(key, value) for key, value in vars(self).items()}
+
+    def _describe(self) -> Any:
+        return json.loads(control(core.DescribeAirframe, request(**self._keys())))
+
+
+AirframeLike: TypeAlias = Airframe | Path
+
+
+def presets() -> tuple[str, ...]:
+    """Return the names that stand for an airframe."""
+    return tuple(json.loads(control(core.AirframePresets)))
+
+
+def resolve(airframe: AirframeLike, ranges: Ranges | None = None, *, exact: bool = False) -> Airframe:
+    """Return the airframe that an argument stands for. `exact` first takes out all that the extras add."""
+    if isinstance(airframe, str | bytes | os.PathLike):
+        airframe = Airframe.load(airframe)
+    elif not isinstance(airframe, Airframe):
+        raise ArgumentError(
+            f"airframe: expected an Airframe, a path or a preset's name, got {airframe!r:.80}"
+        )
+    if exact:
+        airframe = Airframe(**airframe._describe()["exact"])
+    if ranges is None:
+        return airframe
+    return dataclasses.replace(airframe, ranges={**airframe.ranges, **mapping("ranges", ranges)})
+
+
+def mapping(name: str, value: object) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise ArgumentError(f"{name}: expected a dict whose keys are names, got {value!r:.80}")
+    return value
+
+
+def _plain(key: str, value: object, depth: int = 0) -> object:
+    """Return what JSON can carry. The core checks the types and the lengths."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, str | bool):
+        return value
+    if isinstance(value, Mapping) and depth == 0:
+        return {name: _plain(f"{key}.{name}", item, 1) for name, item in mapping(key, value).items()}
+    if isinstance(value, list | tuple) and depth < 3:
+        return [_plain(key, item, depth + 1) for item in value]
+    return real(key, value)
+
+
+def _frozen(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _frozen(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return tuple(map(_frozen, value))
+    return float(value) if type(value) is int else value
