@@ -9,13 +9,13 @@
 (1, 4)
 """
 
-import importlib
-from typing import TYPE_CHECKING
+import importlib as _importlib
+import typing as _typing
 
 from . import _bridge, distributed, losses, nn, optim, selectors
 from ._arrays.gpu import devices
 from ._bridge.cpu import cpu_level, get_num_threads, set_num_threads
-from ._bridge.imports import importing
+from ._bridge.imports import importing as _importing
 from ._errors import (
     ArgumentError,
     CallOrderError,
@@ -69,7 +69,7 @@ __all__ = [
 _bridge.publish(globals())
 __all__ += ["flight"]
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from . import flight
 else:
 
@@ -77,5 +77,8 @@ else:
         """Import `flight` on first use, which keeps this import quick."""
         if name != "flight":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        with importing():
-            return importlib.import_module(".flight", __name__)
+        with _importing():
+            return _importlib.import_module(".flight", __name__)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), "flight"})

@@ -317,7 +317,7 @@ class Trap:
     ("arguments", "words"),
     [
         ("", "required"),
-        ("fly", "invalid choice"),
+        ("swim", "invalid choice"),
         ("inspect absent", "absent"),
         ("inspect x.npy", "x.npy"),
         ("export policy new --target z80", "esp32c3"),

@@ -126,12 +126,16 @@ func StepQuadrotors(handle, n, actions, observations, rewards, terminated, trunc
 
 // QuadrotorStates writes the drones' states.
 func QuadrotorStates(handle, n, states int64) (bool, error) {
-	return inTurn(handle, func(q *flight.Quadrotors) (bool, error) { return true, q.States(at[float64](states, n*flight.StateSize)) })
+	return inTurn(handle, func(q *flight.Quadrotors) (bool, error) {
+		return true, q.States(at[float64](states, n*flight.StateSize))
+	})
 }
 
 // QuadrotorTargets writes their targets.
 func QuadrotorTargets(handle, n, targets int64) (bool, error) {
-	return inTurn(handle, func(q *flight.Quadrotors) (bool, error) { return true, q.Targets(at[float64](targets, n*flight.TargetSize)) })
+	return inTurn(handle, func(q *flight.Quadrotors) (bool, error) {
+		return true, q.Targets(at[float64](targets, n*flight.TargetSize))
+	})
 }
 
 // NewFlightTrainer makes a trainer. from is 0 or the handle of a policy to go on from.

@@ -5,11 +5,11 @@ interface: 22 observations in and 4 motor commands out, 100 times a second. `eva
 `Quadrotors` is the simulator as a Gymnasium environment.
 """
 
-from typing import TYPE_CHECKING
+import typing as _typing
 
 from .. import _bridge
-from .._bridge.imports import importing
-from .._bridge.optional import need
+from .._bridge.imports import importing as _importing
+from .._bridge.optional import need as _need
 from ._airframe import Airframe, presets
 from ._evaluate import evaluate, record_observations
 from ._report import Case, Report
@@ -30,7 +30,7 @@ __all__ = [
 _bridge.publish(globals())
 __all__ += ["Quadrotors"]
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from ._quadrotors import Quadrotors
 else:
 
@@ -38,8 +38,9 @@ else:
         """Import Gymnasium only for those who use the environment."""
         if name != "Quadrotors":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        need("gymnasium", "for flight.Quadrotors")
-        with importing():
+        _need("gymnasium", "for flight.Quadrotors")
+        with _importing():
             from ._quadrotors import Quadrotors
         Quadrotors.__module__ = __name__
+        globals()[name] = Quadrotors
         return Quadrotors

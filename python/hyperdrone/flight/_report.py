@@ -34,7 +34,7 @@ class Report:
 
     cases: tuple[Case, ...]
     failing_delay: float | None
-    """The least added delay, in seconds, at which the policy fails. None if it passes all those tried."""
+    """The least added delay, in seconds, at which the hover fails. None if it passes all those tried."""
     failing_mass: float | None
     """The same for a factor on the mass."""
     longest_delay_tried: float

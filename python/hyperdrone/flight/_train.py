@@ -36,7 +36,7 @@ class Progress:
     """The steps that all drones have flown so far."""
     cost: float
     error: float
-    """The distance from the targets, in metres. Rough starts and steps count too."""
+    """The mean distance from the targets, in metres. Rough starts and steps count too."""
     lost: float
     """The share of drones that were lost."""
 
