@@ -68,6 +68,7 @@ bench: $(EXTENSION) $(VENV)/bench.installed
 	$(BIN)/python -m benchmarks --json build/one-core.json
 	$(BIN)/python -m benchmarks --json build/two-cores.json --cores 2
 	$(BIN)/python -m benchmarks.chart build/performance.svg build/one-core.json build/two-cores.json
+	$(BIN)/python -m benchmarks.flight
 
 bench-more: $(EXTENSION) $(VENV)/bench.installed
 	$(BIN)/python -m benchmarks.footprint
