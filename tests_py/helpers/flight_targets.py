@@ -37,8 +37,9 @@ def targets_for_any(name):
     return targets
 
 
-def cases_for_own(frame):
-    return [Case(frame.heavier(1.15), task, late=True, old_fixes=True) for task in TASKS]
+def targets_for_own(frame):
+    """The same, for a policy that was trained for this airframe. OWN_SURVIVAL of the flights must survive."""
+    return {task: (Case(frame.heavier(1.15), task, late=True, old_fixes=True), LATE_ERROR) for task in TASKS}
 
 
 def random_frames(count, seed=0):
