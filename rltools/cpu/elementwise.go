@@ -2,7 +2,9 @@ package cpu
 
 import (
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu/internal/kernel"
 )
 
 func (d *device[T]) Blend(y backend.Buffer, a float64, x backend.Buffer, b float64) {
@@ -60,17 +62,18 @@ func (d *device[T]) Divide(y, a, b backend.Buffer) {
 }
 
 func (d *device[T]) ScaleShift(y, x, scale, shift backend.Buffer) {
-	out, in, factors := backend.Host[T](y), operand[T](x, y.Len()), backend.Host[T](scale)
-	terms := optional[T](shift, len(factors))
-	for row := 0; row < len(out); row += len(factors) {
-		for j, factor := range factors {
-			v := in[row+j] * factor
-			if terms != nil {
-				v += terms[j]
-			}
-			out[row+j] = v
-		}
+	n := scale.Len()
+	if len(d.zeros) < n {
+		d.zeros = memory.Aligned[T](n)
 	}
+	terms := &d.zeros[0]
+	if !shift.Empty() {
+		terms = backend.First[T](shift, n)
+	}
+	d.kernels.RescaleColumns(kernel.Rescale[T]{
+		Rows: y.Len() / n, Columns: n, Y: backend.First[T](y, y.Len()), X: backend.First[T](x, y.Len()),
+		Centre: &d.zeros[0], Scale: backend.First[T](scale, n), Shift: terms,
+	})
 }
 
 func (d *device[T]) Clip(y, x, low, high backend.Buffer) {
