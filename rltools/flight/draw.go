@@ -49,14 +49,14 @@ func (d dice) level(length float64) [3]float64 {
 // member draws an airframe from the family that Any stands for, with a's order of rotors.
 func (d dice) member(a Airframe) Airframe {
 	lift, lag := d.factor(Range{1.35, 5}), d.factor(Range{0.02, 0.15})
-	if d.chance(K("corner", 0.2)) { // Slow motors with little thrust to spare are the hardest to fly.
+	if d.chance(0.4) { // Slow motors with little thrust to spare are the hardest to fly.
 		lift, lag = d.factor(Range{1.35, 1.8}), d.factor(Range{0.05, 0.16})
 	}
 	a.Lag = [2]float64{lag, min(0.3, lag*max(d.factor(Range{0.4, 5}), d.between(0.7, 1)))}
 	a.Mass = d.factor(Range{0.03, 2.5})
 	full, linear := lift*a.Mass*Gravity/4, d.Float64()*d.Float64()
 	if d.chance(0.1) { // firmware that takes a force as its command
-		linear = 1
+		linear, a.DeadZone = 1, max(a.DeadZone, d.between(0, min(0.11, 0.3/lift)))
 	}
 	a.Thrust = [3]float64{0, full * linear, full * (1 - linear)}
 
@@ -67,7 +67,7 @@ func (d dice) member(a Airframe) Airframe {
 	// Small drones with strong motors carry much of their mass in those.
 	inertia := max(a.Mass*math.Pow(arm*d.between(0.5, 0.85), 2), full*arm/d.between(500, 750))
 	a.Inertia = [3]float64{inertia * d.between(0.9, 1.1), inertia * d.between(0.9, 1.1), inertia * d.between(1.5, 2)}
-	a.Torque = d.factor(Range{8, 260}) * a.Inertia[2] / full // from rad/s² for one rotor at full thrust
+	a.Torque = min(d.factor(Range{8, 260})*a.Inertia[2]/full, 2*arm) // from rad/s² for one rotor at full thrust
 	a.Any = false
 	return a
 }

@@ -16,7 +16,8 @@ import (
 // TestOptions holds the flight test's settings. The zero value is the usual test.
 type TestOptions struct {
 	Seed uint64 `json:"seed"`
-	// Flights is the number in each case, 40 if left out. The search for the limits flies half as many.
+	// Flights is the number in each case, 40 if left out, or 120 for the family of Airframe.Any.
+	// Each point of the search for the limits has at most 20.
 	Flights int `json:"flights"`
 	// Path, as in Options, adds a case that follows it.
 	Path [][4]float64 `json:"path"`
@@ -95,6 +96,9 @@ type score struct {
 func NewTest(a Airframe, o TestOptions) (t *Test, err error) {
 	const mostFlights = 10_000
 	flights := cmp.Or(o.Flights, 40)
+	if a.Any {
+		flights = cmp.Or(o.Flights, 120)
+	}
 	if flights < 1 || flights > mostFlights {
 		return nil, badOption("flights: expected 1 to %d, got %d", mostFlights, flights)
 	}
@@ -137,7 +141,7 @@ func NewTest(a Airframe, o TestOptions) (t *Test, err error) {
 func (t *Test) plan(flights int) (drones int, err error) {
 	for i := range t.trials {
 		tr := &t.trials[i]
-		tr.first, tr.flights, tr.steps, tr.scoredFrom = drones, (flights+1)/2, 6*Rate, 3*Rate
+		tr.first, tr.flights, tr.steps, tr.scoredFrom = drones, min(flights, 20), 6*Rate, 3*Rate
 		switch tr.task {
 		case taskEight:
 			tr.steps, tr.scoredFrom = 11*Rate, 11*Rate/2

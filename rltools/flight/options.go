@@ -25,6 +25,7 @@ type Tasks struct {
 // Costs weighs the parts of a step's cost.
 type Costs struct {
 	// Position, Velocity and Rates weigh the norms of those errors, which are rounded near zero.
+	// Position counts twice for a fixed target.
 	Position float64 `json:"position"`
 	Velocity float64 `json:"velocity"`
 	Rates    float64 `json:"rates"`
@@ -33,6 +34,8 @@ type Costs struct {
 	// Heading weighs the square of the quaternion's z, and Tilt one minus the cosine of the tilt.
 	Heading float64 `json:"heading"`
 	Tilt    float64 `json:"tilt"`
+	// Sinking weighs each metre by which a drone is over 0.3 m too low, where a floor may be.
+	Sinking float64 `json:"sinking"`
 }
 
 // Options says what simulated drones are asked to do. Start from DefaultOptions.
@@ -49,8 +52,8 @@ type Options struct {
 // DefaultOptions returns the settings that training was tuned with.
 func DefaultOptions() Options {
 	return Options{
-		Tasks:   Tasks{Hover: 0.35, Steps: 0.1, Curves: 0.55, Path: 0.5, Takeoff: 0.08, Upset: 0.06},
-		Costs:   Costs{Position: 1, Velocity: 0.15, Rates: 0.01, ActionChange: 0.3, Heading: 0.5, Tilt: 0.1},
+		Tasks:   Tasks{Hover: 0.35, Steps: 0.06, Curves: 0.6, Path: 0.5, Takeoff: 0.08, Upset: 0.06},
+		Costs:   Costs{Position: 1, Velocity: 0.15, Rates: 0.03, ActionChange: 0.3, Heading: 0.5, Tilt: 0.5, Sinking: 2},
 		Seconds: 5,
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// A case is passed if this share of its flights survive, with at most this error in metres.
+// A case is passed if this share of its flights survive, each with at most this RMS error in metres.
 const leastSurvival, mostError = 0.95, 0.1
 
 // Case is the result of one kind of flight.
@@ -58,14 +58,18 @@ func (t *Test) Report() Report {
 
 func (t *Test) result(tr trial) Case {
 	c := Case{Name: tr.name, Flights: tr.flights, Required: tr.required}
+	steps, good := max(1, min(t.now, tr.steps)-tr.scoredFrom), 0
 	for _, s := range t.scores[tr.first:][:tr.flights] {
 		if !s.lost {
 			c.Survived, c.Error, c.MotorActivity = c.Survived+1, c.Error+s.distance, c.MotorActivity+s.activity
+			if s.distance/float64(steps) <= mostError*mostError {
+				good++
+			}
 		}
 	}
-	samples := float64(max(1, c.Survived*(min(t.now, tr.steps)-tr.scoredFrom)))
+	samples := float64(max(1, c.Survived) * steps)
 	c.Error, c.MotorActivity = math.Sqrt(c.Error/samples), math.Sqrt(c.MotorActivity/samples)
-	c.Passed = t.now >= tr.steps && float64(c.Survived) >= leastSurvival*float64(c.Flights) && c.Error <= mostError
+	c.Passed = t.now >= tr.steps && float64(good) >= leastSurvival*float64(c.Flights)
 	return c
 }
 
@@ -99,5 +103,5 @@ func (r Report) String() string {
 	if r.Passed {
 		return out.String() + "The policy passes the flight test."
 	}
-	return out.String() + fmt.Sprintf("The policy fails the flight test: %.0f%% of a case's flights must survive, within %g m of error.", 100*leastSurvival, mostError)
+	return out.String() + fmt.Sprintf("The policy fails the flight test: %.0f%% of a case's flights must survive, each with at most %g m of error.", 100*leastSurvival, mostError)
 }

@@ -1,18 +1,23 @@
 package flight
 
 import (
+	"cmp"
 	"math"
 
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/model"
 )
 
+// gradientLimit bounds the norm of the gradient of a drone's state, which in calm flight it seldom reaches.
+const gradientLimit = 60
+
 // shard is the drones that one thread trains, with its own copy of the policy.
 type shard struct {
-	world  *world
-	policy *model.Model
-	unroll *model.Unroll
-	window int
+	world *world
+	// policy is a copy of source.
+	source, policy *model.Model
+	unroll         *model.Unroll
+	window         int
 	// x and y are a step's observations and actions, or on the way back their gradients.
 	x, y rltools.Tensor
 	// begun marks the drones whose flights begin with the next window.
@@ -29,12 +34,13 @@ type shards []*shard
 // Run implements parallel.Task.
 func (s *shards) Run(i int) { (*s)[i].err = (*s)[i].fly() }
 
-func newShard(from *setting, policy *model.Model, first, drones, window int) (*shard, error) {
+func newShard(from *setting, source *model.Model, first, drones, window int) (*shard, error) {
 	w, err := newWorld(from, drones, window)
 	if err != nil {
 		return nil, err
 	}
-	if policy, err = policy.To(policy.Config()); err != nil {
+	policy, err := source.To(source.Config())
+	if err != nil {
 		return nil, err
 	}
 	state, err := policy.InitialState(drones)
@@ -42,7 +48,7 @@ func newShard(from *setting, policy *model.Model, first, drones, window int) (*s
 		return nil, err
 	}
 	s := &shard{
-		world: w, policy: policy, window: window, begun: make([]bool, drones),
+		world: w, source: source, policy: policy, window: window, begun: make([]bool, drones),
 		x: rltools.Zeros[float32](drones, Observations), y: rltools.Zeros[float32](drones, Actions),
 	}
 	w.seed(from.Seed, first)
@@ -57,10 +63,7 @@ func newShard(from *setting, policy *model.Model, first, drones, window int) (*s
 func (s *shard) fly() error {
 	w, x, y := s.world, s.x.Float32(), s.y.Float32()
 	s.cost, s.distance, s.lost = 0, 0, 0
-	if err := s.unroll.Finish(); err != nil {
-		return err
-	}
-	if err := s.policy.ZeroGradient(); err != nil {
+	if err := cmp.Or(s.unroll.Finish(), s.policy.CopyFrom(s.source), s.policy.ZeroGradient()); err != nil {
 		return err
 	}
 	options := model.PassOptions{Reset: s.begun}
@@ -71,9 +74,11 @@ func (s *shard) fly() error {
 		}
 		w.step(y)
 		options.Reset = nil
-		s.cost += w.Cost()
+		if cost := w.Cost(); finite(cost) {
+			s.cost += cost
+		}
 	}
-	w.TurnBack(K("keep", 0.99), K("limit", 1000))
+	w.TurnBack(gradientLimit)
 	for range s.window {
 		w.StepBackward(y)
 		if err := s.unroll.Backward(s.y, nil, s.x); err != nil {
@@ -85,12 +90,15 @@ func (s *shard) fly() error {
 	ending := -math.Expm1(-float64(s.window) * dt / w.Seconds)
 	for i := range s.begun {
 		_, distance, alive := w.Outcome(i)
-		if s.distance += distance; !alive {
-			s.lost++
+		if !alive {
+			s.lost, distance = s.lost+1, reach
 		}
+		s.distance += distance
 		if s.begun[i] = w.flights[i].chance(ending) || !alive; s.begun[i] {
 			w.begin(i, nil)
 		}
 	}
 	return nil
 }
+
+func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }

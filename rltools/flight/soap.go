@@ -2,11 +2,11 @@ package flight
 
 import (
 	"math"
+	"strings"
 
 	"gonum.org/v1/gonum/mat"
 
 	"hyperdrone/internal/backend"
-	"hyperdrone/internal/fault"
 	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu"
@@ -14,6 +14,7 @@ import (
 )
 
 // soap is the optimizer SOAP (arXiv 2409.11321): Adam in the eigenbases of each weight matrix's gradient.
+// It reaches a given cost in far fewer samples than Adam does here.
 type soap struct {
 	policy  *model.Model
 	tiles   []tile
@@ -29,6 +30,7 @@ type tile struct {
 	// places holds each element's index in the model's flat blocks.
 	places      []int
 	left, right side
+	decay       float32
 	// The moments lie in the eigenbases.
 	first, second, a, b []float32
 }
@@ -47,14 +49,19 @@ func newSide(n int) side {
 	return s
 }
 
-var (
-	tileSize     = int(K("tile", 32))
-	beta1, beta2 = float32(K("b1", 0.9)), float32(K("b2", 0.99))
-	betaCov      = float32(K("bc", 0.99))
-	refreshEvery = int(K("every", 40))
+const (
+	// Larger tiles learn no faster, and their eigenvectors take far longer.
+	tileSize     = 32
+	refreshEvery = 40
+	// beta2 also serves the covariances.
+	beta1, beta2 = 0.85, 0.99
+	weightDecay  = 0.05
+	// A gradient is cut to this many times the usual norm: a window in which a drone tumbles says little.
+	largestNorm = 1.5
 )
 
-func newSOAP(policy *model.Model) (*soap, error) {
+// newSOAP takes the further decay of recurrent weights.
+func newSOAP(policy *model.Model, recurrentDecay float32) (*soap, error) {
 	s := &soap{policy: policy}
 	for _, p := range policy.Parameters() {
 		if p.Category == rltools.CategoryConstant {
@@ -67,6 +74,12 @@ func newSOAP(policy *model.Model) (*soap, error) {
 		for top := 0; top < rows; top += tileSize {
 			for left := 0; left < columns; left += tileSize {
 				t := tile{left: newSide(min(tileSize, rows-top)), right: newSide(min(tileSize, columns-left))}
+				if p.Category == rltools.CategoryWeights {
+					t.decay = weightDecay
+				}
+				if strings.HasSuffix(p.Name, "weights_hidden") {
+					t.decay += recurrentDecay
+				}
 				n := t.left.n * t.right.n
 				t.first, t.second, t.a, t.b = make([]float32, n), make([]float32, n), make([]float32, n), make([]float32, n)
 				for i := range n {
@@ -98,26 +111,19 @@ func place(p rltools.Parameter, index int) int {
 	return at
 }
 
-func (s *soap) step(rate float64) error {
-	norm, err := s.policy.GradientNorm()
-	if err != nil {
-		return err
-	}
-	if math.IsNaN(norm) || math.IsInf(norm, 0) {
-		return fault.New(rltools.ErrNotFinite, "the gradient is not finite; if the policy itself is, lower lr or the window")
-	}
+// step updates the policy from its gradient, which has that norm.
+func (s *soap) step(rate, norm float64) error {
 	if norm == 0 {
 		return nil
 	}
-	// A window in which a drone tumbles has a gradient far above the usual one, and says little.
 	if s.steps++; s.steps == 1 {
 		s.usualNorm = norm
 	}
-	clipped := min(norm, K("clip", 1.5)*s.usualNorm)
+	clipped := min(norm, largestNorm*s.usualNorm)
 	s.usualNorm += 0.05 * (clipped - s.usualNorm)
 	s.scale = float32(clipped / norm / s.usualNorm)
 	t := float64(s.steps)
-	s.rate = float32(rate * math.Sqrt(1-math.Pow(float64(beta2), t)) / (1 - math.Pow(float64(beta1), t)))
+	s.rate = float32(rate * math.Sqrt(1-math.Pow(beta2, t)) / (1 - math.Pow(beta1, t)))
 	return parallel.For(len(s.devices), s)
 }
 
@@ -147,9 +153,10 @@ func (s *soap) update(t *tile, device backend.Device, parameters, gradients []fl
 	multiply(t.right.latest, t.a, t.a, backend.MatMul{M: n, K: m, N: n, TransposeA: true})
 	for _, side := range []*side{&t.left, &t.right} {
 		for i, x := range side.latest {
-			side.covariance[i] = betaCov*side.covariance[i] + x
+			side.covariance[i] = beta2*side.covariance[i] + x
 		}
 	}
+	// Early on, the covariances change quickly.
 	if s.steps%refreshEvery == 0 || s.steps < refreshEvery && s.steps&(s.steps-1) == 0 {
 		rotate(t.first, t.first, true)
 		t.left.refresh()
@@ -163,7 +170,7 @@ func (s *soap) update(t *tile, device backend.Device, parameters, gradients []fl
 	}
 	rotate(t.a, t.a, true)
 	for i, at := range t.places {
-		parameters[at] -= s.rate * t.a[i]
+		parameters[at] -= s.rate * (t.a[i] + t.decay*parameters[at])
 	}
 }
 

@@ -6,21 +6,22 @@ import (
 	"math"
 	"slices"
 
+	"hyperdrone/internal/engine"
 	"hyperdrone/internal/fault"
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/parallel"
 	"hyperdrone/internal/subnormal"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/flight/internal/sim"
 	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
-	"hyperdrone/rltools/optim"
 )
 
 // TrainOptions holds a training run's settings. Start from DefaultTrainOptions. A number left at 0 takes its default.
 type TrainOptions struct {
 	Options
 	// Network maps 22 scaled observations to 4 numbers, which are shifted and squashed into the actions.
-	// nil is a dense layer, a GRU and a dense layer, 32 units wide.
+	// nil is a dense layer of 24 with ELU, a GRU of 32 and a dense layer.
 	Network rltools.Layer `json:"-"`
 	// From is a policy to go on from, in place of a new Network. It is copied.
 	From *model.Model `json:"-"`
@@ -33,15 +34,22 @@ type TrainOptions struct {
 }
 
 // DefaultTrainOptions returns the settings that need no tuning.
-func DefaultTrainOptions() TrainOptions { return TrainOptions{Options: DefaultOptions()} }
+func DefaultTrainOptions() TrainOptions {
+	o := TrainOptions{Options: DefaultOptions()}
+	o.Seconds = 4 // A flight's first moments, in which the policy does not know its drone, need the most practice.
+	return o
+}
 
 func (o *TrainOptions) complete(a Airframe) error {
-	iterations := 1200
+	iterations, rate := 600, 0.02
 	if a.Any {
-		iterations = 4000
+		iterations = 2400
 	}
-	o.Iterations, o.Drones, o.Window, o.LR = cmp.Or(o.Iterations, iterations), cmp.Or(o.Drones, 64), cmp.Or(o.Window, 64), cmp.Or(o.LR, 4e-3)
-	const mostDrones, longestWindow = 1 << 16, 1000
+	if o.From != nil {
+		rate /= 4 // or it would first forget what it knows
+	}
+	o.Iterations, o.Drones, o.Window, o.LR = cmp.Or(o.Iterations, iterations), cmp.Or(o.Drones, 64), cmp.Or(o.Window, 128), cmp.Or(o.LR, rate)
+	const mostDrones, longestWindow, mostSamples = 1 << 16, 1000, 1 << 20
 	switch {
 	case o.Iterations < 1:
 		return badOption("iterations: expected a positive number, got %d", o.Iterations)
@@ -49,6 +57,8 @@ func (o *TrainOptions) complete(a Airframe) error {
 		return badOption("drones: expected 1 to %d, got %d", mostDrones, o.Drones)
 	case o.Window < 8 || o.Window > longestWindow:
 		return badOption("window: expected 8 to %d steps, got %d", longestWindow, o.Window)
+	case o.Drones*o.Window > mostSamples:
+		return badOption("drones times window: expected at most %d, got %d", mostSamples, o.Drones*o.Window)
 	case !(o.LR > 0 && o.LR <= 1):
 		return badOption("lr: expected a number above 0 and at most 1, got %v", o.LR)
 	case o.Costs == Costs{}:
@@ -69,8 +79,7 @@ func (o *TrainOptions) newPolicy(a Airframe) (*model.Model, error) {
 	}
 	network := o.Network
 	if network == nil {
-		u := int(K("units", 32))
-		network = layers.Sequential{layers.Dense{Units: int(K("dense", 32)), Activation: rltools.Activation(K("act", float64(rltools.ReLU))), Gain: K("gain", 1.7)}, layers.GRU{Units: u, FastTanh: K("fast", 0) > 0}, layers.Dense{Units: Actions, Gain: 0.02}}
+		network = layers.Sequential{layers.Dense{Units: 24, Activation: rltools.ELU, Gain: 1.7}, layers.GRU{Units: 32}, layers.Dense{Units: Actions, Gain: 0.02}}
 	}
 	bare, err := model.New(network, [][]int{{Observations}}, model.Config{Capability: rltools.CapabilityForward})
 	if err != nil {
@@ -80,7 +89,7 @@ func (o *TrainOptions) newPolicy(a Airframe) (*model.Model, error) {
 		return nil, err
 	}
 	// The inputs are near 0 in a hover, and about 1 in size otherwise. Untrained, the policy just carries the weight.
-	scale := slices.Concat(repeat(K("sp", 3), 3), repeat(K("sr", 2), 9), repeat(K("sv", 1), 3), repeat(K("sw", 0.3), 3), repeat(1, Actions))
+	scale := slices.Concat(repeat(3, 3), repeat(2, 9), repeat(1, 3), repeat(0.3, 3), repeat(1, Actions))
 	shift := make([]float64, Observations)
 	shift[3], shift[7], shift[11] = -scale[3], -scale[7], -scale[11]
 	return model.New(layers.Sequential{
@@ -100,9 +109,9 @@ type Trainer struct {
 	airframe  Airframe
 	policy    *model.Model
 	shards    shards
-	optimizer *optim.Optimizer
-	soap      *soap
-	iteration int
+	optimizer *soap
+	// skipped counts the latest iterations in a row whose gradient was not finite.
+	iteration, skipped int
 }
 
 // NewTrainer prepares a run.
@@ -114,6 +123,11 @@ func NewTrainer(a Airframe, o TrainOptions) (*Trainer, error) {
 	policy, err := o.newPolicy(a)
 	if err != nil {
 		return nil, err
+	}
+	for _, node := range (*engine.Model)(policy).Graph().Nodes {
+		if op, is := node.Op.(graph.Normalize); is && op.Norm == graph.BatchNorm {
+			return nil, badOption("a flight policy cannot be trained with batch norm, as a drone flies alone; use LayerNorm")
+		}
 	}
 	o.Network, o.From = nil, nil
 	t := &Trainer{options: o, airframe: a, policy: policy}
@@ -127,10 +141,9 @@ func NewTrainer(a Airframe, o TrainOptions) (*Trainer, error) {
 		}
 		t.shards = append(t.shards, part)
 	}
-	if t.soap, err = newSOAP(policy); err != nil {
-		return nil, err
-	}
-	t.optimizer, err = optim.NewAdam(policy, optim.AdamOptions{Beta1: new(0.8), Beta2: new(0.98), ClipNorm: K("clip", 1) * float64(o.Drones*o.Window)})
+	// Decay keeps the recurrence stable by itself. Without it, rounding errors grow when a flight's observations
+	// are replayed, as the checks of an export do. A short run needs more of it.
+	t.optimizer, err = newSOAP(policy, max(0.1, min(0.5, 240/float32(o.Iterations))))
 	return t, err
 }
 
@@ -161,32 +174,39 @@ func (t *Trainer) Step() (Progress, error) {
 		return Progress{}, err
 	}
 	p := Progress{Iteration: t.iteration + 1, Iterations: o.Iterations, Samples: (t.iteration + 1) * o.Drones * o.Window}
-	policy := t.policy
-	_ = policy.ZeroGradient()
+	err := t.policy.ZeroGradient()
 	for _, s := range t.shards {
-		if s.err == nil {
-			s.err = policy.AddGradient(s.policy)
-		}
-		if s.err != nil {
-			return Progress{}, s.err
-		}
+		err = cmp.Or(err, s.err, t.policy.AddGradient(s.policy))
 		p.Cost += s.cost / float64(o.Drones*o.Window)
 		p.Error += s.distance / float64(o.Drones)
 		p.Lost += float64(s.lost) / float64(o.Drones)
 	}
-	x := float64(t.iteration) / float64(o.Iterations)
-	rate := o.LR * min(1, float64(t.iteration+1)/K("warm", 20)) * (K("floor", 0.01) + math.Pow(1-x, K("pow", 1)))
-	var err error
-	if K("adam", 0) > 0 {
-		err = cmp.Or(t.optimizer.SetLR(rate), t.optimizer.Step())
-	} else {
-		err = t.soap.step(rate)
+	if err != nil {
+		return Progress{}, err
 	}
-	for _, s := range t.shards {
-		err = cmp.Or(err, s.policy.CopyFrom(policy))
+	if err := t.update(); err != nil {
+		return Progress{}, err
 	}
 	t.iteration++
-	return p, err
+	return p, nil
+}
+
+func (t *Trainer) update() error {
+	const warmUp, mostSkipped = 20, 10
+	norm, err := t.policy.GradientNorm()
+	if err != nil {
+		return err
+	}
+	if !finite(norm) {
+		// The drone that caused it has been replaced.
+		if t.skipped++; t.skipped >= min(mostSkipped, t.options.Iterations) {
+			return fault.New(rltools.ErrNotFinite, "the gradient was not finite %d times in a row; check the policy for NaN, or lower lr", t.skipped)
+		}
+		return nil
+	}
+	t.skipped = 0
+	left := 1 - float64(t.iteration)/float64(t.options.Iterations)
+	return t.optimizer.step(t.options.LR*min(1, float64(t.iteration+1)/warmUp)*left, norm)
 }
 
 // Policy returns a copy of the policy so far, with its metadata.

@@ -83,7 +83,7 @@ func (w *world) begin(i int, state *sim.Body) {
 		body = f.onGround(&drone, &timing, f.between(0.2, 1.6))
 	} else {
 		target = w.drawTarget(f, &drone)
-		body = f.start(target, hover, f.between(0, K("rough", 1.3)))
+		body = f.start(target, hover, f.between(0, 1.3))
 		if kind < t.Takeoff+t.Upset {
 			body.Attitude = attitude(f.level(f.between(1, 1.9)), f.around(0.5))
 		} else if f.chance(0.08) {
@@ -111,11 +111,13 @@ func (w *world) drawTarget(f *flight, drone *sim.Drone) (target sim.Fix) {
 	case kind < t.Steps+t.Path+t.Curves:
 		var size, pace, phase [3]float64
 		for axis, most := range [3]float64{1, 1, 0.3} {
-			pace[axis], phase[axis] = f.factor(Range{K("pace0", 0.5), K("pace1", 2.6)}), f.around(math.Pi)
+			pace[axis], phase[axis] = f.factor(Range{0.5, 2.6}), f.around(math.Pi)
 			// The fastest curves ask for as much of the spare thrust as slower, wider ones.
-			size[axis] = f.between(0, most*min(1, K("acc", 3)/(pace[axis]*pace[axis])))
+			size[axis] = f.between(0, most*min(1, 3/(pace[axis]*pace[axis])))
 		}
 		drone.Swing, target = swing(size, pace, phase)
+	default:
+		drone.Costs.Position *= 2 // Or the errors on moving targets would hide a steady offset.
 	}
 	return target
 }

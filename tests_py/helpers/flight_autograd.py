@@ -6,7 +6,7 @@ import torch
 from flight_physics import DT, GRAVITY, Frame
 
 # Where the costs' soft norms turn from quadratic to linear.
-POSITION_CORNER, VELOCITY_CORNER, RATES_CORNER = 0.01, 0.1, 0.5
+POSITION_CORNER, VELOCITY_CORNER, RATES_CORNER = 0.005, 0.1, 0.5
 # A drone that spins at the first costs nothing afterwards, and the second bounds each of its rates.
 LOST_RATE, MOST_RATE = 35, 60
 
@@ -112,6 +112,7 @@ def cost_terms(state, goal, change):
         "ActionChange": change @ change,
         "Heading": state[9] ** 2,
         "Tilt": 1 - matrix(state[6:10])[2, 2],
+        "Sinking": (goal[2] - state[2] - 0.3).relu(),
     }
 
 

@@ -21,9 +21,12 @@ func main() {
 		log.Fatal("the packages do not compile")
 	}
 	for _, p := range loaded {
+		if slices.Contains(strings.Split(p.PkgPath, "/"), "internal") {
+			continue
+		}
 		if p.Name == "main" {
 			fmt.Println(p.PkgPath + ": command")
-		} else if !slices.Contains(strings.Split(p.PkgPath, "/"), "internal") {
+		} else {
 			for _, name := range p.Types.Scope().Names() {
 				for _, line := range promises(p.Types.Scope().Lookup(name)) {
 					fmt.Println(p.PkgPath + ": " + line)

@@ -30,15 +30,15 @@ type backward[T rltools.Float] struct {
 // ObserveBackward for each, last first. The fleet itself stays where it is.
 //
 // At each step the gradient of a drone's state is cut to the norm limit, so that one tumbling drone does not
-// drown the others, and multiplied by keep, which discounts the future.
-func (f *Fleet[T]) TurnBack(keep, limit float64) {
+// drown the others.
+func (f *Fleet[T]) TurnBack(limit float64) {
 	w := &f.back
 	w.now, w.slot, w.forwardSlot = f.now, 0, f.slot
 	for _, entry := range w.frames {
 		clear(entry)
 	}
 	for lane := range Lanes {
-		put[T](&w.damping, lane, record.Damping[float64]{Keep: keep, Limit: limit})
+		put[T](&w.damping, lane, record.Damping[float64]{Limit: limit})
 	}
 }
 

@@ -68,7 +68,7 @@ func fly[T rltools.Float](t *testing.T, k *kernels[T], offsets []float64) (cost 
 		f.Step(y)
 		cost += f.Cost()
 	}
-	f.TurnBack(1, math.MaxFloat32)
+	f.TurnBack(math.MaxFloat32)
 	for range steps {
 		f.StepBackward(y)
 		gradient = slices.Concat(y, gradient)
@@ -127,9 +127,9 @@ func TestDampingCutsOnlyTheDronesAboveTheLimit(t *testing.T) {
 	var by record.Damping[[Lanes]float32]
 	for lane, size := range []float64{1, 100} {
 		put[float32](&in, lane, Body{Position: [3]float64{3 * size}, Rotors: [4]float64{4 * size}})
-		put[float32](&by, lane, record.Damping[float64]{Keep: 0.5, Limit: 10})
+		put[float32](&by, lane, record.Damping[float64]{Limit: 10})
 	}
 	f.kernels.damp(&in, &by, &out)
-	assert.InDeltaSlice(t, []float32{1.5, 3}, out.Position[0][:2], 1e-6)
+	assert.InDeltaSlice(t, []float32{3, 6}, out.Position[0][:2], 1e-6)
 	assert.InDeltaSlice(t, []float32{4, 8}, out.Rotors[0][:2], 1e-6)
 }

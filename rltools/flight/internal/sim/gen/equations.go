@@ -179,25 +179,22 @@ func cost(w record.Costs[num], b body, miss fix, previous, action motors) num {
 	speed := softNorm(miss.Velocity, 0.1)
 	excess := atLeast(sub(speed, c(velocityClamp)), c(0))
 	return add(
-		mul(w.Position, softNorm(miss.Position, 0.01)),
+		mul(w.Position, softNorm(miss.Position, 0.005)),
 		mul(w.Velocity, add(speed, mul(excess, excess))),
 		mul(w.Rates, softNorm(b.Rates, 0.5)),
 		mul(w.ActionChange, dot(change[:], change[:])),
 		mul(w.Heading, mul(b.Attitude[3], b.Attitude[3])),
 		mul(w.Tilt, sub(c(1), rotation(b.Attitude)[8])),
+		mul(w.Sinking, atLeast(sub(c(-0.3), miss.Position[2]), c(0))),
 	)
 }
 
-// damped weakens a body's gradient. The rotors' is left out of Keep, as their lag already forgets.
+// damped cuts the gradient of a body to a norm of at most by.Limit.
 func damped(g body, by record.Damping[num]) body {
 	all := numbers(&g)
 	scale := div(by.Limit, atLeast(sqrt(dot(all, all)), by.Limit))
-	rotors, kept := g.Rotors, mul(scale, by.Keep)
 	for _, x := range fields(&g) {
-		*x.at = mul(*x.at, kept)
-	}
-	for i, r := range rotors {
-		g.Rotors[i] = mul(r, scale)
+		*x.at = mul(*x.at, scale)
 	}
 	return g
 }

@@ -34,7 +34,7 @@ type Drone[V any] struct {
 type Swing[V any] struct{ Centre, Cos, SinOver, SinTimes [3]V }
 
 // Costs holds the weights of a step's cost.
-type Costs[V any] struct{ Position, Velocity, Rates, ActionChange, Heading, Tilt V }
+type Costs[V any] struct{ Position, Velocity, Rates, ActionChange, Heading, Tilt, Sinking V }
 
 // Fix is a position and a velocity.
 type Fix[V any] struct{ Position, Velocity [3]V }
@@ -73,5 +73,5 @@ type Sight[V any] struct {
 // Motors holds one action.
 type Motors[V any] struct{ Action [4]V }
 
-// Damping weakens a gradient on its way back: it keeps the share Keep, and at most the norm Limit.
-type Damping[V any] struct{ Keep, Limit V }
+// Damping holds the largest norm that a gradient keeps on its way back.
+type Damping[V any] struct{ Limit V }
