@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"runtime/metrics"
 	"slices"
 	"strings"
@@ -19,6 +20,9 @@ import (
 const (
 	// Go reserves its heap in aligned arenas of 64 MiB, so it may ask the system for this much more.
 	headroom = 128 << 20
+	// reserve stays free in a heap that cannot grow, for unchecked small objects and for garbage.
+	// Go does not collect when it runs out: it ends the process.
+	reserve = 48 << 20
 	// holeMargin covers the unwritten pages of small objects at a hole's ends.
 	holeMargin = 2 << 20
 	// padding lets a block's hole take another of its size, in spite of that margin and of huge pages.
@@ -27,12 +31,16 @@ const (
 
 var errAddresses = errors.New("the process has reached its limit (ulimit -v or -d, or the system's on overcommit)")
 
+// setAside is never written. It puts the reserve into the heap while that can grow, so that what fitted
+// once fits again. The mutex asking guards it.
+var setAside []byte
+
 // checkAddresses reports whether Go can make one block, and how many bytes to add to it.
 func checkAddresses(bytes int) (spare int, err error) {
 	if bytes >= 2*padding && limited() {
 		spare = padding
 	}
-	if granted(bytes + spare + headroom) {
+	if canGrow(bytes + spare) {
 		return spare, nil
 	}
 	if hole := largestHole(); hole >= bytes {
@@ -42,13 +50,23 @@ func checkAddresses(bytes int) (spare int, err error) {
 }
 
 func checkAddressesOfPieces(bytes int) error {
-	if granted(bytes + headroom) {
+	if canGrow(bytes) {
 		return nil
 	}
 	if rest := bytes - largestHole(); rest <= 0 || granted(rest+headroom) {
 		return nil
 	}
 	return errAddresses
+}
+
+// canGrow reports whether Go's heap can grow by that much, and sets the reserve aside if there is room for both.
+func canGrow(bytes int) bool {
+	const size = reserve + 2*padding
+	if setAside == nil && limited() && granted(bytes+size+headroom) {
+		setAside = make([]byte, size)
+		return true
+	}
+	return granted(bytes + headroom)
 }
 
 // granted asks the system for addresses and gives them back untouched.
@@ -68,9 +86,13 @@ func limited() bool {
 	return strings.HasPrefix(string(mode), "2")
 }
 
-// largestHole returns the size of a block that fits into Go's heap as it is. Go does not say where its
-// free pages lie, but once it has released them they are the absent ones outside our own blocks.
+// largestHole returns the size of a block that fits into Go's heap as it is, and leaves the reserve. Go does not
+// say where its free pages lie, but once it has released them they are the absent ones outside our own blocks.
 func largestHole() int {
+	if setAside != nil {
+		setAside = nil
+		debug.FreeOSMemory()
+	}
 	blocks := tracked.alive()
 	slices.SortFunc(blocks, func(a, b trackedBlock) int { return cmp.Compare(a.start, b.start) })
 	start, end := heap()
@@ -86,7 +108,7 @@ func largestHole() int {
 	})
 	released := []metrics.Sample{{Name: "/memory/classes/heap/released:bytes"}}
 	metrics.Read(released)
-	return max(min(largest, int(released[0].Value.Uint64()))-holeMargin, 0)
+	return max(min(largest, int(released[0].Value.Uint64())-reserve)-holeMargin, 0)
 }
 
 // heap returns the adjoining writable mappings around an object on Go's heap.

@@ -19,11 +19,14 @@ LIMITS = {"RLIMIT_AS": "VmSize:", "RLIMIT_DATA": "VmData:"}
 MIB = 2**20
 
 
+def used(limit):
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith(LIMITS[limit])) * 1024
+
+
 def leave(limit, mib):
     """Let the process grow by that much."""
-    with open("/proc/self/status") as status:
-        used = next(int(line.split()[1]) for line in status if line.startswith(LIMITS[limit])) * 1024
-    resource.setrlimit(getattr(resource, limit), (used + mib * MIB, resource.RLIM_INFINITY))
+    resource.setrlimit(getattr(resource, limit), (used(limit) + mib * MIB, resource.RLIM_INFINITY))
 
 
 def fits(call):
@@ -121,6 +124,33 @@ def fill_and_drop(limit):
 @pytest.mark.parametrize("limit", LIMITS)
 def test_dropped_models_make_room_again(limit):
     isolated(fill_and_drop, limit)
+
+
+def small_work_in_a_full_heap(limit):
+    small, wrong = hd.Model(nn.Dense(1), (1,)), np.ones((1, 2), "float32")
+    held = [table(200, capability="forward"), table(200, capability="forward")]
+    # Go's heap ends at a random place in an arena of 64 MiB. Grow it into the next one, and nearly fill that.
+    start = used("RLIMIT_AS")
+    while used("RLIMIT_AS") < start + 64 * MIB:
+        held.append(table(3, capability="forward"))
+    held.append(table(55, capability="forward"))
+    del held[0]
+    leave(limit, 40)
+    count = len(held)
+    for mib in (16, 4, 1):
+        while fits(lambda: held.append(table(mib, capability="forward"))):  # noqa: B023
+            pass
+    assert len(held) > count
+    # Neither a graph this small nor an error message asks for its memory.
+    fits(lambda: hd.Model(nn.MLP(1, [1] * 1000), (1,)))
+    for _ in range(100_000):
+        with pytest.raises(hd.ShapeError):
+            small(wrong)
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_models_leave_room_for_small_objects_and_garbage(limit):
+    isolated(small_work_in_a_full_heap, limit)
 
 
 def repeated_work(limit, folder):
