@@ -100,13 +100,14 @@ def _check_c_source(source: Path) -> None:
 def _compile() -> None:
     # Exporting only the init function keeps our Go runtime apart from any other in the process.
     if sys.platform == "darwin":
-        exports = "-Wl,-exported_symbol,_PyInit__native"
+        linker = "-Wl,-exported_symbol,_PyInit__native"
     else:
         script = _GENERATED / "exports.map"
         script.write_text("{ global: PyInit__native; local: *; };\n", encoding="utf-8")
-        exports = f"-Wl,--version-script={script}"
+        wraps = "--wrap=x_cgo_thread_start,--wrap=pthread_attr_init,--wrap=free"  # For shim/threads.c.
+        linker = f"-Wl,--version-script={script},{wraps}"
     # -w drops DWARF. The flag is unquoted twice: by go, then its linker.
-    flags = f"-ldflags=-w -extldflags '\"{exports}\"'"
+    flags = f"-ldflags=-w -extldflags '\"{linker}\"'"
     tags, variables = toolchain.TAGS, {}
     if sys.platform == "linux":
         tags, variables = f"{tags},cuda", toolchain.cuda_variables()

@@ -7,7 +7,7 @@
 
 /* What a runtime takes as it starts, with a margin: addresses that it only reserves, writable ones, and threads.
    It may come up with less, but only by ignoring that a reservation of 512 MiB has failed. */
-enum { RESERVED = 1280 << 20, WRITABLE = 128 << 20, THREADS = 6 };
+enum { RESERVED = 1280 << 20, WRITABLE = 128 << 20, THREADS = 7 };
 
 static void *wait_at(void *gate) {
     pthread_mutex_lock(gate);

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import os
 import pickle
 import resource
 import sys
@@ -167,3 +168,23 @@ def repeated_work(limit, folder):
 @pytest.mark.parametrize("limit", LIMITS)
 def test_what_fitted_once_fits_again(limit, tmp_path):
     isolated(repeated_work, limit, tmp_path)
+
+
+def late_threads(limit, room):
+    hd.set_num_threads(1)
+    model, rows = hd.Model(nn.Dense(64), (64,), capability="forward"), np.ones((2**15, 64), "float32")
+    expected = model(rows)[0].copy()
+    threads, start = len(os.listdir("/proc/self/task")), used(limit)
+    leave(limit, int(room))
+    hd.set_num_threads(48)
+    # Go starts a thread only when all that it has are busy.
+    while len(os.listdir("/proc/self/task")) < threads + 16:
+        assert (model(rows)[0] == expected).all()
+    # Go's heap may have grown by 64 MiB.
+    assert used(limit) - start < 128 * MIB
+
+
+@pytest.mark.parametrize("room", ["100", "4000"])
+@pytest.mark.parametrize("limit", LIMITS)
+def test_threads_that_start_under_a_limit_take_little_of_it(limit, room):
+    isolated(late_threads, limit, room, GOMAXPROCS="48")
