@@ -88,8 +88,8 @@ type Test struct {
 
 // score holds a flight's sums of squares.
 type score struct {
-	distance, activity float64
-	lost               bool
+	distance, activity, yawRate float64
+	lost                        bool
 }
 
 // NewTest returns a test of the airframe as it is stated, without its Ranges.
@@ -249,7 +249,9 @@ func (t *Test) score(tr trial) {
 		i := tr.first + flight
 		s := &t.scores[i]
 		_, distance, alive := t.fleet.Outcome(i)
+		body := t.fleet.Body(i)
 		if s.lost = s.lost || !alive; t.now >= tr.scoredFrom {
+			s.yawRate += body.Rates[2] * body.Rates[2]
 			s.distance += distance * distance
 		}
 		if tr.task == taskPath {
@@ -258,7 +260,7 @@ func (t *Test) score(tr trial) {
 		if tr.positions == nil {
 			continue
 		}
-		position, target := t.fleet.Body(i).Position, t.fleet.Target(i).Position
+		position, target := body.Position, t.fleet.Target(i).Position
 		s.lost = s.lost || tr.task == taskUpset && position[2] <= -upsetHeight
 		for axis, x := range position {
 			if s.lost {

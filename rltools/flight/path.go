@@ -43,7 +43,8 @@ func newPath(rows [][4]float64) (path, error) {
 	end := columns[0][len(rows)-1]
 	p := make(path, int(math.Ceil(end*Rate))+1)
 	for axis := range 3 {
-		var spline interp.AkimaSpline
+		// Other splines swing metres past rows that are unevenly spaced. This one stays between each two.
+		var spline interp.FritschButland
 		if err := spline.Fit(columns[0], columns[1+axis]); err != nil {
 			return nil, badOption("path: %v", err)
 		}

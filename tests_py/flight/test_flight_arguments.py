@@ -114,6 +114,7 @@ def test_only_the_environment_and_the_picture_need_other_packages(tmp_path):
         assert not {"hyperdrone.flight", "tqdm"} & set(sys.modules)
         sys.modules["gymnasium"] = sys.modules["matplotlib"] = None
         from hyperdrone._cli import main
+        from hyperdrone.flight import *
 
         assert main(["train", "x500", sys.argv[1] + "/policy", "--iterations", "1", "--quiet"]) == 1
         report = hd.flight.evaluate(sys.argv[1] + "/policy.failed.safetensors", "x500", flights=1)

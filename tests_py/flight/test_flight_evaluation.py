@@ -1,5 +1,6 @@
 """flight.evaluate and `hyperdrone fly`, on the real RAPTOR policy, which hovers well but not when late."""
 
+import dataclasses
 import functools
 import os
 import pickle
@@ -77,6 +78,18 @@ def test_every_form_of_a_policy_flies_alike(raptor, firmware, tmp_path):
 def test_a_path_adds_a_case(raptor):
     case = fly(raptor, path=CIRCLE)["path"]
     assert case.survived == 3 and np.ptp(case.targets[:, 0], axis=0) == pytest.approx([0.6, 0.6, 0], abs=0.01)
+
+
+def test_a_path_stays_between_rows_that_are_unevenly_spaced(raptor):
+    x = fly(raptor, path=[[0, 0, 0, 0], [1, 0, 0, 0], [1.5, 1, 0, 0], [10, 1, 0, 0]])["path"].targets[:, 0, 0]
+    assert (x[0], x[-1]) == (0, 1) and (np.diff(x) >= 0).all()
+
+
+def test_a_policy_that_cannot_hover_has_no_margins(raptor):
+    x500 = flight.Airframe.load("x500")
+    report = flight.evaluate(raptor, dataclasses.replace(x500, rotors=x500.rotors[::-1]), flights=3)
+    assert (report.failing_delay, report.failing_mass) == (0, 1)
+    assert "rotors in this order" in str(report) and "rotors" not in str(raptors_report())
 
 
 def test_a_policy_that_gives_nan_has_no_error_figure():

@@ -6,6 +6,7 @@ interface: 22 observations in and 4 motor commands out, 100 times a second. `eva
 """
 
 import typing as _typing
+from importlib.util import find_spec as _find_spec
 
 from .. import _bridge
 from .._bridge.imports import importing as _importing
@@ -28,7 +29,8 @@ __all__ = [
     "train",
 ]
 _bridge.publish(globals())
-__all__ += ["Quadrotors"]
+if _find_spec("gymnasium"):  # or `import *` would need it
+    __all__ += ["Quadrotors"]
 
 if _typing.TYPE_CHECKING:
     from ._quadrotors import Quadrotors

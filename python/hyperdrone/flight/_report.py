@@ -15,6 +15,8 @@ class Case:
     name: str
     flights: int
     survived: int
+    spinning: int
+    """The survivors that yaw at over 2 rad/s, RMS. They do not count towards passing."""
     error: float | None
     """The survivors' RMS distance from the target, in metres. None if none survived."""
     motor_activity: float | None
@@ -34,9 +36,10 @@ class Report:
 
     cases: tuple[Case, ...]
     failing_delay: float | None
-    """The least added delay, in seconds, at which the hover fails. None if it passes all those tried."""
+    """The least added delay, in seconds, at which the hover fails. None if it passes all those tried,
+    and 0 if the plain hover fails."""
     failing_mass: float | None
-    """The same for a factor on the mass."""
+    """The same for a factor on the mass, which is then 1."""
     longest_delay_tried: float
     heaviest_tried: float
     passed: bool
