@@ -52,8 +52,8 @@ type Options struct {
 // DefaultOptions returns the settings that training was tuned with.
 func DefaultOptions() Options {
 	return Options{
-		Tasks:   Tasks{Hover: 0.35, Steps: 0.06, Curves: 0.6, Path: 0.5, Takeoff: 0.08, Upset: 0.06},
-		Costs:   Costs{Position: 1, Velocity: 0.15, Rates: 0.03, ActionChange: 0.3, Heading: 0.5, Tilt: 0.5, Sinking: 2},
+		Tasks:   Tasks{Hover: 0.25, Steps: 0.06, Curves: 0.6, Path: 0.5, Takeoff: 0.08, Upset: 0.06},
+		Costs:   Costs{Position: 1, Velocity: 0.15, Rates: 0.05, ActionChange: 0.3, Heading: 0.5, Tilt: 0.3, Sinking: 2},
 		Seconds: 5,
 	}
 }

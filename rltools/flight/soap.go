@@ -2,6 +2,7 @@ package flight
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"gonum.org/v1/gonum/mat"
@@ -159,8 +160,17 @@ func (s *soap) update(t *tile, device backend.Device, parameters, gradients []fl
 	// Early on, the covariances change quickly.
 	if s.steps%refreshEvery == 0 || s.steps < refreshEvery && s.steps&(s.steps-1) == 0 {
 		rotate(t.first, t.first, true)
-		t.left.refresh()
-		t.right.refresh()
+		for _, side := range []*side{&t.left, &t.right} {
+			old := slices.Clone(side.basis)
+			side.refresh()
+			multiply(side.latest, side.basis, old, backend.MatMul{M: side.n, K: side.n, N: side.n, TransposeA: true})
+			for i, overlap := range side.latest {
+				side.latest[i] = overlap * overlap
+			}
+		}
+		// Both moments must follow the bases, or a large first one might meet a small second one.
+		multiply(t.b, t.left.latest, t.second, backend.MatMul{M: m, K: m, N: n})
+		multiply(t.second, t.b, t.right.latest, backend.MatMul{M: m, K: n, N: n, TransposeB: true})
 		rotate(t.first, t.first, false)
 	}
 	rotate(t.a, t.a, false)
@@ -174,7 +184,7 @@ func (s *soap) update(t *tile, device backend.Device, parameters, gradients []fl
 	}
 }
 
-// refresh finds the eigenvectors. They come in the order of their values, so the second moments still fit.
+// refresh finds the eigenvectors.
 func (s *side) refresh() {
 	covariance := make([]float64, len(s.covariance))
 	for i, x := range s.covariance {

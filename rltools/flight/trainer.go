@@ -21,7 +21,7 @@ import (
 type TrainOptions struct {
 	Options
 	// Network maps 22 scaled observations to 4 numbers, which are shifted and squashed into the actions.
-	// nil is a dense layer of 24 with ELU, a GRU of 32 and a dense layer.
+	// nil is a GRU of 32, a dense layer of 32 with ELU, and one of 4.
 	Network rltools.Layer `json:"-"`
 	// From is a policy to go on from, in place of a new Network. It is copied.
 	From *model.Model `json:"-"`
@@ -41,12 +41,12 @@ func DefaultTrainOptions() TrainOptions {
 }
 
 func (o *TrainOptions) complete(a Airframe) error {
-	iterations, rate := 600, 0.02
+	iterations, rate := 600, 0.028
 	if a.Any {
 		iterations = 2400
 	}
 	if o.From != nil {
-		rate /= 4 // or it would first forget what it knows
+		rate /= 5 // or it would first forget what it knows
 	}
 	o.Iterations, o.Drones, o.Window, o.LR = cmp.Or(o.Iterations, iterations), cmp.Or(o.Drones, 64), cmp.Or(o.Window, 128), cmp.Or(o.LR, rate)
 	const mostDrones, longestWindow, mostSamples = 1 << 16, 1000, 1 << 20
@@ -79,7 +79,7 @@ func (o *TrainOptions) newPolicy(a Airframe) (*model.Model, error) {
 	}
 	network := o.Network
 	if network == nil {
-		network = layers.Sequential{layers.Dense{Units: 24, Activation: rltools.ELU, Gain: 1.7}, layers.GRU{Units: 32}, layers.Dense{Units: Actions, Gain: 0.02}}
+		network = layers.Sequential{layers.GRU{Units: 32}, layers.Dense{Units: 32, Activation: rltools.ELU, Gain: 1.7}, layers.Dense{Units: Actions, Gain: 0.02}}
 	}
 	bare, err := model.New(network, [][]int{{Observations}}, model.Config{Capability: rltools.CapabilityForward})
 	if err != nil {

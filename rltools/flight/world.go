@@ -64,7 +64,7 @@ func newWorld(s *setting, drones, window int) (*world, error) {
 
 // seed gives each drone numbers of its own. first is the number of this world's first drone among all.
 func (w *world) seed(seed uint64, first int) {
-	w.Fleet.Seed(seed, first)
+	w.Seed(seed, first)
 	for i := range w.flights {
 		w.flights[i].dice = newDice(seed, first+i)
 	}
@@ -111,9 +111,9 @@ func (w *world) drawTarget(f *flight, drone *sim.Drone) (target sim.Fix) {
 	case kind < t.Steps+t.Path+t.Curves:
 		var size, pace, phase [3]float64
 		for axis, most := range [3]float64{1, 1, 0.3} {
-			pace[axis], phase[axis] = f.factor(Range{0.5, 2.6}), f.around(math.Pi)
-			// The fastest curves ask for as much of the spare thrust as slower, wider ones.
-			size[axis] = f.between(0, most*min(1, 3/(pace[axis]*pace[axis])))
+			pace[axis], phase[axis] = f.factor(Range{0.9, 3}), f.around(math.Pi)
+			// No axis asks for more than 2 m/s², which even a weak drone has to spare.
+			size[axis] = f.between(0, most*min(1, 2/(pace[axis]*pace[axis])))
 		}
 		drone.Swing, target = swing(size, pace, phase)
 	default:
@@ -129,7 +129,7 @@ func (w *world) step(actions []float32) {
 		if f := &w.flights[i]; f.onPath {
 			w.SetTarget(i, w.path.at(f.pathStart+w.Age(i)))
 		} else if f.jumpAt == w.Age(i) {
-			target, jump := w.Target(i), f.vector(f.factor(Range{0.2, 2.5}))
+			target, jump := w.Target(i), f.vector(f.factor(Range{0.2, 3.2}))
 			floats.Add(target.Position[:], jump[:])
 			w.SetTarget(i, target)
 			f.jumpAt += 3*Rate + f.IntN(3*Rate)

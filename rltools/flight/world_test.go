@@ -72,7 +72,9 @@ func TestEachRangeHasItsEffect(t *testing.T) {
 		"thrust": {func(r *Ranges) { r.Thrust = Range{1.1, 1.1} }, climb, 0.1 * 0.1 * Gravity, false},
 		"wind":   {func(r *Ranges) { r.Wind = Range{2, 2} }, speed, 0.2, false},
 		"gyro_bias": {func(r *Ranges) { r.GyroBias = Range{0.1, 0.1} },
-			func(_ sim.Body, x []float32) float64 { return math.Sqrt(float64(x[15]*x[15] + x[16]*x[16] + x[17]*x[17])) }, 0.1, false},
+			func(_ sim.Body, x []float32) float64 {
+				return math.Sqrt(float64(x[15]*x[15] + x[16]*x[16] + x[17]*x[17]))
+			}, 0.1, false},
 		"attitude_bias": {func(r *Ranges) { r.AttitudeBias = Range{0.05, 0.05} },
 			func(_ sim.Body, x []float32) float64 { return math.Acos(float64(x[3]+x[7]+x[11]-1) / 2) }, 0.05, false},
 		"noise": {func(r *Ranges) { r.Noise = Range{2, 2} }, func(_ sim.Body, x []float32) float64 { return float64(x[12]) }, 0.06, true},

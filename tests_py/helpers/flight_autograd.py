@@ -107,7 +107,7 @@ def cost_terms(state, goal, change):
     speed = soft(state[3:6] - goal[3:], VELOCITY_CORNER)
     return {
         "Position": soft(state[:3] - goal[:3], POSITION_CORNER),
-        "Velocity": speed + (speed - 1).relu() ** 2,
+        "Velocity": speed + 3 * (speed - 1).relu() ** 2,
         "Rates": soft(state[10:13], RATES_CORNER),
         "ActionChange": change @ change,
         "Heading": state[9] ** 2,

@@ -180,7 +180,7 @@ func cost(w record.Costs[num], b body, miss fix, previous, action motors) num {
 	excess := atLeast(sub(speed, c(velocityClamp)), c(0))
 	return add(
 		mul(w.Position, softNorm(miss.Position, 0.005)),
-		mul(w.Velocity, add(speed, mul(excess, excess))),
+		mul(w.Velocity, add(speed, mul(c(3), mul(excess, excess)))),
 		mul(w.Rates, softNorm(b.Rates, 0.5)),
 		mul(w.ActionChange, dot(change[:], change[:])),
 		mul(w.Heading, mul(b.Attitude[3], b.Attitude[3])),
