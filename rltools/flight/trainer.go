@@ -21,7 +21,7 @@ import (
 type TrainOptions struct {
 	Options
 	// Network maps 22 scaled observations to 4 numbers, which are shifted and squashed into the actions.
-	// nil is a GRU of 32, a dense layer of 32 with ELU, and one of 4.
+	// nil is a GRU of 32, a dense layer of 24 with ELU, and one of 4.
 	Network rltools.Layer `json:"-"`
 	// From is a policy to go on from, in place of a new Network. It is copied.
 	From *model.Model `json:"-"`
@@ -77,25 +77,41 @@ func (o *TrainOptions) newPolicy(a Airframe) (*model.Model, error) {
 		}
 		return o.From.To(model.Config{})
 	}
-	network := o.Network
-	if network == nil {
-		network = layers.Sequential{layers.GRU{Units: 32}, layers.Dense{Units: 32, Activation: rltools.ELU, Gain: 1.7}, layers.Dense{Units: Actions, Gain: 0.02}}
-	}
-	bare, err := model.New(network, [][]int{{Observations}}, model.Config{Capability: rltools.CapabilityForward})
-	if err != nil {
-		return nil, err
-	}
-	if err := CheckPolicy(bare); err != nil {
-		return nil, err
-	}
 	// The inputs are near 0 in a hover, and about 1 in size otherwise. Untrained, the policy just carries the weight.
 	scale := slices.Concat(repeat(3, 3), repeat(2, 9), repeat(1, 3), repeat(0.3, 3), repeat(1, Actions))
 	shift := make([]float64, Observations)
 	shift[3], shift[7], shift[11] = -scale[3], -scale[7], -scale[11]
-	return model.New(layers.Sequential{
-		layers.ScaleShift{Scale: scale, Shift: shift}, network,
-		layers.ScaleShift{Shift: []float64{math.Atanh(2*a.HoverCommand() - 1)}}, layers.Activation{Function: rltools.Tanh},
-	}, [][]int{{Observations}}, model.Config{Seed: o.Seed})
+	scaling, hover := layers.ScaleShift{Scale: scale, Shift: shift}, math.Atanh(2*a.HoverCommand()-1)
+	inputs, config := [][]int{{Observations}}, model.Config{Seed: o.Seed}
+	if o.Network != nil {
+		bare, err := model.New(o.Network, inputs, model.Config{Capability: rltools.CapabilityForward})
+		if err == nil {
+			err = CheckPolicy(bare)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return model.New(layers.Sequential{
+			scaling, o.Network, layers.ScaleShift{Shift: []float64{hover}}, layers.Activation{Function: rltools.Tanh},
+		}, inputs, config)
+	}
+	policy, err := model.New(layers.Sequential{
+		scaling, layers.GRU{Units: 32}, layers.Dense{Units: 24, Activation: rltools.ELU, Gain: 1.7},
+		layers.Dense{Units: Actions, Activation: rltools.Tanh, Gain: 0.02},
+	}, inputs, config)
+	if err != nil {
+		return nil, err
+	}
+	return policy, setParameter(policy, "3.biases", repeat(hover, Actions))
+}
+
+func setParameter(m *model.Model, name string, values []float64) error {
+	tensors, err := m.StateDict()
+	if err != nil {
+		return err
+	}
+	tensors[name] = rltools.NewTensor(values, len(values))
+	return m.LoadStateDict(tensors)
 }
 
 func repeat(x float64, n int) []float64 { return slices.Repeat([]float64{x}, n) }
