@@ -27,6 +27,9 @@ type Airframe struct {
 	Delay float64 `json:"delay"`
 	// DeadZone is the command, from 0 to 1, below which a motor stops.
 	DeadZone float64 `json:"dead_zone"`
+	// Command says what a command from 0 to 1 is: "force", "pwm" (the duty of the motor's PWM, after any battery
+	// compensation), "speed" (the rotor's, or a throttle that sets it), or "" if that is not stated. The simulator ignores it.
+	Command string `json:"command"`
 
 	// Any stands for every common quadrotor with this order of rotors. Drones are then drawn from that whole
 	// family, and the numbers above only describe a typical one.

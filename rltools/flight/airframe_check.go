@@ -142,6 +142,9 @@ func (a Airframe) checkSizes() error {
 }
 
 func (a Airframe) checkMotors() error {
+	if !slices.Contains([]string{"", "force", "pwm", "speed"}, a.Command) {
+		return keyError("command", "expected %s, got %.40q", expectedValues["command"], a.Command)
+	}
 	if a.DeadZone >= a.HoverCommand() && a.DeadZone < 1 {
 		return keyError("dead_zone", "the motors stop below %v, but the drone hovers at a command of %.3g", a.DeadZone, a.HoverCommand())
 	}

@@ -29,6 +29,7 @@ var expectedValues = map[string]string{
 	"torque":  "a number in metres",
 	"lag":     "a number in seconds, or a pair [rising, falling]",
 	"delay":   "a number in seconds",
+	"command": `"force", "pwm" or "speed"`,
 	"any":     "true or false",
 	"ranges":  "a table, under the heading [ranges]",
 }

@@ -113,6 +113,8 @@ var wrongAirframes = [][2]string{
 	{"lag = 0", `^lag: expected 0.005 to`},
 	{"delay = 20", `^delay: .*milliseconds`},
 	{"drag = -1", `^drag: expected 0 to`},
+	{`command = "volts"`, `^command: expected "force", "pwm" or "speed", got "volts"`},
+	{"command = 1", `^command: expected "force"`},
 	{"dead_zone = 10", `^dead_zone: .*percent`},
 
 	{"thrust = [0, 0, 12]", `^thrust: .*not grams`},

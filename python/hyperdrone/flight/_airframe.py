@@ -45,6 +45,8 @@ class Airframe:
     """The seconds from an action to the motors."""
     dead_zone: float = 0.0
     """The command, from 0 to 1, below which a motor stops."""
+    command: str = ""
+    """What a command from 0 to 1 is: "force", "pwm" or "speed". Empty if that is not stated."""
     any: bool = False
     """Draw drones from all common quadrotors. The other numbers then only describe a typical one."""
     ranges: Ranges = dataclasses.field(default_factory=dict, hash=False)
