@@ -25,7 +25,7 @@ type Tasks struct {
 // Costs weighs the parts of a step's cost.
 type Costs struct {
 	// Position, Velocity and Rates weigh the norms of those errors, which are rounded near zero.
-	// Position counts twice for a fixed target.
+	// Position counts 2.5 times for a fixed target.
 	Position float64 `json:"position"`
 	Velocity float64 `json:"velocity"`
 	Rates    float64 `json:"rates"`

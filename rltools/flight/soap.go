@@ -56,7 +56,7 @@ const (
 	refreshEvery = 40
 	// beta2 also serves the covariances.
 	beta1, beta2 = 0.85, 0.99
-	weightDecay  = 0.05
+	weightDecay  = 0.03
 	// A gradient is cut to this many times the usual norm: a window in which a drone tumbles says little.
 	largestNorm = 1.5
 )

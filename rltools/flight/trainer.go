@@ -43,7 +43,7 @@ func DefaultTrainOptions() TrainOptions {
 func (o *TrainOptions) complete(a Airframe) error {
 	iterations, rate := 600, 0.028
 	if a.Any {
-		iterations = 2400
+		iterations = 2500
 	}
 	if o.From != nil {
 		rate /= 5 // or it would first forget what it knows
@@ -159,7 +159,11 @@ func NewTrainer(a Airframe, o TrainOptions) (*Trainer, error) {
 	}
 	// Decay keeps the recurrence stable by itself. Without it, rounding errors grow when a flight's observations
 	// are replayed, as the checks of an export do. A short run needs more of it.
-	t.optimizer, err = newSOAP(policy, max(0.1, min(0.5, 240/float32(o.Iterations))))
+	decay := float32(0.07)
+	if o.Iterations < 2000 {
+		decay = 0.4
+	}
+	t.optimizer, err = newSOAP(policy, decay)
 	return t, err
 }
 

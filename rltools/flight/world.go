@@ -117,7 +117,7 @@ func (w *world) drawTarget(f *flight, drone *sim.Drone) (target sim.Fix) {
 		}
 		drone.Swing, target = swing(size, pace, phase)
 	default:
-		drone.Costs.Position *= 2 // Or the errors on moving targets would hide a steady offset.
+		drone.Costs.Position *= 2.5 // Or the errors on moving targets would hide a steady offset.
 	}
 	return target
 }

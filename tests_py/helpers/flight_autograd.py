@@ -6,7 +6,7 @@ import torch
 from flight_physics import DT, GRAVITY, Frame
 
 # Where the costs' soft norms turn from quadratic to linear.
-POSITION_CORNER, VELOCITY_CORNER, RATES_CORNER = 0.005, 0.1, 0.5
+POSITION_CORNER, VELOCITY_CORNER, RATES_CORNER = 0.002, 0.1, 0.5
 # A drone that spins at the first costs nothing afterwards, and the second bounds each of its rates.
 LOST_RATE, MOST_RATE = 35, 60
 

@@ -381,9 +381,9 @@ func advance[T rltools.Float](d *record.Drone[[Lanes]T], b *record.Body[[Lanes]T
 		v919 := (action.Action[3][i] - previous.Action[3][i])
 		v929 := (T(math.Sqrt(float64((T(0.010000000000000002) + (((v858 * v858) + (v871 * v871)) + (v884 * v884)))))) - T(0.1))
 		v931 := max((v929 - T(1)), T(0))
-		v963 := ((d.Costs.Position[i] * (T(math.Sqrt(float64((T(2.5e-05) + v891)))) - T(0.005))) + (d.Costs.Velocity[i] * (v929 + (T(3) * (v931 * v931)))))
-		v965 := ((v963 + (d.Costs.Rates[i] * (T(math.Sqrt(float64((T(0.25) + v909)))) - T(0.5)))) + (d.Costs.ActionChange[i] * ((((v916 * v916) + (v917 * v917)) + (v918 * v918)) + (v919 * v919))))
-		v968 := (((v965 + (d.Costs.Heading[i] * (v842 * v842))) + (d.Costs.Tilt[i] * (T(1) - v898))) + (d.Costs.Sinking[i] * max((T(-0.3)-v883), T(0))))
+		v964 := ((d.Costs.Position[i] * (T(math.Sqrt(float64((T(4e-06) + v891)))) - T(0.002))) + (d.Costs.Velocity[i] * (v929 + (T(3) * (v931 * v931)))))
+		v966 := ((v964 + (d.Costs.Rates[i] * (T(math.Sqrt(float64((T(0.25) + v909)))) - T(0.5)))) + (d.Costs.ActionChange[i] * ((((v916 * v916) + (v917 * v917)) + (v918 * v918)) + (v919 * v919))))
+		v969 := (((v966 + (d.Costs.Heading[i] * (v842 * v842))) + (d.Costs.Tilt[i] * (T(1) - v898))) + (d.Costs.Sinking[i] * max((T(-0.3)-v883), T(0))))
 		next.Position[0][i] = v833
 		next.Position[1][i] = v834
 		next.Position[2][i] = v835
@@ -412,7 +412,7 @@ func advance[T rltools.Float](d *record.Drone[[Lanes]T], b *record.Body[[Lanes]T
 		after.Gust[2][i] = ((course.Gust[2][i] * d.GustKeep[i]) + (n.Gust[2][i] * d.GustKick[i]))
 		after.Battery[i] = max((course.Battery[i] - d.Drain[i]), d.Empty[i])
 		after.Alive[i] = choose((v892 < d.Reach[i]), choose((v909 < T(1225)), v912, T(0)), T(0))
-		after.Cost[i] = (course.Alive[i] * v968)
+		after.Cost[i] = (course.Alive[i] * v969)
 		after.Distance[i] = v892
 	}
 }
@@ -699,7 +699,7 @@ func advanceBackward[T rltools.Float](d *record.Drone[[Lanes]T], b *record.Body[
 		v935 := (((course.Alive[i] * d.Costs.Rates[i]) * T(0.5)) / T(math.Sqrt(float64((T(0.25) + (((v846 * v846) + (v847 * v847)) + (v848 * v848)))))))
 		v936 := (course.Alive[i] * d.Costs.Velocity[i])
 		v938 := ((v936 * T(3)) * max(v905, T(0)))
-		v942 := (((course.Alive[i] * d.Costs.Position[i]) * T(0.5)) / T(math.Sqrt(float64((T(2.5e-05) + (((v857 * v857) + (v867 * v867)) + (v877 * v877)))))))
+		v942 := (((course.Alive[i] * d.Costs.Position[i]) * T(0.5)) / T(math.Sqrt(float64((T(4e-06) + (((v857 * v857) + (v867 * v867)) + (v877 * v877)))))))
 		v947 := (((v936 + choose((v905 < T(0)), T(0), (v938+v938))) * T(0.5)) / v902)
 		v948 := (v947 * v878)
 		v950 := (v947 * v868)

@@ -72,23 +72,27 @@ DATA constants<>+512(SB)/8, $0x3dcccccd3dcccccd
 DATA constants<>+520(SB)/8, $0x3dcccccd3dcccccd
 DATA constants<>+528(SB)/8, $0x3dcccccd3dcccccd
 DATA constants<>+536(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+544(SB)/8, $0x37d1b71737d1b717
-DATA constants<>+552(SB)/8, $0x37d1b71737d1b717
-DATA constants<>+560(SB)/8, $0x37d1b71737d1b717
-DATA constants<>+568(SB)/8, $0x37d1b71737d1b717
-DATA constants<>+576(SB)/8, $0x4040000040400000
-DATA constants<>+584(SB)/8, $0x4040000040400000
-DATA constants<>+592(SB)/8, $0x4040000040400000
-DATA constants<>+600(SB)/8, $0x4040000040400000
-DATA constants<>+608(SB)/8, $0x3e8000003e800000
-DATA constants<>+616(SB)/8, $0x3e8000003e800000
-DATA constants<>+624(SB)/8, $0x3e8000003e800000
-DATA constants<>+632(SB)/8, $0x3e8000003e800000
-DATA constants<>+640(SB)/8, $0xbe99999abe99999a
-DATA constants<>+648(SB)/8, $0xbe99999abe99999a
-DATA constants<>+656(SB)/8, $0xbe99999abe99999a
-DATA constants<>+664(SB)/8, $0xbe99999abe99999a
-GLOBL constants<>(SB), RODATA|NOPTR, $672
+DATA constants<>+544(SB)/8, $0x368637bd368637bd
+DATA constants<>+552(SB)/8, $0x368637bd368637bd
+DATA constants<>+560(SB)/8, $0x368637bd368637bd
+DATA constants<>+568(SB)/8, $0x368637bd368637bd
+DATA constants<>+576(SB)/8, $0x3b03126f3b03126f
+DATA constants<>+584(SB)/8, $0x3b03126f3b03126f
+DATA constants<>+592(SB)/8, $0x3b03126f3b03126f
+DATA constants<>+600(SB)/8, $0x3b03126f3b03126f
+DATA constants<>+608(SB)/8, $0x4040000040400000
+DATA constants<>+616(SB)/8, $0x4040000040400000
+DATA constants<>+624(SB)/8, $0x4040000040400000
+DATA constants<>+632(SB)/8, $0x4040000040400000
+DATA constants<>+640(SB)/8, $0x3e8000003e800000
+DATA constants<>+648(SB)/8, $0x3e8000003e800000
+DATA constants<>+656(SB)/8, $0x3e8000003e800000
+DATA constants<>+664(SB)/8, $0x3e8000003e800000
+DATA constants<>+672(SB)/8, $0xbe99999abe99999a
+DATA constants<>+680(SB)/8, $0xbe99999abe99999a
+DATA constants<>+688(SB)/8, $0xbe99999abe99999a
+DATA constants<>+696(SB)/8, $0xbe99999abe99999a
+GLOBL constants<>(SB), RODATA|NOPTR, $704
 
 TEXT ·observeAVX2(SB), 0, $32-48
 	MOVQ d+0(FP), AX
@@ -1415,11 +1419,11 @@ TEXT ·advanceAVX2(SB), 0, $1056-72
 	VMAXPS Y0, Y11, Y11
 	VADDPS constants<>+544(SB), Y8, Y8
 	VSQRTPS Y8, Y8
-	VSUBPS constants<>+192(SB), Y8, Y8
+	VSUBPS constants<>+576(SB), Y8, Y8
 	VMULPS 1984(AX), Y8, Y8
 	VMULPS Y11, Y11, Y11
-	VFMADD231PS constants<>+576(SB), Y11, Y12
-	VADDPS constants<>+608(SB), Y3, Y3
+	VFMADD231PS constants<>+608(SB), Y11, Y12
+	VADDPS constants<>+640(SB), Y3, Y3
 	VSQRTPS Y3, Y3
 	VSUBPS constants<>+32(SB), Y3, Y3
 	VMULPS Y1, Y1, Y1
@@ -1429,7 +1433,7 @@ TEXT ·advanceAVX2(SB), 0, $1056-72
 	VMOVUPS 0(R13), Y4
 	VMULPS Y4, Y4, Y4
 	VSUBPS Y2, Y6, Y6
-	VMOVUPS constants<>+640(SB), Y2
+	VMOVUPS constants<>+672(SB), Y2
 	VSUBPS Y10, Y2, Y2
 	VMAXPS Y0, Y2, Y2
 	VFMADD231PS 2016(AX), Y12, Y8
@@ -2434,10 +2438,10 @@ TEXT ·advanceBackwardAVX2(SB), 0, $4608-96
 	VMAXPS constants<>+128(SB), Y2, Y3
 	VADDPS constants<>+544(SB), Y0, Y0
 	VSQRTPS Y0, Y0
-	VADDPS constants<>+608(SB), Y4, Y4
+	VADDPS constants<>+640(SB), Y4, Y4
 	VSQRTPS Y4, Y4
 	VMOVUPS Y13, 4384(R13)
-	VMOVUPS constants<>+640(SB), Y13
+	VMOVUPS constants<>+672(SB), Y13
 	VSUBPS Y1, Y13, Y13
 	VMOVUPS Y1, 4416(R13)
 	VMOVUPS 2176(AX), Y1
@@ -2469,7 +2473,7 @@ TEXT ·advanceBackwardAVX2(SB), 0, $4608-96
 	VDIVPS Y4, Y8, Y8
 	VMOVUPS 2016(AX), Y4
 	VMULPS 320(CX), Y4, Y4
-	VMULPS constants<>+576(SB), Y4, Y12
+	VMULPS constants<>+608(SB), Y4, Y12
 	VMULPS Y3, Y12, Y12
 	VADDPS Y12, Y12, Y12
 	VMOVUPS 1984(AX), Y3

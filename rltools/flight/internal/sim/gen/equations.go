@@ -179,7 +179,7 @@ func cost(w record.Costs[num], b body, miss fix, previous, action motors) num {
 	speed := softNorm(miss.Velocity, 0.1)
 	excess := atLeast(sub(speed, c(velocityClamp)), c(0))
 	return add(
-		mul(w.Position, softNorm(miss.Position, 0.005)),
+		mul(w.Position, softNorm(miss.Position, 0.002)),
 		mul(w.Velocity, add(speed, mul(c(3), mul(excess, excess)))),
 		mul(w.Rates, softNorm(b.Rates, 0.5)),
 		mul(w.ActionChange, dot(change[:], change[:])),
