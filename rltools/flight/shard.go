@@ -78,7 +78,7 @@ func (s *shard) fly() error {
 			s.cost += cost
 		}
 	}
-	w.TurnBack(gradientLimit)
+	w.TurnBack(gradientLimit, true)
 	for range s.window {
 		w.StepBackward(y)
 		if err := s.unroll.Backward(s.y, nil, s.x); err != nil {

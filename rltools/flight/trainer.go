@@ -3,17 +3,13 @@ package flight
 import (
 	"cmp"
 	"errors"
-	"math"
-	"slices"
 
-	"hyperdrone/internal/engine"
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/internal/parallel"
 	"hyperdrone/internal/subnormal"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/flight/internal/sim"
-	"hyperdrone/rltools/layers"
 	"hyperdrone/rltools/model"
 )
 
@@ -25,6 +21,9 @@ type TrainOptions struct {
 	Network rltools.Layer `json:"-"`
 	// From is a policy to go on from, in place of a new Network. It is copied.
 	From *model.Model `json:"-"`
+	// PX4 trains the network that PX4's mc_raptor has compiled in, in place of Network: a dense layer of 16 with ReLU,
+	// a GRU of 16 and a dense layer of 4. Whoever runs it must clamp its actions to ±1, as PX4 does.
+	PX4 bool `json:"px4"`
 	// In each of the Iterations, Drones fly for a Window of steps, and the policy is updated once.
 	Iterations int `json:"iterations"`
 	Drones     int `json:"drones"`
@@ -44,6 +43,9 @@ func (o *TrainOptions) complete(a Airframe) error {
 	iterations, rate := 600, 0.028
 	if a.Any {
 		iterations = 2500
+	}
+	if o.PX4 {
+		iterations *= 2 // The network is small, and learns more slowly.
 	}
 	if o.From != nil {
 		rate /= 5 // or it would first forget what it knows
@@ -65,56 +67,13 @@ func (o *TrainOptions) complete(a Airframe) error {
 		return badOption("costs: all are 0, so there is nothing to learn")
 	case o.Network != nil && o.From != nil:
 		return badOption("give a network or a policy to go on from, not both")
+	case o.PX4 && o.Network != nil:
+		return badOption("px4 has a network of its own; leave out network")
+	case o.PX4:
+		return checkPX4Rotors(a)
 	}
 	return nil
 }
-
-// newPolicy returns the model to train.
-func (o *TrainOptions) newPolicy(a Airframe) (*model.Model, error) {
-	if o.From != nil {
-		if err := CheckPolicy(o.From); err != nil {
-			return nil, err
-		}
-		return o.From.To(model.Config{})
-	}
-	// The inputs are near 0 in a hover, and about 1 in size otherwise. Untrained, the policy just carries the weight.
-	scale := slices.Concat(repeat(3, 3), repeat(2, 9), repeat(1, 3), repeat(0.3, 3), repeat(1, Actions))
-	shift := make([]float64, Observations)
-	shift[3], shift[7], shift[11] = -scale[3], -scale[7], -scale[11]
-	scaling, hover := layers.ScaleShift{Scale: scale, Shift: shift}, math.Atanh(2*a.HoverCommand()-1)
-	inputs, config := [][]int{{Observations}}, model.Config{Seed: o.Seed}
-	if o.Network != nil {
-		bare, err := model.New(o.Network, inputs, model.Config{Capability: rltools.CapabilityForward})
-		if err == nil {
-			err = CheckPolicy(bare)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return model.New(layers.Sequential{
-			scaling, o.Network, layers.ScaleShift{Shift: []float64{hover}}, layers.Activation{Function: rltools.Tanh},
-		}, inputs, config)
-	}
-	policy, err := model.New(layers.Sequential{
-		scaling, layers.GRU{Units: 32}, layers.Dense{Units: 24, Activation: rltools.ELU, Gain: 1.7},
-		layers.Dense{Units: Actions, Activation: rltools.Tanh, Gain: 0.02},
-	}, inputs, config)
-	if err != nil {
-		return nil, err
-	}
-	return policy, setParameter(policy, "3.biases", repeat(hover, Actions))
-}
-
-func setParameter(m *model.Model, name string, values []float64) error {
-	tensors, err := m.StateDict()
-	if err != nil {
-		return err
-	}
-	tensors[name] = rltools.NewTensor(values, len(values))
-	return m.LoadStateDict(tensors)
-}
-
-func repeat(x float64, n int) []float64 { return slices.Repeat([]float64{x}, n) }
 
 // Trainer trains a flight policy. Drones fly a window of steps, the gradient of their cost goes back through the
 // simulator and the policy, and they fly on with the updated one. It is not safe for concurrent use.
@@ -140,8 +99,8 @@ func NewTrainer(a Airframe, o TrainOptions) (*Trainer, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, node := range (*engine.Model)(policy).Graph().Nodes {
-		if op, is := node.Op.(graph.Normalize); is && op.Norm == graph.BatchNorm {
+	for _, op := range operations(policy) {
+		if op, is := op.(graph.Normalize); is && op.Norm == graph.BatchNorm {
 			return nil, badOption("a flight policy cannot be trained with batch norm, as a drone flies alone; use LayerNorm")
 		}
 	}
@@ -232,6 +191,9 @@ func (t *Trainer) update() error {
 // Policy returns a copy of the policy so far, with its metadata.
 func (t *Trainer) Policy() (*model.Model, error) {
 	policy, err := t.policy.To(model.Config{})
+	if err == nil && t.options.PX4 {
+		policy, err = withoutScaling(policy)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"hyperdrone/rltools/cpu"
 	"hyperdrone/rltools/flight/internal/sim"
 	"hyperdrone/rltools/layers"
+	"hyperdrone/rltools/model"
 )
 
 func brief(t *testing.T, change func(*TrainOptions)) *Trainer {
@@ -84,4 +85,34 @@ func TestUnusableSettingsAreRefused(t *testing.T) {
 		_, err := NewTrainer(preset(t, "x500"), o)
 		assert.ErrorContains(t, err, message)
 	}
+}
+
+func TestAPX4PolicyFoldsItsScaling(t *testing.T) {
+	trainer := brief(t, func(o *TrainOptions) { o.PX4 = true })
+	for !trainer.Done() {
+		_, err := trainer.Step()
+		require.NoError(t, err)
+	}
+	folded, err := trainer.Policy()
+	require.NoError(t, err)
+	assert.Len(t, operations(folded), 3)
+	again := brief(t, func(o *TrainOptions) { o.PX4, o.From = true, folded }).policy
+
+	x, want, got := rltools.Zeros[float32](5, 1, Observations), rltools.Zeros[float32](5, 1, Actions), rltools.Zeros[float32](5, 1, Actions)
+	for i := range x.Float32() {
+		x.Float32()[i] = float32(math.Sin(float64(i)))
+	}
+	require.NoError(t, trainer.policy.Evaluate(want, nil, x))
+	for _, m := range []*model.Model{folded, again} {
+		require.NoError(t, m.Evaluate(got, nil, x))
+		assert.InDeltaSlice(t, want.Float32(), got.Float32(), 1e-6)
+	}
+
+	o, a := DefaultTrainOptions(), preset(t, "x500")
+	o.PX4, o.From = true, trainer.policy
+	_, err = NewTrainer(a, o)
+	require.ErrorContains(t, err, "must have PX4's network")
+	o.From, a.Rotors[0], a.Rotors[2] = nil, a.Rotors[2], a.Rotors[0]
+	_, err = NewTrainer(a, o)
+	assert.ErrorContains(t, err, "front right, back right")
 }

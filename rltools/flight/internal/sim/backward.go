@@ -20,6 +20,7 @@ type backward[T rltools.Float] struct {
 	// now is a time, which lies at slot in this ring and at forwardSlot in the fleet's.
 	now, slot, forwardSlot int
 
+	release bool
 	damping record.Damping[[Lanes]T]
 	next    record.Body[[Lanes]T]
 	command record.Motors[[Lanes]T]
@@ -30,9 +31,10 @@ type backward[T rltools.Float] struct {
 // ObserveBackward for each, last first. The fleet itself stays where it is.
 //
 // At each step the gradient of a drone's state is cut to the norm limit, so that one tumbling drone does not
-// drown the others.
-func (f *Fleet[T]) TurnBack(limit float64) {
+// drown the others. With release, a clamped action keeps a gradient that would bring it back within ±1.
+func (f *Fleet[T]) TurnBack(limit float64, release bool) {
 	w := &f.back
+	w.release = release
 	w.now, w.slot, w.forwardSlot = f.now, 0, f.slot
 	for _, entry := range w.frames {
 		clear(entry)
@@ -62,8 +64,8 @@ func (f *Fleet[T]) StepBackward(dActions []T) {
 			}
 			row := (*[actionSize]T)(dActions[(i*Lanes+lane)*actionSize:])
 			for j := range row {
-				action := next.previous.Action[j][lane]
-				row[j] = choose(action*action < 1, dNext.previous.Action[j][lane], 0)
+				action, gradient := next.previous.Action[j][lane], dNext.previous.Action[j][lane]
+				row[j] = choose(action*action < 1 || w.release && action*gradient > 0, gradient, 0)
 			}
 		}
 		*dNext = gradientFrame[T]{} // for the earlier time that gets this place in the ring

@@ -68,7 +68,7 @@ func fly[T rltools.Float](t *testing.T, k *kernels[T], offsets []float64) (cost 
 		f.Step(y)
 		cost += f.Cost()
 	}
-	f.TurnBack(math.MaxFloat32)
+	f.TurnBack(math.MaxFloat32, false)
 	for range steps {
 		f.StepBackward(y)
 		gradient = slices.Concat(y, gradient)

@@ -55,7 +55,7 @@ func main() {
 		s.Body = fleet.Body(0)
 		s.Cost, _, _ = fleet.Outcome(0)
 	}
-	fleet.TurnBack(math.MaxFloat32)
+	fleet.TurnBack(math.MaxFloat32, false)
 	for t := range slices.Backward(steps) {
 		fleet.StepBackward(steps[t].Gradient[:])
 		var dObservation [22]float64
