@@ -38,6 +38,18 @@ def no_preemption():
     sys.setswitchinterval(interval)
 
 
+@pytest.fixture(scope="session")
+def peer(tmp_path_factory):
+    """The program rltools_peer.cpp, which runs RLtools' own code. It is slow to compile."""
+    from support import HELPERS, ROOT, require, run, tool
+
+    headers = ROOT / ".tools" / "rltools-include"
+    require(headers.is_dir(), "RLtools' code (`make .tools/rltools-include`)")
+    program = tmp_path_factory.mktemp("peer") / "peer"
+    run(tool("g++"), "-std=c++17", "-w", "-I", headers, HELPERS / "rltools_peer.cpp", "-o", program)
+    return program
+
+
 @pytest.fixture
 def cli_text(tmp_path, monkeypatch, capsys):
     """Run the command line in an empty folder, check its exit code, and return what it printed."""

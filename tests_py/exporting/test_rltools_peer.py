@@ -6,14 +6,13 @@ import re
 import numpy as np
 import pytest
 from rltools_files import randomized
-from support import HELPERS, ROOT, assert_all_same, assert_refused, normal, require, run, tool
+from support import assert_all_same, assert_refused, normal, run
 
 import hyperdrone as hd
 from hyperdrone import nn
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*built with fast tanh")
 
-HEADERS = ROOT / ".tools" / "rltools-include"
 TOLERANCE = 1e-5
 
 
@@ -58,14 +57,6 @@ ACTORS = {
         (4,),
     ),
 }
-
-
-@pytest.fixture(scope="module")
-def peer(tmp_path_factory):
-    require(HEADERS.is_dir(), "RLtools' code (`make .tools/rltools-include`)")
-    program = tmp_path_factory.mktemp("peer") / "peer"
-    run(tool("g++"), "-std=c++17", "-w", "-I", HEADERS, HELPERS / "rltools_peer.cpp", "-o", program)
-    return program
 
 
 def build(name):

@@ -1,9 +1,13 @@
-// Runs RLtools' own code on one of our checkpoints, for test_rltools_peer.py.
+// Runs RLtools' own code on one of our checkpoints.
 //
 //   peer ACTOR FOLDER
 //
 // Loads FOLDER/ours.tar into the C++ type named ACTOR and evaluates FOLDER/x into FOLDER/y, both raw
 // float32. Then saves the actor as theirs.tar, as bare.tar without an example and, if RLtools can, as theirs.h.
+//
+//   peer px4 FILE
+//
+// Loads FILE and checks its example as PX4's mc_raptor does at start. Prints the error, and exits with 0 if PX4 would start.
 
 // RLtools finds an overload only if it was declared earlier, so layers come before containers.
 #include <rl_tools/operations/cpu.h>
@@ -25,6 +29,12 @@
 #include <rl_tools/nn_models/multi_agent_wrapper/operations_generic.h>
 #include <rl_tools/nn_models/parallel/operations_generic.h>
 
+// PX4's reader and the writer must both be declared before the generic code, which each of their headers includes.
+#include <rl_tools/persist/backends/tar/io.h>
+namespace rl_tools {
+template <typename Device> void write(Device&, persist::backends::tar::Writer&, const char*, typename Device::index_t);
+}
+#include <rl_tools/persist/backends/tar/operations_posix.h>
 #include <rl_tools/persist/backends/tar/operations_cpu.h>
 
 #include <rl_tools/nn/layers/avg_pool2d/persist.h>
@@ -60,6 +70,8 @@
 #include <rl_tools/nn_models/mlp_unconditional_stddev/persist_code.h>
 #include <rl_tools/nn_models/sequential/persist_code.h>
 
+#include <cmath>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <map>
@@ -185,11 +197,59 @@ template <typename Model, bool Header, typename... Inputs> int run(const std::st
 
 template <bool Header, typename Input, typename... Layers> constexpr auto chain = run<Actor<Input, Layers...>, Header, Input>;
 
+// The type in PX4's policy.h, and the two forms of it with which PX4 loads and checks a file.
+using Shipped = models::sequential::Build<rlt::nn::capability::Forward<true, true>,
+    Chain<Dense<16, F::RELU>, GRU<16, false>, Dense<4, F::IDENTITY>>, rlt::tensor::Shape<Index, 500, 2, 22>>;
+using Loaded = Shipped::CHANGE_BATCH_SIZE<Index, 1>::CHANGE_CAPABILITY<rlt::nn::capability::Forward<false, false>>;
+using Checked = Shipped::CHANGE_BATCH_SIZE<Index, 1>::CHANGE_SEQUENCE_LENGTH<Index, 1>;
+template <Index Width> using Row = rlt::Tensor<rlt::tensor::Specification<float, Index, rlt::tensor::Shape<Index, 1, Width>, false>>;
+
+// RLtools aborts on a PC where on a flight controller it returns false.
+int start_as_px4(const std::string& path) {
+    tar::ReaderGroup<tar::ReaderGroupSpecification<Index, tar::PosixFileData<Index>>> root;
+    root.data = {std::fopen(path.c_str(), "rb"), std::filesystem::file_size(path)};
+    static Loaded actor;
+    auto stored = rlt::get_group(device, root, "actor");
+    if (!rlt::load(device, actor, stored)) return 1;
+
+    char attributes[256] = {};
+    Index size, position;
+    tar::get(device, root.data, "actor/meta", attributes, sizeof attributes, size);
+    if (!tar::seek_in_metadata(device, attributes, sizeof attributes, "checkpoint_name", position, size)) return 1;
+
+    // Like PX4, this takes the example's shape for granted, and reads on if it is short or missing.
+    auto read_row = [&](const char* member, Index number, auto& row) {
+        constexpr Index bytes = std::decay_t<decltype(row)>::SPEC::SIZE_BYTES;
+        Index start = 0;
+        tar::seek(device, root.data, member, start, size);
+        std::fseek(root.data.f, start + number * bytes, SEEK_SET);
+        std::fread(rlt::data(row), 1, bytes, root.data.f);
+    };
+    Checked::Buffer<false> buffer;
+    Checked::State<false> state;
+    Row<22> x{};
+    Row<4> y{}, expected{};
+    float sum = 0;
+    for (Index episode = 0; episode < 2; episode++) {
+        rlt::reset(device, actor, state, rng);
+        for (Index step = 0; step < 5; step++) {
+            read_row("example/input/data", 2 * step + episode, x);
+            read_row("example/output/data", 2 * step + episode, expected);
+            if (rlt::is_nan(device, x)) return 1;
+            rlt::evaluate_step(device, actor, x, state, y, buffer, rng, rlt::Mode<rlt::mode::Evaluation<>>{});
+            for (Index i = 0; i < 4; i++) sum += std::abs(rlt::data(y)[i] - rlt::data(expected)[i]);
+        }
+    }
+    std::cout << sum / 40 << "\n";
+    return sum / 40 < 1e-5f ? 0 : 1;
+}
+
 int main(int, char** arguments) {
     rlt::init(device);
     rlt::malloc(device, rng);
     rlt::init(device, rng, 0);
     const std::map<std::string, int (*)(const std::string&)> actors = {
+        {"px4", start_as_px4},
         {"raptor", chain<true, Shape<22>, Dense<16, F::RELU>, GRU<16, false>, Dense<4, F::IDENTITY>>},
         {"fast_gru", chain<true, Shape<4>, GRU<3, true>>},
         {"ppo", chain<true, Shape<4>, Standardize, MLPWithLogStd>},

@@ -4,7 +4,7 @@ import argparse
 import math
 import tempfile
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,43 +19,45 @@ from .._verify import (
     TARGET_CORES,
     TIMEOUT,
     BuildError,
+    Check,
     Export,
     Result,
     RunError,
     build,
     find_export,
+    px4,
     run,
 )
 from . import samples
 from .arrays import read_inputs
-from .command import Outcome, UsageError, declare_model, load_model
+from .command import Outcome, Parser, UsageError, declare_model, load_model
 
-SUMMARY = "compile an export, run it and compare it with the model"
+SUMMARY = "compile an export, run it and compare it with the model; or check a tar for PX4"
 DESCRIPTION = """\
 Compile the export in DIR, run its self-test and a sequence of steps, and compare the
 outputs with those of FILE in float64. The exit code is 1 if anything disagrees.
-This compiles and runs the folder's C, so use it only on folders that you trust."""
+This compiles and runs the folder's C, so use it only on folders that you trust.
+
+With --px4, or a .tar file and no DIR, say instead whether PX4's mc_raptor would accept
+FILE as its policy.tar. The exit code is 1 if not."""
 EXAMPLES = """\
 examples:
   hyperdrone verify policy.safetensors firmware              on this PC
   hyperdrone verify policy.safetensors firmware --on qemu    on the export's chip, emulated
-  hyperdrone verify policy.safetensors firmware --on cortex-m4f --inputs flight.npy"""
+  hyperdrone verify policy.safetensors firmware --on cortex-m4f --inputs flight.npy
+  hyperdrone verify policy.tar --px4"""
 
 _STEPS = 32
 _TOLERANCES = {"float32": 1e-5, "int16": 5e-3}
 
 
-@dataclass(frozen=True)
-class Check:
-    name: str
-    passed: bool
-    detail: str
-
-
 def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     declare_model(parser)
-    add("folder", metavar="DIR", help="a folder that `hyperdrone export` wrote")
+    parser.usage = "%(prog)s [options] FILE DIR\n       %(prog)s FILE --px4"
+    # With nargs="?", older Pythons would refuse options between FILE and DIR.
+    add("folder", metavar="DIR", help="a folder that `hyperdrone export` wrote").required = False
+    add("--px4", action="store_true", help="say whether PX4 would accept FILE as its policy.tar")
     add("--name", help="which export, if the folder holds several")
     add(
         "--on",
@@ -83,6 +85,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> Outcome:
+    if arguments.px4 or (arguments.folder is None and arguments.file.lower().endswith(".tar")):
+        return _for_px4(arguments)
+    if arguments.folder is None:
+        raise UsageError("give DIR, the folder of an export, or --px4; see `hyperdrone verify --help`")
     for option, least, most in (("steps", 1, 1e9), ("tolerance", 0, 1e30), ("timeout", 0.001, 1e6)):
         if (value := getattr(arguments, option)) is not None and not least <= value <= most:
             raise UsageError(f"--{option}: expected a number from {least:g} to {most:g}, got {value}")
@@ -98,8 +104,7 @@ def execute(arguments: argparse.Namespace) -> Outcome:
     figures = dict.fromkeys(("steps", "max_error", "allowed_error", "instructions", "stack_bytes"))
     checks = list(_checks(model, export, core, arguments, figures))
     ok = all(check.passed for check in checks)
-    lines = [f"Export {export.name}: {export.precision} for {export.target}, run on {core}"]
-    lines += [f"  {'ok' if c.passed else 'FAILED':<6}  {c.name:<9}  {c.detail}" for c in checks]
+    lines = [f"Export {export.name}: {export.precision} for {export.target}, run on {core}", *_table(checks)]
     if figures["stack_bytes"] is not None:
         count = (
             "The emulated core gives no instruction count that would hold for this export on its chip."
@@ -111,6 +116,30 @@ def execute(arguments: argparse.Namespace) -> Outcome:
     lines.append(f"The export {'matches' if ok else 'does NOT match'} {arguments.file}.")
     fields = {"name": export.name, "target": export.target, "precision": export.precision, "core": core}
     return Outcome("\n".join(lines), fields | figures | {"checks": [asdict(c) for c in checks]}, ok)
+
+
+def _for_px4(arguments: argparse.Namespace) -> Outcome:
+    plain = Parser()
+    declare(plain)
+    for option, default in vars(plain.parse_args(["FILE"])).items():
+        if option not in ("file", "px4") and getattr(arguments, option) != default:
+            name = "DIR" if option == "folder" else "--" + option.replace("_", "-")
+            raise UsageError(f"{name} is for checking an export in a folder, not a tar for PX4")
+    found, file = px4.examine(arguments.file), arguments.file
+    ok = all(check.passed for check in found.checks)
+    if ok:
+        ending = f"PX4 would accept {file}. That says nothing of how it flies: see `hyperdrone fly`."
+    elif found.starts:
+        ending = f"Do NOT use {file}: PX4 may start, but not with the policy that the file describes."
+    else:
+        ending = f"PX4 would NOT accept {file}."
+    fields = {"starts": found.starts, "start_error": found.error, "checks": [asdict(c) for c in found.checks]}
+    return Outcome("\n".join([*_table(found.checks), ending]), fields, ok)
+
+
+def _table(checks: list[Check]) -> list[str]:
+    width = max(9, *(len(check.name) for check in checks))
+    return [f"  {'ok' if c.passed else 'FAILED':<6}  {c.name:<{width}}  {c.detail}" for c in checks]
 
 
 def _core(choice: str, export: Export) -> str:

@@ -4,6 +4,7 @@ result = run_export("firmware", inputs, core="rv32imc", optimize="3")
 """
 
 from .build import BuildError, build
+from .check import Check
 from .cores import CHIP_CORES, CORES, TARGET_CORES, Core, ToolchainError
 from .folder import Export, find_export
 from .run import TIMEOUT, Result, RunError, run, run_export
@@ -14,6 +15,7 @@ __all__ = [
     "TARGET_CORES",
     "TIMEOUT",
     "BuildError",
+    "Check",
     "Core",
     "Export",
     "Result",
