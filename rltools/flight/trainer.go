@@ -23,6 +23,7 @@ type TrainOptions struct {
 	From *model.Model `json:"-"`
 	// PX4 trains the network that PX4's mc_raptor has compiled in, in place of Network: a dense layer of 16 with ReLU,
 	// a GRU of 16 and a dense layer of 4. Whoever runs it must clamp its actions to ±1, as PX4 does.
+	// Costs.Rates, Costs.Sinking and Tasks.Curves that are left at their defaults take values that suit it.
 	PX4 bool `json:"px4"`
 	// In each of the Iterations, Drones fly for a Window of steps, and the policy is updated once.
 	Iterations int `json:"iterations"`
@@ -45,7 +46,12 @@ func (o *TrainOptions) complete(a Airframe) error {
 		iterations = 2500
 	}
 	if o.PX4 {
-		iterations *= 2 // The network is small, and learns more slowly.
+		// So small a network learns more slowly, and must give up some accuracy on curves to recover as surely.
+		iterations, rate = 2*iterations, 0.02
+		usual := DefaultOptions()
+		replace(&o.Costs.Rates, usual.Costs.Rates, 0.07)
+		replace(&o.Costs.Sinking, usual.Costs.Sinking, 3)
+		replace(&o.Tasks.Curves, usual.Tasks.Curves, 0.35)
 	}
 	if o.From != nil {
 		rate /= 5 // or it would first forget what it knows
@@ -75,6 +81,12 @@ func (o *TrainOptions) complete(a Airframe) error {
 	return nil
 }
 
+func replace(setting *float64, old, with float64) {
+	if *setting == old {
+		*setting = with
+	}
+}
+
 // Trainer trains a flight policy. Drones fly a window of steps, the gradient of their cost goes back through the
 // simulator and the policy, and they fly on with the updated one. It is not safe for concurrent use.
 //
@@ -91,8 +103,9 @@ type Trainer struct {
 
 // NewTrainer prepares a run.
 func NewTrainer(a Airframe, o TrainOptions) (*Trainer, error) {
+	incomplete := o.complete(a)
 	s, err := newSetting(a, o.Options)
-	if err := cmp.Or(err, o.complete(a)); err != nil {
+	if err := cmp.Or(err, incomplete); err != nil {
 		return nil, err
 	}
 	policy, err := o.newPolicy(a)
