@@ -35,7 +35,7 @@ def test_an_airframe_takes_arrays_and_fills_in_the_rest():
         torque=0.10847,
         lag=0.054,
     )
-    assert airframe == dataclasses.replace(flight.Airframe.load("x500"), name="")
+    assert airframe == dataclasses.replace(flight.Airframe.load("x500"), name="", command="")
     assert airframe.lag == (0.054, 0.054) and type(airframe.mass) is float
     assert airframe.hover_command == pytest.approx(0.55496, abs=1e-5)
     assert airframe.thrust_to_weight == pytest.approx(4 * 15.92612 / (2 * 9.81))

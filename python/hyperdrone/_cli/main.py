@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from .._errors import Error
-from . import convert, doctor, export, fly, inspect, train, verify
+from . import convert, doctor, export, fly, identify, inspect, train, verify
 from .command import Parser
 
 SUCCESS, CHECK_FAILED, USER_ERROR = 0, 1, 2
@@ -18,6 +18,7 @@ SUCCESS, CHECK_FAILED, USER_ERROR = 0, 1, 2
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
 _COMMANDS = {
+    "identify": identify,
     "train": train,
     "fly": fly,
     "inspect": inspect,
@@ -29,6 +30,7 @@ _COMMANDS = {
 
 _EPILOG = """\
 examples:
+  hyperdrone identify log00 --base crazyflie --mass 0.027 --out drone.toml
   hyperdrone train crazyflie policy.safetensors
   hyperdrone fly policy.safetensors crazyflie
   hyperdrone inspect policy.safetensors

@@ -2,7 +2,7 @@
 
 `train` takes an `Airframe`, the path of its file or a preset's name, and returns a model with RAPTOR's
 interface: 22 observations in and 4 motor commands out, 100 times a second. `evaluate` flies any such policy.
-`Quadrotors` is the simulator as a Gymnasium environment.
+`identify` makes an `Airframe` from flight logs. `Quadrotors` is the simulator as a Gymnasium environment.
 """
 
 import typing as _typing
@@ -13,17 +13,23 @@ from .._bridge.imports import importing as _importing
 from .._bridge.optional import need as _need
 from ._airframe import Airframe, presets
 from ._evaluate import evaluate, record_observations
+from ._identify import fit_logs, identify
+from ._identify.report import Fit, Identification
 from ._report import Case, Report
 from ._train import FlightTestError, Progress, Trainer, train
 
 __all__ = [
     "Airframe",
     "Case",
+    "Fit",
     "FlightTestError",
+    "Identification",
     "Progress",
     "Report",
     "Trainer",
     "evaluate",
+    "fit_logs",
+    "identify",
     "presets",
     "record_observations",
     "train",

@@ -1,4 +1,4 @@
-"""Draws the flights of a report."""
+"""Draws the flights of a report, and saves pictures."""
 
 import io
 import math
@@ -34,14 +34,23 @@ def check_picture(path: Path) -> str:
     return kind
 
 
+def new_figure(width: float, height: float) -> Any:
+    # Without pyplot, which has global state and may want a display.
+    module = need("matplotlib.figure", "to draw the flights")
+    return module.Figure(figsize=(width, height), layout="constrained")
+
+
+def save_figure(figure: Any, path: Path) -> None:
+    picture = io.BytesIO()
+    figure.savefig(picture, format=check_picture(path), dpi=110)
+    deliver(path, picture.getvalue())
+
+
 def draw(report: "Report", path: Path) -> None:
-    kind = check_picture(path)
+    check_picture(path)
     columns = 4 if len(report.cases) <= 8 else 3
     rows = math.ceil(len(report.cases) / columns)
-    # Without pyplot, which has global state and may want a display.
-    figure = need("matplotlib.figure", "to draw the flights").Figure(
-        figsize=(3.3 * columns, 2.8 * rows + 0.4), layout="constrained"
-    )
+    figure = new_figure(3.3 * columns, 2.8 * rows + 0.4)
     for place, case in enumerate(report.cases, 1):
         _panel(figure.add_subplot(rows, columns, place), case)
     verdict = "passed" if report.passed else "FAILED"
@@ -49,9 +58,7 @@ def draw(report: "Report", path: Path) -> None:
     keys = (("flight", _FLOWN, "-"), ("lost", _LOST, "-"), ("target", _TARGET, "--"))
     lines = [figure.axes[0].plot([], [], style, color=colour, label=name)[0] for name, colour, style in keys]
     figure.legend(handles=lines, loc="upper right", ncols=3, frameon=False, borderaxespad=0)
-    picture = io.BytesIO()
-    figure.savefig(picture, format=kind, dpi=110)
-    deliver(path, picture.getvalue())
+    save_figure(figure, path)
 
 
 def _panel(axes: Any, case: "Case") -> None:
