@@ -16,6 +16,7 @@ import (
 // capability, with the manifests that make dir an ESP-IDF component and an Arduino and PlatformIO
 // library. A float64 model is rounded to float32, or refused if its inputs lie too far from zero for that.
 // A model with bfloat16 products is refused. The same model gives the same bytes.
+// Options.Vehicle adds dir/src/NAME_flight.h and more, and refuses a model that is no flight policy.
 //
 // Export replaces an earlier export of the same name, but keeps a sketch or a manifest that has been
 // edited. An edited source, or any other file in the way, is an rltools.ErrFile. After an error, dir is as it was.
@@ -34,6 +35,11 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 		return nil, fault.New(rltools.ErrArgument, "the model rounds its products to bfloat16 and the C does not, so their outputs "+
 			`would differ; check and export model.to(matmul="float32"), or give --matmul float32 on the command line`)
 	}
+	metadata := m.Metadata()
+	vehicle, err := newFlightPage(m, metadata, options.Vehicle)
+	if err != nil {
+		return nil, err
+	}
 	// Everything below reads this one snapshot, so the model may go on training.
 	parameters, err := snapshot(m)
 	if err != nil {
@@ -48,7 +54,7 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 			return nil, err
 		}
 	}
-	report := newReport(p)
+	report := newReport(p, vehicle)
 	if err := report.checkFit(options); err != nil {
 		return nil, err
 	}
@@ -59,11 +65,11 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err != nil {
 		return nil, err
 	}
-	page, err := newPage(p, test, m.Metadata())
+	page, err := newPage(p, test, metadata)
 	if err != nil {
 		return nil, err
 	}
-	page.SourceID = word(rounded.SourceID(m, parameters))
+	page.SourceID, page.Flight = word(rounded.SourceID(m, parameters)), vehicle
 	report.addFlash(totalBytes(page.Answers))
 	if err := report.checkFit(options); err != nil {
 		return nil, err

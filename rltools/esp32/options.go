@@ -27,6 +27,10 @@ type Options struct {
 	AllowOversize bool
 	// SourcesOnly leaves out the manifests and the example sketch.
 	SourcesOnly bool
+	// Vehicle adds the code around a flight policy. "generic" adds NAME_fly, which turns a state and a target
+	// into motor commands. "crazyflie" also adds a controller for that firmware; it writes only sources, and
+	// "cortex-m4f" replaces the default target.
+	Vehicle string
 }
 
 var (
@@ -39,7 +43,19 @@ func (o *Options) complete() error {
 	o.Name = cmp.Or(o.Name, "policy")
 	o.Target = cmp.Or(o.Target, targets[0])
 	o.Precision = cmp.Or(o.Precision, precisions[0])
-	return cmp.Or(checkName(o.Name), oneOf("target", o.Target, targets), oneOf("precision", o.Precision, precisions))
+	return cmp.Or(checkName(o.Name), oneOf("target", o.Target, targets), oneOf("precision", o.Precision, precisions), o.completeVehicle())
+}
+
+func (o *Options) completeVehicle() error {
+	if o.Vehicle != crazyflieVehicle {
+		return oneOf("vehicle", cmp.Or(o.Vehicle, genericVehicle), vehicles)
+	}
+	if !slices.Contains([]string{targets[0], crazyflieChip, "generic"}, o.Target) {
+		return fault.New(rltools.ErrArgument, "the Crazyflie's chip is a %s, not %q; leave the target out", crazyflieChip, o.Target)
+	}
+	// The manifests are for build systems that cannot compile the controller.
+	o.Target, o.SourcesOnly = crazyflieChip, true
+	return nil
 }
 
 func oneOf(what, value string, allowed []string) error {

@@ -60,8 +60,13 @@ func newPlan(dir, name string, files []file) (*plan, error) {
 		return nil, err
 	}
 	for _, relative := range others {
-		if err := checkOtherHeader(dir, relative, files[0]); err != nil {
-			return nil, err
+		for _, f := range files {
+			if path.Ext(f.path) != ".h" {
+				continue
+			}
+			if err := checkOtherHeader(dir, relative, f); err != nil {
+				return nil, err
+			}
 		}
 		// A bystander that cannot be read is left alone.
 		if c, err := inspect(dir, name, file{path: relative}); err == nil {

@@ -34,6 +34,8 @@ type page struct {
 	TestSeed, TestSteps, TestStride, TestOutputs int
 	TestShaping                                  statements
 	Checksum                                     string
+
+	Flight *flightPage
 }
 
 func render(data *page) ([]file, error) {
@@ -43,9 +45,18 @@ func render(data *page) ([]file, error) {
 	}
 	name := data.Name
 	sources := [][2]string{{"src/" + name + ".h", "header.h"}, {"src/" + name + ".c", "source.c"}}
+	if data.Vehicle != "" {
+		sources = append(sources, [2]string{"src/" + name + "_flight.h", "flight.h"}, [2]string{"src/" + name + "_flight.c", "flight.c"})
+	}
+	if data.Vehicle == crazyflieVehicle {
+		sources = append(sources, [2]string{"src/" + name + "_controller.c", "crazyflie.c"})
+	}
 	generated := len(sources)
 	if !data.SourcesOnly {
 		sources = append(sources, [2]string{fmt.Sprintf("examples/%s_example/%[1]s_example.ino", name), "sketch.ino"})
+		if data.Vehicle != "" {
+			sources = append(sources, flightExamples(name)...)
+		}
 		for _, manifest := range manifests {
 			sources = append(sources, [2]string{manifest, manifest})
 		}
@@ -60,6 +71,14 @@ func render(data *page) ([]file, error) {
 		files = append(files, file{path: source[0], text: stamped(withUnixLines(text.Bytes()), data.Marker), editable: i >= generated})
 	}
 	return files, nil
+}
+
+// flightExamples pairs the path of each example of the control task with its template.
+func flightExamples(name string) [][2]string {
+	return [][2]string{
+		{fmt.Sprintf("examples/%s_arduino_task/%[1]s_arduino_task.ino", name), "flight.ino"},
+		{fmt.Sprintf("examples/%s_esp_idf_task/%[1]s_esp_idf_task.c", name), "flight_task.c"},
+	}
 }
 
 func newPage(p *program, test *selfTest, metadata rltools.Metadata) (*page, error) {

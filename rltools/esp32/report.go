@@ -17,6 +17,8 @@ type Report struct {
 	Name      string `json:"name"`
 	Target    string `json:"target"`
 	Precision string `json:"precision"`
+	// Vehicle is empty for an export without one.
+	Vehicle string `json:"vehicle"`
 	// Files lists what was written, relative to the export's folder and with forward slashes.
 	Files []string `json:"files"`
 	// Kept lists, in the same way, the user's files that the export has preserved: an edited sketch or
@@ -27,11 +29,12 @@ type Report struct {
 	WeightBytes int `json:"weight_bytes"`
 	// StateBytes is the size of NAME_state_t, which holds the recurrent state and all scratch.
 	StateBytes int `json:"state_bytes"`
-	// FlashBytes is the weights and the self-test's answers. RAMBytes is one state, and the weights
-	// if they were asked into RAM.
+	// FlashBytes is the weights and the self-test's answers. RAMBytes is one state, a vehicle's
+	// variables, and the weights if they were asked into RAM.
 	FlashBytes int `json:"flash_bytes"`
 	RAMBytes   int `json:"ram_bytes"`
 	// FlashLimit and RAMLimit are the most that the target allows, or 0 for the generic target.
+	// For the Crazyflie, they are what its firmware leaves free.
 	// Fits says that neither is exceeded; the rest of the firmware needs room too.
 	FlashLimit int  `json:"flash_limit"`
 	RAMLimit   int  `json:"ram_limit"`
@@ -57,16 +60,22 @@ type LayerReport struct {
 }
 
 // newReport leaves out the files and the self-test, which a model that does not fit is spared.
-func newReport(p *program) *Report {
+func newReport(p *program, vehicle *flightPage) *Report {
 	o := p.options
 	c := chips[slices.Index(chipNames(), o.Target)]
+	if o.Vehicle == crazyflieVehicle {
+		c = crazyflieRoom
+	}
 	r := &Report{
-		Name: o.Name, Target: o.Target, Precision: o.Precision, FlashLimit: c.flash, RAMLimit: c.ram,
+		Name: o.Name, Target: o.Target, Precision: o.Precision, Vehicle: o.Vehicle, FlashLimit: c.flash, RAMLimit: c.ram,
 		WeightBytes: totalBytes(p.weights), StateBytes: p.stateBytes(), MultiplyAdds: p.multiplyAdds, MaxError: p.measuredError,
 	}
 	r.Warnings = p.warnings()
 	if r.RAMBytes = r.StateBytes; o.WeightsInRAM {
 		r.RAMBytes += r.WeightBytes
+	}
+	if vehicle != nil {
+		r.RAMBytes += vehicle.ramBytes()
 	}
 	r.addFlash(r.WeightBytes)
 	for n, node := range p.graph.Nodes {
@@ -103,6 +112,11 @@ func (r *Report) checkFit(o Options) error {
 	if r.Fits || o.AllowOversize {
 		return nil
 	}
+	if o.Vehicle == crazyflieVehicle {
+		return fault.New(rltools.ErrArgument, "the model does not fit beside %s: it needs %s B of flash and %s B of RAM, and %s B and %s B are free. "+
+			"If your build leaves more, allow_oversize exports it anyway",
+			crazyflieRoom.name, grouped(r.FlashBytes), grouped(r.RAMBytes), grouped(r.FlashLimit), grouped(r.RAMLimit))
+	}
 	return fault.New(rltools.ErrArgument, "the model does not fit %s: it needs %s B of flash and %s B of RAM, and the target allows %s B and %s B. "+
 		"If your board has more, allow_oversize exports it anyway",
 		r.Target, grouped(r.FlashBytes), grouped(r.RAMBytes), grouped(r.FlashLimit), grouped(r.RAMLimit))
@@ -111,7 +125,11 @@ func (r *Report) checkFit(o Options) error {
 // String lays the report out as a table.
 func (r *Report) String() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "Export %s: %s for %s\n", r.Name, r.Precision, r.Target)
+	fmt.Fprintf(&text, "Export %s: %s for %s", r.Name, r.Precision, r.Target)
+	if r.Vehicle != "" {
+		text.WriteString(", vehicle " + r.Vehicle)
+	}
+	text.WriteString("\n")
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	row := func(layer, shape, weights, ram, multiplyAdds string) {
 		fmt.Fprintf(table, "  %s\t%s\t%11s\t%9s\t%13s\n", layer, shape, weights, ram, multiplyAdds)

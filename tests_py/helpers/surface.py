@@ -98,6 +98,21 @@ def c():
         hd.export_esp32(two, folder, quiet=True)
         lines = _declarations(Path(folder, "src", "policy.h").read_text())
         yield from (f"two outputs: {line}" for line in lines if "_OUTPUT_" in line)
+    yield from _vehicles()
+
+
+def _vehicles():
+    model = hd.Model(nn.Dense(4), (22,))
+    model.metadata = hd.Metadata(notes={"airframe": "base = 'crazyflie'"})
+    with tempfile.TemporaryDirectory() as folder:
+        for vehicle in ("generic", "crazyflie"):
+            report = hd.export_esp32(model, folder, vehicle=vehicle, quiet=True)
+            yield from (f"vehicle {vehicle}: file {name}" for name in report.files)
+        header = Path(folder, "src", "policy_flight.h").read_text()
+        controller = Path(folder, "src", "policy_controller.c").read_text()
+    yield from (f"vehicle: {line}" for line in _declarations(header))
+    for kind, name in re.findall(r"^\w+_ADD\((\w+), (\w+)", controller, re.M):
+        yield f"vehicle crazyflie: {kind} policy.{name}"
 
 
 def _declarations(header):

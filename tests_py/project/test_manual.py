@@ -92,6 +92,12 @@ def give_policy():
     hd.Model(POLICY, (22,)).save("policy.safetensors")
 
 
+def give_flight_policy():
+    model = hd.Model(POLICY, (22,))
+    model.metadata = hd.Metadata(notes={"airframe": "base = 'crazyflie'"})
+    model.save("policy.safetensors")
+
+
 def give_agent():
     import sb3_agents
     from stable_baselines3 import PPO
@@ -111,6 +117,7 @@ GIVEN = {
     "docs/files.md": [give_policy],
     "docs/importing.md": [give_agent],
     "docs/rltools.md": [give_checkpoint],
+    "docs/vehicles.md": [give_flight_policy],
 }
 PLAIN = [p for p in manual.PAGES if samples_to_run(p) and p not in ("docs/cuda.md", "docs/firmware.md")]
 

@@ -15,6 +15,7 @@ func Export(handle int64, request string) (string, error) {
 			Name          string `json:"name"`
 			Target        string `json:"target"`
 			Precision     string `json:"precision"`
+			Vehicle       string `json:"vehicle"`
 			WeightsInRAM  bool   `json:"weights_in_ram"`
 			AllowOversize bool   `json:"allow_oversize"`
 			SourcesOnly   bool   `json:"sources_only"`
@@ -27,7 +28,7 @@ func Export(handle int64, request string) (string, error) {
 			return "", err
 		}
 		options := esp32.Options{
-			Name: r.Name, Target: r.Target, Precision: r.Precision,
+			Name: r.Name, Target: r.Target, Precision: r.Precision, Vehicle: r.Vehicle,
 			WeightsInRAM: r.WeightsInRAM, AllowOversize: r.AllowOversize, SourcesOnly: r.SourcesOnly,
 		}
 		for _, x := range r.Calibration {

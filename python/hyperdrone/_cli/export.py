@@ -19,6 +19,7 @@ and an edited source is an error. Any other file is left alone."""
 EXAMPLES = """\
 examples:
   hyperdrone export policy.safetensors components/policy --target esp32s3
+  hyperdrone export policy.safetensors firmware --vehicle crazyflie
   hyperdrone export policy.safetensors firmware --target esp32c3 \\
       --precision int16 --calibration observations.npy"""
 
@@ -37,7 +38,12 @@ def declare(parser: argparse.ArgumentParser) -> None:
         default="esp32",
         choices=targets,
         metavar="CHIP",
-        help=f"{', '.join(targets)} (default: esp32)",
+        help=f"{', '.join(targets)} (default: esp32, or cortex-m4f for the Crazyflie)",
+    )
+    add(
+        "--vehicle",
+        choices=("generic", "crazyflie"),
+        help="for a flight policy: add the step from a state to the motors, or also a Crazyflie controller",
     )
     add(
         "--precision",
@@ -68,6 +74,7 @@ def execute(arguments: argparse.Namespace) -> Outcome:
             target=arguments.target,
             precision=arguments.precision,
             calibration=calibration,
+            vehicle=arguments.vehicle,
             weights_in_ram=arguments.weights_in_ram,
             allow_oversize=arguments.allow_oversize,
             sources_only=arguments.sources_only,

@@ -35,6 +35,7 @@ class ExportReport:
     name: str
     target: str
     precision: str
+    vehicle: str | None = None
     files: tuple[str, ...]
     """Those written, relative to the folder."""
     kept: tuple[str, ...] = ()
@@ -47,10 +48,10 @@ class ExportReport:
     flash_bytes: int
     """The weights and the self-test's answers."""
     ram_bytes: int
-    """One state, and the weights if they were asked into RAM."""
+    """One state, a vehicle's variables, and the weights if they were asked into RAM."""
     flash_limit: int
     ram_limit: int
-    """The most that the target allows; both limits are 0 for the generic target."""
+    """The most that the target allows, or the Crazyflie's firmware leaves; 0 for the generic target."""
     fits: bool
     multiply_adds: int
     """For one step."""
@@ -75,6 +76,7 @@ def export_esp32(
     target: str = "esp32",
     precision: str = "float32",
     calibration: Inputs | None = None,
+    vehicle: str | None = None,
     weights_in_ram: bool = False,
     allow_oversize: bool = False,
     sources_only: bool = False,
@@ -93,12 +95,17 @@ def export_esp32(
         precision: "float32", or "int16" for chips without an FPU. The interface stays float.
         calibration: for int16, typical inputs, shaped as for `evaluate`. A recurrent model also takes
             one sequence, [time, *input_shape].
+        vehicle: for a flight policy. "generic" adds `<name>_fly` in `src/<name>_flight.h`, which turns a
+            state and a target into motor commands. "crazyflie" also adds a controller for that
+            firmware; it writes only `src`, and cortex-m4f replaces the default target.
         weights_in_ram: copy the weights to RAM at start-up, instead of reading them from flash.
         allow_oversize: export a model that does not fit the target.
         sources_only: write only `src`, without the manifests and the example sketch.
         quiet: do not print the report.
     """
     handle, names = model_handle(model), {"name": name, "target": target, "precision": precision}
+    if vehicle is not None:
+        names["vehicle"] = vehicle
     for option, value in names.items():
         if not isinstance(value, str) or not value:
             raise ArgumentError(f"{option}: expected a name, got {value!r}")
@@ -112,7 +119,7 @@ def export_esp32(
         **names,
     )
     result = json.loads(control(core.Export, handle, settings))
-    fields = result["report"]
+    fields = result["report"] | {"vehicle": vehicle}
     layers = tuple(
         LayerReport(**row | {"output_shape": tuple(row["output_shape"])}) for row in fields["layers"]
     )
