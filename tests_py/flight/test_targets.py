@@ -8,7 +8,9 @@ from flight_physics import SPIN, Drones, Frame, cross_layout, turn
 from flight_protocol import NOISE, fly, in_python, observe
 from flight_targets import FRAMES, OWN_SURVIVAL, random_frames, targets_for_any, targets_for_own
 from flight_training import SEEDS, WHOLE, assert_reached, trained
+from support import run
 
+import hyperdrone as hd
 from hyperdrone import flight
 
 FLIGHTS = 100 if WHOLE else 40
@@ -28,6 +30,20 @@ def check(policy, targets, seed, survival=1):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_any_reaches_its_targets(seed, name):
     check(trained("any", seed), targets_for_any(name), seed)
+
+
+@pytest.mark.parametrize("name", FRAMES)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_any_for_px4_reaches_its_targets(seed, name):
+    check(trained("any", seed, px4=True), targets_for_any(name, px4=True), seed)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_any_for_px4_passes_its_start_check_with_room_to_spare(seed, peer, cli):
+    hd.export_rltools(trained("any", seed, px4=True), "policy.tar")
+    errors = float(run(peer, "px4", "policy.tar")), cli("verify", "policy.tar", "--px4")["start_error"]
+    print("start check: {:.2g} in RLtools, {:.2g} in verify".format(*errors))
+    assert max(errors) < 5e-6
 
 
 @pytest.mark.parametrize("index", CHOSEN)

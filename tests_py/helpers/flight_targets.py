@@ -1,6 +1,7 @@
 """What a trained policy must reach, and on which drones."""
 
 import dataclasses
+import math
 
 import numpy as np
 from flight_physics import CRAZYFLIE, GRAVITY, SPIN, X500, Frame
@@ -9,6 +10,7 @@ from flight_rotorpy import ROTORPY
 
 SHARE_OF_RAPTOR, LATE_ERROR = 0.4, 0.06
 OWN_SURVIVAL = 0.95
+PX4_SHARE_OF_RAPTOR = {"hover": 0.5, "eight": 0.65}
 
 FRAMES = {"rotorpy": ROTORPY, "crazyflie": CRAZYFLIE, "x500": X500}
 # RAPTOR's errors in metres, on time and without noise. test_protocol.py measures them again.
@@ -23,16 +25,20 @@ def slow_and_weak(frame):
     return dataclasses.replace(frame.heavier(frame.thrust_to_weight / 1.45), lag=(0.14, 0.14))
 
 
-def targets_for_any(name):
-    """Return {label: (case, the largest error allowed)} for one of FRAMES. No flight may be lost."""
-    frame, targets = FRAMES[name], {}
+def targets_for_any(name, px4=False):
+    """Return {label: (case, the largest error allowed)} for one of FRAMES. No flight may be lost.
+
+    Of PX4's smaller network, late flights ask only that.
+    """
+    frame, targets, late_error = FRAMES[name], {}, math.inf if px4 else LATE_ERROR
     for task in TASKS:
-        targets[f"{name}, {task}"] = Case(frame, task), SHARE_OF_RAPTOR * RAPTOR_ERRORS[name][task]
-        targets[f"{name}, {task}, late"] = Case(frame, task, late=True), LATE_ERROR
+        share = PX4_SHARE_OF_RAPTOR[task] if px4 else SHARE_OF_RAPTOR
+        targets[f"{name}, {task}"] = Case(frame, task), share * RAPTOR_ERRORS[name][task]
+        targets[f"{name}, {task}, late"] = Case(frame, task, late=True), late_error
         if name != "x500":
             targets[f"slow and weak {name}, {task}, late"] = (
                 Case(slow_and_weak(frame), task, late=True),
-                LATE_ERROR,
+                late_error,
             )
     return targets
 

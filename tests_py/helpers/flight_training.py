@@ -13,15 +13,15 @@ SEEDS = range(5 if WHOLE else 1)
 
 
 @functools.cache
-def _train(airframe, seed):
+def _train(airframe, seed, px4):
     try:
-        return flight.train(airframe, seed=seed, progress=False)
+        return flight.train(airframe, seed=seed, px4=px4, progress=False)
     except flight.FlightTestError as error:
         return error  # or each test would train again
 
 
-def trained(airframe, seed):
-    if isinstance(result := _train(airframe, seed), Exception):
+def trained(airframe, seed, px4=False):
+    if isinstance(result := _train(airframe, seed, px4), Exception):
         raise result
     return result
 

@@ -149,7 +149,7 @@ def _json_keys():
 
 
 def _command(parser):
-    required = []
+    required, optional = [], []
     for action in parser._actions:
         if isinstance(action, argparse._SubParsersAction):
             required.append("COMMAND")
@@ -159,12 +159,15 @@ def _command(parser):
         for name in action.option_strings or [action.metavar or action.dest.upper()]:
             if action.required:
                 required.append(name)
+            elif not action.option_strings:
+                optional.append(name)
             else:
                 value = " VALUE" if action.option_strings and action.nargs != 0 else ""
                 unset = action.nargs == 0 or action.default in (None, argparse.SUPPRESS)
                 yield f"{parser.prog} [{name}{value}]" + ("" if unset else f" defaults to {action.default}")
             yield from (f"{parser.prog} {name} may be {choice}" for choice in action.choices or ())
-    yield " ".join([parser.prog, *required])
+    for count in range(len(optional) + 1):
+        yield " ".join([parser.prog, *required, *optional[:count]])
 
 
 SURFACES = {"python": python, "go": go, "c": c, "command-line": command_line}

@@ -148,12 +148,14 @@ func NewFlightTrainer(into, from int64, request string) (_ bool, err error) {
 		Drones     int              `json:"drones"`
 		Window     int              `json:"window"`
 		LR         float64          `json:"lr"`
+		PX4        bool             `json:"px4"`
 	}
 	if err := decode(request, &r); err != nil {
 		return false, err
 	}
 	options := flight.DefaultTrainOptions()
 	options.Iterations, options.Drones, options.Window, options.LR = r.Iterations, r.Drones, r.Window, r.LR
+	options.PX4 = r.PX4
 	if err := r.apply(&options.Options); err != nil {
 		return false, err
 	}

@@ -1,12 +1,16 @@
 """`hyperdrone train`."""
 
 import argparse
+import io
 import itertools
 import os
 import shlex
 import sys
 
+from .._formats.interchange import export_rltools
+from .._formats.sink import deliver
 from .._model.model import Model
+from .._verify import px4
 from ..flight import Trainer
 from ..flight._train import finish, verdict
 from .command import Outcome, UsageError, check_writable, declare_airframe
@@ -21,15 +25,17 @@ EXAMPLES = """\
 examples:
   hyperdrone train drone.toml policy.safetensors
   hyperdrone train crazyflie policy.safetensors --range delay=0,0.05 --cost action_change=2
-  hyperdrone train drone.toml tuned.safetensors --from policy.safetensors"""
+  hyperdrone train drone.toml tuned.safetensors --from policy.safetensors
+  hyperdrone train x500 policy.tar --px4"""
 
-_OTHER_FORMATS = (".onnx", ".tar", ".h5", ".hdf5", ".zip", ".toml", ".csv")
+_OTHER_FORMATS = (".onnx", ".h5", ".hdf5", ".zip", ".toml", ".csv")
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     declare_airframe(parser)
-    add("out", metavar="OUT", help="the .safetensors file to write")
+    add("out", metavar="OUT", help="the .safetensors file to write, or with --px4 a .tar file")
+    add("--px4", action="store_true", help="train the network that PX4's mc_raptor has compiled in")
     add("--from", dest="policy", metavar="POLICY", help="go on from this policy")
     add("--iterations", type=int, metavar="N", help="the steps of the optimizer")
     add("--drones", type=int, metavar="N", help="how many fly in each iteration")
@@ -43,7 +49,13 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> Outcome:
     out = arguments.out
-    if os.path.splitext(out)[1].lower() in _OTHER_FORMATS:
+    suffix = os.path.splitext(out)[1].lower()
+    if suffix == ".tar" and not arguments.px4:
+        raise UsageError(
+            f"{out!r} would be a .safetensors file; give --px4 for a tar that PX4 loads, or write another "
+            "tar with `hyperdrone convert`"
+        )
+    if suffix in _OTHER_FORMATS:
         raise UsageError(f"{out!r} would be a .safetensors file; `hyperdrone convert` writes other formats")
     for source in filter(None, (arguments.airframe, arguments.path)):
         if os.path.exists(source) and os.path.exists(out) and os.path.samefile(source, out):
@@ -52,6 +64,7 @@ def execute(arguments: argparse.Namespace) -> Outcome:
     trainer = Trainer(
         arguments.airframe,
         seed=arguments.seed,
+        px4=arguments.px4,
         policy=arguments.policy,
         costs=dict(arguments.cost or ()),
         ranges=dict(arguments.range or ()),
@@ -62,26 +75,41 @@ def execute(arguments: argparse.Namespace) -> Outcome:
         window=arguments.window,
         lr=arguments.lr,
     )
+    problem = ""
     try:
         policy, report = finish(trainer, progress=not (arguments.quiet or "json" in arguments))
-        if report.passed:
-            policy.save(out)
+        if not report.passed:
+            problem = verdict(report)
+        elif suffix == ".tar":
+            problem = _save_for_px4(policy, out)
         else:
+            policy.save(out)
+        if problem:
             out = _set_aside(policy, out, "failed")
     except KeyboardInterrupt:
         out = _set_aside(trainer.policy, out, "interrupted")
         print(f"hyperdrone: interrupted. The policy so far is untested. {_go_on(out)}", file=sys.stderr)
         raise
-    ending = f"Wrote {out}"
-    if not report.passed:
-        ending = f"Did not write {arguments.out}: {verdict(report)}.\n{_go_on(out)}"
-    return Outcome(f"{str(report).rstrip()}\n{ending}", {"file": out} | report_fields(report), report.passed)
+    ending = f"Did not write {arguments.out}: {problem}.\n{_go_on(out)}" if problem else f"Wrote {out}"
+    fields = {"file": out, "problem": problem or None} | report_fields(report)
+    return Outcome(f"{str(report).rstrip()}\n{ending}", fields, not problem)
+
+
+def _save_for_px4(policy: Model, out: str) -> str:
+    """Write the tar if PX4 would accept it, and otherwise say why not."""
+    tar = io.BytesIO()
+    export_rltools(policy.to(dtype="float32"), tar, format="tar")
+    tar.seek(0)
+    if reasons := [check.detail for check in px4.examine(tar).checks if not check.passed]:
+        return f"PX4 would not accept it: {'; '.join(reasons)}"
+    deliver(out, tar.getvalue())
+    return ""
 
 
 def _set_aside(policy: Model, out: str, reason: str) -> str:
     """Save under a name that no file has yet, and return it."""
     folder, name = os.path.split(out)
-    stem = name.removesuffix(".safetensors")[:50]  # so that the longer name still fits
+    stem = name.removesuffix(".safetensors").removesuffix(".tar")[:50]  # so that the longer name still fits
     labels = itertools.chain([reason], (f"{reason}-{number}" for number in itertools.count(2)))
     files = (os.path.join(folder, f"{stem}.{label}.safetensors") for label in labels)
     file = next(file for file in files if not os.path.lexists(file))

@@ -52,6 +52,7 @@ class Trainer:
         airframe: AirframeLike,
         *,
         seed: int = 0,
+        px4: bool = False,
         network: Layer | None = None,
         policy: Policy | None = None,
         costs: Weights | None = None,
@@ -69,6 +70,7 @@ class Trainer:
         if network is not None:
             check_layers("network", (network,))
         settings = request(
+            px4=flag("px4", px4),
             network=None if network is None else to_json(network),
             iterations=count("iterations", iterations),
             drones=count("drones", drones),
@@ -101,6 +103,7 @@ def train(
     airframe: AirframeLike,
     *,
     seed: int = 0,
+    px4: bool = False,
     network: Layer | None = None,
     policy: Policy | None = None,
     costs: Weights | None = None,
@@ -117,6 +120,8 @@ def train(
 
     Args:
         airframe: an `Airframe`, the path of its file or a preset's name. "any" trains one policy for all.
+        px4: train the network that PX4 has compiled in, so that `export_rltools` gives its policy.tar.
+            Its output is not clamped, which PX4 does.
         network: layers from 22 inputs to 4 outputs. A scaling of the inputs and a last tanh are added.
         policy: a model or a file to go on from, in place of a new network. It is not changed.
         costs: weights to change, of position, velocity, rates, action_change, heading, tilt and sinking.
@@ -135,6 +140,7 @@ def train(
     trainer = Trainer(
         airframe,
         seed=seed,
+        px4=px4,
         network=network,
         policy=policy,
         costs=costs,
