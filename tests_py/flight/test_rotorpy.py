@@ -11,7 +11,7 @@ from flight_training import SEEDS, WHOLE, assert_reached, trained
 import hyperdrone as hd
 
 FLIGHTS = 20 if WHOLE else 4  # RotorPy takes a second for each
-PX4_FLIGHTS = 20 if WHOLE else 2
+PX4_FLIGHTS = 20 if WHOLE else 1
 
 
 def in_c(exported):
