@@ -1,6 +1,7 @@
 /*
  * A simple controller in the place of the firmware's PID, and the step from a command to four forces.
- * It has the habits that matter in a hand-over: its loops run at 100 and 500 Hz, and keep their results in between.
+ * It has the habits that matter in a hand-over: its loops run at 100 and 500 Hz, and keep their results in between,
+ * and a NaN stays in its integral until the thrust is 0.
  */
 #include <math.h>
 
@@ -11,7 +12,7 @@ float mass, authority[3];
 control_t control;
 
 static const float degree = 0.017453293f, full = 65535.0f;
-static float push[3], collective, held_heading;
+static float push[3], collective, held_heading, integral;
 
 /* It also turns a NaN into a number. */
 static float limit(float x, float bound) { return fminf(fmaxf(x, -bound), bound); }
@@ -27,7 +28,9 @@ void controllerPid(control_t *out, const setpoint_t *goal, const sensorData_t *s
     if (tick % 10 == 0) {
         push[0] = limit(3 * (goal->position.x - state->position.x) - 3 * state->velocity.x, 3);
         push[1] = limit(3 * (goal->position.y - state->position.y) - 3 * state->velocity.y, 3);
-        push[2] = limit(6 * (goal->position.z - state->position.z) - 4 * state->velocity.z, 3);
+        const float climb = 6 * (goal->position.z - state->position.z) - 4 * state->velocity.z;
+        integral += 0.001f * climb;
+        push[2] = limit(climb + integral, 3);
         collective = full * mass * (9.81f + push[2]) / (4 * THRUST_MAX);
     }
     if (tick % 2 == 0) {
@@ -46,6 +49,7 @@ void controllerPid(control_t *out, const setpoint_t *goal, const sensorData_t *s
     if (collective == 0) {
         out->roll = out->pitch = out->yaw = 0;
         held_heading = heading;
+        integral = 0;
     }
 }
 
