@@ -20,6 +20,9 @@ type Tasks struct {
 	// which start tilted by about 90°. In the others the policy takes over a drone in mid-air.
 	Takeoff float64 `json:"takeoff"`
 	Upset   float64 `json:"upset"`
+	// Dive is the share of a weak drone's flights, if its motors are slow too, that it starts low, falling and tilted.
+	// Such starts are rare otherwise, and are the ones that get lost.
+	Dive float64 `json:"dive"`
 }
 
 // Costs weighs the parts of a step's cost.
@@ -36,6 +39,8 @@ type Costs struct {
 	Tilt    float64 `json:"tilt"`
 	// Sinking weighs each metre by which a drone is over 0.3 m too low, where a floor may be.
 	Sinking float64 `json:"sinking"`
+	// Straying weighs each metre beyond 0.8 m from a target that does not jump.
+	Straying float64 `json:"straying"`
 }
 
 // Options says what simulated drones are asked to do. Start from DefaultOptions.
@@ -52,8 +57,8 @@ type Options struct {
 // DefaultOptions returns the settings that training was tuned with.
 func DefaultOptions() Options {
 	return Options{
-		Tasks:   Tasks{Hover: 0.25, Steps: 0.06, Curves: 0.6, Path: 0.5, Takeoff: 0.08, Upset: 0.06},
-		Costs:   Costs{Position: 1, Velocity: 0.15, Rates: 0.05, ActionChange: 0.3, Heading: 0.5, Tilt: 0.3, Sinking: 2},
+		Tasks:   Tasks{Hover: 0.25, Steps: 0.06, Curves: 0.6, Path: 0.5, Takeoff: 0.08, Upset: 0.06, Dive: 0.6},
+		Costs:   Costs{Position: 1, Velocity: 0.15, Rates: 0.05, ActionChange: 0.3, Heading: 0.5, Tilt: 0.3, Sinking: 2, Straying: 3},
 		Seconds: 5,
 	}
 }
@@ -81,6 +86,8 @@ func (o *Options) check() error {
 		return badOption("tasks: path is 0, so the path that was given would never be flown")
 	case t.Takeoff+t.Upset > 1:
 		return badOption("tasks: takeoff and upset are shares of all flights, and add up to %g", t.Takeoff+t.Upset)
+	case t.Dive > 1:
+		return badOption("tasks: dive is a share, so at most 1; got %g", t.Dive)
 	case !(o.Seconds >= dt && o.Seconds <= longestFlight):
 		return badOption("seconds: expected %g to %d, got %v", dt, longestFlight, o.Seconds)
 	}

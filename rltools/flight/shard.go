@@ -94,7 +94,7 @@ func (s *shard) fly() error {
 			s.lost, distance = s.lost+1, reach
 		}
 		s.distance += distance
-		if s.begun[i] = w.flights[i].chance(ending) || !alive; s.begun[i] {
+		if s.begun[i] = w.flights[i].chance(ending) || w.flights[i].brief || !alive; s.begun[i] {
 			w.begin(i, nil)
 		}
 	}

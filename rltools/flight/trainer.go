@@ -23,7 +23,7 @@ type TrainOptions struct {
 	From *model.Model `json:"-"`
 	// PX4 trains the network that PX4's mc_raptor has compiled in, in place of Network: a dense layer of 16 with ReLU,
 	// a GRU of 16 and a dense layer of 4. Whoever runs it must clamp its actions to ±1, as PX4 does.
-	// Costs.Rates, Costs.Sinking and Tasks.Curves that are left at their defaults take values that suit it.
+	// Some Costs and Tasks that are left at their defaults take values that suit it.
 	PX4 bool `json:"px4"`
 	// In each of the Iterations, Drones fly for a Window of steps, and the policy is updated once.
 	Iterations int `json:"iterations"`
@@ -47,10 +47,12 @@ func (o *TrainOptions) complete(a Airframe) error {
 	}
 	if o.PX4 {
 		// So small a network learns more slowly, and must give up some accuracy on curves to recover as surely.
-		iterations, rate = 2*iterations, 0.02
+		iterations, rate = 3*iterations, 0.02
 		usual := DefaultOptions()
 		replace(&o.Costs.Rates, usual.Costs.Rates, 0.07)
 		replace(&o.Costs.Sinking, usual.Costs.Sinking, 3)
+		replace(&o.Costs.Straying, usual.Costs.Straying, 0)
+		replace(&o.Tasks.Dive, usual.Tasks.Dive, 0)
 		replace(&o.Tasks.Curves, usual.Tasks.Curves, 0.35)
 	}
 	if o.From != nil {

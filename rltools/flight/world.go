@@ -51,6 +51,8 @@ type flight struct {
 	// A flight along the path began at its step pathStart.
 	onPath    bool
 	pathStart int
+	// brief says that in training the flight ends with its first window.
+	brief bool
 }
 
 // newWorld returns drones that have yet to begin.
@@ -86,6 +88,8 @@ func (w *world) begin(i int, state *sim.Body) {
 		body = f.start(target, hover, f.between(0, 1.3))
 		if kind < t.Takeoff+t.Upset {
 			body.Attitude = attitude(f.level(f.between(1, 1.9)), f.around(0.5))
+		} else if kind > 1-t.Dive && sluggish(&drone) && state == nil {
+			body = f.dive(&drone, target, hover)
 		} else if f.chance(0.08) {
 			body.Attitude = attitude(f.level(f.between(0, 0.4)), f.around(math.Pi))
 		}
@@ -100,11 +104,25 @@ func (w *world) begin(i int, state *sim.Body) {
 	w.Start(i, drone, body, target, timing)
 }
 
+// sluggish reports whether a drone has under 1.7 times its weight in thrust, and over 0.09 s of lag.
+func sluggish(drone *sim.Drone) bool {
+	return 4*floats.Sum(drone.Thrust[0][:]) < 1.7*Gravity && drone.Rise < 1/0.09
+}
+
+// dive returns a start from which keeping the height matters more than braking.
+func (f *flight) dive(drone *sim.Drone, target sim.Fix, hover float64) sim.Body {
+	drone.Costs.Sinking, drone.Costs.Velocity, f.brief = 4*drone.Costs.Sinking, 0.3*drone.Costs.Velocity, f.chance(0.8)
+	body := f.start(target, hover, 1.1)
+	body.Attitude = attitude(f.level(f.between(0.3, 0.85)), f.around(0.4))
+	body.Position[2], body.Velocity[2] = target.Position[2]-f.between(0, 0.6), target.Velocity[2]-f.between(0.4, 1.1)
+	return body
+}
+
 func (w *world) drawTarget(f *flight, drone *sim.Drone) (target sim.Fix) {
 	t := w.Tasks
 	switch kind := f.between(0, t.Hover+t.Steps+t.Curves+t.Path); {
 	case kind < t.Steps:
-		f.jumpAt = 1 + f.IntN(2*Rate)
+		f.jumpAt, drone.Costs.Straying = 1+f.IntN(2*Rate), 0
 	case kind < t.Steps+t.Path:
 		f.onPath, f.pathStart = true, f.IntN(len(w.path))
 		target = w.path.at(f.pathStart)

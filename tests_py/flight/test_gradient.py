@@ -14,7 +14,7 @@ from support import ROOT, assert_close, run, tool
 
 STEPS = 40
 WEIGHTS = {"Position": 1, "Velocity": 0.3, "Rates": 0.05, "ActionChange": 0.4, "Heading": 0.6, "Tilt": 0.2}
-WEIGHTS["Sinking"] = 0.7
+WEIGHTS |= {"Sinking": 0.7, "Straying": 0.9}
 BODY = {"Position": 3, "Velocity": 3, "Attitude": 4, "Rates": 3, "Rotors": 4}
 NOISES = ("Position", "Attitude", "Velocity", "Rates", "Gust")
 

@@ -112,6 +112,7 @@ def cost_terms(state, goal, change):
         "ActionChange": change @ change,
         "Heading": state[9] ** 2,
         "Tilt": 1 - matrix(state[6:10])[2, 2],
+        "Straying": (soft(state[:3] - goal[:3], POSITION_CORNER) - 0.8).relu(),
         "Sinking": (goal[2] - state[2] - 0.3).relu(),
     }
 

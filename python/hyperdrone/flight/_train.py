@@ -124,7 +124,8 @@ def train(
             Its output is not clamped, which PX4 does.
         network: layers from 22 inputs to 4 outputs. A scaling of the inputs and a last tanh are added.
         policy: a model or a file to go on from, in place of a new network. It is not changed.
-        costs: weights to change, of position, velocity, rates, action_change, heading, tilt and sinking.
+        costs: weights to change, of position, velocity, rates, action_change, heading, tilt, sinking
+            and straying.
         ranges: those of the airframe's ranges to change, as in `{"delay": (0, 0.05)}`.
         tasks: weights to change, of the targets hover, steps, curves and path, and the shares of flights
             that start with a takeoff or an upset.

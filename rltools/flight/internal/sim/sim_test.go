@@ -40,7 +40,8 @@ func start[T rltools.Float](f *Fleet[T]) {
 		d.Rise, d.Fall, d.DeadZone, d.Drain, d.Ground, d.Reach = 20, 8, 0.2, 1e-3, -100, 100
 		b.Attitude = [4]float64{0.9, 0.1, -0.3, 0.3}
 		if i%3 == 0 {
-			d.Ground, b.Velocity, b.Rotors = b.Position[2], [3]float64{}, [4]float64{}
+			// At another height, rounding could move the lift-off by a step.
+			d.Ground, b.Position[2], b.Velocity, b.Rotors = 0, 0, [3]float64{}, [4]float64{}
 		}
 		f.Start(i, d, b, target, Timing{Delay: i % 4, FixDelay: i % 3, FixInterval: 1 + i%5})
 	}

@@ -175,11 +175,13 @@ func cost(w record.Costs[num], b body, miss fix, previous, action motors) num {
 	for i := range change {
 		change[i] = sub(action.Action[i], previous.Action[i])
 	}
+	distance := softNorm(miss.Position, 0.002)
 	// The policy cannot see how far beyond the clamp its velocity error is, so it must not go there.
 	speed := softNorm(miss.Velocity, 0.1)
 	excess := atLeast(sub(speed, c(velocityClamp)), c(0))
 	return add(
-		mul(w.Position, softNorm(miss.Position, 0.002)),
+		mul(w.Position, distance),
+		mul(w.Straying, atLeast(sub(distance, c(0.8)), c(0))),
 		mul(w.Velocity, add(speed, mul(c(3), mul(excess, excess)))),
 		mul(w.Rates, softNorm(b.Rates, 0.5)),
 		mul(w.ActionChange, dot(change[:], change[:])),

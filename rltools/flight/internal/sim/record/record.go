@@ -34,7 +34,7 @@ type Drone[V any] struct {
 type Swing[V any] struct{ Centre, Cos, SinOver, SinTimes [3]V }
 
 // Costs holds the weights of a step's cost.
-type Costs[V any] struct{ Position, Velocity, Rates, ActionChange, Heading, Tilt, Sinking V }
+type Costs[V any] struct{ Position, Velocity, Rates, ActionChange, Heading, Tilt, Sinking, Straying V }
 
 // Fix is a position and a velocity.
 type Fix[V any] struct{ Position, Velocity [3]V }
