@@ -126,6 +126,14 @@ def test_a_log_is_used_up_to_its_cut(flown, kind):
     assert_recovered(found, DRONES[1])
 
 
+def test_a_crash_with_the_motors_still_running_is_left_out(flown):
+    rows = slower(flown[1], 10)
+    rows[2000:, 1:7] = np.resize(rows[100:290, [3, 2, 1, 4, 5, 6]], (len(rows) - 2000, 6))
+    found = fit(csv(rows))
+    assert 19 < found.airborne[-1][2] < 20
+    assert_recovered(found, DRONES[1])
+
+
 def test_a_gap_in_a_log_is_left_out(flown):
     found = fit(csv(np.delete(slower(flown[1], 10), slice(1200, 1250), axis=0)))
     assert found.airborne[0][2] <= 12 and found.airborne[1][1] >= 12.5

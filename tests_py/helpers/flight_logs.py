@@ -79,7 +79,9 @@ def fly(drones, seconds=30, excite=1.0, seed=0):
 
     time = np.arange(steps) * DT
     hertz = np.exp(rng.uniform(np.log(0.4), np.log(3), (6, n, 4)))
-    waves = sum(np.sin(2 * np.pi * f * time[:, None, None] + rng.uniform(0, 7, (n, 4))) for f in hertz)
+    phases = [2 * np.pi * f * time[:, None, None] + rng.uniform(0, 7, (n, 4)) for f in hertz]
+    # Slow waves are smaller, or they would turn a drone over.
+    waves = sum(np.minimum(f, 1) * np.sin(phase) for f, phase in zip(hertz, phases, strict=True))
     sticks = waves * excite * [1.3, 0.7, 0.7, 0.7] * (time > TAKE_OFF + 1.5)[:, None, None]
     gusts = sum(np.sin(7 * f * time[:, None, None] + rng.uniform(0, 7, (n, 4))) for f in hertz**1.5)
     gusts = gusts * [0.05, 0.3, 0.3, 0.05]

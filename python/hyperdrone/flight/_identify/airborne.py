@@ -160,12 +160,13 @@ def _in_the_air(accelerometer: Floats, gyro: Floats, commands: Floats, hover: fl
     hit = (jolt > max(0.6 * GRAVITY, 8 * np.median(jolt))) | (felt[:, 2] < -0.5 * GRAVITY)
     hit |= (np.hypot(felt[:, 0], felt[:, 1]) > 1.5 * GRAVITY) | (np.abs(gyro).max(axis=1) > 30)
 
-    # Something else carries a drone that feels its weight while its rotors are too slow for that.
+    # Something else carries a drone that feels its weight while its rotors are too slow, or point aside.
     lift = follow(commands, 0.05, 0.15).mean(axis=1) / hover
     weight = np.abs(np.linalg.norm(smooth(accelerometer, 5), axis=1) / GRAVITY - 1) < 0.1
     still = np.linalg.norm(smooth(gyro - smooth(gyro, 0.3), 3), axis=1) < 0.02
+    toppled = smooth(accelerometer[:, 2], 5) < 0.6 * GRAVITY
     carried = np.zeros(len(lift), bool)
-    for start, end in stretches(weight & ((lift < 0.75) | (still & (lift < 0.95))), 0.2):
+    for start, end in stretches(weight & (toppled | (lift < 0.75) | (still & (lift < 0.95))), 0.2):
         carried[start:end] = True
     for start, end in stretches(~_powered(commands), 1):
         carried[start:end] = True

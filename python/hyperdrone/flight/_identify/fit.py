@@ -4,6 +4,7 @@ The accelerometer's z is the four thrusts, and each angular acceleration a signe
 lags and delays those are linear fits, so only these are searched for.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,8 @@ STRIDE = 5
 """One in so many samples is fitted, which suffices after the filter."""
 _HERTZ = 15
 _EDGE = RATE // 10  # the samples at each end of a flight that the filter spoils
+_MEMORY = 4  # samples
+_LEVELLING = 0.3  # in 1/s
 _FOLDS, _BLOCK_SECONDS = 5, 2
 
 # A thrust curve is a positive mix of these, so that even extrapolated it never falls far or goes below 0.
@@ -48,24 +51,23 @@ class Problem:
         self.levers = np.column_stack([np.ones(4), y, -x, base.spin])
         self._commands = np.concatenate([flight.commands for flight in flights])
         ends = np.cumsum([len(flight.commands) for flight in flights])
-        rows, measured, rates, others, motion = [], [], [], [], []
+        rows, measured, rates, others, air, motion = [], [], [], [], [], []
         for flight, end in zip(flights, ends, strict=True):
             chosen = np.arange(_EDGE, len(flight.gyro) - _EDGE, STRIDE)
             rows.append(end - len(flight.gyro) + chosen)
             up, gyro = flight.accelerometer[:, 2], smooth(flight.gyro, _HERTZ)
             measured.append(np.column_stack([smooth(up, _HERTZ), np.gradient(gyro, axis=0) * RATE])[chosen])
             rates.append(gyro[chosen])
-            # The speed of climb, without its drift. Air resists it, which would pass for a shorter lag.
-            climb = np.cumsum(up - up.mean()) / RATE
             coupling = np.roll(gyro, 1, axis=1) * np.roll(gyro, 2, axis=1)
             # Air from the side tips the rotors. Its drag shows how much there is.
             side = smooth(flight.accelerometer[:, [1, 0]], 1.5)
-            others.append(np.column_stack([climb - smooth(climb, 0.15), coupling, side])[chosen])
+            others.append(np.column_stack([coupling, side])[chosen])
+            air.append(_air_along_z(flight)[chosen])
             motion.append(np.sqrt(np.abs(smooth((gyro - gyro.mean(axis=0)) ** 2, 0.5)))[chosen])
         self._rows = np.concatenate(rows)
         self.measured: Floats = np.concatenate(measured)
         self.rates: Floats = np.concatenate(rates)
-        self._others = np.concatenate(others)
+        self._others, self._air = np.concatenate(others), np.concatenate(air)
         # Where an axis is calm, its controller answers gusts, and that would pass for a shorter lag.
         turning = np.concatenate(motion) + 1e-9
         turning = np.minimum(turning / np.quantile(turning, 0.9, axis=0), 1)
@@ -91,9 +93,9 @@ class Problem:
         """Do the linear fits on some samples, and predict all. A given shape of curve is only scaled."""
         powers, speeding = self.powers(timing)
         shapes = _SHAPES if shape is None else shape[None]
-        columns = np.column_stack([powers[:, 0] @ shapes.T, -self._others[:, 0]])
+        columns = np.column_stack([powers[:, 0] @ shapes.T, -self._air])
         weights = scipy("optimize").nnls(columns[used], self.measured[used, 0], maxiter=1000)[0]
-        curve = weights[:-1] @ shapes
+        curve = weights[: len(shapes)] @ shapes
         pushes = powers @ curve
         predicted, authority = [columns @ weights], []
         for axis in (1, 2, 3):
@@ -106,19 +108,26 @@ class Problem:
 
     def besides(self, axis: int, thrust: Floats, speeding: Floats) -> Floats:
         """Return what else turns a drone: unequal rotors, other rates, and air or the rotors' inertia."""
-        columns = [np.ones(len(thrust)), thrust - GRAVITY, self._others[:, axis]]
-        columns.append(speeding if AXES[axis] == "yaw" else self._others[:, 3 + axis])
+        columns = [np.ones(len(thrust)), thrust - GRAVITY, self._others[:, axis - 1]]
+        columns.append(speeding if AXES[axis] == "yaw" else self._others[:, 2 + axis])
         return np.column_stack(columns)
 
     def search(self, start: Floats, used: Mask, shape: Floats | None, axes: Mask) -> Estimate:
         """Find the timing that suits those axes best, each weighted by how well it fits at the start."""
 
         def errors(timing: Floats) -> Floats:
-            return ((self.solve(timing, used, shape).predicted - self.measured) * self._trust)[used][:, axes]
+            return ((self.solve(timing, used, shape).predicted - self.measured) * used[:, None])[:, axes]
 
-        scale = np.sqrt((errors(start) ** 2).mean(axis=0)) + 1e-9
+        # A gust lasts, so the controller answers it, which would bias the fit. It cannot answer what is new.
+        filters = [_whitening(column) for column in errors(start).T]
+
+        def surprises(timing: Floats) -> Floats:
+            columns = [np.convolve(e, taps)[: len(e)] for e, taps in zip(errors(timing).T, filters, strict=True)]
+            return np.asarray((np.column_stack(columns) * self._trust[:, axes])[used])
+
+        scale = np.sqrt((surprises(start) ** 2).mean(axis=0)) + 1e-9
         result = scipy("optimize").least_squares(
-            lambda timing: (errors(timing) / scale).ravel(),
+            lambda timing: (surprises(timing) / scale).ravel(),
             start.clip(*_BOUNDS),
             bounds=_BOUNDS,
             x_scale=[1, 1, 0.05, 0.05],
@@ -126,6 +135,32 @@ class Problem:
             max_nfev=20,
         )
         return self.solve(result.x, used, shape)
+
+
+def _whitening(errors: Floats) -> Floats:
+    """Return the filter that leaves of each error what the few before it do not predict."""
+    products = np.array([errors[k:] @ errors[: len(errors) - k] for k in range(_MEMORY + 1)])
+    products[0] = 1.02 * products[0] + 1e-12  # or it would amplify what the low-pass took out
+    return np.append(1, -scipy("linalg").solve_toeplitz(products[:-1], products[1:]))
+
+
+def _air_along_z(flight: Flight) -> Floats:
+    """Return the two parts of the drag along z, each up to a factor and without its drift.
+
+    One is the speed that thrust and weight give along z. The other is drag from the side, as the body turns
+    into it. Left out, they would pass for another curve and a shorter lag.
+    """
+    x, y, z, upright = 0.0, 0.0, 1.0, []
+    for p, q, r in (flight.gyro / RATE).tolist():
+        # The direction of "up" follows the gyro, and is drawn back to level so that it cannot drift.
+        x, y, z = x + r * y - q * z, y + p * z - r * x, z + q * x - p * y + _LEVELLING / RATE
+        length = math.hypot(x, y, z)
+        x, y, z = x / length, y / length, z / length
+        upright.append(z)
+    (ax, ay, az), (p, q, _) = flight.accelerometer.T, flight.gyro.T
+    changes = np.column_stack([az - GRAVITY * np.array(upright), p * ay - q * ax])
+    sums = np.cumsum(changes - changes.mean(axis=0), axis=0) / RATE
+    return np.asarray(sums - smooth(sums, 0.15))
 
 
 @dataclass(frozen=True)

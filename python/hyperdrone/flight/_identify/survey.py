@@ -10,7 +10,7 @@ from .log import GRAVITY, Floats, Mask
 
 # The least standard deviation of acceleration and of the rates. In calmer flight the controller mostly
 # answers gusts and noise, and a fit would describe the controller.
-_LEAST_MOTION = np.array([0.06 * GRAVITY, 0.3, 0.3, 0.3])
+_LEAST_MOTION = np.array([0.06 * GRAVITY, 0.3, 0.3, 0.15])
 _LEAST_EXPLAINED = 0.35
 _LAGS = (0.015, 0.03, 0.06, 0.12, 0.24)
 

@@ -91,9 +91,9 @@ def _column(name: str, header: list[str], crazyflie: bool) -> tuple[int, float]:
 
 def _is_cut(line: str, last_place: int) -> bool:
     cells = _csv.cells(line.rstrip("\0"))
-    if not any(cells) or line.lstrip().startswith("#"):
+    if not cells or not re.match(r"[-\d.]", cells[0]):
         return False
-    return len(cells) <= last_place or "\0" in line or not cells[last_place][-1:].isdigit()
+    return len(cells) <= last_place or "\0" in line or cells[last_place].endswith(("-", "e"))
 
 
 def _rows(lines: list[str], start: int, places: tuple[int, ...], width: int) -> Floats:
