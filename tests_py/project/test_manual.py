@@ -17,7 +17,7 @@ import pytest
 from cases import POLICY
 from cuda_support import EMULATED, require_gpu
 from exported import FLAGS
-from support import ROOT, assert_close, normal, require_core, run, tool
+from support import ROOT, assert_close, normal, require, require_core, run, tool
 
 import hyperdrone as hd
 
@@ -112,10 +112,18 @@ def give_checkpoint():
     hd.export_rltools(hd.Model(POLICY, (22,)), "policy.tar")
 
 
+def give_logs():
+    for name in ("log10", "log15", "log16"):
+        log = ROOT.parent / "shared" / "data" / "flight-logs" / name
+        require(log.is_file(), f"../shared/data/flight-logs/{name}")
+        Path(name).symlink_to(log)
+
+
 # What a page takes the reader to have.
 GIVEN = {
     "docs/command-line.md": [lambda: require_core("xtensa"), give_policy, give_agent],
     "docs/files.md": [give_policy],
+    "docs/identify.md": [give_logs],
     "docs/importing.md": [give_agent],
     "docs/rltools.md": [give_checkpoint],
     "docs/vehicles.md": [give_flight_policy],

@@ -39,7 +39,7 @@ def flights(log: Log, base: Airframe) -> list[Flight]:
     if low < -0.05 or high > 1.05:
         raise _unusable(log, f"the motors' commands must be from 0 to 1, but go from {low:.4g} to {high:.4g}")
     streams[2] = streams[2][:, [0, *(1 + _order(log, base))]]
-    first, found = min(stream[0, 0] for stream in streams), []
+    first, found = streams[0][0, 0], []
     pieces = list(_pieces(log, streams))
     if pieces:
         _, accelerometer, gyro, commands = map(np.concatenate, zip(*pieces, strict=True))
@@ -109,14 +109,16 @@ def _pieces(log: Log, streams: Sequence[Floats]) -> Iterator[tuple[Floats, Float
         # Sample i is at the middle of its sensors' interval, and at the start of its commands'.
         yield (
             edges[:-1],
-            _means(accelerometer[:, 0], (accelerometer[1:, 1:] + accelerometer[:-1, 1:]) / 2, edges),
-            _means(gyro[:, 0], (gyro[1:, 1:] + gyro[:-1, 1:]) / 2, edges),
-            _means(motors[:, 0], motors[:-1, 1:].clip(0, 1), edges + 0.5 / RATE),
+            _means(accelerometer, edges),
+            _means(gyro, edges),
+            _means(motors, edges + 0.5 / RATE).clip(0, 1),
         )
 
 
-def _means(times: Floats, between: Floats, edges: Floats) -> Floats:
+def _means(rows: Floats, edges: Floats) -> Floats:
     """Average from each edge to the next, since picking samples would turn vibration into slow motion."""
+    # Commands too: a row may be one pick from faster ones, and holding it would hide half a row of delay.
+    times, between = rows[:, 0], (rows[1:, 1:] + rows[:-1, 1:]) / 2
     sums = np.pad(np.cumsum(between * np.diff(times)[:, None], axis=0), ((1, 0), (0, 0)))
     return np.diff(np.column_stack([np.interp(edges, times, column) for column in sums.T]), axis=0) * RATE
 

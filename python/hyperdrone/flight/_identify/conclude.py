@@ -176,8 +176,8 @@ def _as_firmware_limits(
     low, high = ranges["thrust"]
     if (reached := np.interp(highest, commands, newtons)) > 1.15 * most:
         notes.append(
-            f"a rotor gave {reached:.3g} N, but the base's firmware commands at most {most:.3g} N; check the mass, "
-            "and for stronger motors give a base with their thrust"
+            f"a rotor gave {reached:.3g} N, but the base's firmware commands at most {most:.3g} N; "
+            "check the mass, and for stronger motors give a base with their thrust"
         )
     elif newtons[-1] > most:
         low *= most / newtons[-1]

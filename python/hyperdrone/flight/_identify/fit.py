@@ -122,7 +122,9 @@ class Problem:
         filters = [_whitening(column) for column in errors(start).T]
 
         def surprises(timing: Floats) -> Floats:
-            columns = [np.convolve(e, taps)[: len(e)] for e, taps in zip(errors(timing).T, filters, strict=True)]
+            columns = [
+                np.convolve(e, taps)[: len(e)] for e, taps in zip(errors(timing).T, filters, strict=True)
+            ]
             return np.asarray((np.column_stack(columns) * self._trust[:, axes])[used])
 
         scale = np.sqrt((surprises(start) ** 2).mean(axis=0)) + 1e-9

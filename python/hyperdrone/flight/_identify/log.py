@@ -21,7 +21,7 @@ class Log:
     accelerometer: Floats
     gyro: Floats
     motors: Floats
-    """Four commands from 0 to 1, each held until the next row."""
+    """Four commands from 0 to 1."""
     command: str = ""
     """What those commands are, if the format says."""
     places: Floats | None = None
