@@ -8,7 +8,7 @@ GOLANGCI := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
 RLTOOLS_WHEEL := hyperray==0.0.1 --hash=sha256:1a681bb72637088e761a68c7527f69dc3a3287fd601118c901c2a153ae303003
 RLTOOLS := .tools/rltools-include
 GENERATOR := rltools/cpu/internal/kernel/_gen
-GENERATED := rltools/cpu rltools/cuda/ptx
+GENERATED := rltools/cpu rltools/cuda/ptx rltools/flight/internal/sim
 EMULATE := tools/cuda-emulator/run
 CUDA_TAGGED = $(sort $(dir $(shell grep -rl --include='*.go' '^//go:build cuda' ./rltools ./bindings ./tests_go)))
 EXTENSION := $(VENV)/extension.built

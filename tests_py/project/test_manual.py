@@ -4,6 +4,7 @@ A page's samples run in order, in one folder and one namespace. A `text` block i
 before it, a `c` block is saved as main.c, and a `toml` block as drone.toml.
 """
 
+import dataclasses
 import doctest
 import os
 import re
@@ -17,6 +18,7 @@ import pytest
 from cases import POLICY
 from cuda_support import EMULATED, require_gpu
 from exported import FLAGS
+from flight_crazyflie import fly_controller
 from support import ROOT, assert_close, normal, require, require_core, run, tool
 
 import hyperdrone as hd
@@ -128,7 +130,8 @@ GIVEN = {
     "docs/rltools.md": [give_checkpoint],
     "docs/vehicles.md": [give_flight_policy],
 }
-PLAIN = [p for p in manual.PAGES if samples_to_run(p) and p not in ("docs/cuda.md", "docs/firmware.md")]
+OWN_TESTS = ("docs/cuda.md", "docs/firmware.md", "docs/tutorial.md")
+PLAIN = [p for p in manual.PAGES if samples_to_run(p) and p not in OWN_TESTS]
 
 
 @pytest.mark.parametrize("page", PLAIN)
@@ -146,6 +149,18 @@ def test_the_firmware_pages_controller_drives_the_motors_and_fails_safe(capsys):
     *action, last = run("./board").split()
     assert_close(np.float32(action), model.evaluate_step(np.eye(1, 22), model.initial_state(1))[0], "float32")
     assert last == "failsafe"
+
+
+def test_the_tutorial_leads_from_real_logs_to_a_controller_that_flies(capsys):
+    give_logs()
+    follow("docs/tutorial.md", capsys)
+    # Not the fitted drone, but the firmware's own figures with the logged one's mass.
+    drone = dataclasses.replace(hd.flight.Airframe.load("crazyflie"), mass=0.027)
+    flown = fly_controller("controller", drone)
+    print(flown)
+    assert flown.policy_flew
+    assert max(flown.hover_error, flown.moved_error) < 0.03
+    assert flown.heading_error < 5
 
 
 def test_the_cuda_pages_samples_run(capsys, monkeypatch):
