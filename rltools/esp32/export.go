@@ -36,7 +36,7 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 			`would differ; check and export model.to(matmul="float32"), or give --matmul float32 on the command line`)
 	}
 	metadata := m.Metadata()
-	vehicle, err := newFlightPage(m, metadata, options.Vehicle)
+	vehicle, err := newFlightPage(m, metadata, options.Vehicle, options.Name)
 	if err != nil {
 		return nil, err
 	}

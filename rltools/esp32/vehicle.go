@@ -24,7 +24,7 @@ type flightPage struct {
 }
 
 // newFlightPage refuses a model that cannot fly the vehicle. It returns nil for an export without one.
-func newFlightPage(m *model.Model, metadata rltools.Metadata, vehicle string) (*flightPage, error) {
+func newFlightPage(m *model.Model, metadata rltools.Metadata, vehicle, name string) (*flightPage, error) {
 	if vehicle == "" {
 		return nil, nil
 	}
@@ -52,7 +52,7 @@ func newFlightPage(m *model.Model, metadata rltools.Metadata, vehicle string) (*
 	if err != nil {
 		return nil, err
 	}
-	page.Crazyflie, err = newCrazyfliePage(airframe)
+	page.Crazyflie, err = newCrazyfliePage(airframe, name)
 	return page, err
 }
 
@@ -77,7 +77,17 @@ func describeMotors(a flight.Airframe) (lines []string) {
 	if a.Any {
 		return append(lines, "", "The policy adapts to its motors: a command may set a rotor's speed or its force.")
 	}
-	return append(lines, "", fmt.Sprintf("In training, a command r gave %.4g %+.4g r %+.4g r^2 newtons.", a.Thrust[0], a.Thrust[1], a.Thrust[2]))
+	lines = append(lines, "", fmt.Sprintf("In training, a command r gave %.4g %+.4g r %+.4g r^2 newtons.", a.Thrust[0], a.Thrust[1], a.Thrust[2]))
+	if meaning, stated := commandMeanings[a.Command]; stated {
+		lines = append(lines, "A command is "+meaning+". If your motors take something else, convert it by that curve.")
+	}
+	return lines
+}
+
+var commandMeanings = map[string]string{
+	"force": "a force",
+	"pwm":   "PWM, after any battery compensation",
+	"speed": "a throttle for the rotor's speed",
 }
 
 // corner names a rotor's place.

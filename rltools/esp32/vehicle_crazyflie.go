@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
@@ -35,7 +36,13 @@ type crazyfliePage struct {
 	Thrust                       [3]string
 }
 
-func newCrazyfliePage(a flight.Airframe) (*crazyfliePage, error) {
+// firmwareHeaders are those that the controller includes. A header of the same name beside it would hide one.
+var firmwareHeaders = []string{"controller", "controller_pid", "log", "param", "platform_defaults", "stabilizer_types"}
+
+func newCrazyfliePage(a flight.Airframe, name string) (*crazyfliePage, error) {
+	if header := strings.ToLower(name); slices.Contains(firmwareHeaders, header) {
+		return nil, fault.New(rltools.ErrArgument, "the name %q would hide the firmware's own %s.h; choose another", name, header)
+	}
 	full := a.Thrust[0] + a.Thrust[1] + a.Thrust[2]
 	if !a.Any {
 		if err := checkIsCrazyflie(a, full); err != nil {

@@ -76,6 +76,17 @@ def test_the_file_allows_for_the_limits_of_the_crazyflies_firmware(real, real_lo
     assert "commands at most 0.12 N" in flight.fit_logs(real_logs[2], base=base, mass=0.04).notes[0]
 
 
+def test_an_earlier_fit_as_the_base_keeps_the_firmwares_limit(real, real_logs):
+    again = flight.fit_logs(real_logs[0], base=real.airframe, mass=0.027).airframe
+    before, after = (sum(drone.thrust) * drone.ranges["thrust"][0] for drone in (real.airframe, again))
+    assert after == pytest.approx(before, rel=0.002)
+
+
+def test_a_mass_far_from_the_bases_is_named(flown):
+    [note] = fit(csv(slower(flown[1], 10)), mass=4 * DRONES[1].mass).notes
+    assert "the mass is" in note and "base's" in note
+
+
 @pytest.mark.parametrize(("drone", "kind"), list(enumerate([*FORMATS, *FORMATS][:HOVER])))
 def test_a_random_drone_is_recovered(flown, drone, kind):
     found, truth = fit(FORMATS[kind](flown[drone]), drone), DRONES[drone]
@@ -201,11 +212,16 @@ def test_unusable_logs_and_arguments_are_refused(flown):
         (HEADER, ["no rows"]),
         (text.replace("gyro_z", "yaw"), ["no column gyro_z"]),
         (text.replace("gyro_z", "gyro_z (rpm)"), ["unit", "deg/s"]),
+        (text.replace(HEADER, CRAZYFLIE_HEADER), ["span only", "t (s)"]),
+        (bytes(range(256)), ["SD-card log, a ULog or CSV"]),
         (text + text.partition("\n")[2], ["goes back"]),
         (text.replace("\n0.01450", "\nlater"), ["line 3", "later"]),
     ]:
         assert_refused(lambda: fit(data), hd.FileError, words)  # noqa: B023
     assert_refused(lambda: fit(text, mass=1000 * DRONES[1].mass), hd.ArgumentError, ["grams"])
+    assert_refused(lambda: fit(text, base="x500", mass=27), hd.ArgumentError, ["grams"])
+    assert_refused(lambda: fit(text, base="any"), hd.ArgumentError, ["any", "rotors"])
+    assert_refused(lambda: fit(card, command="force"), hd.ArgumentError, ["PWM", "leave the command out"])
     assert_refused(lambda: fit(text, command="volts"), hd.ArgumentError, ["pwm"])
     options = {"base": BASES[1], "mass": DRONES[1].mass}
     assert_refused(lambda: flight.identify([], **options), hd.ArgumentError, ["at least one"])
@@ -227,11 +243,15 @@ IN_UNITS = np.array([1000, *[1 / 9.81] * 3, *[180 / np.pi] * 3])
         lambda rows: csv(rows[:, ::-1], "# " + ",".join(HEADER.split(",")[::-1])).replace(",", "\t"),
         lambda rows: csv(rows * [*IN_UNITS, *[100] * 4], UNITS_HEADER),
         lambda rows: csv(rows * [*IN_UNITS, *[65535] * 4], CRAZYFLIE_HEADER),
+        lambda rows: csv(rows * [*IN_UNITS, *[100] * 4], UNITS_HEADER).encode("cp1252"),
+        lambda rows: csv(rows).replace(",", "\t").encode("utf-16"),
+        lambda rows: csv(rows).replace("\n", ",armed; level\n").replace("armed; level", "mode", 1),
     ],
 )
 def test_csv_is_read_as_people_save_it(flown, save):
     rows = flown[1][8000:8020]
-    log = _read(io.BytesIO(save(rows).encode()))
+    data = save(rows)
+    log = _read(io.BytesIO(data.encode() if isinstance(data, str) else data))
     read = np.hstack([log.accelerometer, log.gyro[:, 1:], log.motors[:, 1:]])
     np.testing.assert_allclose(read, rows, atol=1e-4)
     assert not log.notes

@@ -311,6 +311,13 @@ def test_a_policy_without_an_airframe_is_refused_with_advice_that_works(tmp_path
     assert_refused(lambda: export(model, tmp_path, target="esp32s3"), hd.ArgumentError, ["cortex-m4f"])
 
 
+@pytest.mark.parametrize("name", ["controller", "Log", "param"])
+def test_a_name_may_not_hide_a_header_of_the_firmware(name, tmp_path):
+    model = constant_policy("base = 'any'")
+    assert_refused(lambda: export(model, tmp_path, name=name), hd.ArgumentError, [f"{name.lower()}.h"])
+    assert not any(tmp_path.iterdir())
+
+
 def test_ram_is_checked_against_what_the_firmware_leaves(tmp_path):
     model = hd.Model(nn.Sequential(nn.Dense(300), nn.Dense(4)), (22,))
     model.metadata = hd.Metadata(notes={"airframe": "base = 'crazyflie'"})

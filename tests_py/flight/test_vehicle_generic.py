@@ -262,3 +262,12 @@ def test_an_example_flies_at_100_hz_and_fails_safe_until_disarmed(example, tmp_p
     flown = [f"{x:.9g}" for x in flown]
     assert list(map(int, times)) == list(range(10, 200, 10)) and len(set(flown)) > 1
     assert list(calls) == ["stop"] * 4 + flown + ["failsafe"] * 5 + ["stop"] * 2 + flown[:3]
+
+
+@pytest.mark.parametrize(
+    ("command", "words"), [("pwm", "A command is PWM"), ("force", "A command is a force")]
+)
+def test_the_header_says_what_a_command_is(tmp_path, command, words):
+    model = policy(notes={"airframe": f"base = 'crazyflie'\ncommand = '{command}'"})
+    hd.export_esp32(model, tmp_path, vehicle="generic")
+    assert words in (tmp_path / "src/policy_flight.h").read_text()

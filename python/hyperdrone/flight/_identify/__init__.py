@@ -43,11 +43,22 @@ def fit_logs(
 ) -> Identification:
     """Like `identify`, but return the airframe with its report, and notes in place of warnings."""
     base, mass = resolve(base), real("mass", mass)
-    if not base.mass / 20 <= mass <= base.mass * 20:
+    if base.any:
+        raise ArgumentError(
+            'base: "any" is no single drone, and a fit needs the places of the rotors; '
+            "give the preset that is most like yours, or a file"
+        )
+    if not base.mass / 20 <= mass <= base.mass * 10:
         raise ArgumentError(f"mass: expected kg (not grams), near the base's {base.mass:g}, got {mass:g}")
     if command is not None and not (isinstance(command, str) and command in COMMANDS):
         raise ArgumentError(f"command: expected one of {', '.join(COMMANDS)}, got {command!r:.80}")
     read = [_read(file) for file in _files(logs)]
+    for log in read:
+        if command == "force" and log.command == "pwm":
+            raise ArgumentError(
+                f"command: {log.name} is a Crazyflie's log, which holds PWM even where a controller "
+                "commands force; leave the command out"
+            )
     meanings = {command} if command else {log.command for log in read} - {""}
     if len(meanings) > 1:
         raise FileError(f"the logs' commands differ, being {' and '.join(sorted(meanings))}; fit them apart")
@@ -72,6 +83,11 @@ def fit_logs(
     problem = Problem(airborne, base)
     first = survey(problem, ", ".join(log.name for log in read))
     notes = [f"{log.name}: {note}" for log in read for note in log.notes]
+    if not base.mass / 3 <= mass <= base.mass * 3:
+        notes.append(
+            f"the mass is {mass:g} kg and the base's {base.mass:g} kg; check it, and that the base has "
+            "this drone's rotors, since the inertia follows from their places"
+        )
     return conclude(problem, first, base, mass, "".join(meanings), spans, notes)
 
 

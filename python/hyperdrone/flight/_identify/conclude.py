@@ -99,6 +99,11 @@ def conclude(
         keys["dead_zone"], ranges["thrust"] = _as_firmware_limits(
             base, keys["thrust"], flown[1], ranges, notes
         )
+    elif base.command == command == "pwm":
+        # A base from an earlier fit knows the firmware's limit only as the least thrust that it draws.
+        low, high = ranges["thrust"]
+        least = base.ranges["thrust"][0] * sum(base.thrust) / keys["thrust"].sum()
+        ranges["thrust"] = (min(low, least), high)
     fitted = {key: _rounded(value) for key, value in keys.items()}
     ranges = {key: ends if ends == base.ranges[key] else _rounded(ends) for key, ends in ranges.items()}
     ranges["delay"] = tuple(min(end, _LONGEST_DELAY - fitted["delay"]) for end in ranges["delay"])

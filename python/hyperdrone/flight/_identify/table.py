@@ -28,17 +28,25 @@ _UNITS = {
 }
 _CRAZYFLIE_UNITS = {"t": 1e-3, "acc_": GRAVITY, "gyro_": math.pi / 180, "m": 1 / FULL_PWM}
 _HEADER_LINES = 100
+_FASTEST = 40_000  # rows a second: more than any gyro gives, and less than 50 Hz with s taken for ms
 
 
 def read(source: Source) -> Log:
-    with _csv.lines(source) as lines:
+    with _csv.lines(source, any_encoding=True) as lines:
         start, header = _header(lines)
         crazyflie = any(cell.lower() == "motor.m1" for cell in header)
         places, scales = zip(*(_column(name, header, crazyflie) for name in _COLUMNS), strict=True)
+        # A column of remarks may hold the other delimiters.
+        delimiter = _csv.delimiter_of(lines[start - 1])
         while not lines[-1].strip("\0 \t"):
             lines.pop()
-        cut = len(lines) > start and _is_cut(lines[-1], max(places))
-        rows = _rows(lines[: -1 if cut else None], start, places, len(header)) * scales
+        cut = len(lines) > start and _is_cut(lines[-1], delimiter, max(places))
+        rows = _rows(lines[: -1 if cut else None], start, delimiter, places, len(header)) * scales
+        times = rows[np.isfinite(rows[:, 0]), 0]
+        if len(times) and 0 < np.ptp(times) < len(times) / _FASTEST:
+            raise ValueError(
+                f"its {len(times)} rows span only {np.ptp(times):.3g} s; name the unit of t, as in t (s)"
+            )
     return Log(
         source.name,
         rows[:, :4],
@@ -89,18 +97,18 @@ def _column(name: str, header: list[str], crazyflie: bool) -> tuple[int, float]:
     return place, _UNITS[kind][unit]
 
 
-def _is_cut(line: str, last_place: int) -> bool:
-    cells = _csv.cells(line.rstrip("\0"))
+def _is_cut(line: str, delimiter: str, last_place: int) -> bool:
+    cells = _csv.cells(line.rstrip("\0"), delimiter)
     if not cells or not re.match(r"[-\d.]", cells[0]):
         return False
     return len(cells) <= last_place or "\0" in line or cells[last_place].endswith(("-", "e"))
 
 
-def _rows(lines: list[str], start: int, places: tuple[int, ...], width: int) -> Floats:
+def _rows(lines: list[str], start: int, delimiter: str, places: tuple[int, ...], width: int) -> Floats:
     rows: list[list[float]] = []
     latest = -math.inf
     for number, line in enumerate(lines[start:], start + 1):
-        cells = _csv.cells(line)
+        cells = _csv.cells(line, delimiter)
         if not any(cells) or line.lstrip().startswith("#"):
             continue
         if len(cells) <= max(places) or any(cells[width:]):
