@@ -18,13 +18,17 @@ import (
 
 // Record is what a checkpoint holds beside the description and the parameters.
 type Record struct {
+	plainRecord
+	Metadata rltools.Metadata
+}
+
+type plainRecord struct {
 	Seed   uint64
 	DType  rltools.DType
 	Matmul rltools.Matmul
 	// Noise is that of a new model with Seed if it is zero.
 	Noise      Noise
 	Statistics Statistics
-	Metadata   rltools.Metadata
 }
 
 // Statistics is what a model's Standardize layers have seen. It is replaced, never changed, so models may share it.
@@ -35,9 +39,10 @@ type Statistics struct {
 
 type lasting struct {
 	// record needs recordNow and setRecord for its Noise.
-	record      Record
-	description []byte
-	capability  rltools.Capability
+	record plainRecord
+	// These are JSON, as they hold interfaces and maps.
+	description, metadata []byte
+	capability            rltools.Capability
 	// home is where the device's memory lies.
 	home backend.Place
 	// values and gradients share one layout, with zeros between parameters.
@@ -127,7 +132,7 @@ func (m *Model) Inherit(birth Birth) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	heir, record := &Model{lasting: m.lasting}, m.record
+	heir, record := &Model{lasting: m.lasting}, Record{m.record, m.storedMetadata()}
 	if err := heir.adopt(g, cpu.New().(backend.Provider)); err != nil {
 		return nil, err
 	}

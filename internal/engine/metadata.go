@@ -1,22 +1,23 @@
 package engine
 
 import (
-	"maps"
-	"slices"
+	"encoding/json"
 
 	"hyperdrone/rltools"
 )
 
-func cloneMetadata(m rltools.Metadata) rltools.Metadata {
-	m.Inputs, m.Outputs, m.LogStd = slices.Clone(m.Inputs), slices.Clone(m.Outputs), slices.Clone(m.LogStd)
-	m.Notes = maps.Clone(m.Notes)
-	return m
+// storeMetadata is for metadata that has passed CheckMetadata, which always has a JSON form.
+func (m *Model) storeMetadata(metadata rltools.Metadata) { m.metadata, _ = json.Marshal(metadata) }
+
+func (m *Model) storedMetadata() (metadata rltools.Metadata) {
+	_ = json.Unmarshal(m.metadata, &metadata)
+	return metadata
 }
 
 func (m *Model) Metadata() rltools.Metadata {
 	m.mutex.RLock()
 	defer m.mutex.RUnlock()
-	return cloneMetadata(m.record.Metadata)
+	return m.storedMetadata()
 }
 
 func (m *Model) SetMetadata(metadata rltools.Metadata) error {
@@ -24,7 +25,7 @@ func (m *Model) SetMetadata(metadata rltools.Metadata) error {
 		if err := m.graph.CheckMetadata(metadata); err != nil {
 			return err
 		}
-		m.record.Metadata = cloneMetadata(metadata)
+		m.storeMetadata(metadata)
 		return nil
 	})
 }

@@ -107,7 +107,7 @@ func blank(g *graph.Graph, description []byte, config Config) (_ *Model, err err
 		return nil, err
 	}
 	m := &Model{lasting: lasting{description: description, capability: config.Capability, home: provider.Place()}}
-	m.setRecord(Record{Seed: config.Seed, DType: config.DType, Matmul: config.Matmul})
+	m.setRecord(Record{plainRecord: plainRecord{Seed: config.Seed, DType: config.DType, Matmul: config.Matmul}})
 	if err := m.adopt(g, provider); err != nil {
 		return nil, err
 	}

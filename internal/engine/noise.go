@@ -46,13 +46,14 @@ func (m *Model) setNoise(noise Noise) {
 }
 
 func (m *Model) setRecord(record Record) {
-	m.record = record
+	m.record = record.plainRecord
+	m.storeMetadata(record.Metadata)
 	m.setNoise(cmp.Or(record.Noise, firstNoise(record.Seed)))
 }
 
 // recordNow needs the write lock. A model that draws no noise saves as the same bytes after a copy or a fork.
 func (m *Model) recordNow() Record {
-	record := m.record
+	record := Record{m.record, m.storedMetadata()}
 	if record.Noise.Copies += Forks.Load(); m.samplers == nil {
 		record.Noise.Copies = 0
 	}

@@ -39,7 +39,7 @@ class Learner:
         memory = nn.GRU(8, auto_reset_after=3)
         layers = nn.Sequential(nn.Standardize(), memory, nn.Dense(4), nn.SampleAndSquash())
         self.model = hd.Model(layers, 5, seed=3, **settings)
-        self.model.metadata = hd.Metadata(control_rate=100)
+        self.model.metadata = hd.Metadata(control_rate=100, notes={str(i): "kept" for i in range(20)})
         self.optimizer, self.state = optimizer(self.model), self.model.initial_state(2)
         self.views, self.steps = dict(self.model.parameters), 0
 
