@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 
 	"hyperdrone/internal/engine"
 	"hyperdrone/rltools/model"
@@ -13,18 +14,23 @@ import (
 // from error messages alone. Blocks of numbers cost a collection nothing, so they earn only this allowance.
 const garbageAllowance = 32 << 20
 
-func init() { pace(100) }
+var lastPercent atomic.Uint64
 
-// pace runs again after every collection.
-func pace(previous int) {
-	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+func init() {
+	lastPercent.Store(100)
+	pace(struct{}{})
+}
+
+// pace runs again after every collection that starts later. One that is under way goes unnoticed, so the
+// heap's size is taken now, with the large block that may have started it, and not from the last collection.
+func pace(struct{}) {
+	runtime.AddCleanup(new(*int), pace, struct{}{})
+	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/scan/heap:bytes"}}
 	metrics.Read(heap)
-	live, scanned := heap[0].Value.Uint64(), heap[1].Value.Uint64()
-	percent := int(min(1+100*(garbageAllowance+scanned)/(live+1), 100))
-	if percent != previous {
-		debug.SetGCPercent(percent)
+	size, scanned := heap[0].Value.Uint64(), heap[1].Value.Uint64()
+	if percent := min(1+100*(garbageAllowance+scanned)/(size+1), 100); percent != lastPercent.Swap(percent) {
+		debug.SetGCPercent(int(percent))
 	}
-	runtime.AddCleanup(new(*int), pace, percent)
 }
 
 // largeModel is the size in bytes from which a model's garbage is worth a collection.
