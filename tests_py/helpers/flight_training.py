@@ -5,19 +5,40 @@ FLIGHT_TARGETS=all tries five seeds and ten random airframes, with more flights.
 
 import functools
 import os
+import pickle
+import tempfile
+from pathlib import Path
 
-from hyperdrone import flight
+from support import run_python
+
+import hyperdrone as hd
 
 WHOLE = {"": False, "all": True}[os.environ.get("FLIGHT_TARGETS", "")]
 SEEDS = range(5 if WHOLE else 1)
 
+TRAIN = """
+import pickle, sys
+import hyperdrone as hd
+
+with open(sys.argv[1], "rb") as file:
+    airframe, seed, px4 = pickle.load(file)
+hd.set_num_threads(2)
+hd.flight.train(airframe, seed=seed, px4=px4, progress=False).save(sys.argv[1])
+"""
+
 
 @functools.cache
 def _train(airframe, seed, px4):
-    try:
-        return flight.train(airframe, seed=seed, px4=px4, progress=False)
-    except flight.FlightTestError as error:
-        return error  # or each test would train again
+    # Another rounding gives another policy, as another seed would. So every x86 machine rounds alike.
+    level = hd.cpu_level().replace("avx512", "avx2")
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "policy.safetensors")
+        file.write_bytes(pickle.dumps((airframe, seed, px4)))
+        try:
+            run_python(TRAIN, str(file), HYPERDRONE_CPU=level)
+        except AssertionError as error:
+            return error  # or each test would train again
+        return hd.load(file)
 
 
 def trained(airframe, seed, px4=False):
