@@ -59,7 +59,7 @@ func allFinite(v reflect.Value) bool {
 			}
 		}
 	}
-	return !v.CanFloat() || math.Abs(v.Float()) <= math.MaxFloat64
+	return !v.CanFloat() || finite(v.Float())
 }
 
 func (a Airframe) checkCurve() error {

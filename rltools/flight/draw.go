@@ -123,10 +123,7 @@ func (d dice) drone(a Airframe) (drone sim.Drone, timing sim.Timing, hover float
 	drone.Swing, _ = swing([3]float64{}, [3]float64{}, [3]float64{})
 	drone.Ground = noGround
 
-	hover = 1
-	if a.ThrustToWeight() > 1 {
-		hover = a.HoverCommand()
-	}
+	hover = a.HoverCommand()
 	action := 2*hover - 1
 	return drone, sim.Timing{
 		Delay:    d.steps(a.Delay+r.Delay[0], a.Delay+r.Delay[1]),

@@ -224,7 +224,7 @@ func (t *Test) Step(actions []float32) error {
 	for _, tr := range t.trials {
 		for i := tr.first * Actions; i < (tr.first+tr.flights)*Actions; i++ {
 			action := max(-1, min(1, actions[i]))
-			if actions[i]-actions[i] != 0 {
+			if !finite(float64(actions[i])) {
 				t.fleet.Lose(i / Actions)
 				action = -1
 			}

@@ -51,9 +51,7 @@ func (o *TrainOptions) newPolicy(a Airframe) (*model.Model, error) {
 			scaling(), o.Network, layers.ScaleShift{Shift: []float64{math.Atanh(hover)}}, layers.Activation{Function: rltools.Tanh},
 		}, inputShapes, config)
 	case o.PX4:
-		network = layers.Sequential{
-			layers.Dense{Units: px4Units, Activation: rltools.ReLU, Gain: 1.7}, layers.GRU{Units: px4Units}, layers.Dense{Units: Actions, Gain: 0.02},
-		}
+		network = px4Network(1.7, 0.02)
 	default:
 		network, hover = layers.Sequential{
 			layers.GRU{Units: 32}, layers.Dense{Units: 24, Activation: rltools.ELU, Gain: 1.7},
@@ -72,10 +70,11 @@ func (o *TrainOptions) newPolicy(a Airframe) (*model.Model, error) {
 	return policy, policy.LoadStateDict(tensors)
 }
 
-const px4Units = 16
-
-var px4Network = layers.Sequential{
-	layers.Dense{Units: px4Units, Activation: rltools.ReLU}, layers.GRU{Units: px4Units}, layers.Dense{Units: Actions},
+// px4Network takes the gains of the first and the last layer's initial weights. 0 is the usual one.
+func px4Network(first, last float64) layers.Sequential {
+	return layers.Sequential{
+		layers.Dense{Units: 16, Activation: rltools.ReLU, Gain: first}, layers.GRU{Units: 16}, layers.Dense{Units: Actions, Gain: last},
+	}
 }
 
 // checkPX4Rotors refuses another order of rotors than the one that PX4 maps to its motors.
@@ -91,12 +90,12 @@ func checkPX4Rotors(a Airframe) error {
 // withoutScaling folds the scaling of a PX4 policy into its first layer, since PX4 has no layer for it.
 func withoutScaling(policy *model.Model) (*model.Model, error) {
 	s := scaling()
-	return refold(policy, px4Network, s.Scale, s.Shift)
+	return refold(policy, px4Network(0, 0), s.Scale, s.Shift)
 }
 
 // withScaling is the inverse of withoutScaling.
 func withScaling(policy *model.Model) (*model.Model, error) {
-	want, err := model.New(px4Network, inputShapes, model.Config{})
+	want, err := model.New(px4Network(0, 0), inputShapes, model.Config{})
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +106,7 @@ func withScaling(policy *model.Model) (*model.Model, error) {
 	for i, scale := range s.Scale {
 		inverse.Scale[i], inverse.Shift[i] = 1/scale, -s.Shift[i]/scale
 	}
-	return refold(policy, append(layers.Sequential{s}, px4Network...), inverse.Scale, inverse.Shift)
+	return refold(policy, append(layers.Sequential{s}, px4Network(0, 0)...), inverse.Scale, inverse.Shift)
 }
 
 func operations(m *model.Model) (ops []graph.Op) {

@@ -8,7 +8,7 @@ import (
 	"hyperdrone/rltools/model"
 )
 
-// gradientLimit bounds the norm of the gradient of a drone's state, which in calm flight it seldom reaches.
+// gradientLimit bounds the norm of the gradient of a drone's state, so that a tumbling drone does not drown the others.
 const gradientLimit = 60
 
 // shard is the drones that one thread trains, with its own copy of the policy.

@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/cpu"
@@ -68,10 +69,7 @@ func newSOAP(policy *model.Model, recurrentDecay float32) (*soap, error) {
 		if p.Category == rltools.CategoryConstant {
 			continue
 		}
-		rows, columns := p.Shape[0], 1
-		for _, n := range p.Shape[1:] {
-			columns *= n
-		}
+		rows, columns := p.Shape[0], graph.Count(p.Shape[1:])
 		for top := 0; top < rows; top += tileSize {
 			for left := 0; left < columns; left += tileSize {
 				t := tile{left: newSide(min(tileSize, rows-top)), right: newSide(min(tileSize, columns-left))}

@@ -128,7 +128,7 @@ def train(
             and straying.
         ranges: those of the airframe's ranges to change, as in `{"delay": (0, 0.05)}`.
         tasks: weights to change, of the targets hover, steps, curves and path, and the shares of flights
-            that start with a takeoff or an upset.
+            that start with a takeoff, an upset or a dive.
         path: rows of t, x, y and z, or a CSV file of them, to train and test on as well.
         iterations: the steps of the optimizer. Before each, `drones` drones fly `window` steps.
         lr: the highest learning rate of the schedule.
