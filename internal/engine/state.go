@@ -246,3 +246,38 @@ func (s *State) count(asked []bool) {
 		}
 	}
 }
+
+// RowSize returns how many numbers ReadRow gives. It and WriteRow are for trainers that replay parts of
+// episodes. They need a float32 model on the CPU, and take no lock.
+func (s *State) RowSize() int {
+	size := len(s.steps) / max(s.batch, 1)
+	for _, parts := range s.parts {
+		size += len(parts) * parts[0].Len() / s.batch
+	}
+	return size
+}
+
+// ReadRow copies all that one row remembers.
+func (s *State) ReadRow(row int, dst []float32) {
+	for _, parts := range s.parts {
+		for _, part := range parts {
+			dst = dst[copy(dst, backend.Host[float32](part.Block(row, part.Len()/s.batch))):]
+		}
+	}
+	if s.steps != nil {
+		dst[0] = float32(s.steps[row])
+	}
+}
+
+// WriteRow is the inverse of ReadRow.
+func (s *State) WriteRow(row int, src []float32) {
+	for _, parts := range s.parts {
+		for _, part := range parts {
+			src = src[copy(backend.Host[float32](part.Block(row, part.Len()/s.batch)), src):]
+		}
+	}
+	if s.steps != nil {
+		s.steps[row] = int(src[0])
+	}
+	s.changes++
+}
