@@ -94,7 +94,8 @@ def test_a_path_is_read_as_people_save_it(text, tmp_path):
         (b"north,east,up,when\n0,0,1,0\n", ["line 1", "t, x, y and z"]),
         (b"t,x,y,z\n0,0,0,1\n1,,0,1\n", ["line 3", "numbers"]),
         (b"t,x,y,z\n", ["no rows"]),
-        ("0,0,0,1".encode("utf-16"), ["UTF-8"]),
+        ("0,0,0,1".encode("utf-16"), ["save it as UTF-8"]),
+        (b'0,0,0,1.5\n"1,200",0,0,1\n', ["line 2", "thousands"]),
     ],
 )
 def test_an_unclear_path_is_refused(data, words, tmp_path):

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import os
+import re
 from pathlib import Path
 
 import flight_logs
@@ -232,6 +233,7 @@ def test_unusable_logs_and_arguments_are_refused(flown):
 
 CRAZYFLIE_HEADER = "timestamp,acc.x,acc.y,acc.z,gyro.x,gyro.y,gyro.z,motor.m1,motor.m2,motor.m3,motor.m4"
 UNITS_HEADER = "Time [ms],AX (g),AY (g),AZ (g),GX (°/s),GY (°/s),GZ (°/s),M1 (%),M2 (%),M3 (%),Motor 4 (%)"
+SI_HEADER = HEADER.replace("t,", "t (µs),", 1).replace("acc_x", "acc_x (m/s²)")
 IN_UNITS = np.array([1000, *[1 / 9.81] * 3, *[180 / np.pi] * 3])
 
 
@@ -244,7 +246,8 @@ IN_UNITS = np.array([1000, *[1 / 9.81] * 3, *[180 / np.pi] * 3])
         lambda rows: csv(rows * [*IN_UNITS, *[100] * 4], UNITS_HEADER),
         lambda rows: csv(rows * [*IN_UNITS, *[65535] * 4], CRAZYFLIE_HEADER),
         lambda rows: csv(rows * [*IN_UNITS, *[100] * 4], UNITS_HEADER).encode("cp1252"),
-        lambda rows: csv(rows).replace(",", "\t").encode("utf-16"),
+        lambda rows: ("Flug über Köln\n" + csv(rows * [1e6, *[1] * 10], SI_HEADER)).encode("cp1252"),
+        lambda rows: re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', csv(rows)),
         lambda rows: csv(rows).replace("\n", ",armed; level\n").replace("armed; level", "mode", 1),
     ],
 )
@@ -255,6 +258,34 @@ def test_csv_is_read_as_people_save_it(flown, save):
     read = np.hstack([log.accelerometer, log.gyro[:, 1:], log.motors[:, 1:]])
     np.testing.assert_allclose(read, rows, atol=1e-4)
     assert not log.notes
+
+
+ROW = "0.5,0,0,9.8,0,0,0,1,1,1,1"
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        *[
+            (f"{HEADER}\n{ROW}\n".encode(encoding), ["not UTF-8", "save it as UTF-8"])
+            for encoding in ("utf-16", "utf-16-be", "utf-32")
+        ],
+        (f"{HEADER}\n{ROW}\n".replace("9.8", "9.8°").encode("cp1252"), ["save it as UTF-8", "line 2"]),
+        *[
+            (f'{HEADER}\n{ROW}\n"{t}"{ROW[3:]}\n'.encode(), ["line 3", t, "thousands separators"])
+            for t in ("1,250", "1,250.5", "1,250,000", "1.250,5", "1 250")
+        ],
+        (f'{HEADER}\n{ROW}\n1,,,,,,,"45,000",1,1,1\n'.encode(), ["line 3", "45,000", "thousands"]),
+    ],
+)
+def test_csv_that_cannot_be_read_is_refused_with_the_cause(data, words):
+    assert_refused(lambda: _read(io.BytesIO(data)), hd.FileError, words)
+
+
+def test_a_stray_byte_is_not_blamed_for_another_fault():
+    with pytest.raises(hd.FileError, match="no rows") as caught:
+        _read(io.BytesIO(f"Köln\n{HEADER}\n".encode("cp1252")))
+    assert "UTF-8" not in str(caught.value)
 
 
 def test_the_command_writes_a_file_only_for_a_good_fit(cli, cli_text, flown):

@@ -35,6 +35,7 @@ def _read(file: Path) -> list[list[float]]:
 def _parse(lines: list[str]) -> list[list[float]]:
     columns, width = list(range(len(_COLUMNS))), len(_COLUMNS)
     rows: list[list[float]] = []
+    mark = _csv.DecimalMark()
     for number, line in enumerate(lines, 1):
         # numpy writes its header as a comment.
         cells = _csv.cells(line.lstrip("# "))
@@ -44,8 +45,10 @@ def _parse(lines: list[str]) -> list[list[float]]:
         elif any(cells) and not line.lstrip().startswith("#"):
             if len(cells) != width:
                 raise ValueError(f"line {number}: expected {width} columns, got {len(cells)}; {_LAYOUT}")
+            numbers = [cells[column] for column in columns]
+            mark.check(number, numbers)
             try:
-                rows.append([float(cells[column]) for column in columns])
+                rows.append([_csv.number(cell) for cell in numbers])
             except ValueError:
                 raise ValueError(f"line {number}: expected numbers, got {line[:80]!r}; {_LAYOUT}") from None
     if not rows:

@@ -26,13 +26,15 @@ _UNITS = {
     "gyro_": {"rad/s": 1, "deg/s": math.pi / 180, "°/s": math.pi / 180},
     "m": {"0-1": 1, "%": 0.01},
 }
+# Outside UTF-8, a unit's μ, ² or ° is unreadable. The rest of it leaves no doubt.
+_MENDED = {f"{_csv.UNREADABLE}s": "us", f"m/s{_csv.UNREADABLE}": "m/s2", f"{_csv.UNREADABLE}/s": "deg/s"}
 _CRAZYFLIE_UNITS = {"t": 1e-3, "acc_": GRAVITY, "gyro_": math.pi / 180, "m": 1 / FULL_PWM}
 _HEADER_LINES = 100
 _FASTEST = 40_000  # rows a second: more than any gyro gives, and less than 50 Hz with s taken for ms
 
 
 def read(source: Source) -> Log:
-    with _csv.lines(source, any_encoding=True) as lines:
+    with _csv.lines(source) as lines:
         start, header = _header(lines)
         crazyflie = any(cell.lower() == "motor.m1" for cell in header)
         places, scales = zip(*(_column(name, header, crazyflie) for name in _COLUMNS), strict=True)
@@ -64,7 +66,8 @@ def _meaning(cell: str) -> tuple[str, str]:
     name, unit = [*re.split(r"[(\[]", cell.casefold(), maxsplit=1), ""][:2]
     for kind, pattern in _NAMES.items():
         if match := re.fullmatch(pattern, re.sub(r"[\W_]", "", name)):
-            return kind + "".join(match.groups()), re.sub(r"[\s^)\]]", "", unit).replace("²", "2")
+            unit = re.sub(r"[\s^)\]]", "", unit).replace("²", "2")
+            return kind + "".join(match.groups()), _MENDED.get(unit, unit)
     return "", ""
 
 
@@ -99,25 +102,26 @@ def _column(name: str, header: list[str], crazyflie: bool) -> tuple[int, float]:
 
 def _is_cut(line: str, delimiter: str, last_place: int) -> bool:
     cells = _csv.cells(line.rstrip("\0"), delimiter)
-    if not cells or not re.match(r"[-\d.]", cells[0]):
+    if not cells or not re.match(r"[-\d.,]", cells[0]):
         return False
     return len(cells) <= last_place or "\0" in line or cells[last_place].endswith(("-", "e"))
 
 
 def _rows(lines: list[str], start: int, delimiter: str, places: tuple[int, ...], width: int) -> Floats:
     rows: list[list[float]] = []
-    latest = -math.inf
+    latest, mark = -math.inf, _csv.DecimalMark()
     for number, line in enumerate(lines[start:], start + 1):
         cells = _csv.cells(line, delimiter)
         if not any(cells) or line.lstrip().startswith("#"):
             continue
         if len(cells) <= max(places) or any(cells[width:]):
             raise ValueError(f"line {number}: expected {width} columns, got {len(cells)}")
+        mark.check(number, [cells[place] for place in places])
         row = []
         for name, place in zip(_COLUMNS, places, strict=True):
             try:
                 # A cell is empty where its sensor has nothing new.
-                row.append(float(cells[place] or "nan"))
+                row.append(_csv.number(cells[place] or "nan"))
             except ValueError:
                 raise ValueError(
                     f"line {number}: expected a number for {name}, got {cells[place]!r:.40}"
