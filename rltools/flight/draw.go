@@ -10,9 +10,13 @@ import (
 )
 
 // dice draws the numbers of a flight.
-type dice struct{ *rand.Rand }
+type dice struct {
+	*rand.Rand
+	source *rand.PCG
+}
 
-func newDice(seed uint64, drone int) dice { return dice{rand.New(rand.NewPCG(seed, uint64(drone)))} }
+func newDice(seed uint64, drone int) dice { return diceFrom(*rand.NewPCG(seed, uint64(drone))) }
+func diceFrom(source rand.PCG) dice       { return dice{rand.New(&source), &source} }
 
 func (d dice) between(low, high float64) float64 { return low + (high-low)*d.Float64() }
 func (d dice) around(radius float64) float64     { return d.between(-radius, radius) }

@@ -3,6 +3,7 @@ package flight
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -36,6 +37,7 @@ func NewQuadrotors(a Airframe, n int, o Options) (*Quadrotors, error) {
 	if n < 1 || n > mostDrones {
 		return nil, badOption("expected 1 to %d drones, got %d", mostDrones, n)
 	}
+	o.Path = slices.Clone(o.Path)
 	s, err := newSetting(a, o)
 	if err != nil {
 		return nil, err
@@ -70,6 +72,7 @@ func (q *Quadrotors) checkBegun() error {
 }
 
 // Reset begins a new flight for the drones where mask is set, or for all if it is nil, and writes every observation.
+// The other drones fly on as if it had not been called.
 func (q *Quadrotors) Reset(observations []float32, mask []bool) error {
 	err := checkRows("observations", observations, len(q.ended), Observations)
 	if mask != nil {
@@ -78,6 +81,7 @@ func (q *Quadrotors) Reset(observations []float32, mask []bool) error {
 	if err != nil {
 		return err
 	}
+	defer subnormal.Flush().Restore() // as in Step, so that the other drones' observations keep every bit
 	for i := range q.ended {
 		if mask == nil || mask[i] {
 			q.world.begin(i, nil)
