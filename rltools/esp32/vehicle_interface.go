@@ -15,9 +15,6 @@ import (
 // checkFlightInterface refuses a model that has other sizes than a flight policy, or whose metadata
 // contradicts what NAME_fly does. What the metadata leaves out is taken on trust.
 func checkFlightInterface(m *model.Model, stated rltools.Metadata) error {
-	if rate := stated.ControlRate; rate != 0 && rate != flight.Rate {
-		return fault.New(rltools.ErrArgument, "a flight policy runs at %d Hz, but this one's metadata says %g Hz", flight.Rate, rate)
-	}
 	if err := flight.CheckPolicy(m); err != nil {
 		return err
 	}

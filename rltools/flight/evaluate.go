@@ -293,7 +293,7 @@ func CheckPolicy(m *model.Model) error {
 		return fault.New(rltools.ErrShape, "a flight policy maps %d observations to %d actions, but this one maps %v to %v", Observations, Actions, in, out)
 	}
 	if rate := m.Metadata().ControlRate; rate != 0 && rate != Rate {
-		return badOption("the policy is for %g Hz, and the simulator runs at %d", rate, Rate)
+		return badOption("a flight policy runs at %d Hz, but this one's metadata says %g Hz", Rate, rate)
 	}
 	return nil
 }

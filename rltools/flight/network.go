@@ -35,7 +35,7 @@ func (o *TrainOptions) newPolicy(a Airframe) (*model.Model, error) {
 		if err := CheckPolicy(o.From); err != nil {
 			return nil, err
 		}
-		if o.PX4 {
+		if o.px4 {
 			return withScaling(o.From)
 		}
 		return o.From.To(model.Config{})
@@ -50,7 +50,7 @@ func (o *TrainOptions) newPolicy(a Airframe) (*model.Model, error) {
 		return model.New(layers.Sequential{
 			scaling(), o.Network, layers.ScaleShift{Shift: []float64{math.Atanh(hover)}}, layers.Activation{Function: rltools.Tanh},
 		}, inputShapes, config)
-	case o.PX4:
+	case o.px4:
 		network = px4Network(1.7, 0.02)
 	default:
 		network, hover = layers.Sequential{

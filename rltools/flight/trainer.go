@@ -13,7 +13,8 @@ import (
 	"hyperdrone/rltools/model"
 )
 
-// TrainOptions holds a training run's settings. Start from DefaultTrainOptions. A number left at 0 takes its default.
+// TrainOptions holds a training run's settings. Start from DefaultTrainOptions or DefaultPX4Options.
+// Iterations, Drones, Window and LR take their defaults if left at 0.
 type TrainOptions struct {
 	Options
 	// Network maps 22 scaled observations to 4 numbers, which are shifted and squashed into the actions.
@@ -21,16 +22,15 @@ type TrainOptions struct {
 	Network rltools.Layer `json:"-"`
 	// From is a policy to go on from, in place of a new Network. It is copied.
 	From *model.Model `json:"-"`
-	// PX4 trains the network that PX4's mc_raptor has compiled in, in place of Network: a dense layer of 16 with ReLU,
-	// a GRU of 16 and a dense layer of 4. Whoever runs it must clamp its actions to ±1, as PX4 does.
-	// Some Costs and Tasks that are left at their defaults take values that suit it.
-	PX4 bool `json:"px4"`
 	// In each of the Iterations, Drones fly for a Window of steps, and the policy is updated once.
 	Iterations int `json:"iterations"`
 	Drones     int `json:"drones"`
 	Window     int `json:"window"`
 	// LR is the learning rate at its peak.
 	LR float64 `json:"lr"`
+
+	// px4 is private so that it always comes with the costs and tasks that suit it.
+	px4 bool
 }
 
 // DefaultTrainOptions returns the settings that need no tuning.
@@ -40,20 +40,24 @@ func DefaultTrainOptions() TrainOptions {
 	return o
 }
 
+// DefaultPX4Options returns the settings for the network that PX4's mc_raptor has compiled in, which takes Network's place:
+// a dense layer of 16 with ReLU, a GRU of 16 and a dense layer of 4. Whoever runs it must clamp its actions to ±1, as PX4 does.
+func DefaultPX4Options() TrainOptions {
+	o := DefaultTrainOptions()
+	o.px4 = true
+	// So small a network must give up some accuracy on curves to recover as surely.
+	o.Costs.Rates, o.Costs.Sinking, o.Costs.Straying = 0.07, 3, 0
+	o.Tasks.Dive, o.Tasks.Curves = 0, 0.35
+	return o
+}
+
 func (o *TrainOptions) complete(a Airframe) error {
 	iterations, rate := 600, 0.028
 	if a.Any {
 		iterations = 2500
 	}
-	if o.PX4 {
-		// So small a network learns more slowly, and must give up some accuracy on curves to recover as surely.
-		iterations, rate = 3*iterations, 0.02
-		usual := DefaultOptions()
-		replace(&o.Costs.Rates, usual.Costs.Rates, 0.07)
-		replace(&o.Costs.Sinking, usual.Costs.Sinking, 3)
-		replace(&o.Costs.Straying, usual.Costs.Straying, 0)
-		replace(&o.Tasks.Dive, usual.Tasks.Dive, 0)
-		replace(&o.Tasks.Curves, usual.Tasks.Curves, 0.35)
+	if o.px4 {
+		iterations, rate = 3*iterations, 0.02 // So small a network learns more slowly.
 	}
 	if o.From != nil {
 		rate /= 5 // or it would first forget what it knows
@@ -75,18 +79,12 @@ func (o *TrainOptions) complete(a Airframe) error {
 		return badOption("costs: all are 0, so there is nothing to learn")
 	case o.Network != nil && o.From != nil:
 		return badOption("give a network or a policy to go on from, not both")
-	case o.PX4 && o.Network != nil:
+	case o.px4 && o.Network != nil:
 		return badOption("px4 has a network of its own; leave out network")
-	case o.PX4:
+	case o.px4:
 		return checkPX4Rotors(a)
 	}
 	return nil
-}
-
-func replace(setting *float64, old, with float64) {
-	if *setting == old {
-		*setting = with
-	}
 }
 
 // Trainer trains a flight policy. Drones fly a window of steps, the gradient of their cost goes back through the
@@ -206,7 +204,7 @@ func (t *Trainer) update() error {
 // Policy returns a copy of the policy so far, with its metadata.
 func (t *Trainer) Policy() (*model.Model, error) {
 	policy, err := t.policy.To(model.Config{})
-	if err == nil && t.options.PX4 {
+	if err == nil && t.options.px4 {
 		policy, err = withoutScaling(policy)
 	}
 	if err != nil {

@@ -87,8 +87,22 @@ func TestUnusableSettingsAreRefused(t *testing.T) {
 	}
 }
 
+func forPX4(o *TrainOptions) {
+	px4 := DefaultPX4Options()
+	px4.Iterations, px4.Drones, px4.Window = o.Iterations, o.Drones, o.Window
+	*o = px4
+}
+
+func TestPX4KeepsSettingsThatEqualTheGeneralDefaults(t *testing.T) {
+	usual := DefaultTrainOptions().Options
+	trainer := brief(t, func(o *TrainOptions) { forPX4(o); o.Options = usual })
+	assert.Equal(t, usual.Costs, trainer.shards[0].world.Costs)
+	assert.Equal(t, usual.Tasks.Dive, trainer.shards[0].world.Tasks.Dive)
+	assert.Equal(t, usual.Tasks.Curves, trainer.shards[0].world.Tasks.Curves)
+}
+
 func TestAPX4PolicyFoldsItsScaling(t *testing.T) {
-	trainer := brief(t, func(o *TrainOptions) { o.PX4 = true })
+	trainer := brief(t, forPX4)
 	for !trainer.Done() {
 		_, err := trainer.Step()
 		require.NoError(t, err)
@@ -96,7 +110,7 @@ func TestAPX4PolicyFoldsItsScaling(t *testing.T) {
 	folded, err := trainer.Policy()
 	require.NoError(t, err)
 	assert.Len(t, operations(folded), 3)
-	again := brief(t, func(o *TrainOptions) { o.PX4, o.From = true, folded }).policy
+	again := brief(t, func(o *TrainOptions) { forPX4(o); o.From = folded }).policy
 
 	x, want, got := rltools.Zeros[float32](5, 1, Observations), rltools.Zeros[float32](5, 1, Actions), rltools.Zeros[float32](5, 1, Actions)
 	for i := range x.Float32() {
@@ -108,8 +122,8 @@ func TestAPX4PolicyFoldsItsScaling(t *testing.T) {
 		assert.InDeltaSlice(t, want.Float32(), got.Float32(), 1e-6)
 	}
 
-	o, a := DefaultTrainOptions(), preset(t, "x500")
-	o.PX4, o.From = true, trainer.policy
+	o, a := DefaultPX4Options(), preset(t, "x500")
+	o.From = trainer.policy
 	_, err = NewTrainer(a, o)
 	require.ErrorContains(t, err, "must have PX4's network")
 	o.From, a.Rotors[0], a.Rotors[2] = nil, a.Rotors[2], a.Rotors[0]

@@ -25,6 +25,17 @@ def test_a_trainers_policy_converts_to_a_tar_that_px4_loads(peer, cli):
     assert_all_same(hd.load("policy.tar").parameters, trainer.policy.parameters)
 
 
+@pytest.mark.parametrize(
+    ("group", "key", "general", "own"),
+    [("costs", "straying", 3, 0), ("costs", "rates", 0.05, 0.07), ("tasks", "curves", 0.6, 0.35)],
+)
+def test_a_setting_counts_even_if_it_is_the_general_default(group, key, general, own):
+    def cost(**changes):
+        return flight.Trainer("x500", px4=True, drones=128, **changes).step().cost
+
+    assert cost(**{group: {key: own}}) == cost() != cost(**{group: {key: general}})
+
+
 def test_the_command_writes_the_tar(peer, cli):
     hd.export_rltools(trained("any", 0, px4=True), "any.tar")
     assert cli("train", "x500", "policy.tar", *GO_ON)["file"] == "policy.tar"

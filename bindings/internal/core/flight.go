@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -143,20 +144,18 @@ func NewFlightTrainer(into, from int64, request string) (_ bool, err error) {
 	defer bridge.Guard(&err)
 	var r struct {
 		scenario
-		Network    *json.RawMessage `json:"network"`
-		Iterations int              `json:"iterations"`
-		Drones     int              `json:"drones"`
-		Window     int              `json:"window"`
-		LR         float64          `json:"lr"`
-		PX4        bool             `json:"px4"`
+		PX4     bool             `json:"px4"`
+		Network *json.RawMessage `json:"network"`
+		Options json.RawMessage  `json:"options"`
 	}
 	if err := decode(request, &r); err != nil {
 		return false, err
 	}
 	options := flight.DefaultTrainOptions()
-	options.Iterations, options.Drones, options.Window, options.LR = r.Iterations, r.Drones, r.Window, r.LR
-	options.PX4 = r.PX4
-	if err := r.apply(&options.Options); err != nil {
+	if r.PX4 {
+		options = flight.DefaultPX4Options()
+	}
+	if err := cmp.Or(decode(string(r.Options), &options), r.apply(&options.Options)); err != nil {
 		return false, err
 	}
 	if r.Network != nil {
@@ -207,13 +206,13 @@ func NewFlightTest(into int64, request string) (_ int64, err error) {
 	defer bridge.Guard(&err)
 	var r struct {
 		scenario
-		Flights    int  `json:"flights"`
-		SkipLimits bool `json:"skip_limits"`
+		Options flight.TestOptions `json:"options"`
 	}
 	if err := decode(request, &r); err != nil {
 		return 0, err
 	}
-	t, err := flight.NewTest(r.Airframe, flight.TestOptions{Seed: r.Seed, Flights: r.Flights, Path: r.path(), SkipLimits: r.SkipLimits})
+	r.Options.Seed, r.Options.Path = r.Seed, r.path()
+	t, err := flight.NewTest(r.Airframe, r.Options)
 	if err != nil {
 		return 0, err
 	}

@@ -67,7 +67,9 @@ class _Test:
         skip_limits: bool = False,
     ) -> None:
         fields = scenario(resolve(airframe), seed, path)
-        settings = request(flights=count("flights", flights), skip_limits=skip_limits, **fields)
+        settings = request(
+            options={"flights": count("flights", flights), "skip_limits": skip_limits}, **fields
+        )
         self._handle, self.drones = create(core.NewFlightTest, settings)
 
     def fly(self, step: Pilot) -> Iterator[Array]:

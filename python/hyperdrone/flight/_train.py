@@ -72,10 +72,12 @@ class Trainer:
         settings = request(
             px4=flag("px4", px4),
             network=None if network is None else to_json(network),
-            iterations=count("iterations", iterations),
-            drones=count("drones", drones),
-            window=count("window", window),
-            lr=0 if lr is None else real("lr", lr, positive=True),
+            options={
+                "iterations": count("iterations", iterations),
+                "drones": count("drones", drones),
+                "window": count("window", window),
+                "lr": 0 if lr is None else real("lr", lr, positive=True),
+            },
             **scenario(self._airframe, seed, self._path, tasks, costs),
         )
         start = None if policy is None else as_model(policy, "gradient")
