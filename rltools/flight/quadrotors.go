@@ -12,6 +12,7 @@ import (
 	"hyperdrone/internal/subnormal"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/flight/internal/sim"
+	"hyperdrone/rltools/rl"
 )
 
 const (
@@ -52,6 +53,16 @@ func NewQuadrotors(a Airframe, n int, o Options) (*Quadrotors, error) {
 	}
 	w.seed(o.Seed, 0)
 	return &Quadrotors{world: w, ended: make([]bool, n)}, nil
+}
+
+// Spec makes the drones an [rl.Environment], whose policies suit Evaluate and the export for a vehicle.
+// An agent resets ended flights with a mask, so it spends no step on that.
+func (q *Quadrotors) Spec() rl.Spec {
+	return rl.Spec{
+		Envs: len(q.ended), Observations: []rl.Observation{{Shape: []int{Observations}}},
+		Low: slices.Repeat([]float32{-1}, Actions), High: slices.Repeat([]float32{1}, Actions),
+		Metadata: Metadata(q.world.airframe),
+	}
 }
 
 // Seed decides all that is drawn from now on.
