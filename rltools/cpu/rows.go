@@ -13,9 +13,13 @@ import (
 
 func (d *device[T]) CopyColumns(op backend.CopyColumns) {
 	dst, src := backend.Host[T](op.Dst), backend.Host[T](op.Src)
-	if op.Columns == 1 { // as between twin critics, where a call to copy would cost far more than the element
-		for row := range op.Rows {
-			dst[row*op.DstWidth+op.DstColumn] = src[row*op.SrcWidth+op.SrcColumn]
+	if op.Columns <= 4 { // A call to copy would cost more than so few elements.
+		to, from, dstWidth, srcWidth, columns := op.DstColumn, op.SrcColumn, op.DstWidth, op.SrcWidth, op.Columns
+		for range op.Rows {
+			for j := range columns {
+				dst[to+j] = src[from+j]
+			}
+			to, from = to+dstWidth, from+srcWidth
 		}
 		return
 	}

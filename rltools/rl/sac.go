@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"hyperdrone/internal/fault"
-	"hyperdrone/internal/memory"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/optim"
 )
@@ -14,8 +13,7 @@ type sac struct {
 	offPolicy
 	o        SACOptions
 	logAlpha vector
-	// noise and logProbs serve a batch or the environments. After propose they belong to proposed.
-	noise, logProbs []float32
+	squasher *squasher
 }
 
 // NewSAC makes an agent for soft actor-critic, which needs bounded continuous actions.
@@ -32,8 +30,10 @@ func NewSAC(env Environment, o SACOptions) (_ *Agent, err error) {
 	if s.logAlpha, err = newVector(1, math.Log(o.Alpha), optim.AdamOptions{LR: o.LR}); err != nil {
 		return nil, err
 	}
-	rows := max(s.o.BatchSize, s.spec.Envs)
-	s.learners["log_alpha"], s.noise, s.logProbs = s.logAlpha.learner, memory.Aligned[float32](rows*s.spec.actions()), memory.Aligned[float32](rows)
+	s.learners["log_alpha"] = s.logAlpha.learner
+	if s.squasher, err = newSquasher(max(s.o.BatchSize, s.spec.Envs), s.spec.actions()); err != nil {
+		return nil, err
+	}
 	return s.ready(s)
 }
 
@@ -51,10 +51,7 @@ func (s *sac) explore()                      { s.sample(s.output, s.chosen) }
 
 // sample returns the actions' log-probabilities.
 func (s *sac) sample(output rltools.Tensor, actions []float32) []float32 {
-	noise, logProbs := s.noise[:len(actions)], s.logProbs[:len(actions)/s.spec.actions()]
-	fillNormal(s.random, noise)
-	squash(output.Float32(), noise, actions, logProbs)
-	return logProbs
+	return s.squasher.sample(s.random, output.Float32(), actions)
 }
 
 func (s *sac) propose() error {
@@ -75,14 +72,14 @@ func (s *sac) propose() error {
 // improve lowers the mean of α·log π - min Q, and moves log α against the entropy's excess.
 func (s *sac) improve(value float64, dActions []float32) error {
 	alpha, rows, entropy := s.alpha(), s.o.BatchSize, 0.0
-	for _, logProb := range s.logProbs[:rows] {
+	for _, logProb := range s.squasher.logProbs[:rows] {
 		entropy -= float64(logProb)
 	}
 	entropy /= float64(rows)
 	s.note("actor_loss", -float64(alpha)*entropy-value)
 	s.note("entropy", entropy)
 	s.note("alpha", float64(alpha))
-	squashBackward(s.y.Float32(), s.noise, s.proposed.Float32(), dActions, alpha/float32(rows), s.spec.actions(), s.dy.Float32())
+	s.squasher.backward(s.dy.Float32(), s.y.Float32(), s.proposed.Float32(), dActions, alpha/float32(rows))
 	if err := s.actor.descend(s.dy); err != nil || !s.o.LearnAlpha {
 		return err
 	}

@@ -10,8 +10,8 @@ import (
 const (
 	// Below minSparseRows or minSparseTerms, packing B and starting a row cost more than skipping saves.
 	minSparseRows, minSparseTerms = 32, 32
-	// A is sampled in short runs. Skipping pays once three eighths of it are zero.
-	sampleRuns, sampleRun, minZeros = 16, 8, 48
+	// A is sampled in short runs. Skipping pays once a quarter of it is zero.
+	sampleRuns, sampleRun, minZeros = 16, 8, 32
 	// sparseHeight and sparseBreadth bound the part of C that stays in the second-level cache.
 	sparseHeight, sparseBreadth = 256, 256
 )
