@@ -78,10 +78,12 @@ _CHANGE_NOTHING = """
 """
 
 # Ctrl-C waits for these, which are brief and cannot be undone. Forks do not: no child inherits their objects.
-_FLIGHT = """
-    NewQuadrotors ResetQuadrotors StepQuadrotors QuadrotorStates QuadrotorTargets
+_SIMULATIONS = """
+    NewQuadrotors NewPendulum ResetSimulator StepSimulator SimulatorStates QuadrotorTargets
     NewFlightTrainer StepFlightTrainer FlightTrainerDone FlightTrainerPolicy
     NewFlightTest ObserveFlightTest StepFlightTest FlightTestReport FlightTestTrack
+    NewAgent LoadAgent SaveAgent AdvanceAgent ReadShared WriteShared
+    AgentSteps AgentUpdates DescribeAgent SetAgent AgentReport AgentPolicy
 """
 
 C_WRAPPERS = (
@@ -91,7 +93,7 @@ C_WRAPPERS = (
     Patch("call Go that way", r"retval = (core_\w+)\(\)", r"HD_CONTROL(retval, 1, 1, \1)"),
     Patch("do so with arguments too", r"retval = (core_\w+)\(", r"HD_CONTROL(retval, 1, 1, \1, "),
     *(Patch(f"let a fork cut {name}", rf"1(, 1, core_{name})\b", r"0\1") for name in _CHANGE_NOTHING.split()),
-    *(Patch(f"let {name} finish", rf"1, 1, (core_{name})\b", r"0, 0, \1") for name in _FLIGHT.split()),
+    *(Patch(f"let {name} finish", rf"1, 1, (core_{name})\b", r"0, 0, \1") for name in _SIMULATIONS.split()),
     Patch("wrap the init function", r"^MOD_INIT\(_native\)((?s:.*))", r"MOD_INIT(gopy)\1" + _INIT),
 )
 

@@ -67,18 +67,19 @@ __all__ = [
     "set_num_threads",
 ]
 _bridge.publish(globals())
-__all__ += ["flight"]
+_LAZY = ("flight", "rl")
+__all__ += ["flight", "rl"]
 
 if _typing.TYPE_CHECKING:
-    from . import flight
+    from . import flight, rl
 else:
 
     def __getattr__(name: str) -> object:
-        """Import `flight` on first use, which keeps this import quick."""
-        if name != "flight":
+        """Import `flight` and `rl` on first use, which keeps this import quick."""
+        if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         with _importing():
-            return _importlib.import_module(".flight", __name__)
+            return _importlib.import_module(f".{name}", __name__)
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), "flight"})
+        return sorted({*globals(), *_LAZY})

@@ -79,7 +79,7 @@ func recode(from, to any) error {
 	return decode(text, to)
 }
 
-// NewQuadrotors makes n drones. The calls on them take that n, and the addresses of arrays with n rows.
+// NewQuadrotors makes n drones.
 func NewQuadrotors(into, n int64, request string) (_ bool, err error) {
 	defer bridge.Guard(&err)
 	var r struct {
@@ -103,39 +103,10 @@ func NewQuadrotors(into, n int64, request string) (_ bool, err error) {
 	return true, err
 }
 
-// ResetQuadrotors starts episodes: those of the mask, or all from the states. Either address may be 0.
-func ResetQuadrotors(handle, n int64, reseed bool, seed uint64, mask, states, observations int64) (bool, error) {
+// QuadrotorTargets writes the drones' targets.
+func QuadrotorTargets(handle, n, targetSize, targets int64) (bool, error) {
 	return inTurn(handle, func(q *flight.Quadrotors) (bool, error) {
-		if reseed {
-			q.Seed(seed)
-		}
-		seen := at[float32](observations, n*flight.Observations)
-		if states != 0 {
-			return true, q.SetStates(at[float64](states, n*flight.StateSize), seen)
-		}
-		return true, q.Reset(seen, at[bool](mask, n))
-	})
-}
-
-// StepQuadrotors advances every drone.
-func StepQuadrotors(handle, n, actions, observations, rewards, terminated, truncated int64) (bool, error) {
-	return inTurn(handle, func(q *flight.Quadrotors) (bool, error) {
-		return true, q.Step(at[float32](actions, n*flight.Actions), at[float32](observations, n*flight.Observations),
-			at[float32](rewards, n), at[bool](terminated, n), at[bool](truncated, n))
-	})
-}
-
-// QuadrotorStates writes the drones' states.
-func QuadrotorStates(handle, n, states int64) (bool, error) {
-	return inTurn(handle, func(q *flight.Quadrotors) (bool, error) {
-		return true, q.States(at[float64](states, n*flight.StateSize))
-	})
-}
-
-// QuadrotorTargets writes their targets.
-func QuadrotorTargets(handle, n, targets int64) (bool, error) {
-	return inTurn(handle, func(q *flight.Quadrotors) (bool, error) {
-		return true, q.Targets(at[float64](targets, n*flight.TargetSize))
+		return true, q.Targets(at[float64](targets, n*targetSize))
 	})
 }
 

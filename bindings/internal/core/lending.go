@@ -19,6 +19,8 @@ func (l lent) bytes() []byte { return unsafe.Slice((*byte)(l.start()), l.Size) }
 
 func (l lent) float32s() []float32 { return unsafe.Slice((*float32)(l.start()), l.Size/4) }
 
+func (l lent) bools() []bool { return unsafe.Slice((*bool)(l.start()), l.Size) }
+
 // at is lent memory for calls that are too frequent for JSON. The address 0 gives nil.
 func at[T any](address, count int64) []T {
 	if address == 0 {

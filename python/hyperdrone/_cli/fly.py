@@ -4,8 +4,8 @@ import argparse
 import os
 from typing import Any
 
+from .._pictures import check_picture
 from ..flight import Report, evaluate
-from ..flight._plot import check_picture
 from .command import Outcome, UsageError, check_writable, declare_airframe, declare_model, load_model
 
 SUMMARY = "fly a policy, or its exported C, in simulation"

@@ -5,9 +5,9 @@ import dataclasses
 import os
 import warnings
 
+from .._pictures import check_picture
 from ..flight import fit_logs, presets
 from ..flight._identify import COMMANDS
-from ..flight._plot import check_picture
 from .command import Outcome, UsageError, check_writable
 
 SUMMARY = "fit an airframe file to flight logs"

@@ -33,9 +33,9 @@ def load(
 ) -> Model:
     """Read a model from a path or a binary file object, recognising the format by content.
 
-    It reads what `Model.save` writes, RLtools' checkpoints (tar, HDF5 and checkpoint.h), ONNX and
-    Stable-Baselines3 zips. Nothing in a file is executed. What a model cannot reproduce is refused,
-    and so is a file that leaves open something which only you can know.
+    It reads what `Model.save` writes, the policy of a saved agent, RLtools' checkpoints (tar, HDF5 and
+    checkpoint.h), ONNX and Stable-Baselines3 zips. Nothing in a file is executed. What a model cannot
+    reproduce is refused, and so is a file that leaves open something which only you can know.
 
     Args:
         dtype: defaults to the file's, and so does `matmul`. These, `device` and `capability` are as
@@ -90,9 +90,16 @@ def _read(
             return onnx_in.read(source, where, choices)
         if kind == "zip":
             with importing():
-                from . import sb3
+                from . import agent, sb3
 
-            whole = sb3.read(source, where, vec_normalize)
+            if (policy := agent.member(source, agent.POLICY)) is None:
+                whole = sb3.read(source, where, vec_normalize)
+            elif vec_normalize is not None:
+                raise ArgumentError(
+                    f"vec_normalize is for Stable-Baselines3 zips, and {source.name} is not one"
+                )
+            else:
+                whole = checkpoint.read(policy, where, rounded, None)
         elif kind == "hdf5":
             with importing():
                 from . import rltools

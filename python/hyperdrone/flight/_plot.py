@@ -1,49 +1,19 @@
-"""Draws the flights of a report, and saves pictures."""
+"""Draws the flights of a report."""
 
-import io
 import math
-import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._bridge import Path, encode_path
-from .._bridge.optional import need
-from .._errors import ArgumentError
-from .._formats.sink import deliver
+from .._bridge import Path
+from .._pictures import check_picture, new_figure, save_figure
 from ._scenario import RATE
 
 if TYPE_CHECKING:
     from ._report import Case, Report
 
-_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 _MOST_FLIGHTS = 40  # in a panel
 _FLOWN, _LOST, _TARGET = "#1f6fb5", "#d1342b", "#111111"
-
-
-def check_picture(path: Path) -> str:
-    """Return a picture's format, or refuse one that cannot be drawn."""
-    encode_path(path)
-    kind = os.path.splitext(os.fsdecode(path))[1][1:].lower()
-    if kind not in _FORMATS:
-        suffixes = ", ".join(f".{name}" for name in _FORMATS)
-        raise ArgumentError(
-            f"cannot tell a picture's format from {os.fsdecode(path)!r}: use one of {suffixes}"
-        )
-    need("matplotlib.figure", "to draw the flights")
-    return kind
-
-
-def new_figure(width: float, height: float) -> Any:
-    # Without pyplot, which has global state and may want a display.
-    module = need("matplotlib.figure", "to draw the flights")
-    return module.Figure(figsize=(width, height), layout="constrained")
-
-
-def save_figure(figure: Any, path: Path) -> None:
-    picture = io.BytesIO()
-    figure.savefig(picture, format=check_picture(path), dpi=110)
-    deliver(path, picture.getvalue())
 
 
 def draw(report: "Report", path: Path) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..._bridge import Path
 from ..._errors import UnknownNameError
+from ..._pictures import check_picture, new_figure, save_figure
 from .._airframe import Airframe
-from .._plot import check_picture, new_figure, save_figure
 from .fit import STRIDE
 from .log import Floats
 from .signals import RATE

@@ -1,0 +1,88 @@
+package core
+
+import (
+	"hyperdrone/bindings/internal/bridge"
+	"hyperdrone/rltools/rl"
+)
+
+// relay stands in for an environment that Python steps. Python fills the buffers before the agent's Step,
+// and keeps them for as long as the agent's handle.
+type relay struct {
+	Shape      rl.Spec `json:"spec"`
+	Actions    lent    `json:"actions"`
+	Reached    lent    `json:"reached"`
+	First      lent    `json:"first"` // the rows of the episodes that have just begun
+	Rewards    lent    `json:"rewards"`
+	Terminated lent    `json:"terminated"`
+	Truncated  lent    `json:"truncated"`
+}
+
+func (r *relay) Spec() rl.Spec { return r.Shape }
+
+// Seed does nothing: Python has reset its environments by the time that it is called.
+func (*relay) Seed(uint64) {}
+
+func (r *relay) Reset(observations []float32, mask []bool) error {
+	first, width := r.First.float32s(), len(observations)/r.Shape.Envs
+	for i := range r.Shape.Envs {
+		if mask == nil || mask[i] {
+			copy(observations[i*width:(i+1)*width], first[i*width:])
+		}
+	}
+	return nil
+}
+
+func (r *relay) Step(_, observations, rewards []float32, terminated, truncated []bool) error {
+	copy(observations, r.Reached.float32s())
+	copy(rewards, r.Rewards.float32s())
+	copy(terminated, r.Terminated.bools())
+	copy(truncated, r.Truncated.bools())
+	return nil
+}
+
+// NewPendulum makes n pendulums.
+func NewPendulum(into, n int64) (_ bool, err error) {
+	defer bridge.Guard(&err)
+	p, err := rl.NewPendulum(int(n))
+	if err == nil {
+		holdExclusive(into, "a Pendulum environment", p)
+	}
+	return true, err
+}
+
+// simulator is a batch of pendulums or drones. The calls on it take the addresses of arrays with n rows,
+// and the widths of those rows.
+type simulator interface {
+	Seed(seed uint64)
+	Reset(observations []float32, mask []bool) error
+	Step(actions, observations, rewards []float32, terminated, truncated []bool) error
+	States(dst []float64) error
+	SetStates(states []float64, observations []float32) error
+}
+
+// ResetSimulator starts episodes: those of the mask, or all from the states. Either address may be 0.
+func ResetSimulator(handle, n, stateSize, width int64, reseed bool, seed uint64, mask, states, observations int64) (bool, error) {
+	return inTurn(handle, func(s simulator) (bool, error) {
+		if reseed {
+			s.Seed(seed)
+		}
+		seen := at[float32](observations, n*width)
+		if states != 0 {
+			return true, s.SetStates(at[float64](states, n*stateSize), seen)
+		}
+		return true, s.Reset(seen, at[bool](mask, n))
+	})
+}
+
+// StepSimulator advances every row.
+func StepSimulator(handle, n, actionSize, width, actions, observations, rewards, terminated, truncated int64) (bool, error) {
+	return inTurn(handle, func(s simulator) (bool, error) {
+		return true, s.Step(at[float32](actions, n*actionSize), at[float32](observations, n*width),
+			at[float32](rewards, n), at[bool](terminated, n), at[bool](truncated, n))
+	})
+}
+
+// SimulatorStates writes the states.
+func SimulatorStates(handle, n, stateSize, states int64) (bool, error) {
+	return inTurn(handle, func(s simulator) (bool, error) { return true, s.States(at[float64](states, n*stateSize)) })
+}

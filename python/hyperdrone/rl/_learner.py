@@ -1,0 +1,90 @@
+"""The core's agent, and the loop that serves it an environment in Python."""
+
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._bridge import control, core, create, native, request
+from .._errors import ArgumentError, NotFiniteError, ShapeError
+from .._model.model import Model, adopt_model
+from ._ranks import Ranks
+
+if TYPE_CHECKING:
+    from ._environment import Environment
+
+# Why AdvanceAgent returns.
+_WANTS_STEP, _WANTS_RESET, _WANTS_SUM, _PAUSED, _ARRIVED = range(5)
+# Evaluation uses the seeds from here on. Some environments take none beyond 2**31.
+TRAINING_SEEDS = 2**30
+
+
+class Learner:
+    def __init__(
+        self, function: Callable[..., Any], env: "Environment", ranks: Ranks, **fields: object
+    ) -> None:
+        # The core keeps the addresses of the host's buffers.
+        self.env, self._ranks = env, ranks
+        relay = env.host.relay() if env.handle is None else None
+        self.handle = create(function, 0 if relay else env.handle, request(relay=relay, **fields))[0]
+        self._seeded = False
+        self._shared = np.empty(0)
+
+    @property
+    def steps(self) -> int:
+        return int(control(core.AgentSteps, self.handle))
+
+    @property
+    def updates(self) -> int:
+        return int(control(core.AgentUpdates, self.handle))
+
+    def policy(self) -> Model:
+        return adopt_model(create(core.AgentPolicy, self.handle)[0])
+
+    def describe(self) -> Any:
+        return json.loads(control(core.DescribeAgent, self.handle))
+
+    def report(self) -> dict[str, float]:
+        return dict(json.loads(control(core.AgentReport, self.handle)))
+
+    def advance(self, until: int) -> bool:
+        """Learn for about 50 ms at most, and say whether the steps are taken and their updates made.
+
+        After an exception in the environment, the core begins new episodes by itself.
+        """
+        call, function, step = native.control, core.AdvanceAgent, self.env.host.step
+        answer = (self.handle, until, True)
+        try:
+            reason = call(function, (self.handle, until, False))
+            while reason < _PAUSED:
+                if reason == _WANTS_STEP:
+                    step()
+                elif reason == _WANTS_RESET:
+                    self._reset()
+                else:
+                    self._share()
+                reason = call(function, answer)
+        except NotFiniteError as error:
+            error.args = (f"{self.env.name}: {error}",)
+            raise
+        except (ArgumentError, ShapeError) as error:
+            error.args = (f"{self.env.name}, after step {self.steps}: {error}",)
+            raise
+        return bool(reason == _ARRIVED)
+
+    def _reset(self) -> None:
+        """Seed only once, so that an episode which ended in an error does not come again."""
+        entropy = (self.describe()["options"]["seed"], self._ranks.rank, self.steps)
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0]) % TRAINING_SEEDS
+        self.env.host.reset(None if self._seeded else seed)
+        self._seeded = True
+
+    def _share(self) -> None:
+        while (count := self._exchange(core.ReadShared)) > self._shared.size:
+            self._shared = np.empty(count)
+        self._ranks.add_up(self._shared[:count], self.updates)
+        self._exchange(core.WriteShared)
+
+    def _exchange(self, function: Callable[..., Any]) -> int:
+        return int(control(function, self.handle, self._shared.ctypes.data, self._shared.size))
