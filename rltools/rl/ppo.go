@@ -104,7 +104,7 @@ func (p *ppo) allocate() (err error) {
 	}
 	// Batches are as equal as they can be, so that none is left with a few steps.
 	sequences := ceilDiv(o.Rollout, p.length) * envs
-	p.batches = max(1, min(ceilDiv(sequences, max(1, o.BatchSize/p.length)), rows/2))
+	p.batches = min(ceilDiv(rows, o.BatchSize), sequences, rows/2)
 	width := ceilDiv(sequences, p.batches)
 
 	if err := memory.Check[byte](rows * 2 * p.parts.storedBytes()); err != nil {
