@@ -2,6 +2,7 @@ package core
 
 import (
 	"encoding/json"
+	"runtime"
 	"time"
 
 	"hyperdrone/bindings/internal/bridge"
@@ -17,8 +18,9 @@ type learner struct {
 	relay  *relay
 	// asked is set while Python owes the relay a reset or a step.
 	asked bool
-	// began is when Python last came from its outer loop.
-	began time.Time
+	// began is when Python last came from its outer loop, and yielded how long after that the last yield was.
+	began   time.Time
+	yielded time.Duration
 }
 
 // use is inTurn for an agent. It takes the environment's turn too.
@@ -120,8 +122,12 @@ const (
 	arrived
 )
 
-// longestCall keeps Ctrl-C and the progress bar prompt.
-const longestCall = 50 * time.Millisecond
+const (
+	// longestCall keeps Ctrl-C and the progress bar prompt.
+	longestCall = 50 * time.Millisecond
+	// Go's monitor thread takes the processor from a caller that has not yielded for 10 ms, and then wakes 50 times.
+	longestTurn = 8 * time.Millisecond
+)
 
 // AdvanceAgent learns until the agent has taken that many steps and no update is due, or until it needs Python.
 // answered says that Python has done the step or the reset that the last call wanted.
@@ -131,7 +137,7 @@ func AdvanceAgent(handle, until int64, answered bool) (int64, error) {
 
 func (l *learner) advance(until int, answered bool) (int64, error) {
 	if !answered {
-		l.began = time.Now()
+		l.began, l.yielded = time.Now(), -longestTurn
 	}
 	if l.asked {
 		l.asked = false
@@ -142,18 +148,22 @@ func (l *learner) advance(until int, answered bool) (int64, error) {
 		}
 	}
 	for {
-		phase := l.Phase()
+		phase, elapsed := l.Phase(), time.Since(l.began)
 		switch {
 		case phase == rl.Sharing:
 			return wantsSum, nil
 		case phase == rl.Acting && l.Steps() >= until:
 			return arrived, nil
-		case time.Since(l.began) > longestCall:
+		case elapsed > longestCall:
 			return paused, nil
 		case l.relay != nil && phase == rl.Resetting:
 			l.asked = true
 			return wantsReset, nil
 		case l.relay != nil && phase == rl.Acting:
+			if elapsed >= l.yielded+longestTurn {
+				l.yielded = elapsed
+				runtime.Gosched()
+			}
 			actions, err := l.Actions()
 			copy(l.relay.Actions.float32s(), actions)
 			l.asked = err == nil

@@ -1,7 +1,10 @@
 package core
 
 import (
+	"cmp"
+
 	"hyperdrone/bindings/internal/bridge"
+	"hyperdrone/rltools/model"
 	"hyperdrone/rltools/rl"
 )
 
@@ -38,6 +41,52 @@ func (r *relay) Step(_, observations, rewards []float32, terminated, truncated [
 	copy(terminated, r.Terminated.bools())
 	copy(truncated, r.Truncated.bools())
 	return nil
+}
+
+// limited measures the first episodes of some rows, and cuts them at a limit.
+type limited struct {
+	rl.Environment
+	limit   int64
+	lengths []int64
+	ended   []bool
+	cut     bool
+}
+
+func (l *limited) Step(actions, observations, rewards []float32, terminated, truncated []bool) error {
+	err := l.Environment.Step(actions, observations, rewards, terminated, truncated)
+	for i, ended := range l.ended {
+		if ended {
+			continue
+		}
+		if l.lengths[i]++; l.lengths[i] == l.limit && !terminated[i] && !truncated[i] {
+			truncated[i], l.cut = true, true
+		}
+		l.ended[i] = terminated[i] || truncated[i]
+	}
+	return err
+}
+
+// PlayEpisodes writes the returns and the lengths of one episode in each of an environment's first rows.
+// It reports whether the limit cut one.
+func PlayEpisodes(handle, policy int64, request string) (bool, error) {
+	return inTurn(handle, func(env rl.Environment) (bool, error) {
+		var r struct {
+			Seed    uint64 `json:"seed"`
+			Limit   int64  `json:"limit"`
+			Returns lent   `json:"returns"`
+			Lengths lent   `json:"lengths"`
+		}
+		m, err := bridge.Get[*model.Model](policy)
+		if err := cmp.Or(err, decode(request, &r)); err != nil {
+			return false, err
+		}
+		n := int64(r.Returns.Size / 8)
+		l := &limited{Environment: env, limit: r.Limit, lengths: at[int64](int64(r.Lengths.Address), n), ended: make([]bool, n)}
+		clear(l.lengths) // A call that a signal has stopped comes again.
+		returns, err := rl.Evaluate(m, l, rl.EvaluateOptions{Seed: r.Seed, Episodes: int(n), MaxSteps: int(r.Limit) + 1})
+		copy(at[float64](int64(r.Returns.Address), n), returns)
+		return l.cut, err
+	})
 }
 
 // NewPendulum makes n pendulums.

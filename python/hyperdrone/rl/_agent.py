@@ -416,7 +416,7 @@ class Agent:
     ) -> Evaluator:
         training = self._learner.env
         if max_steps is not None:
-            max_steps = integer(f"{prefix}max_steps", max_steps, 1)
+            max_steps = integer(f"{prefix}max_steps", _whole(max_steps), 1, 2**31 - 1)
         if env is not None:
             separate = _environments().resolve(env, None, 1)
         elif self._eval_env is not None:

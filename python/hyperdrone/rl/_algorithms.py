@@ -28,7 +28,7 @@ class PPO(Agent):
         comm: an mpi4py communicator, whose ranks then train one policy. Steps count each rank's own.
     """
 
-    _algorithm, _copies, _evaluation_ratio = "ppo", 4, 40
+    _algorithm, _copies, _evaluation_ratio = "ppo", 4, 64
 
     def __init__(
         self,

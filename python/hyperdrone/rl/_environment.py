@@ -73,7 +73,7 @@ def from_recipe(recipe: dict[str, str] | None, n: int) -> Environment | None:
 
 def _make(name: str) -> gym.Env[Any, Any]:
     try:
-        # The checker's wrapper slows every step, and Plain checks the results itself.
+        # Plain checks the results itself.
         return gym.make(name, disable_env_checker=True)
     except gym.error.UnregisteredEnv as error:
         raise ArgumentError(f"env: {error}") from None

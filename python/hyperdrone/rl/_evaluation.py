@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._arrays import Array
+from .._bridge import control, core, request
+from .._bridge.buffers import Buffer
 from .._checks import integer
 from .._errors import NotFiniteError
 from .._model.model import Model
@@ -36,11 +38,13 @@ class Evaluator:
 
     def play(self, policy: Model) -> tuple[Array, Array]:
         """Return each episode's return and length."""
-        host, limit = self.env.host, self.max_steps or self.env.time_limit or _STEPS_WITHOUT_A_LIMIT
+        n, limit = self.env.host.n, self.max_steps or self.env.time_limit or _STEPS_WITHOUT_A_LIMIT
         returns, lengths = np.zeros(self.episodes), np.zeros(self.episodes, np.int64)
-        for start in range(0, self.episodes, host.n):
-            rows = slice(start, start + host.n)
-            if self._round(policy, start, limit, returns[rows], lengths[rows]) and self.max_steps is None:
+        play_round = self._round if self.env.handle is None else self._round_in_go
+        for start in range(0, self.episodes, n):
+            rows = slice(start, start + n)
+            cut = play_round(policy, TRAINING_SEEDS + start, limit, returns[rows], lengths[rows])
+            if cut and self.max_steps is None:
                 warnings.warn(
                     f"{self.env.name}: evaluation cut an episode after {limit} steps; give the environment "
                     "a time limit, or pass max_steps to evaluate and eval_max_steps to learn",
@@ -48,10 +52,10 @@ class Evaluator:
                 )
         return returns, lengths
 
-    def _round(self, policy: Model, start: int, limit: int, returns: Array, lengths: Array) -> bool:
+    def _round(self, policy: Model, seed: int, limit: int, returns: Array, lengths: Array) -> bool:
         """Play each environment's first episode, and say whether the limit cut one."""
         host, state = self.env.host, policy.initial_state(self.env.host.n)
-        host.reset(TRAINING_SEEDS + start)
+        host.reset(seed)
         host.reached[:] = host.first
         columns = {part.name: part.columns for part in host.spaces.parts}
         # Views, which follow the buffers.
@@ -81,6 +85,10 @@ class Evaluator:
         lengths[playing] = limit
         returns[:] = sums
         return bool(playing)
+
+    def _round_in_go(self, policy: Model, seed: int, limit: int, returns: Array, lengths: Array) -> bool:
+        settings = request(seed=seed, limit=limit, returns=Buffer(returns), lengths=Buffer(lengths))
+        return bool(control(core.PlayEpisodes, self.env.handle, policy._handle, settings))
 
     def _not_finite(self, what: str, step: int) -> NotFiniteError:
         return NotFiniteError(f"{self.env.name}: in evaluation, the {what} at step {step} is not finite")

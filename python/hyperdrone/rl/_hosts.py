@@ -1,7 +1,8 @@
 """Steps Gymnasium's environments in Python, into buffers that the core reads."""
 
 import abc
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -57,9 +58,10 @@ class Plain(Host):
         # No array has the shape None, so a Dict always takes the general way.
         self._shape = None if part.path else part.shape
         self._lanes = [
-            (i, env.step, row.reshape(self._shape or -1))
+            (i, *_bare_step(env), row.reshape(self._shape or -1))
             for i, (env, row) in enumerate(zip(envs, self.reached, strict=True))
         ]
+        self._ages = [0] * self.n
         # These take single numbers faster than numpy does.
         self._numbers: tuple[Any, ...] = (self.rewards.data, self.terminated.data, self.truncated.data)
 
@@ -68,9 +70,9 @@ class Plain(Host):
             self._begin(i, None if seed is None else seed + i)
 
     def step(self) -> None:
-        shape, (rewards, terminated, truncated) = self._shape, self._numbers
+        shape, ages, (rewards, terminated, truncated) = self._shape, self._ages, self._numbers
         actions = self.actions.astype(self.spaces.action_dtype)  # a copy, which they may keep
-        for i, step, row in self._lanes:
+        for i, step, limit, row in self._lanes:
             result = step(actions[i])
             try:
                 seen, rewards[i], terminated[i], truncated[i], _ = result
@@ -80,6 +82,9 @@ class Plain(Host):
                     self._store(i, result)
             except (AttributeError, TypeError, ValueError):
                 self._store(i, result)
+            ages[i] = age = ages[i] + 1
+            if age >= limit:
+                truncated[i] = True
             if terminated[i] or truncated[i]:
                 self._begin(i, None)
 
@@ -95,7 +100,7 @@ class Plain(Host):
             buffer[i] = array.item()
 
     def _begin(self, i: int, seed: int | None) -> None:
-        env = self._envs[i]
+        env, self._ages[i] = self._envs[i], 0
         result = env.reset() if seed is None else env.reset(seed=seed)
         self.spaces.write(self.first[i], _unpacked("reset", result, _RESET)[0])
 
@@ -131,6 +136,19 @@ class Vector(Host):
 
 _STEP = ("observation", "reward", "terminated", "truncated", "info")
 _RESET = ("observation", "info")
+
+
+def _bare_step(env: Any) -> tuple[Callable[[Any], Any], int]:
+    """Return `step` from below the wrappers that gym.make adds, and their time limit.
+
+    They take a tenth of a small environment's time, and Plain does their work itself.
+    """
+    limit = sys.maxsize
+    while type(env) in (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker):
+        if type(env) is gym.wrappers.TimeLimit:
+            limit = min(limit, env._max_episode_steps)
+        env = env.env
+    return env.step, limit
 
 
 def _unpacked(method: str, result: object, names: tuple[str, ...]) -> Any:

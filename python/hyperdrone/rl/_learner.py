@@ -53,10 +53,10 @@ class Learner:
 
         After an exception in the environment, the core begins new episodes by itself.
         """
-        call, function, step = native.control, core.AdvanceAgent, self.env.host.step
-        answer = (self.handle, until, True)
+        # Without gopy's wrapper and `control`, which would show beside a small environment's step.
+        call, handle, step = native.core_AdvanceAgent, self.handle, self.env.host.step
         try:
-            reason = call(function, (self.handle, until, False))
+            reason = call(handle, until, False)
             while reason < _PAUSED:
                 if reason == _WANTS_STEP:
                     step()
@@ -64,7 +64,7 @@ class Learner:
                     self._reset()
                 else:
                     self._share()
-                reason = call(function, answer)
+                reason = call(handle, until, True)
         except NotFiniteError as error:
             error.args = (f"{self.env.name}: {error}",)
             raise
