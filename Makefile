@@ -16,7 +16,8 @@ CORE := pyproject.toml setup.py go.mod \
 	$(shell find rltools bindings internal -type f ! -name '*_test.go' ! -name '*.pyc')
 
 .PHONY: demo test test-go test-python test-race test-avx512 test-neon test-cuda wheel test-wheel \
-	gpu-bundle bench bench-more bench-firmware lint generate surface check-generated clean
+	gpu-bundle bench bench-more bench-rl bench-hopper bench-firmware lint generate surface \
+	check-generated clean
 
 demo: $(EXTENSION)
 	$(BIN)/python examples/hover.py
@@ -74,7 +75,13 @@ bench-more: $(EXTENSION) $(VENV)/bench.installed
 	$(BIN)/python -m benchmarks.footprint
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.unroll
-	$(BIN)/python -m benchmarks.sac
+
+# Needs g++.
+bench-rl: $(EXTENSION) $(VENV)/bench.installed $(RLTOOLS)
+	$(BIN)/python -m benchmarks.rl
+
+bench-hopper: $(EXTENSION) $(VENV)/hopper.installed
+	$(BIN)/python -m benchmarks.hopper
 
 # Needs the cross-compilers and QEMU; `hyperdrone doctor` says how to install them.
 bench-firmware: $(EXTENSION)

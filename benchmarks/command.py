@@ -11,13 +11,17 @@ from . import machine
 PAUSE_SECONDS = 0.25
 
 
+def require(packages: Sequence[str]) -> None:
+    if missing := [package for package in packages if find_spec(package) is None]:
+        sys.exit(f"error: the benchmark needs more packages: pip install {' '.join(missing)}")
+
+
 def prepare(parser: argparse.ArgumentParser, cores: int, packages: Sequence[str]) -> list[int] | None:
     """Confine the process and return its CPUs, or exit if it lacks the cores or a package.
 
     Import the contestants only afterwards.
     """
-    if missing := [package for package in packages if find_spec(package) is None]:
-        sys.exit(f"error: the benchmark needs more packages: pip install {' '.join(missing)}")
+    require(packages)
     try:
         return machine.confine(cores)
     except ValueError as error:
