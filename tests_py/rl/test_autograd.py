@@ -1,4 +1,4 @@
-"""Updates of each algorithm against PyTorch, which sees only the saved networks and what the environment did."""
+"""Updates against PyTorch, which sees only the saved networks and what the environment did."""
 
 import subprocess
 import zipfile
@@ -94,7 +94,7 @@ def standardizer(rows):
 
 
 def play(network, x, first, length, starts=None):
-    """Run a column in sequences. Return the outputs and the state before each sequence, which starts replaces."""
+    """Run steps in sequences. Return the outputs and the state before each, which starts can replace."""
     state, outputs, states = {}, [], []
     for i, at in enumerate(range(0, len(x), length)):
         state = dict(starts[i]) if starts else state
