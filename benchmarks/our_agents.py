@@ -13,9 +13,11 @@ ALGORITHMS: dict[str, Callable[..., rl.Agent]] = {"SAC": rl.SAC, "TD3": rl.TD3, 
 
 def agent(job: Job, seed: int, in_go: bool = False) -> rl.Agent:
     algorithm = ALGORITHMS[job.algorithm]
+    # No peer ends an iteration's updates early.
+    settings = job.settings | ({"target_kl": 0} if job.algorithm == "PPO" else {})
     if in_go:
-        return algorithm(rl.Pendulum(num_envs=job.envs), seed=seed, **job.settings)
-    return algorithm(job.environment, num_envs=job.envs, seed=seed, **job.settings)
+        return algorithm(rl.Pendulum(num_envs=job.envs), seed=seed, **settings)
+    return algorithm(job.environment, num_envs=job.envs, seed=seed, **settings)
 
 
 def run(job: Job, seed: int, episodes: int, in_go: bool) -> Run:

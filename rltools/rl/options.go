@@ -116,8 +116,8 @@ type TD3Options struct {
 // DefaultPPOOptions returns the settings that need no tuning on small tasks.
 func DefaultPPOOptions() PPOOptions {
 	return PPOOptions{
-		Options: Options{Hidden: []int{64, 64}, Activation: rltools.Tanh, LR: 1e-3, Gamma: 0.98, Normalize: true},
-		Epochs:  10, Lambda: 0.9, Clip: 0.2, MaxGradNorm: 0.5, ScaleRewards: true, Sequence: 32, Ranks: 1,
+		Options: Options{Hidden: []int{64, 64}, Activation: rltools.Tanh, LR: 7e-4, Gamma: 0.98, Normalize: true},
+		Epochs:  10, Lambda: 0.9, Clip: 0.2, MaxGradNorm: 0.5, TargetKL: 0.015, ScaleRewards: true, Sequence: 32, Ranks: 1,
 	}
 }
 

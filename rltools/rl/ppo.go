@@ -324,8 +324,10 @@ func (p *ppo) evaluateSteps() error {
 
 // finishBatch moves on even after an error, so that the agent is not stuck on that batch.
 func (p *ppo) finishBatch(err error) error {
-	if p.at.Batches++; p.at.Batches == p.batches*p.o.Epochs || p.movedTooFar() {
+	if p.at.Batches+1 == p.batches*p.o.Epochs || p.movedTooFar() {
 		p.at = ppoProgress{}
+	} else {
+		p.at.Batches++
 	}
 	if err != nil || p.count == 0 {
 		return err

@@ -102,7 +102,10 @@ func (p *ppo) apply(half int) error {
 	return p.logStd.adam.Step()
 }
 
-func (p *ppo) movedTooFar() bool { return p.o.TargetKL > 0 && p.divergence > 1.5*p.o.TargetKL }
+// movedTooFar lets the first batch through, as only the statistics have moved by then.
+func (p *ppo) movedTooFar() bool {
+	return p.o.TargetKL > 0 && p.at.Batches > 0 && p.divergence > 1.5*p.o.TargetKL
+}
 
 // valueError is the mean of (V - return)², and leaves the gradient of half of it.
 func (p *ppo) valueError() {

@@ -110,7 +110,7 @@ def test_ppo(tmp_path, body, discrete):
     env = Recorded(gym.spaces.Discrete(3, start=-1) if discrete else gym.spaces.Box(-np.inf, np.inf, (2,)))
     agent = rl.PPO(
         env, hidden=(8,), actor=body, rollout=rows, batch_size=rows, sequence=length, epochs=epochs, lr=LR,
-        gamma=GAMMA, gae_lambda=decay, clip=clip, entropy=bonus, max_grad_norm=0.5, log_std=-1.0,
+        gamma=GAMMA, gae_lambda=decay, clip=clip, entropy=bonus, max_grad_norm=0.5, log_std=-1.0, target_kl=0,
     )  # fmt: skip
     networks, _ = saved(agent, tmp_path)
     agent.learn(rows, progress=False)
