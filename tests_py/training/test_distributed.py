@@ -1,27 +1,18 @@
 """Two real MPI ranks, against each other, one process and PyTorch. distributed_ranks.py is their side."""
 
-import importlib.util
-import os
-import pickle
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 from cuda_support import require_gpu
 from distributed_ranks import DENSE, MODELS, NORMED, SAMPLING, STEPS, batch, find_gradient
+from launching import launch, mpi_environment, read
 from support import (
-    HELPERS,
     assert_all_close,
     assert_all_same,
     assert_close,
     assert_same,
     copies,
     normal,
-    require,
     run_python,
-    tool,
 )
 
 import hyperdrone as hd
@@ -34,25 +25,7 @@ SCENES = [
 
 @pytest.fixture(scope="module")
 def environment(tmp_path_factory):
-    require(importlib.util.find_spec("mpi4py"), "mpi4py")
-    tool("mpiexec.mpich")
-    # Debian's MPICH lacks the name under which mpi4py's wheel loads it.
-    folder = tmp_path_factory.mktemp("mpi")
-    for library in Path("/usr/lib").glob("*/libmpich.so.12"):
-        (folder / "libmpi.so.12").symlink_to(library)
-    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))
-    return {"LD_LIBRARY_PATH": path, "MPI4PY_MPIABI": "mpich", "UCX_TLS": "self,sm", "MPIEXEC_TIMEOUT": "300"}
-
-
-def launch(environment, folder, *scenes, second=()):
-    rank = [sys.executable, "-m", "mpi4py", HELPERS / "distributed_ranks.py", folder, *scenes]
-    command = ["mpiexec.mpich", "-launcher", "fork", "-hosts", "127.0.0.1", "-n", "1", *rank]
-    command += [":", "-n", "1", *second, *rank]
-    return subprocess.run(command, capture_output=True, text=True, timeout=600, env=os.environ | environment)
-
-
-def read(folder, scene):
-    return [pickle.loads((folder / f"{scene}.{rank}").read_bytes()) for rank in range(2)]
+    return mpi_environment(tmp_path_factory.mktemp("mpi"))
 
 
 @pytest.fixture(scope="module")

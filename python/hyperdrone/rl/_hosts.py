@@ -57,10 +57,12 @@ class Plain(Host):
         self._envs = envs
         # No array has the shape None, so a Dict always takes the general way.
         self._shape = None if part.path else part.shape
-        self._lanes = [
-            (i, *_bare_step(env), row.reshape(self._shape or -1))
+        self._lanes: list[tuple[Any, ...]] = [
+            (i, *_bare_step(env), row.reshape(self._shape or -1), row.data)
             for i, (env, row) in enumerate(zip(envs, self.reached, strict=True))
         ]
+        # A memoryview copies fastest, but takes only a float32 vector of its own length.
+        self._by_view = self._shape is not None and len(self._shape) == 1
         self._ages = [0] * self.n
         # These take single numbers faster than numpy does.
         self._numbers: tuple[Any, ...] = (self.rewards.data, self.terminated.data, self.truncated.data)
@@ -70,17 +72,19 @@ class Plain(Host):
             self._begin(i, None if seed is None else seed + i)
 
     def step(self) -> None:
-        shape, ages, (rewards, terminated, truncated) = self._shape, self._ages, self._numbers
+        ages, (rewards, terminated, truncated) = self._ages, self._numbers
         actions = self.actions.astype(self.spaces.action_dtype)  # a copy, which they may keep
-        for i, step, limit, row in self._lanes:
+        for i, step, limit, row, view in self._lanes:
             result = step(actions[i])
             try:
                 seen, rewards[i], terminated[i], truncated[i], _ = result
-                if seen.shape == shape:
+                if self._by_view:
+                    view[:] = seen
+                elif seen.shape == self._shape:
                     row[...] = seen
                 else:
                     self._store(i, result)
-            except (AttributeError, TypeError, ValueError):
+            except (AttributeError, NotImplementedError, TypeError, ValueError):
                 self._store(i, result)
             ages[i] = age = ages[i] + 1
             if age >= limit:
@@ -90,6 +94,7 @@ class Plain(Host):
 
     def _store(self, i: int, result: Any) -> None:
         """Take an unusual result, or say what is wrong with it."""
+        self._by_view = False
         seen, *numbers, _ = _unpacked("step", result, _STEP)
         self.spaces.write(self.reached[i], seen)
         buffers = (self.rewards, self.terminated, self.truncated)

@@ -55,6 +55,7 @@ class Learner:
         """
         # Without gopy's wrapper and `control`, which would show beside a small environment's step.
         call, handle, step = native.core_AdvanceAgent, self.handle, self.env.host.step
+        reason = _PAUSED
         try:
             reason = call(handle, until, False)
             while reason < _PAUSED:
@@ -65,11 +66,11 @@ class Learner:
                 else:
                     self._share()
                 reason = call(handle, until, True)
-        except NotFiniteError as error:
-            error.args = (f"{self.env.name}: {error}",)
-            raise
-        except (ArgumentError, ShapeError) as error:
-            error.args = (f"{self.env.name}, after step {self.steps}: {error}",)
+        except (ArgumentError, NotFiniteError, ShapeError) as error:
+            # Another rank's error names its environment already, and the core's name the step.
+            if reason != _WANTS_SUM:
+                when = "" if isinstance(error, NotFiniteError) else f", after step {self.steps}"
+                error.args = (f"{self.env.name}{when}: {error}",)
             raise
         return bool(reason == _ARRIVED)
 

@@ -35,7 +35,7 @@ class Spaces:
         self.width = 0
         for path, box in _boxes(observation, ()):
             start, self.width = self.width, self.width + math.prod(box.shape)
-            is_bytes = box.dtype == np.uint8 and len(box.shape) == 3
+            is_bytes = box.dtype == np.uint8 and len(box.shape) == 3 and bool((box.high == 255).all())
             self.parts.append(Part(path, box.shape, slice(start, self.width), is_bytes))
         self.action = _action(action)
         self.action_shape: Shape = action.shape  # type: ignore[attr-defined]
