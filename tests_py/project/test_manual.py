@@ -34,6 +34,7 @@ ELSEWHERE = {
     ("docs/flight.md", "hyperdrone train crazyflie"): "flight/test_flight_training.py runs these commands",
     ("docs/flight.md", "flight.DefaultTrainOptions"): "a fragment",
     ("docs/go.md", ""): "tests_go/manual_test.go runs this page as a module",
+    ("docs/reinforcement-learning.md", "comm="): "rl/test_rl_ranks.py trains that way on two ranks",
     ("docs/rltools.md", "hyperdrone train x500"): "flight/test_px4_training.py runs these commands",
 }
 

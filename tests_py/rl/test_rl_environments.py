@@ -84,14 +84,9 @@ def test_environments_get_actions_of_their_space_which_they_may_keep(space):
 def test_an_environment_may_overwrite_its_action_and_return_other_types():
     def loosely(env, result):
         env.actions[-1][:] = np.nan
-        seen, reward, terminated, truncated, info = result
-        return (
-            [seen.tolist(), np.float64(seen)][env.steps % 2],
-            np.array([reward]),
-            0,
-            np.array([truncated]),
-            info,
-        )
+        seen, reward, _, truncated, info = result
+        seen = seen.tolist() if env.steps % 2 else np.float64(seen)
+        return seen, np.array([reward]), 0, np.array([truncated]), info
 
     plain, loose = (learn(SMALL["sac"](Walk(change=change)), 100).policy for change in (None, loosely))
     assert_same_policy(plain, loose)

@@ -59,6 +59,16 @@ def test_the_settings_make_the_same_agent_again(name):
     assert_same_policy(learn(again, 200).policy, learn(agent, 200).policy)
 
 
+def test_the_policy_keeps_its_states_and_changing_it_leaves_the_agent_alone():
+    agent = learn(SMALL["ppo"](rl.Pendulum(), actor=nn.GRU(4)), 50)
+    x, before = np.ones((1, 3)), agent.policy
+    action = agent.policy.evaluate_step(x, agent.policy.initial_state())
+    before.init_weights(1)
+    agent.best_policy.init_weights(1)
+    for policy in (agent.policy, agent.best_policy):
+        assert_same(policy.evaluate_step(x, policy.initial_state()), action)
+
+
 def play(policy, seed):
     env, total = gym.make("CartPole-v1"), 0
     seen, ended = env.reset(seed=seed)[0], False

@@ -16,7 +16,9 @@ from ..flight import presets
 
 def declare_model(parser: argparse.ArgumentParser, metavar: str = "FILE") -> None:
     parser.add_argument(
-        "file", metavar=metavar, help="a model: hyperdrone's, RLtools', ONNX or a Stable-Baselines3 zip"
+        "file",
+        metavar=metavar,
+        help="a model or a saved agent; also RLtools' files, ONNX or a Stable-Baselines3 zip",
     )
     statistics = parser.add_mutually_exclusive_group()
     statistics.add_argument(

@@ -91,6 +91,7 @@ class Agent:
         options, n = learner.describe()["options"], env.host.n
         self._iteration: int = n * options.get("rollout", max(math.ceil(_ITERATION / n), _ITERATION_EACH))
         self._actor_keys = tuple(options["actor_keys"] or (part.name for part in env.host.spaces.parts))
+        self._handed_out: dict[str, tuple[Model, Model]] = {}
         self._eval_env: Environment | None = None
         self._spare = env.another and functools.lru_cache(2)(env.another)
         self._best_on: tuple[Evaluator, float] | None = (
@@ -103,7 +104,7 @@ class Agent:
 
         It has one input for each of the actor's keys. A Discrete action is one whole number.
         """
-        return self._learner.policy()
+        return self._hand_out("policy", self._learner.policy())
 
     @property
     def best_policy(self) -> Model:
@@ -111,7 +112,7 @@ class Agent:
         if self._run.best is None:
             advice = "" if self._eval_env or self._spare else f": {_NO_SPARE.format('eval_env')}"
             raise CallOrderError(f"there is no best policy until learn() has evaluated one{advice}")
-        return self._run.best.to()
+        return self._hand_out("best", self._run.best)
 
     @property
     def steps(self) -> int:
@@ -226,9 +227,8 @@ class Agent:
             max_steps: where to cut an episode. The default is the registered time limit, or else 10,000.
         """
         with self._alone("evaluate"):
-            return self._evaluator("", env, count_episodes("episodes", episodes), max_steps).play(
-                self.policy
-            )[0]
+            evaluator = self._evaluator("", env, count_episodes("episodes", episodes), max_steps)
+            return evaluator.play(self._learner.policy())[0]
 
     def plot(self, path: Path | None = None) -> Any:
         """Draw the history, and return matplotlib's figure. With a path, save it as .png, .svg or .pdf."""
@@ -323,6 +323,14 @@ class Agent:
         finally:
             self._turn.release()
 
+    def _hand_out(self, name: str, original: Model) -> Model:
+        """Return the last copy again while it is right, as a recurrent state belongs to one model."""
+        source, copy = self._handed_out.get(name, (None, original))
+        if source is not original or copy.abs_diff(original) != 0:
+            copy = original.to()
+            self._handed_out[name] = original, copy
+        return copy
+
     def _facts(self) -> dict[str, object]:
         """What all ranks must have in common."""
         if self._ranks.size == 1:
@@ -390,7 +398,7 @@ class Agent:
 
     def _compete(self, evaluator: Evaluator) -> Row:
         """Evaluate the policy, and keep it if it is the best."""
-        run, policy = self._run, self.policy
+        run, policy = self._run, self._learner.policy()
         returns, lengths = evaluator.play(policy)
         mean = float(returns.mean())
         if run.best is not None and (self._best_on is None or self._best_on[0] != evaluator):

@@ -29,6 +29,7 @@ class Learner:
         relay = env.host.relay() if env.handle is None else None
         self.handle = create(function, 0 if relay else env.handle, request(relay=relay, **fields))[0]
         self._seeded = False
+        self._policy: tuple[tuple[int, int], Model] | None = None
         self._shared = np.empty(0)
 
     @property
@@ -40,7 +41,11 @@ class Learner:
         return int(control(core.AgentUpdates, self.handle))
 
     def policy(self) -> Model:
-        return adopt_model(create(core.AgentPolicy, self.handle)[0])
+        """The same model until the agent has moved on. It must not be changed."""
+        moment = self.steps, self.updates
+        if self._policy is None or self._policy[0] != moment:
+            self._policy = moment, adopt_model(create(core.AgentPolicy, self.handle)[0])
+        return self._policy[1]
 
     def describe(self) -> Any:
         return json.loads(control(core.DescribeAgent, self.handle))
