@@ -77,7 +77,7 @@ def test_a_buffer_too_large_for_memory_is_refused():
 
 
 def test_sizes_that_do_not_divide_work():
-    agent = learn(rl.PPO(Walk, num_envs=3, rollout=11, batch_size=7, epochs=1), 1e2)
+    agent = learn(rl.PPO(Walk, num_envs=3, rollout=11, batch_size=7, epochs=1, target_kl=0), 1e2)
     assert agent.steps == 102 and agent.updates == 3 * 5
 
 

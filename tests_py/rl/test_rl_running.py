@@ -187,7 +187,7 @@ def interrupted(case):
 
     def make():
         if case == "update":
-            return rl.PPO(rl.Pendulum(), rollout=4096, epochs=1000, batch_size=2)
+            return rl.PPO(rl.Pendulum(), rollout=4096, epochs=1000, batch_size=2, target_kl=0)
         return SMALL["sac"](rl.Pendulum() if case == "go" else Walk(change=signalling))
 
     def watch():

@@ -21,7 +21,7 @@ class PPO(Agent):
         clip: how far the ratio of new to old probabilities may move from 1. It takes a schedule.
         entropy: the weight of the entropy bonus. It takes a schedule.
         max_grad_norm: the limit on the gradient's norm.
-        target_kl: ends an iteration's updates once the policy has moved about this far.
+        target_kl: ends an iteration's updates once the policy has moved about this far; 0 never does.
         log_std: the logarithm of the exploration noise at the start.
         scale_rewards: divide rewards by the running spread of the returns.
         sequence: the steps of backpropagation through time, for a GRU or an LSTM.
