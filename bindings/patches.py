@@ -82,7 +82,7 @@ _SIMULATIONS = """
     NewQuadrotors NewPendulum ResetSimulator StepSimulator SimulatorStates QuadrotorTargets
     NewFlightTrainer StepFlightTrainer FlightTrainerDone FlightTrainerPolicy
     NewFlightTest ObserveFlightTest StepFlightTest FlightTestReport FlightTestTrack
-    NewAgent LoadAgent SaveAgent AdvanceAgent ReadShared WriteShared
+    NewAgent LoadAgent SaveAgent AdvanceAgent RestartAgent ReadShared WriteShared
     AgentSteps AgentUpdates DescribeAgent SetAgent AgentReport AgentPolicy
 """
 

@@ -48,6 +48,8 @@ type Exclusive struct {
 	Object any
 	// Name is for errors, and has its article.
 	Name string
+	// Moves counts the calls that may have stepped or reset an environment, so that an agent notices others'.
+	Moves int
 }
 
 func init() { handles.slots.Store(new([]atomic.Pointer[entry])) }

@@ -16,6 +16,8 @@ type learner struct {
 	*rl.Agent
 	native *bridge.Exclusive
 	relay  *relay
+	// moves is the native environment's count as the agent left it.
+	moves int
 	// asked is set while Python owes the relay a reset or a step.
 	asked bool
 	// began is when Python last came from its outer loop, and yielded how long after that the last yield was.
@@ -23,19 +25,30 @@ type learner struct {
 	yielded time.Duration
 }
 
-// use is inTurn for an agent. It takes the environment's turn too.
+// use is inTurn for an agent. It takes the environment's turn too, and ends the episodes if another has moved it.
 func use[R any](handle int64, f func(*learner) (R, error)) (R, error) {
 	return inTurn(handle, func(l *learner) (R, error) {
 		if l.native != nil {
 			l.native.Lock()
 			defer l.native.Unlock()
+			if l.moves != l.native.Moves {
+				l.Restart()
+			}
 		}
 		return f(l)
 	})
 }
 
+// claim tells other agents that this one has moved the environment.
+func (l *learner) claim() {
+	if l.native != nil {
+		l.native.Moves++
+		l.moves = l.native.Moves
+	}
+}
+
 // newLearner holds the agent that build makes for the environment behind a handle, or else for the relay.
-func newLearner(into, env int64, r *relay, build func(rl.Environment) (*rl.Agent, error)) (_ bool, err error) {
+func newLearner(into, env int64, r *relay, loads bool, build func(rl.Environment) (*rl.Agent, error)) (_ bool, err error) {
 	l, environment := &learner{relay: r}, rl.Environment(r)
 	if r == nil {
 		if l.native, err = bridge.Get[*bridge.Exclusive](env); err != nil {
@@ -46,6 +59,9 @@ func newLearner(into, env int64, r *relay, build func(rl.Environment) (*rl.Agent
 		environment = l.native.Object.(rl.Environment)
 	}
 	if l.Agent, err = build(environment); err == nil {
+		if loads { // which sets the environment's state
+			l.claim()
+		}
 		holdExclusive(into, "an agent", l)
 	}
 	return true, err
@@ -73,11 +89,11 @@ func NewAgent(into, env int64, request string) (_ bool, err error) {
 	}
 	switch r.Algorithm {
 	case "ppo":
-		return newLearner(into, env, r.Relay, withOptions(rl.NewPPO, rl.DefaultPPOOptions(), r.Options))
+		return newLearner(into, env, r.Relay, false, withOptions(rl.NewPPO, rl.DefaultPPOOptions(), r.Options))
 	case "sac":
-		return newLearner(into, env, r.Relay, withOptions(rl.NewSAC, rl.DefaultSACOptions(), r.Options))
+		return newLearner(into, env, r.Relay, false, withOptions(rl.NewSAC, rl.DefaultSACOptions(), r.Options))
 	case "td3":
-		return newLearner(into, env, r.Relay, withOptions(rl.NewTD3, rl.DefaultTD3Options(), r.Options))
+		return newLearner(into, env, r.Relay, false, withOptions(rl.NewTD3, rl.DefaultTD3Options(), r.Options))
 	}
 	return false, fault.New(rltools.ErrArgument, "unknown algorithm %q", r.Algorithm)
 }
@@ -92,7 +108,7 @@ func LoadAgent(into, env int64, request string) (_ bool, err error) {
 	if err := decode(request, &r); err != nil {
 		return false, err
 	}
-	return newLearner(into, env, r.Relay, func(e rl.Environment) (*rl.Agent, error) { return rl.Load(string(r.Path), e) })
+	return newLearner(into, env, r.Relay, true, func(e rl.Environment) (*rl.Agent, error) { return rl.Load(string(r.Path), e) })
 }
 
 // SaveAgent writes a run, with Python's own members.
@@ -113,7 +129,7 @@ func SaveAgent(handle int64, request string) (bool, error) {
 	})
 }
 
-// Why AdvanceAgent returns. rl/_core.py has the same numbers.
+// Why AdvanceAgent returns. rl/_learner.py has the same numbers.
 const (
 	wantsStep = iota
 	wantsReset
@@ -138,6 +154,7 @@ func AdvanceAgent(handle, until int64, answered bool) (int64, error) {
 func (l *learner) advance(until int, answered bool) (int64, error) {
 	if !answered {
 		l.began, l.yielded = time.Now(), -longestTurn
+		l.claim()
 	}
 	if l.asked {
 		l.asked = false
@@ -173,6 +190,11 @@ func (l *learner) advance(until int, answered bool) (int64, error) {
 			return 0, err
 		}
 	}
+}
+
+// RestartAgent ends the episodes, for when another has moved a relay's environments.
+func RestartAgent(handle int64) (bool, error) {
+	return use(handle, func(l *learner) (bool, error) { l.Restart(); return true, nil })
 }
 
 // ReadShared writes what fits of the numbers that the ranks must sum, and returns their count.

@@ -43,6 +43,16 @@ func (r *relay) Step(_, observations, rewards []float32, terminated, truncated [
 	return nil
 }
 
+// move is inTurn for a call that steps or resets an environment.
+func move[T any](handle int64, f func(T) (bool, error)) (bool, error) {
+	return with(handle, func(e *bridge.Exclusive) (bool, error) {
+		e.Lock()
+		defer e.Unlock()
+		e.Moves++
+		return f(e.Object.(T))
+	})
+}
+
 // limited measures the first episodes of some rows, and cuts them at a limit.
 type limited struct {
 	rl.Environment
@@ -69,7 +79,7 @@ func (l *limited) Step(actions, observations, rewards []float32, terminated, tru
 // PlayEpisodes writes the returns and the lengths of one episode in each of an environment's first rows.
 // It reports whether the limit cut one.
 func PlayEpisodes(handle, policy int64, request string) (bool, error) {
-	return inTurn(handle, func(env rl.Environment) (bool, error) {
+	return move(handle, func(env rl.Environment) (bool, error) {
 		var r struct {
 			Seed    uint64 `json:"seed"`
 			Limit   int64  `json:"limit"`
@@ -111,7 +121,7 @@ type simulator interface {
 
 // ResetSimulator starts episodes: those of the mask, or all from the states. Either address may be 0.
 func ResetSimulator(handle, n, stateSize, width int64, reseed bool, seed uint64, mask, states, observations int64) (bool, error) {
-	return inTurn(handle, func(s simulator) (bool, error) {
+	return move(handle, func(s simulator) (bool, error) {
 		if reseed {
 			s.Seed(seed)
 		}
@@ -125,7 +135,7 @@ func ResetSimulator(handle, n, stateSize, width int64, reseed bool, seed uint64,
 
 // StepSimulator advances every row.
 func StepSimulator(handle, n, actionSize, width, actions, observations, rewards, terminated, truncated int64) (bool, error) {
-	return inTurn(handle, func(s simulator) (bool, error) {
+	return move(handle, func(s simulator) (bool, error) {
 		return true, s.Step(at[float32](actions, n*actionSize), at[float32](observations, n*width),
 			at[float32](rewards, n), at[bool](terminated, n), at[bool](truncated, n))
 	})

@@ -47,8 +47,8 @@ class Agent:
     """The base of `PPO`, `SAC` and `TD3`. A setting left at None takes its default, which `settings` shows.
 
     Args:
-        env: a Gymnasium id, an Env, a VectorEnv, or a function that makes one. The agent resets and steps it,
-            so do not use it for anything else.
+        env: a Gymnasium id, an Env, a VectorEnv, or a function that makes one. If anything else steps or
+            resets it, the agent begins new episodes.
         num_envs: the copies to make of an id or a function: by default 4 for PPO, and 1 for the others.
         seed: decides the run, the environments' episodes included.
         hidden: the sizes of the hidden layers, which use `activation`.
@@ -186,6 +186,7 @@ class Agent:
             if self._learning:
                 raise CallOrderError("learn() cannot be called from its own callback")
             stack.callback(setattr, self, "_learning", False)
+            stack.callback(self._learner.watch.start)
             self._learning = True
             with self._ranks.together():
                 refuse_unknown("learn", _unknown, known)
@@ -373,6 +374,8 @@ class Agent:
                 _show(bar, steps, run.history)
             if steps >= end:
                 run.finished = steps
+                if callback is not None:
+                    learner.watch.start()
                 verdict = None if callback is None else callback(self)
                 stops = isinstance(verdict, bool | np.bool_) and not verdict
                 going &= not any(self._ranks.agree("the end of an iteration", self._facts(), stops))

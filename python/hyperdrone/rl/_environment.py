@@ -30,7 +30,7 @@ class Environment:
 
     def check_separate(self, other: "Environment") -> None:
         """Refuse an environment in which this one's policy cannot be evaluated."""
-        if _instances(self.members) & _instances(other.members):
+        if _instances(self.members).keys() & _instances(other.members).keys():
             raise ArgumentError(
                 "evaluation needs another instance of the environment than the one that trains; "
                 "pass a new one, or turn it off with eval_every=0"
@@ -40,6 +40,11 @@ class Environment:
         )
         if ours != theirs:
             raise ArgumentError(f"{other.name}, for evaluation, has other spaces than {self.name}")
+
+    @property
+    def exposed(self) -> list[Any]:
+        """The innermost objects that others could step. The core watches its own, and nobody has an id's."""
+        return [] if self.handle is not None or self.recipe else list(_instances(self.members).values())
 
     @property
     def time_limit(self) -> int | None:
@@ -116,10 +121,10 @@ def _from_instance(env: Any, num_envs: int | None) -> Environment:
     )
 
 
-def _instances(envs: tuple[Any, ...]) -> set[int]:
+def _instances(envs: tuple[Any, ...]) -> dict[int, Any]:
     inner = [env.unwrapped for env in envs]
     inner += [e.unwrapped for env in inner if isinstance(env, gym.vector.SyncVectorEnv) for e in env.envs]
-    return set(map(id, inner))
+    return {id(env): env for env in inner}
 
 
 def _name(env: Any) -> str:

@@ -10,6 +10,7 @@ from .._bridge import control, core, create, native, request
 from .._errors import ArgumentError, NotFiniteError, ShapeError
 from .._model.model import Model, adopt_model
 from ._ranks import Ranks
+from ._watch import Watch
 
 if TYPE_CHECKING:
     from ._environment import Environment
@@ -28,7 +29,7 @@ class Learner:
         self.env, self._ranks = env, ranks
         relay = env.host.relay() if env.handle is None else None
         self.handle = create(function, 0 if relay else env.handle, request(relay=relay, **fields))[0]
-        self._seeded = False
+        self._seeded, self.watch = False, Watch(env.exposed)
         self._policy: tuple[tuple[int, int], Model] | None = None
         self._shared = np.empty(0)
 
@@ -58,6 +59,11 @@ class Learner:
 
         After an exception in the environment, the core begins new episodes by itself.
         """
+        self.watch.stop()
+        if self.watch.moved:
+            control(core.RestartAgent, self.handle)
+            # They may have seeded it too, and alike each time.
+            self._seeded = self.watch.moved = False
         # Without gopy's wrapper and `control`, which would show beside a small environment's step.
         call, handle, step = native.core_AdvanceAgent, self.handle, self.env.host.step
         reason = _PAUSED
