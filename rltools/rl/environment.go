@@ -171,12 +171,13 @@ func (o *Observation) element(i int) string {
 	return fmt.Sprintf("an observation (%q, element %d)", o.Name, i)
 }
 
-// actionScale returns what takes an action from ±1 to its bounds. One without both bounds stays as it is.
+// actionScale returns what takes an action from ±1 to its bounds. One without both bounds is only shifted, so that 0 is
+// within them: a new agent whose every action was clipped would have nothing to learn from.
 func (s *Spec) actionScale(action int) (scale, shift float32) {
-	if !s.bounded(action) {
-		return 1, 0
-	}
 	low, high := s.Low[action], s.High[action]
+	if !s.bounded(action) {
+		return 1, min(max(0, low), high)
+	}
 	return (high - low) / 2, (high + low) / 2
 }
 

@@ -187,3 +187,19 @@ def test_a_policy_for_quadrotors_has_the_flight_interface():
     policy = learn(SMALL["ppo"](flight.Quadrotors("crazyflie", 4)), 200).policy
     assert isinstance(policy, hd.Model) and policy.metadata.control_rate == 100
     assert (policy.input_shapes, policy.output_shape) == (((22,),), (4,))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_action_with_one_bound_far_from_zero_is_learned(sign):
+    def reward(env, result):
+        return result[0], -abs(env.actions[-1][0] - 21 * sign), *result[2:]
+
+    space = Box(*sorted([20 * sign, np.inf * sign]), (1,))
+    policy = learn(SMALL["ppo"](Walk(actions=space, change=reward), lr=0.01, gamma=0), 2000).policy
+    assert abs(policy(np.zeros(3))[0] - 21 * sign) < 0.3
+
+
+def test_an_action_may_be_fixed_at_a_number_that_float32_lacks():
+    env = Walk(actions=Box(np.array([0.1, 0]), np.array([0.1, 1]), dtype=np.float64))
+    learn(SMALL["sac"](env), 60)
+    assert_close(np.array(env.actions)[:, 0], np.full(60, 0.1), "float32")

@@ -88,11 +88,9 @@ def _action(space: object) -> dict[str, object]:
             "map one of those to it with gymnasium.wrappers.TransformAction"
         )
     low, high = (np.clip(bound.ravel().astype(np.float64), -_FAR, _FAR) for bound in (space.low, space.high))
-    return {
-        "action_shape": space.shape or (1,),
-        "low": _inward(low, _FAR).tolist(),
-        "high": _inward(high, -_FAR).tolist(),
-    }
+    low, high = _inward(low, _FAR), _inward(high, -_FAR)
+    # Equal bounds may have no float32 between them.
+    return {"action_shape": space.shape or (1,), "low": np.minimum(low, high).tolist(), "high": high.tolist()}
 
 
 def _inward(bound: Array, inside: float) -> Array:
