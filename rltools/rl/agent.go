@@ -150,6 +150,9 @@ func (a *Agent) learner(name string, layer rltools.Layer, shapes [][]int, adam o
 	if err != nil {
 		return l, fmt.Errorf("%s: %w", name, err)
 	}
+	if a.common.Normalize && slices.ContainsFunc(l.graph().Nodes, isGather) {
+		return l, badOption("%s: an Embedding needs the observation's whole numbers as they are; turn normalize off", name)
+	}
 	a.learners[name] = l
 	return l, nil
 }
@@ -162,9 +165,16 @@ func (a *Agent) criticBody() rltools.Layer {
 	return a.common.Critic.Layer
 }
 
-// ready finishes a new agent. A policy that cannot be built is refused now, not after the training.
+// ready finishes a new agent. A batch that cannot fit or a policy that cannot be built is refused now, not after hours.
 func (a *Agent) ready(algorithm algorithm) (*Agent, error) {
 	a.algorithm = algorithm
+	width := 0
+	for _, l := range a.learners {
+		width = max(width, slices.Max(l.graph().Widths))
+	}
+	if err := memory.Check[float32](a.common.BatchSize * width); err != nil {
+		return nil, fmt.Errorf("a batch of %d steps does not fit; lower batch_size: %w", a.common.BatchSize, err)
+	}
 	if _, err := a.Policy(); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"hyperdrone/internal/engine"
+	"hyperdrone/internal/graph"
 	"hyperdrone/internal/parallel"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/layers"
@@ -127,6 +128,13 @@ func newLearner(layer rltools.Layer, shapes [][]int, seed uint64, adam optim.Ada
 	return learner{m, optimizer}, optimizer.SetLR(adam.LR) // which may be 0
 }
 
+func (l learner) graph() *graph.Graph { return (*engine.Model)(l.Model).Graph() }
+
+func isGather(n graph.Node) bool {
+	_, is := n.Op.(graph.Gather)
+	return is
+}
+
 // descend takes a step down the gradient for dy.
 func (l learner) descend(dy rltools.Tensor) error {
 	if err := l.gradient(dy); err != nil {
@@ -163,9 +171,9 @@ type pair[T any] struct {
 	errs  [2]error
 }
 
-func newPair[T any](owner T, largest *model.Model, rows int) *pair[T] {
+func newPair[T any](owner T, largest learner, rows int) *pair[T] {
 	const smallWork = 16 << 20
-	return &pair[T]{owner: owner, split: parallel.Threads() < 4 || (*engine.Model)(largest).Graph().Work(0)*float64(rows) < smallWork}
+	return &pair[T]{owner: owner, split: parallel.Threads() < 4 || largest.graph().Work(0)*float64(rows) < smallWork}
 }
 
 // Run implements parallel.Task.

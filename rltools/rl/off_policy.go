@@ -135,7 +135,7 @@ func (p *offPolicy) allocate(outputs int) {
 		t.value, t.ahead, t.dy = rows(1), rows(1), rows(1)
 		t.dx = append(make([]rltools.Tensor, len(p.criticSees)), rows(actions))
 	}
-	p.halves = newPair(p, p.twins[0].Model, size)
+	p.halves = newPair(p, p.twins[0].learner, size)
 }
 
 func (p *offPolicy) act() error {

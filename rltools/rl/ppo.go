@@ -113,7 +113,7 @@ func (p *ppo) allocate() (err error) {
 	p.rollout, p.order = newRollout(p.parts, envs, o.Rollout, p.spec.actions()), memory.Aligned[int](sequences)
 	p.discounted, p.spread = memory.Aligned[float32](envs), newMoments(1)
 	p.output, p.value = newTensor([]int{envs}, p.outputs()), newTensor([]int{envs}, 1)
-	p.minibatch, p.halves = p.newMinibatch(width), newPair(p, p.critic.Model, p.length*width)
+	p.minibatch, p.halves = p.newMinibatch(width), newPair(p, p.critic, p.length*width)
 	for i, m := range []*model.Model{p.actor.Model, p.critic.Model} {
 		if p.recalls[i], err = newRecall(m, envs, sequences, width); err != nil {
 			return err

@@ -37,6 +37,8 @@ REFUSED = {
     "actor: expected a layer": lambda: rl.PPO(Walk, actor="MlpPolicy"),
     "has no keys": lambda: rl.PPO(Walk, actor_keys="a"),
     "use PPO": lambda: rl.SAC(Walk, actor=nn.GRU(4)),
+    "critic: an Embedding": lambda: rl.PPO(Walk, critic=nn.Embedding(4, 2)),
+    "turn normalize off": lambda: rl.SAC(Walk, actor=nn.Embedding(4, 2)),
     "steps: expected an integer": lambda: rl.PPO(Walk).learn(-1),
     "callback: expected a function": lambda: rl.PPO(Walk).learn(1, callback=[print]),
     "as log=": lambda: rl.PPO(Walk).learn(1, tensorboard=True),
@@ -74,6 +76,12 @@ def test_a_bad_argument_is_refused(words):
 
 def test_a_buffer_too_large_for_memory_is_refused():
     assert_refused(lambda: rl.SAC(Walk, buffer_size=2**36), hd.DeviceError, ["lower buffer_size"])
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_batch_too_large_for_memory_is_refused_before_any_step(name):
+    sizes = {"hidden": (2**19,), "batch_size": 2**20} | ({"rollout": 2**20} if name == "ppo" else {})
+    assert_refused(lambda: SMALL[name](Walk(), **sizes), hd.DeviceError, ["lower batch_size"])
 
 
 def test_sizes_that_do_not_divide_work():
