@@ -115,6 +115,14 @@ def test_a_damaged_file_is_refused(member, change, path):
     assert_refused(lambda: rl.PPO.load(path), hd.FileError, ["agent.zip"])
 
 
+@pytest.mark.parametrize("member", [b"extras/run.json", b"extras/best.safetensors", b"environment"])
+def test_a_damaged_name_does_not_pass_for_a_member_left_out(member, path):
+    learn(SMALL["ppo"](rl.Pendulum()), 50, eval_every=50).save(path)
+    before, _, after = path.read_bytes().rpartition(member)
+    path.write_bytes(before + member.upper() + after)
+    assert_refused(lambda: rl.PPO.load(path, rl.Pendulum()), hd.FileError, ["agent.zip", "damaged"])
+
+
 def test_another_kind_of_file_or_environment_is_refused(path):
     assert_refused(lambda: rl.SAC.load(path), hd.FileError, ["no such file"])
     agent = SMALL["ppo"](rl.Pendulum())

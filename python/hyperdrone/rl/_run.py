@@ -70,6 +70,8 @@ class Saved:
 def read(path: Path) -> Saved:
     encode_path(path)
     with importing():
+        import zipfile
+
         from .._formats.agent import HEADER, member
 
     with opened(path) as source:
@@ -77,6 +79,13 @@ def read(path: Path) -> Saved:
             raise source.error(
                 "it is not a saved agent; hd.load reads models, and Stable-Baselines3's policies"
             )
+        try:
+            # No checksum covers a name, and some members are optional. Opening one compares its two copies.
+            archive = zipfile.ZipFile(source.stream)
+            for info in archive.infolist():
+                archive.open(info).close()
+        except Exception as error:  # zipfile raises many kinds on damaged input.
+            raise source.error(f"it is damaged: {error!s:.200}") from None
         record, best = (member(source, f"extras/{name}") for name in (_RECORD, _BEST))
         try:
             agent = json.loads(header.read())
