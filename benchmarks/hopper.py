@@ -1,7 +1,7 @@
 """Compares PPO's and SAC's returns on MuJoCo's Hopper with Stable-Baselines3's, at equal steps and settings.
 
-python -m benchmarks.hopper [ppo] [sac] [--library NAME] [--out FOLDER]. Each run's result is kept in the
-folder, so an interrupted comparison resumes. Delete a library's files after changing its code.
+python -m benchmarks.hopper [ppo] [sac] [--seeds N] [--library NAME] [--out FOLDER]. Each run's result is kept
+in the folder, so an interrupted comparison resumes. Delete a library's files after changing its code.
 """
 
 import argparse
@@ -17,7 +17,6 @@ from .report import markdown
 from .rl_workloads import Job
 
 TARGET = 0.9
-SEEDS = (0, 1, 2)
 CHECKPOINTS = 5  # evenly spaced in a run's last fifth, since one policy's return on Hopper is mostly luck
 EPISODES = 10
 LIBRARIES = {"hyperdrone": ".our_agents", "sb3": ".peers.with_sb3"}
@@ -41,6 +40,7 @@ def main() -> None:
         prog="python -m benchmarks.hopper", description="Compare returns on Hopper with Stable-Baselines3."
     )
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"from {', '.join(JOBS)} (default both)")
+    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="runs of each library (default 3)")
     parser.add_argument("--library", choices=LIBRARIES, help="train with this one only")
     parser.add_argument(
         "--out", type=Path, default=Path("build/hopper"), help="folder of results (default build/hopper)"
@@ -48,13 +48,15 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := [name for name in args.jobs if name not in JOBS]:
         parser.error(f"no job is named {unknown[0]}; choose from {', '.join(JOBS)}")
+    if args.seeds < 1:
+        parser.error("--seeds must be positive")
     libraries = [args.library] if args.library else list(LIBRARIES)
     require(["mujoco", "imageio", *["stable_baselines3"] * ("sb3" in libraries)])
-    if not run({name: JOBS[name] for name in args.jobs or JOBS}, libraries, args.out):
+    if not run({name: JOBS[name] for name in args.jobs or JOBS}, libraries, args.out, args.seeds):
         sys.exit(1)
 
 
-def run(jobs: dict[str, Job], libraries: list[str], out: Path) -> bool:
+def run(jobs: dict[str, Job], libraries: list[str], out: Path, seeds: int = 3) -> bool:
     """Train what the folder lacks and print the comparison. Return False if a target is missed."""
     out.mkdir(parents=True, exist_ok=True)
     rows, met = [["job", "steps", *LIBRARIES, "ratio", "target"]], True
@@ -63,11 +65,11 @@ def run(jobs: dict[str, Job], libraries: list[str], out: Path) -> bool:
         for library in LIBRARIES:
             results = [
                 result(job, library, seed, out / f"{name}-{library}-{seed}.json", library in libraries)
-                for seed in SEEDS
+                for seed in range(seeds)
             ]
             returns = [value for value in results if value is not None]
-            if len(returns) < len(SEEDS):
-                cells.append(f"{len(returns)} of {len(SEEDS)} runs")
+            if len(returns) < seeds:
+                cells.append(f"{len(returns)} of {seeds} runs")
                 continue
             means.append(statistics.mean(returns))
             cells.append(f"{means[-1]:.0f} ({', '.join(f'{value:.0f}' for value in returns)})")
