@@ -14,7 +14,7 @@ type Options struct {
 	// Name names the files and prefixes every identifier of the header. The default is "policy".
 	Name string
 	// Target is the chip: "esp32" (the default), "esp32s2", "esp32s3", "esp32c3", "esp32c6",
-	// "esp32p4", "cortex-m4f" or "generic". Every export also compiles on a PC.
+	// "esp32p4", "cortex-m4f", "cortex-m7" or "generic". Every export also compiles on a PC.
 	Target string
 	// Precision is the type of the weights and of the arithmetic: "float32" (the default) or "int16".
 	Precision string

@@ -39,6 +39,9 @@ type Report struct {
 	FlashLimit int  `json:"flash_limit"`
 	RAMLimit   int  `json:"ram_limit"`
 	Fits       bool `json:"fits"`
+	// Conditions lists what a model that fits still needs in order to link and flash, such as a larger
+	// app partition than ESP-IDF's default. Show them to the user.
+	Conditions []string `json:"conditions"`
 	// MultiplyAdds counts those in the products and convolutions of one step.
 	MultiplyAdds int `json:"multiply_adds"`
 	// MaxError is, for int16, the largest difference from the model over the calibration inputs.
@@ -62,10 +65,7 @@ type LayerReport struct {
 // newReport leaves out the files and the self-test, which a model that does not fit is spared.
 func newReport(p *program, vehicle *flightPage) *Report {
 	o := p.options
-	c := chips[slices.Index(chipNames(), o.Target)]
-	if o.Vehicle == crazyflieVehicle {
-		c = crazyflieRoom
-	}
+	c := chipFor(o.Target, o.Vehicle)
 	r := &Report{
 		Name: o.Name, Target: o.Target, Precision: o.Precision, Vehicle: o.Vehicle, FlashLimit: c.flash, RAMLimit: c.ram,
 		WeightBytes: totalBytes(p.weights), StateBytes: p.stateBytes(), MultiplyAdds: p.multiplyAdds, MaxError: p.measuredError,
@@ -96,6 +96,9 @@ func newReport(p *program, vehicle *flightPage) *Report {
 func (r *Report) addFlash(bytes int) {
 	r.FlashBytes += bytes
 	r.Fits = r.FlashLimit == 0 || r.FlashBytes <= r.FlashLimit && r.RAMBytes <= r.RAMLimit
+	if r.Conditions = []string{}; r.Fits {
+		r.Conditions = chipFor(r.Target, r.Vehicle).conditions(r.FlashBytes, r.RAMBytes)
+	}
 }
 
 func (r *Report) addFiles(p *plan) {
@@ -118,7 +121,7 @@ func (r *Report) checkFit(o Options) error {
 			crazyflieRoom.name, grouped(r.FlashBytes), grouped(r.RAMBytes), grouped(r.FlashLimit), grouped(r.RAMLimit))
 	}
 	return fault.New(rltools.ErrArgument, "the model does not fit %s: it needs %s B of flash and %s B of RAM, and the target allows %s B and %s B. "+
-		"If your board has more, allow_oversize exports it anyway",
+		"If your board has more, or the state goes on the heap, allow_oversize exports it anyway",
 		r.Target, grouped(r.FlashBytes), grouped(r.RAMBytes), grouped(r.FlashLimit), grouped(r.RAMLimit))
 }
 
@@ -143,6 +146,8 @@ func (r *Report) String() string {
 	fmt.Fprintf(&text, "Flash %s, without code. RAM %s.", share(r.FlashBytes, r.FlashLimit), share(r.RAMBytes, r.RAMLimit))
 	if !r.Fits {
 		text.WriteString(" IT DOES NOT FIT.")
+	} else if len(r.Conditions) > 0 {
+		text.WriteString(" It may not fit with default settings:\n  " + strings.Join(r.Conditions, "\n  "))
 	} else if r.FlashLimit > 0 {
 		text.WriteString(" It fits.")
 	}

@@ -14,7 +14,7 @@ import (
 const crazyflieChip = "cortex-m4f"
 
 // crazyflieRoom is what the Crazyflie's firmware leaves free. Reports of its RAM run from 29 to 37 KiB.
-var crazyflieRoom = chip{"the Crazyflie's firmware", 29 * kibibyte, 707 * kibibyte}
+var crazyflieRoom = chip{"the Crazyflie's firmware", 29 * kibibyte, 707 * kibibyte, 0, codeCondition}
 
 // controllerRAM bounds the controller's own variables and its table of parameters.
 const controllerRAM = 192

@@ -118,8 +118,15 @@ def test_an_oversize_model_needs_the_flag(cli):
     assert not cli("export", "wide", "out", "--allow-oversize")["fits"]
 
 
+def test_export_lists_the_conditions_of_a_fit(cli):
+    assert cli("export", "policy", "out")["conditions"] == []
+    (condition,) = cli("export", "policy", "out", "--target", "cortex-m7")["conditions"]
+    assert "PX4" in condition
+
+
 @pytest.mark.parametrize(
-    ("target", "on", "core"), [("esp32c3", "qemu", "rv32imc"), ("generic", "xtensa", "xtensa")]
+    ("target", "on", "core"),
+    [("esp32c3", "qemu", "rv32imc"), ("cortex-m7", "qemu", "cortex-m7"), ("generic", "xtensa", "xtensa")],
 )
 def test_verify_runs_under_qemu(target, on, core, cli):
     require_core(core)
@@ -365,6 +372,7 @@ def test_doctor_describes_this_installation(cli):
     fields = cli("doctor")
     assert (fields["version"], fields["cpu_level"]) == (hd.__version__, hd.cpu_level())
     assert fields["threads"] == hd.get_num_threads() and fields["toolchains"]["host"]["ready"]
+    assert "cortex-m7" in fields["toolchains"]
     assert fields["cuda"]["available"] or "CUDA" in fields["cuda"]["detail"]
 
 

@@ -12,7 +12,17 @@ from support import assert_close, assert_same, normal, run, tool
 
 import hyperdrone as hd
 
-TARGETS = ["esp32", "esp32s2", "esp32s3", "esp32c3", "esp32c6", "esp32p4", "cortex-m4f", "generic"]
+TARGETS = [
+    "esp32",
+    "esp32s2",
+    "esp32s3",
+    "esp32c3",
+    "esp32c6",
+    "esp32p4",
+    "cortex-m4f",
+    "cortex-m7",
+    "generic",
+]
 
 
 def contents(folder):

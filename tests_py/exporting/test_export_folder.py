@@ -51,10 +51,26 @@ def test_platformio_accepts_the_library(file, tmp_path):
     assert (manifest["name"], manifest["version"], manifest["headers"]) == ("hover", "1.0.0", ["hover.h"])
 
 
-def test_the_arduino_library_has_every_required_field(tmp_path):
-    export(tmp_path)
-    keys = re.findall(r"^(\w+)=", (tmp_path / "library.properties").read_text(), re.MULTILINE)
-    assert {"name", "version", "author", "maintainer", "sentence", "paragraph", "url"} <= set(keys)
+@pytest.mark.parametrize("name", ["policy", "n" * 64])
+def test_the_arduino_library_follows_its_specification(name, tmp_path):
+    export(tmp_path, name=name)
+    lines = (tmp_path / "library.properties").read_text().splitlines()
+    fields = dict(line.split("=", 1) for line in lines if not line.startswith("#"))
+    # From the library specification 2.2, and arduino-lint's schema for it.
+    rules = {
+        "name": r"[A-Za-z][\w .-]{0,62}",
+        "version": r"\d+\.\d+\.\d+",
+        "author": ".+",
+        "maintainer": ".+",
+        "sentence": ".+",
+        "paragraph": ".+",
+        "category": "Data Processing|Device Control|Other",
+        "url": r"https://[\w.-]+/\S*",
+        "architectures": r"\*",
+        "includes": rf"{name}\.h",
+    }
+    assert fields.keys() == rules.keys()
+    assert [key for key, rule in rules.items() if not re.fullmatch(rule, fields[key])] == []
 
 
 def test_the_component_overrides_the_projects_optimisation(tmp_path):

@@ -135,7 +135,7 @@ def exported(tmp_path_factory):
 
 def target_of(core):
     require_core(core)
-    return measure.CHIPS.get(core, "esp32")
+    return core if core == "cortex-m7" else measure.CHIPS.get(core, "esp32")
 
 
 def symbols(path):
@@ -216,7 +216,7 @@ def test_xtensa_assembly_and_its_fallback_run_in_both_conventions(name, assembly
     assert ("retw" in code) == (core == "xtensa-windowed")
 
 
-@pytest.mark.parametrize("core", CHIP_CORES)
+@pytest.mark.parametrize("core", [*CHIP_CORES, "cortex-m7"])
 @pytest.mark.parametrize("precision", ["float32", "int16"])
 def test_raptor_follows_its_example_and_survives_bad_inputs(precision, core, tmp_path):
     path = policy_path(RAPTOR)
@@ -267,7 +267,7 @@ def fake_export(folder, step, size=1):
     return folder
 
 
-@pytest.mark.parametrize("core", CHIP_CORES)
+@pytest.mark.parametrize("core", [*CHIP_CORES, "cortex-m7"])
 def test_the_harness_counts_instructions_and_stack_exactly(core, tmp_path):
     require_core(core)
     step = (

@@ -239,7 +239,8 @@ static void vTaskDelayUntil(TickType_t *wake, TickType_t ticks)
     now_us = (*wake += ticks) * 1000;
     if (now_us >= 200000) exit(0);
 }
-#define xTaskCreatePinnedToCore(task, name, stack, argument, priority, handle, core) (task(argument), pdPASS)
+#define xTaskCreatePinnedToCore(task, name, stack, argument, priority, handle, core) \\
+    ((core) == 1 ? (task(argument), pdPASS) : 0)
 void app_main(void);
 int main(void) { app_main(); }
 """

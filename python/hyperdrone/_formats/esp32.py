@@ -53,6 +53,8 @@ class ExportReport:
     ram_limit: int
     """The most that the target allows, or the Crazyflie's firmware leaves; 0 for the generic target."""
     fits: bool
+    conditions: tuple[str, ...] = ()
+    """What a model that fits still needs in order to link and flash, such as a larger app partition."""
     multiply_adds: int
     """For one step."""
     max_error: float | None
@@ -91,7 +93,7 @@ def export_esp32(
 
     Args:
         name: the prefix of the files and of every C name.
-        target: esp32, esp32s2, esp32s3, esp32c3, esp32c6, esp32p4, cortex-m4f or generic.
+        target: esp32, esp32s2, esp32s3, esp32c3, esp32c6, esp32p4, cortex-m4f, cortex-m7 or generic.
         precision: "float32", or "int16" for chips without an FPU. The interface stays float.
         calibration: for int16, typical inputs, shaped as for `evaluate`. A recurrent model also takes
             one sequence, [time, *input_shape].
@@ -123,7 +125,8 @@ def export_esp32(
     layers = tuple(
         LayerReport(**row | {"output_shape": tuple(row["output_shape"])}) for row in fields["layers"]
     )
-    tuples = {key: tuple(fields[key]) for key in ("files", "kept", "warnings")} | {"layers": layers}
+    lists = ("files", "kept", "conditions", "warnings")
+    tuples = {key: tuple(fields[key]) for key in lists} | {"layers": layers}
     report = ExportReport(**fields | tuples, _table=result["text"])
     for warning in report.warnings:
         warnings.warn(warning, stacklevel=2)

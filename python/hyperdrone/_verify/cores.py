@@ -76,6 +76,24 @@ def _riscv(name: str, chips: str, abi: str, cpu: str) -> Core:
     )
 
 
+def _cortex(name: str, chips: str, cpu: str, fpu: str, board: str) -> Core:
+    return Core(
+        name=name,
+        chips=chips,
+        compiler=(
+            *("arm-none-eabi-gcc", f"-mcpu={cpu}", "-mthumb"),
+            *("-mfloat-abi=hard", f"-mfpu={fpu}", _PICOLIBC),
+        ),
+        packages="gcc-arm-none-eabi picolibc-arm-none-eabi qemu-system-arm",
+        link=_memory(0, 0x20000000, 0x400000),
+        emulator=(
+            *("qemu-system-arm", "-M", board, *_SEMIHOSTED),
+            *("-icount", "shift=7", "-kernel", "firmware.elf"),
+        ),
+        ticks_per_instruction=128 / 40,  # 2⁷ ns an instruction, at 25 MHz
+    )
+
+
 CORES = {
     core.name: core
     for core in (
@@ -95,21 +113,8 @@ CORES = {
         ),
         _riscv("rv32imc", "ESP32-C3, C6", "ilp32", "rv32,d=false,f=false"),
         _riscv("rv32imafc", "ESP32-P4", "ilp32f", "rv32,d=false"),
-        Core(
-            name="cortex-m4f",
-            chips="Crazyflie's STM32F4",
-            compiler=(
-                *("arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb"),
-                *("-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", _PICOLIBC),
-            ),
-            packages="gcc-arm-none-eabi picolibc-arm-none-eabi qemu-system-arm",
-            link=_memory(0, 0x20000000, 0x400000),
-            emulator=(
-                *("qemu-system-arm", "-M", "mps2-an386", *_SEMIHOSTED),
-                *("-icount", "shift=7", "-kernel", "firmware.elf"),
-            ),
-            ticks_per_instruction=128 / 40,  # 2⁷ ns an instruction, at 25 MHz
-        ),
+        _cortex("cortex-m4f", "Crazyflie's STM32F4", "cortex-m4", "fpv4-sp-d16", "mps2-an386"),
+        _cortex("cortex-m7", "PX4's STM32F7, H7", "cortex-m7", "fpv5-d16", "mps2-an500"),
         # QEMU's user mode spills the register windows itself, but has no counter.
         Core(
             name="xtensa-windowed",
@@ -124,7 +129,7 @@ CORES = {
 }
 
 CHIP_CORES = ("xtensa", "rv32imc", "rv32imafc", "cortex-m4f")
-"""One for each instruction set. These count instructions and measure the stack."""
+"""One for each instruction set. These count instructions and measure the stack, as cortex-m7 does."""
 
 TARGET_CORES = {
     "esp32": "xtensa",
@@ -134,4 +139,5 @@ TARGET_CORES = {
     "esp32c6": "rv32imc",
     "esp32p4": "rv32imafc",
     "cortex-m4f": "cortex-m4f",
+    "cortex-m7": "cortex-m7",
 }
