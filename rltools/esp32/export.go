@@ -9,6 +9,12 @@ import (
 	"hyperdrone/internal/memory"
 	"hyperdrone/internal/rounded"
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/esp32/internal/csyntax"
+	"hyperdrone/rltools/esp32/internal/emit"
+	"hyperdrone/rltools/esp32/internal/fold"
+	"hyperdrone/rltools/esp32/internal/folder"
+	"hyperdrone/rltools/esp32/internal/plan"
+	"hyperdrone/rltools/esp32/internal/selftest"
 	"hyperdrone/rltools/model"
 )
 
@@ -50,7 +56,7 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 		return nil, err
 	}
 	if m.Config().DType == rltools.Float64 {
-		if err := p.checkOffsets(); err != nil {
+		if err := p.folded.CheckOffsets(); err != nil {
 			return nil, err
 		}
 	}
@@ -61,7 +67,7 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err := checkRoom(m, renderBytes); err != nil {
 		return nil, err
 	}
-	test, err := newSelfTest(p)
+	test, err := selftest.New(p.folded, p.Program)
 	if err != nil {
 		return nil, err
 	}
@@ -69,8 +75,8 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err != nil {
 		return nil, err
 	}
-	page.SourceID, page.Flight = word(rounded.SourceID(m, parameters)), vehicle
-	report.addFlash(totalBytes(page.Answers))
+	page.SourceID, page.Flight = csyntax.Word(rounded.SourceID(m, parameters)), vehicle
+	report.addFlash(csyntax.TotalBytes(page.Answers))
 	if err := report.checkFit(options); err != nil {
 		return nil, err
 	}
@@ -78,12 +84,35 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err != nil {
 		return nil, err
 	}
-	done, err := install(dir, options.Name, files)
+	if report.Files, report.Kept, err = folder.Install(dir, options.Name, files); err != nil {
+		return nil, err
+	}
+	return report, nil
+}
+
+// program is what the passes make of a model.
+type program struct {
+	*emit.Program
+	folded  *fold.Program
+	options Options
+}
+
+// compile runs the passes.
+func compile(g *graph.Graph, parameters map[string][]float32, options Options) (*program, error) {
+	if options.Precision == "int16" {
+		return nil, fault.New(rltools.ErrInternal, "int16 is being rewritten")
+	}
+	if options.Calibration != nil {
+		return nil, fault.New(rltools.ErrArgument, `calibration is only for precision "int16", not %q`, options.Precision)
+	}
+	folded, err := fold.New(g, parameters, fold.Options{Standardize: options.Precision == "float32"})
 	if err != nil {
 		return nil, err
 	}
-	report.addFiles(done)
-	return report, nil
+	code, err := emit.New(folded, plan.New(folded), emit.Options{
+		Macro: options.macro(), Xtensa: options.Target == "esp32" || options.Target == "esp32s3",
+	})
+	return &program{code, folded, options}, err
 }
 
 // The most bytes of the host's memory that a parameter, or an element of a layer's value, takes in each half of an export.

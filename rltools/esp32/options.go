@@ -64,3 +64,6 @@ func oneOf(what, value string, allowed []string) error {
 	}
 	return fault.New(rltools.ErrArgument, "unsupported %s %q; expected one of %s", what, value, strings.Join(allowed, ", "))
 }
+
+// macro is the prefix of the header's macros.
+func (o *Options) macro() string { return strings.ToUpper(o.Name) }

@@ -10,6 +10,10 @@ import (
 
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/esp32/internal/csyntax"
+	"hyperdrone/rltools/esp32/internal/folder"
+	"hyperdrone/rltools/esp32/internal/plan"
+	"hyperdrone/rltools/esp32/internal/selftest"
 )
 
 //go:embed templates/*.tmpl
@@ -27,18 +31,18 @@ type page struct {
 	Calibrated                        []string
 
 	Includes, Kernels, Fields, Offsets, Arenas []string
-	Weights, Answers                           []array
-	Reset, Step, Commit                        statements
-	Result, TestInput                          *buffer
+	Weights, Answers                           []csyntax.Array
+	Reset, Step, Commit                        csyntax.Statements
+	Result, TestInput                          *plan.Buffer
 
 	TestSeed, TestSteps, TestStride, TestOutputs int
-	TestShaping                                  statements
+	TestShaping                                  csyntax.Statements
 	Checksum                                     string
 
 	Flight *flightPage
 }
 
-func render(data *page) ([]file, error) {
+func render(data *page) ([]folder.File, error) {
 	templates, err := template.ParseFS(templateFiles, "templates/*.tmpl")
 	if err != nil {
 		return nil, fault.New(rltools.ErrInternal, "%w", err)
@@ -57,18 +61,18 @@ func render(data *page) ([]file, error) {
 		if data.Vehicle != "" {
 			sources = append(sources, flightExamples(name)...)
 		}
-		for _, manifest := range manifests {
+		for _, manifest := range folder.Manifests {
 			sources = append(sources, [2]string{manifest, manifest})
 		}
 	}
-	var files []file
+	var files []folder.File
 	for i, source := range sources {
 		var text bytes.Buffer
-		data.Marker = marker(name, source[0])
+		data.Marker = folder.Marker(name, source[0])
 		if err := templates.ExecuteTemplate(&text, source[1]+".tmpl", data); err != nil {
 			return nil, fault.New(rltools.ErrInternal, "%w", err)
 		}
-		files = append(files, file{path: source[0], text: stamped(withUnixLines(text.Bytes()), data.Marker), editable: i >= generated})
+		files = append(files, folder.File{Path: source[0], Text: folder.Stamped(text.Bytes(), data.Marker), Editable: i >= generated})
 	}
 	return files, nil
 }
@@ -81,53 +85,46 @@ func flightExamples(name string) [][2]string {
 	}
 }
 
-func newPage(p *program, test *selfTest, metadata rltools.Metadata) (*page, error) {
-	inputs, err := signalMacros(p.macro()+"_IN", metadata.Inputs)
+func newPage(p *program, test *selftest.Test, metadata rltools.Metadata) (*page, error) {
+	inputs, err := signalMacros(p.options.macro()+"_IN", metadata.Inputs)
 	if err != nil {
 		return nil, err
 	}
-	outputs, err := signalMacros(p.macro()+"_OUT", metadata.Outputs)
+	outputs, err := signalMacros(p.options.macro()+"_OUT", metadata.Outputs)
 	if err != nil {
 		return nil, err
 	}
 	// The source template calls these itself.
 	for _, name := range []string{"all_finite", "copy", "fill_noise", "all_close"} {
-		p.kernels.use(name)
+		p.Kernels.Use(name)
 	}
-	if len(p.weights) > 0 {
-		p.kernels.use("checksum")
+	if len(p.Weights) > 0 {
+		p.Kernels.Use("checksum")
 	}
-	g := p.graph
+	g := p.folded.Graph
 	data := &page{
-		Options: p.options, Macro: p.macro(), Signals: slices.Concat(inputs, outputs), Notes: noteComments(metadata.Notes),
-		InputSize: g.InputWidth(), OutputSize: g.Output.Width(), StateBytes: p.stateBytes(),
-		InputShapes: shapes(g.Inputs...), OutputShape: shapes(g.Outputs...), Outputs: outputMacros(p.macro(), g),
-		Includes: slices.Compact(slices.Sorted(slices.Values(p.kernels.includes))), Kernels: p.kernels.sources,
-		Weights: p.weights, Answers: append(test.constants,
-			newArray("test_answers", "The self-test's outputs, step by step, as the library computes them in float64", test.answers),
-			newArray("test_tolerances", "For each checked output, the error that rounding can explain, with a margin", test.tolerances),
-		),
-		Reset: p.reset, Step: p.step, Commit: p.commit, Result: p.result(), TestInput: p.values[0],
-		TestStride: test.stride, TestOutputs: len(test.tolerances),
-		TestSeed: testSeed, TestSteps: test.steps, TestShaping: test.shaping, Checksum: word(checksum(p.weights)),
+		Options: p.options, Macro: p.options.macro(), Signals: slices.Concat(inputs, outputs), Notes: noteComments(metadata.Notes),
+		InputSize: g.InputWidth(), OutputSize: g.Output.Width(), StateBytes: p.StateBytes(),
+		InputShapes: csyntax.Shapes(g.Inputs...), OutputShape: csyntax.Shapes(g.Outputs...), Outputs: outputMacros(p.options.macro(), g),
+		Includes: slices.Compact(slices.Sorted(slices.Values(p.Kernels.Includes))), Kernels: p.Kernels.Sources,
+		Weights: p.Weights, Answers: test.Constants,
+		Reset: p.Reset, Step: p.Step, Commit: p.Commit, Result: p.Memory.Values[g.Output.ID], TestInput: p.Memory.Room,
+		TestStride: test.Stride, TestOutputs: test.Outputs(),
+		TestSeed: selftest.Seed, TestSteps: test.Steps, TestShaping: test.Shaping, Checksum: csyntax.Word(csyntax.Checksum(p.Weights)),
 	}
 	if metadata.ControlRate > 0 {
-		data.ControlRate = literal(float32(metadata.ControlRate))
+		data.ControlRate = csyntax.Literal(float32(metadata.ControlRate))
 	}
-	if p.fixed != nil {
-		// Two digits do not depend on the last bits of this machine's arithmetic.
-		data.Int16Error, data.Calibrated = fmt.Sprintf("%.1ef", p.fixed.relativeError), p.calibratedInputs()
+	for _, f := range p.Fields {
+		data.Fields = append(data.Fields, f.Declaration)
 	}
-	for _, f := range p.fields {
-		data.Fields = append(data.Fields, f.declaration)
+	for _, a := range p.Memory.Arenas {
+		data.Arenas = append(data.Arenas, fmt.Sprintf("%s *const %s = state->%[2]s;", a.CType, a.Member))
 	}
-	for _, a := range p.arenas {
-		data.Arenas = append(data.Arenas, fmt.Sprintf("%s *const %s = state->%[2]s;", a.cType, a.member))
-	}
-	for _, b := range p.buffers {
-		data.Offsets = append(data.Offsets, fmt.Sprintf("%s = %d", b.name, b.offset))
+	for _, b := range p.Memory.Buffers {
+		data.Offsets = append(data.Offsets, fmt.Sprintf("%s = %d", b.Name, b.Offset))
 	}
 	// The ID also marks a state as reset, so it must not be zero.
-	data.ID = word(max(1, crc32.ChecksumIEEE(fmt.Append(nil, data.Fields, data.Step, data.Commit, data.Checksum))))
+	data.ID = csyntax.Word(max(1, crc32.ChecksumIEEE(fmt.Append(nil, data.Fields, data.Step, data.Commit, data.Checksum))))
 	return data, nil
 }

@@ -9,6 +9,7 @@ import (
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/esp32/internal/csyntax"
 )
 
 // Report says what an export costs. Its sizes leave out the code, which takes a few KiB of flash, and
@@ -68,9 +69,9 @@ func newReport(p *program, vehicle *flightPage) *Report {
 	c := chipFor(o.Target, o.Vehicle)
 	r := &Report{
 		Name: o.Name, Target: o.Target, Precision: o.Precision, Vehicle: o.Vehicle, FlashLimit: c.flash, RAMLimit: c.ram,
-		WeightBytes: totalBytes(p.weights), StateBytes: p.stateBytes(), MultiplyAdds: p.multiplyAdds, MaxError: p.measuredError,
+		WeightBytes: csyntax.TotalBytes(p.Weights), StateBytes: p.StateBytes(), MultiplyAdds: p.folded.MultiplyAdds(),
 	}
-	r.Warnings = p.warnings()
+	r.Warnings = []string{}
 	if r.RAMBytes = r.StateBytes; o.WeightsInRAM {
 		r.RAMBytes += r.WeightBytes
 	}
@@ -78,15 +79,11 @@ func newReport(p *program, vehicle *flightPage) *Report {
 		r.RAMBytes += vehicle.ramBytes()
 	}
 	r.addFlash(r.WeightBytes)
-	for n, node := range p.graph.Nodes {
+	scratch := p.Memory.BytesInUse()
+	for n, node := range p.folded.Graph.Nodes {
 		layer := LayerReport{
 			Path: node.Path, Kind: node.Kind, OutputShape: slices.Clone(node.Output.Shape),
-			WeightBytes: p.costs[n].weightBytes, RAMBytes: p.costs[n].stateBytes, MultiplyAdds: p.costs[n].multiplyAdds,
-		}
-		for _, b := range p.buffers {
-			if b.within == nil && b.first <= n && n <= b.last {
-				layer.RAMBytes += b.size * b.elementBytes
-			}
+			WeightBytes: p.Costs[n].WeightBytes, RAMBytes: p.Costs[n].StateBytes + scratch[n], MultiplyAdds: int(node.MultiplyAdds),
 		}
 		r.Layers = append(r.Layers, layer)
 	}
@@ -98,16 +95,6 @@ func (r *Report) addFlash(bytes int) {
 	r.Fits = r.FlashLimit == 0 || r.FlashBytes <= r.FlashLimit && r.RAMBytes <= r.RAMLimit
 	if r.Conditions = []string{}; r.Fits {
 		r.Conditions = chipFor(r.Target, r.Vehicle).conditions(r.FlashBytes, r.RAMBytes)
-	}
-}
-
-func (r *Report) addFiles(p *plan) {
-	for _, f := range p.write {
-		r.Files = append(r.Files, f.path)
-	}
-	r.Kept = append([]string{}, p.keep...)
-	for _, b := range p.backUp {
-		r.Kept = append(r.Kept, b.to)
 	}
 }
 

@@ -12,13 +12,13 @@ import (
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/esp32/internal/csyntax"
 )
 
 var (
 	notInIdentifier = regexp.MustCompile(`[^A-Z0-9]+`)
 	notInWord       = regexp.MustCompile(`\W`)
 	notASCII        = regexp.MustCompile(`[^[:ascii:]]`)
-	definition      = regexp.MustCompile(`(?m)^#define (\w+)`)
 )
 
 // maxSignalIdentifier keeps macros readable.
@@ -57,7 +57,7 @@ func signalMacros(prefix string, signals []rltools.Signal) (lines []string, err 
 		if s.Frame != "" {
 			remark += "; frame: " + s.Frame
 		}
-		lines = append(lines, fmt.Sprintf("#define %s_%s %d %s", prefix, name, offset, comment("%s", remark)))
+		lines = append(lines, fmt.Sprintf("#define %s_%s %d %s", prefix, name, offset, csyntax.Comment("%s", remark)))
 		offset += s.Size
 	}
 	return lines, nil
@@ -66,10 +66,10 @@ func signalMacros(prefix string, signals []rltools.Signal) (lines []string, err 
 // noteComments gives each line of the notes a comment of its own.
 func noteComments(notes map[string]string) (lines []string) {
 	for _, name := range slices.Sorted(maps.Keys(notes)) {
-		lines = append(lines, "", comment("Note %s:", name))
+		lines = append(lines, "", csyntax.Comment("Note %s:", name))
 		for line := range strings.Lines(notes[name]) {
 			if line = strings.TrimRight(strings.ReplaceAll(line, "\t", " "), " \r\n"); line != "" {
-				lines = append(lines, "/*   "+unsafeInNote.ReplaceAllString(line, "_")+" */")
+				lines = append(lines, csyntax.Note(line))
 			}
 		}
 	}
@@ -98,19 +98,4 @@ func signalIdentifiers(signals []rltools.Signal) []string {
 func spelledOut(name string) string {
 	name = notInWord.ReplaceAllStringFunc(name, func(c string) string { return fmt.Sprintf("_U%04X_", []rune(c)[0]) })
 	return strings.Trim(notInIdentifier.ReplaceAllString(strings.ToUpper(name), "_"), "_")
-}
-
-// commonMacro returns a macro that both headers define, if there is one. POLICY_IN_OK is a signal of
-// the export policy, and a code of the export policy_in.
-func commonMacro(header, other []byte) string {
-	theirs := map[string]bool{}
-	for _, match := range definition.FindAllSubmatch(other, -1) {
-		theirs[string(match[1])] = true
-	}
-	for _, match := range definition.FindAllSubmatch(header, -1) {
-		if theirs[string(match[1])] {
-			return string(match[1])
-		}
-	}
-	return ""
 }

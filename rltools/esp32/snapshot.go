@@ -1,11 +1,10 @@
 package esp32
 
 import (
-	"math"
-
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/rounded"
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/esp32/internal/reference"
 	"hyperdrone/rltools/model"
 )
 
@@ -17,7 +16,7 @@ func snapshot(m *model.Model) (map[string][]float32, error) {
 	}
 	for _, p := range m.Parameters() {
 		for i, v := range parameters[p.Name] {
-			if !finite(v) {
+			if !reference.Finite(v) {
 				return nil, fault.New(rltools.ErrNotFinite, "parameter %q: element %d is %v in float32, in which the C computes; "+
 					"rescale the model's inputs or outputs, or export a checkpoint from before the training diverged", p.Name, i, v)
 			}
@@ -25,5 +24,3 @@ func snapshot(m *model.Model) (map[string][]float32, error) {
 	}
 	return parameters, nil
 }
-
-func finite(x float32) bool { return math.Abs(float64(x)) <= math.MaxFloat32 }

@@ -5,6 +5,8 @@ import (
 
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/esp32/internal/csyntax"
+	"hyperdrone/rltools/esp32/internal/emit"
 	"hyperdrone/rltools/flight"
 	"hyperdrone/rltools/model"
 )
@@ -31,11 +33,11 @@ func newFlightPage(m *model.Model, metadata rltools.Metadata, vehicle, name stri
 	if err := checkFlightInterface(m, metadata); err != nil {
 		return nil, err
 	}
-	var kernels kernelSet
-	kernels.use("all_finite")
+	var kernels emit.Kernels
+	kernels.Use("all_finite")
 	page := &flightPage{
-		Rate: flight.Rate, PositionClamp: literal(flight.PositionClamp), VelocityClamp: literal(flight.VelocityClamp),
-		Kernels: kernels.sources,
+		Rate: flight.Rate, PositionClamp: csyntax.Literal(flight.PositionClamp), VelocityClamp: csyntax.Literal(flight.VelocityClamp),
+		Kernels: kernels.Sources,
 	}
 	airframe, err := trainedAirframe(metadata)
 	if err != nil {

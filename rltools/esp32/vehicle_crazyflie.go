@@ -8,6 +8,7 @@ import (
 
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/esp32/internal/csyntax"
 	"hyperdrone/rltools/flight"
 )
 
@@ -62,13 +63,13 @@ func newCrazyfliePage(a flight.Airframe, name string) (*crazyfliePage, error) {
 	}
 	page := &crazyfliePage{
 		Any: a.Any, Order: fmt.Sprintf("%d, %d, %d, %d", order[0], order[1], order[2], order[3]),
-		LeastThrust: literal(float32(max(leastThrustShare*full, 1.1*a.Mass*flight.Gravity/flight.Actions))),
+		LeastThrust: csyntax.Literal(float32(max(leastThrustShare*full, 1.1*a.Mass*flight.Gravity/flight.Actions))),
 	}
 	for i, c := range a.Thrust {
-		page.Thrust[i] = literal(float32(c))
+		page.Thrust[i] = csyntax.Literal(float32(c))
 	}
 	if a.DeadZone > 0 {
-		page.DeadZone = literal(float32(a.DeadZone))
+		page.DeadZone = csyntax.Literal(float32(a.DeadZone))
 	}
 	return page, nil
 }

@@ -1,0 +1,22 @@
+package emit
+
+import (
+	"fmt"
+	"strings"
+
+	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
+)
+
+func (e *emitter) transpose(op graph.Transpose) {
+	t := backend.Transpose{Rank: len(op.Axes)}
+	copy(t.Shape[:], e.node.Inputs[0].Shape)
+	copy(t.Axes[:], op.Axes)
+	w := t.Walk()
+	axes := make([]string, w.Rank)
+	for i := range axes {
+		axes[i] = fmt.Sprintf("{%d, %d}", w.Sizes[i], w.Strides[i])
+	}
+	e.Step.Add("static const struct stride %s[] = {%s};", e.symbol("axes"), strings.Join(axes, ", "))
+	e.run("transpose", e.out, e.in[0], e.symbol("axes"), w.Rank, e.out.Size/w.Sizes[0])
+}
