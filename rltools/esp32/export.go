@@ -14,6 +14,7 @@ import (
 	"hyperdrone/rltools/esp32/internal/fold"
 	"hyperdrone/rltools/esp32/internal/folder"
 	"hyperdrone/rltools/esp32/internal/plan"
+	"hyperdrone/rltools/esp32/internal/quantize"
 	"hyperdrone/rltools/esp32/internal/selftest"
 	"hyperdrone/rltools/model"
 )
@@ -99,18 +100,21 @@ type program struct {
 
 // compile runs the passes.
 func compile(g *graph.Graph, parameters map[string][]float32, options Options) (*program, error) {
-	if options.Precision == "int16" {
-		return nil, fault.New(rltools.ErrInternal, "int16 is being rewritten")
-	}
-	if options.Calibration != nil {
+	if options.Calibration != nil && options.Precision != "int16" {
 		return nil, fault.New(rltools.ErrArgument, `calibration is only for precision "int16", not %q`, options.Precision)
 	}
-	folded, err := fold.New(g, parameters, fold.Options{Standardize: options.Precision == "float32"})
+	folded, err := fold.New(g, parameters, fold.Options{Standardize: true})
 	if err != nil {
 		return nil, err
 	}
+	var integers *quantize.Program
+	if options.Precision == "int16" {
+		if integers, err = quantize.New(folded, quantize.Options{}); err != nil {
+			return nil, err
+		}
+	}
 	code, err := emit.New(folded, plan.New(folded), emit.Options{
-		Macro: options.macro(), Xtensa: options.Target == "esp32" || options.Target == "esp32s3",
+		Macro: options.macro(), Xtensa: options.Target == "esp32" || options.Target == "esp32s3", Integers: integers,
 	})
 	return &program{code, folded, options}, err
 }

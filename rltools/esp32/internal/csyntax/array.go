@@ -20,7 +20,9 @@ type Element interface {
 // Array is a constant array.
 type Array struct {
 	Name, Remark string
-	cType        string
+	// Attribute is a macro that follows the declarator, or empty.
+	Attribute string
+	cType     string
 	// bytes is the array as a little-endian chip holds it.
 	bytes    []byte
 	literals iter.Seq[string]
@@ -57,7 +59,8 @@ func (a Array) Define(qualifier string) string {
 		body.WriteString(separator + word + ",")
 		count++
 	}
-	return fmt.Sprintf("%s\nstatic %s %s %s[%d] = {%s\n};", Comment("%s", a.Remark), qualifier, a.cType, a.Name, count, &body)
+	declarator := strings.TrimSpace(fmt.Sprintf("%s[%d] %s", a.Name, count, a.Attribute))
+	return fmt.Sprintf("%s\nstatic %s %s %s = {%s\n};", Comment("%s", a.Remark), qualifier, a.cType, declarator, &body)
 }
 
 // Same reports whether both hold the same values.

@@ -10,15 +10,17 @@ func (e *emitter) bareActivation(op graph.Activate) {
 	e.activate(op.Function)
 }
 
-func (e *emitter) clip(op graph.Clip) {
-	bound := func(name string, given bool) string {
-		if !given {
-			return "NULL"
-		}
-		return e.vector(name)
+// bound stores one of a Clip's, if it has it.
+func (e *emitter) bound(name string, given bool) string {
+	if !given {
+		return "NULL"
 	}
+	return e.vector(name)
+}
+
+func (e *emitter) clip(op graph.Clip) {
 	e.eachPosition(func(y, x string) {
-		e.check("clip_between", y, x, bound("low", op.Low), bound("high", op.High), e.node.Output.Features())
+		e.check("clip_between", y, x, e.bound("low", op.Low), e.bound("high", op.High), e.node.Output.Features())
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"hyperdrone/rltools/esp32/internal/csyntax"
 	"hyperdrone/rltools/esp32/internal/fold"
 	"hyperdrone/rltools/esp32/internal/plan"
+	"hyperdrone/rltools/esp32/internal/quantize"
 )
 
 // emitter adds one node to a program. ruleFor chooses its method for each operation.
@@ -43,6 +44,8 @@ func (e *emitter) emit() error {
 		e.Step.Add("/* Nothing moves: it lies at %s. */", e.out)
 	case isView:
 		e.run("copy", e.out, csyntax.Plus(e.in[0], start), e.out.Size)
+	case e.integers != nil:
+		e.writeInt16(write)
 	default:
 		write(e)
 	}
@@ -78,7 +81,11 @@ func (e *emitter) constant(parameter, remark string, values []float32) string {
 // store adds an array to the weights and returns its name in C. The uses of a shared layer have one
 // copy between them, unless folding or scaling has made theirs differ.
 func (e *emitter) store(what string, a csyntax.Array) string {
-	key := graph.Join(e.node.Path, what)
+	return e.storeAs(graph.Join(e.node.Path, what), a)
+}
+
+// storeAs keeps one copy of the equal arrays that have the same key.
+func (e *emitter) storeAs(key string, a csyntax.Array) string {
 	for _, earlier := range e.stored[key] {
 		if earlier.Same(a) {
 			return earlier.Name
@@ -136,6 +143,10 @@ func (e *emitter) activate(f rltools.Activation) {
 	case rltools.ReLU:
 		e.check("relu", e.out, e.out.Size)
 	default:
-		e.check("activate", e.out, e.out.Size, e.activation(f.String()))
+		if e.layer().Kind == quantize.Integer {
+			e.fixedActivate(f)
+		} else {
+			e.check("activate", e.out, e.out.Size, e.activation(f.String()))
+		}
 	}
 }

@@ -18,8 +18,10 @@ var kernelFiles embed.FS
 type Kernels struct {
 	names             []string
 	Sources, Includes []string
-	// noAssembly is the macro that turns NAME_xtensa.c back into NAME.c, or empty for a chip without assembly.
+	// noAssembly is the macro that turns NAME_xtensa.c and NAME_arm.c back into NAME.c.
 	noAssembly string
+	// xtensa says that the chip has the instructions of NAME_xtensa.c.
+	xtensa bool
 }
 
 // Use adds a kernel and returns its name.
@@ -29,9 +31,13 @@ func (k *Kernels) Use(name string) string {
 	}
 	k.names = append(k.names, name)
 	source := k.read(name)
-	if _, err := fs.Stat(kernelFiles, "kernels/"+name+"_xtensa.c"); err == nil && k.noAssembly != "" {
+	if _, err := fs.Stat(kernelFiles, "kernels/"+name+"_xtensa.c"); err == nil && k.xtensa {
 		source = fmt.Sprintf("#if defined(__XTENSA__) && !defined(__XTENSA_SOFT_FLOAT__) && !defined(%s)\n%s\n#else\n%s\n#endif",
 			k.noAssembly, k.read(name+"_xtensa"), source)
+	}
+	if _, err := fs.Stat(kernelFiles, "kernels/"+name+"_arm.c"); err == nil {
+		source = fmt.Sprintf("#if defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FEATURE_DSP) && defined(__ARMEL__) && !defined(%s)\n%s\n#else\n%s\n#endif",
+			k.noAssembly, k.read(name+"_arm"), source)
 	}
 	k.Sources = append(k.Sources, source)
 	return name

@@ -7,6 +7,7 @@ import (
 	"hyperdrone/rltools/esp32/internal/csyntax"
 	"hyperdrone/rltools/esp32/internal/fold"
 	"hyperdrone/rltools/esp32/internal/plan"
+	"hyperdrone/rltools/esp32/internal/quantize"
 )
 
 // wordBytes is the size of a float. Every member of the state is whole words, so it has no padding.
@@ -25,6 +26,8 @@ type Program struct {
 
 	source *fold.Program
 	macro  string
+	// integers is nil for float32.
+	integers *quantize.Program
 	// stored holds the nodes' weights, by the parameter that they stand for.
 	stored map[string][]csyntax.Array
 }
@@ -44,14 +47,14 @@ type Options struct {
 	Macro string
 	// Xtensa adds the kernels in that assembly.
 	Xtensa bool
+	// Integers makes it an int16 export.
+	Integers *quantize.Program
 }
 
 // New writes every node, and then places the memory.
 func New(source *fold.Program, memory *plan.Plan, o Options) (*Program, error) {
 	p := &Program{Memory: memory, Costs: make([]Cost, len(source.Nodes)), source: source, macro: o.Macro, stored: map[string][]csyntax.Array{}}
-	if o.Xtensa {
-		p.Kernels.noAssembly = o.Macro + "_NO_ASSEMBLY"
-	}
+	p.integers, p.Kernels.noAssembly, p.Kernels.xtensa = o.Integers, o.Macro+"_NO_ASSEMBLY", o.Xtensa
 	for n, strips := 0, memory.Strips; n < len(source.Nodes); n++ {
 		var err error
 		if len(strips) > 0 && strips[0].First == n {
@@ -81,6 +84,9 @@ func (p *Program) emitter(n int) *emitter {
 	}
 	return e
 }
+
+// Integers returns nil for float32.
+func (p *Program) Integers() *quantize.Program { return p.integers }
 
 // StateBytes returns the size of the state struct.
 func (p *Program) StateBytes() (n int) {

@@ -34,6 +34,10 @@ func (e *emitter) scan(op graph.Scan) {
 
 // cellStep writes the parts that follow state to next, which may be the same memory.
 func (e *emitter) cellStep(op graph.Recurrent, next []*plan.Buffer, state []string, x string) {
+	if e.integers != nil {
+		e.fixedCellStep(op, next, state, x)
+		return
+	}
 	if op.Cell == backend.LSTM {
 		gates := e.scratch("gates", op.Gates())
 		// Both projections go into one sum, so the second starts from the first.

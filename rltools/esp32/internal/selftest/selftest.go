@@ -77,6 +77,13 @@ func within(p *fold.Program, code *emit.Program, s span) (*Test, error) {
 			allowed[j] = max(allowed[j], margin*math.Abs(rounded[p.Graph.Output.ID][i]-y)+floor*max(1, math.Abs(y)))
 		}
 	}
+	origin := "the library computes them in float64"
+	if integers := code.Integers(); integers != nil {
+		origin = "the int16 arithmetic gives them"
+		if exact, err = integerAnswers(integers, r.inputs, allowed); err != nil {
+			return nil, err
+		}
+	}
 	for _, y := range exact {
 		t.answers = append(t.answers, float32(y))
 	}
@@ -90,7 +97,7 @@ func within(p *fold.Program, code *emit.Program, s span) (*Test, error) {
 	}
 	t.thin()
 	t.Constants = append(t.Constants,
-		csyntax.NewArray("test_answers", "The self-test's outputs, step by step, as the library computes them in float64", t.answers),
+		csyntax.NewArray("test_answers", "The self-test's outputs, step by step, as "+origin, t.answers),
 		csyntax.NewArray("test_tolerances", "For each checked output, the error that rounding can explain, with a margin", t.tolerances))
 	return t, nil
 }

@@ -1,0 +1,26 @@
+#include "fixed_cell.c"
+#include "fixed_gates.c"
+#include "fixed_pack.c"
+#include "fixed_sums.c"
+#include "fixed_tanh.c"
+#include "fixed_times.c"
+#include "fixed_unpack.c"
+#include "out_of_line.c"
+
+/* The gates are in blocks r, z, n. next may be h. Returns 0 at a state that is out of range. */
+OUT_OF_LINE
+static int fixed_gru(float *next, const float *h, const float *x, const struct fixed_cell *cell, int32_t *sums, int16_t *q)
+{
+    const size_t units = cell->hidden->inputs;
+    struct fixed_gates a = {sums, cell->input->rows, 0}, c = {sums + 3 * units, cell->hidden->rows, 0};
+    a.top = fixed_sums(sums, q, x, cell->input);
+    c.top = fixed_sums(sums + 3 * units, q, h, cell->hidden);
+    for (size_t i = 0; i < 2 * units; i++) sums[i] = fixed_gate(fixed_both(&a, &c, i), &cell->tail);
+    for (size_t i = 0; i < units; i++) {
+        const int32_t r = sums[i], z = sums[units + i];
+        const struct fixed_number recalled = fixed_times(fixed_argument(&c, 2 * units + i), r);
+        const struct fixed_number n = fixed_tanh(fixed_plus(fixed_argument(&a, 2 * units + i), recalled), &cell->tail);
+        if (!fixed_pack(next + i, fixed_plus(fixed_times(fixed_unpack(h + i), z), fixed_times(n, FIXED_ONE - z)))) return 0;
+    }
+    return 1;
+}

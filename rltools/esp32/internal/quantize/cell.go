@@ -1,0 +1,58 @@
+package quantize
+
+import (
+	"hyperdrone/internal/backend"
+)
+
+// Tail is a sigmoid's distance from its limits, as kernels/fixed_gate.c describes it.
+type Tail []int32
+
+func newTail(cell backend.Cell) (t Tail) {
+	distance := func(x float64) float64 { return sigmoid(-x) }
+	if cell == backend.FastGRU {
+		distance = func(x float64) float64 { return (1 - fastTanh(x/2)) / 2 }
+	}
+	for i := range quartersUntil(func(x float64) bool { return distance(x) < 0x1p-31 }) {
+		words := scaled(cubicOf(distance, i), 30)
+		t = append(t, words[:]...)
+	}
+	t[0] += one/2 - cubic(t, 0) // so that tanh(0) is 0
+	return t
+}
+
+// End returns the position at which the table ends.
+func (t Tail) End() uint32 { return uint32(len(t)/4) << quarterBits }
+
+func (t Tail) gate(x number) int32 {
+	up, distance := x.exponent-130, int32(0)
+	if at := uint64(magnitude(x.value)) << min(max(up, 0), 32) >> max(-up, 0); at < uint64(t.End()) {
+		distance = max(cubic(t[at>>quarterBits*4:], uint32(at)), 0)
+	}
+	if x.value < 0 {
+		return distance
+	}
+	return one - distance
+}
+
+func (t Tail) tanh(x number) number {
+	gate := t.gate(number{x.value, x.exponent + 1})
+	return number{gate - (one - gate), unitExponent}
+}
+
+// gru updates h from the projections a of the input and c of h.
+func (t Tail) gru(h []float32, a, c []number) {
+	for i, units := 0, len(h); i < units; i++ {
+		r, z := t.gate(a[i].plus(c[i])), t.gate(a[units+i].plus(c[units+i]))
+		n := t.tanh(a[2*units+i].plus(c[2*units+i].times(r)))
+		h[i] = unpack(h[i]).times(z).plus(n.times(one - z)).pack()
+	}
+}
+
+// lstm updates h and the cell.
+func (t Tail) lstm(h, cell []float32, a, b []number) {
+	for i := range h {
+		argument := func(block int) number { return a[block*len(h)+i].plus(b[block*len(h)+i]) }
+		sum := unpack(cell[i]).times(t.gate(argument(1))).plus(t.tanh(argument(2)).times(t.gate(argument(0))))
+		cell[i], h[i] = sum.pack(), t.tanh(sum).times(t.gate(argument(3))).pack()
+	}
+}
