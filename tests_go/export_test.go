@@ -123,7 +123,7 @@ func TestExportObjectIsSelfContained(t *testing.T) {
 		symbol, kind := strings.TrimPrefix(strings.Fields(line)[0], "_"), strings.Fields(line)[1]
 		switch kind {
 		case "U":
-			assert.Contains(t, []string{"erfcf", "expf", "expm1f", "fabsf", "tanhf", "GLOBAL_OFFSET_TABLE_"}, symbol)
+			assert.Contains(t, []string{"erfcf", "expf", "fabsf", "GLOBAL_OFFSET_TABLE_"}, symbol)
 		case "T":
 			public = append(public, symbol)
 		default:

@@ -56,8 +56,8 @@ def test_every_target_runs_on_a_pc_and_reports_its_cost(target, tmp_path):
 
 
 def test_the_c_uses_no_heap(tmp_path):
-    imports = run(tool("nm"), "-u", Exported(CASES["recurrent_actor"].build(), tmp_path).path)
-    assert "tanhf" in imports and not re.search("alloc|free|print", imports)
+    symbols = run(tool("nm"), Exported(CASES["recurrent_actor"].build(), tmp_path).path)
+    assert "policy_step" in symbols and not re.search("alloc|free|print", symbols)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])

@@ -1,6 +1,11 @@
-#include <math.h>
+#include "exp_ratio.c"
 
-static float activation_elu(float x)
+/* -m / (m + 1) for m = e^-x - 1, which no rounding takes below -1. */
+static inline float activation_elu(float x)
 {
-    return x > 0.0f ? x : expm1f(x);
+    if (x > 0.0f) return x;
+    if (x < -20.0f) return -1.0f;
+    const struct exp_ratio e = exp_ratio(-x);
+    const float above = (e.scale - 1.0f) * e.even + (e.scale + 1.0f) * e.odd;
+    return -above / (above + (e.even - e.odd));
 }

@@ -1,9 +1,13 @@
 #include <math.h>
+#include "exp_ratio.c"
 
-/* The limits keep expf from overflowing or underflowing. */
-static float activation_sigmoid(float x)
+static inline float activation_sigmoid(float x)
 {
-    if (x < -80.0f) return 0.0f;
-    if (x > 20.0f) return 1.0f;
-    return 1.0f / (1.0f + expf(-x));
+    if (fabsf(x) > 80.0f) {
+        if (x < 0.0f) return 0.0f;
+        x = 80.0f;
+    }
+    const struct exp_ratio e = exp_ratio(x);
+    const float above = e.scale * (e.even + e.odd);
+    return above / (above + (e.even - e.odd));
 }

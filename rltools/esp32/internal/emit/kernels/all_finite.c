@@ -5,9 +5,9 @@
 
 static int all_finite(const float *x, size_t count)
 {
-    const uint32_t exponent = exponent_mask();
-    for (size_t i = 0; i < count; i++) {
-        if ((bits_of(x + i) & exponent) == exponent) return 0;
+    const uint32_t e = exponent_mask();
+    for (const float *const end = x + count / 2 * 2; x != end; x += 2) {
+        if ((bits_of(x) & e) == e || (bits_of(x + 1) & e) == e) return 0;
     }
-    return 1;
+    return count % 2 == 0 || (bits_of(x) & e) != e;
 }

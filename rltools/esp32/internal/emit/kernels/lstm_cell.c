@@ -1,6 +1,6 @@
-#include <math.h>
 #include <stddef.h>
 #include "activation_sigmoid.c"
+#include "activation_tanh.c"
 #include "all_finite.c"
 #include "out_of_line.c"
 
@@ -11,8 +11,8 @@ static int lstm_cell(float *next_hidden, float *next_cell, const float *cell, co
     if (!all_finite(gates, 4 * units)) return 0;
     for (size_t i = 0; i < units; i++) {
         const float kept = activation_sigmoid(gates[units + i]) * cell[i];
-        next_cell[i] = kept + activation_sigmoid(gates[i]) * tanhf(gates[2 * units + i]);
-        next_hidden[i] = activation_sigmoid(gates[3 * units + i]) * tanhf(next_cell[i]);
+        next_cell[i] = kept + activation_sigmoid(gates[i]) * activation_tanh(gates[2 * units + i]);
+        next_hidden[i] = activation_sigmoid(gates[3 * units + i]) * activation_tanh(next_cell[i]);
     }
     return 1;
 }
