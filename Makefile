@@ -84,7 +84,7 @@ bench-hopper: $(EXTENSION) $(VENV)/hopper.installed
 	$(BIN)/python -m benchmarks.hopper
 
 # Needs the cross-compilers and QEMU; `hyperdrone doctor` says how to install them.
-bench-firmware: $(EXTENSION)
+bench-firmware: $(EXTENSION) $(VENV)/firmware.installed
 	$(BIN)/python -m benchmarks.firmware
 
 lint: $(EXTENSION) $(VENV)/lint.installed $(GOLANGCI)

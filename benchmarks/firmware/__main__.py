@@ -1,47 +1,36 @@
 """Prints the counts as Markdown. The exit code is 1 if a target is missed."""
 
 import sys
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
 
 from hyperdrone._verify import CHIP_CORES, CORES, ToolchainError
 
 from . import measure
-from .workloads import ASSEMBLY, BASELINE, CNN, FLOAT, INT16, MLP, RAPTOR, TARGETS, Workload
-
-_PREFACE = """\
-These are **instruction counts under QEMU, not times on boards**: they leave out cycles per instruction,
-caches and flash. Each is the mean of a step with random weights, at -O2 / -O3. Exports include their
-checks for NaN; the baseline has none. Xtensa is compiled by upstream LLVM, not Espressif's GCC, and its
-counts include the harness's own expf, tanhf, division and 64-bit product."""
-
-count = cache(measure.instructions)
+from .targets import TARGETS
+from .workloads import BASELINE, FLOAT, INT16, MLP, PEER, PLAIN_C, WORKLOADS
 
 
-def table(title: str, rows: Sequence[Sequence[str]]) -> None:
-    lines = [f"| {' | '.join(row)} |" for row in rows]
-    print(f"\n### {title}\n", lines[0], "|---" * len(rows[0]) + "|", *lines[1:], sep="\n", flush=True)
+def table(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print(f"### {title}\n\n| {' | '.join(head)} |\n{'|---' * len(head)}|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+    print()
 
 
-def counts(workload: Workload, variants: Sequence[str]) -> None:
-    def cell(core: str, variant: str) -> str:
-        if variant == ASSEMBLY and core != "xtensa":
-            return ""
-        return " / ".join(f"{count(workload, core, variant, level):,}" for level in "23")
-
-    rows = [[f"{core} ({CORES[core].chips})", *(cell(core, v) for v in variants)] for core in CHIP_CORES]
-    table(workload.title, [["Core", *variants], *rows])
+def counts() -> Iterator[list[str]]:
+    for workload in WORKLOADS:
+        for variant in (BASELINE, PEER, FLOAT, PLAIN_C, INT16) if workload == MLP else (PEER, FLOAT, INT16):
+            cells = (f"{measure.instructions(workload, core, variant, '2'):,}" for core in CHIP_CORES)
+            yield [workload.name, variant, *cells]
 
 
-def ratios() -> bool:
-    rows = [["Core", "Code", "-O2", "Target at -O2", "Verdict", "-O3"]]
-    for (core, variant), target in TARGETS.items():
-        o2, o3 = (count(MLP, core, BASELINE, level) / count(MLP, core, variant, level) for level in "23")
-        rows.append(
-            [core, variant, f"{o2:.2f}×", f"{target:g}×", "met" if o2 >= target else "missed", f"{o3:.2f}×"]
-        )
-    table("The MLP: times fewer instructions than the baseline", rows)
-    return not any("missed" in row for row in rows)
+def verdicts() -> Iterator[list[str]]:
+    for target in TARGETS:
+        form = "{:.2f}×" if target.over else "{:,.0f}"
+        bound = f"{'≤' if target.at_most else '≥'} {target.bound:,g}{'×' if target.over else ''}"
+        for core in target.cores:
+            o2, o3 = (form.format(target.value(core, level)) for level in "23")
+            yield [target.name, core, o2, bound, "met" if target.met(core) else "missed", o3]
 
 
 def main() -> int:
@@ -51,12 +40,12 @@ def main() -> int:
     except ToolchainError as error:
         print(error, file=sys.stderr)
         return 2
-    print(_PREFACE)
-    counts(MLP, (BASELINE, FLOAT, ASSEMBLY, INT16))
-    met = ratios()
-    for workload in (RAPTOR, CNN):
-        counts(workload, (FLOAT, ASSEMBLY, INT16))
-    return 0 if met else 1
+    cores = (f"{core} ({CORES[core].chips})" for core in CHIP_CORES)
+    table("Instructions of a step", ["Model", "Code", *cores], counts())
+    table(
+        "Targets for firmware", ["Instructions", "Core", "-O2", "Target at -O2", "Verdict", "-O3"], verdicts()
+    )
+    return 0 if all(target.met(core) for target in TARGETS for core in target.cores) else 1
 
 
 if __name__ == "__main__":

@@ -1,43 +1,50 @@
 """Counts the instructions of one workload, and refuses to count code that is wrong."""
 
 import tempfile
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import hyperdrone as hd
 from hyperdrone._verify import run_export
 
-from .workloads import ASSEMBLY, BASELINE, INT16, Workload
+from . import peer
+from .workloads import BASELINE, INT16, PEER, PLAIN_C, Workload
 
 CHIPS = {"xtensa": "esp32", "rv32imc": "esp32c3", "rv32imafc": "esp32p4", "cortex-m4f": "cortex-m4f"}
-_STEPS, _CALIBRATION_STEPS = 8, 256
+_STEPS = 8
 
 
+@cache
 def instructions(workload: Workload, core: str, variant: str, optimize: str) -> int:
     """Return the mean over several steps, as software floats and branches depend on the data."""
-    model = hd.Model(workload.layers, workload.input_shape, seed=0)
-    rows = np.random.default_rng(0).uniform(-1, 1, (_STEPS + _CALIBRATION_STEPS, 1, *workload.input_shape))
-    x, calibration = np.split(rows.astype(np.float32), [_STEPS])
-    with tempfile.TemporaryDirectory() as folder:
-        if variant == BASELINE:
-            Path(folder, "weights.h").write_text(_weights(model))
-            baseline = Path(__file__).with_name("baseline")
-            result = run_export(baseline, x, core=core, optimize=optimize, flags=["-I", folder])
-        else:
-            precision, typical = ("int16", calibration) if variant == INT16 else ("float32", None)
-            hd.export_esp32(
-                model, folder, target=CHIPS[core], precision=precision, calibration=typical, quiet=True
+    model = workload.model()
+    x = np.random.default_rng(0).uniform(-1, 1, (_STEPS, 1, *workload.input_shape)).astype(np.float32)
+    expected = model.to(dtype="float64")(x).reshape(_STEPS, -1)
+
+    def count(folder: Path, **options: Any) -> int:
+        result = run_export(folder, x, core=core, optimize=optimize, **options)
+        error = np.abs(result.outputs - expected).max()
+        if result.self_test or not error <= (5e-3 if variant == INT16 else 1e-6):
+            raise RuntimeError(
+                f"{workload.name}, {variant}, {core}: self-test {result.self_test}, error {error}"
             )
-            defines = [] if variant == ASSEMBLY else ["POLICY_NO_ASSEMBLY"]
-            result = run_export(folder, x, core=core, optimize=optimize, defines=defines)
-    error = np.abs(result.outputs - model(x).reshape(_STEPS, -1)).max()
-    if result.self_test or not error <= (5e-3 if variant == INT16 else 1e-6):
-        raise RuntimeError(
-            f"{workload.title}, {variant}, {core}: self-test {result.self_test}, error {error}"
-        )
-    assert result.instructions is not None
-    return round(float(result.instructions.mean()))
+        if result.instructions is None:
+            raise RuntimeError(f"{workload.name}, {variant}, {core}: the harness cannot count this code")
+        return round(float(result.instructions.mean()))
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if variant == BASELINE:
+            (folder / "weights.h").write_text(_weights(model))
+            return count(Path(__file__).with_name("baseline"), flags=["-I", name])
+        if variant == PEER:
+            return min(count(form, defines=d) for form in peer.write(workload, folder) for d in peer.INLINING)
+        precision = "int16" if variant == INT16 else "float32"
+        hd.export_esp32(model, folder, target=CHIPS[core], precision=precision, quiet=True)
+        return count(folder, defines=["POLICY_NO_ASSEMBLY"] if variant == PLAIN_C else [])
 
 
 def _weights(model: hd.Model) -> str:

@@ -6,5 +6,5 @@ SECTIONS {
     .rodata : { *(.rodata .rodata.*) }
     . = ALIGN(0x1000);
     .data : { *(.data .data.*) }
-    .bss : { *(.bss .bss.* COMMON) . = ALIGN(16) + 0x4000; __stack = .; }
+    .bss : { *(.bss .bss.* COMMON) . = ALIGN(16) + 0x40000; __stack = .; }
 }
