@@ -41,6 +41,20 @@ def test_c_matches_torch(seed, tmp_path):
     assert np.abs(policy.episode(x) - expected).max() <= INT16_TOLERANCE
 
 
+@pytest.mark.parametrize("channels", [8, 19])
+def test_wide_depthwise_c_matches_torch(channels, tmp_path):
+    """Channels go eight at a time. The second's corners are all padding, and the third doubles them."""
+    convolutions = (
+        nn.Conv2d(channels, 3, 1, 1, groups=channels),
+        nn.Conv2d(channels, (2, 3), (2, 1), 5, groups=channels, dilation=(1, 2)),
+        nn.Conv2d(2 * channels, 3, 2, 1, groups=channels),
+    )
+    layers = nn.Parallel(*(nn.Sequential(conv, nn.Flatten()) for conv in convolutions))
+    model, x = Case(layers, (5, 6, channels)).build(), normal(3, 5, 6, channels)
+    policy = Exported(model, tmp_path, target="generic")
+    assert_close(policy.episode(x), np.asarray(Reference(model)(x)), "float32")
+
+
 def test_int16_gives_each_group_its_own_scales_and_centres(tmp_path):
     means, spreads = np.array([0, 0, 1000, 0, 0, -3]), np.array([1, 1e-3, 2, 500, 30, 0.1])
     model = hd.Model(nn.Conv2d(3, 2, groups=3, dilation=2), (4, 4, 6))

@@ -13,7 +13,8 @@ func (e *emitter) conv(op graph.Conv) {
 	columns := len(weights) / op.Out
 	kernel, remark := "conv", " "+graph.Format(e.node.Parameters[0].Shape)
 	if w.Depthwise() {
-		kernel = "channel_conv"
+		kernel, weights = "channel_conv", byColumn(weights, columns)
+		remark += ", with the first axis moved last"
 	} else {
 		if !isPlain(w) {
 			kernel = "grouped_conv"
@@ -56,4 +57,15 @@ func (e *emitter) dynamicConv(op graph.DynamicConv) {
 		e.run("dynamic_conv", e.out, e.in[0], e.in[1], e.window(w), op.Out)
 	}
 	e.activate(op.Activation)
+}
+
+// byColumn transposes a row-major matrix.
+func byColumn(w []float32, columns int) []float32 {
+	transposed := make([]float32, 0, len(w))
+	for column := range columns {
+		for i := column; i < len(w); i += columns {
+			transposed = append(transposed, w[i])
+		}
+	}
+	return transposed
 }
