@@ -74,7 +74,7 @@ _CHANGE_NOTHING = """
     NewModel ConvertModel Load DescribeModel DescribeGraph Metadata InitialState CloneState ResetForwardState
     NoiseSeed CountPickle Unpickled Select SelectOutputs Recognize StateSettings Choices NewUnroll UnrollSteps
     NewOptimizer LR Save SaveOptimizer EncodeRLtools WriteFile Export SourceID Threads CPULevel
-    AirframePresets LoadAirframe DescribeAirframe CheckFlightPolicy PlayEpisodes
+    CompareExport AirframePresets LoadAirframe DescribeAirframe CheckFlightPolicy PlayEpisodes
 """
 
 # Ctrl-C waits for these, which are brief and cannot be undone. Forks do not: no child inherits their objects.

@@ -26,7 +26,7 @@ func TestExportReportAndBytes(t *testing.T) {
 	assert.Equal(t, []int{4 * (14*64 + 65*64 + 65*4), 4 * 2 * 64, 13*64 + 64*64 + 64*4},
 		[]int{report.WeightBytes, report.StateBytes, report.MultiplyAdds})
 	assert.Equal(t, []string{
-		"src/policy.h", "src/policy.c", "examples/policy_example/policy_example.ino",
+		"src/policy.h", "src/policy.c", "src/policy.manifest.json", "examples/policy_example/policy_example.ino",
 		"CMakeLists.txt", "idf_component.yml", "library.properties", "library.json",
 	}, report.Files)
 	want := exportTree(t, dir)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import hyperdrone as hd
-from hyperdrone._verify import run_export
+from hyperdrone._verify import Export, run_export
 
 from . import peer
 from .workloads import BASELINE, INT16, PEER, PLAIN_C, Workload
@@ -24,8 +24,11 @@ def instructions(workload: Workload, core: str, variant: str, optimize: str) -> 
     x = np.random.default_rng(0).uniform(-1, 1, (_STEPS, 1, *workload.input_shape)).astype(np.float32)
     expected = model.to(dtype="float64")(x).reshape(_STEPS, -1)
 
-    def count(folder: Path, **options: Any) -> int:
-        result = run_export(folder, x, core=core, optimize=optimize, **options)
+    def foreign(header: Path) -> Export:
+        return Export(header=header, input_size=x[0].size, output_size=expected[0].size)
+
+    def count(export: Export | Path, **options: Any) -> int:
+        result = run_export(export, x, core=core, optimize=optimize, **options)
         error = np.abs(result.outputs - expected).max()
         if result.self_test or not error <= (5e-3 if variant == INT16 else 1e-6):
             raise RuntimeError(
@@ -39,9 +42,10 @@ def instructions(workload: Workload, core: str, variant: str, optimize: str) -> 
         folder = Path(name)
         if variant == BASELINE:
             (folder / "weights.h").write_text(_weights(model))
-            return count(Path(__file__).with_name("baseline"), flags=["-I", name])
+            return count(foreign(Path(__file__).parent / "baseline/src/baseline.h"), flags=["-I", name])
         if variant == PEER:
-            return min(count(form, defines=d) for form in peer.write(workload, folder) for d in peer.INLINING)
+            forms = [foreign(form / "src/peer.h") for form in peer.write(workload, folder)]
+            return min(count(form, defines=d) for form in forms for d in peer.INLINING)
         precision = "int16" if variant == INT16 else "float32"
         hd.export_esp32(model, folder, target=CHIPS[core], precision=precision, quiet=True)
         return count(folder, defines=["POLICY_NO_ASSEMBLY"] if variant == PLAIN_C else [])

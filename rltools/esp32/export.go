@@ -3,6 +3,7 @@
 package esp32
 
 import (
+	"hyperdrone/internal/accuracy"
 	"hyperdrone/internal/engine"
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
@@ -21,7 +22,9 @@ import (
 
 // Export writes the model's evaluation mode as dir/src/NAME.h and dir/src/NAME.c, whatever its
 // capability, with the manifests that make dir an ESP-IDF component and an Arduino and PlatformIO
-// library. A float64 model is rounded to float32, or refused if its inputs lie too far from zero for that.
+// library. dir/src/NAME.manifest.json describes the export to other tools.
+// A float64 model is rounded to float32, or refused if its inputs lie too far from zero for that.
+// An int16 export whose measured error exceeds Options.Tolerance is refused.
 // A model with bfloat16 products is refused. The same model gives the same bytes.
 // Options.Vehicle adds dir/src/NAME_flight.h and more, and refuses a model that is no flight policy.
 //
@@ -52,14 +55,9 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err != nil {
 		return nil, err
 	}
-	p, err := compile(graph.Prune((*engine.Model)(m).Graph()), parameters, options)
+	p, err := compile(graph.Prune((*engine.Model)(m).Graph()), parameters, metadata.Inputs, m.Config().DType, options)
 	if err != nil {
 		return nil, err
-	}
-	if m.Config().DType == rltools.Float64 {
-		if err := p.folded.CheckOffsets(); err != nil {
-			return nil, err
-		}
 	}
 	report := newReport(p, vehicle)
 	if err := report.checkFit(options); err != nil {
@@ -96,27 +94,35 @@ type program struct {
 	*emit.Program
 	folded  *fold.Program
 	options Options
+	usual   []accuracy.Usual
+	// measured is nil for float32.
+	measured *accuracy.Result
 }
 
 // compile runs the passes.
-func compile(g *graph.Graph, parameters map[string][]float32, options Options) (*program, error) {
-	if options.Calibration != nil && options.Precision != "int16" {
-		return nil, fault.New(rltools.ErrArgument, `calibration is only for precision "int16", not %q`, options.Precision)
+func compile(g *graph.Graph, parameters map[string][]float32, signals []rltools.Signal, dtype rltools.DType, options Options) (p *program, err error) {
+	p = &program{options: options}
+	if p.folded, err = fold.New(g, parameters, fold.Options{Standardize: true}); err != nil {
+		return nil, err
 	}
-	folded, err := fold.New(g, parameters, fold.Options{Standardize: true})
-	if err != nil {
+	if dtype == rltools.Float64 {
+		if err := p.folded.CheckOffsets(); err != nil {
+			return nil, err
+		}
+	}
+	if p.usual, err = usualInputs(p.folded, signals); err != nil {
 		return nil, err
 	}
 	var integers *quantize.Program
 	if options.Precision == "int16" {
-		if integers, err = quantize.New(folded, quantize.Options{}); err != nil {
+		if integers, err = p.quantize(); err != nil {
 			return nil, err
 		}
 	}
-	code, err := emit.New(folded, plan.New(folded), emit.Options{
+	p.Program, err = emit.New(p.folded, plan.New(p.folded), emit.Options{
 		Macro: options.macro(), Xtensa: options.Target == "esp32" || options.Target == "esp32s3", Integers: integers,
 	})
-	return &program{code, folded, options}, err
+	return p, err
 }
 
 // The most bytes of the host's memory that a parameter, or an element of a layer's value, takes in each half of an export.

@@ -2,6 +2,7 @@ package esp32
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -19,8 +20,11 @@ type Options struct {
 	// Precision is the type of the weights and of the arithmetic: "float32" (the default) or "int16".
 	Precision string
 	// Calibration holds typical inputs, one tensor for each of the model's, shaped as for Evaluate.
-	// "int16" needs it to choose its scales.
+	// It is optional, and only for "int16", which otherwise takes the inputs' usual sizes from the model.
 	Calibration []rltools.Tensor
+	// Tolerance is the largest error that an "int16" export may measure, relative to each output's size,
+	// on inputs from 0.1 to 10 times the usual size. Beyond it the export is refused. The default is 5e-3.
+	Tolerance float64
 	// WeightsInRAM copies the weights to RAM at start-up, out of reach of the flash cache's misses.
 	WeightsInRAM bool
 	// AllowOversize exports a model that does not fit the target.
@@ -33,6 +37,8 @@ type Options struct {
 	Vehicle string
 }
 
+const defaultTolerance = 5e-3
+
 var (
 	targets    = chipNames()
 	precisions = []string{"float32", "int16"}
@@ -43,7 +49,21 @@ func (o *Options) complete() error {
 	o.Name = cmp.Or(o.Name, "policy")
 	o.Target = cmp.Or(o.Target, targets[0])
 	o.Precision = cmp.Or(o.Precision, precisions[0])
-	return cmp.Or(checkName(o.Name), oneOf("target", o.Target, targets), oneOf("precision", o.Precision, precisions), o.completeVehicle())
+	return cmp.Or(checkName(o.Name), oneOf("target", o.Target, targets), oneOf("precision", o.Precision, precisions), o.completeVehicle(), o.completeInt16())
+}
+
+func (o *Options) completeInt16() error {
+	switch {
+	case !(o.Tolerance >= 0 && o.Tolerance <= math.MaxFloat32):
+		return fault.New(rltools.ErrArgument, "tolerance: expected a positive number that float32 holds, got %g", o.Tolerance)
+	case o.Precision == "int16":
+		o.Tolerance = cmp.Or(o.Tolerance, defaultTolerance)
+	case o.Calibration != nil:
+		return fault.New(rltools.ErrArgument, `calibration is only for precision "int16", not %q`, o.Precision)
+	case o.Tolerance != 0:
+		return fault.New(rltools.ErrArgument, `tolerance is only for precision "int16", not %q`, o.Precision)
+	}
+	return nil
 }
 
 func (o *Options) completeVehicle() error {

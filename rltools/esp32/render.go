@@ -8,6 +8,7 @@ import (
 	"slices"
 	"text/template"
 
+	"hyperdrone/internal/accuracy"
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/csyntax"
@@ -27,8 +28,10 @@ type page struct {
 	InputShapes, OutputShape          string
 	Outputs, Signals, Notes           []string
 	ControlRate                       string
+	Codes                             []errorCode
 	Int16Error                        string
-	Calibrated                        []string
+	rate                              float64
+	usual                             []accuracy.Usual
 
 	Includes, Kernels, Fields, Offsets, Arenas []string
 	Weights, Answers                           []csyntax.Array
@@ -74,7 +77,8 @@ func render(data *page) ([]folder.File, error) {
 		}
 		files = append(files, folder.File{Path: source[0], Text: folder.Stamped(text.Bytes(), data.Marker), Editable: i >= generated})
 	}
-	return files, nil
+	manifest, err := manifestFile(data, files[0])
+	return slices.Insert(files, generated, manifest), err
 }
 
 // flightExamples pairs the path of each example of the control task with its template.
@@ -103,7 +107,7 @@ func newPage(p *program, test *selftest.Test, metadata rltools.Metadata) (*page,
 	}
 	g := p.folded.Graph
 	data := &page{
-		Options: p.options, Macro: p.options.macro(), Signals: slices.Concat(inputs, outputs), Notes: noteComments(metadata.Notes),
+		Options: p.options, Codes: errorCodes, Macro: p.options.macro(), Signals: slices.Concat(inputs, outputs), Notes: noteComments(metadata.Notes),
 		InputSize: g.InputWidth(), OutputSize: g.Output.Width(), StateBytes: p.StateBytes(),
 		InputShapes: csyntax.Shapes(g.Inputs...), OutputShape: csyntax.Shapes(g.Outputs...), Outputs: outputMacros(p.options.macro(), g),
 		Includes: slices.Compact(slices.Sorted(slices.Values(p.Kernels.Includes))), Kernels: p.Kernels.Sources,
@@ -112,6 +116,11 @@ func newPage(p *program, test *selftest.Test, metadata rltools.Metadata) (*page,
 		TestStride: test.Stride, TestOutputs: test.Outputs(),
 		TestSeed: selftest.Seed, TestSteps: test.Steps, TestShaping: test.Shaping, Checksum: csyntax.Word(csyntax.Checksum(p.Weights)),
 	}
+	if p.measured != nil {
+		// Two digits do not depend on the last bits of this machine's arithmetic.
+		data.Int16Error = fmt.Sprintf("%.1e", p.measured.Error)
+	}
+	data.rate, data.usual = metadata.ControlRate, p.usual
 	if metadata.ControlRate > 0 {
 		data.ControlRate = csyntax.Literal(float32(metadata.ControlRate))
 	}

@@ -45,9 +45,11 @@ type Report struct {
 	Conditions []string `json:"conditions"`
 	// MultiplyAdds counts those in the products and convolutions of one step.
 	MultiplyAdds int `json:"multiply_adds"`
-	// MaxError is, for int16, the largest difference from the model over the calibration inputs.
-	MaxError *float64 `json:"max_error"`
-	// Warnings lists reasons to distrust an int16 export. Show them to the user.
+	// MaxError is, for int16, the largest error that the export measured, relative to each output's size.
+	// Tolerance is the largest that it would have accepted.
+	MaxError  *float64 `json:"max_error"`
+	Tolerance *float64 `json:"tolerance"`
+	// Warnings lists what to know before using the export. Show them to the user.
 	Warnings []string `json:"warnings"`
 }
 
@@ -71,7 +73,12 @@ func newReport(p *program, vehicle *flightPage) *Report {
 		Name: o.Name, Target: o.Target, Precision: o.Precision, Vehicle: o.Vehicle, FlashLimit: c.flash, RAMLimit: c.ram,
 		WeightBytes: csyntax.TotalBytes(p.Weights), StateBytes: p.StateBytes(), MultiplyAdds: p.folded.MultiplyAdds(),
 	}
-	r.Warnings = []string{}
+	if r.Warnings = []string{}; p.measured != nil {
+		r.MaxError, r.Tolerance = &p.measured.Error, &o.Tolerance
+		if p.measured.Failed > 0 {
+			r.Warnings = append(r.Warnings, "int16 "+p.failures())
+		}
+	}
 	if r.RAMBytes = r.StateBytes; o.WeightsInRAM {
 		r.RAMBytes += r.WeightBytes
 	}
@@ -139,7 +146,7 @@ func (r *Report) String() string {
 		text.WriteString(" It fits.")
 	}
 	if r.MaxError != nil {
-		fmt.Fprintf(&text, "\nLargest error on the calibration inputs: %.2g", *r.MaxError)
+		fmt.Fprintf(&text, "\nLargest error on inputs of 0.1 to 10 times the usual size: %.2g of an output's size; %g is allowed.", *r.MaxError, *r.Tolerance)
 	}
 	if len(r.Kept) > 0 {
 		text.WriteString("\nKept, since they may hold your edits: " + strings.Join(r.Kept, ", "))

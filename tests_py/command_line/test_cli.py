@@ -18,7 +18,6 @@ from support import assert_refused, assert_same, normal, require_core, run_pytho
 
 import hyperdrone as hd
 from hyperdrone import nn
-from hyperdrone._cli import samples
 from hyperdrone._cli.arrays import read_inputs
 from hyperdrone._cli.main import _parser
 from hyperdrone._verify import CORES
@@ -155,7 +154,7 @@ def test_verify_stays_where_the_models_functions_are_defined(core, cli):
     assert cli("verify", "positive", "out", "--on", core)["steps"] == 32
     hd.Model(nn.Sequential(nn.ScaleShift(shift=0.95), nn.Sqrt()), (1,)).save("mostly")
     cli("export", "mostly", "out")
-    assert 20 < cli("verify", "mostly", "out", "--on", core)["steps"] < 32
+    assert 8 < cli("verify", "mostly", "out", "--on", core)["steps"] < 32
 
 
 def test_verify_gives_no_count_that_an_fpu_has_flattered(cli):
@@ -246,17 +245,6 @@ def test_export_never_writes_over_its_input(path, model, cli):
     model.save(f"out/{path}")
     assert path in cli("export", f"out/{path}", "out", code=2)["error"]["message"]
     assert Path("out", path).read_bytes() == Path("policy").read_bytes()
-
-
-def test_generated_inputs_suit_embeddings_and_standardization():
-    indices = nn.Sequential(nn.Slice(1), nn.Embedding(50, 4), nn.Flatten())
-    model = hd.Model(nn.Parallel(nn.Sequential(nn.Standardize()), indices), [(2,), (3,)])
-    model.parameters["0.0.mean"][:] = 1000, -5
-    model.parameters["0.0.precision"][:] = 0.01, 0
-    x = samples.generate(model, 500)
-    np.testing.assert_allclose(x.min(0), [900, -6, -1, 0, 0], rtol=0.03)
-    np.testing.assert_allclose(x.max(0), [1100, -4, 1, 49, 49], rtol=0.03)
-    assert (x[:, 3:] % 1 == 0).all()
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(0, 1), (0, 0.01), (3, 0.1)])

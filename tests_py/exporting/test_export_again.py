@@ -14,7 +14,7 @@ from hyperdrone import nn
 
 SKETCH = "examples/policy_example/policy_example.ino"
 EDITABLE = (SKETCH, "CMakeLists.txt", "idf_component.yml", "library.properties", "library.json")
-SOURCES = ("src/policy.h", "src/policy.c")
+SOURCES = ("src/policy.h", "src/policy.c", "src/policy.manifest.json")
 EDITS = {
     "appended": lambda text: text + b"// mine\n",
     "prepended": lambda text: b"// mine\n" * 100 + text,
@@ -139,6 +139,7 @@ def test_an_export_without_checksums_of_the_same_model_is_replaced(endings, fres
 def test_sources_without_checksums_are_backed_up(fresh, tmp_path):
     export(tmp_path, 0)
     change(tmp_path, fresh, without_checksum)
+    (tmp_path / "src/policy.manifest.json").unlink()
     change(tmp_path, [SKETCH, "src/policy.c"], EDITS["appended"])
     (tmp_path / "src/policy.c.bak").write_text("mine")
     old = contents(tmp_path)

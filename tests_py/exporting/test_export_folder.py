@@ -123,7 +123,11 @@ def test_a_users_manifest_is_kept_and_sources_only_gets_around_it(tmp_path):
     (tmp_path / "CMakeLists.txt").write_text("mine")
     assert_refused(lambda: export(tmp_path), hd.FileError, ["CMakeLists.txt", "sources_only"])
     assert [path.name for path in tmp_path.iterdir()] == ["CMakeLists.txt"]
-    assert export(tmp_path, sources_only=True).files == ("src/policy.h", "src/policy.c")
+    assert export(tmp_path, sources_only=True).files == (
+        "src/policy.h",
+        "src/policy.c",
+        "src/policy.manifest.json",
+    )
     assert (tmp_path / "CMakeLists.txt").read_text() == "mine"
 
 

@@ -9,11 +9,9 @@ from support import assert_close, normal
 
 import hyperdrone as hd
 from hyperdrone import nn
-from hyperdrone._cli import samples
 
 WRAPPED = [name for name in CASES if name.startswith(("frozen", "shared"))]
 DENSE = nn.Shared(nn.Dense(4, "tanh"), "dense")
-STATISTICS = nn.Shared(nn.Frozen(nn.Standardize()), "statistics")
 
 
 @pytest.mark.parametrize("name", WRAPPED)
@@ -43,13 +41,6 @@ def test_shared_weights_take_flash_once(tmp_path):
     report = hd.export_esp32(model, tmp_path, quiet=True)
     assert [layer.weight_bytes for layer in report.layers] == [4 * 20, 0, 0]
     assert report.multiply_adds == 3 * 16
-
-
-def test_generated_inputs_find_a_wrapped_standardize():
-    first = nn.Sequential(nn.Dense(2), STATISTICS)
-    model = hd.Model(nn.Graph(first, STATISTICS, nn.Add(), inputs=[[0], [1], [2, 3]]), [(2,), (2,)])
-    model.parameters["0.1.mean"] = [100, -50]
-    np.testing.assert_allclose(samples.generate(model, 500).mean(0), [0, 0, 100, -50], atol=0.1)
 
 
 @pytest.mark.parametrize("name", WRAPPED)

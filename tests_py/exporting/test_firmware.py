@@ -25,7 +25,7 @@ from support import run as run_command
 
 import hyperdrone as hd
 from hyperdrone import nn
-from hyperdrone._verify import CHIP_CORES, RunError, build, find_export, run, run_export
+from hyperdrone._verify import CHIP_CORES, Export, RunError, build, find_export, run, run_export
 
 STACK_LIMIT = 512
 INT16_TOLERANCE = 5e-3
@@ -246,7 +246,7 @@ def fake_export(folder, step, size=1):
         "#include <math.h>\nvoid fake_reset(int *state) {} int fake_self_test(int *state) { return 7; }\n"
         f"int fake_step(int *state, const float *x, float *y) {{ {step}; return 0; }}\n"
     )
-    return folder
+    return Export(header=folder / "src" / "fake.h", input_size=size, output_size=size)
 
 
 @pytest.mark.parametrize("core", [*CHIP_CORES, "cortex-m7"])

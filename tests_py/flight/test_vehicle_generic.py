@@ -16,6 +16,7 @@ import hyperdrone as hd
 from hyperdrone import Signal, flight, nn
 
 SOURCES = ("src/policy.h", "src/policy.c", "src/policy_flight.h", "src/policy_flight.c")
+MANIFEST = "src/policy.manifest.json"
 SKETCH = "examples/policy_arduino_task/policy_arduino_task.ino"
 TASK = "examples/policy_esp_idf_task/policy_esp_idf_task.c"
 LEVEL = np.float32([0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0])
@@ -155,11 +156,12 @@ def test_a_vehicle_only_adds_files_and_they_go_with_it(tmp_path):
     model = policy(notes={"airframe": "base = 'crazyflie'"})
     plain = export(model, tmp_path, None, target="cortex-m4f")
     before = contents()
-    assert export(model, tmp_path, "crazyflie").files == (*SOURCES, "src/policy_controller.c")
+    assert export(model, tmp_path, "crazyflie").files == (*SOURCES, "src/policy_controller.c", MANIFEST)
     assert before.items() < contents().items()
     assert b"motors[1]: back right, turning clockwise" in contents()[SOURCES[2]]
     assert set(export(model, tmp_path).files) == {*plain.files, *SOURCES, SKETCH, TASK}
-    assert export(model, tmp_path, sources_only=True).files == SOURCES and set(contents()) == set(SOURCES)
+    assert export(model, tmp_path, sources_only=True).files == (*SOURCES, MANIFEST)
+    assert set(contents()) == {*SOURCES, MANIFEST}
     export(model, tmp_path, None, target="cortex-m4f")
     assert contents() == before and plain.vehicle is None
 

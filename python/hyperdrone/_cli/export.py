@@ -20,11 +20,10 @@ EXAMPLES = """\
 examples:
   hyperdrone export policy.safetensors components/policy --target esp32s3
   hyperdrone export policy.safetensors firmware --vehicle crazyflie
-  hyperdrone export policy.safetensors firmware --target esp32c3 \\
-      --precision int16 --calibration observations.npy"""
+  hyperdrone export policy.safetensors firmware --target esp32c3 --precision int16"""
 
 # The library's advice names its keywords, which are flags here.
-_KEYWORDS = re.compile(r"(?<= )(allow_oversize|sources_only|weights_in_ram)\b")
+_KEYWORDS = re.compile(r"(?<= )(?:(allow_oversize|sources_only|weights_in_ram)\b|(calibration|tolerance)=)")
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -49,21 +48,33 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "--precision",
         default="float32",
         choices=("float32", "int16"),
-        help="int16 suits chips without an FPU, and needs --calibration (default: float32)",
+        help="int16 suits chips without an FPU (default: float32)",
     )
     add(
         "--calibration",
         metavar="ARRAYS",
-        help="typical inputs: a .npy file, or a .npz file whose keys name the input signals",
+        help="for int16, typical inputs: a .npy file, or a .npz file whose keys name the input signals "
+        "(default: what the model says of its inputs, else a size of 1)",
+    )
+    add(
+        "--tolerance",
+        type=float,
+        metavar="ERROR",
+        help="for int16, the error allowed, relative to each output's size (default: 0.005)",
     )
     add("--weights-in-ram", action="store_true", help="copy the weights from flash to RAM at start-up")
     add("--allow-oversize", action="store_true", help="export a model that does not fit the chip")
     add("--sources-only", action="store_true", help="write only src/, without manifests and example")
 
 
+def _as_flag(keyword: re.Match[str]) -> str:
+    return "--" + (keyword[1] or keyword[2]).replace("_", "-")
+
+
 def execute(arguments: argparse.Namespace) -> Outcome:
-    if (arguments.precision == "int16") != (arguments.calibration is not None):
-        raise UsageError("--precision int16 and --calibration go together; see `hyperdrone export --help`")
+    for option in ("calibration", "tolerance"):
+        if arguments.precision != "int16" and getattr(arguments, option) is not None:
+            raise UsageError(f"--{option} is for --precision int16; see `hyperdrone export --help`")
     model = load_model(arguments)
     calibration = None if arguments.calibration is None else read_inputs(arguments.calibration, model)
     try:
@@ -74,6 +85,7 @@ def execute(arguments: argparse.Namespace) -> Outcome:
             target=arguments.target,
             precision=arguments.precision,
             calibration=calibration,
+            tolerance=arguments.tolerance,
             vehicle=arguments.vehicle,
             weights_in_ram=arguments.weights_in_ram,
             allow_oversize=arguments.allow_oversize,
@@ -81,6 +93,6 @@ def execute(arguments: argparse.Namespace) -> Outcome:
             quiet=True,
         )
     except Error as error:
-        raise type(error)(_KEYWORDS.sub(lambda word: "--" + word[0].replace("_", "-"), str(error))) from None
+        raise type(error)(_KEYWORDS.sub(_as_flag, str(error))) from None
     text = f"{report}\nWrote {', '.join(report.files)} in {arguments.folder}"
     return Outcome(text, {"folder": arguments.folder, **asdict(report)})

@@ -1,18 +1,21 @@
 """`hyperdrone verify`."""
 
 import argparse
+import json
 import math
 import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _bridge
+from .._bridge.buffers import Buffer
 from .._errors import NotFiniteError
+from .._formats.esp32 import encode_inputs
 from .._model.model import Model
 from .._verify import (
     CORES,
@@ -21,7 +24,6 @@ from .._verify import (
     BuildError,
     Check,
     Export,
-    Result,
     RunError,
     build,
     find_export,
@@ -48,7 +50,14 @@ examples:
   hyperdrone verify policy.tar --px4"""
 
 _STEPS = 32
-_TOLERANCES = {"float32": 1e-5, "int16": 5e-3}
+_FLOAT_TOLERANCE = 1e-5
+
+
+class _Worst(NamedTuple):
+    step: int
+    output: int
+    error: float
+    size: float
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -77,9 +86,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "--tolerance",
         type=float,
         metavar="ERROR",
-        help="the error allowed, times each output's largest size if that is above 1 (default: "
-        + ", ".join(f"{value:g} for {name}" for name, value in _TOLERANCES.items())
-        + ")",
+        help="the error allowed, times each output's size, which for float32 is at least 1 "
+        f"(default: {_FLOAT_TOLERANCE:g} for float32, and for int16 the export's own)",
     )
     add("--timeout", type=float, default=TIMEOUT, metavar="S", help="for each run (default: %(default)g s)")
 
@@ -161,8 +169,13 @@ def _checks(
             "model", False, "the C maps {} floats to {}, the model {} to {}".format(*exported, *sizes)
         )
         return
-    rows = _inputs(model, export, arguments)
-    y = model.to(dtype="float64").evaluate(samples.split(model, rows))
+    if len(model.input_shapes) != len(export.usual):
+        yield Check(
+            "model", False, f"the C has {len(export.usual)} input(s), the model {len(model.input_shapes)}"
+        )
+        return
+    rows, exact = _inputs(model, export, arguments), model.to(dtype="float64")
+    y = exact.evaluate(samples.split(model, rows))
     outputs = y if isinstance(y, tuple) else (y,)
     expected = np.concatenate([each.reshape(*rows.shape[:2], -1) for each in outputs], axis=-1)
     if not np.isfinite(expected).all():
@@ -183,13 +196,26 @@ def _checks(
         figures["instructions"] = int(np.max(counts))
     if depths := [result.stack_bytes for result in results if result.stack_bytes is not None]:
         figures["stack_bytes"] = max(depths)
-    tolerance = _TOLERANCES.get(export.precision, 0) if arguments.tolerance is None else arguments.tolerance
-    yield _same_outputs(export, results, expected, tolerance, figures)
-    # Generated inputs fill the calibrated range, so they cannot show that an outlier has stretched it.
-    if export.int16_error is not None and export.int16_error > max(tolerance, _TOLERANCES["int16"]):
-        yield Check(
-            "int16", False, f"the export measured an error of {export.int16_error:.2g} on its calibration"
-        )
+    codes = np.stack([result.codes for result in results], axis=1)
+    got = np.stack([result.outputs for result in results], axis=1)
+    if codes.any():
+        step, episode = np.argwhere(codes)[0]
+        yield Check("outputs", False, f"step {step} returned {export.code_name(codes[step, episode])}")
+        return
+    if not np.isfinite(got).all():
+        yield Check("outputs", False, "a step succeeded with an output that is not finite")
+        return
+    if export.precision == "int16":
+        step, output, worst, size = _worst_int16(exact, export, rows, got, arguments.inputs is None)
+    else:
+        step, output, worst, size = _worst_float(got, expected)
+    tolerance = (export.tolerance or _FLOAT_TOLERANCE) if arguments.tolerance is None else arguments.tolerance
+    figures["max_error"], figures["allowed_error"] = worst, tolerance * size
+    detail = (
+        f"the worst error in {figures['steps']} steps is {worst:.2g} (step {step}, output {output}); "
+        f"{tolerance * size:.2g} is allowed"
+    )
+    yield Check("outputs", worst <= tolerance * size, detail)
 
 
 def _inputs(model: Model, export: Export, arguments: argparse.Namespace) -> NDArray[np.float32]:
@@ -201,34 +227,32 @@ def _inputs(model: Model, export: Export, arguments: argparse.Namespace) -> NDAr
 
 def _same_model(model: Model, export: Export) -> Check:
     """Outputs alone cannot tell a checkpoint from one that differs only where these inputs do not reach."""
-    ours = f"{_bridge.control(_bridge.core.SourceID, model._handle):#010x}u"
+    ours = _bridge.control(_bridge.core.SourceID, model._handle)
     if ours == export.source_id:
-        return Check("model", True, f"its source ID is {ours}")
+        return Check("model", True, f"its source ID is {ours:#010x}u")
     cause = "it comes from other weights or layers"
-    return Check("model", False, f"the export's source ID is {export.source_id}, not {ours}: {cause}")
-
-
-def _same_outputs(
-    export: Export,
-    results: list[Result],
-    expected: NDArray[np.float64],
-    tolerance: float,
-    figures: dict[str, Any],
-) -> Check:
-    codes = np.stack([result.codes for result in results], axis=1)
-    if codes.any():
-        step, episode = np.argwhere(codes)[0]
-        return Check("outputs", False, f"step {step} returned {export.code_name(codes[step, episode])}")
-    errors = np.abs(np.stack([result.outputs for result in results], axis=1) - expected)
-    if not np.isfinite(errors).all():
-        return Check("outputs", False, "a step succeeded with an output that is not finite")
-    # Each output has its own scale, so that a large one hides no error in a small one.
-    scales = np.maximum(1, np.abs(expected).max(axis=(0, 1)))
-    step, episode, output = np.unravel_index((errors / scales).argmax(), errors.shape)
-    error, allowed = float(errors[step, episode, output]), tolerance * float(scales[output])
-    figures["max_error"], figures["allowed_error"] = error, allowed
-    detail = (
-        f"the worst error in {figures['steps']} steps is {error:.2g} (step {step}, output {output}); "
-        f"{allowed:.2g} is allowed"
+    return Check(
+        "model", False, f"the export's source ID is {export.source_id:#010x}u, not {ours:#010x}u: {cause}"
     )
-    return Check("outputs", error <= allowed, detail)
+
+
+def _worst_float(got: NDArray[np.float32], expected: NDArray[np.float64]) -> _Worst:
+    # Each output has its own size, so that a large one hides no error in a small one.
+    errors, sizes = np.abs(got - expected), np.maximum(1, np.abs(expected).max(axis=(0, 1)))
+    step, episode, output = np.unravel_index((errors / sizes).argmax(), errors.shape)
+    return _Worst(int(step), int(output), float(errors[step, episode, output]), float(sizes[output]))
+
+
+def _worst_int16(
+    exact: Model, export: Export, rows: NDArray[np.float32], got: NDArray[np.float32], generated: bool
+) -> _Worst:
+    """Measure as the export did."""
+    settings = _bridge.request(
+        inputs=encode_inputs(exact, samples.split(exact, rows)),
+        outputs=Buffer(np.ascontiguousarray(got)),
+        usual=export.usual,
+        tolerance=export.tolerance,
+        at_usual=generated,
+    )
+    worst = json.loads(_bridge.control(_bridge.core.CompareExport, exact._handle, settings))
+    return _Worst(worst["row"] // rows.shape[1], worst["output"], worst["difference"], worst["size"])

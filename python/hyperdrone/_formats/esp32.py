@@ -10,7 +10,7 @@ from .. import _arrays
 from .._arrays.operands import on_host
 from .._bridge import Path, control, core, encode_path, request
 from .._bridge.buffers import Buffer
-from .._checks import flag
+from .._checks import flag, real
 from .._errors import ArgumentError
 from .._model.model import Inputs, Model, model_handle
 
@@ -58,9 +58,11 @@ class ExportReport:
     multiply_adds: int
     """For one step."""
     max_error: float | None
-    """For int16, the largest difference from the model over the calibration inputs."""
+    """For int16, the largest error that the export measured, relative to each output's size."""
+    tolerance: float | None = None
+    """For int16, the largest `max_error` that it would have accepted."""
     warnings: tuple[str, ...]
-    """Reasons to distrust an int16 export. Each is also raised as a Python warning."""
+    """What to know before using the export. Each is also raised as a Python warning."""
     _table: InitVar[str] = ""
 
     def __post_init__(self, _table: str) -> None:
@@ -78,6 +80,7 @@ def export_esp32(
     target: str = "esp32",
     precision: str = "float32",
     calibration: Inputs | None = None,
+    tolerance: float | None = None,
     vehicle: str | None = None,
     weights_in_ram: bool = False,
     allow_oversize: bool = False,
@@ -96,7 +99,10 @@ def export_esp32(
         target: esp32, esp32s2, esp32s3, esp32c3, esp32c6, esp32p4, cortex-m4f, cortex-m7 or generic.
         precision: "float32", or "int16" for chips without an FPU. The interface stays float.
         calibration: for int16, typical inputs, shaped as for `evaluate`. A recurrent model also takes
-            one sequence, [time, *input_shape].
+            one sequence, [time, *input_shape]. Give it if the inputs lie far from 0 or differ much in
+            size, and neither a leading Standardize or ScaleShift nor the signals' ranges say so.
+        tolerance: for int16, the largest error allowed, relative to each output's size; 5e-3 by default.
+            The export measures it on inputs from 0.1 to 10 times the usual size, and refuses beyond it.
         vehicle: for a flight policy. "generic" adds `<name>_fly` in `src/<name>_flight.h`, which turns a
             state and a target into motor commands. "crazyflie" also adds a controller for that
             firmware; it writes only `src`, and cortex-m4f replaces the default target.
@@ -114,7 +120,8 @@ def export_esp32(
     quiet = flag("quiet", quiet)
     settings = request(
         path=encode_path(folder),
-        calibration=None if calibration is None else _encode_inputs(model, calibration),
+        calibration=None if calibration is None else encode_inputs(model, calibration),
+        tolerance=0 if tolerance is None else real("tolerance", tolerance, positive=True),
         weights_in_ram=flag("weights_in_ram", weights_in_ram),
         allow_oversize=flag("allow_oversize", allow_oversize),
         sources_only=flag("sources_only", sources_only),
@@ -135,7 +142,7 @@ def export_esp32(
     return report
 
 
-def _encode_inputs(model: Model, inputs: Inputs) -> list[dict[str, object]]:
+def encode_inputs(model: Model, inputs: Inputs) -> list[dict[str, object]]:
     encoded: list[dict[str, object]] = []
     for (name, value), shape in zip(model._split(inputs, "calibration"), model.input_shapes, strict=True):
         x = on_host(name, value)

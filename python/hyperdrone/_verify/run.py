@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._errors import Error, ShapeError
 from .build import Firmware, build
-from .folder import find_export
+from .folder import Export, find_export
 
 TIMEOUT = 120.0
 
@@ -85,8 +85,12 @@ def run(firmware: Firmware, inputs: ArrayLike, *, timeout: float = TIMEOUT) -> R
 
 
 def run_export(
-    folder: str | os.PathLike[str], inputs: ArrayLike, *, timeout: float = TIMEOUT, **options: Any
+    export: Export | str | os.PathLike[str], inputs: ArrayLike, *, timeout: float = TIMEOUT, **options: Any
 ) -> Result:
-    """`build` with those options in a temporary folder, then `run`."""
+    """`build` with those options in a temporary folder, then `run`.
+
+    `export` is a folder with a manifest. C from elsewhere has none, so describe it with an `Export`.
+    """
+    found = export if isinstance(export, Export) else find_export(export)
     with tempfile.TemporaryDirectory(prefix="hyperdrone-") as workspace:
-        return run(build(find_export(folder), Path(workspace), **options), inputs, timeout=timeout)
+        return run(build(found, Path(workspace), **options), inputs, timeout=timeout)

@@ -12,6 +12,9 @@ import (
 // below that limit for the embeddings to get valid indices. 0, or no list, leaves it free.
 type indexLimits [][]int
 
+// IndexLimits returns those limits, by value.
+func IndexLimits(g *graph.Graph) [][]int { return newIndexLimits(g) }
+
 func newIndexLimits(g *graph.Graph) indexLimits {
 	limits := make(indexLimits, len(g.Widths))
 	for _, node := range slices.Backward(g.Nodes) {

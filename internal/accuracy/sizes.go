@@ -1,0 +1,69 @@
+package accuracy
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	// An output that varies by less than this share of its size is a constant: float32 could hardly show more.
+	leastVariation = 1e-4
+	// Fewer steps than this may all be small by chance.
+	fewSteps = 16
+)
+
+// extent sums up one output's values. It leaves out NaN.
+type extent struct {
+	low, high    float64
+	count, zeros int
+}
+
+func (e extent) with(y float64) extent {
+	if math.IsNaN(y) {
+		return e
+	}
+	if e.count == 0 {
+		e.low, e.high = y, y
+	}
+	if y == 0 {
+		e.zeros++
+	}
+	return extent{min(e.low, y), max(e.high, y), e.count + 1, e.zeros}
+}
+
+// size is the largest magnitude, but no more than the output ever varies, so that an offset excuses no error.
+func (e extent) size(ever extent) float64 {
+	size := max(-e.low, e.high)
+	if variation := ever.high - ever.low; variation > leastVariation*size {
+		return min(size, variation)
+	}
+	return size
+}
+
+// extents sums up each output over several runs.
+func extents(width int, runs ...[]float64) []extent {
+	all := make([]extent, width)
+	for _, run := range runs {
+		for i, y := range run {
+			all[i%width] = all[i%width].with(y)
+		}
+	}
+	return all
+}
+
+// sizes returns what each output's error in one run is relative to. ever sums up all the runs.
+func sizes(want []float64, ever []extent) []float64 {
+	here, own := extents(len(ever), want), make([]float64, len(ever))
+	for j, e := range here {
+		own[j] = e.size(ever[j])
+	}
+	sorted := slices.Sorted(slices.Values(own))
+	for j, e := range here {
+		if 2*e.zeros >= e.count { // what a ReLU mostly cuts off has no size of its own
+			own[j] = sorted[len(sorted)-1]
+		} else if e.count < fewSteps {
+			own[j] = max(own[j], sorted[(len(sorted)-1)/2])
+		}
+	}
+	return own
+}
