@@ -11,6 +11,7 @@ from benchmarks.firmware.workloads import (
     DEPTHWISE,
     ELU_MLP,
     FLIGHT,
+    FLOAT,
     MLP,
     PEER,
     RAPTOR,
@@ -63,6 +64,12 @@ def test_every_form_given_to_the_peer_computes_the_model(workload):
         for step, wanted in zip(x, expected, strict=True):
             y, *state = run(None, dict(zip(names, [np.moveaxis(step, -1, 1), *state], strict=True)))
             assert_close(y, wanted, "float32")
+
+
+def test_the_depthwise_network_runs_on_xtensa():
+    """Its strips have enough stages for LLVM to want a jump table."""
+    require_core("xtensa")
+    assert measure.instructions(DEPTHWISE, "xtensa", FLOAT, "2") < 586_617  # the peer's count
 
 
 def test_a_peer_with_wrong_outputs_is_not_counted(monkeypatch):

@@ -102,7 +102,8 @@ def _compile(
         return output
     # Upstream Clang cannot select the ESP32's options, so llc generates the code.
     bitcode, assembly = output.with_suffix(".bc"), output.with_suffix(".s")
-    _call(*command, "-isystem", _XTENSA / "include", "-c", "-emit-llvm", "-o", bitcode)
+    # After a jump table, LLVM 22 puts the next function's literals out of its reach.
+    _call(*command, "-fno-jump-tables", "-isystem", _XTENSA / "include", "-c", "-emit-llvm", "-o", bitcode)
     llc = ("llc-22", f"-O{_LLC_LEVELS[optimize]}", "-mcpu=esp32", f"-mattr={core.features}")
     _call(*llc, *llc_flags, bitcode, "-o", assembly)
     return _assemble(assembly, output)
