@@ -81,10 +81,15 @@ func (e *emitter) fixedDense(op graph.Affine) {
 func (e *emitter) fixedConv(op graph.Conv) {
 	m := e.layer().Input
 	matrix, window, grouping := e.matrix("", m), e.window(op.Window), e.grouping(op)
-	patch, relu := e.scratch("patch", m.Inputs), op.Activation == rltools.ReLU
-	sums, rounded := e.integerScratch(m)
+	relu := op.Activation == rltools.ReLU
 	e.eachPart(op.Window.Images, func(y, x string) {
-		e.checkRange("fixed_conv", y, x, matrix, window, grouping, flag(relu), patch, sums, rounded)
+		if op.Window.GroupChannels() == 1 && m.Outputs == 1 && m.Inputs <= m.Run && m.Columns == nil {
+			taps := e.Memory.Reserve(int32s, e.symbol("taps"), 2*m.Inputs, e.index)
+			e.checkRange("fixed_depthwise", y, x, matrix, window, grouping, flag(relu), taps)
+			return
+		}
+		sums, rounded := e.integerScratch(m)
+		e.checkRange("fixed_conv", y, x, matrix, window, grouping, flag(relu), e.scratch("patch", m.Inputs), sums, rounded)
 	})
 	if !relu {
 		e.activate(op.Activation)
@@ -121,7 +126,7 @@ func (e *emitter) fixedActivate(f rltools.Activation) {
 	for i, where := range []string{"above", "below"} {
 		s := curve[i]
 		words := []string{e.table(fmt.Sprintf("%s_%s", f, where), fmt.Sprintf("%s %s zero, for fixed_curve()", f, where), s.Table)}
-		for _, word := range []uint32{s.End, s.Kept, s.Beyond, s.Sign} {
+		for _, word := range []uint32{s.End, s.Kept, s.Beyond} {
 			words = append(words, csyntax.Word(word))
 		}
 		e.Step.Add("%s{%s, %d},", csyntax.Indent, strings.Join(words, ", "), s.ThroughZero)

@@ -15,7 +15,7 @@ const (
 // Side is an activation on one side of zero, as kernels/fixed_curve.c describes it.
 type Side struct {
 	Table                                []int32
-	End, Kept, Beyond, Sign, ThroughZero uint32
+	End, Kept, Beyond, ThroughZero uint32
 }
 
 // Curve has the side above zero and the one below.
@@ -76,7 +76,7 @@ func newSide(f func(float64) float64, direction, limit float64) (s Side) {
 		}
 		return math.Abs(size(x)-asymptote) <= max(0x1p-25*asymptote, 0x1p-34)
 	})
-	s.End, s.Sign = math.Float32bits(float32(math.Copysign(float64(quarters)/4, direction))), math.Float32bits(float32(f(direction)))&signBit
+	s.End = math.Float32bits(float32(math.Copysign(float64(quarters)/4, direction)))
 	if s.Beyond = math.Float32bits(float32(limit)); math.IsInf(limit, 0) {
 		s.Kept, s.Beyond = math.MaxUint32, 0
 	}
@@ -94,7 +94,10 @@ func newSide(f func(float64) float64, direction, limit float64) (s Side) {
 		exponent := exponentAbove(bound*1.01) - 31
 		words := scaled(c, -exponent)
 		last := int32(exponent + exponentOffset - 1)
-		words[3] = (words[3]-last+128)&^0xff | last
+		if f(direction) < 0 {
+			last |= 0x100
+		}
+		words[3] = (words[3]-last+0x100)&^0x1ff | last
 		s.Table = append(s.Table, words[:]...)
 	}
 	return s
@@ -141,18 +144,15 @@ func (c *Curve) at(x float32) float32 {
 	}
 	position := mantissa(bits) >> (131 - field(bits))
 	quarter := s.Table[position>>quarterBits*4:]
-	value, exponent := cubic(quarter, position), quarter[3]&0xff
+	value, exponent := cubic(quarter, position), quarter[3]&0x1ff
 	if position>>quarterBits < s.ThroughZero {
 		if field(bits) < 8 {
 			return 0
 		}
 		value, exponent = high(value, int32(mantissa(bits)>>1))*2, exponent+field(bits)-126
 	}
-	if value <= 0 {
-		return 0
-	}
-	for ; value < one; value *= 2 {
+	for value |= 1; value < one; value *= 2 {
 		exponent--
 	}
-	return math.Float32frombits(s.Sign + uint32(exponent)<<23 + uint32(value)>>7)
+	return math.Float32frombits(uint32(exponent)<<23 + uint32(value)>>7)
 }

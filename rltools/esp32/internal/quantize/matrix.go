@@ -41,12 +41,12 @@ type Matrix struct {
 	Offsets []float32
 }
 
-// newMatrix takes w row by row. typical is nil or describes the columns.
-func newMatrix(w, b []float32, groups int, e effort, typical []Feature) *Matrix {
+// newMatrix takes w row by row, with the same channels at each tap. typical is nil or describes the columns.
+func newMatrix(w, b []float32, groups, taps int, e effort, typical []Feature) *Matrix {
 	m := &Matrix{Inputs: len(w) / len(b), Outputs: len(b) / groups, Groups: groups, Run: e.run, LowInputs: e.lowInputs}
 	rows, biases := slices.Collect(slices.Chunk(reference.Widen(w), m.Inputs)), reference.Widen(b)
 	m.centre(rows, biases, typical)
-	m.balance(rows)
+	m.balance(rows, m.Inputs/taps)
 	exponents := m.scale(rows)
 	m.round(rows, e.lowWeights)
 	for i, bias := range biases {
@@ -85,20 +85,22 @@ func (m *Matrix) centre(rows [][]float64, biases []float64, typical []Feature) {
 
 // balance moves powers of two from the inputs to the weights, until the columns are about as heavy as each other.
 // An input with small weights is likely to be large, and would otherwise take the bits of all the others.
-func (m *Matrix) balance(rows [][]float64) {
+func (m *Matrix) balance(rows [][]float64, channels int) {
 	for group := range slices.Chunk(rows, m.Outputs) {
-		squares := make([]float64, m.Inputs)
+		squares := make([]float64, channels)
 		for _, row := range group {
 			largest := cmp.Or(floats.Norm(row, math.Inf(1)), 1) // every row counts, whatever its scale
 			for j, w := range row {
-				squares[j] = math.FMA(w/largest, w/largest, squares[j])
+				squares[j%channels] = math.FMA(w/largest, w/largest, squares[j%channels])
 			}
 		}
 		heaviest := slices.Max(squares)
-		for _, square := range squares {
-			bits := unusedColumn
-			if square > 0 {
+		for j := range m.Inputs {
+			bits := 0
+			if square := squares[j%channels]; square > 0 {
 				bits = min(exponentAbove(heaviest/square)/2, farthestColumn)
+			} else if heaviest > 0 {
+				bits = unusedColumn
 			}
 			m.Columns = append(m.Columns, uint8(bits))
 		}

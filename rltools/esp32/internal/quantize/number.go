@@ -57,7 +57,7 @@ func (x number) plus(y number) number {
 	if x.exponent < y.exponent {
 		x, y = y, x
 	}
-	return number{x.value/2 + y.value>>(x.exponent+1-y.exponent), x.exponent + 1}
+	return number{x.value>>1 + y.value>>(x.exponent+1-y.exponent), x.exponent + 1}
 }
 
 func (x number) times(fraction int32) number {

@@ -17,13 +17,14 @@ import (
 
 // effort is how precisely a matrix is multiplied.
 type effort struct {
-	// run is how many columns share an int32 sum. Fewer leave more bits to each weight.
+	// run is how many columns share an int32 sum: an even number, at most the 64 of kernels/fixed_blocks_arm.c.
+	// Fewer leave more bits to each weight.
 	run int
 	// lowInputs and lowWeights each add a pass, for the bits beyond the first int16.
 	lowInputs, lowWeights bool
 }
 
-var efforts = [...]effort{{run: 32}, {run: 8}, {run: 4, lowInputs: true}, {run: 32, lowInputs: true, lowWeights: true}}
+var efforts = [...]effort{{run: 64}, {run: 16}, {run: 4, lowInputs: true}, {run: 32, lowInputs: true, lowWeights: true}}
 
 // MostEffort is about as precise as float32, and its weights take as much room.
 const MostEffort = len(efforts) - 1
@@ -102,10 +103,10 @@ func (p *Program) layer(node *fold.Node, o Options) Layer {
 	l, e, t := Layer{Kind: kindOf(&node.Node)}, efforts[o.Effort], node.Tensors
 	switch op := node.Op.(type) {
 	case graph.Affine:
-		l.Input = newMatrix(t["weights"], t["biases"], 1, e, p.typical(node, o))
+		l.Input = newMatrix(t["weights"], t["biases"], 1, 1, e, p.typical(node, o))
 	case graph.Conv:
 		if l.Kind == Integer {
-			l.Input = newMatrix(t["weights"], t["biases"], op.Window.Groups, e, nil)
+			l.Input = newMatrix(t["weights"], t["biases"], op.Window.Groups, op.Window.Kernel[0]*op.Window.Kernel[1], e, nil)
 		}
 	case graph.Recurrent:
 		l.setCell(op, t, e, p.typical(node, o))
@@ -123,7 +124,7 @@ func (l *Layer) setCell(op graph.Recurrent, t map[string][]float32, e effort, ty
 			e = efforts[MostEffort] // a drift can take longer to show than any measurement
 		}
 	}
-	l.Input, l.Hidden = newMatrix(t["weights_input"], t["biases_input"], 1, e, typical), newMatrix(t["weights_hidden"], hiddenBiases, 1, e, nil)
+	l.Input, l.Hidden = newMatrix(t["weights_input"], t["biases_input"], 1, 1, e, typical), newMatrix(t["weights_hidden"], hiddenBiases, 1, 1, e, nil)
 	l.Tail = newTail(op.Cell)
 }
 

@@ -7,17 +7,17 @@
  */
 static inline struct fixed_number fixed_biased(int32_t sum, const int32_t *row, int32_t top)
 {
-    const int32_t bias = row[0], aligned = row[1] >> 16, own = (row[1] & 0xffff) - 1024;
+    const int32_t bias = row[0], aligned = row[1] >> 16, own = row[1] & 0xffff, base = top - 1024;
     struct fixed_number y;
     if ((uint32_t)(top - aligned) < 32) {
         y.value = sum + (bias >> (top - aligned));
-        y.exponent = own + top;
+        y.exponent = own + base;
     } else if (top > aligned) {
         y.value = sum;
-        y.exponent = own + top;
+        y.exponent = own + base;
     } else {
         y.value = fixed_lower(sum, aligned - top) + bias;
-        y.exponent = own + aligned;
+        y.exponent = own + aligned - 1024;
     }
     return y;
 }

@@ -1,31 +1,7 @@
 #include "dilated_overlap.c"
 #include "fixed_dense.c"
-#include "grouping.c"
+#include "fixed_patch.c"
 #include "out_of_line.c"
-
-/* Copies one group's inputs under a window, with zeros for padding. */
-OUT_OF_LINE
-static void fixed_patch(float *patch, const float *x, const struct window *window, const struct grouping *g,
-                        const struct span *down, const struct span *across)
-{
-    const size_t line = window->across.inputs * window->channels, patch_line = window->across.kernel * g->inputs;
-    if (down->count < window->down.kernel || across->count < window->across.kernel) {
-        for (size_t i = 0; i < window->down.kernel * patch_line; i++) fixed_store(patch + i, 0);
-        if (across->count == 0) return;
-    }
-    const size_t step = g->across * window->channels, length = across->count * g->inputs;
-    for (size_t p = 0; p < down->count; p++) {
-        const float *from = x + (down->image + p * g->down) * line + across->image * window->channels;
-        float *to = patch + (down->kernel + p) * patch_line + across->kernel * g->inputs;
-        if (step == g->inputs) {
-            for (size_t i = 0; i < length; i++) to[i] = from[i];
-        } else {
-            for (size_t cell = 0; cell < across->count; cell++) {
-                for (size_t i = 0; i < g->inputs; i++) *to++ = from[cell * step + i];
-            }
-        }
-    }
-}
 
 /* Each patch of each group is the input of a dense layer. first is the first group's, and the others follow it. */
 OUT_OF_LINE

@@ -12,9 +12,8 @@ static inline int32_t fixed_leading_zeros(uint32_t x)
         1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
         1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
     };
-    if (x >> 24 != 0) return of_byte[x >> 24];
-    if (x >> 17 != 0) return of_byte[x >> 17] + 7;
-    if (x >> 10 != 0) return of_byte[x >> 10] + 14;
-    return x >> 3 != 0 ? of_byte[x >> 3] + 21 : of_byte[x] + 24;
+    int32_t zeros = 0;
+    for (; x >> 24 == 0; x <<= 7) zeros += 7;
+    return zeros + of_byte[x >> 24];
 #endif
 }

@@ -6,6 +6,6 @@ static inline struct fixed_number fixed_plus(struct fixed_number a, struct fixed
 {
     const struct fixed_number upper = a.exponent < b.exponent ? b : a, lower = a.exponent < b.exponent ? a : b;
     const struct fixed_number sum = {
-        upper.value / 2 + fixed_lower(lower.value, upper.exponent + 1 - lower.exponent), upper.exponent + 1};
+        (upper.value >> 1) + fixed_lower(lower.value, upper.exponent + 1 - lower.exponent), upper.exponent + 1};
     return sum;
 }

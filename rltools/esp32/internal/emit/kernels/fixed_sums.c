@@ -1,4 +1,5 @@
 #include "fixed_balance.c"
+#include "fixed_narrow.c"
 #include "fixed_products.c"
 #include "out_of_line.c"
 
@@ -14,7 +15,7 @@ static int32_t fixed_sums(int32_t *sums, int16_t *q, const float *x, const struc
         q[m->inputs] = 0;
         if (low != NULL) low[m->inputs] = 0;
     }
-    const int32_t top = m->columns == NULL ? fixed_narrow(q, x, m->inputs) : fixed_balance(q, low, x, m->columns, m->inputs);
+    const uint32_t top = m->columns == NULL ? fixed_narrow(q, x, m->inputs) : fixed_balance(q, low, x, m->columns, m->inputs);
     if (low != NULL) { /* the smaller terms come first, and are shifted down to meet the next */
         fixed_products(sums, low, m->weights, m, 0);
         for (size_t i = 0; i < m->outputs; i++) sums[i] >>= 15 - m->low_bits;
@@ -24,5 +25,5 @@ static int32_t fixed_sums(int32_t *sums, int16_t *q, const float *x, const struc
         }
     }
     fixed_products(sums, q, m->weights, m, low != NULL);
-    return top;
+    return (int32_t)top;
 }

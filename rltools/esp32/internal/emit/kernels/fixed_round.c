@@ -1,0 +1,21 @@
+#include "fixed_number.c"
+#include "fixed_settle.c"
+
+/* The least shared exponent, far enough above that of zero for zero to round to nothing. */
+#define FIXED_LEAST 32u
+
+/* Returns the exponent field that a float has once it is rounded to 15 bits. Its sign has been shifted out. */
+static inline uint32_t fixed_top(uint32_t largest)
+{
+    return (largest + 0x200) >> 24;
+}
+
+/* Rounds a float to 15 bits, counted from the exponent field top - 16. Halves go away from zero. */
+static inline int32_t fixed_round(uint32_t bits, uint32_t top)
+{
+    const uint32_t shift = top - (bits << 1 >> 24);
+    int32_t value = 0;
+    if (shift < 32) value = (((int32_t)((bits << 8 | FIXED_SIGN) >> shift) ^ -(int32_t)(bits >> 31)) + 1) >> 1;
+    FIXED_SETTLE(value);
+    return value;
+}
