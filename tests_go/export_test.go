@@ -130,7 +130,7 @@ func TestExportObjectIsSelfContained(t *testing.T) {
 			assert.Contains(t, "trs", kind, "%s is neither private code nor a private constant", symbol)
 		}
 	}
-	assert.ElementsMatch(t, []string{"policy_reset", "policy_step", "policy_peek", "policy_self_test"}, public)
+	assert.ElementsMatch(t, []string{"policy_reset", "policy_step", "policy_peek", "policy_self_test", "policy_input_buffer"}, public)
 	tree := exportTree(t, dir)
 	assert.NotContains(t, tree["src/policy.c"], "double")
 	for line := range strings.Lines(tree["policy.su"]) {
