@@ -2,7 +2,7 @@
  * Makes GCC for RISC-V finish a value here. Otherwise it loads so far ahead that it runs out of registers,
  * and misses products that one instruction can do.
  */
-#if defined(__GNUC__) && (defined(__riscv) || defined(__XTENSA__))
+#if defined(__GNUC__) && defined(__riscv)
 #define FIXED_SETTLE(x) __asm__ volatile("" : "+r"(x))
 #else
 #define FIXED_SETTLE(x) (void)0
