@@ -101,7 +101,7 @@ int main(void) {
 	dir, _ := exportTo(t, m)
 	exportMain(t, dir, main, nil)
 	exportMain(t, dir, main, nil, exportFastMath...)
-	exportMain(t, int16Write(t, m, int16Tensors(m, int16Noise(m, 20, 1))).dir, main, nil)
+	exportMain(t, int16Write(t, m, esp32.Options{Calibration: int16Tensors(m, int16Noise(m, 20, 1))}).dir, main, nil)
 
 	_, err := esp32.Export(t.TempDir(), exportModel(t, squashedQuotient(rltools.ReLU), 2), esp32.Options{})
 	require.ErrorIs(t, err, rltools.ErrNotFinite)

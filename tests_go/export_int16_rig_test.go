@@ -2,7 +2,6 @@ package tests
 
 import (
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -15,6 +14,9 @@ import (
 )
 
 const int16Tolerance = 5e-3
+
+// int16Fastest takes the least effort, whatever error that has.
+var int16Fastest = esp32.Options{Tolerance: 1e9}
 
 var int16Undefined = []string{"-O0", "-fsanitize=undefined", "-fno-sanitize-recover=all"}
 
@@ -50,18 +52,24 @@ func int16Noise(m *model.Model, steps int, seed uint64) []float64 {
 	return gaussian(rand.New(rand.NewPCG(seed, 16)), steps*int16Width(m))
 }
 
-func int16Write(t *testing.T, m *model.Model, calibration []rltools.Tensor) int16Export {
+// int16Calibrated is int16Fastest for a model whose biases would suggest inputs far from zero.
+func int16Calibrated(m *model.Model) esp32.Options {
+	return esp32.Options{Tolerance: int16Fastest.Tolerance, Calibration: int16Tensors(m, int16Noise(m, 20, 1))}
+}
+
+func int16Write(t *testing.T, m *model.Model, o esp32.Options) int16Export {
 	t.Helper()
 	dir := t.TempDir()
-	report, err := esp32.Export(dir, m, esp32.Options{Precision: "int16", Target: "generic", Calibration: calibration})
+	o.Precision, o.Target = "int16", "generic"
+	report, err := esp32.Export(dir, m, o)
 	require.NoError(t, err)
 	return int16Export{m, dir, report}
 }
 
 // int16Build also runs the self-test.
-func int16Build(t *testing.T, m *model.Model, calibration []rltools.Tensor, flags ...string) int16Export {
+func int16Build(t *testing.T, m *model.Model, o esp32.Options, flags ...string) int16Export {
 	t.Helper()
-	e := int16Write(t, m, calibration)
+	e := int16Write(t, m, o)
 	exportMain(t, e.dir, exportFilter, nil, append([]string{fmt.Sprintf("-DSTATE_BYTES=%d", e.report.StateBytes)}, flags...)...)
 	return e
 }
@@ -72,12 +80,33 @@ func (e int16Export) steps(t *testing.T, x []float64) []float64 {
 	return valuesOf(rltools.NewTensor(exportFloats(t, exportRun(t, e.dir, stdin, "./main"))))
 }
 
-// worst returns the C's largest difference from its float64 model.
-func (e int16Export) worst(t *testing.T, x []float64) float64 {
+// wanted returns the outputs of the float64 model.
+func (e int16Export) wanted(t *testing.T, x []float64) []float64 {
 	t.Helper()
 	want := poisoned(rltools.Float64, slices.Concat([]int{len(x) / int16Width(e.model), 1}, e.model.OutputShape())...)
 	require.NoError(t, e.model.Evaluate(want, nil, int16Tensors(e.model, x)...))
-	return distance(t, want.Float64(), e.steps(t, x))
+	return want.Float64()
+}
+
+// worst returns the C's largest difference from them.
+func (e int16Export) worst(t *testing.T, x []float64) float64 {
+	t.Helper()
+	return distance(t, e.wanted(t, x), e.steps(t, x))
+}
+
+// relative is worst over the largest output.
+func (e int16Export) relative(t *testing.T, x []float64) float64 {
+	t.Helper()
+	want := e.wanted(t, x)
+	return distance(t, want, e.steps(t, x)) / max(slices.Max(want), -slices.Min(want))
+}
+
+// int16Scaled returns a copy in which each number is one that float32 holds.
+func int16Scaled(x []float64, scale float64) (y []float64) {
+	for _, v := range x {
+		y = append(y, float64(float32(v*scale)))
+	}
+	return y
 }
 
 func (e int16Export) source(t *testing.T) string { return exportTree(t, e.dir)["src/policy.c"] }
@@ -95,10 +124,10 @@ func int16Model(t *testing.T, layer rltools.Layer, shapes ...[]int) *model.Model
 	return m
 }
 
-// int16Hostile returns steps far outside any calibration, with every mix of signs.
+// int16Hostile returns steps of extreme sizes, with every mix of signs.
 func int16Hostile(m *model.Model) (x []float64) {
 	random := rand.New(rand.NewPCG(3, 4))
-	for _, size := range []float64{math.MaxFloat32, 1e20, 65536, 40, 1e-38, 1e-45, 0} {
+	for _, size := range []float64{1e30, 1e20, 65536, 40, 1e-38, 1e-45, 0} {
 		for i := range 24 * int16Width(m) {
 			sign := float64(random.IntN(2)*2 - 1)
 			if step := i / int16Width(m); step < 8 {

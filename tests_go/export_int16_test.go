@@ -47,58 +47,98 @@ func int16Rows() []row {
 }
 
 func TestInt16ExportsEveryLayer(t *testing.T) {
-	for _, r := range slices.Concat(smallTable(), int16Rows()) {
+	for _, r := range smallTable() {
 		t.Run(r.name, func(t *testing.T) {
 			t.Parallel()
 			m := int16Model(t, r.layer, r.inputs...)
-			x := int16Noise(m, 100, 1)
-			e := int16Build(t, m, int16Tensors(m, x), "-O0")
-			worst := e.worst(t, x)
-			t.Logf("error %.2g", worst)
-			assert.LessOrEqual(t, worst, int16Tolerance)
-			assert.LessOrEqual(t, e.worst(t, int16Noise(m, 100, 2)), int16Tolerance, "inputs that it has not seen")
-			// Float layers are simulated in float64, so the figure lacks their rounding, and an integer
-			// after one may round the other way.
-			assert.InDelta(t, worst, *e.report.MaxError, 1e-5+worst/4)
+			assert.LessOrEqual(t, int16Build(t, m, esp32.Options{}, "-O0").worst(t, int16Noise(m, 100, 2)), int16Tolerance)
 		})
 	}
 }
 
-func TestInt16MeasuresExactlyAndSurvivesAnyInput(t *testing.T) {
+func TestInt16NeedsNoFloatArithmeticAndSurvivesAnyInput(t *testing.T) {
 	for _, r := range int16Rows() {
 		t.Run(r.name, func(t *testing.T) {
 			t.Parallel()
 			m := int16Model(t, r.layer, r.inputs...)
-			x := int16Noise(m, 40, 1)
-			e := int16Build(t, m, int16Tensors(m, x), "-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
-			assert.InDelta(t, e.worst(t, x), *e.report.MaxError, 1e-12)
+			e := int16Build(t, m, esp32.Options{}, "-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+			assert.LessOrEqual(t, e.worst(t, int16Noise(m, 100, 2)), int16Tolerance)
 			e.steps(t, int16Hostile(m))
-			for _, float := range []string{" dense(", " conv(", " max_pool(", " add(", " activate(", "math.h"} {
+			for _, float := range []string{" dense(", " conv(", " max_pool(", " add(", " activate(", " clip(", "math.h"} {
 				assert.NotContains(t, e.source(t), float)
 			}
 		})
 	}
 }
 
-func TestInt16MeasuresALongSequence(t *testing.T) {
-	// The model evaluates this many rows in several parts, and the largest error comes in the last.
-	m := int16Model(t, layers.Sequential{layers.Dense{Units: 2048}, layers.GRU{Units: 1, AutoResetAfter: 7}, layers.Dense{Units: 2}}, []int{1})
-	x := append(make([]float64, 1100), int16Noise(m, 50, 1)...)
-	e := int16Build(t, m, int16Tensors(m, x))
-	assert.InDelta(t, e.worst(t, x), *e.report.MaxError, 1e-12)
+func TestInt16ActivationsAreAccurateAtEverySize(t *testing.T) {
+	var x []float64
+	for size := 1e-35; size < 1e38; size *= 1.1 {
+		x = append(x, size, -size)
+	}
+	for v := -33.0; v < 33; v += 1.0 / 1024 {
+		x = append(x, v)
+	}
+	x = int16Scaled(x, 1)
+	for f := rltools.Identity; f <= rltools.Softsign; f++ {
+		t.Run(f.String(), func(t *testing.T) {
+			t.Parallel()
+			e := int16Build(t, int16Model(t, layers.Activation{Function: f}, []int{1}), esp32.Options{}, exportFastMath...)
+			want, got, worst := e.wanted(t, x), e.steps(t, x), 0.0
+			for i, y := range want {
+				size := math.Abs(y)
+				if x[i] < -1 {
+					size = max(size, 0.01) // in a tail, which the tables cut off
+				}
+				worst = max(worst, math.Abs(got[i]-y)/max(size, 1e-38))
+			}
+			t.Logf("error %.2g", worst)
+			assert.Less(t, worst, 0x1p-15, "the step of an int16")
+			if bounded := slices.Max(want) <= 1; bounded {
+				assert.Equal(t, []float64{slices.Min(want), 1}, []float64{slices.Min(got), slices.Max(got)})
+			}
+		})
+	}
 }
 
-func TestInt16SaturatesInsteadOfWrapping(t *testing.T) {
+func TestInt16FollowsInputsOfAnySize(t *testing.T) {
+	for _, c := range []struct {
+		layer rltools.Layer
+		shape []int
+	}{
+		{layers.MLP{Units: 4, Hidden: []int{70, 9}, Activation: rltools.SiLU}, []int{6}},
+		{layers.Conv2d{Channels: 3, Kernel: pair(3, 3), Padding: pair(1, 1), Groups: 3, Activation: rltools.ELU}, []int{3, 3, 3}},
+	} {
+		m := int16Model(t, c.layer, c.shape)
+		exportSet(t, m, "biases", 0)
+		e := int16Build(t, m, int16Fastest, exportFastMath...)
+		for _, scale := range []float64{1e-25, 1e-6, 1, 1e6, 1e35} {
+			assert.LessOrEqual(t, e.relative(t, int16Scaled(int16Noise(m, 50, 1), scale)), 1e-3, "at %g", scale)
+		}
+	}
+}
+
+func TestInt16KeepsRowsApart(t *testing.T) {
+	// A dead row with a large bias takes no bits from a row with small outputs, nor loses its bias to a large input.
+	m := int16Model(t, layers.Dense{Units: 3}, []int{2})
+	exportSet(t, m, "weights", 0x1p-70, 0, 0, 0, 0x1p-20, -0x1.3p-21)
+	exportSet(t, m, "biases", 1000, 0.75, 0)
+	e := int16Build(t, m, int16Calibrated(m), int16Undefined...)
+	x := []float64{1, 0.25, 0x1p30, -0x1p29, 0x1p-30, 0}
+	assert.InEpsilonSlice(t, e.wanted(t, x), e.steps(t, x), 1e-4)
+}
+
+func TestInt16NeverWraps(t *testing.T) {
 	// With weights and inputs of one sign, every sum meets its bound and the output must never fall.
-	for _, inputs := range []int{1, 2, 32, 100} {
+	for _, inputs := range []int{1, 2, 64, 100} {
 		t.Run(strconv.Itoa(inputs), func(t *testing.T) {
 			t.Parallel()
 			m := int16Model(t, layers.MLP{Units: 1, Hidden: []int{13, 64}, Linear: true}, []int{inputs})
 			exportSet(t, m, "weights", 65535.0/65536)
 			exportSet(t, m, "biases", 0.125)
-			e := int16Build(t, m, int16Tensors(m, int16Noise(m, 50, 1)), int16Undefined...)
+			e := int16Build(t, m, int16Fastest, int16Undefined...)
 			var levels, x []float64
-			for size := 1e-45; size < math.MaxFloat32; size *= 1.5 {
+			for size := 1e-45; size < 1e33; size *= 1.5 {
 				levels = append(levels, size, -size)
 			}
 			slices.Sort(levels)
@@ -107,7 +147,7 @@ func TestInt16SaturatesInsteadOfWrapping(t *testing.T) {
 			}
 			y := e.steps(t, x)
 			assert.True(t, slices.IsSorted(y))
-			assert.True(t, y[0] < 0 && y[len(y)-1] > 0)
+			assert.LessOrEqual(t, e.relative(t, x), int16Tolerance)
 		})
 	}
 }
@@ -122,7 +162,7 @@ func TestInt16SurvivesExtremeParameters(t *testing.T) {
 			}
 			exportSet(t, m, "initial_hidden_state", 4, -4)
 			exportSet(t, m, "initial_cell_state", 512, -512)
-			int16Build(t, m, int16Tensors(m, int16Noise(m, 20, 1)), int16Undefined...).steps(t, int16Hostile(m))
+			int16Build(t, m, int16Calibrated(m), int16Undefined...).steps(t, int16Hostile(m))
 		})
 	}
 }
@@ -148,22 +188,23 @@ func TestInt16KeepsFeaturesOfAnyRange(t *testing.T) {
 		return x
 	}
 	for _, m := range []*model.Model{standardized, raw} {
-		assert.LessOrEqual(t, int16Build(t, m, int16Tensors(m, draw(1)), exportFastMath...).worst(t, draw(2)), int16Tolerance)
+		e := int16Build(t, m, esp32.Options{Tolerance: 1e9, Calibration: int16Tensors(m, draw(1))}, exportFastMath...)
+		assert.LessOrEqual(t, e.worst(t, draw(2)), int16Tolerance)
 	}
 }
 
-func TestInt16LeavesRoomForWhatWasIdle(t *testing.T) {
+func TestInt16IsRightWhereTheCalibrationWasIdle(t *testing.T) {
 	m := int16Model(t, layers.MLP{Units: 2, Hidden: []int{16}, Activation: rltools.ReLU}, []int{6})
 	exportSet(t, m, "biases", -1.5, 0) // half of the units never wake in the calibration
 	calibration, x := int16Noise(m, 100, 1), int16Noise(m, 100, 2)
 	for i := 0; i < len(x); i += 6 {
 		calibration[i], calibration[i+1] = 0, 1
-		x[i], x[i+1] = x[i]/8, 1+x[i+1]/8
+		x[i], x[i+1] = 8*x[i], 8*x[i+1]
 	}
 	for i := range x {
 		x[i] = float64(float32(1.5 * x[i]))
 	}
-	assert.LessOrEqual(t, int16Build(t, m, int16Tensors(m, calibration), "-O0").worst(t, x), int16Tolerance)
+	assert.LessOrEqual(t, int16Build(t, m, esp32.Options{Calibration: int16Tensors(m, calibration)}, "-O0").worst(t, x), int16Tolerance)
 }
 
 func TestInt16SlowStatesDoNotStick(t *testing.T) {
@@ -176,21 +217,38 @@ func TestInt16SlowStatesDoNotStick(t *testing.T) {
 		exportSet(t, m, "biases_input", c.biases...)
 		exportSet(t, m, "biases_hidden", 0)
 		x := slices.Repeat([]float64{0.25}, 20000)
-		assert.LessOrEqual(t, int16Build(t, m, int16Tensors(m, slices.Concat(x[:10], []float64{0}))).worst(t, x), int16Tolerance)
+		assert.LessOrEqual(t, int16Build(t, m, int16Fastest).worst(t, x), int16Tolerance)
 	}
 }
 
-func TestInt16LeavesAnOversizedStateToFloats(t *testing.T) {
-	m := int16Model(t, layers.Sequential{layers.Dense{Units: 3}, layers.GRU{Units: 2}}, []int{2})
-	exportSet(t, m, "initial_hidden_state", 5)
-	x := int16Noise(m, 30, 1)
-	assert.LessOrEqual(t, int16Build(t, m, int16Tensors(m, x), "-O0").worst(t, x), int16Tolerance)
+func TestInt16CellsIntegrateWithoutDrift(t *testing.T) {
+	// The cells climb for half of the run, far beyond where tanh tells them apart, and then come back.
+	m := int16Model(t, layers.LSTM{Units: 3}, []int{2})
+	exportSet(t, m, "biases_input", 2, 2, 2, 12, 12, 12, 0, 0, 0, 1, 1, 1)
+	exportSet(t, m, "biases_hidden", 0)
+	exportSet(t, m, "weights_hidden", 0)
+	x := slices.Concat(slices.Repeat([]float64{1, 0.75}, 5000), slices.Repeat([]float64{-1, -0.75}, 10000))
+	e := int16Build(t, m, int16Fastest)
+	for _, sign := range []float64{1, -1} {
+		assert.LessOrEqual(t, e.worst(t, int16Scaled(x, sign)), int16Tolerance)
+	}
+}
+
+func TestInt16HoldsALargeStateAndGatesThatCancel(t *testing.T) {
+	m := int16Model(t, layers.GRU{Units: 1}, []int{1})
+	exportSet(t, m, "initial_hidden_state", 4096)
+	exportSet(t, m, "weights_hidden", 0)
+	exportSet(t, m, "biases_input", 0, 1000, 0)
+	exportSet(t, m, "biases_hidden", 0, -999, 0)
+	e, x := int16Build(t, m, int16Calibrated(m), int16Undefined...), int16Noise(m, 60, 1)
+	assert.InEpsilonSlice(t, e.wanted(t, x)[:10], e.steps(t, x)[:10], 1e-3)
+	assert.InDeltaSlice(t, e.wanted(t, x)[40:], e.steps(t, x)[40:], 1e-3)
 }
 
 func TestInt16Raptor(t *testing.T) {
 	loaded := loadRaptor(t)
 	x, y := loaded.Example.Inputs[0], loaded.Example.Output
-	e, worst := int16Build(t, loaded.Model, loaded.Example.Inputs), 0.0
+	e, worst := int16Build(t, loaded.Model, esp32.Options{}), 0.0
 	for b := range x.Shape()[1] {
 		got, want := e.steps(t, valuesOf(sequenceOf(x, b))), valuesOf(sequenceOf(y, b))
 		half := len(want) / 2
@@ -200,24 +258,28 @@ func TestInt16Raptor(t *testing.T) {
 		worst = max(worst, early, late)
 	}
 	assert.LessOrEqual(t, worst, int16Tolerance)
-	assert.InDelta(t, worst, *e.report.MaxError, 1e-5) // the example's outputs are float32
 }
 
 func TestInt16StepFailsWithoutSideEffects(t *testing.T) {
 	m := int16Model(t, layers.Sequential{
-		layers.Standardize{}, layers.GRU{Units: 3, AutoResetAfter: 3}, layers.LSTM{Units: 2}, layers.Dense{Units: 2},
+		layers.Standardize{Clip: 3e38},
+		layers.Parallel{Branches: []rltools.Layer{
+			layers.Sequential{layers.GRU{Units: 3, AutoResetAfter: 3}, layers.LSTM{Units: 2}}, layers.Dense{Units: 2, Gain: 1000},
+		}},
+		layers.Dense{Units: 2},
 	}, []int{1})
 	exportSet(t, m, "precision", 4)
-	exportMain(t, int16Write(t, m, int16Tensors(m, int16Noise(m, 20, 1))).dir, `
+	exportMain(t, int16Write(t, m, int16Fastest).dir, `
 #include <math.h>
 int main(void) {
 	static policy_state_t control;
-	const float x = 0.25f, huge = 3e38f, wrong = NAN;
+	const float x = 0.25f, large = 5e37f, huge = 3e38f, wrong = NAN;
 	float y[2], z[2], first[2];
 	for (int step = 0; step < 7; step++) {
 		CHECK(policy_peek(&state, &x, y) == POLICY_OK);
 		CHECK(policy_step(&state, &x, y) == POLICY_OK && policy_step(&control, &x, z) == POLICY_OK);
 		CHECK(policy_step(&state, &wrong, y) == POLICY_ERROR_INPUT && policy_step(&state, &huge, y) == POLICY_ERROR_RESULT);
+		CHECK(policy_step(&state, &large, y) == POLICY_ERROR_RANGE);
 		CHECK(memcmp(y, z, sizeof y) == 0);
 		if (step == 0) memcpy(first, y, sizeof y);
 	}
@@ -235,15 +297,15 @@ func TestInt16SelfTestFindsDamage(t *testing.T) {
 		layer     rltools.Layer
 		old, with string
 	}{
-		"rounding":       {core, "+ 1) >> 1;\n    const int up", "+ 0) >> 1;\n    const int up"},
-		"interpolation":  {core, "(magnitude & 0x7fff) << 15", "(magnitude & 0x7f00) << 15"},
-		"after a float":  {layers.Sequential{layers.LayerNorm{}, core}, "s3 += w[3] * v;\n        }", "s3 += w[2] * v;\n        }"},
-		"before a float": {layers.Sequential{core, layers.SampleAndSquash{}}, "+ 1) >> 1;\n    const int up", "+ 0) >> 1;\n    const int up"},
+		"rounding":       {core, "(bits >> 31)) + 1) >> 1", "(bits >> 31)) + 0) >> 1"},
+		"interpolation":  {core, "fixed_high(c[3], t)", "0"},
+		"after a float":  {layers.Sequential{layers.LayerNorm{}, core}, "s[3] += (w)[6] * x", "s[3] += (w)[4] * x"},
+		"before a float": {layers.Sequential{core, layers.Softmax{}}, "s[3] += (w)[6] * x", "s[3] += (w)[4] * x"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m := int16Model(t, c.layer, []int{5})
-			e := int16Build(t, m, int16Tensors(m, int16Noise(m, 50, 1)), exportFastMath...)
+			e := int16Build(t, m, int16Fastest, exportFastMath...)
 			require.Contains(t, e.source(t), c.old)
 			exportWrite(t, e.dir, "src/policy.c", strings.Replace(e.source(t), c.old, c.with, 1))
 			exportMain(t, e.dir, "int main(void) { CHECK(policy_self_test(&state) == POLICY_ERROR_SELF_TEST); return 0; }\n", nil, "-O0")
@@ -254,12 +316,12 @@ func TestInt16SelfTestFindsDamage(t *testing.T) {
 func TestInt16GivesTheSameBytesAndOnlyWhatItUses(t *testing.T) {
 	layer := layers.MLP{Units: 4, Hidden: []int{64, 64}, Activation: rltools.ReLU}
 	m := int16Model(t, layer, []int{13})
-	x := int16Noise(m, 60, 1)
-	first := int16Write(t, m, int16Tensors(m, x))
+	x := int16Scaled(int16Noise(m, 60, 1), 1)
+	first := int16Write(t, m, esp32.Options{Calibration: int16Tensors(m, x)})
 	narrow := build(t, layer, model.Config{Seed: 7}, []int{13})
-	second := int16Write(t, narrow, []rltools.Tensor{tensorOf(rltools.Float32, x, 3, 4, 5, 13)})
+	second := int16Write(t, narrow, esp32.Options{Calibration: []rltools.Tensor{tensorOf(rltools.Float32, x, 3, 4, 5, 13)}})
 	assert.Equal(t, exportTree(t, first.dir), exportTree(t, second.dir))
-	for _, unused := range []string{"math.h", "tanh", "double", "fixed_multiply"} {
+	for _, unused := range []string{"math.h", "tanh", "double", "fixed_curve"} {
 		assert.NotContains(t, first.source(t), unused)
 	}
 }
@@ -276,18 +338,15 @@ func TestInt16RefusesBadCalibration(t *testing.T) {
 		kind        error
 		words       string
 	}{
-		{"int16", nil, rltools.ErrArgument, "needs calibration"},
 		{"float32", good, rltools.ErrArgument, `only for precision "int16"`},
 		{"int16", slices.Repeat(good, 2), rltools.ErrShape, "expected 1 input(s), got 2"},
 		{"int16", one(nil, 0, 1, 2), rltools.ErrShape, "empty"},
-		{"int16", []rltools.Tensor{{}}, rltools.ErrShape, "empty"},
+		{"int16", []rltools.Tensor{{}}, rltools.ErrShape, "got []"},
 		{"int16", one([]float64{1, 2, 3}, 1, 1, 3), rltools.ErrShape, "expected shape [time, batch, 2]"},
-		{"int16", one([]float64{1, 2}, 1, 2), rltools.ErrShape, "expected a sequence"},
+		{"int16", one([]float64{1, 2}, 1, 2), rltools.ErrShape, "expected shape [time, batch, 2]"},
 		{"int16", one([]float64{1, 2}, 2, 1, 2), rltools.ErrShape, "does not match"},
 		{"int16", one([]float64{1, math.NaN()}, 1, 1, 2), rltools.ErrNotFinite, "element 1 of input 0 is NaN"},
 		{"int16", one([]float64{1e39, 0}, 1, 1, 2), rltools.ErrNotFinite, "element 0 of input 0 is +Inf"},
-		{"int16", one([]float64{3e38, 0}, 1, 1, 2), rltools.ErrNotFinite, "layer 0 (dense) is not finite"},
-		{"int16", one([]float64{1e35, 0, 0, 0}, 2, 1, 2), rltools.ErrNotFinite, "too large"},
 		{"int16", good, rltools.ErrArgument, "no input varies"},
 	} {
 		dir := filepath.Join(t.TempDir(), "firmware")

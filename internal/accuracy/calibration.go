@@ -41,7 +41,7 @@ func newRecord(g *graph.Graph, tensors []rltools.Tensor) (*record, error) {
 			return nil, fault.New(rltools.ErrArgument, "expected host memory, but input %d lies on %s", i, backend.PlaceOf(t))
 		}
 		if err := graph.CheckLength(t); err != nil {
-			return nil, err
+			return nil, fault.New(rltools.ErrShape, "input %d: %v", i, err)
 		}
 		if j := max(firstNotFinite(t.Float32()), firstNotFinite(t.Float64())); j >= 0 {
 			return nil, fault.New(rltools.ErrNotFinite, "element %d of input %d is %v in float32", j, i, element(t, j))

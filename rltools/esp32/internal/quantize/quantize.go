@@ -26,7 +26,7 @@ type effort struct {
 
 var efforts = [...]effort{{run: 64}, {run: 16}, {run: 4, lowInputs: true}, {run: 32, lowInputs: true, lowWeights: true}}
 
-// MostEffort is about as precise as float32, and its weights take as much room.
+// MostEffort has products about as precise as float32's, and weights that take as much room.
 const MostEffort = len(efforts) - 1
 
 // An LSTM whose forget gate has a bias above this adds up its errors for more than 50 steps.

@@ -1,7 +1,7 @@
 #include <stddef.h>
-#include "overlap.c"
+#include "span.c"
 
-/* The same as overlap, for a kernel whose cells lie dilation apart in the image. */
+/* The span of an output, for a kernel whose cells lie dilation apart in the image. */
 static struct span dilated_overlap(const struct axis *axis, size_t dilation, size_t output)
 {
     const size_t start = output * axis->stride, edge = axis->padding + axis->inputs; /* in the padded image */

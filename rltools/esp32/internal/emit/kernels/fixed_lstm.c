@@ -7,7 +7,35 @@
 #include "fixed_unpack.c"
 #include "out_of_line.c"
 
-/* The gates are in blocks i, f, g, o. Each next part may be the present one. Returns 0 at a cell that is out of range. */
+/* sigmoid(forget) * c + added. A gate near 1 keeps c for so long that any bias in its rounding would add up. */
+static inline struct fixed_number fixed_remember(struct fixed_number c, struct fixed_number forget, struct fixed_number added,
+                                                 const struct fixed_tail *tail)
+{
+    const uint32_t at = fixed_position(forget);
+    if (forget.value < 0 || at < FIXED_FAR) return fixed_plus(fixed_times(c, fixed_gate(forget, tail)), added);
+    const struct fixed_number lost = {-fixed_high(c.value, fixed_distance(at, tail)), c.exponent - 8};
+    struct fixed_number sum = fixed_plus(c, fixed_plus(lost, added));
+    sum.value += sum.value < 0; /* cut towards zero, so that fixed_pack() rounds evenly */
+    return sum;
+}
+
+/* The gates are in blocks i, f, g, o. */
+OUT_OF_LINE
+static int fixed_lstm_units(float *next_h, float *next_c, const float *c, const struct fixed_gates *a,
+                            const struct fixed_gates *b, const struct fixed_tail *tail, size_t units)
+{
+    for (size_t i = 0; i < units; i++) {
+        const struct fixed_number candidate = fixed_tanh(fixed_both(a, b, 2 * units + i), tail);
+        const struct fixed_number added = fixed_times(candidate, fixed_gate(fixed_both(a, b, i), tail));
+        const struct fixed_number sum = fixed_remember(fixed_unpack(c + i), fixed_both(a, b, units + i), added, tail);
+        const int32_t output = fixed_gate(fixed_both(a, b, 3 * units + i), tail);
+        if (!fixed_pack(next_c + i, sum)) return 0;
+        (void)fixed_pack(next_h + i, fixed_times(fixed_tanh(sum, tail), output));
+    }
+    return 1;
+}
+
+/* Each next part may be the present one. Returns 0 at a cell that is out of range. */
 OUT_OF_LINE
 static int fixed_lstm(float *next_h, float *next_c, const float *h, const float *c, const float *x,
                       const struct fixed_cell *cell, int32_t *sums, int16_t *q)
@@ -16,15 +44,5 @@ static int fixed_lstm(float *next_h, float *next_c, const float *h, const float 
     struct fixed_gates a = {sums, cell->input->rows, 0}, b = {sums + 4 * units, cell->hidden->rows, 0};
     a.top = fixed_sums(sums, q, x, cell->input);
     b.top = fixed_sums(sums + 4 * units, q, h, cell->hidden);
-    for (size_t i = 0; i < 4 * units; i++) {
-        const struct fixed_number argument = fixed_both(&a, &b, i);
-        sums[i] = i - 2 * units < units ? fixed_tanh(argument, &cell->tail).value : fixed_gate(argument, &cell->tail);
-    }
-    for (size_t i = 0; i < units; i++) {
-        const struct fixed_number candidate = {sums[2 * units + i], 127};
-        const struct fixed_number sum = fixed_plus(fixed_times(fixed_unpack(c + i), sums[units + i]), fixed_times(candidate, sums[i]));
-        if (!fixed_pack(next_c + i, sum)) return 0;
-        (void)fixed_pack(next_h + i, fixed_times(fixed_tanh(sum, &cell->tail), sums[3 * units + i]));
-    }
-    return 1;
+    return fixed_lstm_units(next_h, next_c, c, &a, &b, &cell->tail, units);
 }

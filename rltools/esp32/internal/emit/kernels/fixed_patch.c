@@ -2,7 +2,7 @@
 #include "fixed_store.c"
 #include "grouping.c"
 #include "out_of_line.c"
-#include "overlap.c"
+#include "span.c"
 
 /* Copies one group's inputs under a window, with zeros for padding. */
 OUT_OF_LINE

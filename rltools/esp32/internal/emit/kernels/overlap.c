@@ -1,8 +1,5 @@
 #include <stddef.h>
-#include "window.c"
-
-/* The cells that an output's kernel shares with the image: how many, and the first in each. */
-struct span { size_t count, image, kernel; };
+#include "span.c"
 
 static inline struct span overlap(const struct axis *axis, size_t output)
 {
