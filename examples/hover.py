@@ -24,13 +24,9 @@ def run(args: argparse.Namespace) -> flight.Report:
         policy = flight.train(args.airframe, seed=args.seed)
         policy.save(args.out / "policy.safetensors")
 
-    # Integers saturate beyond the ranges that calibration saw, so it sees whole flights.
-    calibration = None
-    if args.precision == "int16":
-        calibration = flight.record_observations(policy, args.airframe, seed=args.seed)
-    hd.export_esp32(policy, args.out / "firmware", precision=args.precision, calibration=calibration)
+    hd.export_esp32(policy, args.out / "firmware", precision=args.precision)
 
-    # Another seed, for flights that training and calibration have not seen.
+    # Another seed, for flights that training has not seen.
     report = flight.evaluate(args.out / "firmware", args.airframe, seed=args.seed + 1)
     print(f"\nThe compiled C in flight:\n{report}")
     report.plot(args.out / "hover.png")

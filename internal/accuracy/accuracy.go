@@ -109,17 +109,21 @@ type Result struct {
 // Runner computes an export's outputs, and marks the rows whose steps return an error code.
 type Runner func(inputs []rltools.Tensor) (outputs []float64, failed []bool, err error)
 
-// Measure runs every trial. A step that returns an error code gives no wrong output, so it is only counted.
-func (b *Bench) Measure(run Runner) (r Result, err error) {
+// Measure runs the trials, until the error exceeds limit. A step that returns an error code gives no wrong
+// output, so it is only counted.
+func (b *Bench) Measure(run Runner, limit float64) (r Result, err error) {
 	width := b.graph.Output.Width()
-	got, want := make([][]float64, len(b.trials)), make([][]float64, len(b.trials))
-	for n, t := range b.trials {
-		var failed []bool
-		if got[n], failed, err = run(t.inputs); err != nil {
+	for _, t := range slices.Backward(b.trials) { // large inputs fail soonest
+		got, failed, err := run(t.inputs)
+		if err != nil {
 			return r, err
 		}
-		if want[n], err = b.without(t, failed); err != nil {
+		want, err := b.without(t, failed)
+		if err != nil {
 			return r, err
+		}
+		if r.include(t.name, got, want, sizes(want, b.ever(want))); r.Error > limit {
+			break
 		}
 		for row := range t.rows() {
 			if !failed[row] {
@@ -132,11 +136,16 @@ func (b *Bench) Measure(run Runner) (r Result, err error) {
 			}
 		}
 	}
-	ever := extents(width, want...)
-	for n, t := range b.trials {
-		r.include(t.name, got[n], want[n], sizes(want[n], ever))
-	}
 	return r, nil
+}
+
+// ever sums up each output over all trials, and one more run.
+func (b *Bench) ever(run []float64) []extent {
+	runs := [][]float64{run}
+	for _, t := range b.trials {
+		runs = append(runs, t.want)
+	}
+	return extents(b.graph.Output.Width(), runs...)
 }
 
 // Compare measures the outputs that an export gave for other inputs, each of whose steps succeeded.
@@ -154,12 +163,12 @@ func (b *Bench) Compare(inputs []rltools.Tensor, outputs []float32, atUsual bool
 	for i := range got {
 		got[i] = float64(outputs[i])
 	}
-	all, alike := [][]float64{want}, want
+	alike := want
 	for _, t := range b.trials {
-		if all = append(all, t.want); atUsual && t.atUsual {
+		if atUsual && t.atUsual {
 			alike = slices.Concat(alike, t.want)
 		}
 	}
-	w.include("", got, want, sizes(alike, extents(b.graph.Output.Width(), all...)))
+	w.include("", got, want, sizes(alike, b.ever(want)))
 	return w, nil
 }

@@ -20,9 +20,9 @@ var paces = []int{1, 16, 128, 1024}
 
 const (
 	// trialWork bounds the multiply-adds of a trial, in which an element of a value counts as elementWork.
-	trialWork, elementWork = 1 << 27, 64
-	leastRows, mostRows    = 4, 1024
-	leastSteps, mostSteps  = 16, 2048
+	trialWork, elementWork           = 1 << 27, 64
+	leastRows, mostRows              = 4, 1024
+	leastSteps, longSteps, mostSteps = 16, 512, 2048
 	// largestNoise is beyond any generated deviation, in spreads.
 	largestNoise = 128
 )
@@ -51,7 +51,8 @@ func recurrent(g *graph.Graph) bool {
 func affordable(g *graph.Graph) (steps, episodes int) {
 	rows := int(trialWork / (g.Work(elementWork) + elementWork*float64(g.InputWidth())))
 	if recurrent(g) {
-		return min(max(rows/len(paces), leastSteps), mostSteps), len(paces)
+		// A large model may take the work of a trial for each episode, since a short one would show no drift.
+		return min(max(rows/len(paces), min(rows, longSteps), leastSteps), mostSteps), len(paces)
 	}
 	return min(max(rows, leastRows), mostRows), 1
 }
@@ -96,4 +97,6 @@ func draw(random *rand.Rand, x []float64, features int) {
 }
 
 // single rounds as the C's input does.
-func single(x float64) float64 { return float64(float32(min(max(x, -math.MaxFloat32), math.MaxFloat32))) }
+func single(x float64) float64 {
+	return float64(float32(min(max(x, -math.MaxFloat32), math.MaxFloat32)))
+}

@@ -31,7 +31,9 @@ func (p place) or(other place) place {
 
 func cyclic[T any](list []T, i int) T { return list[i%len(list)] }
 
-func (u Usual) at(i int) place { return place{float64(cyclic(u.Centre, i)), float64(cyclic(u.Spread, i))} }
+func (u Usual) at(i int) place {
+	return place{float64(cyclic(u.Centre, i)), float64(cyclic(u.Spread, i))}
+}
 
 func newUsual(in graph.Value, classes []int, at func(i int) place) Usual {
 	u := Usual{Classes: classes}

@@ -55,7 +55,7 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err != nil {
 		return nil, err
 	}
-	p, err := compile(graph.Prune((*engine.Model)(m).Graph()), parameters, metadata.Inputs, m.Config().DType, options)
+	p, err := compile((*engine.Model)(m).Graph(), parameters, metadata.Inputs, m.Config().DType, options)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ type program struct {
 // compile runs the passes.
 func compile(g *graph.Graph, parameters map[string][]float32, signals []rltools.Signal, dtype rltools.DType, options Options) (p *program, err error) {
 	p = &program{options: options}
-	if p.folded, err = fold.New(g, parameters, fold.Options{Standardize: true}); err != nil {
+	if p.folded, err = fold.New(graph.Prune(g), parameters, fold.Options{Standardize: true}); err != nil {
 		return nil, err
 	}
 	if dtype == rltools.Float64 {
@@ -110,7 +110,7 @@ func compile(g *graph.Graph, parameters map[string][]float32, signals []rltools.
 			return nil, err
 		}
 	}
-	if p.usual, err = usualInputs(p.folded, signals); err != nil {
+	if p.usual, err = usualInputs(p.folded, g, signals); err != nil {
 		return nil, err
 	}
 	var integers *quantize.Program

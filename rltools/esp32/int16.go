@@ -2,6 +2,7 @@ package esp32
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"hyperdrone/internal/accuracy"
@@ -40,12 +41,16 @@ func (p *program) quantize() (*quantize.Program, error) {
 		if err != nil {
 			return nil, err
 		}
-		result, err := bench.Measure(integers.Run)
+		limit := o.Tolerance
+		if effort == quantize.MostEffort && best == nil {
+			limit = math.Inf(1) // for the figures of a refusal
+		}
+		result, err := bench.Measure(integers.Run, limit)
 		if err != nil {
 			return nil, err
 		}
-		// A slower effort has to be clearly better, or to be the first that passes.
-		if best == nil || result.Error < 0.9*p.measured.Error || result.Error <= o.Tolerance && p.measured.Error > o.Tolerance {
+		// A slower effort has to be clearly better.
+		if result.Error <= limit && (best == nil || result.Error < 0.9*p.measured.Error) {
 			best, p.measured = integers, &result
 		}
 	}
@@ -105,7 +110,7 @@ func measureFloat32(bench *accuracy.Bench, exact *model.Model) (accuracy.Result,
 			failed = append(failed, slices.ContainsFunc(row, func(v float32) bool { return !reference.Finite(v) }))
 		}
 		return reference.Widen(y), failed, err
-	})
+	}, math.Inf(1))
 }
 
 // typicalInputs describes what the first layers with weights read. Without a calibration, it refuses one

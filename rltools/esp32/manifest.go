@@ -1,7 +1,6 @@
 package esp32
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -33,8 +32,8 @@ type manifest struct {
 	// Generated comes first, where the next export looks for its marker.
 	Generated string `json:"generated"`
 	Format    int    `json:"format"`
-	// Header is the first line of the header that this belongs to, which has that file's checksum.
-	Header      string           `json:"header"`
+	// Header is the checksum in the first line of the header that this belongs to.
+	Header      string           `json:"header_checksum"`
 	Name        string           `json:"name"`
 	Target      string           `json:"target"`
 	Precision   string           `json:"precision"`
@@ -52,9 +51,8 @@ type manifest struct {
 
 func manifestFile(data *page, header folder.File) (folder.File, error) {
 	path := "src/" + data.Name + ".manifest.json"
-	firstLine, _, _ := bytes.Cut(header.Text, []byte("\n"))
 	m := manifest{
-		Generated: folder.Marker(data.Name, path), Format: 1, Header: string(firstLine),
+		Generated: folder.Marker(data.Name, path), Format: 1, Header: folder.Checksum(header.Text, folder.Marker(data.Name, header.Path)),
 		Name: data.Name, Target: data.Target, Precision: data.Precision,
 		ExportID: strings.TrimSuffix(data.ID, "u"), SourceID: strings.TrimSuffix(data.SourceID, "u"),
 		InputSize: data.InputSize, OutputSize: data.OutputSize, StateBytes: data.StateBytes,

@@ -15,9 +15,10 @@ import (
 	"hyperdrone/rltools/esp32/internal/selftest"
 )
 
-// usualInputs returns where the inputs lie as far as the model tells.
-func usualInputs(p *fold.Program, signals []rltools.Signal) ([]accuracy.Usual, error) {
-	usual := accuracy.Stated(p.Graph, p.Parameters, signals, selftest.IndexLimits(p.Graph))
+// usualInputs returns where the inputs lie as far as the model tells. whole still has the layers that the export
+// leaves out, whose indices the library checks too.
+func usualInputs(p *fold.Program, whole *graph.Graph, signals []rltools.Signal) ([]accuracy.Usual, error) {
+	usual := accuracy.Stated(p.Graph, p.Parameters, signals, selftest.IndexLimits(whole))
 	if !accuracy.HasDomain(p.Graph) {
 		return usual, nil
 	}

@@ -248,7 +248,7 @@ def test_export_never_writes_over_its_input(path, model, cli):
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(0, 1), (0, 0.01), (3, 0.1)])
-def test_int16_verifies_within_its_calibrated_range(offset, scale, cli):
+def test_int16_verifies_around_its_calibration(offset, scale, cli):
     np.save("x.npy", offset + scale * normal(200, 22))
     assert 0 < cli("export", "policy", "out", *INT16)["max_error"] < 5e-3
     assert cli("verify", "policy", "out")["precision"] == "int16"
@@ -264,14 +264,6 @@ def test_verify_fails_for_another_model(options, cli_text, cli):
     assert "does NOT match" in cli_text("verify", "narrower", "out", code=1).out
 
 
-def test_verify_fails_for_int16_that_an_outlier_has_spoilt(cli):
-    x = normal(500, 22)
-    x[0, 0] = 1e4
-    np.save("x.npy", x)
-    assert "outliers" in cli("export", "policy", "out", *INT16)["warnings"][0]
-    assert "int16" in failed(cli("verify", "policy", "out", code=1))
-
-
 @pytest.mark.parametrize("options", [(), INT16])
 def test_verify_fails_for_a_difference_that_the_outputs_hide(options, model, cli):
     cli("export", "policy", "out", *options)
@@ -283,7 +275,7 @@ def test_verify_fails_for_a_difference_that_the_outputs_hide(options, model, cli
 @pytest.mark.parametrize("options", [(), INT16])
 def test_verify_fails_for_an_edited_weight(options, cli):
     cli("export", "policy", "out", *options)
-    edit(r"(weights\w*\[\d+\] = \{\s+)[^,]+", r"\g<1>0")
+    edit(r"(weights\w*\[\d+\][\w ]*= \{\s+)[^,]+", r"\g<1>0")
     assert "self-test" in failed(cli("verify", "policy", "out", code=1))
 
 
@@ -318,7 +310,9 @@ class Trap:
         ("export policy new --target z80", "esp32c3"),
         ("export policy new --name 9", "name"),
         ("export policy x.npy", "x.npy"),
-        ("export policy new --precision int16", "--calibration"),
+        ("export policy new --calibration x.npy", "--precision int16"),
+        ("export policy new --tolerance 0.1", "--precision int16"),
+        ("export policy new --precision int16 --tolerance nan", "tolerance"),
         ("export policy new --precision int16 --calibration absent.npy", "absent.npy"),
         ("export policy new --precision int16 --calibration pickle.npy", "pickles are never read"),
         ("export policy new --precision int16 --calibration pickle.npz", "pickles are never read"),

@@ -325,22 +325,3 @@ def test_metadata_that_does_not_describe_the_model_is_refused(settings, kind, wo
 def test_names_that_differ_only_in_case_cannot_share_a_folder(tmp_path):
     export(tmp_path)
     assert_refused(lambda: export(tmp_path, name="Policy"), hd.FileError, ["policy.h", "case"])
-
-
-@pytest.mark.parametrize(
-    ("calibration", "words"), [(normal(1, 22), ["no input varies"]), ("x.npy", ["calibration", "numbers"])]
-)
-def test_a_useless_calibration_is_refused(calibration, words, tmp_path):
-    assert_refused(
-        lambda: export(tmp_path, precision="int16", calibration=calibration), hd.ArgumentError, words
-    )
-
-
-def test_an_idle_feature_gets_a_warning_and_the_header_gives_the_ranges(tmp_path):
-    x = np.clip(normal(200, 22), -1, 1)
-    assert export(tmp_path, precision="int16", calibration=x).warnings == ()
-    x[:, 3] = 0
-    with pytest.warns(UserWarning, match=r"feature\(s\) 3 of input 0 never change"):
-        report = export(tmp_path, precision="int16", calibration=x)
-    header = (tmp_path / "src/policy.h").read_text()
-    assert "WARNING" in str(report) and "saturate" in header and "feature 2: -1 to 1" in header

@@ -72,7 +72,6 @@ def test_a_header_may_be_edited_and_have_windows_lines(exported, cli):
         {"input_size": "22"},
         {"output_size": -1},
         {"source_id": None},
-        {"header": 1},
         {"usual": [{"centre": [], "spread": [1], "classes": [0]}]},
         "",
         "[]",

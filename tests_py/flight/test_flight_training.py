@@ -49,13 +49,14 @@ def test_the_command_trains_a_policy_that_flies_as_c(cli_text, cli):
     assert hd.load("policy.safetensors").metadata.notes["airframe"] == Path("drone.toml").read_text()
 
     in_python = cli("fly", "policy.safetensors", "drone.toml")
-    seen = flight.record_observations("policy.safetensors", "drone.toml", seed=1)
-    hd.export_esp32(hd.load("policy.safetensors"), "int16", precision="int16", calibration=seen, quiet=True)
+    cli("export", "policy.safetensors", "int16", "--precision", "int16")
+    cli("verify", "policy.safetensors", "int16")
     for options in (["policy.safetensors", "drone.toml", "--compiled"], ["int16", "drone.toml"]):
         fields = cli("fly", *options)
         assert fields["compiled"] and fields["passed"]
         for case, expected in zip(fields["cases"], in_python["cases"], strict=True):
             assert case["error"] == pytest.approx(expected["error"], abs=2e-3)
+            assert case["error"] <= 1.1 * expected["error"]
 
     # Going on, gently, keeps it flying.
     policy = flight.train("drone.toml", policy="policy.safetensors", iterations=2, lr=1e-6, progress=False)

@@ -1,7 +1,6 @@
 """The exported Crazyflie controller, in a closed loop on the PC."""
 
 import subprocess
-import warnings
 
 import numpy as np
 import pytest
@@ -360,8 +359,17 @@ def test_it_does_not_compile_without_battery_compensation(tmp_path):
 
 def test_an_int16_controller_flies(tmp_path):
     policy = trained("crazyflie", 0)
-    seen = flight.record_observations(policy, STOCK, seed=1)[:300, ::10]
-    with warnings.catch_warnings(action="ignore"):
-        export(policy, tmp_path, precision="int16", calibration=seen)
+    export(policy, tmp_path, precision="int16")
     result = fly_controller(tmp_path, STOCK)
     assert result.policy_flew and max(result.hover_error, result.moved_error) < 0.05, result
+
+
+@pytest.mark.parametrize("calibrated", [False, True])
+def test_an_int16_policy_passes_the_flight_test_like_the_float_one(calibrated, tmp_path):
+    policy = trained("crazyflie", 0)
+    seen = flight.record_observations(policy, STOCK, seed=1) if calibrated else None
+    report = hd.export_esp32(policy, tmp_path, precision="int16", calibration=seen, quiet=True)
+    ours, theirs = (flight.evaluate(each, STOCK, flights=8) for each in (tmp_path, policy))
+    ratios = [a.error / b.error for a, b in zip(ours.cases, theirs.cases, strict=True)]
+    print(f"int16 is off by {report.max_error:.2g}, and flies with up to {max(ratios):.4f} times the error")
+    assert ours.passed and max(ratios) <= 1.1

@@ -87,7 +87,7 @@ def large_requests(limit, folder):
         "onnx": lambda: hd.export_onnx(dense, f"{folder}/model.onnx"),
         "rltools": lambda: hd.export_rltools(dense, f"{folder}/model.tar"),
         "esp32": lambda: hd.export_esp32(dense, f"{folder}/c", target="generic"),
-        "calibration": lambda: hd.export_esp32(scaler, f"{folder}/c", precision="int16", calibration=rows),
+        "int16": lambda: hd.export_esp32(dense, f"{folder}/c", target="generic", precision="int16"),
     }
     found = [name for name, call in calls.items() if fits(call)]
     assert not found, found

@@ -50,7 +50,7 @@ def evaluate(
 def record_observations(policy: Policy, airframe: AirframeLike, *, seed: int = 0) -> Array:
     """Return what a policy sees in the cases of the flight test, as [steps, flights, 22].
 
-    That suits the `calibration` of an int16 export. Test the export with another seed.
+    As the `calibration` of an int16 export, they make it measure its error on real flights too.
     """
     test = _Test(airframe, seed, None, None, skip_limits=True)
     with pilot(policy, test.drones) as step:

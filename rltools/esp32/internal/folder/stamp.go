@@ -37,6 +37,12 @@ func Stamped(text []byte, marker string) []byte {
 	return slices.Concat(before, []byte(marker+stamp(before, after)), after)
 }
 
+// Checksum returns the digits in the stamp of a text that Stamped returned.
+func Checksum(text []byte, marker string) string {
+	_, after, _ := bytes.Cut(text, []byte(marker+" Checksum "))
+	return string(after[:8])
+}
+
 // withUnixLines undoes what git does to line endings on Windows.
 func withUnixLines(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")) }
 
