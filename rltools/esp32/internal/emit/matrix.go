@@ -37,8 +37,8 @@ func (e *emitter) matrix(suffix string, m *quantize.Matrix) string {
 		store("weights", pairs(remark, weights)), store("low_weights", pairs("The low bits of "+path, low)),
 		store("rows", csyntax.NewArray("", "The bias and the exponents of each row of "+path, m.Rows)),
 		store("columns", csyntax.NewArray("", "The scale of each column of "+path, m.Columns)))
-	e.Step.Add("%s.inputs = %d, .outputs = %d, .run = %d, .shift = %d, .low_bits = %d, .low_inputs = %d,", csyntax.Indent,
-		m.Inputs, m.Outputs, m.Run, m.Shift, m.LowBits, flag(m.LowInputs))
+	e.Step.Add("%s.inputs = %d, .outputs = %d, .run = %d, .shift = %d, .low_bits = %d,", csyntax.Indent,
+		m.Inputs, m.Outputs, m.Run, m.Shift, m.LowBits)
 	e.Step.Add("};")
 	return "&" + name
 }
@@ -47,7 +47,7 @@ func (e *emitter) matrix(suffix string, m *quantize.Matrix) string {
 func (e *emitter) integerScratch(matrices ...*quantize.Matrix) (sums, rounded *plan.Buffer) {
 	outputs, inputs := 0, 0
 	for _, m := range matrices {
-		outputs, inputs = outputs+m.Outputs, max(inputs, m.Padded()*(1+flag(m.LowInputs)))
+		outputs, inputs = outputs+m.Outputs, max(inputs, m.Padded()*(1+flag(m.LowBits > 0)))
 	}
 	return e.Memory.Reserve(int32s, e.symbol("sums"), outputs, e.index), e.Memory.Reserve(int16s, e.symbol("rounded"), inputs, e.index)
 }

@@ -14,7 +14,7 @@ const (
 
 // Side is an activation on one side of zero, as kernels/fixed_curve.c describes it.
 type Side struct {
-	Table                                []int32
+	Table                          []int32
 	End, Kept, Beyond, ThroughZero uint32
 }
 

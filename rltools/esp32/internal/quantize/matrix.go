@@ -32,7 +32,6 @@ type Matrix struct {
 	// Inputs and Outputs are those of one group.
 	Inputs, Outputs, Groups int
 	Run, Shift, LowBits     int
-	LowInputs               bool
 	// weights and lowWeights are row by row.
 	weights, lowWeights []int16
 	Rows                []int32
@@ -43,12 +42,12 @@ type Matrix struct {
 
 // newMatrix takes w row by row, with the same channels at each tap. typical is nil or describes the columns.
 func newMatrix(w, b []float32, groups, taps int, e effort, typical []Feature) *Matrix {
-	m := &Matrix{Inputs: len(w) / len(b), Outputs: len(b) / groups, Groups: groups, Run: e.run, LowInputs: e.lowInputs}
+	m := &Matrix{Inputs: len(w) / len(b), Outputs: len(b) / groups, Groups: groups, Run: e.run}
 	rows, biases := slices.Collect(slices.Chunk(reference.Widen(w), m.Inputs)), reference.Widen(b)
 	m.centre(rows, biases, typical)
-	m.balance(rows, m.Inputs/taps)
+	m.balance(rows, m.Inputs/taps, e.lowBits)
 	exponents := m.scale(rows)
-	m.round(rows, e.lowWeights)
+	m.round(rows, e.lowBits)
 	for i, bias := range biases {
 		// A rounded input is x·2^(141 - top), and a number is value·2^(exponent - exponentOffset).
 		own := exponents[i] + m.Shift + exponentOffset - 141
@@ -85,7 +84,7 @@ func (m *Matrix) centre(rows [][]float64, biases []float64, typical []Feature) {
 
 // balance moves powers of two from the inputs to the weights, until the columns are about as heavy as each other.
 // An input with small weights is likely to be large, and would otherwise take the bits of all the others.
-func (m *Matrix) balance(rows [][]float64, channels int) {
+func (m *Matrix) balance(rows [][]float64, channels int, always bool) {
 	for group := range slices.Chunk(rows, m.Outputs) {
 		squares := make([]float64, channels)
 		for _, row := range group {
@@ -105,7 +104,7 @@ func (m *Matrix) balance(rows [][]float64, channels int) {
 			m.Columns = append(m.Columns, uint8(bits))
 		}
 	}
-	if slices.Max(m.Columns) <= evenColumns && !m.LowInputs {
+	if slices.Max(m.Columns) <= evenColumns && !always {
 		m.Columns = nil
 		return
 	}

@@ -40,11 +40,9 @@ func (p *product) apply(x []float32, group int) []number {
 	for i := range p.results {
 		row := group*p.Outputs + i
 		w, sum := p.weights[row*p.Inputs:][:p.Inputs], int32(0)
-		if p.LowInputs {
-			sum = p.dot(w, p.low) >> (15 - p.LowBits)
-		}
-		if p.lowWeights != nil {
-			sum = ((sum+p.dot(p.lowWeights[row*p.Inputs:][:p.Inputs], p.q))>>(p.LowBits-1) + 1) >> 1
+		if p.LowBits > 0 {
+			sum = p.dot(w, p.low)>>(15-p.LowBits) + p.dot(p.lowWeights[row*p.Inputs:][:p.Inputs], p.q)
+			sum = (sum>>(p.LowBits-1) + 1) >> 1
 		}
 		p.results[i] = biased(sum+p.dot(w, p.q), p.Rows[2*row:], top)
 	}
@@ -65,7 +63,7 @@ func (p *product) narrow(x []float32, columns []uint8) (top int32) {
 		p.q[j], p.low[j] = int16(signed(upper, bits)), int16(signed(size-upper<<15, bits))
 		if p.dither != nil {
 			step := int16(p.dither.Uint64()&2) - 1
-			if p.low[j] += step; !p.LowInputs && upper < math.MaxInt16 {
+			if p.low[j] += step; p.LowBits == 0 && upper < math.MaxInt16 {
 				p.q[j] += step
 			}
 		}

@@ -20,11 +20,11 @@ type effort struct {
 	// run is how many columns share an int32 sum: an even number, at most the 64 of kernels/fixed_blocks_arm.c.
 	// Fewer leave more bits to each weight.
 	run int
-	// lowInputs and lowWeights each add a pass, for the bits beyond the first int16.
-	lowInputs, lowWeights bool
+	// lowBits adds two passes, for the bits of the inputs and of the weights beyond their first int16.
+	lowBits bool
 }
 
-var efforts = [...]effort{{run: 64}, {run: 16}, {run: 4, lowInputs: true}, {run: 32, lowInputs: true, lowWeights: true}}
+var efforts = [...]effort{{run: 64}, {run: 16}, {run: 32, lowBits: true}}
 
 // MostEffort has products about as precise as float32's, and weights that take as much room.
 const MostEffort = len(efforts) - 1

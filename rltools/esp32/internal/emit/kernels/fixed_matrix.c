@@ -12,8 +12,7 @@ struct fixed_matrix {
     const uint8_t *columns;     /* NULL, or by how many bits each input is shifted down, and its weights up */
     size_t inputs, outputs, run;
     int32_t shift;              /* takes a run's sum to its share of the row's, which stays within 2^30 */
-    int32_t low_bits;
-    int low_inputs;             /* whether a second int16 holds 15 more bits of each input */
+    int32_t low_bits;           /* unless 0, each input has 15 more bits too, and there are columns */
 };
 
 #if defined(__GNUC__)
