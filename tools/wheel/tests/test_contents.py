@@ -52,7 +52,7 @@ def test_the_metadata(unpacked):
     metadata = PathDistribution(unpacked / INFO).metadata
     assert (metadata["Version"], metadata["License-Expression"]) == (hd.__version__, "MIT")
     assert metadata.get_all("License-File") == ["LICENSE", "NOTICE.md"]
-    assert sorted(metadata.get_all("Provides-Extra")) == ["examples", "hdf5", "identify", "mpi", "onnx"]
+    assert sorted(metadata.get_all("Provides-Extra")) == ["examples", "hdf5", "identify", "mpi", "onnx", "rl"]
 
 
 def test_nothing_bundled_lacks_a_notice(unpacked):
