@@ -12,6 +12,7 @@ import (
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/csyntax"
+	"hyperdrone/rltools/esp32/internal/emit"
 	"hyperdrone/rltools/esp32/internal/folder"
 	"hyperdrone/rltools/esp32/internal/plan"
 	"hyperdrone/rltools/esp32/internal/selftest"
@@ -36,6 +37,7 @@ type page struct {
 	Includes, Kernels, Fields, Offsets, Arenas []string
 	Weights, Answers                           []csyntax.Array
 	Reset, Step, Commit                        csyntax.Statements
+	Turns                                      []emit.Function
 	Result, TestInput                          *plan.Buffer
 
 	TestSeed, TestSteps, TestStride, TestOutputs int
@@ -112,7 +114,7 @@ func newPage(p *program, test *selftest.Test, metadata rltools.Metadata) (*page,
 		InputShapes: csyntax.Shapes(g.Inputs...), OutputShape: csyntax.Shapes(g.Outputs...), Outputs: outputMacros(p.options.macro(), g),
 		Includes: slices.Compact(slices.Sorted(slices.Values(p.Kernels.Includes))), Kernels: p.Kernels.Sources,
 		Weights: p.Weights, Answers: test.Constants,
-		Reset: p.Reset, Step: p.Step, Commit: p.Commit, Result: p.Memory.Values[g.Output.ID], TestInput: p.Memory.Room,
+		Reset: p.Reset, Step: p.Step, Turns: p.Turns, Commit: p.Commit, Result: p.Memory.Values[g.Output.ID], TestInput: p.Memory.Room,
 		TestStride: test.Stride, TestOutputs: test.Outputs(),
 		TestSeed: selftest.Seed, TestSteps: test.Steps, TestShaping: test.Shaping, Checksum: csyntax.Word(csyntax.Checksum(p.Weights)),
 	}
@@ -129,11 +131,14 @@ func newPage(p *program, test *selftest.Test, metadata rltools.Metadata) (*page,
 	}
 	for _, a := range p.Memory.Arenas {
 		data.Arenas = append(data.Arenas, fmt.Sprintf("%s *const %s = state->%[2]s;", a.CType, a.Member))
+		if len(p.Turns) > 0 {
+			data.Arenas = append(data.Arenas, fmt.Sprintf("(void)%s; /* not every function needs it */", a.Member))
+		}
 	}
 	for _, b := range p.Memory.Buffers {
 		data.Offsets = append(data.Offsets, fmt.Sprintf("%s = %d", b.Name, b.Offset))
 	}
 	// The ID also marks a state as reset, so it must not be zero.
-	data.ID = csyntax.Word(max(1, crc32.ChecksumIEEE(fmt.Append(nil, data.Fields, data.Step, data.Commit, data.Checksum))))
+	data.ID = csyntax.Word(max(1, crc32.ChecksumIEEE(fmt.Append(nil, data.Fields, data.Turns, data.Step, data.Commit, data.Checksum))))
 	return data, nil
 }

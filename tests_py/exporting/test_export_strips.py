@@ -7,10 +7,11 @@ import pytest
 from cases import Case
 from exported import Exported, pointer
 from reference import Reference
-from support import assert_close, normal
+from support import assert_close, normal, require_core
 
 import hyperdrone as hd
 from hyperdrone import nn
+from hyperdrone._verify import CHIP_CORES, run_export
 
 
 def random_model(seed):
@@ -71,6 +72,35 @@ def test_strips_match_torch(seed, tmp_path):
     y = policy.episode(x)
     assert_close(y, np.reshape(Reference(model)(x), (2, -1)), "float32")
     np.testing.assert_array_equal(step_in_place(policy, x[0], y.shape[1]), y[0])
+
+
+def many_stages():
+    block = (
+        nn.Conv2d(24, 3, padding=1, groups=24, activation="silu"),
+        nn.Conv2d(24, 1, groups=2),
+        nn.Residual(nn.Conv2d(24, 1, activation="tanh")),
+    )
+    layers = nn.Sequential(nn.Conv2d(24, 3, padding=1), *block * 4, nn.MaxPool2d(4), nn.Conv2d(2, 1))
+    return hd.Model(layers, (48, 8, 1), seed=1)
+
+
+@pytest.fixture(scope="module", params=[("int16", 1), ("int16", None), ("float32", None)], ids=str)
+def in_strips(request, tmp_path_factory):
+    (precision, seed), folder = request.param, tmp_path_factory.mktemp("strips")
+    model = random_model(seed) if seed else many_stages()
+    hd.export_esp32(model, folder, target="esp32s3", precision=precision, quiet=True)
+    assert "take turns" in (folder / "src/policy.c").read_text()
+    x = normal(1, *model.input_shapes[0])
+    return folder, x, np.reshape(Reference(model)(x), (1, -1)), 5e-3 if precision == "int16" else 1e-5
+
+
+@pytest.mark.parametrize("core", CHIP_CORES)
+def test_strips_run_on_every_core_within_the_stack(in_strips, core):
+    require_core(core)
+    folder, x, expected, tolerance = in_strips
+    result = run_export(folder, x.reshape(1, -1), core=core, flags=("-Wall", "-Wextra", "-Werror"))
+    assert result.self_test == 0 and 0 < result.stack_bytes < 512
+    assert np.abs(result.outputs - expected).max() < tolerance * np.abs(expected).max()
 
 
 def test_a_convolution_never_exists_whole_before_its_pooling(tmp_path):

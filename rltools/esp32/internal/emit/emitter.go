@@ -23,8 +23,8 @@ type emitter struct {
 	// in holds the addresses of the node's inputs. For an operation that plan lets overwrite its input, one may be out.
 	in  []string
 	out *plan.Buffer
-	// inStrip says that in and out are only some rows of their images, as is the shape of the node's output.
-	inStrip bool
+	// reaches is set in a strip, where in and out are only some rows of their images, as is the shape of the node's output.
+	reaches []reach
 	// err is the first reason why the node cannot be exported.
 	err error
 }
@@ -127,7 +127,7 @@ func (e *emitter) eachPart(count int, body func(y, x string)) {
 
 // inputSize returns the elements of the first input. In a strip, only operations on single rows need it.
 func (e *emitter) inputSize() int {
-	if e.inStrip {
+	if e.reaches != nil {
 		return plan.RowSize(e.node.Inputs[0])
 	}
 	return e.node.Inputs[0].Width()

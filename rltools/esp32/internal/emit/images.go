@@ -29,19 +29,20 @@ func (e *emitter) pad(op graph.Pad) {
 	})
 }
 
-// window declares w as a struct of kernels/window.c and returns its address. In a strip, it covers one row of the output.
+// window declares w as a struct of kernels/window.c and returns its address. In a strip, there is one for each reach,
+// which covers one row of the output.
 func (e *emitter) window(w backend.Window) string {
-	const axis = csyntax.Indent + ".%s = {.inputs = %v, .outputs = %d, .kernel = %d, .stride = %d, .padding = %v},"
-	name := e.symbol("window")
-	if e.inStrip {
-		e.Step.Add("const struct %s %s = {", e.Kernels.Use("window"), name)
-		e.Step.Add(axis, "down", "row[strip_inputs]", 1, w.Kernel[0], w.Stride[0], "row[strip_padding]")
-	} else {
-		e.Step.Add("static const struct %s %s = {", e.Kernels.Use("window"), name)
-		e.Step.Add(axis, "down", w.Height, w.OutHeight(), w.Kernel[0], w.Stride[0], w.Padding[0])
+	const axis = "{.inputs = %d, .outputs = %d, .kernel = %d, .stride = %d, .padding = %d}"
+	name, reaches, outputs := e.symbol("window"), e.reaches, 1
+	address := name + " + row[strip_window]"
+	if reaches == nil {
+		address, reaches, outputs = name, []reach{{w.Height, w.Padding[0]}}, w.OutHeight()
 	}
-	e.Step.Add(axis, "across", w.Width, w.OutWidth(), w.Kernel[1], w.Stride[1], w.Padding[1])
-	e.Step.Add(csyntax.Indent+".channels = %d,", w.Channels)
+	e.Step.Add("static const struct %s %s[] = {", e.Kernels.Use("window"), name)
+	for _, r := range reaches {
+		e.Step.Add(csyntax.Indent+"{.down = "+axis+",", r.inputs, outputs, w.Kernel[0], w.Stride[0], r.padding)
+		e.Step.Add(csyntax.Indent+" .across = "+axis+", .channels = %d},", w.Width, w.OutWidth(), w.Kernel[1], w.Stride[1], w.Padding[1], w.Channels)
+	}
 	e.Step.Add("};")
-	return "&" + name
+	return address
 }

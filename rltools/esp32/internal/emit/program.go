@@ -21,6 +21,8 @@ type Program struct {
 	Fields  []Field
 	// Step writes only scratch. Commit follows once nothing can fail.
 	Reset, Step, Commit csyntax.Statements
+	// Turns holds the function that Step calls for each strip.
+	Turns []Function
 	// Costs follows the nodes.
 	Costs []Cost
 
@@ -30,6 +32,12 @@ type Program struct {
 	integers *quantize.Program
 	// stored holds the nodes' weights, by the parameter that they stand for.
 	stored map[string][]csyntax.Array
+}
+
+// Function is a part of a step with a frame of its own.
+type Function struct {
+	Name string
+	Body csyntax.Statements
 }
 
 // Cost is what one node adds to a program, apart from scratch.

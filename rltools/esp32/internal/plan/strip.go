@@ -36,7 +36,7 @@ type Stage struct {
 	base, next int
 }
 
-// Turn computes one row of a stage. Its numbers count rows of the buffers. kernels/strip_fields.c has the same fields.
+// Turn computes one row of a stage. Its numbers count rows of the buffers.
 type Turn struct {
 	Stage int
 	// Keep rows first move up by Drop.
