@@ -126,6 +126,21 @@ def test_small_outputs_are_judged_by_their_own_size(cli, tmp_path):
     assert [check["name"] for check in checks if not check["passed"]] == ["model", "outputs"]
 
 
+@pytest.mark.parametrize("count", [1, 3])
+def test_huge_weights_leave_bits_for_the_rest_of_their_row(count, tmp_path):
+    """While their inputs are 0, the outputs are far smaller than those that the export measures against."""
+    model, x = mlp(), normal(500, 13)
+    model.parameters["0.weights"][2, :count], x[:, :count] = 1e4, 0
+    assert error(compiled(model, tmp_path), model, x) < TOLERANCE
+
+
+def test_a_dead_units_uneven_weights_cost_nothing(tmp_path):
+    model = mlp()
+    before = export(model, tmp_path).weight_bytes
+    model.parameters["1.weights"][2] *= np.r_[1e-10, [1e-20] * 31]
+    assert export(model, tmp_path).weight_bytes < 1.1 * before
+
+
 @pytest.mark.parametrize("glitches", [slice(4, 5), slice(5, 6), slice(100, 110)])
 def test_a_glitch_in_the_calibration_changes_nothing(glitches, tmp_path):
     model, log = mlp(), normal(2000, 13)

@@ -20,6 +20,8 @@ const (
 	evenColumns = 2
 	// An input is shifted down by at most farthestColumn bits, unless its weights are all zero.
 	farthestColumn, unusedColumn = 80, 255
+	// A weight of this many times the next one leaves that about 9 bits.
+	towering = 64
 	// absent is the exponent of a row of zeros, or of a bias of zero: so low that the other always wins.
 	absent = -800
 	// rowOffset makes a row's exponent positive.
@@ -46,6 +48,9 @@ func newMatrix(w, b []float32, groups, taps int, e effort, typical []Feature) *M
 	rows, biases := slices.Collect(slices.Chunk(reference.Widen(w), m.Inputs)), reference.Widen(b)
 	m.centre(rows, biases, typical)
 	m.balance(rows, m.Inputs/taps, e.lowBits)
+	if !e.lowBits && lopsided(rows) {
+		return newMatrix(w, b, groups, taps, efforts[MostEffort], typical)
+	}
 	exponents := m.scale(rows)
 	m.round(rows, e.lowBits)
 	for i, bias := range biases {
@@ -113,6 +118,32 @@ func (m *Matrix) balance(rows [][]float64, channels int, always bool) {
 			row[j] = math.Ldexp(row[j], int(bits))
 		}
 	}
+}
+
+// lopsided reports whether a few weights tower over the rest of their row, and so take its bits. The rest are all that
+// counts while the inputs of those few are 0, and a measurement would excuse that error by the other steps' large outputs.
+func lopsided(rows [][]float64) bool {
+	heaviest := 0.0
+	for _, row := range rows {
+		heaviest = max(heaviest, floats.Norm(row, math.Inf(1)))
+	}
+	return slices.ContainsFunc(rows, func(row []float64) bool {
+		interrupt.Poll()
+		var sizes []float64
+		for _, w := range row {
+			if w != 0 {
+				sizes = append(sizes, math.Abs(w))
+			}
+		}
+		slices.Sort(sizes)
+		for i := len(sizes) - len(sizes)/4; i < len(sizes); i++ {
+			// Weight decay leaves such gaps in the rows of dead units, which are far lighter than the others.
+			if sizes[i] > towering*sizes[i-1] && sizes[len(sizes)-1] > heaviest/towering {
+				return true
+			}
+		}
+		return false
+	})
 }
 
 // exponentAbove returns the least e for which x < 2^e.
