@@ -60,7 +60,7 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 		return nil, err
 	}
 	report := newReport(p, vehicle)
-	if err := report.checkFit(options); err != nil {
+	if err := report.checkFit(p); err != nil {
 		return nil, err
 	}
 	if err := checkRoom(m, renderBytes); err != nil {
@@ -76,7 +76,7 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	}
 	page.SourceID, page.Flight = csyntax.Word(rounded.SourceID(m, parameters)), vehicle
 	report.addFlash(csyntax.TotalBytes(page.Answers))
-	if err := report.checkFit(options); err != nil {
+	if err := report.checkFit(p); err != nil {
 		return nil, err
 	}
 	files, err := render(page)

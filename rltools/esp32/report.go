@@ -105,18 +105,29 @@ func (r *Report) addFlash(bytes int) {
 	}
 }
 
-func (r *Report) checkFit(o Options) error {
+func (r *Report) checkFit(p *program) error {
+	o := p.options
 	if r.Fits || o.AllowOversize {
 		return nil
 	}
+	var ways string
+	if r.RAMBytes > r.RAMLimit && o.WeightsInRAM {
+		ways = fmt.Sprintf("Without weights_in_ram it needs %s B of RAM. ", grouped(r.RAMBytes-r.WeightBytes))
+	}
+	if r.StateBytes > r.RAMLimit && o.Precision == "int16" {
+		ways += "int16 saves no RAM, since the values between layers are floats: make the input or the widest layers smaller. "
+	}
+	if (r.FlashBytes > r.FlashLimit || o.WeightsInRAM) && p.Integers() != nil && p.Integers().WideWeights() {
+		ways += "For precision, some int16 weights take 4 bytes; a larger tolerance= may bring them down to 2. "
+	}
 	if o.Vehicle == crazyflieVehicle {
 		return fault.New(rltools.ErrArgument, "the model does not fit beside %s: it needs %s B of flash and %s B of RAM, and %s B and %s B are free. "+
-			"If your build leaves more, allow_oversize exports it anyway",
-			crazyflieRoom.name, grouped(r.FlashBytes), grouped(r.RAMBytes), grouped(r.FlashLimit), grouped(r.RAMLimit))
+			"%sIf your build leaves more, allow_oversize exports it anyway",
+			crazyflieRoom.name, grouped(r.FlashBytes), grouped(r.RAMBytes), grouped(r.FlashLimit), grouped(r.RAMLimit), ways)
 	}
 	return fault.New(rltools.ErrArgument, "the model does not fit %s: it needs %s B of flash and %s B of RAM, and the target allows %s B and %s B. "+
-		"If your board has more, or the state goes on the heap, allow_oversize exports it anyway",
-		r.Target, grouped(r.FlashBytes), grouped(r.RAMBytes), grouped(r.FlashLimit), grouped(r.RAMLimit))
+		"%sIf your board has more, or the state goes on the heap, allow_oversize exports it anyway",
+		r.Target, grouped(r.FlashBytes), grouped(r.RAMBytes), grouped(r.FlashLimit), grouped(r.RAMLimit), ways)
 }
 
 // String lays the report out as a table.

@@ -41,6 +41,17 @@ def test_a_state_must_lie_in_the_linkers_region(target, tmp_path):
     assert_refused(lambda: export(needing_ram(region), tmp_path, target), hd.ArgumentError, words)
 
 
+def test_an_int16_refusal_says_what_would_help(tmp_path):
+    def refused(model, words, **options):
+        options |= {"precision": "int16"}
+        assert_refused(lambda: export(model, tmp_path, "cortex-m4f", **options), hd.ArgumentError, words)
+
+    refused(needing_ram(130 * KIB), ["int16 saves no RAM", "smaller"])
+    model = needing_flash(160)
+    refused(model, ["Without weights_in_ram", "4 bytes", "tolerance="], tolerance=1e-4, weights_in_ram=True)
+    assert export(model, tmp_path, "cortex-m4f", precision="int16", weights_in_ram=True).fits
+
+
 def test_a_state_that_crowds_out_esp_idf_is_not_said_to_fit(tmp_path):
     roomy = export(needing_ram(268 * KIB), tmp_path, "esp32s3")
     assert roomy.conditions == () and str(roomy).endswith("It fits.")

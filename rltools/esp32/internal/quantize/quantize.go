@@ -95,6 +95,12 @@ func New(source *fold.Program, o Options) (*Program, error) {
 // Exact reports whether the outputs are the same bits on every processor.
 func (p *Program) Exact() bool { return !p.inexact[p.source.Graph.Output.ID] }
 
+// WideWeights reports whether any weight takes two int16.
+func (p *Program) WideWeights() bool {
+	wide := func(m *Matrix) bool { return m != nil && m.LowBits > 0 }
+	return slices.ContainsFunc(p.Layers, func(l Layer) bool { return wide(l.Input) || wide(l.Hidden) })
+}
+
 func (p *Program) readsInexact(node *fold.Node) bool {
 	return slices.ContainsFunc(node.Inputs, func(v graph.Value) bool { return p.inexact[v.ID] })
 }
