@@ -193,10 +193,10 @@ func TestProductsAllocateNothing(t *testing.T) {
 		for range 3 { // until the pass has its graph
 			pass()
 		}
-		ofSubmitting := testing.AllocsPerRun(5, func() {
+		ofSubmitting := allocationsOf(t, 5, func() {
 			r.Fill(y, 0)
 			require.NoError(t, r.Finish())
 		})
-		require.LessOrEqual(t, testing.AllocsPerRun(5, pass), ofSubmitting)
+		require.LessOrEqual(t, allocationsOf(t, 5, pass), ofSubmitting)
 	})
 }

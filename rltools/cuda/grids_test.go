@@ -72,7 +72,7 @@ func TestSumsWaitOnceAndAllocateNothing(t *testing.T) {
 		for range 3 { // until the graphs exist
 			pass()
 		}
-		require.LessOrEqual(t, testing.AllocsPerRun(5, pass), float64(waits), "gorgonia.org/cu allocates to pop a context")
+		require.LessOrEqual(t, allocationsOf(t, 5, pass), float64(waits), "gorgonia.org/cu allocates to pop a context")
 		if emulator.Active() {
 			count := emulator.During(pass)
 			require.Equal(t, []int64{waits, waits, 0}, []int64{count.Synchronizations, count.GraphLaunches + count.KernelLaunches, count.Allocations})

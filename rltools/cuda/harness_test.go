@@ -61,6 +61,15 @@ func openGPU(t testing.TB) *device {
 	return g.newDevice()
 }
 
+// allocationsOf is testing.AllocsPerRun, which counts every goroutine's. So what earlier tests left is released first.
+func allocationsOf(t *testing.T, runs int, f func()) float64 {
+	t.Helper()
+	g, err := gpuAt(0)
+	require.NoError(t, err)
+	g.reclaim()
+	return testing.AllocsPerRun(runs, f)
+}
+
 // onHardware reports whether cases too large for the emulator can run.
 func onHardware() bool { return !emulator.Active() }
 
