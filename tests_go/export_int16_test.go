@@ -56,14 +56,27 @@ func TestInt16ExportsEveryLayer(t *testing.T) {
 	}
 }
 
+// int16Survivor answers any input or says that it is too large, which no input up to 40 is.
+const int16Survivor = `
+static float x[POLICY_INPUT_SIZE], y[POLICY_OUTPUT_SIZE];
+int main(void) {
+	while (fread(x, sizeof x, 1, stdin) == 1) {
+		const int code = policy_step(&state, x, y);
+		CHECK(code == POLICY_OK || (code == POLICY_ERROR_RANGE && x[0] * x[0] > 40 * 40));
+	}
+	return 0;
+}
+`
+
 func TestInt16NeedsNoFloatArithmeticAndSurvivesAnyInput(t *testing.T) {
 	for _, r := range int16Rows() {
 		t.Run(r.name, func(t *testing.T) {
 			t.Parallel()
 			m := int16Model(t, r.layer, r.inputs...)
-			e := int16Build(t, m, esp32.Options{}, "-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+			sanitized := []string{"-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"}
+			e := int16Build(t, m, esp32.Options{}, sanitized...)
 			assert.LessOrEqual(t, e.worst(t, int16Noise(m, 100, 2)), int16Tolerance)
-			e.steps(t, int16Hostile(m))
+			exportMain(t, e.dir, int16Survivor, exportBytes(t, tensorOf(rltools.Float32, int16Hostile(m)).Float32()), sanitized...)
 			for _, float := range []string{" dense(", " conv(", " max_pool(", " add(", " activate(", " clip(", "math.h"} {
 				assert.NotContains(t, e.source(t), float)
 			}

@@ -111,9 +111,13 @@ type Runner func(inputs []rltools.Tensor) (outputs []float64, failed []bool, err
 
 // Measure runs the trials, until the error exceeds limit. A step that returns an error code gives no wrong
 // output, so it is only counted.
-func (b *Bench) Measure(run Runner, limit float64) (r Result, err error) {
+func (b *Bench) Measure(run Runner, limit float64) (Result, error) {
+	return b.measure(run, limit, b.trials)
+}
+
+func (b *Bench) measure(run Runner, limit float64, trials []trial) (r Result, err error) {
 	width := b.graph.Output.Width()
-	for _, t := range slices.Backward(b.trials) { // large inputs fail soonest
+	for _, t := range slices.Backward(trials) { // large inputs fail soonest
 		got, failed, err := run(t.inputs)
 		if err != nil {
 			return r, err

@@ -10,9 +10,12 @@ import (
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/esp32/internal/emit"
 	"hyperdrone/rltools/esp32/internal/fold"
+	"hyperdrone/rltools/esp32/internal/plan"
 	"hyperdrone/rltools/esp32/internal/quantize"
 	"hyperdrone/rltools/esp32/internal/reference"
+	"hyperdrone/rltools/esp32/internal/selftest"
 	"hyperdrone/rltools/model"
 )
 
@@ -30,6 +33,7 @@ func (p *program) quantize() (*quantize.Program, error) {
 	if err != nil {
 		return nil, err
 	}
+	stated := p.usual
 	p.usual = bench.Usual
 	typical, err := typicalInputs(p.folded, bench, len(o.Calibration) > 0)
 	if err != nil {
@@ -54,7 +58,46 @@ func (p *program) quantize() (*quantize.Program, error) {
 			best, p.measured = integers, &result
 		}
 	}
-	return best, p.checkMeasured(bench, exact)
+	if err := p.checkMeasured(bench, exact); err != nil {
+		return nil, err
+	}
+	return best, p.limitInputs(best, bench, stated)
+}
+
+// limitInputs makes the first layers return an error code beyond the size of input at which the tolerance was seen to hold.
+// A model that holds it at every scale tried grows with its inputs, and gets no limit.
+func (p *program) limitInputs(integers *quantize.Program, bench *accuracy.Bench, stated []accuracy.Usual) error {
+	// The self-test's inputs have to pass, and so do those that the model states, however calm the calibration was.
+	code, err := emit.New(p.folded, plan.New(p.folded), emit.Options{Integers: integers})
+	if err != nil {
+		return err
+	}
+	if _, err := selftest.New(p.folded, code); err != nil {
+		return err
+	}
+	if _, _, err := integers.Run(bench.Sample(stated)); err != nil {
+		return err
+	}
+	limits := map[*quantize.Matrix]int32{}
+	for _, l := range firstLayers(p.folded) {
+		if m := integers.Layers[l.Output.ID-len(p.folded.Graph.Inputs)].Input; m != nil {
+			limits[m] = m.SeenTop + 1 // so that no rare input of a measured scale is refused
+		}
+	}
+	for _, scale := range []float64{1e2, 1e3, 1e4, 1e6} {
+		holds, err := bench.Holds(integers.Run, scale, p.options.Tolerance/int16Margin)
+		for m := range limits {
+			if holds {
+				limits[m] = max(limits[m], m.SeenTop)
+			} else {
+				m.MostTop = limits[m]
+			}
+		}
+		if !holds {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *program) checkMeasured(bench *accuracy.Bench, exact *model.Model) error {

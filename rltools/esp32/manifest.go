@@ -24,7 +24,7 @@ var errorCodes = []errorCode{
 	{4, "STATE", "the recurrent state was neither zeroed nor reset"},
 	{5, "SELF_TEST", "the self-test got a wrong answer"},
 	{6, "WEIGHTS", "the self-test found a changed weight"},
-	{7, "RANGE", "int16 met a value that it cannot hold: 2^127 or more"},
+	{7, "RANGE", "int16 met an input too large for its tolerance, or a value that it cannot hold"},
 }
 
 // manifest describes an export to the tools that run it, so that they need not read C.

@@ -281,3 +281,33 @@ def test_threads_do_not_change_the_bytes(tmp_path):
 )
 def test_bad_options_are_refused(options, kind, words, tmp_path):
     assert_refused(lambda: hd.export_esp32(mlp(), tmp_path, **{"precision": "int16"} | options), kind, words)
+
+
+def two_paths():
+    """The second output ignores the first input, so it stays small however large that gets."""
+    model = hd.Model(nn.Dense(2), 8)
+    model.parameters["weights"][1, 0] = 0
+    return model
+
+
+SENSITIVE = {
+    "two paths": two_paths,
+    "tanh": lambda: hd.Model(nn.MLP(4, (32, 32), "tanh"), 8),
+    "gru": lambda: hd.Model(nn.Sequential(nn.GRU(16), nn.Dense(2)), 8),
+    "conv": lambda: hd.Model(nn.Sequential(nn.Unflatten((2, 2, 2)), nn.Conv2d(16, 2, activation="tanh")), 8),
+}
+
+
+@pytest.mark.parametrize("name", SENSITIVE)
+def test_a_huge_input_gives_the_answer_or_an_error_code(name, tmp_path):
+    model = SENSITIVE[name]()
+    c, exact, codes = compiled(model, tmp_path), model.to(dtype="float64"), {}
+    for size in (30, 1e3, 1e5, 1e9):
+        for x in (normal(200, 8) * np.float32([size] + 7 * [1]), normal(200, 8) * np.float32(size)):
+            want = exact(x[None]).reshape(200, -1)
+            for row, wanted in zip(x, want, strict=True):
+                c.reset()
+                code, y = c.step(row)
+                codes.setdefault(size, set()).add(code)
+                assert np.isnan(y).all() if code else (abs(y - wanted) <= TOLERANCE * abs(want).max(0)).all()
+    assert 0 in codes[30] and codes[1e9] == {7}

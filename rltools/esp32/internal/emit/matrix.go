@@ -37,8 +37,8 @@ func (e *emitter) matrix(suffix string, m *quantize.Matrix) string {
 		store("weights", pairs(remark, weights)), store("low_weights", pairs("The low bits of "+path, low)),
 		store("rows", csyntax.NewArray("", "The bias and the exponents of each row of "+path, m.Rows)),
 		store("columns", csyntax.NewArray("", "The scale of each column of "+path, m.Columns)))
-	e.Step.Add("%s.inputs = %d, .outputs = %d, .run = %d, .shift = %d, .low_bits = %d,", csyntax.Indent,
-		m.Inputs, m.Outputs, m.Run, m.Shift, m.LowBits)
+	e.Step.Add("%s.inputs = %d, .outputs = %d, .run = %d, .shift = %d, .low_bits = %d, .most_top = %d,", csyntax.Indent,
+		m.Inputs, m.Outputs, m.Run, m.Shift, m.LowBits, m.MostTop)
 	e.Step.Add("};")
 	return "&" + name
 }

@@ -28,6 +28,9 @@ const (
 	rowOffset = 1024
 )
 
+// anyTop is a MostTop that every finite input meets.
+const anyTop = 255
+
 // Matrix is W and b of y = Wx + b, as kernels/fixed_matrix.c describes them. The groups of a convolution follow
 // each other in every array.
 type Matrix struct {
@@ -40,11 +43,13 @@ type Matrix struct {
 	Columns             []uint8
 	// Offsets, unless nil, are added to x first. The biases make up for them.
 	Offsets []float32
+	// MostTop is the largest exponent field that the inputs may share, and SeenTop the largest that Run has met.
+	MostTop, SeenTop int32
 }
 
 // newMatrix takes w row by row, with the same channels at each tap. typical is nil or describes the columns.
 func newMatrix(w, b []float32, groups, taps int, e effort, typical []Feature) *Matrix {
-	m := &Matrix{Inputs: len(w) / len(b), Outputs: len(b) / groups, Groups: groups, Run: e.run}
+	m := &Matrix{Inputs: len(w) / len(b), Outputs: len(b) / groups, Groups: groups, Run: e.run, MostTop: anyTop}
 	rows, biases := slices.Collect(slices.Chunk(reference.Widen(w), m.Inputs)), reference.Widen(b)
 	m.centre(rows, biases, typical)
 	m.balance(rows, m.Inputs/taps, e.lowBits)

@@ -1,6 +1,7 @@
 package quantize
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -125,6 +126,14 @@ func (p *product) dense(y, x []float32, group int, f rltools.Activation) {
 		}
 		y[i] = sum.pack()
 	}
+	p.refuse(y)
+}
+
+// refuse fails the row of y if its inputs were too large.
+func (p *product) refuse(y []float32) {
+	if p.beyond {
+		y[0] = float32(math.Inf(1))
+	}
 }
 
 func (p *product) conv(y, x []float32, op graph.Conv) {
@@ -167,6 +176,7 @@ func cellStep(op graph.Recurrent, l Layer, dither *rand.PCG) func(y, state, x []
 			l.Tail.gru(h, a, c)
 		}
 		copy(y, h)
+		input.refuse(y)
 		for _, v := range state {
 			if !reference.Finite(v) {
 				y[0] = v // which fails the row

@@ -17,6 +17,8 @@ type product struct {
 	noColumn []uint8
 	// dither, unless nil, moves each rounded input by a step.
 	dither *rand.PCG
+	// beyond says that the last inputs exceeded MostTop.
+	beyond bool
 }
 
 func newProduct(m *Matrix, dither *rand.PCG) *product {
@@ -37,6 +39,7 @@ func (p *product) apply(x []float32, group int) []number {
 		columns = p.Columns[group*p.Inputs:][:p.Inputs]
 	}
 	top := p.narrow(x, columns)
+	p.SeenTop, p.beyond = max(p.SeenTop, top), top > p.MostTop
 	for i := range p.results {
 		row := group*p.Outputs + i
 		w, sum := p.weights[row*p.Inputs:][:p.Inputs], int32(0)

@@ -1,8 +1,9 @@
 #include "fixed_finish.c"
 #include "fixed_sums.c"
 
-/* y = Wx + b, through a ReLU if asked. Returns 0 at a result that is out of range. */
+/* y = Wx + b, through a ReLU if asked. Returns 0 at an input or a result that is out of range. */
 static inline int fixed_dense(float *y, const float *x, const struct fixed_matrix *m, int relu, int32_t *sums, int16_t *q)
 {
-    return fixed_finish(y, sums, fixed_sums(sums, q, x, m), m, relu);
+    const int32_t top = fixed_sums(sums, q, x, m);
+    return top <= m->most_top && fixed_finish(y, sums, top, m, relu);
 }

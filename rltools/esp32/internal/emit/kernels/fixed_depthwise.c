@@ -21,6 +21,7 @@ static int fixed_channels(float *y, const float *x, const struct fixed_matrix *m
             if (size > largest) largest = size;
         }
         const uint32_t top = fixed_top(largest);
+        if ((int32_t)top > m->most_top) return 0;
         int32_t sum = (int32_t)(1u << m->shift >> 1);
         for (const int32_t *tap = taps; tap != end; tap += 2) sum += w[tap[1]] * fixed_round(fixed_bits(x + tap[0]), top + 16);
         const struct fixed_number result = fixed_biased(sum >> m->shift, row, (int32_t)top);

@@ -7,13 +7,14 @@
 #include "fixed_unpack.c"
 #include "out_of_line.c"
 
-/* The gates are in blocks r, z, n. next may be h. Returns 0 at a state that is out of range. */
+/* The gates are in blocks r, z, n. next may be h. Returns 0 at an input or a state that is out of range. */
 OUT_OF_LINE
 static int fixed_gru(float *next, const float *h, const float *x, const struct fixed_cell *cell, int32_t *sums, int16_t *q)
 {
     const size_t units = cell->hidden->inputs;
     struct fixed_gates a = {sums, cell->input->rows, 0}, c = {sums + 3 * units, cell->hidden->rows, 0};
     a.top = fixed_sums(sums, q, x, cell->input);
+    if (a.top > cell->input->most_top) return 0;
     c.top = fixed_sums(sums + 3 * units, q, h, cell->hidden);
     for (size_t i = 0; i < 2 * units; i++) sums[i] = fixed_gate(fixed_both(&a, &c, i), &cell->tail);
     for (size_t i = 0; i < units; i++) {

@@ -35,7 +35,7 @@ static int fixed_lstm_units(float *next_h, float *next_c, const float *c, const 
     return 1;
 }
 
-/* Each next part may be the present one. Returns 0 at a cell that is out of range. */
+/* Each next part may be the present one. Returns 0 at an input or a cell that is out of range. */
 OUT_OF_LINE
 static int fixed_lstm(float *next_h, float *next_c, const float *h, const float *c, const float *x,
                       const struct fixed_cell *cell, int32_t *sums, int16_t *q)
@@ -43,6 +43,7 @@ static int fixed_lstm(float *next_h, float *next_c, const float *h, const float 
     const size_t units = cell->hidden->inputs;
     struct fixed_gates a = {sums, cell->input->rows, 0}, b = {sums + 4 * units, cell->hidden->rows, 0};
     a.top = fixed_sums(sums, q, x, cell->input);
+    if (a.top > cell->input->most_top) return 0;
     b.top = fixed_sums(sums + 4 * units, q, h, cell->hidden);
     return fixed_lstm_units(next_h, next_c, c, &a, &b, &cell->tail, units);
 }

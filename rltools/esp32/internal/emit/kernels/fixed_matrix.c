@@ -11,8 +11,9 @@ struct fixed_matrix {
     const int32_t *rows;        /* two words a row, for fixed_biased() */
     const uint8_t *columns;     /* NULL, or by how many bits each input is shifted down, and its weights up */
     size_t inputs, outputs, run;
-    int32_t shift;              /* takes a run's sum to its share of the row's, which stays within 2^30 */
-    int32_t low_bits;           /* unless 0, each input has 15 more bits too, and there are columns */
+    int16_t shift;              /* takes a run's sum to its share of the row's, which stays within 2^30 */
+    int16_t low_bits;           /* unless 0, each input has 15 more bits too, and there are columns */
+    int16_t most_top;           /* inputs that share a larger exponent are too coarse for the export's tolerance */
 };
 
 #if defined(__GNUC__)
