@@ -255,17 +255,25 @@ func (a *Agent) Restart() {
 
 func (a *Agent) reset() error {
 	a.env.Seed(a.derive(environmentStream, a.rank, a.Steps()) ^ a.random.Uint64())
-	if err := a.env.Reset(a.reached, nil); err != nil {
+	if err := a.begin(nil); err != nil {
+		return err
+	}
+	for i := range a.first {
+		a.first[i], a.idle[i], a.returns[i], a.lengths[i] = true, false, 0, 0
+	}
+	a.progress.Running = true
+	return nil
+}
+
+// begin resets the environments of a mask, or all, and takes their observations once those are checked.
+func (a *Agent) begin(mask []bool) error {
+	if err := a.env.Reset(a.reached, mask); err != nil {
 		return err
 	}
 	if err := a.spec.checkOutcome(a.reached, nil, a.stepNumber()); err != nil {
 		return err
 	}
 	copy(a.observations, a.reached)
-	for i := range a.first {
-		a.first[i], a.idle[i], a.returns[i], a.lengths[i] = true, false, 0, 0
-	}
-	a.progress.Running = true
 	return nil
 }
 
@@ -346,14 +354,7 @@ func (a *Agent) moveOn() error {
 	if !resets {
 		return nil
 	}
-	if err := a.env.Reset(a.reached, a.first); err != nil {
-		return err
-	}
-	if err := a.spec.checkOutcome(a.reached, nil, a.stepNumber()); err != nil {
-		return err
-	}
-	copy(a.observations, a.reached)
-	return nil
+	return a.begin(a.first)
 }
 
 func (a *Agent) row(observations []float32, env int) []float32 {
