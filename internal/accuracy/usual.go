@@ -136,19 +136,12 @@ func (p places) passBack(node graph.Node, parameters map[string][]float32) {
 func (p places) moveBack(node graph.Node) {
 	x, y := node.Inputs[0], node.Output
 	for i, expected := range p[y.ID] {
-		row, column := i/y.Features(), i%y.Features()
 		switch op := node.Op.(type) {
 		case graph.Reshape, graph.Clip:
 			p.set(x, i, expected)
-		case graph.Slice:
-			p.set(x, row*x.Features()+op.Start+column, expected)
-		case graph.Concatenate:
-			for _, x := range node.Inputs {
-				if column >= 0 && column < x.Features() {
-					p.set(x, row*x.Features()+column, expected)
-				}
-				column -= x.Features()
-			}
+		case graph.Slice, graph.Concatenate:
+			source, element := node.Source(i)
+			p.set(source, element, expected)
 		case graph.Transpose:
 			source := 0
 			for axis, from := range slices.Backward(op.Axes) {

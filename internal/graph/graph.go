@@ -70,6 +70,21 @@ type Node struct {
 	FeedsIndices bool
 }
 
+// Source returns the input, and its element, that element i of the output is a copy of. It needs a Slice or a Concatenate.
+func (n *Node) Source(i int) (x Value, element int) {
+	row, column := i/n.Output.Features(), i%n.Output.Features()
+	if op, is := n.Op.(Slice); is {
+		column += op.Start
+	}
+	for _, x = range n.Inputs {
+		if column < x.Features() {
+			break
+		}
+		column -= x.Features()
+	}
+	return x, row*x.Features() + column
+}
+
 // Parameter is a named run of the flat buffer.
 type Parameter struct {
 	rltools.Parameter

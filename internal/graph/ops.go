@@ -192,6 +192,14 @@ type Reshape struct{}
 // Transpose makes the input's axis Axes[i] the output's axis i.
 type Transpose struct{ Axes []int }
 
+// Of returns the move of one row of that shape.
+func (t Transpose) Of(shape []int) *backend.Transpose {
+	move := &backend.Transpose{Rank: len(t.Axes)}
+	copy(move.Shape[:], shape)
+	copy(move.Axes[:], t.Axes)
+	return move
+}
+
 // Gather replaces each index with that row of weights. An index outside it is an error.
 type Gather struct{ Classes, Units int }
 

@@ -102,7 +102,7 @@ type program struct {
 // compile runs the passes.
 func compile(g *graph.Graph, parameters map[string][]float32, signals []rltools.Signal, dtype rltools.DType, options Options) (p *program, err error) {
 	p = &program{options: options}
-	if p.folded, err = fold.New(graph.Prune(g), parameters, fold.Options{Standardize: true}); err != nil {
+	if p.folded, err = fold.New(graph.Prune(g), parameters); err != nil {
 		return nil, err
 	}
 	if dtype == rltools.Float64 {

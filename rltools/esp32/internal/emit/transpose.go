@@ -4,15 +4,11 @@ import (
 	"fmt"
 	"strings"
 
-	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
 )
 
 func (e *emitter) transpose(op graph.Transpose) {
-	t := backend.Transpose{Rank: len(op.Axes)}
-	copy(t.Shape[:], e.node.Inputs[0].Shape)
-	copy(t.Axes[:], op.Axes)
-	w := t.Walk()
+	w := op.Of(e.node.Inputs[0].Shape).Walk()
 	axes := make([]string, w.Rank)
 	for i := range axes {
 		axes[i] = fmt.Sprintf("{%d, %d}", w.Sizes[i], w.Strides[i])

@@ -43,14 +43,8 @@ type Node struct {
 	Folded bool
 }
 
-// Options says what may be folded.
-type Options struct {
-	// Standardize folds those layers into the weights behind them, which can cost two bits.
-	Standardize bool
-}
-
 // New folds in float64, so that each number is rounded once.
-func New(g *graph.Graph, parameters map[string][]float32, o Options) (*Program, error) {
+func New(g *graph.Graph, parameters map[string][]float32) (*Program, error) {
 	p := &Program{Graph: g, Parameters: parameters, Readers: make([][]int, len(g.Widths))}
 	for n, node := range g.Nodes {
 		p.Nodes = append(p.Nodes, p.unfolded(node))
@@ -59,7 +53,7 @@ func New(g *graph.Graph, parameters map[string][]float32, o Options) (*Program, 
 		}
 	}
 	for n := range p.Nodes {
-		if err := p.fold(&p.Nodes[n], o); err != nil {
+		if err := p.fold(&p.Nodes[n]); err != nil {
 			return nil, err
 		}
 	}
@@ -74,7 +68,7 @@ func (p *Program) unfolded(node graph.Node) Node {
 	return n
 }
 
-func (p *Program) fold(n *Node, o Options) error {
+func (p *Program) fold(n *Node) error {
 	switch op := n.Op.(type) {
 	case graph.Conv:
 		if op.Norm == graph.BatchNorm {
@@ -91,7 +85,7 @@ func (p *Program) fold(n *Node, o Options) error {
 		for i, precision := range n.Tensors["precision"] {
 			n.Tensors["precision"][i] = cmp.Or(precision, 1) // 0 only subtracts
 		}
-		if clips := op.Clip > 0 && reference.Finite(float32(op.Clip)); o.Standardize && !clips {
+		if clips := op.Clip > 0 && reference.Finite(float32(op.Clip)); !clips {
 			return p.foldStandardize(n)
 		}
 	case graph.Recurrent:

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/fold"
@@ -110,10 +109,7 @@ func View(node *graph.Node) (start int, is bool) {
 	case graph.Slice:
 		return op.Start, node.Output.Positions() == 1
 	case graph.Transpose:
-		t := backend.Transpose{Rank: len(op.Axes)}
-		copy(t.Shape[:], node.Inputs[0].Shape)
-		copy(t.Axes[:], op.Axes)
-		return 0, t.Walk().Rank == 1
+		return 0, op.Of(node.Inputs[0].Shape).Walk().Rank == 1
 	}
 	return 0, false
 }

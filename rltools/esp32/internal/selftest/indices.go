@@ -33,7 +33,7 @@ func newIndexLimits(g *graph.Graph) indexLimits {
 
 // passBack limits the inputs that element i of a node's output comes from, if it can tell which.
 func (l indexLimits) passBack(node graph.Node, i, limit int) bool {
-	x, row, column := node.Inputs[0], i/node.Output.Features(), i%node.Output.Features()
+	x := node.Inputs[0]
 	keepsIndices := func(f rltools.Activation) bool { return f == rltools.Identity || f == rltools.ReLU }
 	switch op := node.Op.(type) {
 	case graph.Reshape:
@@ -48,15 +48,9 @@ func (l indexLimits) passBack(node graph.Node, i, limit int) bool {
 		l.lower(x, i, (limit+1)/2)
 		l.lower(node.Inputs[1], i, (limit+1)/2)
 		return keepsIndices(op.Activation)
-	case graph.Slice:
-		l.lower(x, row*x.Features()+op.Start+column, limit)
-	case graph.Concatenate:
-		for _, x := range node.Inputs {
-			if column >= 0 && column < x.Features() {
-				l.lower(x, row*x.Features()+column, limit)
-			}
-			column -= x.Features()
-		}
+	case graph.Slice, graph.Concatenate:
+		source, element := node.Source(i)
+		l.lower(source, element, limit)
 	case graph.ArgMax:
 		return x.Features() <= limit
 	default:
