@@ -112,10 +112,8 @@ def test_statistics_that_do_not_fit(data):
 
 
 def test_other_zips(data):
-    module, arrays = io.BytesIO(), io.BytesIO()
-    torch.save(torch.nn.Linear(2, 2).state_dict(), module)
+    arrays = io.BytesIO()
     np.savez(arrays, x=[1])
-    refused(module.getvalue(), "torch.save", "hd.from_torch")
     refused(arrays.getvalue(), ".npz")
     refused(zipped({"data": "{}", "parameters": "", "parameter_list": "[]"}), "Stable-Baselines 2")
     refused(zipped({f"run/{name}": part for name, part in members(data).items()}), "run/data", "top level")
@@ -168,7 +166,7 @@ def test_crafted_tensors(agent, data):
     refused(with_bias(1, (3,), (1,)), "action_net.bias", "beyond its storage")
     refused(with_bias(0, (3,), (2,)), "beyond its storage")
     refused(with_bias(2, (3,), (-1,)), "impossible sizes")
-    refused(with_bias(0, (1 << 36,), (0,)), "larger than policy.pth")
+    refused(with_bias(0, (1 << 36,), (0,)), "larger than their file")
     refused(
         with_weights(data, agent.policy.state_dict() | {"action_net.bias": torch.ones(3) / 0}), "infinity"
     )

@@ -2,9 +2,9 @@
 
 import io
 
-from .sb3.archive import Zip
-from .sb3.checks import RefusalError
 from .source import MAX_BYTES, Source
+from .torch_file.checks import RefusalError
+from .torch_file.zips import Zip
 
 HEADER, POLICY = "agent.json", "policy.safetensors"
 

@@ -70,13 +70,14 @@ def _read(
     choices: "Choices",
 ) -> "Imported":
     with importing():
-        from . import checkpoint
+        from . import checkpoint, torch_file
         from .outputs import keep_outputs
         from .source import opened
 
     with opened(file) as source:
         kind = source.format()
-        if fast_tanh is not None and kind in ("zip", "onnx"):
+        kind = torch_file.kind(source, kind) or kind
+        if fast_tanh is not None and kind in ("zip", "onnx", *torch_file.KINDS):
             raise ArgumentError(f"fast_tanh is for RLtools' files, and {source.name} is not one")
         if kind != "onnx" and (choices.time_major or choices.not_state):
             name = "time_major" if choices.time_major else "not_state"
@@ -88,6 +89,14 @@ def _read(
                 from . import onnx_in
 
             return onnx_in.read(source, where, choices)
+        if kind in ("torchscript", "pt2"):
+            raise source.error(
+                "it is a TorchScript archive; pass the original module to hd.from_torch, or export it as ONNX"
+            )
+        if kind == "torch.save":
+            raise source.error(
+                "it was written by torch.save; load it into its module, and pass that to hd.from_torch"
+            )
         if kind == "zip":
             with importing():
                 from . import agent, sb3

@@ -1,8 +1,8 @@
 """Reads Stable-Baselines3 zips, without torch or Stable-Baselines3 and without executing a pickle."""
 
+import io
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal
 
@@ -10,19 +10,21 @@ from ..._bridge import File
 from ..._errors import ArgumentError, NotFiniteError, ShapeError
 from ..._model.metadata import Metadata, Signal
 from ..source import MAX_BYTES, Imported, Placement, Source, build, opened
+from ..torch_file.checks import RefusalError, blaming, listed
+from ..torch_file.pickles import mapping
+from ..torch_file.saved import read_saved
+from ..torch_file.weights import Weights
 from .actor import add_actor, extractor_name, unused
 from .archive import unpack
-from .checks import RefusalError, listed
 from .features import features
 from .normalization import Statistics, precise_dtype, read_statistics
 from .settings import read_settings
 from .spaces import Box, Observations, label, read_observations, read_space
 from .traces import require_raw_observations
-from .weights import Weights
 
 
 def read(source: Source, placement: Placement, vec_normalize: File | Literal[False] | None) -> Imported:
-    with _blaming(source):
+    with blaming(source):
         data, state_dict = unpack(source.stream)
         problems: list[str] = []
         settings = read_settings(data, problems)
@@ -33,7 +35,8 @@ def read(source: Source, placement: Placement, vec_normalize: File | Literal[Fal
 
         given = None if vec_normalize is False else vec_normalize
         statistics = {} if given is None else _statistics(given, observations)
-        weights = Weights(state_dict)
+        saved = read_saved(io.BytesIO(state_dict), "policy.pth")
+        weights = Weights(mapping(saved.root, "the state dict in policy.pth"), saved)
         extractor = extractor_name(settings, weights)
         try:
             chain = features(observations, statistics, settings, weights, extractor)
@@ -60,14 +63,6 @@ def read(source: Source, placement: Placement, vec_normalize: File | Literal[Fal
     return Imported(model, [f"{source.name}: {note}" for note in _notes(observations)])
 
 
-@contextmanager
-def _blaming(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except RefusalError as error:
-        raise source.error(str(error)) from None
-
-
 def _unsupported(problems: list[str]) -> RefusalError:
     return RefusalError(
         f"not supported: {'; '.join(problems)}. "
@@ -76,7 +71,7 @@ def _unsupported(problems: list[str]) -> RefusalError:
 
 
 def _statistics(file: File, observations: Observations) -> dict[str | None, Statistics]:
-    with opened(file) as source, _blaming(source):
+    with opened(file) as source, blaming(source):
         if source.size > MAX_BYTES:
             raise RefusalError(f"it is larger than the limit of {MAX_BYTES} bytes")
         return read_statistics(source.read(), observations)

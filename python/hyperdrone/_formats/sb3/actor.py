@@ -7,12 +7,12 @@ import numpy as np
 
 from ... import nn
 from ..._arrays import Array
-from .arrays import LARGEST, is_finite
-from .chain import Chain
-from .checks import RefusalError
+from ..torch_file.arrays import LARGEST, is_finite
+from ..torch_file.chain import Chain
+from ..torch_file.checks import RefusalError
+from ..torch_file.weights import Weights
 from .settings import Settings
 from .spaces import Bits, Box, Choices, Space
-from .weights import Weights
 
 # Critics, targets and exploration noise. An extractor here is a copy, unless the actor has taken it.
 _OFF_PATH = (

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from ... import nn
-from .chain import Chain, side_by_side
-from .checks import RefusalError
+from ..torch_file.chain import Chain, side_by_side
+from ..torch_file.checks import RefusalError
+from ..torch_file.weights import Weights
 from .normalization import Statistics
 from .settings import Settings
 from .spaces import Box, Choices, Observations, Space, label
-from .weights import Weights
 
 # A one-hot code is an Embedding that holds the identity, so its size is the square of this.
 _MAX_ONE_HOT = 8192

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..._arrays import Array
 from ..source import Placement
-from .arrays import LARGEST, array, is_finite, number
-from .checks import RefusalError, expect, listed
-from .pickles import Global, Reader, attributes, class_of, mapping, name_of
+from ..torch_file.arrays import LARGEST, array, is_finite, number
+from ..torch_file.checks import RefusalError, expect, listed
+from ..torch_file.pickles import Global, Reader, attributes, class_of, mapping, name_of
 from .spaces import Box, Observations, Space, label
 
 _CLASS = Global("stable_baselines3.common.vec_env.vec_normalize", "VecNormalize")

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ..torch_file.arrays import number
+from ..torch_file.checks import RefusalError, fields, shown
+from ..torch_file.pickles import Global, is_call, mapping, name_of
 from .archive import Data
-from .arrays import number
-from .checks import RefusalError, fields, shown
-from .pickles import Global, is_call, mapping, name_of
 
 _EXTRACTORS = ("FlattenExtractor", "NatureCNN", "CombinedExtractor")
 _OFF_POLICY = ("CnnPolicy", "MultiInputPolicy")

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..._arrays import Array
-from .arrays import array, dtype
-from .checks import RefusalError, shown, sizes
-from .pickles import Global, attributes, class_of, mapping, name_of
+from ..torch_file.arrays import array, dtype
+from ..torch_file.checks import RefusalError, shown, sizes
+from ..torch_file.pickles import Global, attributes, class_of, mapping, name_of
 
 _MAX_KEYS = 32
 _MAX_CHOICES = 4096

@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..._arrays import Array
+from ..torch_file.arrays import array, number
+from ..torch_file.checks import RefusalError
+from ..torch_file.pickles import mapping
 from .archive import Data
-from .arrays import array, number
-from .checks import RefusalError
-from .pickles import mapping
 from .spaces import Box, Observations
 
 _ORIGINAL = "_last_original_obs"

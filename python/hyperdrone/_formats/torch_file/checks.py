@@ -1,9 +1,10 @@
-"""How this reader refuses a file, and the checks on values whose types the file chose."""
+"""How these readers refuse a file, and the checks on values whose types the file chose."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from ..source import printable
+from ..source import Source, printable
 
 T = TypeVar("T")
 
@@ -13,6 +14,14 @@ _MAX_LISTED = 20
 
 class RefusalError(Exception):
     """The cause alone. Whoever opened the file adds its name."""
+
+
+@contextmanager
+def blaming(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except RefusalError as error:
+        raise source.error(str(error)) from None
 
 
 def expect(value: object, kind: type[T], what: str) -> T:
