@@ -1,9 +1,8 @@
 """Reads what torch.save wrote, in its zip format or the one before it."""
 
-import functools
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import IO, Any
 
 import numpy as np
@@ -34,17 +33,18 @@ _PARAMETERS = [Global("torch._utils", f"_rebuild_parameter{end}") for end in (""
 class Saved:
     """An inert pickle, `root`, and the storages that its tensors point to."""
 
-    def __init__(self, root: object, storage: Callable[[str], bytes | memoryview], size: int) -> None:
+    def __init__(self, root: object, storages: Mapping[str, memoryview], size: int) -> None:
         """`size` is how many bytes of tensors may be taken in all."""
         self.root = root
-        self._storage = functools.cache(storage)
+        self._storages = storages
         self._bytes_left = size
 
     def tensor(self, value: object, what: str) -> Array:
         """Return a read-only view of a tensor or a parameter in `root`. bfloat16 becomes float32."""
         reference, offset, shape, strides = _arguments(value, what)
         key, kind = _storage(reference, what)
-        data, element = self._storage(key), np.dtype(_STORAGES[kind])
+        data = expect(self._storages.get(key), memoryview, f"the storage of {what}")
+        element = np.dtype(_STORAGES[kind])
         (offset,), shape, strides = sizes((offset,), what), sizes(shape, what), sizes(strides, what)
         if len(shape) != len(strides) or 0 in shape:
             raise RefusalError(f"{what} has impossible sizes")
@@ -86,14 +86,16 @@ def read_saved(stream: IO[bytes], what: str) -> Saved:
 
 
 def from_zip(archive: Zip, what: str, record: str = "data") -> Saved:
-    """Read RECORD.pkl, whose storages are in the folder RECORD. They are read only when needed."""
+    """Read RECORD.pkl, whose storages are in the folder RECORD."""
     pickles = [name for name in archive.members if name.partition("/")[2] == f"{record}.pkl"]
     folder = next(iter(pickles or archive.members), "").partition("/")[0]
     if f"{folder}/byteorder" in archive.members and archive.read(f"{folder}/byteorder") != b"little":
         raise RefusalError(f"{what} was written on a big-endian machine")
     root = Reader(archive.read(f"{folder}/{record}.pkl"), what).load()
-    size = min(sum(info.file_size for info in archive.members.values()), MAX_BYTES)
-    return Saved(root, lambda key: archive.read(f"{folder}/{record}/{key}"), size)
+    prefix = f"{folder}/{record}/"
+    names = [name for name in archive.members if name.startswith(prefix)]
+    storages = {name.removeprefix(prefix): memoryview(archive.read(name)) for name in names}
+    return Saved(root, storages, min(sum(info.file_size for info in archive.members.values()), MAX_BYTES))
 
 
 def _from_legacy(data: bytes, what: str) -> Saved:
@@ -113,7 +115,7 @@ def _from_legacy(data: bytes, what: str) -> Saved:
         if end > len(data):
             raise RefusalError(f"{what} is truncated: a storage reaches beyond its end")
         storages[key] = memoryview(data)[start:end]
-    return Saved(root, lambda key: expect(storages.get(key), memoryview, f"a storage in {what}"), len(data))
+    return Saved(root, storages, len(data))
 
 
 def _arguments(value: Any, what: str) -> tuple[Any, ...]:
