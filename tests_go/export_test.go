@@ -29,6 +29,7 @@ func TestExportMatchesGo(t *testing.T) {
 		"endless clip":  {layers.Standardize{Clip: 1e300}, []int{3}},
 		"bare gru":      {layers.GRU{Units: 1}, []int{1}},
 		"fast gru":      {layers.GRU{Units: 11, FastTanh: true}, []int{3}},
+		"gated state":   {layers.GRU{Units: 11, ResetBeforeLinear: true}, []int{3}},
 		"forgetful gru": {layers.GRU{Units: 4, AutoResetAfter: 1}, []int{3}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -17,6 +17,8 @@ func table() []row {
 		{name: "gru", layer: layers.GRU{Units: 9}, inputs: [][]int{{4}}},
 		{name: "gru learned start", layer: layers.GRU{Units: 3, LearnInitialState: true}, inputs: [][]int{{4}}},
 		{name: "gru fast", layer: layers.GRU{Units: 17, FastTanh: true}, inputs: [][]int{{4}}, approximateSlope: true},
+		{name: "gru reset before", layer: layers.GRU{Units: 9, ResetBeforeLinear: true, LearnInitialState: true}, inputs: [][]int{{4}}},
+		{name: "scanned gru reset before", layer: layers.Scan{Layer: layers.GRU{Units: 3, ResetBeforeLinear: true}}, inputs: [][]int{{3, 2}}},
 		{name: "gru stack with step limits", inputs: [][]int{{3}}, layer: layers.Sequential{
 			layers.GRU{Units: 4, AutoResetAfter: 2, LearnInitialState: true}, layers.GRU{Units: 2, AutoResetAfter: 3},
 		}},

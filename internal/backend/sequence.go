@@ -17,11 +17,13 @@ const (
 	GRU Cell = iota
 	FastGRU
 	LSTM
+	// ResetBeforeGRU has n = tanh(a_n + Wₙ(r·h) + bₙ). No Sequencer or Binder is given it.
+	ResetBeforeGRU
 )
 
 // MarshalText gives the name that Python reads.
 func (c Cell) MarshalText() ([]byte, error) {
-	return []byte([]string{"gru", "fast_gru", "lstm"}[c]), nil
+	return []byte([]string{"gru", "fast_gru", "lstm", "reset_before_gru"}[c]), nil
 }
 
 // Projection is the weights [in, gates] and biases [gates] of an Affine, or their gradients.

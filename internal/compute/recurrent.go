@@ -14,8 +14,11 @@ type recurrence struct {
 
 func newRecurrent(op graph.Recurrent) Op {
 	r := recurrence{op, op.Gates(), len(op.StateParts())}
-	if op.Cell == backend.LSTM {
+	switch op.Cell {
+	case backend.LSTM:
 		return &lstmOp{r}
+	case backend.ResetBeforeGRU:
+		return &resetBeforeOp{r}
 	}
 	return &gruOp{r}
 }

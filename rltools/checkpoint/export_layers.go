@@ -121,6 +121,9 @@ func addParameter(n *tree.Node, name string, t rltools.Tensor) {
 }
 
 func (e *export) gru(n *tree.Node, l link, op graph.Recurrent) {
+	if op.Cell == backend.ResetBeforeGRU {
+		e.refuse(l, "RLtools' GRU has no reset_before_linear; export to C or to ONNX instead")
+	}
 	if op.Cell == backend.FastGRU {
 		set(n, "fast_tanh", true)
 		e.note("%s: RLtools must be built with fast tanh for this layer; PX4 is not, and will fail its start check", l)

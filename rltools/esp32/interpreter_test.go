@@ -61,6 +61,7 @@ func TestTheInterpreterGivesTheBitsOfTheC(t *testing.T) {
 		"vectors": {vectors, []int{5}},
 		"cells": {[]rltools.Layer{
 			layers.Sequential{layers.GRU{Units: 23, AutoResetAfter: 5}, layers.LSTM{Units: 3}}, layers.LSTM{Units: 5},
+			layers.GRU{Units: 13, ResetBeforeLinear: true}, flat(layers.Unflatten{Shape: []int{5, 1}}, layers.Scan{Layer: layers.GRU{Units: 2, ResetBeforeLinear: true}}),
 			layers.GRU{Units: 2, FastTanh: true}, layers.Dense{Units: 2, Gain: 100},
 			flat(layers.Unflatten{Shape: []int{5, 1}}, layers.Scan{Layer: layers.LSTM{Units: 2}}),
 		}, []int{5}},

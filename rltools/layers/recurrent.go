@@ -23,6 +23,9 @@ type GRU struct {
 	LearnInitialState bool `json:"learn_initial_state"`
 	// AutoResetAfter, unless 0, starts a row afresh whenever it has run that many steps.
 	AutoResetAfter int `json:"auto_reset_after"`
+	// ResetBeforeLinear applies r before the hidden projection: n = tanh(a_n + (Wₕ(r⊙h) + bₕ)_n). That is Keras's
+	// reset_after=False and ONNX's linear_before_reset=0. It is slower, and excludes FastTanh.
+	ResetBeforeLinear bool `json:"reset_before_linear,omitzero"`
 }
 
 // Kind implements rltools.Layer.
@@ -34,8 +37,13 @@ func (g GRU) lower(s *graph.Scope, in []graph.Value) graph.Value {
 
 func (g GRU) cell(s *graph.Scope, x graph.Value) graph.Recurrent {
 	op := graph.Recurrent{Cell: backend.GRU, Units: g.Units, AutoResetAfter: g.AutoResetAfter}
-	if g.FastTanh {
+	switch {
+	case g.FastTanh && g.ResetBeforeLinear:
+		s.Fail(rltools.ErrArgument, "fast_tanh cannot be combined with reset_before_linear")
+	case g.FastTanh:
 		op.Cell = backend.FastGRU
+	case g.ResetBeforeLinear:
+		op.Cell = backend.ResetBeforeGRU
 	}
 	return declareCell(s, op, x, g.LearnInitialState)
 }

@@ -273,6 +273,7 @@ def test_everything_that_rltools_lacks_is_named_and_the_old_file_stays(tmp_path)
         nn.LSTM(3),
         nn.MLP(2, (4,), "gelu"),
         nn.Parallel(nn.LayerNorm(), nn.Dense(1)),
+        nn.GRU(2, reset_before_linear=True),
     )
     model = hd.Model(nn.Sequential(*layers), (3,))
     model.parameters["2.1.biases"][0] = np.nan
@@ -283,6 +284,8 @@ def test_everything_that_rltools_lacks_is_named_and_the_old_file_stays(tmp_path)
         "gelu",
         "3 (parallel)",
         "3.0 (layer_norm)",
+        "4 (gru)",
+        "reset_before_linear",
         "2.1.biases",
     ]
     assert_refused(lambda: hd.export_rltools(model, path), hd.ArgumentError, words)

@@ -40,6 +40,7 @@ CASES = {
     "gru, one row": Repeated(nn.GRU(16), (22,), (4, 1)),
     "gru": Repeated(nn.GRU(16, learn_initial_state=True), (17,), (3, 24), resets=True),
     "gru, wide": Repeated(nn.GRU(32), (22,), (2, 64), distinct=1),
+    "gru, reset before": Repeated(nn.GRU(8, reset_before_linear=True), (5,), (3, 2)),
     "gru, fast": Repeated(nn.GRU(16, fast_tanh=True), (16,), (3, 2)),
     "lstm, one row": Repeated(nn.LSTM(16), (5,), (4, 1)),
     "lstm": Repeated(nn.LSTM(16), (17,), (3, 24), resets=True),

@@ -96,6 +96,7 @@ MODELS = {
         (3, 4),
     ),
     "math": lambda: _varied(nn.Parallel(FUNCTIONS, LENGTHS, FRAMES), (4,)),
+    "reset_before": lambda: _varied(nn.GRU(3, reset_before_linear=True), (4,)),
     "wrappers": lambda: _varied(nn.Sequential(_TIED, nn.Frozen(nn.LayerNorm()), _TIED), (3,)),
 }
 

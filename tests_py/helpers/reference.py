@@ -123,6 +123,13 @@ def fast_gru_cell(x, h, weights_input, weights_hidden, biases_input, biases_hidd
     return (1 - z) * fast_tanh(a_n + r * c_n) + z * h
 
 
+def reset_before_gru_cell(x, h, weights_input, weights_hidden, biases_input, biases_hidden):
+    a_r, a_z, a_n = F.linear(x, weights_input, biases_input).chunk(3, -1)
+    (w_r, w_z, w_n), (b_r, b_z, b_n) = weights_hidden.chunk(3), biases_hidden.chunk(3)
+    r, z = torch.sigmoid(a_r + F.linear(h, w_r, b_r)), torch.sigmoid(a_z + F.linear(h, w_z, b_z))
+    return (1 - z) * torch.tanh(a_n + F.linear(r * h, w_n, b_n)) + z * h
+
+
 def carried(part):
     """No gradient flows into a state."""
     return part.detach()
@@ -149,6 +156,8 @@ def recur(layer, x, scope, cell, initial_names):
 
 def gru(layer, x, scope):
     cell = fast_gru_cell if layer.fast_tanh else torch.gru_cell
+    if layer.reset_before_linear:
+        cell = reset_before_gru_cell
     return recur(layer, x, scope, lambda x, h, *weights: [cell(x, h[0], *weights)], ["initial_hidden_state"])
 
 

@@ -50,11 +50,12 @@ class Builder:
         xr, xz, xn = self.gates(projected, 3, sliced)
         hr, hz, hn = self.gates(self.linear(h, UNITS, 3 * UNITS, seed, **options), 3, sliced)
         r, z = self("Sigmoid", self("Add", xr, hr)), self("Sigmoid", self("Add", xz, hz))
-        if blend == "reset before":
-            n = self("Tanh", self("Add", xn, self.linear(self("Mul", r, h), UNITS, UNITS, seed)))
+        if blend.startswith("reset"):
+            gated = self("Mul", r, h if blend == "reset before" else self("Neg", h))
+            n = self("Tanh", self("Add", xn, self.linear(gated, UNITS, UNITS, seed)))
         else:
             n = self(squash, self("Add", xn, self("Mul", r, hn)))
-        if blend in ("difference", "reset before"):
+        if blend in ("difference", "reset before", "reset another"):
             return self("Add", n, self("Mul", z, self("Sub", h, n)))
         rest = self("Sub", np.float32(0.9 if blend == "leaky" else 1), r if blend == "other gate" else z)
         old, new = (rest, z) if blend == "admitting" else (z, rest)
@@ -100,7 +101,7 @@ def assert_fused(counts, op, times=1):
     assert (counts[op], counts["Sigmoid"], counts["Tanh"]) == (times, 0, 0)
 
 
-@pytest.mark.parametrize("blend", ["difference", "keeping", "admitting"])
+@pytest.mark.parametrize("blend", ["difference", "keeping", "admitting", "reset before"])
 @pytest.mark.parametrize("other", [False, True])
 def test_gru_cell(blend, other):
     b = Builder(other, x=("batch", UNITS), h=("batch", UNITS))
@@ -110,7 +111,7 @@ def test_gru_cell(blend, other):
 
 @pytest.mark.parametrize(
     "options",
-    [{"blend": "leaky"}, {"blend": "other gate"}, {"blend": "reset before"}, {"squash": "Softsign"}],
+    [{"blend": "leaky"}, {"blend": "other gate"}, {"blend": "reset another"}, {"squash": "Softsign"}],
     ids=str,
 )
 def test_what_only_resembles_a_gru_stays(options):
@@ -146,7 +147,8 @@ def test_lstm_cell_on_joined_inputs(swap, peephole):
 
 
 @pytest.mark.parametrize("given", [False, True])
-def test_stacked_gru_unrolled_after_one_product_for_all_steps(given):
+@pytest.mark.parametrize("blend", ["difference", "reset before"])
+def test_stacked_gru_unrolled_after_one_product_for_all_steps(given, blend):
     b = Builder(x=(STEPS, 2, 4), h=(2, 2, UNITS))
     y, size, finals = "x", 4, []
     for layer in range(2):
@@ -154,7 +156,7 @@ def test_stacked_gru_unrolled_after_one_product_for_all_steps(given):
         projected = b("Reshape", flat, [STEPS, 2, 3 * UNITS])
         h = b("Slice", "h", [layer], [layer + 1], [0]) if given else np.zeros((1, 2, UNITS), np.float32)
         steps = [
-            h := b.gru(b("Squeeze", b("Slice", projected, [t], [t + 1], [0]), [0]), h, seed=5 + layer)
+            h := b.gru(b("Squeeze", b("Slice", projected, [t], [t + 1], [0]), [0]), h, blend, seed=5 + layer)
             for t in range(STEPS)
         ]
         y, size, finals = b("Concat", *steps, axis=0), UNITS, [*finals, h]

@@ -92,10 +92,22 @@ def test_images_with_time_and_batch_merged(steps, batch):
     assert assert_matches(g.proto(y)).layers == expected
 
 
+@pytest.mark.parametrize("setting", [0, None], ids=["zero", "left out"])
+def test_a_gru_that_resets_before_its_product(setting):
+    g = Graph()
+    x, h = g.input("t", "n", 5), g.input(1, "n", 4)
+    proto = g.proto(*g.cell("GRU", x, 5, 4, h, linear_before_reset=setting))
+    model, x = load(proto), 3 * normal(7, 3, 5)
+    assert model.layers == nn.Sequential(nn.GRU(4, reset_before_linear=True))
+    expected, _ = runtime(proto)(x, np.zeros((1, 3, 4), "float32"))
+    assert_near(model(x), expected)
+    state = model.initial_state(1)
+    assert_near(np.array([model.evaluate_step(step[:1], state)[0] for step in x]), expected[:, 0])
+
+
 @pytest.mark.parametrize(
     "op, attributes",
     [
-        ("GRU", {"linear_before_reset": 0}),
         ("GRU", {"direction": "reverse"}),
         ("GRU", {"activations": ["Sigmoid", "Relu"]}),
         ("LSTM", {"clip": 3.0}),

@@ -211,6 +211,12 @@ REFUSED_SETTINGS = {
     "clip": (lambda: nn.Standardize(clip=0), ARGUMENT, "clip"),
     "auto_reset": (lambda: build(nn.GRU(2, auto_reset_after=-1)), ARGUMENT, "auto_reset_after"),
     "flag": (lambda: build(nn.GRU(2, fast_tanh="no")), ARGUMENT, "fast_tanh"),
+    "two_variants": (
+        lambda: build(nn.GRU(2, fast_tanh=True, reset_before_linear=True)),
+        ARGUMENT,
+        "fast_tanh",
+        "reset_before_linear",
+    ),
     "class_for_a_layer": (lambda: nn.Sequential(nn.SampleAndSquash), ARGUMENT, "expected a layer"),
     "own_layer": (lambda: build(type("Net", (nn.Layer,), {})()), ARGUMENT, "from hyperdrone.nn", "Net"),
     "list_for_a_layer": (lambda: build([nn.Dense(1)]), ARGUMENT, "expected a layer"),

@@ -20,6 +20,9 @@ class GRU(Layer):
         learn_initial_state: train the initial state, on the first step and on every reset.
         auto_reset_after: start a row afresh whenever it has run this many steps, as RLtools does
             after its training sequence length.
+        reset_before_linear: apply r before the hidden projection, n = tanh(a_n + (Wₕ(r⊙h) + bₕ)_n). That is
+            Keras's `reset_after=False` and ONNX's `linear_before_reset=0`. It is slower, and excludes
+            `fast_tanh`.
     """
 
     units: int
@@ -27,6 +30,7 @@ class GRU(Layer):
     fast_tanh: bool = False
     learn_initial_state: bool = False
     auto_reset_after: int | None = nonzero(None)
+    reset_before_linear: bool = False
 
 
 @description("lstm")

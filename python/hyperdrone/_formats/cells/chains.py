@@ -77,8 +77,8 @@ def join(facts: Facts, steps: list[Step]) -> list[Chain]:
 
 
 def _follows(last: Step, step: Step) -> bool:
-    alike = (last.op, last.units, last.fast) == (step.op, step.units, step.fast)
-    return alike and Rows(last.outputs[0]) in step.sources
+    kinds = {(each.op, each.units, each.fast, each.reset_before) for each in (last, step)}
+    return len(kinds) == 1 and Rows(last.outputs[0]) in step.sources
 
 
 def _input_position(facts: Facts, name: str) -> int | None:

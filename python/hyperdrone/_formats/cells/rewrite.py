@@ -51,7 +51,7 @@ class Rewriter:
         y, *final = (self._name() for _ in range(1 + len(last.outputs)))
         attributes: dict[str, Any] = {"hidden_size": last.units}
         if last.op == "GRU":
-            attributes["linear_before_reset"] = 1
+            attributes["linear_before_reset"] = int(not last.reset_before)
         if last.fast:
             attributes["activations"] = FAST_ACTIVATIONS
         self._nodes.append(Node(last.op, [x, *weights, "", *state], [y, *final], attributes, self._label))

@@ -21,6 +21,8 @@ class Step:
     """The new hidden state, and an LSTM's new cell."""
     fast: bool
     """A GRU with fast_tanh."""
+    reset_before: bool
+    """A GRU whose reset gate scales the state before its product."""
 
     @property
     def sources(self) -> list[Rows]:
@@ -31,12 +33,18 @@ def match(reader: Reader, name: str) -> Step | None:
     """The step whose new hidden state is the named value."""
     units = reader.facts.width(name)
     exact = [*_gru(reader, name, "Sigmoid", "Tanh"), *_lstm(reader, name)]
-    for i, (op, gates, carried, outputs) in enumerate([*exact, *_gru(reader, name, *FAST_ACTIVATIONS)]):
-        found = [gate for gate in gates if gate and fits(gate, units)]
-        if len(found) == len(gates) and reader.facts.width(carried) == units > 0:
-            step = Step(op, units, found, reader.facts.origin(carried), outputs, fast=i >= len(exact))
-            if _wired(step):
-                return step
+    kinds = [
+        (exact, False, False),
+        (list(_gru(reader, name, *FAST_ACTIVATIONS)), True, False),
+        (list(_reset_before_gru(reader, name)), False, True),
+    ]
+    for candidates, fast, before in kinds:
+        for op, gates, carried, outputs in candidates:
+            found = [gate for gate in gates if gate and fits(gate, units)]
+            if len(found) == len(gates) and reader.facts.width(carried) == units > 0:
+                step = Step(op, units, found, reader.facts.origin(carried), outputs, fast, before)
+                if _wired(step):
+                    return step
     return None
 
 
@@ -80,13 +88,38 @@ def _lstm(reader: Reader, name: str) -> Iterator[_Candidate]:
 
 def _gru(reader: Reader, name: str, sigmoid: str, tanh: str) -> Iterator[_Candidate]:
     facts = reader.facts
-    for argument, first, second in _blends(facts, name, sigmoid):
+    for gate, old, new in _updates(reader, name, sigmoid):
+        for scaled, rest in _summands(reader, _argument(facts, new, tanh)):
+            for reset, recurrent in _gated(facts, scaled, sigmoid):
+                yield "GRU", [gate, reader.read(reset), rest, reader.read(recurrent)], old, [name]
+
+
+def _reset_before_gru(reader: Reader, name: str) -> Iterator[_Candidate]:
+    facts = reader.facts
+    for gate, old, new in _updates(reader, name, "Sigmoid"):
+        if not (total := reader.read(_argument(facts, new, "Tanh"))):
+            continue
+        state = Rows(facts.origin(old))
+        for gated, matrix in total.weights.items():
+            for reset, other in _gated(facts, gated.name):
+                fresh = {other, old} <= facts.zeros
+                if not gated.layout and (fresh or facts.origin(other) == state.name):
+                    rest = {rows: each for rows, each in total.weights.items() if rows != gated}
+                    biases = dict(total.biases)
+                    inner = Affine(
+                        {} if fresh else {state: matrix},
+                        {state: biases.pop(gated)} if gated in biases else {},
+                    )
+                    yield "GRU", [gate, reader.read(reset), Affine(rest, biases), inner], old, [name]
+
+
+def _updates(reader: Reader, name: str, sigmoid: str) -> Iterator[tuple[Affine | None, str, str]]:
+    """Ways to read a value as a GRU's last line: the update gate's argument, the old state and the new."""
+    for argument, first, second in _blends(reader.facts, name, sigmoid):
         update = reader.read(argument)
+        yield update, first, second
         # Some texts let the gate admit the new state instead, and 1 - sigmoid(a) is sigmoid(-a).
-        for gate, old, new in ((update, first, second), (update and -update, second, first)):
-            for scaled, rest in _summands(reader, _argument(facts, new, tanh)):
-                for reset, recurrent in _gated(facts, scaled, sigmoid):
-                    yield "GRU", [gate, reader.read(reset), rest, reader.read(recurrent)], old, [name]
+        yield update and -update, second, first
 
 
 def _blends(facts: Facts, name: str, sigmoid: str) -> Iterator[tuple[str, str, str]]:

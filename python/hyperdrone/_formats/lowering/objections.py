@@ -31,8 +31,6 @@ def objection(node: Node) -> str:
     if node.problem:
         return node.problem
     get = node.attributes.get
-    if node.op == "GRU" and not get("linear_before_reset"):
-        return "linear_before_reset=0 is not supported: it is a different GRU from PyTorch's and RLtools'"
     wrong = [name for name, value in _REQUIRED.get(node.op, {}).items() if get(name, value) != value]
     if get("activations") is FAST_ACTIVATIONS:
         wrong.remove("activations")

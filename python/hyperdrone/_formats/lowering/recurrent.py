@@ -70,7 +70,8 @@ def lower_cell(
     limits = {n for value in initial.values() if isinstance(value, State) for n in value.reset_after}
     if len(limits) > 1:
         raise RefusalError("the parts of its state are reset after different numbers of steps")
-    cell = nn.GRU(units, fast_tanh=fast) if node.op == "GRU" else nn.LSTM(units)
+    before = not node.attributes.get("linear_before_reset")
+    cell = nn.GRU(units, fast_tanh=fast, reset_before_linear=before) if node.op == "GRU" else nn.LSTM(units)
     layer = replace(cell, auto_reset_after=next(iter(limits), None))
     if all(carried) or along_time:
         slots = Slots(x, 1)

@@ -30,7 +30,7 @@ def operator(g: Builder, cell: Op, sequence: str, state: list[str]) -> list[str]
     else:
         biases = g.op("Concat", *(g.parameter(n, side) for n, side in sides.items()), axis=1)
     first = ["", *(g.op("Unsqueeze", part, g.integers(0)) for part in state)] if state else []
-    options = {"linear_before_reset": 1} if kind == "GRU" else {}
+    options = {"linear_before_reset": int(cell.cell == "gru")} if kind == "GRU" else {}
     count = 1 + len(state_parts(cell))
     return g.ops(kind, count, sequence, *weights, biases, *first, hidden_size=cell.units, **options)
 
@@ -40,19 +40,22 @@ def step(g: Builder, cell: Op, x: str, state: list[str]) -> list[str]:
     if has_operator(g, cell):
         _, *last = operator(g, cell, g.op("Unsqueeze", x, g.integers(0)), state)
         return [g.op("Squeeze", part, g.integers(0)) for part in last]
-    a, c = (
-        g.op("Gemm", value, g.parameter(f"weights_{side}"), g.parameter(f"biases_{side}"), transB=1)
-        for side, value in (("input", x), ("hidden", state[0]))
-    )
-    return _lstm(g, a, c, state[1]) if cell.cell == "lstm" else [_gru(g, cell, a, c, state[0])]
+    a = g.op("Gemm", x, g.parameter("weights_input"), g.parameter("biases_input"), transB=1)
+    recurrent = g.parameter("weights_hidden"), g.parameter("biases_hidden")
+    c = g.op("Gemm", state[0], *recurrent, transB=1)
+    return _lstm(g, a, c, state[1]) if cell.cell == "lstm" else [_gru(g, cell, a, c, state[0], recurrent)]
 
 
-def _gru(g: Builder, cell: Op, a: str, c: str, hidden: str) -> str:
+def _gru(g: Builder, cell: Op, a: str, c: str, hidden: str, recurrent: tuple[str, str]) -> str:
     sigmoid, tanh = ("fast_sigmoid", "fast_tanh") if cell.cell == "fast_gru" else ("sigmoid", "tanh")
     (a_r, a_z, a_n), (c_r, c_z, c_n) = (g.ops("Split", 3, part, axis=1) for part in (a, c))
     r = activate(g, sigmoid, g.op("Add", a_r, c_r))
     z = activate(g, sigmoid, g.op("Add", a_z, c_z))
-    n = activate(g, tanh, g.op("Add", a_n, g.op("Mul", r, c_n)))
+    if cell.cell == "reset_before_gru":
+        *_, recalled = g.ops("Split", 3, g.op("Gemm", g.op("Mul", r, hidden), *recurrent, transB=1), axis=1)
+    else:
+        recalled = g.op("Mul", r, c_n)
+    n = activate(g, tanh, g.op("Add", a_n, recalled))
     return g.op("Add", g.op("Mul", g.op("Sub", 1, z), n), g.op("Mul", z, hidden))
 
 

@@ -105,10 +105,13 @@ func (e *emitter) fixedCellStep(op graph.Recurrent, next []*plan.Buffer, state [
 	input, hidden := e.matrix("_input", l.Input), e.matrix("_hidden", l.Hidden)
 	e.Step.Add("static const struct %s %s = {%s, %s, {%s, %s}};", e.Kernels.Use("fixed_cell"), name, input, hidden,
 		e.table(tail+"_tail", "How far "+tail+" is from its limits, for fixed_gate()", l.Tail), csyntax.Word(l.Tail.End()))
-	sums, rounded := e.integerScratch(l.Input, l.Hidden)
-	if x = e.centred(x, l.Input); op.Cell == backend.LSTM {
+	sums, rounded := e.integerScratch(l.Matrices()...)
+	switch x = e.centred(x, l.Input); op.Cell {
+	case backend.LSTM:
 		e.checkRange("fixed_lstm", next[0], next[1], state[0], state[1], x, "&"+name, sums, rounded)
-	} else {
+	case backend.ResetBeforeGRU:
+		e.checkRange("fixed_gru_reset_before", next[0], state[0], x, "&"+name, e.matrix("_candidate", l.Candidate), e.scratch("gated", op.Units), sums, rounded)
+	default:
 		e.checkRange("fixed_gru", next[0], state[0], x, "&"+name, sums, rounded)
 	}
 }

@@ -46,6 +46,15 @@ func (e *emitter) cellStep(op graph.Recurrent, next []*plan.Buffer, state []stri
 		e.check("lstm_cell", next[0], next[1], state[1], gates, op.Units)
 		return
 	}
+	if op.Cell == backend.ResetBeforeGRU {
+		gates, c, gated := e.scratch("gates", op.Gates()), e.scratch("from_hidden", 2*op.Units), e.scratch("gated", op.Units)
+		e.affine(gates, x, "_input", e.vector("biases_input"), op.In, op.Gates())
+		e.affine(c, state[0], "_hidden", e.vector("biases_hidden"), op.Units, 2*op.Units)
+		e.check("gru_gate_state", gated, gates, c, state[0], op.Units)
+		e.affine(c, gated, "_candidate", e.vector("biases_candidate"), op.Units, op.Units)
+		e.check("gru_update", next[0], gates, c, state[0], op.Units)
+		return
+	}
 	gate, candidate := "sigmoid", "tanh"
 	if op.Cell == backend.FastGRU {
 		gate, candidate = "fast_sigmoid", "fast_tanh"

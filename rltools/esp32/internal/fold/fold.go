@@ -33,6 +33,7 @@ type Program struct {
 //   - A batch norm's gamma is divided by its deviation.
 //   - A Standardize's precision has no zeros.
 //   - An LSTM's biases_input hold biases_hidden too, which it lacks.
+//   - A ResetBeforeGRU has the block n of weights_hidden and biases_hidden in weights_candidate and biases_candidate.
 type Node struct {
 	graph.Node
 	// Tensors holds its parameters in their documented layout, by their names without the path. Nodes share them.
@@ -89,9 +90,9 @@ func (p *Program) fold(n *Node) error {
 			return p.foldStandardize(n)
 		}
 	case graph.Recurrent:
-		return n.joinBiases(op)
+		return n.foldCell(op)
 	case graph.Scan:
-		return n.joinBiases(op.Cell)
+		return n.foldCell(op.Cell)
 	}
 	return nil
 }
@@ -135,10 +136,22 @@ func (n *Node) foldBatchNorm(epsilon float64) error {
 	return cmp.Or(n.set("weights", remark, weights), n.set("biases", remark, biases))
 }
 
-func (n *Node) joinBiases(op graph.Recurrent) error {
-	if op.Cell != backend.LSTM {
-		return nil
+func (n *Node) foldCell(op graph.Recurrent) error {
+	switch op.Cell {
+	case backend.LSTM:
+		return n.joinBiases()
+	case backend.ResetBeforeGRU:
+		for _, name := range []string{"weights", "biases"} {
+			whole := n.Tensors[name+"_hidden"]
+			cut := len(whole) / 3 * 2
+			n.Tensors[name+"_hidden"], n.Tensors[name+"_candidate"] = whole[:cut:cut], whole[cut:]
+			n.Remarks[name+"_hidden"], n.Remarks[name+"_candidate"] = ", blocks r and z", ", block n of "+name+"_hidden"
+		}
 	}
+	return nil
+}
+
+func (n *Node) joinBiases() error {
 	sums := n.wide("biases_input")
 	floats.Add(sums, n.wide("biases_hidden"))
 	delete(n.Tensors, "biases_hidden")

@@ -66,6 +66,18 @@ func (t Tail) gru(h []float32, a, c []number) {
 	}
 }
 
+// resetBeforeGRU is gru where c has only r and z. gated is scratch.
+func (t Tail) resetBeforeGRU(h, gated []float32, a, c []number, candidate *product) {
+	for i := range h {
+		gated[i] = unpack(h[i]).times(t.gate(a[i].plus(c[i]))).pack()
+	}
+	units := len(h)
+	for i, recalled := range candidate.apply(gated, 0) {
+		z, n := t.gate(a[units+i].plus(c[units+i])), t.tanh(a[2*units+i].plus(recalled))
+		h[i] = unpack(h[i]).times(z).plus(n.times(one - z)).pack()
+	}
+}
+
 // remember returns sigmoid(forget)·c + added.
 func (t Tail) remember(c, forget, added number) number {
 	at := position(forget)

@@ -168,11 +168,19 @@ func initialState(node *fold.Node, op graph.Recurrent) (state []float32) {
 // cellStep returns a function that updates a state and copies its hidden part to y.
 func cellStep(op graph.Recurrent, l Layer, dither *rand.PCG) func(y, state, x []float32) {
 	input, hidden := newProduct(l.Input, dither), newProduct(l.Hidden, dither)
+	var candidate *product
+	if l.Candidate != nil {
+		candidate = newProduct(l.Candidate, dither)
+	}
+	gated := make([]float32, op.Units)
 	return func(y, state, x []float32) {
 		h := state[:op.Units]
-		if a, c := input.apply(x, 0), hidden.apply(h, 0); op.Cell == backend.LSTM {
+		switch a, c := input.apply(x, 0), hidden.apply(h, 0); op.Cell {
+		case backend.LSTM:
 			l.Tail.lstm(h, state[op.Units:], a, c)
-		} else {
+		case backend.ResetBeforeGRU:
+			l.Tail.resetBeforeGRU(h, gated, a, c, candidate)
+		default:
 			l.Tail.gru(h, a, c)
 		}
 		copy(y, h)

@@ -59,8 +59,14 @@ const (
 type Layer struct {
 	Kind Kind
 	// Input is the matrix that meets the node's input, and Hidden the one that meets a cell's state.
-	Input, Hidden *Matrix
-	Tail          Tail
+	// Candidate meets the gated state of a ResetBeforeGRU.
+	Input, Hidden, Candidate *Matrix
+	Tail                     Tail
+}
+
+// Matrices returns those that the layer has.
+func (l Layer) Matrices() []*Matrix {
+	return slices.DeleteFunc([]*Matrix{l.Input, l.Hidden, l.Candidate}, func(m *Matrix) bool { return m == nil })
 }
 
 // Program is a model in int16.
@@ -97,8 +103,8 @@ func (p *Program) Exact() bool { return !p.inexact[p.source.Graph.Output.ID] }
 
 // WideWeights reports whether any weight takes two int16.
 func (p *Program) WideWeights() bool {
-	wide := func(m *Matrix) bool { return m != nil && m.LowBits > 0 }
-	return slices.ContainsFunc(p.Layers, func(l Layer) bool { return wide(l.Input) || wide(l.Hidden) })
+	wide := func(m *Matrix) bool { return m.LowBits > 0 }
+	return slices.ContainsFunc(p.Layers, func(l Layer) bool { return slices.ContainsFunc(l.Matrices(), wide) })
 }
 
 func (p *Program) readsInexact(node *fold.Node) bool {
@@ -131,6 +137,9 @@ func (l *Layer) setCell(op graph.Recurrent, t map[string][]float32, e effort, ty
 		}
 	}
 	l.Input, l.Hidden = newMatrix(t["weights_input"], t["biases_input"], 1, 1, e, typical), newMatrix(t["weights_hidden"], hiddenBiases, 1, 1, e, nil)
+	if op.Cell == backend.ResetBeforeGRU {
+		l.Candidate = newMatrix(t["weights_candidate"], t["biases_candidate"], 1, 1, e, nil)
+	}
 	l.Tail = newTail(op.Cell)
 }
 
