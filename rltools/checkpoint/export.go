@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -19,6 +21,8 @@ import (
 
 // maxName keeps a sequential actor's attributes within the 256 bytes that PX4 has for them.
 const maxName = 200
+
+const maxListedNotes = 20
 
 // SaveRLtools writes a model as an RLtools tar with an example, replacing the file as Save does.
 // name is the checkpoint's: up to 200 bytes of printable text. The warnings say what the file's
@@ -53,6 +57,11 @@ func saveRLtools(deliver destination, m *model.Model, name string) (_ []string, 
 	}
 	if err := deliver(func(w io.Writer) error { return tree.WriteTar(w, root) }); err != nil {
 		return nil, err
+	}
+	// A flight policy's airframe is for our own exports, and PX4 has no use for it.
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(c.Metadata.Notes)), func(name string) bool { return name == "airframe" })
+	if len(names) > 0 {
+		c.note("RLtools' files have no place for the model's notes, so these are left out: %.60q", names[:min(len(names), maxListedNotes)])
 	}
 	return c.notes, nil
 }

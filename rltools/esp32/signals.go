@@ -24,6 +24,9 @@ var (
 // maxSignalIdentifier keeps macros readable.
 const maxSignalIdentifier = 48
 
+// maxNoteLine characters of four bytes fit the 4095 that C99 promises for a line.
+const maxNoteLine = 1000
+
 // outputMacros defines where each of several outputs lies.
 func outputMacros(prefix string, g *graph.Graph) (lines []string) {
 	if len(g.Outputs) == 1 {
@@ -68,8 +71,9 @@ func noteComments(notes map[string]string) (lines []string) {
 	for _, name := range slices.Sorted(maps.Keys(notes)) {
 		lines = append(lines, "", csyntax.Comment("Note %s:", name))
 		for line := range strings.Lines(notes[name]) {
-			if line = strings.TrimRight(strings.ReplaceAll(line, "\t", " "), " \r\n"); line != "" {
-				lines = append(lines, csyntax.Note(line))
+			line = strings.TrimRight(strings.ReplaceAll(line, "\t", " "), " \r\n")
+			for part := range slices.Chunk([]rune(line), maxNoteLine) {
+				lines = append(lines, csyntax.Note(string(part)))
 			}
 		}
 	}

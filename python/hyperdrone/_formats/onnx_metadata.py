@@ -1,6 +1,7 @@
-"""What `export_onnx` notes in a file for `load`: the metadata, its guards and what trains."""
+"""What an ONNX file holds beside its graph: metadata and, from `export_onnx`, its guards and what trains."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from .._errors import Error
@@ -9,6 +10,7 @@ from .._model.model import Model
 from .outputs import own_names
 
 _PREFIX = "hyperdrone."
+_MAX_NAME, _MAX_NOTES = 256, 1 << 20  # In bytes, as the core checks them.
 GUARD = "hyperdrone: replaces the rows in which a layer got NaN, infinity or a bad index"
 MARKS_TRAINED = "hyperdrone: the initializers that training changes say so"
 TRAINED = "hyperdrone: changed by training"
@@ -36,17 +38,51 @@ def drop_guards(proto: Any) -> None:
 
 
 def properties(model: Model) -> dict[str, str]:
-    fields = metadata_to_json(model.metadata)
-    return {_PREFIX + name: json.dumps(value) for name, value in fields.items() if value}
+    """Each note keeps its name, under which other programs look for it, unless that could be one of ours."""
+    fields, notes = metadata_to_json(model.metadata), model.metadata.notes
+    plain = {name: text for name, text in notes.items() if not name.startswith(_PREFIX)}
+    fields["notes"] = {name: text for name, text in notes.items() if name not in plain}
+    return {_PREFIX + name: json.dumps(value) for name, value in fields.items() if value} | plain
 
 
 def restore_metadata(proto: Any, model: Model) -> list[str]:
-    """Return a note if it does not fit, as after an edit of the graph."""
+    """Return a warning for what does not fit, as after an edit of the graph."""
+    entries = [(_text(entry.key), _text(entry.value)) for entry in proto.metadata_props]
+    if proto.doc_string:
+        entries.append(("doc_string", _text(proto.doc_string)))
+    warnings = []
     try:
-        entries = [entry for entry in proto.metadata_props if entry.key.startswith(_PREFIX)]
-        model.metadata = metadata_from_json(
-            {e.key.removeprefix(_PREFIX): json.loads(e.value) for e in entries}
-        )
+        own = {
+            key.removeprefix(_PREFIX): json.loads(text) for key, text in entries if key.startswith(_PREFIX)
+        }
+        model.metadata = metadata_from_json(own)
     except (Error, ValueError, TypeError, RecursionError):
-        return ["the file's signals, control rate and notes do not fit its graph, and are left out"]
-    return []
+        warnings.append("the file's signals and control rate do not fit its graph, and are left out")
+    others = [(key, text) for key, text in entries if not key.startswith(_PREFIX)]
+    notes, left_out = _fitting([*model.metadata.notes.items(), *others])
+    model.metadata = replace(model.metadata, notes=notes)
+    if left_out:
+        names = ", ".join(f"{name!r:.60}" for name in left_out[:5]) + ", ..." * (len(left_out) > 5)
+        warnings.append(
+            f"the file's notes {names} are left out: a name has 1 to {_MAX_NAME} bytes, "
+            f"and all notes together at most {_MAX_NOTES >> 20} MiB"
+        )
+    return warnings
+
+
+def _text(value: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    return value if isinstance(value, str) else value.decode(errors="backslashreplace")
+
+
+def _fitting(entries: list[tuple[str, str]]) -> tuple[dict[str, str], list[str]]:
+    """Give the notes that a model can hold, smallest first, and the names of the others."""
+    texts: dict[str, list[str]] = {}
+    for name, text in dict.fromkeys(entries):
+        texts.setdefault(name, []).append(text)
+    joined = {name: "\n".join(parts) for name, parts in texts.items()}
+    notes, room = {}, _MAX_NOTES
+    for size, name in sorted((len((name + text).encode()), name) for name, text in joined.items()):
+        if 0 < len(name.encode()) <= _MAX_NAME and size <= room:
+            notes[name], room = joined[name], room - size
+    return notes, [name for name in joined if name not in notes]

@@ -37,8 +37,9 @@ func (s *Statements) Repeat(count int, body func(part func(address string, size 
 // unsafeInComment leaves out whatever could end a comment, splice lines or form a trigraph.
 var unsafeInComment = regexp.MustCompile(`[^\pL\pN _.,:;()\[\]<>=+/^%'°·-]`)
 
-// unsafeInNote keeps the rest of ASCII's punctuation too, apart from the asterisk, backslash and question mark.
-var unsafeInNote = regexp.MustCompile(`[^\pL\pN[:print:]°·]|[*\\?]`)
+// unsafeInNote keeps the rest of ASCII's punctuation too, apart from the backslash, the question mark and an
+// asterisk beside a slash. Other asterisks stay, since patterns for joint names have them.
+var unsafeInNote = regexp.MustCompile(`[^\pL\pN[:print:]°·]|[\\?]|\*/|/\*`)
 
 // Comment formats one, in which any text stays text.
 func Comment(format string, args ...any) string {
