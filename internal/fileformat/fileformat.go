@@ -45,6 +45,8 @@ func Recognize(r io.ReaderAt, size int64) (format Format, description string, er
 		return Safetensors, "", nil
 	case at(257, "ustar") && !isText:
 		return Tar, "", nil
+	case at(4, "TFL3") && !isText:
+		return Unsupported, "a TensorFlow Lite model", nil
 	case at(0, "PK\x03\x04"), at(0, "PK\x05\x06"):
 		return Zip, "a zip archive, as Stable-Baselines3 and PyTorch write", nil
 	case isONNX(head):
@@ -58,7 +60,7 @@ func Recognize(r io.ReaderAt, size int64) (format Format, description string, er
 	case at(0, "\x1f\x8b"):
 		return Unsupported, "a gzip file (unpack it first)", nil
 	case isPickle(head):
-		return Unsupported, "a Python pickle (VecNormalize's statistics go beside their policy, as vec_normalize)", nil
+		return Unsupported, "a Python pickle", nil
 	case at(0, "\xff\xfe"):
 		return Unsupported, "UTF-16 text (save it as UTF-8)", nil
 	case isWebPage(head):

@@ -70,13 +70,15 @@ def _read(
     choices: "Choices",
 ) -> "Imported":
     with importing():
-        from . import checkpoint, torch_file
+        from . import checkpoint, foreign, torch_file
         from .outputs import keep_outputs
         from .source import opened
 
     with opened(file) as source:
         kind = source.format()
         kind = torch_file.kind(source, kind) or kind
+        if kind in ("unsupported", "onnx") and (cause := foreign.of_file(source.read(foreign.HEAD_BYTES))):
+            raise source.error(cause)
         if fast_tanh is not None and kind in ("zip", "onnx", *torch_file.KINDS):
             raise ArgumentError(f"fast_tanh is for RLtools' files, and {source.name} is not one")
         if kind != "onnx" and (choices.time_major or choices.not_state):

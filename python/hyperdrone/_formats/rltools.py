@@ -16,11 +16,12 @@ from .._bridge.buffers import written
 from .._bridge.optional import need
 from .._errors import ArgumentError
 from .._model.model import Model
-from . import checkpoint
+from . import checkpoint, foreign
 from .sink import deliver
 from .source import MAX_BYTES, Imported, Placement, Source, printable
 
 _FORMATS = {".tar": "tar", ".h5": "hdf5", ".hdf5": "hdf5"}
+_KERAS = {"Keras model": foreign.KERAS, "Keras weights": foreign.KERAS_WEIGHTS}
 
 # The child finds its packages where we do, and never in its working directory alone.
 _LAUNCH = (
@@ -60,7 +61,8 @@ def _as_tar(source: Source) -> bytes:
         raise source.error(f"damaged HDF5: the HDF5 library {how} it")
     if done.returncode:
         lines = done.stderr.decode(errors="replace").splitlines()
-        raise source.error(printable(lines[-1]) if lines else "the process that reads HDF5 failed")
+        cause = printable(lines[-1]) if lines else "the process that reads HDF5 failed"
+        raise source.error(_KERAS.get(cause, cause))
     return done.stdout
 
 

@@ -19,7 +19,7 @@ import numpy as np
 MAX_DEPTH = 64
 # Weights hardly compress, but the zeros of a fresh optimizer state do.
 MAX_EXPANSION = 100
-KERAS = {"keras_version", "model_config", "model_weights", "layer_names", "vars"}
+KERAS_MODEL, KERAS_WEIGHTS = {"model_config", "model_weights"}, {"keras_version", "layer_names", "vars"}
 
 
 class RefusedError(Exception):
@@ -94,8 +94,11 @@ def convert(data: bytes, budget: int) -> None:
     with h5py.File(io.BytesIO(data)) as file, tarfile.open(fileobj=sys.stdout.buffer, mode="w|") as archive:
         names = set(file)
         if "actor" not in names:
-            if KERAS & (names | set(file.attrs)):
-                raise RefusedError("it is a Keras file, not an RLtools checkpoint; convert it to ONNX first")
+            # The parent knows these two messages, and adds how to convert the file.
+            if KERAS_MODEL & (names | set(file.attrs)):
+                raise RefusedError("Keras model")
+            if KERAS_WEIGHTS & (names | set(file.attrs)):
+                raise RefusedError("Keras weights")
             raise RefusedError('it is an HDF5 file, but not an RLtools checkpoint: it has no "actor"')
         walk = Walk(archive, budget, len(data if "example" in names else data.rstrip(b"\0")))
         for name in sorted(names & {"actor", "example"}):

@@ -15,6 +15,7 @@ from .._bridge.buffers import Buffer
 from .._errors import ArgumentError, FileError, ForbiddenFileError, MissingFileError
 from .._model.model import Model
 from ..nn import Layer
+from . import foreign
 
 # The most that a stream may hold, and that the parts which we read of an archive may expand to.
 MAX_BYTES = 2 << 30
@@ -120,8 +121,9 @@ def _open_regular(path: str) -> IO[bytes]:
         raise kinds.get(type(error), FileError)(f"cannot load {name}: {cause}{hint}") from None
     except ValueError as error:
         raise FileError(f"cannot load {name}: {error}") from None
-    kind = "a directory" if stat.S_ISDIR(mode) else "a pipe, socket or device, not a regular file"
-    raise FileError(f"cannot load {name}: it is {kind}")
+    if stat.S_ISDIR(mode):
+        raise FileError(f"cannot load {name}: {foreign.of_folder(path)}")
+    raise FileError(f"cannot load {name}: it is a pipe, socket or device, not a regular file")
 
 
 def _with_a_suffix(path: str) -> str:

@@ -45,6 +45,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Exp": np.exp,
     "Log": np.log,
     "Erf": _erf,
+    "Erfc": lambda x: 1 - _erf(x),  # Not in ONNX, but tf2onnx writes it for Keras' GELU.
     "Tanh": np.tanh,
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "Softplus": lambda x: np.logaddexp(x, 0),

@@ -26,6 +26,7 @@ _SMOOTH = {
     "Exp",
     "Log",
     "Erf",
+    "Erfc",
     "Tanh",
     "Sigmoid",
     "Softplus",

@@ -6,6 +6,7 @@ from functools import partial
 
 from ..program import Input, Program, Result, UnsupportedError, needed
 from ..source import Choices
+from .advice import advised_once
 from .axes import Axes, readings, sized
 from .draft import Draft, draft
 from .ends import state_inputs
@@ -54,7 +55,7 @@ def search(program: Program, results: list[Result], choices: Choices) -> Draft:
             [f"inputs must share their batch size and have fixed sizes otherwise: {shapes}"]
         )
     best = min(failures, key=lambda problems: any(p.rows or p.invalid for p in problems))
-    raise UnsupportedError([problem.text for problem in best])
+    raise UnsupportedError(advised_once([problem.text for problem in best]))
 
 
 def _accepted(result: Draft) -> Draft:

@@ -10,6 +10,7 @@ from ... import nn
 from ..._arrays import Array
 from ..program import TO_THE_END, Node, Program, UnsupportedError
 from . import attention, elementwise, features, functions, images, patches, windows
+from .advice import unsupported
 from .axes import Axes
 from .folding import ELEMENTWISE, FOLDS, cast_target, reduced_axes
 from .moving import MOVES, integers
@@ -172,7 +173,7 @@ class Walk:
             return [shape[part] if node.op == "Shape" else np.asarray(shape.prod())]
         tensors = [value for value in operands if isinstance(value, Tensor)]
         if node.op not in _KNOWN and (tensors or causes or node.op not in FOLDS):
-            raise RefusalError("this operator is not supported")
+            raise RefusalError(unsupported(node.op))
         if causes:
             return []
         if node.op in ("Cast", "CastLike"):

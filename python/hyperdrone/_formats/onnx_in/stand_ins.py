@@ -84,12 +84,30 @@ class IsNaN(OpRun):
         return (np.zeros(x.shape, bool),)
 
 
+class Erfc(OpRun):
+    """tf2onnx leaves TensorFlow's operator in the file."""
+
+    def _run(self, x: Array) -> tuple[Array, ...]:
+        return (np.vectorize(math.erfc, [x.dtype])(x),)
+
+
+class TFL_GELU(OpRun):
+    """And TensorFlow Lite's."""
+
+    def _run(self, x: Array, approximate: int = 0) -> tuple[Array, ...]:
+        if approximate:
+            return (x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),)
+        return (x / 2 * np.vectorize(math.erfc, [x.dtype])(-x / math.sqrt(2)),)
+
+
 def stand_ins(opset: int) -> list[type[OpRun]]:
     replaced_before = {Softmax: 13, LogSoftmax: 13, Resize: 11}
     return [
         MaxPool,
         AveragePool,
         BatchNormalization,
+        Erfc,
         IsNaN,
+        TFL_GELU,
         *(op for op, end in replaced_before.items() if opset < end),
     ]

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 
 from ..._arrays import Array
+from ..lowering.advice import unsupported
 from ..program import Input, Node, Program, Result, claim
 from ..source import Source
 from .tensors import Tensors, dtype_of
@@ -83,7 +84,7 @@ def _node(original: onnx.NodeProto, number: int, tensors: Tensors) -> Node:
             node.problem = f"its attribute {attribute.name!r} is of a kind that is not supported"
         node.attributes[attribute.name] = value
     if original.domain not in DOMAINS or op in ("If", "Loop", "Scan"):
-        node.problem = "this operator is not supported"
+        node.problem = unsupported(op)
     return node
 
 
@@ -120,6 +121,8 @@ def _modernize(node: Node, opset: int, constants: dict[str, Array], taken: set[s
                 attributes["value"] = np.asarray(attributes.pop(key)).astype(_LITERALS[key])
     elif node.op in ("Softmax", "LogSoftmax") and opset < 13:
         attributes.update(axis=attributes.get("axis", 1), through_last_axis=1)
+    elif node.op == "TFL_GELU":  # tf2onnx leaves TensorFlow Lite's operator in the file.
+        node.op, attributes["approximate"] = "Gelu", "tanh" if attributes.get("approximate") else "none"
     elif node.op == "Upsample" or (node.op == "Resize" and opset < 11):
         node.op = "Resize"
         node.inputs.insert(1, "")

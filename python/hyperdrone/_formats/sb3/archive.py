@@ -4,6 +4,7 @@ import base64
 import json
 from typing import IO
 
+from .. import foreign
 from ..source import MAX_BYTES
 from ..torch_file.checks import RefusalError, expect, listed
 from ..torch_file.pickles import Reader
@@ -50,10 +51,8 @@ def _other_kind(names: list[str]) -> str:
     leaves = {name.rpartition("/")[2] for name in names}
     if not names:
         return "it is an empty zip"
-    if {"parameters", "parameter_list"} <= leaves:
-        return "it is from Stable-Baselines 2 (TensorFlow), not Stable-Baselines3; export the policy as ONNX"
-    if "model.weights.h5" in leaves:
-        return "it is a Keras model; export it as ONNX"
+    if cause := foreign.of_zip(leaves):
+        return cause
     if all(name.endswith(".npy") for name in names):
         return "it is a numpy .npz archive, which holds arrays but no model"
     return f"it is a zip of {listed(names)}; a Stable-Baselines3 zip has data and policy.pth at its top level"

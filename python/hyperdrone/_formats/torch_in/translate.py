@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..lowering.advice import unsupported
 from ..program import Input, Node, Program, Result
 from .batch import Batch
 from .builder import Builder, RefusedError, dtype_name
@@ -57,7 +58,7 @@ def _results(trace: Trace, batch: int | None) -> Iterator[Result]:
 
 def _apply(b: Builder, call: Call) -> list[str]:
     if call.problem or call.op not in OPERATORS:
-        raise RefusedError(call.problem or "this operation is not supported")
+        raise RefusedError(call.problem or unsupported(call.op, "operation"))
     result = OPERATORS[call.op](b, call.arguments, call.outputs[0])
     names = [result] if isinstance(result, str) else result
     # What a translation leaves out, such as the indices of a pooling, matters only if it is used.
