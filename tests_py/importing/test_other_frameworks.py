@@ -66,11 +66,13 @@ def test_a_file_is_named_with_its_route(words):
         (["config.json", "model.weights.h5"], "Keras model"),
         (["_METADATA"], "Orbax.*Flax.*jax2onnx"),
         (["_METADATA", "ppo_network_config.json"], "Orbax.*Brax.*make_inference_fn"),
+        (["100/_CHECKPOINT_METADATA"], "Orbax"),
         (["other"], "it is a directory$"),
     ],
 )
 def test_a_folder_is_named_with_its_route(tmp_path, names, words):
     for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     with pytest.raises(hd.FileError, match=words):
         hd.load(tmp_path)

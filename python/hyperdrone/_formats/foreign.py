@@ -3,7 +3,7 @@
 Pickles are only searched for the names in them.
 """
 
-import os
+import glob
 import re
 
 _THEN = ", and load policy.onnx"
@@ -68,7 +68,8 @@ _SIGNS = [
         "it is a Barracuda (.nn) model from Unity ML-Agents, of whose files only ONNX can be read",
     ),
 ]
-_ORBAX = ("_CHECKPOINT_METADATA", "_METADATA", "manifest.ocdbt")
+# A run keeps each checkpoint in a folder that is named after its step.
+_ORBAX = ("_CHECKPOINT_METADATA", "_METADATA", "manifest.ocdbt", "[0-9]*/_CHECKPOINT_METADATA")
 
 
 def of_file(head: bytes) -> str | None:
@@ -90,13 +91,13 @@ def of_zip(leaves: set[str]) -> str | None:
 
 def of_folder(path: str) -> str:
     def holds(*names: str) -> bool:
-        return any(os.path.exists(os.path.join(path, name)) for name in names)
+        return any(glob.glob(name, root_dir=path) for name in names)
 
     if holds("saved_model.pb"):
         return f"it is a directory with {_SAVED_MODEL}"
     if holds("model.weights.h5") and holds("config.json"):
         return KERAS
-    if holds("ppo_network_config.json", "sac_network_config.json"):
+    if holds("*_network_config.json", "[0-9]*/*_network_config.json"):
         return f"it is a directory with an Orbax checkpoint of Brax parameters; {_BRAX}"
     if holds(*_ORBAX):
         return f"it is a directory with an Orbax checkpoint of Flax, Brax or other JAX parameters; {_FLAX}"
