@@ -1,5 +1,7 @@
 """Unity ML-Agents' ONNX files, in the forms that its versions write."""
 
+import io
+
 import numpy as np
 import pytest
 from exported import Exported
@@ -147,3 +149,10 @@ def test_other_forms_are_refused_with_what_to_do():
         load(proto)
     proto.graph.input[-1].name = "memories"
     assert "later version" in refusal(proto)
+
+
+def test_a_damaged_name_is_refused():
+    proto, _ = agent(SAMPLED, branches=(3,))
+    name = next(node for node in proto.graph.node if node.op_type == "Multinomial").input[0].encode()
+    with pytest.raises(hd.FileError, match="damaged"):
+        hd.load(io.BytesIO(proto.SerializeToString().replace(name, name[:-1] + b"\xff")))

@@ -21,6 +21,9 @@ _DETERMINISTIC = "deterministic_"
 
 
 def is_ml_agents(proto: onnx.ModelProto) -> bool:
+    # Protobuf gives a damaged name as bytes, and does not take it back. Translation refuses such a file.
+    if not all(isinstance(name, str) for node in proto.graph.node for name in node.input):
+        return False
     names = {value.name for value in proto.graph.output}
     return {"version_number", "memory_size"} <= names and bool(names & {_CONTINUOUS, _DISCRETE, _EITHER})
 
