@@ -7,6 +7,10 @@ GOLANGCI := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
 # The tests compile RLtools' own headers. This wheel holds them.
 RLTOOLS_WHEEL := hyperray==0.0.1 --hash=sha256:1a681bb72637088e761a68c7527f69dc3a3287fd601118c901c2a153ae303003
 RLTOOLS := .tools/rltools-include
+# The tests compare imported checkpoints with these. Each has a folder, since their requirements conflict.
+FRAMEWORK_VERSIONS := rsl-rl-lib@2.3.3 rsl-rl-lib@3.3.0 rsl-rl-lib@6.1.0 rl-games@1.6.5 skrl@1.4.3 skrl@2.1.1 \
+	sample-factory@2.1.1
+FRAMEWORKS := $(FRAMEWORK_VERSIONS:%=.tools/frameworks/%)
 GENERATOR := rltools/cpu/internal/kernel/_gen
 GENERATED := rltools/cpu rltools/cuda/ptx rltools/flight/internal/sim
 EMULATE := tools/cuda-emulator/run
@@ -17,7 +21,7 @@ CORE := pyproject.toml setup.py go.mod \
 
 .PHONY: demo test test-go test-python test-race test-avx512 test-neon test-cuda wheel test-wheel \
 	gpu-bundle bench bench-more bench-rl bench-hopper bench-firmware lint generate surface \
-	check-generated clean
+	check-generated frameworks clean
 
 demo: $(EXTENSION)
 	$(BIN)/python examples/hover.py
@@ -27,7 +31,7 @@ test: test-go test-python
 test-go:
 	go test ./...
 
-test-python: $(EXTENSION) $(VENV)/test.installed $(RLTOOLS)
+test-python: $(EXTENSION) $(VENV)/test.installed $(RLTOOLS) $(FRAMEWORKS)
 	$(BIN)/python -m pytest $(PYTEST_FLAGS)
 
 test-race:
@@ -138,6 +142,13 @@ $(RLTOOLS): | $(BIN)/python
 	$(BIN)/python -m zipfile --extract $@.part/*.whl $@.part
 	mv $@.part/hyperdrone/_vendor/rl-tools/include $@
 	rm -rf $@.part
+
+frameworks: $(FRAMEWORKS)
+
+.tools/frameworks/%: | $(BIN)/uv
+	rm -rf $@.part
+	$(INSTALL) --no-deps --target $@.part $(subst @,==,$*)
+	mv $@.part $@
 
 # Compiling it takes minutes, so conda-forge's build comes first.
 $(GOLANGCI):

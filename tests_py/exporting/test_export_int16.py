@@ -15,6 +15,7 @@ from hyperdrone import nn
 
 TOLERANCE = 5e-3
 REAL = {
+    "cleanrl_drone_racing.ckpt": {"activation": "tanh", "output_activation": "tanh"},
     "crazyflie_2024_legacy.h": {},
     "dronet_v2.onnx": {"outputs": [0, 1]},
     "go1_policy.onnx": {},
@@ -23,6 +24,9 @@ REAL = {
     "raptor_2025.h5": {},
     "raptor_px4.tar": {},
     "raptor_px4_hexfloat.h": {},
+    "rl_games_aerial_gym.pth": {"activation": "elu", "output_activation": "identity"},
+    "rsl_rl_auv.pt": {"activation": "elu"},
+    "sample_factory_aerial_gym.pth": {"activation": "elu"},
     "sb3_ppo_pendulum.zip": {"vec_normalize": False},
     "sb3_sac_hopper.zip": {"vec_normalize": False},
 }

@@ -18,7 +18,7 @@ def declare_model(parser: argparse.ArgumentParser, metavar: str = "FILE") -> Non
     parser.add_argument(
         "file",
         metavar=metavar,
-        help="a model or a saved agent; also RLtools' files, ONNX or a Stable-Baselines3 zip",
+        help="a model or a saved agent; also training checkpoints, ONNX and all else that hd.load reads",
     )
     statistics = parser.add_mutually_exclusive_group()
     statistics.add_argument(
@@ -56,6 +56,18 @@ def declare_model(parser: argparse.ArgumentParser, metavar: str = "FILE") -> Non
         help="an input of an ONNX file that looks like recurrent state and is an ordinary one",
     )
     parser.add_argument(
+        "--activation", metavar="NAME", help="of a training checkpoint's hidden layers, such as elu or tanh"
+    )
+    parser.add_argument(
+        "--output-activation",
+        metavar="NAME",
+        help="of its last layer: identity, tanh and so on, or argmax for a discrete action",
+    )
+    parser.add_argument("--config", metavar="FILE", help="its run's configuration, if that is not beside it")
+    parser.add_argument(
+        "--action-bounds", nargs=2, type=float, metavar=("LOW", "HIGH"), help="its environment's action space"
+    )
+    parser.add_argument(
         "--matmul", choices=["float32"], help="compute a model that was saved with bfloat16 products in full"
     )
 
@@ -70,6 +82,10 @@ def load_model(arguments: argparse.Namespace) -> Model:
         outputs=arguments.outputs[0] if len(arguments.outputs or ()) == 1 else arguments.outputs,
         time_major=arguments.time_major,
         not_state=arguments.not_state,
+        activation=arguments.activation,
+        output_activation=arguments.output_activation,
+        config=arguments.config,
+        action_bounds=arguments.action_bounds,
     )
 
 

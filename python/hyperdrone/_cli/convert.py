@@ -34,7 +34,7 @@ def execute(arguments: argparse.Namespace) -> Outcome:
         raise UsageError(f"--name is for RLtools' formats, not {kind}")
     model = load_model(arguments)
     # A source holds more than its policy, such as a critic and an optimizer.
-    for source in filter(None, (arguments.file, arguments.vec_normalize)):
+    for source in filter(None, (arguments.file, arguments.vec_normalize, arguments.config)):
         if os.path.exists(out) and os.path.samefile(source, out):
             raise UsageError(f"{out!r} is the file being read; choose another name")
     if kind == "safetensors":

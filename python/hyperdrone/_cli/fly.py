@@ -19,7 +19,10 @@ examples:
   hyperdrone fly policy.safetensors drone.toml
   hyperdrone fly firmware crazyflie --plot flights.png"""
 
-_LOAD_OPTIONS = ("vec_normalize", "fast_tanh", "outputs", "time_major", "not_state", "matmul")
+_LOAD_OPTIONS = (
+    *("vec_normalize", "fast_tanh", "outputs", "time_major", "not_state", "matmul"),
+    *("activation", "output_activation", "config", "action_bounds"),
+)
 
 
 def declare(parser: argparse.ArgumentParser) -> None:

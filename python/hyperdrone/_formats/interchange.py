@@ -2,11 +2,12 @@
 
 import numbers
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from numpy.typing import DTypeLike
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._arrays import dtype_name
 from .._bridge import File
@@ -15,7 +16,7 @@ from .._errors import ArgumentError, own_memory_errors
 from .._model.model import Model, model_handle, placement
 
 if TYPE_CHECKING:
-    from .source import Choices, Imported, Placement
+    from .source import Choices, Imported, Placement, Training
 
 
 def load(
@@ -30,11 +31,16 @@ def load(
     outputs: str | int | Sequence[str | int] | None = None,
     time_major: bool = False,
     not_state: str | Sequence[str] = (),
+    activation: str | None = None,
+    output_activation: str | None = None,
+    config: File | Mapping[str, object] | None = None,
+    action_bounds: tuple[ArrayLike, ArrayLike] | None = None,
 ) -> Model:
     """Read a model from a path or a binary file object, recognising the format by content.
 
     It reads what `Model.save` writes, the policy of a saved agent, RLtools' checkpoints (tar, HDF5 and
-    checkpoint.h), ONNX and Stable-Baselines3 zips. Nothing in a file is executed. What a model cannot
+    checkpoint.h), ONNX, Stable-Baselines3 zips, and the training checkpoints of rsl_rl, rl_games, skrl
+    and Sample Factory and other PyTorch state dicts. Nothing in a file is executed. What a model cannot
     reproduce is refused, and so is a file that leaves open something which only you can know.
 
     Args:
@@ -49,12 +55,19 @@ def load(
         time_major: for ONNX, asks for a recurrent model that takes and gives [time, batch, ...], though
             the file is batch first, gives only the last step or takes a fixed number of steps.
         not_state: for ONNX, the names of inputs that look like recurrent state and are ordinary ones.
+        activation: for a training checkpoint or a state dict, that of the hidden layers, such as "elu".
+        output_activation: that of its last layer: "identity", "tanh" and so on, or "argmax" for a discrete
+            action. Neither is needed where the run's configuration or the framework says it.
+        config: the run's configuration, as a file or a dict, if it does not lie where the framework put it.
+        action_bounds: the low and high of the environment's action space. rl_games' PPO scales its actions
+            to them, and those of other checkpoints are clipped to them.
     """
     if fast_tanh is not None and not isinstance(fast_tanh, bool):
         raise ArgumentError(f"fast_tanh: expected True, False or None, got {fast_tanh!r}")
     choices = _choices(outputs, time_major, not_state)
+    training = _training(activation, output_activation, config, action_bounds)
     where, rounded = _placement(dtype, device, capability), isinstance(matmul, str) and matmul == "bfloat16"
-    model = _announce(_read(file, where, rounded, vec_normalize, fast_tanh, choices), outputs)
+    model = _announce(_read(file, where, rounded, vec_normalize, fast_tanh, choices, training), outputs)
     # Importers check their result in full precision. A copy would not resume a checkpoint's noise.
     done = matmul is None or (isinstance(matmul, str) and matmul == model.matmul)
     return model if done else model.to(matmul=matmul)
@@ -68,6 +81,7 @@ def _read(
     vec_normalize: File | Literal[False] | None,
     fast_tanh: bool | None,
     choices: "Choices",
+    training: "Training",
 ) -> "Imported":
     with importing():
         from . import checkpoint, foreign, torch_file
@@ -86,6 +100,8 @@ def _read(
             raise ArgumentError(f"{name} is for ONNX files, and {source.name} is not one")
         if kind != "zip" and vec_normalize is not None:
             raise ArgumentError(f"vec_normalize is for Stable-Baselines3 zips, and {source.name} is not one")
+        if kind in ("onnx", "torchscript", "pt2"):
+            training.refuse_for(source)
         if kind == "onnx":
             with importing():
                 from . import onnx_in
@@ -96,10 +112,11 @@ def _read(
                 "it is a TorchScript archive; pass the original module to hd.from_torch, or export it as ONNX"
             )
         if kind == "torch.save":
-            raise source.error(
-                "it was written by torch.save; load it into its module, and pass that to hd.from_torch"
-            )
-        if kind == "zip":
+            with importing():
+                from . import state_dicts
+
+            whole = state_dicts.read(source, where, training)
+        elif kind == "zip":
             with importing():
                 from . import agent, sb3
 
@@ -118,6 +135,8 @@ def _read(
             whole = rltools.read_hdf5(source, where, fast_tanh)
         else:
             whole = checkpoint.read(source, where, rounded, fast_tanh)
+        if kind != "torch.save":  # Only now, since a damaged checkpoint can look like any of these.
+            training.refuse_for(source)
         if choices.outputs is None:
             return whole
         return replace(whole, model=keep_outputs(whole.model, choices.outputs, source))
@@ -212,6 +231,26 @@ def _choices(outputs: object, time_major: object, not_state: object) -> "Choices
     if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
         raise ArgumentError(f"not_state: expected a name or a list of names, got {not_state!r}")
     return Choices(chosen, time_major, tuple(names))
+
+
+def _training(
+    activation: str | None,
+    output_activation: str | None,
+    config: File | Mapping[str, object] | None,
+    bounds: Any,
+) -> "Training":
+    with importing():
+        from .source import Training
+
+    if bounds is None:
+        return Training(activation, output_activation, config)
+    try:
+        low, high = np.broadcast_arrays(*(np.array(bound, np.float64, ndmin=1) for bound in bounds))
+        if low.ndim == 1 and (low < high).all():
+            return Training(activation, output_activation, config, (low, high))
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ArgumentError(f"action_bounds: expected (low, high) with low < high, got {bounds!r}")
 
 
 def _announce(imported: "Imported", outputs: object) -> Model:

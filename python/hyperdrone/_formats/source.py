@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from numpy.typing import ArrayLike
 
+from .._arrays import Array
 from .._bridge import File, control, core, encode_path, request
 from .._bridge.buffers import Buffer
 from .._errors import ArgumentError, FileError, ForbiddenFileError, MissingFileError
@@ -64,6 +65,21 @@ class Choices:
     outputs: tuple[str | int, ...] | None = None
     time_major: bool = False
     not_state: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Training:
+    """What only the user can say about a training checkpoint. `load` describes each."""
+
+    activation: str | None = None
+    output_activation: str | None = None
+    config: File | Mapping[str, object] | None = None
+    action_bounds: tuple[Array, Array] | None = None
+
+    def refuse_for(self, source: Source) -> None:
+        for name, value in vars(self).items():
+            if value is not None:
+                raise ArgumentError(f"{name} is for training checkpoints, and {source.name} is not one")
 
 
 @dataclass(frozen=True)

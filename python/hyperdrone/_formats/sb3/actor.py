@@ -43,7 +43,7 @@ def add_actor(chain: Chain, settings: Settings, weights: Weights, actions: Space
     if not isinstance(actions, needed) or (needed is Choices and actions.shape != (1,)):
         raise RefusalError("its policy class does not fit its action space")
     if family == "recurrent":
-        _lstms(chain, weights)
+        chain.cells(weights, "lstm_actor", nn.LSTM)
     *hidden, last = _linear_names(settings, weights)
     for name in hidden:
         chain.dense(weights, name, settings.activation)
@@ -76,27 +76,6 @@ def _linear_names(settings: Settings, weights: Weights) -> list[str]:
     owner = _OWNERS[settings.family]
     prefix = "actor.mu" if settings.family == "td3" else f"{owner}.{owner}"
     return stack(prefix) or [f"{prefix}.0"]
-
-
-def _lstms(chain: Chain, weights: Weights) -> None:
-    for i in itertools.count():
-        if i and f"lstm_actor.weight_hh_l{i}" not in weights.left:
-            return
-        inputs = weights.take(f"lstm_actor.weight_ih_l{i}", None, chain.width)
-        rows, chain.width = len(inputs), len(inputs) // 4
-        hidden = weights.take(f"lstm_actor.weight_hh_l{i}", 4 * chain.width, chain.width)
-        names = {"biases_input": f"lstm_actor.bias_ih_l{i}", "biases_hidden": f"lstm_actor.bias_hh_l{i}"}
-        biased = any(name in weights.left for name in names.values())
-        biases = {
-            ours: weights.take(name, rows) if biased else np.zeros(rows) for ours, name in names.items()
-        }
-        layer = nn.LSTM(chain.width)
-        chain.add(
-            layer if biased else nn.Frozen(layer, list(names)),
-            weights_input=inputs,
-            weights_hidden=hidden,
-            **biases,
-        )
 
 
 def _decide(chain: Chain, actions: Space, rescale: bool) -> None:

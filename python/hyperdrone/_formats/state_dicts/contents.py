@@ -1,0 +1,122 @@
+"""Every array in a checkpoint under a dotted name, however the file nests them."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ..torch_file.checks import RefusalError, shown
+from ..torch_file.pickles import Call, Global
+from ..torch_file.saved import Saved, shape_of
+from ..torch_file.weights import Weights
+
+MAX_DEPTH, MAX_NAME, MAX_CHARACTERS = 64, 1000, 4_000_000
+# What torch.compile and DataParallel put into names.
+_WRAPPERS = ("_orig_mod", "module")
+_STATISTIC = re.compile("mean|std|var|scale|norm|rms|bias|offset|low|high", re.IGNORECASE)
+
+
+class Contents(Weights):
+    def __init__(self, saved: Saved) -> None:
+        super().__init__({}, saved)
+        root = saved.root
+        while len(inner := entries(root)) == 1 and not isinstance(key := next(iter(inner)), str):
+            root = inner[key]  # rl_games may file a checkpoint under the number of its GPU
+        self.top = entries(root)
+        self.whole_modules: dict[str, Call] = {}
+        self.module_names: set[str] = set()
+        """Also of those without parameters, if the file has kept what `state_dict()` notes about them."""
+        self._characters = 0
+        self._walk(root, "", 0)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.left
+
+    def has(self, prefix: str) -> bool:
+        return any(name.startswith(prefix) for name in self.left)
+
+    def drop(self, *prefixes: str) -> None:
+        self.left = {name: value for name, value in self.left.items() if not name.startswith(prefixes)}
+
+    def axes(self, name: str) -> int:
+        return len(shape_of(self.left.get(name), f"the tensor {shown(name)}"))
+
+    def shape(self, name: str, axes: int) -> tuple[int, ...]:
+        shape = shape_of(self.left.get(name), f"the tensor {shown(name)}")
+        if len(shape) != axes:
+            raise RefusalError(
+                f"the tensor {shown(name)} has shape {list(shape)}, but should have {axes} axes"
+            )
+        return shape
+
+    def modules_after(self, layer: str) -> int | None:
+        """Count those that follow in the layer's Sequential. None if the file does not show them."""
+        parent, dot, index = layer.rpartition(".")
+        if layer not in self.module_names or not is_index(index):
+            return None
+        count = 0
+        while f"{parent}{dot}{int(index) + count + 1}" in self.module_names:
+            count += 1
+        return count
+
+    def _walk(self, value: Any, name: str, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise RefusalError(f"its contents are nested deeper than the limit of {MAX_DEPTH}")
+        if _is_array(value, name):
+            if self.left.setdefault(name, value) is not value:
+                raise RefusalError(f"it has two tensors named {shown(name)}")
+            return
+        children: Iterable[tuple[object, object]] = entries(value).items()
+        if isinstance(value, list | tuple):
+            children = enumerate(value)
+        elif isinstance(value, Call):
+            state = entries(value.state)
+            if "_modules" in state:
+                self.whole_modules[name] = value
+                return
+            if "_metadata" in state:
+                for key in entries(state["_metadata"]):
+                    self.module_names.add(self._joined(name, key))
+            else:
+                children = [*children, ("", value.state), ("", value.arguments)]
+        for i, (key, child) in enumerate(children):
+            if isinstance(child, list | tuple | dict | Call):
+                self._walk(child, self._joined(name, key if isinstance(key, str) else str(i)), depth + 1)
+            else:
+                self._count(0)
+
+    def _joined(self, name: str, key: object) -> str:
+        if not isinstance(key, str) or len(name) + len(key) > MAX_NAME:
+            raise RefusalError(
+                f"it has a name that is damaged, or longer than the limit of {MAX_NAME} characters"
+            )
+        self._count(len(name) + len(key))
+        parts = [part for part in key.split(".") if part and part not in _WRAPPERS]
+        return ".".join([name, *parts] if name else parts)
+
+    def _count(self, characters: int) -> None:
+        """A pickle can refer to one part many times, so its size bounds nothing."""
+        self._characters += characters + 4
+        if self._characters > MAX_CHARACTERS:
+            raise RefusalError(f"its entries' names exceed the limit of {MAX_CHARACTERS} characters")
+
+
+def entries(value: object) -> dict[Any, Any]:
+    """Those of a dict or of any subclass. Other values have none."""
+    return value.items if isinstance(value, Call) else value if isinstance(value, dict) else {}
+
+
+def is_index(text: str) -> bool:
+    return re.fullmatch("0|[1-9][0-9]{0,5}", text) is not None
+
+
+def _is_array(value: object, name: str) -> bool:
+    """Statistics may also have been saved with numpy, or as a list."""
+    if isinstance(value, list | tuple):
+        return (
+            bool(value) and isinstance(value[0], float) and bool(_STATISTIC.search(name.rpartition(".")[2]))
+        )
+    if not isinstance(value, Call) or not isinstance(callee := value.callee, Global):
+        return False
+    if callee.module.startswith("numpy"):
+        return callee.name in ("_reconstruct", "_frombuffer")
+    return callee.module.startswith("torch") and callee.name.startswith("_rebuild")
