@@ -12,7 +12,7 @@ from ..._errors import ArgumentError, ShapeError
 from ..cells import fuse_cells
 from ..program import Program, UnsupportedError
 from ..source import Choices, Placement, build
-from .check import POSITIVE_SCALES, compare, gradients, is_singular, mismatch, noise
+from .check import POSITIVE_SCALES, compare, evaluated, gradients, is_singular, mismatch, noise
 from .draft import Draft
 from .lists import without_lists
 from .lowered import Lowered
@@ -22,7 +22,8 @@ from .training import UntrainableError, as_trained, frozen
 
 __all__ = [
     "POSITIVE_SCALES", "Draft", "Lowered", "Marks", "UntrainableError",
-    "as_trained", "built", "compare", "drafted", "frozen", "gradients", "is_singular", "mismatch", "noise",
+    "as_trained", "built", "compare", "drafted", "evaluated", "frozen", "gradients",
+    "is_singular", "mismatch", "noise",
 ]  # fmt: skip
 
 

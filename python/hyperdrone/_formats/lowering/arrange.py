@@ -7,6 +7,7 @@ import numpy as np
 
 from ... import nn
 from ..._arrays import Array
+from .counting import is_counting
 from .refusal import RefusalError
 from .steps import Step
 
@@ -26,7 +27,9 @@ def arrange(step: Step, wanted: Array) -> Step:
 
 
 def in_order(positions: Array, size: int) -> bool:
-    return positions.size == size and np.array_equal(positions.ravel(), np.arange(size))
+    return positions.size == size and (
+        is_counting(positions) or np.array_equal(positions.ravel(), np.arange(size))
+    )
 
 
 def reshape(step: Step, shape: Sequence[int]) -> Step:
@@ -76,8 +79,7 @@ def _permuted(step: Step, flat: Array) -> Step | None:
     shape = [outer // inner for outer, inner in zip([step.size, *strides], strides, strict=False)]
     if math.prod(shape) != step.size:
         return None
-    places = np.argsort(flat)
-    axes = sorted(range(len(shape)), key=lambda axis: -places[strides[axis] % step.size])
+    axes = sorted(range(len(shape)), key=lambda axis: -np.argmax(flat == strides[axis] % step.size))
     if not np.array_equal(np.arange(step.size).reshape(shape).transpose(axes).ravel(), flat):
         return None
     return transpose(reshape(step, shape), axes)

@@ -46,8 +46,8 @@ def mismatch(lowered: Lowered, inputs: Sequence[Input], run: Run, tolerance: flo
             {x.name: _sample(random, lowered, x, scale, kind in POSITIVE_SCALES) for x in inputs}
             for _ in calls
         ]
-        wanted, ties = episode(fed), scale > 1
-        if not compare(lowered, fed, wanted, tolerance, ties):
+        wanted, actual, ties = episode(fed), evaluated(lowered, fed), scale > 1
+        if not compare(lowered, actual, wanted, tolerance, ties):
             continue
         # Rounding alone can move an output a long way: far from a policy's usual inputs, or near a zero.
         again = [
@@ -61,7 +61,7 @@ def mismatch(lowered: Lowered, inputs: Sequence[Input], run: Run, tolerance: flo
                 moved, sizes = (a[np.isfinite(a)] for a in (np.abs(nudged - exact), np.abs(exact)))
                 rounding = float(np.nan_to_num(moved.max(initial=0) / sizes.max(initial=0)))
             allowed.append(max(tolerance + min(8 * rounding, 0.05), _WHOLE_TOLERANCE if whole else 0))
-        if cause := compare(lowered, fed, wanted, allowed, ties):
+        if cause := compare(lowered, actual, wanted, allowed, ties):
             return f"on {kind} inputs {cause}"
     return None
 
@@ -71,20 +71,24 @@ def _nudged(random: np.random.Generator, x: Array) -> Array:
     return np.where(x % 1 == 0, x, x * (1 + 2e-7 * random.standard_normal(x.shape))).astype(x.dtype)
 
 
+def evaluated(lowered: Lowered, fed: Sequence[Mapping[str, Array]]) -> list[Array]:
+    """Give the model's outputs for the source's successive calls, which pass their state on."""
+    arrays = [np.concatenate([_time_major(lowered, feeds[name]) for feeds in fed]) for name in lowered.inputs]
+    return _evaluate(lowered, arrays, len(fed))
+
+
 def compare(
     lowered: Lowered,
-    fed: Sequence[Mapping[str, Array]],
+    actual: Sequence[Array],
     wanted: Sequence[Sequence[Array]],
     tolerance: float | Sequence[float],
     ties: bool,
 ) -> str | None:
-    """Say how the model differs from the source's successive calls, which pass their state on.
+    """Say how the outputs that `evaluated` gave differ from the source's.
 
     `wanted` holds the outputs of each call. With `ties`, which rounding may break either way, the outputs
     that hold indices prove nothing.
     """
-    arrays = [np.concatenate([_time_major(lowered, feeds[name]) for feeds in fed]) for name in lowered.inputs]
-    actual = _evaluate(lowered, arrays, len(fed))
     bounds = np.broadcast_to(tolerance, len(actual))
     for i, output in enumerate(lowered.outputs):
         expected = np.array([call[i] for call in wanted], np.float64)
@@ -167,8 +171,10 @@ def _difference(actual: Array, wanted: Array, tolerance: float, ties: bool) -> s
     if actual.size != wanted.size:
         return f"the model gives {actual.size} numbers and the source {wanted.size}"
     finite = np.isfinite(wanted.ravel())
-    actual, wanted = actual.ravel()[finite], wanted.ravel()[finite]
-    errors, largest = np.abs(actual - wanted), np.abs(wanted).max(initial=0)
-    if ties or (errors <= tolerance * largest + 1e-6).all():
+    actual, wanted = actual.ravel(), wanted.ravel()
+    if not finite.all():
+        actual, wanted = actual[finite], wanted[finite]
+    errors, largest = actual - wanted, max(wanted.max(initial=0), -wanted.min(initial=0))
+    if ties or (np.abs(errors, out=errors) <= tolerance * largest + 1e-6).all():
         return None
     return f"the model differs from the source by {errors.max():.3g}, where outputs reach {largest:.3g}"

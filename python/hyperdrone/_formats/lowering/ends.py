@@ -11,10 +11,11 @@ from ..._arrays import Array
 from ..program import Input, Program, needed
 from .arrange import arrange
 from .axes import Axes
+from .counting import counting
 from .moving import MOVES
 from .refusal import RefusalError, RowError, bounded
 from .steps import Step
-from .tensor import Slots, Tensor, same_in_all_rows
+from .tensor import Slots, Tensor, block_rows, same_in_all_rows
 from .walk import CELLS, Walk
 
 
@@ -44,7 +45,7 @@ def after_cells(program: Program) -> set[str]:
 
 def entering(source: Input, shape: tuple[int, ...], axes: Axes) -> Tensor:
     step = Step(None, [], bounded(shape)[axes.leading :] or (1,))
-    index = np.arange(math.prod(shape)).reshape(axes.steps, axes.size, -1)
+    index = counting(shape).reshape(axes.steps, axes.size, -1)
     return Tensor(step, (index.swapaxes(0, 1) if axes.batch_first else index).reshape(shape), source.dtype)
 
 
@@ -115,7 +116,7 @@ class Exit:
 
 
 def leaving(y: Tensor, axes: Axes, stateful: bool) -> Exit:
-    rows = y.rows
+    rows = block_rows(y)
     moving = [axis for axis in range(rows.ndim) if np.diff(rows, axis=axis).any()]
     outer = moving[-1] + 1 if moving else 0
     every = axes.rows()

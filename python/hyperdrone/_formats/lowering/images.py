@@ -8,6 +8,7 @@ import numpy as np
 from ... import nn
 from ..program import Node
 from .arrange import arrange, in_order
+from .counting import slowest_first
 from .elementwise import affine
 from .folding import reduced_axes
 from .moving import crop, integers, pad_widths
@@ -19,7 +20,7 @@ from .windows import image_result, image_slots, padded
 def _reduce(x: Tensor, axes: list[int], largest: bool, keep: bool) -> Tensor:
     moved = x.moved(axes, range(-len(axes), 0))
     index = moved.index.reshape(*moved.shape[: len(x.shape) - len(axes)], -1)
-    slots = Slots(x.view(np.sort(index)), 1)
+    slots = Slots(x.view(np.sort(index) if slowest_first(index) is None else index), 1)
     if index.shape[-1] == 1:
         y = x.view(index[..., 0])
     else:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
 from ..._arrays import Array
 from .arrange import arrange, in_order, reshape
+from .counting import counting, slowest_first
 from .refusal import RefusalError, RowError, bounded
 from .steps import Step
 
@@ -69,23 +71,46 @@ class Slots:
             raise ValueError(f"its input has the shape {list(tensor.shape)}")
         self.tensor = tensor
         self.outer = tensor.shape[: len(tensor.shape) - inner]
-        first = tensor.index.reshape(math.prod(self.outer), -1)[:, 0]
-        rows = first // tensor.step.size
-        self.rows, counts = np.unique(rows, return_counts=True)
-        if (counts != counts[0]).any():
-            raise RowError
-        self.count = int(counts[0])
-        self._order = np.argsort(rows if keep_order else first, kind="stable")
+        self._keep_order, self._axes = keep_order, _block_order(tensor, len(self.outer))
+        if keep_order and (moving := [a for a in self._axes or () if self.outer[a] > 1]) != sorted(moving):
+            self._axes = None
+        if self._axes is None:
+            self.rows, counts = np.unique(self._first // tensor.step.size, return_counts=True)
+            if (counts != counts[0]).any():
+                raise RowError
+        else:
+            self.rows = np.arange(tensor.index.size // tensor.step.size)
+        self.count = math.prod(self.outer) // self.rows.size
         self.positions = self.of(tensor)
+
+    @cached_property
+    def _first(self) -> Array:
+        return self.tensor.index.reshape(math.prod(self.outer), -1)[:, 0]
+
+    @cached_property
+    def _order(self) -> Array:
+        first = self._first
+        return np.argsort(first // self.tensor.step.size if self._keep_order else first, kind="stable")
 
     def grouped(self, array: Array) -> Array:
         """[*outer, *inner] -> [rows, count, *inner]."""
         inner = array.shape[len(self.outer) :]
-        return array.reshape(-1, *inner)[self._order].reshape(self.rows.size, self.count, *inner)
+        if self._axes is not None and array.shape[: len(self.outer)] == self.outer:
+            blocks = array.transpose(*self._axes, *range(len(self.outer), array.ndim))
+        else:
+            blocks = array.reshape(-1, *inner)[self._order]
+        return blocks.reshape(self.rows.size, self.count, *inner)
 
     def of(self, tensor: Tensor) -> Array:
         """Give the positions [count, *inner] of a tensor that has the same outer axes."""
         blocks = self.grouped(tensor.index)
+        if (
+            self._axes is not None
+            and tensor.shape[: len(self.outer)] == self.outer
+            and tensor.index.size == self.rows.size * tensor.step.size
+            and _block_order(tensor, len(self.outer)) == self._axes
+        ):
+            return np.asarray(blocks[0])
         blocks = blocks - (self.rows * tensor.step.size).reshape(-1, *[1] * (blocks.ndim - 1))
         if blocks.min() < 0 or blocks.max() >= tensor.step.size:
             raise RowError
@@ -102,9 +127,31 @@ class Slots:
     def result(self, step: Step, inner: Sequence[int]) -> Tensor:
         """View a step that holds one block of the shape `inner` for each slot."""
         shape, size = bounded((*self.outer, *inner)), math.prod(inner)
+        if self._axes is not None and step.size == self.count * size:
+            index = counting([*(self.outer[axis] for axis in self._axes), *inner])
+            return Tensor(step, np.moveaxis(index, range(len(self._axes)), self._axes), self.tensor.dtype)
         starts = np.empty(self._order.size, np.int64)
         starts[self._order] = (self.rows[:, None] * step.size + np.arange(self.count) * size).ravel()
         return Tensor(step, (starts[:, None] + np.arange(size)).reshape(shape), self.tensor.dtype)
+
+
+def _block_order(tensor: Tensor, outer: int) -> list[int] | None:
+    """Give the first axes, slowest first, if strides alone show whole rows that hold the same blocks."""
+    index, size = tensor.index, tensor.step.size
+    axes = slowest_first(index)
+    if axes is None or index.size % size:
+        return None
+    # The pattern repeats after the slowest inner axis.
+    slowest = next((i for i, axis in enumerate(axes) if axis >= outer and index.shape[axis] > 1), index.ndim)
+    period = math.prod(index.shape[axis] for axis in axes[slowest:])
+    return None if size % period else [axis for axis in axes if axis < outer]
+
+
+def block_rows(tensor: Tensor) -> Array:
+    """Give `tensor.rows`, cut to size 1 on the last axes if those are known to stay within a row."""
+    rank = len(tensor.shape)
+    outer = next((n for n in range(rank) if _block_order(tensor, n) is not None), rank)
+    return tensor.view(tensor.index[(slice(None),) * outer + (slice(1),) * (rank - outer)]).rows
 
 
 def same_in_all_rows(blocks: Array) -> Array:
@@ -116,6 +163,8 @@ def same_in_all_rows(blocks: Array) -> Array:
 def settled(tensor: Tensor) -> Tensor:
     """Give an equal tensor whose step holds each of a row's elements exactly once, and nothing else."""
     step = tensor.step
+    if _block_order(tensor, len(tensor.shape)) is not None:
+        return tensor
     uses = np.bincount(tensor.index.ravel())
     if uses.size and uses.size % step.size == 0 and (uses == 1).all():
         return tensor
@@ -135,6 +184,12 @@ def features_last(tensor: Tensor, *constants: Array) -> tuple[Tensor, list[Array
     step = tensor.step
     if all(c.size == 1 for c in constants):
         return tensor, [np.full(step.shape[-1], c.item(), np.float64) for c in constants]
+    axes = slowest_first(tensor.index)
+    if axes and shape[axes[-1]] == step.shape[-1]:
+        # The constants may already follow the step's last axis, as a convolution's biases do.
+        along = [size if axis == axes[-1] else 1 for axis, size in enumerate(shape)]
+        if all(np.broadcast_shapes(c.shape, along) == tuple(along) for c in constants):
+            return tensor, [np.broadcast_to(c, along).ravel().astype(np.float64) for c in constants]
     slots = Slots(tensor, 0)
     held = [same_in_all_rows(slots.grouped(np.broadcast_to(c, shape))).reshape(step.shape) for c in constants]
     moving = [a for a in range(len(step.shape)) if any((c != c.take([0], a)).any() for c in held)]

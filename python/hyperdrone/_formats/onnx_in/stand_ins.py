@@ -1,29 +1,66 @@
-"""Plain versions, from ONNX's specification, of the operators that onnx.reference gets wrong.
+"""Plain versions, from ONNX's specification, of the operators that onnx.reference gets wrong or runs slowly.
 
 Its pooling misplaces windows with ceil_mode and SAME_LOWER, and it gives older opsets' Softmax, Resize
-and BatchNormalization the wrong meaning. These share no code with the lowering, which they check.
+and BatchNormalization the wrong meaning. Its Conv gathers patches one element at a time. These share no
+code with the lowering, which they check.
 """
 
+import itertools
 import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from onnx.reference.op_run import OpRun
 
 from ..._arrays import Array
 
+_BAND = 1 << 19
 
-def _windows(size: int, axis: int, settings: dict[str, Any]) -> list[tuple[slice, int]]:
-    """Give each window's cells along an axis, and their number with the padding."""
-    kernel, rank = settings["kernel_shape"][axis], len(settings["kernel_shape"])
+
+def _geometry(size: int, kernel: int, axis: int, rank: int, settings: dict[str, Any]) -> tuple[int, int, int]:
+    """Give the stride along an axis, and the padding before and after."""
     stride = (settings.get("strides") or [1] * rank)[axis]
     before, after = (settings.get("pads") or [0] * 2 * rank)[axis::rank]
     if "SAME" in (mode := settings.get("auto_pad") or ""):
         total = max((math.ceil(size / stride) - 1) * stride + kernel - size, 0)
         before, after = sorted((total // 2, total - total // 2), reverse=mode == "SAME_LOWER")
+    return stride, before, after
+
+
+def _windows(size: int, axis: int, settings: dict[str, Any]) -> list[tuple[slice, int]]:
+    """Give each window's cells along an axis, and their number with the padding."""
+    kernel, rank = settings["kernel_shape"][axis], len(settings["kernel_shape"])
+    stride, before, after = _geometry(size, kernel, axis, rank, settings)
     rounded = math.ceil if settings.get("ceil_mode") else math.floor
     starts = [i * stride - before for i in range(rounded((before + size + after - kernel) / stride) + 1)]
     return [(slice(max(s, 0), s + kernel), min(kernel, size + after - s)) for s in starts if s < size]
+
+
+class Conv(OpRun):
+    def _run(self, x: Array, w: Array, b: Array | None = None, **settings: Any) -> tuple[Array, ...]:
+        rank, groups = x.ndim - 2, settings.get("group") or 1
+        dilations = settings.get("dilations") or [1] * rank
+        spans = [(k - 1) * d + 1 for k, d in zip(w.shape[2:], dilations, strict=True)]
+        geometry = [_geometry(x.shape[2 + a], spans[a], a, rank, settings) for a in range(rank)]
+        pads = [(0, 0) if settings.get("auto_pad") == "VALID" else each[1:] for each in geometry]
+        wide = np.promote_types(x.dtype, np.float32)
+        padded = np.pad(x.astype(wide, copy=False), [(0, 0), (0, 0), *pads])
+        steps = [slice(None, None, step) for step in (*(each[0] for each in geometry), *dilations)]
+        windows = sliding_window_view(padded, spans, range(2, x.ndim))[(..., *steps)]  # type: ignore[call-overload]
+        # [batch, channels, *kernel, *output]
+        patches = np.moveaxis(windows, range(-rank, 0), range(2, x.ndim))
+        matrices = w.astype(wide, copy=False).reshape(groups, len(w) // groups, -1)
+        y = np.empty((len(x), len(w), *windows.shape[2 : x.ndim]), wide)
+        # A band of lines at a time, so that their copy stays in the cache.
+        lines = max(1, _BAND * y.shape[2] // patches[0].size)
+        for row, start in itertools.product(range(len(x)), range(0, y.shape[2], lines)):
+            band = patches[(row, *[slice(None)] * (1 + rank), slice(start, start + lines))]
+            part = y[row, :, start : start + lines]
+            part[...] = (matrices @ band.reshape(groups, matrices.shape[2], -1)).reshape(part.shape)
+        if b is not None:
+            y += b.reshape(-1, *[1] * rank)
+        return (y.astype(x.dtype, copy=False),)
 
 
 class MaxPool(OpRun):
@@ -103,6 +140,7 @@ class TFL_GELU(OpRun):
 def stand_ins(opset: int) -> list[type[OpRun]]:
     replaced_before = {Softmax: 13, LogSoftmax: 13, Resize: 11}
     return [
+        Conv,
         MaxPool,
         AveragePool,
         BatchNormalization,

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..lowering import POSITIVE_SCALES, Lowered, compare, is_singular, noise
+from ..lowering import POSITIVE_SCALES, Lowered, compare, evaluated, is_singular, noise
 from .batch import Batch, resized
 from .subject import ModuleFailedError, Subject
 from .trace import Trace
@@ -87,9 +87,12 @@ class Check:
                 wanted.append([twin.exact(y).numpy().copy() for y in own])
                 rounded = [y.cpu().double().numpy().copy() for y in own]
         parts = [slice(None)] if self._carried else [slice(i, i + 1) for i in range(len(calls))]
-        causes = [compare(lowered, feeds[part], wanted[part], _TOLERANCE, ties) for part in parts]
+        actual = [evaluated(lowered, feeds[part]) for part in parts]
+        causes = [
+            compare(lowered, y, wanted[part], _TOLERANCE, ties) for y, part in zip(actual, parts, strict=True)
+        ]
         if rounded_too and subject.dtype.itemsize >= 4:
-            causes.append(compare(lowered, feeds, [rounded], _OWN_TOLERANCE, ties=True))
+            causes.append(compare(lowered, actual[-1], [rounded], _OWN_TOLERANCE, ties=True))
         cause = next(filter(None, causes), None)
         # An example of ones may be a point at which no two evaluations agree. The probes still count.
         if cause and not (rounded_too and is_singular(lowered, feeds[0])):
