@@ -78,7 +78,7 @@ def read(run: Run) -> Actor:
     elif heads[0].endswith(".mu"):
         own = network["name"].text() in _NETWORKS and params["model"]["name"].text() in _MODELS
         setting = network["space"]["continuous"]["mu_activation"] if own else None
-        actor.linear(heads[0], run.output_activation(heads[0], setting, "; rl_games calls it mu_activation"))
+        actor.linear(heads[0], run.output_activation(heads[0], setting, " (rl_games calls it mu_activation)"))
         _bound(run, actor, config)
     else:
         run.settled("output_activation", "argmax", "its discrete action")

@@ -61,7 +61,7 @@ class Run:
             return self.settled("output_activation", known(setting), str(setting))
         if self._output is None:
             if self.contents.modules_after(layer):
-                hint = f"; a module without weights follows {shown(layer)}"
+                hint = f" (a module without weights follows {shown(layer)})"
             self._questions["output_activation"] = (
                 'output_activation= (--output-activation) for the last layer: "identity" if it has none, '
                 f'"tanh" and so on, or "argmax" for a discrete action{hint}'

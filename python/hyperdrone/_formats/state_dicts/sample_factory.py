@@ -72,7 +72,7 @@ def _head(run: Run, actor: Actor, head: str, config: Config) -> None:
     contents = run.contents
     if contents.left.pop(head.replace("distribution_linear", "learned_stddev"), None):
         if not config:
-            hint = "; with a continuous_tanh_scale other than 0 or 1, the configuration is needed"
+            hint = " (a continuous_tanh_scale other than 0 or 1 needs the configuration)"
             actor.linear(head, run.output_activation(head, None, hint))
         elif (scale := config["continuous_tanh_scale"].number(0.0)) > 0:
             actor.linear(head, "identity")
@@ -85,7 +85,7 @@ def _head(run: Run, actor: Actor, head: str, config: Config) -> None:
     # The same layer gives logits, or means and deviations. No setting says which.
     counts = recorded_choices(contents, (output_width(contents, head), input_width(contents, head)))
     if counts is None:
-        output = run.output_activation(head, None, "; the file does not show whether its action is discrete")
+        output = run.output_activation(head, None, " (the file does not show whether its action is discrete)")
         if output not in ("identity", "argmax"):
             raise RefusalError(f'Sample Factory has no "{output}" after means whose deviations are adaptive')
         actor.linear(head, output, output == "identity" and not run.is_asking)
