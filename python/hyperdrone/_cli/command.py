@@ -46,14 +46,21 @@ def declare_model(parser: argparse.ArgumentParser, metavar: str = "FILE") -> Non
     parser.add_argument(
         "--time-major",
         action="store_true",
-        help="make a recurrent model of an ONNX file that is batch first, or gives only the last step",
+        help="make a recurrent model of a graph that is batch first, or gives only the last step",
     )
     parser.add_argument(
         "--not-state",
         metavar="NAME",
         action="append",
         default=[],
-        help="an input of an ONNX file that looks like recurrent state and is an ordinary one",
+        help="an input or an attribute of a graph that looks like recurrent state and is not",
+    )
+    parser.add_argument(
+        "--input-shape",
+        metavar="N,N[,N...]",
+        action="append",
+        type=sizes,
+        help="of a TorchScript file's input, with its batch axis, such as 1,3,64,64; once for each input",
     )
     parser.add_argument(
         "--activation", metavar="NAME", help="of a training checkpoint's hidden layers, such as elu or tanh"
@@ -72,6 +79,10 @@ def declare_model(parser: argparse.ArgumentParser, metavar: str = "FILE") -> Non
     )
 
 
+def sizes(text: str) -> list[int]:
+    return [int(size) for size in text.split(",")]
+
+
 def load_model(arguments: argparse.Namespace) -> Model:
     return load(
         arguments.file,
@@ -82,6 +93,7 @@ def load_model(arguments: argparse.Namespace) -> Model:
         outputs=arguments.outputs[0] if len(arguments.outputs or ()) == 1 else arguments.outputs,
         time_major=arguments.time_major,
         not_state=arguments.not_state,
+        input_shape=arguments.input_shape,
         activation=arguments.activation,
         output_activation=arguments.output_activation,
         config=arguments.config,

@@ -20,7 +20,7 @@ examples:
   hyperdrone fly firmware crazyflie --plot flights.png"""
 
 _LOAD_OPTIONS = (
-    *("vec_normalize", "fast_tanh", "outputs", "time_major", "not_state", "matmul"),
+    *("vec_normalize", "fast_tanh", "outputs", "time_major", "not_state", "input_shape", "matmul"),
     *("activation", "output_activation", "config", "action_bounds"),
 )
 

@@ -31,6 +31,7 @@ def load(
     outputs: str | int | Sequence[str | int] | None = None,
     time_major: bool = False,
     not_state: str | Sequence[str] = (),
+    input_shape: Sequence[int] | Sequence[Sequence[int]] | None = None,
     activation: str | None = None,
     output_activation: str | None = None,
     config: File | Mapping[str, object] | None = None,
@@ -39,9 +40,9 @@ def load(
     """Read a model from a path or a binary file object, recognising the format by content.
 
     It reads what `Model.save` writes, the policy of a saved agent, RLtools' checkpoints (tar, HDF5 and
-    checkpoint.h), ONNX, Stable-Baselines3 zips, and the training checkpoints of rsl_rl, rl_games, skrl
-    and Sample Factory and other PyTorch state dicts. Nothing in a file is executed. What a model cannot
-    reproduce is refused, and so is a file that leaves open something which only you can know.
+    checkpoint.h), ONNX, TorchScript, .pt2, Stable-Baselines3 zips, and the training checkpoints of rsl_rl,
+    rl_games, skrl and Sample Factory and other PyTorch state dicts. Nothing in a file is executed. What a
+    model cannot reproduce is refused, and so is a file that leaves open something which only you can know.
 
     Args:
         dtype: defaults to the file's, and so does `matmul`. These, `device` and `capability` are as
@@ -52,9 +53,13 @@ def load(
         outputs: the name or the position of the output to give, or a list of them for a tuple in that
             order. Positions count all of the file's outputs from 0, but recurrent state cannot be chosen.
             Without it, our own files keep all their outputs, and other files with several are refused.
-        time_major: for ONNX, asks for a recurrent model that takes and gives [time, batch, ...], though
-            the file is batch first, gives only the last step or takes a fixed number of steps.
-        not_state: for ONNX, the names of inputs that look like recurrent state and are ordinary ones.
+        time_major: for ONNX, TorchScript and .pt2, asks for a recurrent model that takes and gives
+            [time, batch, ...], though the file is batch first, gives only the last step or takes a fixed
+            number of steps.
+        not_state: for those, the names of inputs that look like recurrent state and are ordinary ones, and
+            of attributes that change on each call and never affect the output.
+        input_shape: for TorchScript and .pt2, the shape of an input with its batch axis, or a list with
+            one for each input. It is needed only if the file does not determine it.
         activation: for a training checkpoint or a state dict, that of the hidden layers, such as "elu".
         output_activation: that of its last layer: "identity", "tanh" and so on, or "argmax" for a discrete
             action. Neither is needed where the run's configuration or the framework says it.
@@ -64,7 +69,7 @@ def load(
     """
     if fast_tanh is not None and not isinstance(fast_tanh, bool):
         raise ArgumentError(f"fast_tanh: expected True, False or None, got {fast_tanh!r}")
-    choices = _choices(outputs, time_major, not_state)
+    choices = replace(_choices(outputs, time_major, not_state), input_shapes=_input_shapes(input_shape))
     training = _training(activation, output_activation, config, action_bounds)
     where, rounded = _placement(dtype, device, capability), isinstance(matmul, str) and matmul == "bfloat16"
     model = _announce(_read(file, where, rounded, vec_normalize, fast_tanh, choices, training), outputs)
@@ -95,9 +100,15 @@ def _read(
             raise source.error(cause)
         if fast_tanh is not None and kind in ("zip", "onnx", *torch_file.KINDS):
             raise ArgumentError(f"fast_tanh is for RLtools' files, and {source.name} is not one")
-        if kind != "onnx" and (choices.time_major or choices.not_state):
+        if kind not in ("onnx", "torchscript", "pt2") and (choices.time_major or choices.not_state):
             name = "time_major" if choices.time_major else "not_state"
-            raise ArgumentError(f"{name} is for ONNX files, and {source.name} is not one")
+            raise ArgumentError(
+                f"{name} is for ONNX, TorchScript and .pt2 files, and {source.name} is not one"
+            )
+        if kind not in ("torchscript", "pt2") and choices.input_shapes:
+            raise ArgumentError(
+                f"input_shape is for TorchScript and .pt2 files, and {source.name} is not one"
+            )
         if kind != "zip" and vec_normalize is not None:
             raise ArgumentError(f"vec_normalize is for Stable-Baselines3 zips, and {source.name} is not one")
         if kind in ("onnx", "torchscript", "pt2"):
@@ -108,9 +119,10 @@ def _read(
 
             return onnx_in.read(source, where, choices)
         if kind in ("torchscript", "pt2"):
-            raise source.error(
-                "it is a TorchScript archive; pass the original module to hd.from_torch, or export it as ONNX"
-            )
+            with importing():
+                from . import torch_graph
+
+            return torch_graph.read(source, kind, where, choices)
         if kind == "torch.save":
             with importing():
                 from . import state_dicts
@@ -251,6 +263,18 @@ def _training(
     except (TypeError, ValueError, OverflowError):
         pass
     raise ArgumentError(f"action_bounds: expected (low, high) with low < high, got {bounds!r}")
+
+
+def _input_shapes(given: object) -> tuple[tuple[int, ...], ...]:
+    def is_shape(item: object) -> bool:
+        sizes = item if isinstance(item, list | tuple) else ()
+        whole = all(isinstance(n, numbers.Integral) and not isinstance(n, bool) and int(n) > 0 for n in sizes)
+        return whole and 0 < len(sizes) <= 8
+
+    shapes: Any = [given] if is_shape(given) else given
+    if given is not None and not (isinstance(shapes, list | tuple) and shapes and all(map(is_shape, shapes))):
+        raise ArgumentError(f"input_shape: expected sizes such as (1, 48), or a list of those, got {given!r}")
+    return tuple(tuple(map(int, shape)) for shape in shapes or ())
 
 
 def _announce(imported: "Imported", outputs: object) -> Model:

@@ -60,11 +60,12 @@ class Placement:
 
 @dataclass(frozen=True)
 class Choices:
-    """What only the user can say about an ONNX file or a torch module. `load` describes each."""
+    """What only the user can say about a graph or a torch module. `load` describes each."""
 
     outputs: tuple[str | int, ...] | None = None
     time_major: bool = False
     not_state: tuple[str, ...] = ()
+    input_shapes: tuple[tuple[int, ...], ...] = ()
 
 
 @dataclass(frozen=True)

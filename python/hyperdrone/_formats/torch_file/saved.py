@@ -70,6 +70,17 @@ def shape_of(value: object, what: str) -> tuple[int, ...]:
     return sizes(_arguments(value, what)[2], what)
 
 
+def storage_of(value: object, what: str) -> tuple[str, str]:
+    """Give the key of a tensor's storage, and torch's name for its dtype."""
+    key, kind = _storage(_arguments(value, what)[0], what)
+    return key, "bfloat16" if kind == "BFloat16Storage" else np.dtype(_STORAGES[kind]).name
+
+
+def requires_grad(value: Any) -> bool:
+    """For a value of which `is_tensor` holds."""
+    return value.arguments[1 if is_call(value, *_PARAMETERS) else 4] is True
+
+
 def is_legacy(head: bytes) -> bool:
     return head.startswith(b"\x80") and _LEGACY_MAGIC.to_bytes(10, "little") in head
 

@@ -3,24 +3,16 @@
 import itertools
 import math
 from contextlib import suppress
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from .calls import Batch, Trace
 from .operators.recurrent import extent
 from .subject import ModuleFailedError, Subject
-from .trace import Trace, record
+from .trace import record
 
 _MAX_GUESSES = 64
-
-
-@dataclass(frozen=True)
-class Batch:
-    size: int
-    """A prime that divides no other size in the trace."""
-    axes: tuple[int, ...]
-    """One for each input."""
 
 
 def retrace(subject: Subject, first: Trace) -> tuple[Trace, Batch] | None:

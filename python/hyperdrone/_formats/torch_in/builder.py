@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..._arrays import Array
 from ..program import Node
-from .memory import Call, Value
+from .calls import Call, DType, Value
 
 
 class RefusedError(Exception):
@@ -20,7 +19,7 @@ def require(condition: object, what: str) -> None:
         raise RefusedError(f"{what} is not supported")
 
 
-def dtype_name(dtype: torch.dtype) -> str:
+def dtype_name(dtype: DType) -> str:
     """A program is all float64, so that rounding cannot hide a mistake from the check."""
     return "float64" if dtype.is_floating_point else str(dtype).removeprefix("torch.")
 
@@ -68,7 +67,7 @@ class Builder:
         """For weights and options."""
         require(value.constant is not None, "a parameter that depends on the input")
         assert value.constant is not None
-        return value.constant.numpy()
+        return value.constant
 
     def whole(self, value: Value) -> Value | Array:
         """For weights and tables. A constant goes as it is: its size says nothing about the batch."""

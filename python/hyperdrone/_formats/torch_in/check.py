@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from ..lowering import POSITIVE_SCALES, Lowered, compare, evaluated, is_singular, noise
-from .batch import Batch, resized
+from .batch import resized
+from .calls import Batch, Trace
 from .subject import ModuleFailedError, Subject
-from .trace import Trace
 from .twin import Twin
 
 # Of the largest output. Rounding in float64 is far below this, and gelu for gelu_tanh far above.

@@ -1,6 +1,5 @@
 """Traces, lowers and checks."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,11 +11,11 @@ from ..lowering import Draft, built, drafted
 from ..outputs import name_outputs
 from ..program import UnsupportedError
 from ..source import Choices, Imported, Placement
-from .batch import Batch, retrace, takes_sequences
+from .batch import retrace, takes_sequences
+from .calls import Batch, Trace, kept_problem, questions
 from .check import Check
 from .precision import first_trace, needs_float64
 from .subject import ModuleFailedError, Subject
-from .trace import Trace, kept_problem
 from .training import trainable
 from .translate import translate
 
@@ -39,28 +38,13 @@ def convert(module: Any, example: Any, placement: Placement, choices: Choices) -
         raise subject.error(f"on the example, it raises {error}") from error.__cause__
     except UnsupportedError as error:
         raise subject.error("; ".join(dict.fromkeys(error.problems))) from None
-    if questions := list(_questions(check, choices)):
-        raise subject.error("; ".join(questions))
+    if asked := list(questions(check.trace, check.lowered.forgets, choices)):
+        raise subject.error("; ".join(asked))
     wide = subject.dtype == torch.float64 or needs_float64(check.trace, check.lowered.values)
     dtype = placement.dtype or ("float64" if wide else "float32")
     model = check.lowered.model.to(placement.device, dtype=dtype, capability=placement.capability)
     name_outputs(model, [output.name for output in check.lowered.outputs])
     return Imported(model, check.lowered.notes)
-
-
-def _questions(check: Check, choices: Choices) -> Iterator[str]:
-    """Say how the model could mislead though it passed the check, and how the user accepts that."""
-    for name in check.trace.changed:
-        if name not in choices.not_state:
-            yield (
-                f'each call changes the attribute "{name}", so later calls may give other results; '
-                f"if the output never depends on it, pass not_state={name!r}"
-            )
-    if check.lowered.forgets and choices.outputs is None:
-        yield (
-            "it returns recurrent state that the example does not give it; pass the state in the example, "
-            "or choose the action with outputs= for a model without memory"
-        )
 
 
 def _prepare(subject: Subject, choices: Choices) -> tuple[Check, Draft]:

@@ -7,31 +7,10 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from .twin import Arguments, Layout, Twin, layout
+from .calls import Arguments, Call, Value
+from .twin import Layout, Twin, layout
 
 _RESHAPES = {"view", "_unsafe_view", "reshape", "squeeze", "unsqueeze"}
-
-
-@dataclass(eq=False)
-class Call:
-    op: str
-    arguments: Arguments
-    """By name, with a Value for each tensor."""
-    label: str
-    problem: str = ""
-    outputs: list["Value"] = field(default_factory=list)
-
-
-@dataclass(eq=False)
-class Value:
-    """A call's result, a constant, or else an input."""
-
-    shape: tuple[int, ...]
-    dtype: torch.dtype
-    call: Call | None = None
-    constant: Tensor | None = None
-    step: int = 0
-    """The run of the module that made it."""
 
 
 @dataclass
@@ -77,7 +56,7 @@ class Memory:
 
     def constant(self, tensor: Tensor, where: Layout | None = None) -> Value:
         data = self._twin.exact(tensor, where).clone()
-        return Value(tuple(data.shape), tensor.dtype, constant=data, step=self.step)
+        return Value(tuple(data.shape), tensor.dtype, constant=data.numpy(), step=self.step)
 
     def add_view(self, tensor: Tensor, view: View) -> None:
         views = self._block(tensor).views

@@ -4,8 +4,9 @@ from contextlib import suppress
 
 import torch
 
+from .calls import Trace, values_in
 from .subject import ModuleFailedError, Subject
-from .trace import Trace, record, values_in
+from .trace import record
 
 _WEIGHTED = {"linear", "addmm", "matmul", "mm", "conv1d", "conv2d", "gru", "lstm", "gru_cell", "lstm_cell"}
 _CANCELLING = {"add", "sub", "rsub", "batch_norm", "layer_norm", *_WEIGHTED}

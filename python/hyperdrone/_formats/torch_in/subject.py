@@ -12,10 +12,8 @@ from torch import Tensor
 
 from ..._errors import ArgumentError
 from .attributes import snapshot
+from .calls import Keys, path_of
 from .twin import Twin
-
-Keys = tuple[Any, ...]
-"""The way to an item through tuples, dicts, named tuples and dataclasses."""
 
 
 class ModuleFailedError(Exception):
@@ -114,10 +112,6 @@ def leaves(item: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
             yield from leaves(part, (*keys, key))
     else:
         yield keys, item
-
-
-def path_of(root: str, keys: Keys) -> str:
-    return root + "".join(f"[{key!r}]" for key in keys)
 
 
 def _rebuilt(item: Any, supply: Callable[[], Tensor]) -> Any:

@@ -1,50 +1,14 @@
 """Records a module's run on given inputs, and finds the state that it keeps between runs."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
 
 from torch import Tensor
 
 from ..._arrays import Array
 from .attributes import held_plain, held_tensors
-from .memory import Call, Value
-from .subject import Keys, Subject, path_of
+from .calls import Kept, Trace, Value, kept_problem, needed, path_of
+from .subject import Subject
 from .tracer import Exits, Tracer
-
-
-@dataclass
-class Kept:
-    """A tensor that one run leaves for the next."""
-
-    name: str
-    before: Value
-    after: Value
-
-
-@dataclass
-class Trace:
-    inputs: dict[str, Value]
-    outputs: dict[str, Value]
-    results: dict[Keys, type]
-    """All that the module returns, in order."""
-    calls: list[Call]
-    """Those that the outputs and the kept state depend on, in order."""
-    problems: list[str]
-    changed: list[str]
-    """Attributes in which the run changed something other than a tensor."""
-    settles: bool = False
-    """An earlier run changed something, so the first call may be unlike the others."""
-    kept: list[Kept] = field(default_factory=list)
-
-    def leading_to(self, outputs: list[str]) -> list[Call]:
-        made = [value for call in self.calls for value in call.outputs]
-        return needed([self.outputs[name] for name in outputs], made)
-
-    def values(self) -> Iterator[Value]:
-        yield from self.inputs.values()
-        for call in self.calls:
-            yield from values_in([call.arguments, call.outputs])
 
 
 def record(subject: Subject, inputs: Sequence[Tensor], values: Sequence[tuple[Tensor, Array]] = ()) -> Trace:
@@ -77,18 +41,6 @@ def record(subject: Subject, inputs: Sequence[Tensor], values: Sequence[tuple[Te
     return trace
 
 
-def kept_problem(name: str) -> str:
-    return f"{name} changes between calls, and is not the state of a GRU or an LSTM; pass it as an argument"
-
-
-def values_in(item: Any) -> Iterator[Value]:
-    if isinstance(item, Value):
-        yield item
-    elif isinstance(item, list | dict):
-        for part in item.values() if isinstance(item, dict) else item:
-            yield from values_in(part)
-
-
 def _run(subject: Subject, tracer: Tracer, inputs: Sequence[Tensor]) -> Trace:
     memory, placed = tracer.memory, subject.place(inputs)
     memory.steps.append([])
@@ -117,17 +69,6 @@ def _held(subject: Subject, tracer: Tracer) -> dict[Value, str]:
     return {
         value: f'"{path}"' for path, tensor in held for value in tracer.memory.values(tensor) if value.step
     }
-
-
-def needed(outputs: Iterable[Value], made: list[Value]) -> list[Call]:
-    """The calls that the outputs depend on, from values in the order in which they were made."""
-    wanted = set(outputs)
-    calls: dict[Call, None] = {}
-    for value in reversed(made):
-        if value in wanted and value.call:
-            calls[value.call] = None
-            wanted.update(values_in(value.call.arguments))
-    return list(reversed(calls))
 
 
 def _earlier(trace: Trace, step: int) -> list[Value]:

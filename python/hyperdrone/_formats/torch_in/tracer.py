@@ -14,15 +14,15 @@ import torch._dynamo  # A trace would import it later, outside importing().
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from .memory import Call, Memory, View
+from .calls import SAMPLING, Arguments, Call
+from .memory import Memory, View
 from .operators import OPERATORS
-from .twin import Arguments, Twin, bind, is_random, layout, tensors, written
+from .twin import Twin, bind, is_random, layout, tensors, written
 
 _SPLITS = {"split", "unsafe_split", "split_with_sizes", "unsafe_split_with_sizes"}
 _SHAPE_ONLY = {"new_zeros", "new_ones", "new_full", "new_empty", "zero", "fill"} | {
     f"{kind}_like" for kind in ("zeros", "ones", "full", "empty")
 }
-_SAMPLING = "it draws random numbers; return the deterministic action, such as a distribution's mean or mode"
 
 
 class Tracer(Twin):  # type: ignore[no-untyped-call]
@@ -64,7 +64,7 @@ class Tracer(Twin):  # type: ignore[no-untyped-call]
             for tensor in targets:
                 self.memory.write(tensor, self.memory.constant(tensor), label)
         elif outputs or targets:
-            call = Call(name, read or self._read(sources), label, _SAMPLING if random else "")
+            call = Call(name, read or self._read(sources), label, SAMPLING if random else "")
             for tensor in targets or outputs:
                 self.memory.write(tensor, self.memory.make(tensor.shape, tensor.dtype, call), label)
         else:

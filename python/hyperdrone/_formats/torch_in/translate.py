@@ -4,12 +4,9 @@ from collections.abc import Iterator
 
 from ..lowering.advice import unsupported
 from ..program import Input, Node, Program, Result
-from .batch import Batch
 from .builder import Builder, RefusedError, dtype_name
-from .memory import Call, Value
+from .calls import Batch, Call, Trace, Value, path_of, values_in
 from .operators import OPERATORS
-from .subject import path_of
-from .trace import Trace, values_in
 
 
 def translate(trace: Trace, batch: Batch | None, any_length: bool) -> Program:

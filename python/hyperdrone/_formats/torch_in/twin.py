@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-Arguments = dict[str, Any]
+from .calls import Arguments
 
 
 class Layout(NamedTuple):

@@ -4,19 +4,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
 from ...program import ELEMENT_TYPES
 from ..builder import Builder, dtype_name, integers, require
-from ..memory import Value
-from ..twin import Arguments
+from ..calls import Arguments, DType, Value
 from .table import OPERATORS, translates
 
 _UNARY = ["Relu", "Tanh", "Sigmoid", "Mish", "Abs", "Neg", "Exp", "Log", "Sqrt", "Erf", "Reciprocal"]
 _TYPES = {"uint8", "int8", "int16", "int32", "int64", "bool", "float64"}
 
 
-def cast(b: Builder, x: Value, dtype: torch.dtype) -> str:
+def cast(b: Builder, x: Value, dtype: DType) -> str:
     name = dtype_name(dtype)
     require(name in _TYPES, name)
     return b.name(x) if dtype_name(x.dtype) == name else b("Cast", x, to=ELEMENT_TYPES[name])

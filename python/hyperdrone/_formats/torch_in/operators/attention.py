@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..builder import Builder, dtype_name, require
-from ..memory import Value
-from ..twin import Arguments
+from ..calls import Arguments, Value
 from .arithmetic import scaled
 from .table import translates
 

@@ -4,8 +4,7 @@ import math
 from functools import partial
 
 from ..builder import Builder, integers, require
-from ..memory import Value
-from ..twin import Arguments
+from ..calls import Arguments, Value
 from .arithmetic import operands, plain, reduce, scaled
 from .table import OPERATORS, translates
 

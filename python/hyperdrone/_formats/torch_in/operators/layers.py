@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..builder import Builder, integers, require
-from ..memory import Value
-from ..twin import Arguments
+from ..calls import Arguments, Value
 from .arithmetic import scaled
 from .table import OPERATORS, translates
 

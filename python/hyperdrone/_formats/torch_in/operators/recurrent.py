@@ -7,8 +7,7 @@ import numpy as np
 
 from ...program import GATES, in_onnx_order
 from ..builder import Builder, RefusedError, integers, require
-from ..memory import Call, Value
-from ..twin import Arguments
+from ..calls import Arguments, Call, Value
 from .table import OPERATORS, translates
 
 

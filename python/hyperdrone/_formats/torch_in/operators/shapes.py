@@ -3,8 +3,7 @@
 from typing import Any
 
 from ..builder import Builder, integers, require
-from ..memory import Value
-from ..twin import Arguments
+from ..calls import Arguments, Value
 from .arithmetic import cast
 from .table import translates
 
@@ -146,6 +145,6 @@ def _part(b: Builder, x: Value | str, size: int, axis: int, start: int, stop: in
     if stop - start == size:
         return b.name(x)
     if isinstance(x, Value) and x.constant is not None:
-        data = x.constant.narrow(axis, start, stop - start)
+        data = x.constant.take(range(start, stop), axis)
         return b.name(Value(tuple(data.shape), x.dtype, constant=data))
     return b.slice(x, axis, start, stop)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from ..builder import Builder
-from ..memory import Value
+from ..calls import Value
 
 Translation: TypeAlias = Callable[[Builder, dict[str, Any], Value], str | list[str]]
 """Takes the arguments by torch's names and the first result, and returns the names of the results."""

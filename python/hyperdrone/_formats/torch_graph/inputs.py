@@ -1,0 +1,67 @@
+"""Settles the shapes of a graph's inputs, which a scripted file does not record."""
+
+from collections.abc import Sequence
+
+from ..._errors import ArgumentError
+from ..torch_file.checks import RefusalError, listed
+from .graph import Example, Graph
+from .runs import Runner
+from .tensors import FLOAT32, FLOAT64, RunError, WidthError
+
+ASK = "pass input_shape= (--input-shape on the command line), with the batch axis, as in (1, 3, 64, 64)"
+_MAX_TRIALS = 64
+# Wide enough for the slices of an observation to be whole, so that the first layer shows what is too much.
+_WIDE = 4099
+
+
+def given(graph: Graph, shapes: Sequence[tuple[int, ...]]) -> list[Example]:
+    if not graph.required <= len(shapes) <= len(graph.names):
+        raise ArgumentError(
+            f"input_shape: expected a shape for each of {listed(graph.names)}, got {len(shapes)}"
+        )
+    recorded = graph.examples or [_floats(graph, ())] * len(shapes)
+    return [Example(shape, x.element) for shape, x in zip(shapes, recorded, strict=False)]
+
+
+def inferred(graph: Graph) -> list[Example]:
+    """Find the one width n for which the graph runs on [1, n]."""
+    if graph.required > 1 or not graph.names:
+        raise RefusalError(
+            f"it does not record the shapes of its inputs, {listed(graph.names)}; {ASK}, for each"
+        )
+    widths = [x.shape[-1] for x in graph.stored if x.shape]
+    pending, errors, found = [_WIDE, *widths], dict[int, RunError](), list[int]()
+    lacking: dict[str, None] = {}
+    while pending and len(errors) + len(found) < _MAX_TRIALS and len(found) < 2:
+        width = pending.pop(0)
+        if width < 1 or width in errors or width in found:
+            continue
+        try:
+            trace = Runner(graph, [_floats(graph, (1, width))]).run().trace
+            if all(len(y.shape) > 1 and y.shape[0] > 1 for y in trace.outputs.values()):
+                raise RunError("it gives several rows")
+        except RunError as error:
+            errors[width] = error
+            if isinstance(error, WidthError):
+                pending.insert(0, width + error.missing)
+        else:
+            lacking |= {f"{call.label}: {call.problem}": None for call in trace.calls if call.problem}
+            # A single number fits a normaliser of any width, by broadcasting.
+            found = [*(n for n in found if n > 1), width] if width > 1 or not found else found
+            pending[:0] = [width + 1, width - 1, 2 * width]
+    if len(found) == 1:
+        return [_floats(graph, (1, found[0]))]
+    if lacking:  # No width is wrong for what we cannot compute.
+        raise RefusalError("; ".join(lacking))
+    if found:
+        cause = "it runs on inputs of several widths"
+    else:
+        width = next((n for n in widths if n in errors), _WIDE)
+        cause = f"it runs on no [1, n] that its layers suggest: on [1, {width}], {errors[width]}"
+    raise RefusalError(f"it does not record the shape of its input, and {cause}; {ASK}")
+
+
+def _floats(graph: Graph, shape: tuple[int, ...]) -> Example:
+    narrow = any(x.element.is_floating_point and x.element != FLOAT64 for x in graph.stored if x.shape)
+    wide = any(x.element == FLOAT64 for x in graph.stored if x.shape)
+    return Example(shape, FLOAT64 if wide and not narrow else FLOAT32)

@@ -1,0 +1,201 @@
+"""Runs torch's operations in numpy, and records those that depend on the inputs."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import Array
+from ..lowering.refusal import MAX_ELEMENTS, bounded
+from ..torch_file.checks import RefusalError, shown
+from ..torch_in.calls import Arguments, Call, Value, values_in
+from .kernels import ELEMENTWISE, KERNELS, signature
+from .tensors import ELEMENTS, FLOAT32, Computed, Element, RunError, Stored, Tensor, View
+
+MAX_STEPS = 500_000
+_MAX_TOTAL = 4 * MAX_ELEMENTS
+# An operation on tensors takes as long as this many of the interpreter's steps.
+_STEPS_PER_OPERATION = 20
+
+_RESHAPES = {"view", "squeeze", "unsqueeze", "detach"}
+_VIEWS = {*_RESHAPES, "reshape", "slice", "select", "permute", "transpose", "expand"}
+_MAY_SHARE = "a write in place may or may not reach it, depending on torch's memory layout; clone it first"
+
+
+class LackingError(RefusalError):
+    """The run cannot go on without the numbers or the shape of a value that we cannot compute."""
+
+
+class Machine:
+    def __init__(self, stored: Iterable[Stored], substitutes: Mapping[Stored, Array]) -> None:
+        self.made: list[Value] = []
+        """What depends on the inputs, in order."""
+        self.bits = {each: 1 << i for i, each in enumerate(each for each in stored if each.trains)}
+        self.place = ""
+        """The module that is running, for messages."""
+        self.gradients = True
+        self.old_division = False
+        """The file is from a torch in which dividing integers may have rounded."""
+        self.steps = 0
+        self._elements = 0
+        self._substitutes = substitutes
+
+    def count(self, steps: int = 1) -> None:
+        self.steps += steps
+        if self.steps > MAX_STEPS:
+            raise RefusalError(f"one call takes more than the limit of {MAX_STEPS} steps")
+
+    def tensor(self, data: Any, element: Element, constant: bool = True) -> Tensor:
+        array = np.asarray(data, element.computed)
+        self._spend([array])
+        return Tensor(Computed(array.shape, element, constant=array if constant else None, data=array))
+
+    def read(self, x: Tensor) -> Computed:
+        if x.value is None:
+            assert x.stored
+            data = self._substitutes.get(x.stored, x.stored.data)
+            trains = self.bits.get(x.stored, 0)
+            x.value = Computed(data.shape, x.stored.element, constant=data, data=data, trains=trains)
+        if (view := x.view) and (parent := self.read(view.parent)) is not view.seen:
+            view.seen = parent
+            if view.op == "reshape":
+                x.value = self.lacking("reshape", _MAY_SHARE, [parent])
+            else:
+                x.value = self._compute(view.op, {**view.arguments, "self": parent})[0]
+        return x.value
+
+    def known(self, x: Tensor) -> Computed:
+        """Read a tensor whose shape or type the run needs."""
+        value = self.read(x)
+        if value.data is None:
+            assert value.call
+            raise LackingError(f"{value.call.label}: {value.call.problem}")
+        return value
+
+    def numbers(self, x: Tensor) -> Array:
+        if (data := self.known(x).constant) is None:
+            raise RefusalError(
+                f"{self.label('a condition or a number')} depends on the values of the input or the state, "
+                "and a model has no such control flow"
+            )
+        return data
+
+    def write(self, x: Tensor, value: Computed) -> None:
+        """Give the tensor a value, and with it all those that it is a view of."""
+        self.known(x)  # The result of an operation that we lack may be a view too.
+        x.value, x.written = value, True
+        if not (view := x.view):
+            return
+        if view.op in _RESHAPES:
+            whole = self._compute("view", {"self": value, "size": list(view.seen.shape)})[0]
+        elif view.op in ("slice", "select"):
+            whole = self._compute(f"{view.op}_scatter", {**view.arguments, "self": view.seen, "src": value})[
+                0
+            ]
+        else:
+            cause = _MAY_SHARE if view.op == "reshape" else "writing into its result is not supported"
+            whole = self.lacking(view.op, cause, [value])
+        self.write(view.parent, whole)
+        view.seen = whole
+
+    def __call__(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Run one of KERNELS, or detach."""
+        try:
+            bound = signature(KERNELS["clone" if op == "detach" else op]).bind(*args, **kwargs)
+        except TypeError:
+            raise RefusalError(f"{self.label(op)}: this form of the operation is not supported") from None
+        bound.apply_defaults()
+        arguments = {name: _mapped(item, Tensor, self.read) for name, item in bound.arguments.items()}
+        values = self._compute(op, arguments)
+        if op in _VIEWS:
+            return Tensor(values[0], View(bound.arguments["self"], op, arguments, arguments["self"]))
+        return Tensor(values[0]) if len(values) == 1 else tuple(map(Tensor, values))
+
+    def lacking(self, op: str, cause: str, operands: list[Computed]) -> Computed:
+        """Stand in for a result that we cannot compute, which matters only if a chosen output needs it."""
+        return self._failed(Call(op, {"operands": operands}, self.label(op), cause))
+
+    def label(self, op: str) -> str:
+        return shown(f"{op} in {self.place}" if self.place else op)
+
+    def _failed(self, call: Call) -> Computed:
+        value = Computed((), FLOAT32, call)
+        call.outputs.append(value)
+        self.made.append(value)
+        return value
+
+    def _compute(self, op: str, arguments: Arguments) -> list[Computed]:
+        operands = [value for value in values_in(arguments) if isinstance(value, Computed)]
+        self.count(_STEPS_PER_OPERATION + len(operands))
+        if failed := next((value.call for value in operands if value.data is None), None):
+            return [self._failed(replace(failed, arguments={"operands": operands}, outputs=[]))]
+        if not operands:
+            raise RunError(f"{self.label(op)} gets no tensor")
+        self._spend([value.data for value in operands if op not in _VIEWS])
+        if op == "div" and self.old_division and _divides_integers(arguments):
+            raise RefusalError(
+                f"{self.label(op)}: dividing integers, as torch did before 1.6, is not supported"
+            )
+        if op in ELEMENTWISE:
+            bounded(np.broadcast_shapes(*(value.shape for value in operands)))
+        elif op in ("cat", "stack"):
+            bounded([sum(math.prod(value.shape) for value in operands)])
+        name = "clone" if op == "detach" else op
+        result = KERNELS[name](**{k: _mapped(v, Computed, lambda x: x.data) for k, v in arguments.items()})
+        arrays = [np.asarray(each) for each in (result if isinstance(result, tuple) else [result])]
+        self._spend(arrays)
+        trains = detached = 0
+        for value in operands:
+            trains, detached = trains | value.trains, detached | value.detached
+        if op == "detach" or not self.gradients:
+            trains, detached = 0, detached | trains
+        varies = any(value.constant is None for value in operands)
+        call = Call(name, arguments, self.label(op)) if varies else None
+        values = []
+        for array in arrays:
+            element = _element(array, arguments, operands)
+            data = array.astype(element.computed, copy=False)
+            values.append(
+                Computed(data.shape, element, call, None if varies else data, 0, data, trains, detached)
+            )
+        if call:
+            call.outputs += values
+            self.made += values
+        return values
+
+    def _spend(self, arrays: list[Any]) -> None:
+        self._elements += sum(bounded([array.size])[0] for array in arrays)
+        if self._elements > _MAX_TOTAL:
+            raise RefusalError(f"one call reads and writes more than the limit of {_MAX_TOTAL} elements")
+
+
+def _mapped(item: Any, kind: type, convert: Callable[[Any], Any], nested: bool = False) -> Any:
+    """Convert the tensors in an argument, which may be a flat list."""
+    if isinstance(item, list | tuple) and not nested:
+        return [_mapped(part, kind, convert, nested=True) for part in item]
+    if isinstance(item, kind):
+        return convert(item)
+    if not isinstance(item, int | float | str | None):
+        raise RunError(f"an operation gets an argument of type {type(item).__name__}")
+    return item
+
+
+def _divides_integers(arguments: Arguments) -> bool:
+    floats = [
+        isinstance(x, float) or (isinstance(x, Value) and x.dtype.is_floating_point)
+        for x in arguments.values()
+    ]
+    return not any(floats) and arguments["rounding_mode"] is None
+
+
+def _element(result: Array, arguments: Arguments, operands: list[Computed]) -> Element:
+    if arguments.get("dtype") is not None:
+        return ELEMENTS[arguments["dtype"]]
+    if result.dtype.kind != "f":
+        return Element("int64" if result.dtype == np.uint64 else result.dtype.name)
+    # As in torch, tensors without axes count only if the others hold no floats.
+    floats = [value for value in operands if value.dtype.is_floating_point]
+    widest = max(floats, key=lambda value: (bool(value.shape), value.dtype.itemsize), default=None)
+    return Element(str(widest.dtype)) if widest else FLOAT32
