@@ -85,6 +85,12 @@ def test_a_real_policy_needs_no_calibration(name, tmp_path):
     assert worst <= TOLERANCE
 
 
+def test_a_real_lstm_that_magnifies_rounding_is_refused(tmp_path):
+    model = hd.load(policy_path("torchscript_g1_lstm.pt"))
+    words = ["int16 is off by", "magnifies any rounding", "calibration="]
+    assert_refused(lambda: export(model, tmp_path), hd.ArgumentError, words)
+
+
 def test_the_report_the_header_and_the_manifest_give_the_error_of_the_c(tmp_path):
     model = mlp()
     c = compiled(model, tmp_path)

@@ -18,18 +18,20 @@ from .tensors import CODES, ELEMENTS, FLOAT32, Element, RunError, Tensor, leaves
 
 _ALIASES = {
     "clip": "clamp", "concat": "cat", "concatenate": "cat", "_convolution_mode": "conv2d",
-    "true_divide": "div", "divide": "div", "multiply": "mul", "subtract": "sub", "absolute": "abs",
-    "arctan2": "atan2", "swapaxes": "transpose", "_unsafe_view": "view", "unsafe_chunk": "chunk",
-    "unsafe_split": "split", "split_with_sizes": "split", "unsafe_split_with_sizes": "split",
-    "data": "detach", "lift_fresh_copy": "clone", "_to_copy": "to_copy", "as_tensor": "tensor",
-    "scalar_tensor": "tensor", "feature_dropout": "dropout", "alpha_dropout": "dropout",
-    "_convolution": "convolution", "frobenius_norm": "frobenius", "broadcast_to": "expand",
+    "_adaptive_avg_pool2d": "adaptive_avg_pool2d", "true_divide": "div", "divide": "div", "multiply": "mul",
+    "subtract": "sub", "absolute": "abs", "arctan2": "atan2", "swapaxes": "transpose",
+    "_unsafe_view": "view", "unsafe_chunk": "chunk", "unsafe_split": "split", "split_with_sizes": "split",
+    "unsafe_split_with_sizes": "split", "data": "detach", "lift_fresh_copy": "clone", "_to_copy": "to_copy",
+    "as_tensor": "tensor", "scalar_tensor": "tensor", "feature_dropout": "dropout",
+    "alpha_dropout": "dropout", "_convolution": "convolution", "frobenius_norm": "frobenius",
+    "broadcast_to": "expand",
 }  # fmt: skip
 _RANDOM = re.compile("rand|normal|uniform|bernoulli|multinomial|exponential|poisson")
 _UNSUPPORTED = "this operation is not supported"
 _ATTENTION = "scaled_dot_product_attention"
 _ADVICE = {
     "gather": "index with a slice or with one constant list",
+    "expm1": "save a .pt2 without run_decompositions(), which takes ELU apart",
     "einsum": "write it with matmul",
     "quantize": "save the module before quantizing it; the C export has its own int16",
     "mkldnn": "save the module without optimize_for_inference",
