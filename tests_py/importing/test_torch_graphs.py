@@ -6,6 +6,7 @@ import subprocess
 import sys
 import warnings
 import zipfile
+from typing import Optional
 
 import numpy as np
 import pytest
@@ -179,13 +180,22 @@ def arithmetic(y):
     return torch.cat([*parts, y.mean(1, True), y.norm(dim=1, keepdim=True), y.narrow(1, -3, 2)], 1)
 
 
+def others(y):
+    spread = [
+        y.var(1, keepdim=True) / 30,
+        y.std(1, unbiased=False, keepdim=True),
+        y.std(1, correction=2)[:, None],
+    ]
+    return torch.cat([*spread, y.roll(2, 1), y.roll(-6, 1), y.tile(2), F.rms_norm(y, [6], eps=0.1)], 1)
+
+
 def moves(y):
     turned = y.unflatten(1, (2, 3)).permute(0, 2, 1).contiguous().view(y.size(0), -1).flip(1)
     return torch.cat([turned, torch.stack(y.unbind(1)[::2], 1), y[..., [4, 2]], *y.split([1, 5], 1)[::-1]], 1)
 
 
 @pytest.mark.parametrize("how", ["trace", "dynamic"])
-@pytest.mark.parametrize("function", [writes, activations, arithmetic, moves])
+@pytest.mark.parametrize("function", [writes, activations, arithmetic, others, moves])
 def test_operations(function, how):
     class Module(nn.Linear):
         def forward(self, x):
@@ -251,6 +261,46 @@ def test_state_that_is_assigned_and_a_counter():
     data = saved("script", module)
     refused(data, "not_state='calls'")
     assert_same_episode(load(data, not_state="calls"), module)
+
+
+def test_a_traced_cell():
+    class Module(WithLSTM):
+        def __init__(self):
+            super().__init__()
+            self.rnn = nn.LSTMCell(6, 5)
+
+        def forward(self, x):
+            h, c = self.rnn(x, (self.hidden_state[0], self.cell_state[0]))
+            self.hidden_state[:], self.cell_state[:] = h, c
+            return self.actor(h)
+
+    data = saved("trace", Module().eval().requires_grad_(False), torch.ones(1, 6))
+    with pytest.warns(UserWarning, match="leftover"):
+        model = load(data)
+    theirs = in_torch(data)
+    theirs.reset()
+    assert_same_episode(model, theirs.forward)
+
+
+def test_state_that_starts_as_none_is_refused_even_with_not_state():
+    class Module(WithGRU):
+        h: Optional[Tensor]  # noqa: UP045 (TorchScript reads this)
+
+        def forward(self, x):
+            y, h = self.rnn(x.unsqueeze(0), self.h)
+            self.h = h
+            return y[0]
+
+    module = Module()
+    module.h = None
+    refused(saved("script", module), "second call differs", "buffer", not_state="h")
+
+
+def test_state_in_a_constant_of_a_trace_is_refused():
+    module = WithGRU().eval().requires_grad_(False)
+    del module.hidden_state
+    module.hidden_state = torch.zeros(1, 1, 5)
+    refused(saved("trace", module, torch.ones(1, 6)), "register_buffer")
 
 
 def test_state_in_arguments():
@@ -396,6 +446,7 @@ Y = "y = (self.fc).forward(x, )\n"
     [
         (Y + "return torch.cumsum(y, 1)", ["cumsum", "not supported"]),
         (Y + "return torch.softmax(y, 0)", ["mixes the rows", "input_shape=(1, 6)"]),
+        (Y + "return torch.div(y, torch.size(y, 0))", ["size of the batch", "input_shape=(1, 6)"]),
         (Y + "if bool(torch.gt(torch.sum(y), 0)):\n  y = torch.neg(y)\nreturn y", ["control flow"]),
         (Y + "_0 = torch.relu_(torch.flatten(y, 1))\nreturn y", ["memory layout"]),
         (Y + "_0 = torch.zero_(torch.diagonal(y))\nreturn y", ["diagonal"]),
@@ -405,6 +456,7 @@ Y = "y = (self.fc).forward(x, )\n"
         ("import os\nreturn x", ["Import"]),
         ("return x.__class__", ["__class__"]),
         ("while True:\n  pass\nreturn x", ["500000 steps"]),
+        ("for i in range(100000):\n  pass\nreturn torch.view(x, [-1, 7919])", ["too large to try"]),
         ("return (self).forward(x, )", ["limit of 64"]),
         ("return torch.zeros([100000, 100000])", ["too large"]),
         ("return torch.add(torch.zeros([100000, 1]), torch.zeros([100000]))", ["too large"]),

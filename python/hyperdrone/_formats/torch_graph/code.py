@@ -59,7 +59,9 @@ class Code:
                 warnings.simplefilter("ignore")
                 return ast.parse(text)
         except (SyntaxError, tokenize.TokenError, ValueError, MemoryError, RecursionError):
-            raise RefusalError(f"{shown(path)} is damaged, or nested too deeply") from None
+            raise RefusalError(
+                f"{shown(path)} is damaged, nested too deeply, or in a syntax that Python lacks"
+            ) from None
 
 
 def _require_short_statements(text: str) -> None:

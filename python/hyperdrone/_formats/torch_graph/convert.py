@@ -1,6 +1,7 @@
 """Lowers a run of a graph, and checks the model against further runs."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,8 +12,8 @@ from ..lowering import Draft, Lowered, Marks, UntrainableError, as_trained, buil
 from ..outputs import name_outputs
 from ..program import Program, UnsupportedError
 from ..source import Choices, Imported, Placement
-from ..torch_file.checks import RefusalError
-from ..torch_in.calls import Trace, kept_problem, questions
+from ..torch_file.checks import RefusalError, listed
+from ..torch_in.calls import Trace, Value, kept_problem, questions
 from ..torch_in.operators.recurrent import extent
 from ..torch_in.translate import translate
 from . import inputs
@@ -36,30 +37,25 @@ def convert(graph: Graph, placement: Placement, choices: Choices) -> Imported:
         raise RefusalError(f"on {shapes}, {error}") from None
     notes = list(_first_state(runner))
     run = runner.run() if notes else run
-    if examples or runner.state or not (several := _with_rows(runner, _ROWS)):
-        return _imported(runner, run, notes, placement, choices)
     # With a single row, a graph that mixes the rows of a batch would pass for one that does not.
+    if not examples and not runner.state and (several := _with_rows(runner, _ROWS)):
+        runner, run = several
+    program = _program(runner, run.trace)
     try:
-        return _imported(*several, notes, placement, choices)
+        draft = drafted(program, choices)
     except UnsupportedError as error:
         with suppress(UnsupportedError):
-            drafted(_program(runner, run.trace), choices)
-            shape = runner.examples[0].shape
-            error.problems.append(f"if it is meant for one row at a time, pass input_shape={shape}")
+            if not examples and (single := _with_rows(runner, 1)):
+                drafted(_program(single[0], single[1].trace), choices)
+                error.problems.append(_one_row(single[0]))
         raise
-
-
-def _imported(runner: Runner, run: Run, notes: list[str], placement: Placement, choices: Choices) -> Imported:
-    program = _program(runner, run.trace)
-    draft = drafted(program, choices)
     uncarried = draft.interface.used.difference(name for name, _ in draft.interface.state)
     if problems := [kept_problem(kept.name) for kept in run.trace.kept if kept.name in uncarried]:
         raise UnsupportedError(problems)
     lowered = built(_trainable(runner, run, program, draft, choices, placement.capability), _EXACT)
+    _check(runner, run.trace, program, lowered)
     if problems := list(questions(run.trace, lowered.forgets, choices)):
         raise UnsupportedError(problems)
-    if cause := mismatch(lowered, program.inputs, lambda feeds: _results(runner, feeds), _TOLERANCE):
-        raise RefusalError(f"the model does not reproduce its graph: {cause}")
     dtype = placement.dtype or ("float64" if _is_wide(run.trace, lowered) else "float32")
     model = lowered.model.to(placement.device, dtype=dtype, capability=placement.capability)
     name_outputs(model, [output.name for output in lowered.outputs])
@@ -100,9 +96,42 @@ def _program(runner: Runner, trace: Trace) -> Program:
     return translate(trace, None, any_length)
 
 
-def _results(runner: Runner, feeds: dict[str, Array]) -> dict[str, Array]:
-    trace = runner.run(feeds).trace
-    values = trace.outputs | {f"the next {kept.name}": kept.after for kept in trace.kept}
+def _check(runner: Runner, trace: Trace, program: Program, lowered: Lowered) -> None:
+    def differs(model: Lowered, run: Callable[[dict[str, Array]], Mapping[str, Value]]) -> str | None:
+        return mismatch(model, program.inputs, lambda feeds: _numbers(run(feeds)), _TOLERANCE)
+
+    def call(feeds: dict[str, Array]) -> dict[str, Value]:
+        again = runner.run(feeds).trace
+        return again.outputs | {f"the next {kept.name}": kept.after for kept in again.kept}
+
+    if cause := differs(lowered, call):
+        raise RefusalError(f"the model does not reproduce its graph: {cause}")
+    if lowered.state:
+        return
+    if trace.changed and differs(lowered, runner.second_call):
+        raise RefusalError(
+            f"its second call differs from its first, as each changes {listed(trace.changed)}; a model "
+            "carries only the state of a GRU or an LSTM, in a buffer that holds a tensor from the start"
+        )
+    # A controller gives one row, and the code may treat that apart.
+    rows = math.prod(runner.examples[0].shape[:1])
+    if lowered.batch_axis == 0 and rows > 1 and (single := _with_rows(runner, 1)):
+        sizes = [
+            [math.prod(t.outputs[name].shape) for name in lowered.values] for t in (trace, single[1].trace)
+        ]
+        one = replace(lowered, shapes={name: x.shape for name, x in single[1].trace.inputs.items()})
+        if sizes[0] == [rows * size for size in sizes[1]] and differs(one, call):
+            raise RefusalError(f"what it computes depends on the size of the batch; {_one_row(single[0])}")
+
+
+def _one_row(runner: Runner) -> str:
+    shapes = [x.shape for x in runner.examples]
+    return (
+        f"if it is meant for one row at a time, pass input_shape={shapes if len(shapes) > 1 else shapes[0]}"
+    )
+
+
+def _numbers(values: Mapping[str, Value]) -> dict[str, Array]:
     return {name: x.data for name, x in values.items() if isinstance(x, Computed) and x.data is not None}
 
 

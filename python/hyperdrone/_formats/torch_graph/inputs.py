@@ -29,15 +29,21 @@ def inferred(graph: Graph) -> list[Example]:
         raise RefusalError(
             f"it does not record the shapes of its inputs, {listed(graph.names)}; {ASK}, for each"
         )
-    widths = [x.shape[-1] for x in graph.stored if x.shape]
+    widths = [x.shape[-1] for x in sorted(graph.stored, key=lambda x: len(x.shape) != 2) if x.shape]
     pending, errors, found = [_WIDE, *widths], dict[int, RunError](), list[int]()
     lacking: dict[str, None] = {}
+    runner = Runner(graph, [])
     while pending and len(errors) + len(found) < _MAX_TRIALS and len(found) < 2:
+        if runner.spent > 1:
+            raise RefusalError(
+                f"it does not record the shape of its input, and is too large to try more; {ASK}"
+            )
         width = pending.pop(0)
         if width < 1 or width in errors or width in found:
             continue
         try:
-            trace = Runner(graph, [_floats(graph, (1, width))]).run().trace
+            runner.examples = [_floats(graph, (1, width))]
+            trace = runner.run().trace
             if all(len(y.shape) > 1 and y.shape[0] > 1 for y in trace.outputs.values()):
                 raise RunError("it gives several rows")
         except RunError as error:

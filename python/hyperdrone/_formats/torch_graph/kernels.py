@@ -19,6 +19,9 @@ from .tensors import ELEMENTS, RunError, WidthError
 Kernel = Callable[..., Any]
 signature = cache(inspect.signature)
 
+# How many of each take about as long as a step of the interpreter.
+_PRODUCTS, _SLOW_ELEMENTS = 1 << 16, 1 << 10
+
 
 def _sigmoid(self: Array) -> Any:
     return 1 / (1 + np.exp(-self))
@@ -348,6 +351,25 @@ def _attention(
     mask = np.tri(scores.shape[-2], scores.shape[-1]) > 0 if is_causal else attn_mask
     scores = _plus(scores, np.where(mask, 0, -math.inf) if mask is not None and mask.dtype == bool else mask)
     return _matmul(np.exp(_log_softmax(scores, -1)), value)
+
+
+def effort(op: str, a: dict[str, Any], result: Array) -> int:
+    """Estimate, in steps of the interpreter, the work that the sizes of operands and results do not show."""
+    if op in ("gru", "lstm"):
+        steps = result.shape[a["batch_first"]] * a["num_layers"]
+        return int(
+            10 * steps + result.size * sum(p.size for p in a["params"]) // result.shape[2] // _PRODUCTS
+        )
+    if op in ("conv1d", "conv2d"):
+        return int(4 * a["weight"][0, 0].size + result.size * a["weight"][0].size // _PRODUCTS)
+    if op in ("matmul", "linear", "addmm"):
+        first = a["mat1"] if op == "addmm" else next(iter(a.values()))
+        return int(result.size * first.shape[-1] // _PRODUCTS)
+    if op == "scaled_dot_product_attention":
+        return int(a["query"].size * a["key"].shape[-2] // _SLOW_ELEMENTS // a["query"].shape[-1])
+    if "kernel_size" in a:
+        return int(result.size * math.prod(_each(a["kernel_size"], int(op[-2]))) // _SLOW_ELEMENTS)
+    return 4 * sum(a.get("output_size", ())) + (result.size // 64 if op in ("erf", "gelu") else 0)
 
 
 KERNELS: dict[str, Kernel] = {

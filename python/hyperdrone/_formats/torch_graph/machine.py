@@ -11,7 +11,7 @@ from ..._arrays import Array
 from ..lowering.refusal import MAX_ELEMENTS, bounded
 from ..torch_file.checks import RefusalError, shown
 from ..torch_in.calls import Arguments, Call, Value, values_in
-from .kernels import ELEMENTWISE, KERNELS, signature
+from .kernels import ELEMENTWISE, KERNELS, effort, signature
 from .tensors import ELEMENTS, FLOAT32, Computed, Element, RunError, Stored, Tensor, View
 
 MAX_STEPS = 500_000
@@ -47,6 +47,11 @@ class Machine:
         if self.steps > MAX_STEPS:
             raise RefusalError(f"one call takes more than the limit of {MAX_STEPS} steps")
 
+    @property
+    def spent(self) -> float:
+        """The share of a run's limits that this one has used."""
+        return max(self.steps / MAX_STEPS, self._elements / _MAX_TOTAL)
+
     def tensor(self, data: Any, element: Element, constant: bool = True) -> Tensor:
         array = np.asarray(data, element.computed)
         self._spend([array])
@@ -59,11 +64,11 @@ class Machine:
             trains = self.bits.get(x.stored, 0)
             x.value = Computed(data.shape, x.stored.element, constant=data, data=data, trains=trains)
         if (view := x.view) and (parent := self.read(view.parent)) is not view.seen:
-            view.seen = parent
             if view.op == "reshape":
                 x.value = self.lacking("reshape", _MAY_SHARE, [parent])
-            else:
+            elif not self._written_beside(view, parent):
                 x.value = self._compute(view.op, {**view.arguments, "self": parent})[0]
+            view.seen = parent
         return x.value
 
     def known(self, x: Tensor) -> Computed:
@@ -120,6 +125,23 @@ class Machine:
     def label(self, op: str) -> str:
         return shown(f"{op} in {self.place}" if self.place else op)
 
+    def _written_beside(self, view: View, parent: Value) -> bool:
+        """Whether only other slices have changed, as in a traced cell, whose gates must stay recognisable."""
+
+        def span(a: Arguments) -> range:
+            return range(view.seen.shape[a["dim"]])[a["start"] : a["end"]]
+
+        while view.op == "slice" and parent.call and parent.call.op == "slice_scatter":
+            self.count()
+            a = parent.call.arguments
+            if parent.call.problem or (a["dim"] - view.arguments["dim"]) % len(parent.shape):
+                break
+            if span(a).start < span(view.arguments).stop and span(view.arguments).start < span(a).stop:
+                break
+            if (parent := a["self"]) is view.seen:
+                return True
+        return False
+
     def _failed(self, call: Call) -> Computed:
         value = Computed((), FLOAT32, call)
         call.outputs.append(value)
@@ -143,9 +165,11 @@ class Machine:
         elif op in ("cat", "stack"):
             bounded([sum(math.prod(value.shape) for value in operands)])
         name = "clone" if op == "detach" else op
-        result = KERNELS[name](**{k: _mapped(v, Computed, lambda x: x.data) for k, v in arguments.items()})
+        numbers = {key: _mapped(item, Computed, lambda x: x.data) for key, item in arguments.items()}
+        result = KERNELS[name](**numbers)
         arrays = [np.asarray(each) for each in (result if isinstance(result, tuple) else [result])]
         self._spend(arrays)
+        self.count(effort(op, numbers, arrays[0]))
         trains = detached = 0
         for value in operands:
             trains, detached = trains | value.trains, detached | value.detached

@@ -282,6 +282,29 @@ def _baddbmm(m: Machine, self: Tensor, batch1: Tensor, batch2: Tensor, beta: Any
     return m("add", m("mul", m("matmul", batch1, batch2), alpha), self, beta)
 
 
+def _variance(
+    m: Machine,
+    self: Tensor,
+    dim: Any = None,
+    unbiased: bool = True,
+    keepdim: bool = False,
+    correction: Any = None,
+) -> Any:
+    if isinstance(dim, bool):  # The form without axes has only this flag.
+        dim, unbiased = None, dim
+    total = m("sum", m("pow", m("sub", self, m("mean", self, dim, True)), 2), dim, keepdim)
+    count = math.prod(shape(m, self)) // math.prod(shape(m, total))
+    return m("div", total, count - (unbiased if correction is None else correction))
+
+
+def _roll(m: Machine, self: Tensor, shifts: list[int], dims: Any = ()) -> Any:
+    _require(m, dims, "roll", "leaving out dims")
+    for shift, dim in zip(shifts, dims, strict=True):
+        cut = -shift % shape(m, self)[dim]
+        self = m("cat", [m("slice", self, dim, cut), m("slice", self, dim, 0, cut)], dim)
+    return self
+
+
 def _prelu(m: Machine, self: Tensor, weight: Tensor) -> Any:
     return m("_prelu_kernel", self, m("view", weight, [-1, *[1] * (len(shape(m, self)) - 2)]))
 
@@ -345,6 +368,10 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
     "mv": lambda m, self, vec: m("matmul", self, vec),
     "dot": lambda m, self, tensor: m("matmul", self, tensor),
     "prelu": _prelu,
+    "var": _variance,
+    "std": lambda m, *args, **named: m("sqrt", _variance(m, *args, **named)),
+    "roll": _roll,
+    "tile": lambda m, self, dims: m("repeat", self, [1] * (len(shape(m, self)) - len(dims)) + list(dims)),
     "_weight_norm": _weight_norm,
     "baddbmm": _baddbmm,
     "softmax": partial(_softmax, "_softmax"),

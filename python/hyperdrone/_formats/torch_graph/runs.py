@@ -36,6 +36,8 @@ class Runner:
     """The attributes that hold state, with their values before the first call."""
     reset: str | None = None
     """The method that gave these values."""
+    spent: float = 0
+    """Of all runs so far, as a share of the limits for one."""
 
     def settled(self) -> Run:
         """Run until all that a call changes is known as state."""
@@ -70,6 +72,18 @@ class Runner:
             raise RefusalError(f"{m.place or 'its graph'}: {error}") from None
         except INVALID as error:
             raise RunError(f"{m.place or 'its graph'} fails with {type(error).__name__}: {error}") from None
+        finally:
+            self.spent += m.spent
+
+    def second_call(self, feeds: Mapping[str, Array]) -> dict[str, Value]:
+        """Give the outputs of a call that follows another, and finds what that has left behind."""
+        m, held = self._start({})
+        pairs = list(zip(self.graph.names, self.examples, strict=False))
+        with np.errstate(all="ignore"):
+            for _ in range(2):
+                inputs = [m.tensor(feeds[name], x.element) for name, x in pairs]
+                results = dict(leaves(self.graph.forward(m, held, inputs)))
+            return _outputs(m, results)
 
     def _start(self, substitutes: Mapping[Stored, Array]) -> tuple[Machine, dict[str, Any]]:
         return Machine(self.graph.stored, substitutes), self.graph.fresh()
@@ -97,9 +111,7 @@ class Runner:
                 entering[keys], before[keys].value = m.read(x), shifted("add", x, start)
 
         results = dict(leaves(self.graph.forward(m, held, list(inputs.values()))))
-        outputs: dict[str, Value] = {
-            path_of("result", keys): m.read(x) for keys, x in results.items() if isinstance(x, Tensor)
-        }
+        outputs = _outputs(m, results)
         after = dict(leaves(held))
         written, changed = _changes(before, after)
         _require_separate(self.graph, before, after, written, first)
@@ -117,6 +129,10 @@ class Runner:
                 call.arguments["inputs"] = list(values.values())
         kinds = {keys: type(item) for keys, item in results.items()}
         return Run(Trace(values, outputs, kinds, calls, [], changed, kept=kept), m, written)
+
+
+def _outputs(m: Machine, results: dict[Keys, Any]) -> dict[str, Value]:
+    return {path_of("result", keys): m.read(x) for keys, x in results.items() if isinstance(x, Tensor)}
 
 
 def name_of(keys: Keys) -> str:
@@ -152,6 +168,10 @@ def _require_separate(
     names = Counter(x for x in before.values() if isinstance(x, Tensor))
     for keys in written:
         old, new = before[keys], after[keys]
+        if keys[0] != "self":  # What torch then does depends on how it optimises the graph.
+            raise RefusalError(
+                "it writes to a constant of its trace; keep state in a buffer, with register_buffer"
+            )
         split = new is not after.get(first[old]) or (names[old] > 1 and new is not old)
         if split or (old.written and (storages[old.stored.storage] > 1 or holders[new.base] > names[old])):
             raise RefusalError(
