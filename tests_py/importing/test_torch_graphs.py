@@ -456,7 +456,10 @@ Y = "y = (self.fc).forward(x, )\n"
         ("import os\nreturn x", ["Import"]),
         ("return x.__class__", ["__class__"]),
         ("while True:\n  pass\nreturn x", ["500000 steps"]),
-        ("for i in range(100000):\n  pass\nreturn torch.view(x, [-1, 7919])", ["too large to try"]),
+        (
+            "for i in range(300000):\n  pass\nreturn torch.view(torch.slice(x, 1, 0, 1), [1, 7919])",
+            ["too large to try"],
+        ),
         ("return (self).forward(x, )", ["limit of 64"]),
         ("return torch.zeros([100000, 100000])", ["too large"]),
         ("return torch.add(torch.zeros([100000, 1]), torch.zeros([100000]))", ["too large"]),

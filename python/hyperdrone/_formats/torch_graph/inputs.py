@@ -34,13 +34,13 @@ def inferred(graph: Graph) -> list[Example]:
     lacking: dict[str, None] = {}
     runner = Runner(graph, [])
     while pending and len(errors) + len(found) < _MAX_TRIALS and len(found) < 2:
+        width = pending.pop(0)
+        if width < 1 or width in errors or width in found:
+            continue
         if runner.spent > 1:
             raise RefusalError(
                 f"it does not record the shape of its input, and is too large to try more; {ASK}"
             )
-        width = pending.pop(0)
-        if width < 1 or width in errors or width in found:
-            continue
         try:
             runner.examples = [_floats(graph, (1, width))]
             trace = runner.run().trace
