@@ -118,6 +118,8 @@ def test_clips_and_bounds(players):
     check(lab | {"config": {"clip_actions": False, "normalize_input": True}}, limits=(2, 3))
     gym = {"train": {"params": settings()}, "task": {"env": {"clipObservations": 2, "clipActions": 0.5}}}
     check(settings(), config=gym, limits=(2, 0.5))
+    with pytest.raises(hd.FileError, match="only the training part"):
+        check(settings() | {"seed": "${...seed}"})
     with pytest.raises(hd.FileError, match="action_bounds= contradicts"):
         check(lab, action_bounds=(-1, 1))
     with pytest.warns(UserWarning, match="action_bounds="):
@@ -128,6 +130,7 @@ def test_equal_sizes_hide_the_order_of_the_layers(players):
     params = settings(units=[OBSERVATIONS], rnn=rnn(units=OBSERVATIONS, before_mlp=True))
     model, act = play(players.PpoPlayerContinuous, params)
     refused(saved({"model": model.state_dict()}), "before the MLP", "config=", **TOLD)
+    refused(saved({"model": model.state_dict()}), "has a GRU", config={"params": settings([OBSERVATIONS])})
     assert_acts_alike(hd.load(saved({"model": model.state_dict()}), config={"params": params}), act)
 
 
@@ -143,12 +146,19 @@ def test_sac(players):
     params = settings(name="soft_actor_critic", log_std_bounds=[-5, 2]) | {
         "model": {"name": "soft_actor_critic"}
     }
+    uneven = spaces.Box(np.float32([-0.1, -0.6, 0]), np.float32([0.1, 0.2, 0.5]))
     model, act = play(players.SACPlayer, params)
+    _, bounded = play(players.SACPlayer, params, uneven)
     parts = {
         name: getattr(model.sac_network, name).state_dict() for name in ("actor", "critic", "critic_target")
     }
     checkpoint = parts | {"running_mean_std": model.running_mean_std.state_dict()}
     assert_acts_alike(hd.load(saved(checkpoint), activation="elu"), act)
+    assert_acts_alike(
+        hd.load(saved(checkpoint), activation="elu", action_bounds=(uneven.low, uneven.high)), bounded
+    )
+    lab = {"params": params | {"env": {"clip_actions": 0.3}}}
+    assert_acts_alike(hd.load(saved(checkpoint), config=lab), lambda x: act(x).clamp(-0.3, 0.3))
 
 
 def test_d2rl_is_refused(players):

@@ -122,12 +122,17 @@ def test_the_configuration(tmp_path):
     refused(path, 'activation="tanh" contradicts actor.activation in', "agent.yaml", activation="tanh")
     refused(path, "contradicts rsl_rl", output_activation="tanh")
     refused(path, "hidden_dims", "12, 9", "another run", config=new(hidden_dims=[12, 8]))
+    refused(path, "has a normaliser", "another run", config=new(obs_normalization=False))
+    refused(path, "no recurrent layer", "another run", config=new(class_name="RNNModel"))
+    refused(path, "network_cfg", config=new(network_cfg={"class_name": "MLP", "activation": "tanh"}))
     refused(path, "output_activation=", config=new(class_name="my.Model"))
     refused(path, "not a configuration", config={"nonlinearity": "elu"})
     (tmp_path / "cfgs.pkl").write_bytes(pickle.dumps([{}, {}, config]))
     refused(path, "several configurations")
     file.unlink()
     assert_acts_alike(hd.load(path), act)
+    (tmp_path / "cfgs.pkl").write_bytes(pickle.dumps([{"clip_actions": 0.4}, {}, config]))
+    assert_acts_alike(hd.load(path), lambda x: act(x).clamp(-0.4, 0.4))
 
 
 def test_what_forks_add_is_not_dropped(tmp_path):
@@ -135,6 +140,7 @@ def test_what_forks_add_is_not_dropped(tmp_path):
     checkpoint = torch.load(tmp_path / "model.pt")
     estimator = {"estimator_state_dict": torch.nn.Linear(2, 2).state_dict()}
     refused(saved(checkpoint | estimator), "estimator_state_dict.weight", activation="elu")
+    refused(saved(checkpoint), "has a normaliser", config=old(normalize=False, actor_obs_normalization=True))
     del checkpoint["obs_norm_state_dict"]
     refused(saved(checkpoint), "no normaliser", config=old())
     checkpoint["model_state_dict"]._metadata["actor.5"] = {}

@@ -108,6 +108,13 @@ def test_several_observations(module, tmp_path):
     assert_acts_alike(lambda x: model((x[..., 3:], x[..., :3])), agent.act)
 
 
+def test_the_configuration_of_another_run(module):
+    agent = Agent(module, adaptive_stddev=False)
+    for name in ("use_rnn", "normalize_input", "adaptive_stddev"):
+        config = vars(agent.config) | {name: not getattr(agent.config, name)}
+        refused(saved(agent.checkpoint()), name, "another run", config=config)
+
+
 def test_what_the_file_does_not_show_is_asked_for(module):
     for actions, answer in ((CONTINUOUS, "identity"), (spaces.Discrete(5), "argmax")):
         agent = Agent(module, actions, use_rnn=False)

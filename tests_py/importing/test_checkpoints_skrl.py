@@ -70,6 +70,8 @@ def train(version, config, folder, actions=BOUNDED, separately=False):
     agent.write_checkpoint(timestep=1, timesteps=1)
 
     def act(x):
+        if "q_network" in config["models"]:  # Without a schedule of exploration, it is greedy.
+            return agent.act(*((x,) if version < "2" else (x, None)), timestep=1, timesteps=1)[0]
         if config["models"]["policy"]["class"] == "DeterministicMixin":  # which PPO cannot sample
             return agent.policy.act({"observations": agent._observation_preprocessor(x)})[0]
         arguments = (x,) if version < "2" else (x, None)
@@ -120,6 +122,22 @@ def test_clipping_needs_the_bounds(clip, tmp_path):
     path, act = train("2.1.1", config, tmp_path)
     refused(path, "action_bounds=", config=config)
     assert_acts_alike(hd.load(path, config=config, action_bounds=(-0.5, 0.3)), act)
+
+
+@pytest.mark.parametrize("version", ["1.4.3", "2.1.1"])
+def test_dqn(version, tmp_path):
+    config = settings(True)
+    network = {"class": "DeterministicMixin", "network": [part(layers=[32])], "output": "ACTIONS"}
+    config["models"] = {"separate": True, "q_network": network, "target_q_network": dict(network)}
+    agent = {k: v for k, v in config["agent"].items() if not k.startswith(("value", "rollouts"))}
+    greedy = (
+        {"exploration": {"initial_epsilon": 0, "final_epsilon": 0, "timesteps": 0}} if version < "2" else {}
+    )
+    config["agent"], config["memory"]["memory_size"] = agent | {"class": "DQN"} | greedy, 4
+    path, act = train(version, config, tmp_path, spaces.Discrete(5))
+    assert_acts_alike(hd.load(path, activation="elu"), act)
+    assert_acts_alike(hd.load(path, config=config), act)
+    refused(path, "contradicts", activation="elu", output_activation="identity")
 
 
 def test_other_models_are_refused(tmp_path):

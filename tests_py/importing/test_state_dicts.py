@@ -1,5 +1,6 @@
 """State dicts of any origin, pickled modules, and checkpoints that are damaged or crafted."""
 
+import argparse
 import io
 import itertools
 import json
@@ -95,6 +96,38 @@ def test_a_shared_trunk_and_a_list_of_layers():
     assert_acts_alike(hd.load(saved(nn.ModuleList(actor[::2]).state_dict()), **TOLD), actor)
 
 
+@pytest.mark.parametrize("name", ["actor_and_critic", "actor_value_net", "shared_value_trunk"])
+def test_a_trunk_that_is_named_after_the_critic_too(name):
+    trunk = mlp(7, 7, last=[nn.Tanh()])
+    a = holder(mu=nn.Linear(7, 3), value=nn.Linear(7, 1), **{name: trunk})
+    assert_acts_alike(hd.load(saved(a.state_dict()), **TOLD), lambda x: a.mu(trunk(x)))
+
+
+def test_statistics_that_stayed_in_a_wrapper(cli):
+    agent = holder(critic=mlp(7, 1), actor_mean=mlp(7, 6, 3), actor_logstd=nn.Parameter(torch.ones(1, 3)))
+    state = agent.state_dict()
+    for name, checkpoint, sign in (
+        ("ppo.cleanrl_model", state, "NormalizeObservation"),
+        ("a.pt", {"model": state, "args": {"exp_name": "ppo_continuous_action"}}, "NormalizeObservation"),
+        ("b.pt", {"model": state, "args": argparse.Namespace(norm_obs=True)}, "args.norm_obs"),
+    ):
+        torch.save(checkpoint, name)
+        refused(name, sign, "vec_normalize=False", **TOLD)
+        assert_acts_alike(hd.load(name, vec_normalize=False, **TOLD), agent.actor_mean)
+    cli("inspect", "b.pt", "--activation", "tanh", "--output-activation", "identity", "--no-vec-normalize")
+    args = {"normalize_obs": False, "normalize_reward": True, "action_scale": 0.25}
+    torch.save({"model": state, "args": args, "max_action": 1.0}, "raw.cleanrl_model")
+    assert_acts_alike(hd.load("raw.cleanrl_model", **TOLD), agent.actor_mean)
+    refused(saved(samples()[1][0]), "has a normaliser", vec_normalize=False, **TOLD)
+
+
+def test_an_activation_in_the_file_rules_others_out():
+    actor = mlp(7, 6, 3)
+    checkpoint = {"model": actor.state_dict(), "cfg": {"activation": "Tanh", "critic": {"activation": "elu"}}}
+    refused(saved(checkpoint), "contradicts its entry cfg.activation", **TOLD | {"activation": "elu"})
+    assert_acts_alike(hd.load(saved(checkpoint), **TOLD), actor)
+
+
 @pytest.mark.parametrize(
     ("module", "words"),
     [
@@ -109,6 +142,7 @@ def test_a_shared_trunk_and_a_list_of_layers():
         (mlp(7, 3, last=[nn.Tanh(), nn.Softmax(1)]), "do not alternate"),
         (mlp(7, 3, last=[nn.LayerNorm(3)]), "not linear layers"),
         (holder(rnn=nn.GRU(7, 6), mu=nn.Linear(6, 3)), "rnn.weight_ih_l0"),
+        (holder(fc1=nn.Linear(7, 6), ln1=nn.LayerNorm(6, 0.1, False), fc2=nn.Linear(6, 3)), "settings: ln1"),
         (nn.Tanh(), "no tensors"),
     ],
 )
@@ -130,6 +164,10 @@ class Statistics:
         {"std": torch.ones(7)},
         {"target_offset": torch.zeros(7)},
         {"obs_scale": [1.0] * 7},
+        {"obs_scale": [1] + [0.5] * 6},
+        {"action_scale": 0.25},
+        {"max_action": 2},
+        {"infos": {"obs_norm": {"mean": torch.zeros(7)}}},
         {"obs_rms": Statistics()},
         {"scaler": {"var": np.ones(7)}},
         {"actor": {"value_gain": torch.ones(1)}},
@@ -222,6 +260,11 @@ def test_limits(tmp_path):
     for text, words in (("[" * 5000, "nested"), ("#" * 300_000, "limit"), ("a: [", "damaged")):
         (path := tmp_path / "mine.yaml").write_text(text)
         refused(saved(rsl_rl()), "mine.yaml", words, config=path)
+    path.write_text("a: " + "[" * 40 + "]" * 40)
+    refused(saved(rsl_rl()), "limit of 32", config=path)
+    part = f"&p {{name: STATES, input: STATES, layers: [{'1,' * 500}]}}"
+    path.write_text(f"models: {{policy: {{network: [{part}{', *p' * 500}]}}}}")
+    refused(saved(samples()[3][0]), "limit of 100 items", config=path)
 
 
 def samples():

@@ -48,7 +48,8 @@ def load(
         dtype: defaults to the file's, and so does `matmul`. These, `device` and `capability` are as
             for `Model`.
         vec_normalize: for Stable-Baselines3, the file that `VecNormalize.save` wrote. The model then
-            takes raw observations. False states that the policy was trained without VecNormalize.
+            takes raw observations. False states that the policy was trained without VecNormalize, or a
+            state dict without a wrapper such as NormalizeObservation.
         fast_tanh: for an RLtools file that does not show it, whether its GRUs use the fast tanh.
         outputs: the name or the position of the output to give, or a list of them for a tuple in that
             order. Positions count all of the file's outputs from 0, but recurrent state cannot be chosen.
@@ -109,7 +110,7 @@ def _read(
             raise ArgumentError(
                 f"input_shape is for TorchScript and .pt2 files, and {source.name} is not one"
             )
-        if kind != "zip" and vec_normalize is not None:
+        if kind != "zip" and vec_normalize is not None and (kind, vec_normalize) != ("torch.save", False):
             raise ArgumentError(f"vec_normalize is for Stable-Baselines3 zips, and {source.name} is not one")
         if kind in ("onnx", "torchscript", "pt2"):
             training.refuse_for(source)
@@ -127,7 +128,7 @@ def _read(
             with importing():
                 from . import state_dicts
 
-            whole = state_dicts.read(source, where, training)
+            whole = state_dicts.read(source, where, training, vec_normalize is False)
         elif kind == "zip":
             with importing():
                 from . import agent, sb3

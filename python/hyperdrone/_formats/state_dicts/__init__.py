@@ -7,18 +7,20 @@ from ..._model.metadata import Metadata
 from ..source import Imported, Placement, Source, Training, build
 from ..torch_file.checks import RefusalError, blaming
 from ..torch_file.saved import read_saved
-from . import modules, plain, rl_games, rsl_rl, sample_factory, skrl
+from . import arguments, modules, plain, rl_games, rsl_rl, sample_factory, skrl
 from .contents import Contents
 from .run import Run
 
 
-def read(source: Source, placement: Placement, given: Training) -> Imported:
+def read(source: Source, placement: Placement, given: Training, unnormalized: bool) -> Imported:
+    """`unnormalized` is the user's word that no wrapper's statistics are missing."""
     with blaming(source):
         contents = Contents(read_saved(source.stream, "the checkpoint"))
         run = Run(contents, given, source.path)
         readers = (modules, rsl_rl, rl_games, sample_factory, skrl)
         actor = next((reader for reader in readers if reader.wrote(run)), plain).read(run)
         run.finish(actor)
+        arguments.check_observations(contents, actor, source.path, unnormalized)
         if placement.dtype is None and placement.device == "cpu" and run.is_float64:
             placement = replace(placement, dtype="float64")
         try:

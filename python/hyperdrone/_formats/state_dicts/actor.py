@@ -32,6 +32,10 @@ class Actor(Chain):
         super().__init__(inputs)
         self.inputs, self.is_discrete, self._contents = inputs, False, contents
 
+    @property
+    def normalizes(self) -> bool:
+        return any(name.endswith(".precision") for name in self.parameters)
+
     def linear(self, name: str, activation: str, first_half: bool = False) -> None:
         """`first_half` keeps a distribution's means, and leaves out its deviations."""
         matrix = self._contents.take(f"{name}.weight", None, self.width)

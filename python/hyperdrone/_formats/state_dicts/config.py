@@ -7,13 +7,14 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+import yaml
+
 from ..._bridge import File
-from ..._bridge.optional import need
 from ..source import opened, printable
 from ..torch_file.checks import RefusalError, blaming, listed, shown
 from ..torch_file.pickles import Reader
 
-MAX_BYTES = 256 << 10
+MAX_BYTES, MAX_DEPTH, MAX_ITEMS = 256 << 10, 32, 100
 _NAMES = ("params/agent.yaml", "agent.yaml", "config.yaml", "config.json", "cfg.json", "cfgs.pkl")
 # The folders of a run in which frameworks keep checkpoints.
 _INNER = re.compile(r"/(nn|checkpoints|checkpoint_p\d+(/milestones)?)$")
@@ -52,6 +53,8 @@ class Config:
         if self and not isinstance(self.value, list | tuple):
             raise self.refusal("is not a list")
         values = self.value if isinstance(self.value, list | tuple) else ()
+        if len(values) > MAX_ITEMS:  # Aliases can repeat a long list in each item of another.
+            raise self.refusal(f"has more than the limit of {MAX_ITEMS} items")
         return [Config(value, self.file, f"{self.path}[{i}]") for i, value in enumerate(values)]
 
     def text(self, default: str = "") -> str:
@@ -113,15 +116,31 @@ def _read(file: File) -> Config:
         if source.size > MAX_BYTES:
             raise RefusalError(f"it is larger than the limit of {MAX_BYTES} bytes for a configuration")
         data = source.read()
-        if data.startswith(b"\x80"):  # Genesis pickles a list, which ends with rsl_rl's settings.
-            value = Reader(data, "it").load()
-            return Config(value[-1] if isinstance(value, list) and value else value, source.name)
-        yaml = need("yaml", "to read a run's configuration")
+        if data.startswith(b"\x80"):
+            return Config(_from_genesis(Reader(data, "it").load()), source.name)
         try:
-            # BaseLoader makes only text, lists and dicts, whatever the tags say.
-            value = json.loads(data) if source.name.endswith(".json") else yaml.load(data, yaml.BaseLoader)
+            value = json.loads(data) if source.name.lower().endswith(".json") else yaml.load(data, _Loader)
         except RecursionError:
             raise RefusalError("it is nested too deeply") from None
         except (ValueError, OverflowError, yaml.YAMLError) as error:
             raise RefusalError(f"it is damaged: {printable(' '.join(str(error).split())[:200])}") from None
         return Config(value, source.name)
+
+
+def _from_genesis(value: object) -> object:
+    """It pickles a list of the environment's settings, which clip the actions, others, and rsl_rl's."""
+    match value:
+        case [{"clip_actions": limit}, *_, dict(training)]:
+            return training | {"clip_actions": limit}
+        case [*_, training]:
+            return training
+    return value
+
+
+class _Loader(yaml.BaseLoader):  # type: ignore[misc]
+    """Makes only text, lists and dicts, whatever the tags say. PyYAML slows down with each open bracket."""
+
+    def fetch_more_tokens(self) -> None:
+        if self.flow_level + len(self.indents) > MAX_DEPTH:
+            raise RefusalError(f"it is nested deeper than the limit of {MAX_DEPTH}")
+        super().fetch_more_tokens()

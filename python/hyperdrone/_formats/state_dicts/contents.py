@@ -13,6 +13,7 @@ MAX_DEPTH, MAX_NAME, MAX_CHARACTERS = 64, 1000, 4_000_000
 # What torch.compile and DataParallel put into names.
 _WRAPPERS = ("_orig_mod", "module")
 _STATISTIC = re.compile("mean|std|var|scale|norm|rms|bias|offset|low|high", re.IGNORECASE)
+_FACTOR = re.compile(r"(obs|observation|state|input|act|action)s?_(scale|bias|offset|mean)|max_action")
 
 
 class Contents(Weights):
@@ -25,6 +26,8 @@ class Contents(Weights):
         self.whole_modules: dict[str, Call] = {}
         self.module_names: set[str] = set()
         """Also of those without parameters, if the file has kept what `state_dict()` notes about them."""
+        self.settings: dict[str, bool | str] = {}
+        """The flags and the text, as of a script's arguments."""
         self._characters = 0
         self._walk(root, "", 0)
 
@@ -81,6 +84,10 @@ class Contents(Weights):
         for i, (key, child) in enumerate(children):
             if isinstance(child, list | tuple | dict | Call):
                 self._walk(child, self._joined(name, key if isinstance(key, str) else str(i)), depth + 1)
+            elif isinstance(key, str) and isinstance(child, bool | str):
+                self.settings[self._joined(name, key)] = child
+            elif not name and isinstance(key, str) and _is_factor(key, child):
+                self.left[self._joined(name, key)] = child
             else:
                 self._count(0)
 
@@ -109,12 +116,17 @@ def is_index(text: str) -> bool:
     return re.fullmatch("0|[1-9][0-9]{0,5}", text) is not None
 
 
+def _is_factor(key: str, value: object) -> bool:
+    """A plain number beside the weights counts as a tensor, unless it changes nothing."""
+    neutral = 1 if key.endswith(("scale", "max_action")) else 0
+    return isinstance(value, int | float) and value != neutral and bool(_FACTOR.fullmatch(key))
+
+
 def _is_array(value: object, name: str) -> bool:
     """Statistics may also have been saved with numpy, or as a list."""
     if isinstance(value, list | tuple):
-        return (
-            bool(value) and isinstance(value[0], float) and bool(_STATISTIC.search(name.rpartition(".")[2]))
-        )
+        is_statistic = _STATISTIC.search(name.rpartition(".")[2])
+        return bool(is_statistic) and any(isinstance(item, float) for item in value[:64])
     if not isinstance(value, Call) or not isinstance(callee := value.callee, Global):
         return False
     if callee.module.startswith("numpy"):

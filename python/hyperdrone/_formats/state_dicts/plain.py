@@ -12,6 +12,7 @@ from .sides import is_off_path
 
 _MAX_BLOCKS = 6
 _HEAD = re.compile(r"(^|[._])(mu|mean|logits|head|out|output|policy_layer)(_layer|_linear|_net)?(\.\d+)?$")
+_NORMALIZER = re.compile(r"norm(?!al($|_))|(^|_)(ln|bn|rms)(\d|_|$)", re.IGNORECASE)
 _RECURRENT = re.compile(r"(^|\.)weight_(ih|hh)")
 
 
@@ -89,6 +90,10 @@ def _fits(contents: Contents, layers: list[str]) -> bool:
 
 def check_gaps(run: Run, layers: list[str]) -> None:
     """In a Sequential, each layer must have exactly one module after it, which is then its activation."""
+    owners = {name.rpartition(".")[0] for name in run.contents.left}  # `finish` refuses what they leave
+    bare = sorted(run.contents.module_names - owners)
+    if unseen := [n for n in bare if _NORMALIZER.search(n.rpartition(".")[2]) and not is_off_path(f"{n}.")]:
+        raise run.unsupported(f"these modules may normalise, and it omits their settings: {listed(unseen)}")
     for parent, group in itertools.groupby(layers, lambda layer: layer.rstrip("0123456789")):
         block = list(group)
         if parent[-1:] not in ("", ".") or block[0] == parent:

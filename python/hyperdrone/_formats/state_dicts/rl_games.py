@@ -52,15 +52,20 @@ def read(run: Run) -> Actor:
 
     # Before version 1.4 the statistics lay beside the model. Where both are saved, the player takes those.
     normalizers = [n for n in ("running_mean_std", f"{model}running_mean_std") if contents.has(f"{n}.")]
-    run.check_normalizer(bool(normalizers), params["config"]["normalize_input"])
+    run.check_part("normaliser", bool(normalizers), params["config"]["normalize_input"])
     rnns = (f"{net}.{name}" for name in ("rnn.rnn", "a_rnn.rnn", "rnn", "a_rnn"))
     rnn = next((name for name in rnns if f"{name}.weight_ih_l0" in contents), None)
-    if rnn is None and "rnn" in network:
-        raise network["rnn"].refusal("does not match the checkpoint, which has no GRU or LSTM")
+    if network["mlp"]:
+        run.check_part("GRU or LSTM", rnn is not None, network["rnn"], "rnn" in network)
     wiring = _wiring(run, network["rnn"], rnn, hidden, heads[0], normalizers) if rnn else None
     first = rnn if rnn and wiring and (wiring.before_mlp or not hidden) else [*hidden, *heads][0]
     actor = Actor(contents, input_width(contents, first))
 
+    if not config["task"] and params["seed"].value == "${...seed}":
+        raise RefusalError(
+            f"{config.file} is only the training part of Isaac Gym's configuration, and the clips are in the "
+            "task's; pass the config.yaml of the run's folder as config= (--config)"
+        )
     limit = (params["env"]["clip_observations"] or config["task"]["env"]["clipObservations"]).limit()
     actor.clip(-limit, limit)
     if normalizers:
@@ -74,6 +79,11 @@ def read(run: Run) -> Actor:
 
     if is_sac:
         actor.linear(heads[0], run.settled("output_activation", "tanh", "rl_games' SAC"), True)
+        if run.bounds is not None:  # The player has one pair of bounds for all actions.
+            low, high = run.action_bounds(actor)
+            actor.clip(low.min(), high.max())
+        limit = _action_limit(config).limit()
+        actor.clip(-limit, limit)
         run.assume("no clipping of observations")
     elif heads[0].endswith(".mu"):
         own = network["name"].text() in _NETWORKS and params["model"]["name"].text() in _MODELS
@@ -148,11 +158,15 @@ def _recurrent(
         actor.mlp(hidden, activation)
 
 
+def _action_limit(config: Config) -> Config:
+    """Isaac Lab's, or Isaac Gym's."""
+    return _params(config)["env"]["clip_actions"] or config["task"]["env"]["clipActions"]
+
+
 def _bound(run: Run, actor: Actor, config: Config) -> None:
     """The player clips to ±1 and scales that to the action space. Isaac's wrappers then clip again."""
     params = _params(config)
-    lab, gym = params["env"]["clip_actions"], config["task"]["env"]["clipActions"]
-    limit = (lab or gym).limit()
+    lab, limit = params["env"]["clip_actions"], _action_limit(config).limit()
     if params["config"]["clip_actions"].flag(True):
         # Isaac Lab makes its limit the action space. Isaac Gym's is ±1.
         space = limit if lab else 1.0

@@ -1,5 +1,6 @@
 """rsl_rl's checkpoints: one state dict for the actor and the critic up to version 3, and one each since."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from ... import nn
 from ..torch_file.checks import RefusalError
 from .actor import Actor, input_width, stack
 from .config import Config
-from .run import GIVE_CONFIG, Run
+from .run import BY_HAND, GIVE_CONFIG, Run
 
 _EPSILON = 0.01
 _CLASSES = (
@@ -69,6 +70,8 @@ def read(run: Run) -> Actor:
     settings = section(config)
     if not (layers := stack(contents, prefix + layout.mlp)) or contents.has(f"{prefix}cnns."):
         raise run.unsupported("its actor is neither an MLP nor a recurrent network with one")
+    if settings["network_cfg"]:
+        raise settings["network_cfg"].refusal(f"puts another network in the place of the MLP; {BY_HAND}")
     *hidden, last = layers
     if widths := settings["hidden_dims"] or settings[f"{layout.role}_hidden_dims"]:
         run.check_widths(hidden, widths.items(), widths)
@@ -76,13 +79,17 @@ def read(run: Run) -> Actor:
     rnn = prefix + layout.rnn
     actor = Actor(contents, input_width(contents, rnn if contents.has(f"{rnn}.") else layers[0]))
     name = "obs_norm_state_dict" if contents.has("obs_norm_state_dict.") else prefix + layout.normalizer
+    # Up to version 2 the runner has the normaliser, and ignores the policy's setting.
+    flags = [settings["obs_normalization"], settings[f"{layout.role}_obs_normalization"]]
+    flags = [*([] if name == "obs_norm_state_dict" else flags), config["empirical_normalization"]]
+    run.check_part("normaliser", contents.has(f"{name}."), next(filter(None, flags), Config()))
+    if (model := _class(settings)) and model in _CLASSES:
+        is_recurrent = model.endswith(("Recurrent", "RNNModel"))
+        run.check_part("recurrent layer", contents.has(f"{rnn}."), settings["class_name"], is_recurrent)
     if contents.has(f"{name}."):
         mean, deviation = (contents.take(f"{name}.{part}", 1, actor.width)[0] for part in ("_mean", "_std"))
         actor.standardize(mean, deviation.astype(np.float64) + _EPSILON)
         contents.drop(f"{name}._var", f"{name}.count")
-    else:
-        own = settings["obs_normalization"] or settings[f"{layout.role}_obs_normalization"]
-        run.check_normalizer(False, own or config["empirical_normalization"])
     if contents.has(f"{rnn}."):
         actor.recurrent(rnn)
     # "crelu" has meant ReLU and CELU. With its alpha of 1, CELU is ELU.
@@ -93,8 +100,10 @@ def read(run: Run) -> Actor:
     _head(run, actor, layout, last, settings)
     limit = config["clip_actions"].limit()  # Isaac Lab's wrapper
     actor.clip(-limit, limit)
-    others = (f"{prefix}memory_c.", f"{prefix}memory_t.", "privileged_obs_norm_state_dict.", "infos.")
-    contents.drop(*others)
+    contents.drop(f"{prefix}memory_c.", f"{prefix}memory_t.", "privileged_obs_norm_state_dict.")
+    # A runner may save anything as its infos, also a normaliser of its own.
+    if not any(re.match(r"infos\..*(norm|rms)", name) for name in contents.left):
+        contents.drop("infos.")
     return actor
 
 
@@ -102,12 +111,14 @@ def _is_network(section: Config) -> bool:
     return any(key in section for key in ("activation", "state_dependent_std", "distribution_cfg"))
 
 
+def _class(section: Config) -> str:
+    return section["class_name"].text().replace(":", ".").rpartition(".")[2]
+
+
 def _head(run: Run, actor: Actor, layout: _Layout, last: str, settings: Config) -> None:
     contents, prefix = run.contents, layout.prefix
     distribution, following = settings["distribution_cfg"], contents.modules_after(last)
-    model, kind = (
-        s["class_name"].text().replace(":", ".").rpartition(".")[2] for s in (settings, distribution)
-    )
+    model, kind = _class(settings), _class(distribution)
     custom = model not in _CLASSES or kind not in _CLASSES
     deviations = [contents.left.pop(prefix + name) for name in _DEVIATIONS if prefix + name in contents]
     if deviations or following == 0 or (settings and not kind and not settings["state_dependent_std"].flag()):

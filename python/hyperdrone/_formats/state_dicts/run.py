@@ -10,6 +10,7 @@ from ..._model.metadata import Signal
 from ..source import Training
 from ..torch_file.checks import RefusalError, listed, shown
 from ..torch_file.saved import is_tensor, shape_of
+from . import arguments
 from .actor import ACTIVATIONS, Actor, canonical, output_width
 from .config import Config, find_config
 from .contents import Contents
@@ -17,6 +18,7 @@ from .sides import is_off_path
 
 BY_HAND = "load it into its module with PyTorch, and pass what computes the action to hd.from_torch"
 GIVE_CONFIG = "pass the run's configuration as config= (--config)"
+_OTHER_RUN = "if it is from another run, move it away, or pass the right one as config= (--config)"
 
 
 class Run:
@@ -50,6 +52,10 @@ class Run:
         """Return the hidden layers'. If nobody says it, `finish` asks."""
         if setting:
             return self.settled("activation", known(setting), str(setting))
+        recorded = arguments.activations(self.contents)
+        if self._hidden not in recorded.values():
+            for name, value in recorded.items():
+                self.settled("activation", value, f"its entry {shown(name)}")
         if self._hidden is None:
             self._questions["activation"] = (
                 'activation= (--activation) for the hidden layers, such as "elu", "relu" or "tanh"'
@@ -83,13 +89,16 @@ class Run:
         if len(stated) != len(widths) or any(s not in (w, -1) for s, w in zip(stated, widths, strict=True)):
             raise origin.refusal(
                 f"does not match the checkpoint's layers of {listed(map(str, widths)) or 'no'} units; "
-                "if it is from another run, move it away, or pass the right one as config= (--config)"
+                + _OTHER_RUN
             )
 
-    def check_normalizer(self, present: bool, setting: Config) -> None:
-        if setting and setting.flag() != present:
+    def check_part(self, part: str, present: bool, setting: Config, stated: bool | None = None) -> None:
+        """`stated` is whether the configuration has the part, if `setting` is not a flag for it."""
+        if stated is None:
+            stated = setting.flag(present)
+        if stated != present:
             raise setting.refusal(
-                f"does not match the checkpoint, which has {'a' if present else 'no'} normaliser"
+                f"does not match the checkpoint, which has {'a' if present else 'no'} {part}; {_OTHER_RUN}"
             )
 
     def assume(self, defaults: str) -> None:
@@ -108,7 +117,7 @@ class Run:
     def finish(self, actor: Actor) -> None:
         if unused := [name for name in self.contents.left if not is_off_path(name)]:
             raise RefusalError(
-                f"these tensors may act on the action, as a normaliser does, and the file does not say how: "
+                f"these entries may act on the action, as a normaliser does, and the file does not say how: "
                 f"{listed(unused)}. If they do, {BY_HAND}. If not, save the file without them"
             )
         if self._given.config is not None and self._framework is None:

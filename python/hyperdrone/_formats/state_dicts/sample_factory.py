@@ -40,7 +40,8 @@ def read(run: Run) -> Actor:
             run.check_widths(layers, config[name].items(), config[name])
     is_recurrent = contents.has(f"{rnn}.")
     activation = run.activation(config["nonlinearity"]) if encoders or decoder else "identity"
-    run.check_normalizer(contents.has(f"{model}{_STATISTICS}."), config["normalize_input"])
+    run.check_part("recurrent layer", is_recurrent, config["use_rnn"])
+    run.check_part("normaliser", contents.has(f"{model}{_STATISTICS}."), config["normalize_input"])
 
     after = rnn if is_recurrent else [*decoder, head][0]
     branches = {}
@@ -71,6 +72,9 @@ def read(run: Run) -> Actor:
 def _head(run: Run, actor: Actor, head: str, config: Config) -> None:
     contents = run.contents
     if contents.left.pop(head.replace("distribution_linear", "learned_stddev"), None):
+        run.check_part(
+            "fixed deviation", True, config["adaptive_stddev"], not config["adaptive_stddev"].flag()
+        )
         if not config:
             hint = " (a continuous_tanh_scale other than 0 or 1 needs the configuration)"
             actor.linear(head, run.output_activation(head, None, hint))

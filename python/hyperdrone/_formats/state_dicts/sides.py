@@ -13,6 +13,9 @@ _OTHER_MODULE = re.compile(
     r"(^|_)(value|vf|qf\d?|q\d)(_|\d|$)|^(amp|rnd|disc|opt|ret)(_|$)|^(fc_?)?v(_net|_head|_layer)?$"
     r"|^target_net"
 )
+_SHARED = re.compile(
+    r"(actor|policy|shared)_?(and_)?(critic|value)|(critic|value)_?(and_)?(actor|policy|shared)"
+)
 _ACTOR = re.compile(r"(actor|student)(_[a-z_]+)?")
 _NOISE = re.compile(r"(^|[._])log_?(std|sigma)s?([._]|$)")
 
@@ -20,7 +23,7 @@ _NOISE = re.compile(r"(^|[._])log_?(std|sigma)s?([._]|$)")
 def is_off_path(name: str) -> bool:
     """Critics, targets, optimizers and exploration noise are. Whatever else lies in an actor is not."""
     words = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
-    parts = re.sub("actor_?critic|policy_value", "agent", words).split(".")
+    parts = _SHARED.sub("agent", words).split(".")
     for count, part in enumerate(parts, 1):
         if _OTHER.search(part) or (count < len(parts) and _OTHER_MODULE.search(part)):
             return True

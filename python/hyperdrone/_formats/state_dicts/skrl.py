@@ -44,7 +44,11 @@ def read(run: Run) -> Actor:
         _configured(run, actor, layers, settings)
     else:
         plain.check_gaps(run, layers)
-        plain.add_layers(run, actor, layers)
+        if role == "q_network":
+            actor.mlp(layers[:-1], run.activation())
+            actor.linear(layers[-1], run.settled("output_activation", "argmax", "its Q-network"))
+        else:
+            plain.add_layers(run, actor, layers)
     run.assume(
         "a scaler, if it has one, with epsilon=1e-8 and clip_threshold=5, and actions that are not clipped"
     )
@@ -78,8 +82,8 @@ def _scale(run: Run, actor: Actor, agent: Config, settings: Config) -> None:
             raise settings.refusal(f"takes STATES and not OBSERVATIONS; {BY_HAND}")
         present = [name for name in present if name == _SCALERS[0]]
         contents.drop(f"{_SCALERS[1]}.")
-    if agent and bool(setting) != bool(present):
-        raise setting.refusal(f"does not match the checkpoint, which has {'a' if present else 'no'} scaler")
+    if agent:
+        run.check_part("scaler", bool(present), setting, bool(setting))
     if not present:
         return
     if setting.text("RunningStandardScaler") != "RunningStandardScaler":
