@@ -125,7 +125,7 @@ def test_the_configuration(tmp_path):
     refused(path, "has a normaliser", "another run", config=new(obs_normalization=False))
     refused(path, "no recurrent layer", "another run", config=new(class_name="RNNModel"))
     refused(path, "network_cfg", config=new(network_cfg={"class_name": "MLP", "activation": "tanh"}))
-    refused(path, "output_activation=", config=new(class_name="my.Model"))
+    refused(path, "output_activation=", "class_name", config=new(class_name="my.Model"))
     refused(path, "not a configuration", config={"nonlinearity": "elu"})
     (tmp_path / "cfgs.pkl").write_bytes(pickle.dumps([{}, {}, config]))
     refused(path, "several configurations")

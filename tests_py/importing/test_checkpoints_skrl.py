@@ -140,6 +140,15 @@ def test_dqn(version, tmp_path):
     refused(path, "contradicts", activation="elu", output_activation="identity")
 
 
+def test_a_configuration_from_before_version_1_3(tmp_path):
+    config = settings(True, network=[part(activations=["elu", "relu"])], output="2 * tanh(ACTIONS)")
+    path, act = train("1.4.3", config, tmp_path)
+    policy = {"input_shape": "Shape.STATES", "hiddens": [12, 9], "hidden_activation": ["elu", "relu"]}
+    refused(path, "output_activation", "missing", config=config | {"models": {"policy": policy}})
+    config["models"]["policy"] = policy | {"output_activation": "tanh", "output_scale": 2.0}
+    assert_acts_alike(hd.load(path, config=config), act)
+
+
 def test_other_models_are_refused(tmp_path):
     path, _ = train("2.1.1", settings(), tmp_path)
     refused(path, "input", "hd.from_torch", config=settings(network=[part(source="OBSERVATIONS[:, 1:]")]))

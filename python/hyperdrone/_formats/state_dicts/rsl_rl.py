@@ -17,6 +17,7 @@ _CLASSES = (
     *("MLPModel", "RNNModel", "GaussianDistribution", "HeteroscedasticGaussianDistribution"),
     *("SquashedGaussianDistribution", "BetaDistribution", ""),
 )
+_CUSTOM = "its configuration's class_name is not one of rsl_rl's"
 _DEVIATIONS = ("std", "log_std", "distribution.std_param", "distribution.log_std_param")
 
 
@@ -123,13 +124,12 @@ def _head(run: Run, actor: Actor, layout: _Layout, last: str, settings: Config) 
     deviations = [contents.left.pop(prefix + name) for name in _DEVIATIONS if prefix + name in contents]
     if deviations or following == 0 or (settings and not kind and not settings["state_dependent_std"].flag()):
         # Forks of rsl_rl squash the mean, in a class of their own or with a last module.
-        fixed = not custom and not following
-        output = (
-            run.settled("output_activation", "identity", "rsl_rl") if fixed else run.output_activation(last)
-        )
-        actor.linear(last, output)
+        if custom or following:
+            actor.linear(last, run.output_activation(last, None, f" ({_CUSTOM})"))
+        else:
+            actor.linear(last, run.settled("output_activation", "identity", "rsl_rl"))
     elif custom:
-        raise run.unsupported("its configuration names a class that is not rsl_rl's")
+        raise run.unsupported(_CUSTOM)
     elif f"{prefix}distribution.range_scale" in contents:
         actor.linear(last, run.settled("output_activation", "tanh", "its squashed distribution"), True)
         names = [f"{prefix}distribution.range_{part}" for part in ("scale", "offset")]

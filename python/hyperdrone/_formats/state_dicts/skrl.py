@@ -160,6 +160,9 @@ def _described(settings: Config) -> _Description:
 def _described_before_1_3(settings: Config) -> _Description:
     if settings["input_shape"].text("STATES") not in _INPUTS:
         raise settings["input_shape"].refusal(f"is not the observation; {BY_HAND}")
+    for key in ("hidden_activation", "output_activation"):
+        if key not in settings:  # Its defaults are not the identity, and differ by class.
+            raise settings[key].refusal("is missing; write out the value that the run used")
     widths = settings["hiddens"].items()
     activations = _activations(settings["hidden_activation"], len(widths))
     return (
