@@ -205,6 +205,42 @@ def test_operations(function, how):
     assert_matches(load(saved(how, module, torch.zeros(2, 6))), module, 6)
 
 
+CONSTANTS = {
+    "above a floor": lambda m: 1e-3 / torch.where(m.std > 1e-3, m.std, 1.0),
+    "equal": lambda m: m.std == 1e-3,
+    "cast to integers": lambda m: (m.tenths * 10).long(),
+    "floor": lambda m: (m.tenths * 10).floor() + m.tenths // 0.1 + m.tenths % 0.1,
+    "half": lambda m: m.noise.half().float() + m.noise.bfloat16().float(),
+    "rounded parameter": lambda m: m.bias.bfloat16().float(),
+    "softplus": lambda m: F.softplus(m.noise, 2, 0.1),
+    "pad": lambda m: sum(F.pad(m.noise[None, :3], (2, 1), k) for k in ("reflect", "replicate", "circular")),
+    "divisor": lambda m: F.avg_pool2d(m.noise.view(1, 2, 3), 2, 1, divisor_override=3).sum(),
+    "batch statistics": lambda m: F.batch_norm(m.noise.view(3, 2), None, None, training=True).flatten(),
+    "norm": lambda m: m.noise.norm(-torch.inf),
+    "sum of integers": lambda m: (m.tenths * 3).sum(dtype=torch.int64),
+    "bytes": lambda m: m.bytes.sqrt() + m.bytes.exp().log() + m.bytes.sigmoid() + m.bytes.rsqrt(),
+    "mask of bytes": lambda m: m.noise[(m.tenths > 0.4).byte()].sum(),
+    "filled integers": lambda m: m.bytes.masked_fill(m.tenths > 0.4, 2.5),
+}
+
+
+@pytest.mark.parametrize("name", CONSTANTS)
+def test_operations_on_constants_which_no_check_at_load_covers(name):
+    class Module(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) * CONSTANTS[name](self)
+
+    module, x = Module(6, 6), normal(4, 6)
+    module.register_buffer("noise", torch.randn(6))
+    module.register_buffer("std", torch.tensor([0, 0, 0.5, 1, 2, 0]).clamp(min=1e-3))
+    module.register_buffer("tenths", torch.tensor([0.7, 0.9, 0.3, 0.1, 1, 0.5]))
+    module.register_buffer("bytes", torch.tensor([2, 3, 5, 7, 13, 20], dtype=torch.uint8))
+    model = load(saved("trace", module, torch.zeros(2, 6)), capability="forward")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # torch's, about a mask of bytes
+        assert_close(model(x), module(torch.from_numpy(x)).detach(), "float32")
+
+
 def test_each_kernel_has_a_translation_or_is_only_for_constants():
     constants = {"floor", "logical_not", "bitwise_not", "eq", "ne", "remainder", "triu", "tril"}
     assert KERNELS.keys() - OPERATORS.keys() == constants

@@ -1,6 +1,7 @@
 """torch's operations in numpy, with torch's argument names and defaults.
 
 They give a run its shapes and constants. They share nothing with the translation, which they also check.
+The translation never sees an operation on constants, so each must heed even the arguments that it refuses.
 """
 
 import inspect
@@ -24,7 +25,7 @@ _PRODUCTS, _SLOW_ELEMENTS = 1 << 16, 1 << 10
 
 
 def _sigmoid(self: Array) -> Any:
-    return 1 / (1 + np.exp(-self))
+    return 1 / (1 + np.exp(-1.0 * self))
 
 
 def _elu(self: Array, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Any:
@@ -47,39 +48,56 @@ def _clamp(self: Array, min: Any = None, max: Any = None) -> Any:
 def _div(self: Array, other: Any, rounding_mode: str | None = None) -> Any:
     if rounding_mode is None:
         return self / other
-    return {"floor": np.floor, "trunc": np.trunc}[rounding_mode](self / other).astype((self + other).dtype)
+    whole = {"floor": self // other, "trunc": np.trunc(self / other)}[rounding_mode]
+    return whole.astype((self + other).dtype)
+
+
+def _softplus(self: Array, beta: float = 1, threshold: float = 20) -> Any:
+    smooth = np.logaddexp(beta * self, 0) / beta
+    # From 20 on, the step at the threshold is far below float32's rounding.
+    return smooth if threshold >= 20 else np.where(beta * self > threshold, self, smooth)
 
 
 def _unary(function: Kernel) -> Kernel:
     return lambda self: function(self)
 
 
+def _real(function: Kernel) -> Kernel:
+    """numpy would compute small integers in float16."""
+    return lambda self: function(self.astype(float, copy=False))
+
+
 def _binary(function: Kernel) -> Kernel:
     return lambda self, other: function(self, other)
 
 
-_UNARY: dict[str, Kernel] = {
-    "tanh": np.tanh, "abs": np.abs, "neg": np.negative, "exp": np.exp, "log": np.log, "sqrt": np.sqrt,
+_REAL: dict[str, Kernel] = {
+    "tanh": np.tanh, "exp": np.exp, "log": np.log, "sqrt": np.sqrt,
     "sin": np.sin, "cos": np.cos, "tan": np.tan, "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan,
-    "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "erf": _erf, "round": np.rint, "floor": np.floor,
+    "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "erf": _erf,
+}  # fmt: skip
+_UNARY: dict[str, Kernel] = {
+    "abs": np.abs, "neg": np.negative, "round": np.round, "floor": np.floor,
     "logical_not": np.logical_not, "bitwise_not": np.invert,
 }  # fmt: skip
 _BINARY: dict[str, Kernel] = {
-    "mul": np.multiply, "maximum": np.maximum, "minimum": np.minimum, "atan2": np.arctan2, "hypot": np.hypot,
+    "mul": np.multiply, "maximum": np.maximum, "minimum": np.minimum, "hypot": np.hypot,
     "gt": np.greater, "ge": np.greater_equal, "lt": np.less, "le": np.less_equal,
     "eq": np.equal, "ne": np.not_equal, "remainder": np.mod,
 }  # fmt: skip
 
 ELEMENTWISE: dict[str, Kernel] = {
+    **{name: _real(function) for name, function in _REAL.items()},
     **{name: _unary(function) for name, function in _UNARY.items()},
     **{name: _binary(function) for name, function in _BINARY.items()},
     "add": lambda self, other, alpha=1: self + (other if alpha == 1 else alpha * other),
     "sub": lambda self, other, alpha=1: self - alpha * other,
     "rsub": lambda self, other, alpha=1: other - alpha * self,
     "div": _div,
+    "atan2": lambda self, other: np.arctan2(self, other, dtype=float),
     "pow": lambda self, exponent: np.power(self, exponent),
     "reciprocal": lambda self: 1 / self,
-    "rsqrt": lambda self: 1 / np.sqrt(self),
+    "rsqrt": lambda self: 1 / np.sqrt(self, dtype=float),
     "clamp": _clamp,
     "clamp_min": lambda self, min: _clamp(self, min),
     "clamp_max": lambda self, max: _clamp(self, None, max),
@@ -93,12 +111,12 @@ ELEMENTWISE: dict[str, Kernel] = {
     "sigmoid": _sigmoid,
     "silu": lambda self: self * _sigmoid(self),
     "mish": lambda self: self * np.tanh(np.logaddexp(self, 0)),
-    "softplus": lambda self, beta=1, threshold=20: np.logaddexp(beta * self, 0) / beta,
+    "softplus": _softplus,
     "log_sigmoid": lambda self: -np.logaddexp(-self, 0),
     "hardsigmoid": lambda self: _clamp(self + 3, 0, 6) / 6,
     "hardswish": lambda self: self * _clamp(self + 3, 0, 6) / 6,
     "where": lambda condition, self, other: np.where(condition, self, other),
-    "masked_fill": lambda self, mask, value: np.where(mask, value, self),
+    "masked_fill": lambda self, mask, value: np.where(mask, value, self).astype(self.dtype),
     "clone": lambda self, memory_format=None: self,
     "_to_copy": lambda self, dtype: self.astype(ELEMENTS[dtype].computed),
 }
@@ -109,12 +127,16 @@ def _axes(dim: Any) -> tuple[int, ...] | None:
 
 
 def _reduction(function: Kernel) -> Kernel:
-    return lambda self, dim=None, keepdim=False, dtype=None: function(self, _axes(dim), keepdims=keepdim)
+    def kernel(self: Array, dim: Any = None, keepdim: bool = False, dtype: int | None = None) -> Any:
+        x = self if dtype is None else self.astype(ELEMENTS[dtype].computed)
+        return function(x, _axes(dim), keepdims=keepdim)
+
+    return kernel
 
 
 def _norm(self: Array, ord: Any = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
-    if ord == math.inf:
-        return np.abs(self).max(_axes(dim), keepdims=keepdim)
+    if math.isinf(ord):
+        return (np.max if ord > 0 else np.min)(np.abs(self), _axes(dim), keepdims=keepdim)
     return (np.abs(self) ** ord).sum(_axes(dim), keepdims=keepdim) ** (1 / ord)
 
 
@@ -157,10 +179,15 @@ def _take(self: Array, dim: int, index: Array) -> Any:
     return self.take(index, dim)
 
 
+def as_index(index: Array) -> Array:
+    """torch takes bytes for a mask."""
+    return index != 0 if index.dtype == np.uint8 else index
+
+
 def _index(self: Array, indices: list[Array | None]) -> Any:
     used = {axis: index for axis, index in enumerate(indices) if index is not None}
     bounded((self.size // math.prod(self.shape[axis] for axis in used), *(i.size for i in used.values())))
-    return self[tuple(slice(None) if index is None else index for index in indices)]
+    return self[tuple(slice(None) if index is None else as_index(index) for index in indices)]
 
 
 def _repeat(self: Array, repeats: list[int]) -> Any:
@@ -172,7 +199,10 @@ def _pad(self: Array, pad: list[int], mode: str = "constant", value: float | Non
     widths = [(0, 0)] * (self.ndim - len(pad) // 2) + list(zip(pad[-2::-2], pad[::-2], strict=True))
     bounded(n + abs(before) + abs(after) for n, (before, after) in zip(self.shape, widths, strict=True))
     kept = self[tuple(slice(max(-before, 0), after if after < 0 else None) for before, after in widths)]
-    return np.pad(kept, np.maximum(widths, 0), constant_values=value or 0)
+    if mode == "constant":
+        return np.pad(kept, np.maximum(widths, 0), constant_values=value or 0)
+    modes: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+    return np.pad(kept, np.maximum(widths, 0), modes[mode])
 
 
 def _matmul(self: Array, other: Array) -> Any:
@@ -218,8 +248,9 @@ def _batch_norm(
     input: Array, weight: Any, bias: Any, running_mean: Any, running_var: Any, training: bool,
     momentum: float, eps: float, cudnn_enabled: bool = True,
 ) -> Any:  # fmt: skip
-    if training:  # The translation refuses it, so only the shape matters.
-        return input
+    if training:
+        others = (0, *range(2, input.ndim))
+        running_mean, running_var = input.mean(others), input.var(others)
     if input.shape[1] != len(running_mean):
         raise WidthError(input.shape[1], len(running_mean))
     return _normalized(input.swapaxes(1, -1), running_mean, running_var, eps, weight, bias).swapaxes(1, -1)
@@ -296,7 +327,7 @@ def _avg_pool(
         _pooled(count, x, kernel_size, stride, padding, (1,), ceil_mode, fill, np.sum, 0)
         for x, fill in [(self, 0), (np.ones(self.shape[-count:]), count_include_pad)]
     )
-    return sums / cells
+    return sums / (divisor_override or cells)
 
 
 def _adaptive_pool(reduce: Kernel, self: Array, output_size: list[int]) -> Array:

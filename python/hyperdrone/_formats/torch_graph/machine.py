@@ -21,6 +21,7 @@ _STEPS_PER_OPERATION = 20
 
 _RESHAPES = {"view", "squeeze", "unsqueeze", "detach"}
 _VIEWS = {*_RESHAPES, "reshape", "slice", "select", "permute", "transpose", "expand"}
+_JUMPS = {"gt", "ge", "lt", "le", "eq", "ne", "floor", "round", "remainder"}
 _MAY_SHARE = "a write in place may or may not reach it, depending on torch's memory layout; clone it first"
 
 
@@ -53,7 +54,7 @@ class Machine:
         return max(self.steps / MAX_STEPS, self._elements / _MAX_TOTAL)
 
     def tensor(self, data: Any, element: Element, constant: bool = True) -> Tensor:
-        array = np.asarray(data, element.computed)
+        array = element.rounded(data) if constant else np.asarray(data, element.computed)
         self._spend([array])
         return Tensor(Computed(array.shape, element, constant=array if constant else None, data=array))
 
@@ -96,9 +97,8 @@ class Machine:
         if view.op in _RESHAPES:
             whole = self._compute("view", {"self": value, "size": list(view.seen.shape)})[0]
         elif view.op in ("slice", "select"):
-            whole = self._compute(f"{view.op}_scatter", {**view.arguments, "self": view.seen, "src": value})[
-                0
-            ]
+            arguments = {**view.arguments, "self": view.seen, "src": value}
+            whole = self._compute(f"{view.op}_scatter", arguments)[0]
         else:
             cause = _MAY_SHARE if view.op == "reshape" else "writing into its result is not supported"
             whole = self.lacking(view.op, cause, [value])
@@ -156,7 +156,8 @@ class Machine:
         if not operands:
             raise RunError(f"{self.label(op)} gets no tensor")
         self._spend([value.data for value in operands if op not in _VIEWS])
-        if op == "div" and self.old_division and _divides_integers(arguments):
+        numbers = {key: _mapped(item, Computed, lambda x: x.data) for key, item in arguments.items()}
+        if op == "div" and self.old_division and _divides_integers(numbers):
             raise RefusalError(
                 f"{self.label(op)}: dividing integers, as torch did before 1.6, is not supported"
             )
@@ -165,7 +166,11 @@ class Machine:
         elif op in ("cat", "stack"):
             bounded([sum(math.prod(value.shape) for value in operands)])
         name = "clone" if op == "detach" else op
-        numbers = {key: _mapped(item, Computed, lambda x: x.data) for key, item in arguments.items()}
+        varies = any(value.constant is None for value in operands)
+        if not varies and (op in _JUMPS or arguments.get("rounding_mode")):
+            # A deviation that was clamped to 0.001 in float32 is not above 0.001.
+            common = _common_float(operands)
+            numbers = {key: common.rounded(x) if _is_float(x) else x for key, x in numbers.items()}
         result = KERNELS[name](**numbers)
         arrays = [np.asarray(each) for each in (result if isinstance(result, tuple) else [result])]
         self._spend(arrays)
@@ -175,12 +180,14 @@ class Machine:
             trains, detached = trains | value.trains, detached | value.detached
         if op == "detach" or not self.gradients:
             trains, detached = 0, detached | trains
-        varies = any(value.constant is None for value in operands)
         call = Call(name, arguments, self.label(op)) if varies else None
         values = []
         for array in arrays:
             element = _element(array, arguments, operands)
+            # Constants are rounded as in torch. Parameters keep the digits by which `Marks` finds them.
+            rounds = not (trains or detached) or (op == "_to_copy" and element.itemsize == 2)
             data = array.astype(element.computed, copy=False)
+            data = element.rounded(data) if rounds and not varies and op not in _VIEWS else data
             values.append(
                 Computed(data.shape, element, call, None if varies else data, 0, data, trains, detached)
             )
@@ -206,12 +213,12 @@ def _mapped(item: Any, kind: type, convert: Callable[[Any], Any], nested: bool =
     return item
 
 
-def _divides_integers(arguments: Arguments) -> bool:
-    floats = [
-        isinstance(x, float) or (isinstance(x, Value) and x.dtype.is_floating_point)
-        for x in arguments.values()
-    ]
-    return not any(floats) and arguments["rounding_mode"] is None
+def _is_float(item: Any) -> bool:
+    return isinstance(item, float) or (isinstance(item, np.ndarray) and item.dtype.kind == "f")
+
+
+def _divides_integers(numbers: Arguments) -> bool:
+    return not any(map(_is_float, numbers.values())) and numbers["rounding_mode"] is None
 
 
 def _element(result: Array, arguments: Arguments, operands: list[Computed]) -> Element:
@@ -219,7 +226,11 @@ def _element(result: Array, arguments: Arguments, operands: list[Computed]) -> E
         return ELEMENTS[arguments["dtype"]]
     if result.dtype.kind != "f":
         return Element("int64" if result.dtype == np.uint64 else result.dtype.name)
-    # As in torch, tensors without axes count only if the others hold no floats.
+    return _common_float(operands)
+
+
+def _common_float(operands: list[Computed]) -> Element:
+    """As in torch, tensors without axes count only if the others hold no floats."""
     floats = [value for value in operands if value.dtype.is_floating_point]
     widest = max(floats, key=lambda value: (bool(value.shape), value.dtype.itemsize), default=None)
     return Element(str(widest.dtype)) if widest else FLOAT32

@@ -12,7 +12,7 @@ import numpy as np
 from ..lowering.refusal import bounded
 from ..torch_file.checks import RefusalError
 from ..torch_in.calls import SAMPLING
-from .kernels import KERNELS, signature
+from .kernels import KERNELS, as_index, signature
 from .machine import LackingError, Machine
 from .tensors import CODES, ELEMENTS, FLOAT32, Element, RunError, Tensor, leaves
 
@@ -197,7 +197,7 @@ def _index_put(m: Machine, self: Tensor, indices: list[Any], values: Tensor, acc
         operands = [m.read(x) for x in (self, index, values)]
         return Tensor(m.lacking("index_put", "only assigning to one constant list is supported", operands))
     picks = np.arange(sizes[axis])
-    places = picks[constant]
+    places = picks[as_index(constant)]
     picks[places] = sizes[axis] + np.arange(len(places))
     sizes[axis] = len(places)
     new = _copy(m, _new_full(m, self, sizes, 0), values)

@@ -81,7 +81,7 @@ class Runner:
         pairs = list(zip(self.graph.names, self.examples, strict=False))
         with np.errstate(all="ignore"):
             for _ in range(2):
-                inputs = [m.tensor(feeds[name], x.element) for name, x in pairs]
+                inputs = [m.tensor(feeds[name], x.element, constant=False) for name, x in pairs]
                 results = dict(leaves(self.graph.forward(m, held, inputs)))
             return _outputs(m, results)
 

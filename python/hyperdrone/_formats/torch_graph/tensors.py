@@ -51,6 +51,14 @@ class Element:
         """All floats are computed in float64, so that rounding cannot hide a mistake from the check."""
         return "float64" if self.is_floating_point else self.name
 
+    def rounded(self, numbers: Any) -> Array:
+        """Give the nearest numbers that this dtype holds, still in the one that we compute in."""
+        with np.errstate(over="ignore"):
+            if self.name != "bfloat16":
+                return np.asarray(numbers, self.name).astype(self.computed, copy=False)
+            fraction, exponent = np.frexp(numbers)
+            return np.asarray(np.ldexp(np.rint(256 * fraction) / 256, exponent))
+
 
 _NAMES = ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 ELEMENTS = {code: Element(name) for code, name in [*enumerate(_NAMES), (11, "bool"), (15, "bfloat16")]}
