@@ -116,15 +116,16 @@ func (p *program) checkMeasured(bench *accuracy.Bench, exact *model.Model) error
 	if err != nil {
 		return err
 	}
-	advice := "Export as float32"
+	advice, then := "Export as float32", ""
 	if single.Error > tolerance {
-		advice = fmt.Sprintf("float32 is off by %.2g too, so the model magnifies any rounding. Test it in closed loop", single.Error)
+		advice = fmt.Sprintf("float32 is off by %.2g too, so the model magnifies any rounding on such inputs. Test it in closed loop", single.Error)
+		then = " and verify the export on recorded inputs"
 	}
 	if len(p.options.Calibration) == 0 {
 		advice += ", give typical inputs with calibration= if the usual ones are of another size"
 	}
 	return fault.New(rltools.ErrArgument, "int16 is off by %.2g of an output's size, and the tolerance is %g: output %d differs from the model by %.2g, "+
-		"where its size is %.2g, on %s. %s, or accept the error with a larger tolerance=", r.Error, tolerance, r.Output, r.Difference, r.Size, r.Inputs, advice)
+		"where its size is %.2g, on %s. %s, or accept the error with a larger tolerance=%s", r.Error, tolerance, r.Output, r.Difference, r.Size, r.Inputs, advice, then)
 }
 
 func (p *program) failures() string {

@@ -87,7 +87,7 @@ def test_a_real_policy_needs_no_calibration(name, tmp_path):
 
 def test_a_real_lstm_that_magnifies_rounding_is_refused(tmp_path):
     model = hd.load(policy_path("torchscript_g1_lstm.pt"))
-    words = ["int16 is off by", "magnifies any rounding", "calibration="]
+    words = ["int16 is off by", "magnifies any rounding", "calibration=", "verify the export on recorded"]
     assert_refused(lambda: export(model, tmp_path), hd.ArgumentError, words)
 
 
