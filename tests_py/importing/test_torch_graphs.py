@@ -274,6 +274,17 @@ def test_state_in_buffers(kind, layers, how):
     assert_same_episode(load(saved(how, module, torch.zeros(1, 6))), module)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_module_in_half_precision_from_a_gpu_computes_in_float32(dtype):
+    module = WithLSTM().eval().to(dtype)
+    data = rewritten(saved("script", module), lambda _, b: b.replace(b"X\3\0\0\0cpu", b"X\6\0\0\0cuda:0"))
+    assert b"cuda:0" in data
+    model = load(data)
+    # torch adds the normaliser's epsilon in the module's dtype.
+    module.normalizer.std = (module.normalizer.std + 0.01).float() - 0.01
+    assert_same_episode(model, module.float())
+
+
 def test_leftover_state_gives_way_to_the_reset_method():
     module = WithLSTM().eval().requires_grad_(False)
     module(torch.ones(1, 6))
@@ -496,6 +507,9 @@ Y = "y = (self.fc).forward(x, )\n"
             "for i in range(300000):\n  pass\nreturn torch.view(torch.slice(x, 1, 0, 1), [1, 7919])",
             ["too large to try"],
         ),
+        ("a = torch.zeros([1, 1, 2000, 2000])\nreturn torch.conv2d(a, a)", ["steps"]),
+        ("return torch.erf(torch.expand(torch.zeros([1]), [6000, 6000]))", ["steps"]),
+        ("for i in range(300):\n  x = torch.detach(x)\nwhile True:\n  a = torch.dim(x)\nreturn x", ["steps"]),
         ("return (self).forward(x, )", ["limit of 64"]),
         ("return torch.zeros([100000, 100000])", ["too large"]),
         ("return torch.add(torch.zeros([100000, 1]), torch.zeros([100000]))", ["too large"]),

@@ -6,7 +6,7 @@ from ..._errors import ArgumentError
 from ..torch_file.checks import RefusalError, listed
 from .graph import Example, Graph
 from .runs import Runner
-from .tensors import FLOAT32, FLOAT64, RunError, WidthError
+from .tensors import FLOAT32, RunError, WidthError
 
 ASK = "pass input_shape= (--input-shape on the command line), with the batch axis, as in (1, 3, 64, 64)"
 _MAX_TRIALS = 64
@@ -68,6 +68,5 @@ def inferred(graph: Graph) -> list[Example]:
 
 
 def _floats(graph: Graph, shape: tuple[int, ...]) -> Example:
-    narrow = any(x.element.is_floating_point and x.element != FLOAT64 for x in graph.stored if x.shape)
-    wide = any(x.element == FLOAT64 for x in graph.stored if x.shape)
-    return Example(shape, FLOAT64 if wide and not narrow else FLOAT32)
+    kinds = {x.element for x in graph.stored if x.shape and x.element.is_floating_point}
+    return Example(shape, kinds.pop() if len(kinds) == 1 else FLOAT32)

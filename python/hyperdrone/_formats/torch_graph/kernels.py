@@ -4,24 +4,22 @@ They give a run its shapes and constants. They share nothing with the translatio
 The translation never sees an operation on constants, so each must heed even the arguments that it refuses.
 """
 
-import inspect
 import itertools
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..._arrays import Array
 from ..lowering.refusal import bounded
-from .tensors import ELEMENTS, RunError, WidthError
+from .tensors import ELEMENTS, RunError, WidthError, within_limit
 
 Kernel = Callable[..., Any]
-signature = cache(inspect.signature)
 
 # How many of each take about as long as a step of the interpreter.
-_PRODUCTS, _SLOW_ELEMENTS = 1 << 16, 1 << 10
+_PRODUCTS, _SLOW_ELEMENTS, _ERFS = 1 << 16, 1 << 10, 1 << 6
 
 
 def _sigmoid(self: Array) -> Any:
@@ -32,12 +30,15 @@ def _elu(self: Array, alpha: float = 1, scale: float = 1, input_scale: float = 1
     return scale * np.where(self > 0, self, alpha * np.expm1(self * input_scale))
 
 
-_erf = np.vectorize(math.erf, otypes=[float])
+def _erf(self: Array) -> Array:
+    within_limit(self.size // _ERFS)
+    return np.fromiter(map(math.erf, self.flat), float, self.size).reshape(self.shape)
 
 
 def _gelu(self: Array, approximate: str = "none") -> Any:
-    inner = np.tanh(math.sqrt(2 / math.pi) * (self + 0.044715 * self**3))
-    return self / 2 * (1 + {"none": _erf(self / math.sqrt(2)), "tanh": inner}[approximate])
+    if approximate == "tanh":
+        return self / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (self + 0.044715 * self**3)))
+    return (1 + _erf(self / math.sqrt(2))) * self / 2
 
 
 def _clamp(self: Array, min: Any = None, max: Any = None) -> Any:
@@ -116,7 +117,7 @@ ELEMENTWISE: dict[str, Kernel] = {
     "hardsigmoid": lambda self: _clamp(self + 3, 0, 6) / 6,
     "hardswish": lambda self: self * _clamp(self + 3, 0, 6) / 6,
     "where": lambda condition, self, other: np.where(condition, self, other),
-    "masked_fill": lambda self, mask, value: np.where(mask, value, self).astype(self.dtype),
+    "masked_fill": lambda self, mask, value: np.asarray(np.where(mask, value, self), self.dtype),
     "clone": lambda self, memory_format=None: self,
     "_to_copy": lambda self, dtype: self.astype(ELEMENTS[dtype].computed),
 }
@@ -210,7 +211,8 @@ def _matmul(self: Array, other: Array) -> Any:
         raise WidthError(self.shape[-1], inner)
     stack = np.broadcast_shapes(self.shape[:-2], other.shape[:-2])
     bounded((*stack, *self.shape[-2:-1], *other.shape[1:][-1:], -(-inner // 64)))
-    return self @ other
+    # numpy multiplies matrices of integers a hundred times more slowly.
+    return (self.astype(float, copy=False) @ other).astype(np.result_type(self, other), copy=False)
 
 
 def _plus(y: Array, bias: Any) -> Any:
@@ -285,13 +287,18 @@ def _convolution(
         pads = [(n, n) for n in _each(padding, count)]
     windows = _windows(input, kernel, _each(stride, count), pads, dilation)
     y = np.zeros(bounded((len(input), groups, len(weight) // groups, math.prod(windows.shape[2:-count]))))
-    for cell in itertools.product(*map(range, bounded(kernel))):
+    within_limit(_convolution_effort(weight, y))
+    for cell in itertools.product(*map(range, kernel)):
         at: Any = (..., *cell)
         part = windows[at].reshape(len(input), groups, weight.shape[1], -1)
         y += _matmul(weight[at].reshape(groups, -1, weight.shape[1]), part)
-    return _plus(y.reshape(len(input), len(weight), *windows.shape[2:-count]).swapaxes(1, -1), bias).swapaxes(
-        1, -1
-    )
+    y = y.reshape(len(input), len(weight), *windows.shape[2:-count])
+    return _plus(y.swapaxes(1, -1), bias).swapaxes(1, -1)
+
+
+def _convolution_effort(weight: Array, y: Array) -> int:
+    """Each cell of the kernel is a pass over the result, however few the channels are."""
+    return math.prod(weight.shape[2:]) * (4 + y.size * max(int(weight.shape[1]), 8) // _PRODUCTS)
 
 
 def _pooled(
@@ -392,7 +399,7 @@ def effort(op: str, a: dict[str, Any], result: Array) -> int:
             10 * steps + result.size * sum(p.size for p in a["params"]) // result.shape[2] // _PRODUCTS
         )
     if op in ("conv1d", "conv2d"):
-        return int(4 * a["weight"][0, 0].size + result.size * a["weight"][0].size // _PRODUCTS)
+        return _convolution_effort(a["weight"], result)
     if op in ("matmul", "linear", "addmm"):
         first = a["mat1"] if op == "addmm" else next(iter(a.values()))
         return int(result.size * first.shape[-1] // _PRODUCTS)
@@ -400,7 +407,7 @@ def effort(op: str, a: dict[str, Any], result: Array) -> int:
         return int(a["query"].size * a["key"].shape[-2] // _SLOW_ELEMENTS // a["query"].shape[-1])
     if "kernel_size" in a:
         return int(result.size * math.prod(_each(a["kernel_size"], int(op[-2]))) // _SLOW_ELEMENTS)
-    return 4 * sum(a.get("output_size", ())) + (result.size // 64 if op in ("erf", "gelu") else 0)
+    return 4 * sum(a.get("output_size", ())) + (result.size // _ERFS if op in ("erf", "gelu") else 0)
 
 
 KERNELS: dict[str, Kernel] = {

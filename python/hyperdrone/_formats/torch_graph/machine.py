@@ -1,8 +1,10 @@
 """Runs torch's operations in numpy, and records those that depend on the inputs."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,20 @@ from ..._arrays import Array
 from ..lowering.refusal import MAX_ELEMENTS, bounded
 from ..torch_file.checks import RefusalError, shown
 from ..torch_in.calls import Arguments, Call, Value, values_in
-from .kernels import ELEMENTWISE, KERNELS, effort, signature
-from .tensors import ELEMENTS, FLOAT32, Computed, Element, RunError, Stored, Tensor, View
+from .kernels import ELEMENTWISE, KERNELS, effort
+from .tensors import (
+    ELEMENTS,
+    FLOAT32,
+    MAX_STEPS,
+    Computed,
+    Element,
+    RunError,
+    Stored,
+    Tensor,
+    View,
+    within_limit,
+)
 
-MAX_STEPS = 500_000
 _MAX_TOTAL = 4 * MAX_ELEMENTS
 # An operation on tensors takes as long as this many of the interpreter's steps.
 _STEPS_PER_OPERATION = 20
@@ -23,6 +35,8 @@ _RESHAPES = {"view", "squeeze", "unsqueeze", "detach"}
 _VIEWS = {*_RESHAPES, "reshape", "slice", "select", "permute", "transpose", "expand"}
 _JUMPS = {"gt", "ge", "lt", "le", "eq", "ne", "floor", "round", "remainder"}
 _MAY_SHARE = "a write in place may or may not reach it, depending on torch's memory layout; clone it first"
+
+_signature = cache(inspect.signature)
 
 
 class LackingError(RefusalError):
@@ -45,8 +59,7 @@ class Machine:
 
     def count(self, steps: int = 1) -> None:
         self.steps += steps
-        if self.steps > MAX_STEPS:
-            raise RefusalError(f"one call takes more than the limit of {MAX_STEPS} steps")
+        within_limit(self.steps)
 
     @property
     def spent(self) -> float:
@@ -59,6 +72,7 @@ class Machine:
         return Tensor(Computed(array.shape, element, constant=array if constant else None, data=array))
 
     def read(self, x: Tensor) -> Computed:
+        self.count(bool(x.view))
         if x.value is None:
             assert x.stored
             data = self._substitutes.get(x.stored, x.stored.data)
@@ -107,16 +121,21 @@ class Machine:
 
     def __call__(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
         """Run one of KERNELS, or detach."""
+        given = self.bind(op, KERNELS["clone" if op == "detach" else op], *args, **kwargs)
+        arguments = {name: _mapped(item, Tensor, self.read) for name, item in given.items()}
+        values = self._compute(op, arguments)
+        if op in _VIEWS:
+            return Tensor(values[0], View(given["self"], op, arguments, arguments["self"]))
+        return Tensor(values[0]) if len(values) == 1 else tuple(map(Tensor, values))
+
+    def bind(self, op: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Arguments:
+        """Give all the arguments of a function that carries out `op`, by name."""
         try:
-            bound = signature(KERNELS["clone" if op == "detach" else op]).bind(*args, **kwargs)
+            bound = _signature(function).bind(*args, **kwargs)
         except TypeError:
             raise RefusalError(f"{self.label(op)}: this form of the operation is not supported") from None
         bound.apply_defaults()
-        arguments = {name: _mapped(item, Tensor, self.read) for name, item in bound.arguments.items()}
-        values = self._compute(op, arguments)
-        if op in _VIEWS:
-            return Tensor(values[0], View(bound.arguments["self"], op, arguments, arguments["self"]))
-        return Tensor(values[0]) if len(values) == 1 else tuple(map(Tensor, values))
+        return bound.arguments
 
     def lacking(self, op: str, cause: str, operands: list[Computed]) -> Computed:
         """Stand in for a result that we cannot compute, which matters only if a chosen output needs it."""

@@ -12,7 +12,7 @@ import numpy as np
 from ..lowering.refusal import bounded
 from ..torch_file.checks import RefusalError
 from ..torch_in.calls import SAMPLING
-from .kernels import KERNELS, as_index, signature
+from .kernels import KERNELS, as_index
 from .machine import LackingError, Machine
 from .tensors import CODES, ELEMENTS, FLOAT32, Element, RunError, Tensor, leaves
 
@@ -48,7 +48,8 @@ def call(m: Machine, op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     op = _ALIASES.get(op, op)
     try:
         if op in _COMPOSITES:
-            result = _composite(m, op, args, kwargs)
+            m.bind(op, _COMPOSITES[op], m, *args, **kwargs)
+            result = _COMPOSITES[op](m, *args, **kwargs)
         elif op in KERNELS or op == "detach":
             result = m(op, *args, **kwargs)
         else:
@@ -68,14 +69,6 @@ def call(m: Machine, op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         raise RunError(f"{m.label(op)} cannot write {list(value.shape)} into {list(m.known(target).shape)}")
     m.write(target, value if value.data is None else m.read(_type_as(m, result, target)))
     return target
-
-
-def _composite(m: Machine, op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    try:
-        signature(_COMPOSITES[op]).bind(m, *args, **kwargs)
-    except TypeError:
-        raise RefusalError(f"{m.label(op)}: this form of the operation is not supported") from None
-    return _COMPOSITES[op](m, *args, **kwargs)
 
 
 def _lacking(m: Machine, op: str, args: list[Any]) -> Tensor:
@@ -241,13 +234,13 @@ def _dropout(m: Machine, input: Tensor, p: float, train: bool) -> Tensor:
 
 
 def _attention(m: Machine, *args: Any, **kwargs: Any) -> Any:
-    a = signature(KERNELS[_ATTENTION]).bind(*args, **kwargs).arguments
-    _dropout(m, a["query"], a.get("dropout_p", 0), train=True)
+    a = m.bind(_ATTENTION, KERNELS[_ATTENTION], *args, **kwargs)
+    _dropout(m, a["query"], a["dropout_p"], train=True)
     return m(_ATTENTION, **a)
 
 
 def _recurrent(op: str, m: Machine, *args: Any, **kwargs: Any) -> Any:
-    a = signature(KERNELS[op]).bind(*args, **kwargs).arguments
+    a = m.bind(op, KERNELS[op], *args, **kwargs)
     _require(m, not isinstance(a["has_biases"], list), op, "a packed sequence")
     _require(m, not a["bidirectional"], op, "a bidirectional layer")
     _require(m, len(a["params"]) == a["num_layers"] * (4 if a["has_biases"] else 2), op, "proj_size")

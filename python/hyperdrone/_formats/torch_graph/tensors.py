@@ -13,6 +13,7 @@ from ..torch_file.checks import RefusalError, shown
 from ..torch_in.calls import Arguments, Keys, Value
 
 MAX_DEPTH = 64
+MAX_STEPS = 500_000
 _MAX_LEAVES = 100_000
 
 INVALID = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
@@ -27,6 +28,11 @@ class WidthError(RunError):
     def __init__(self, given: int, wanted: int) -> None:
         super().__init__(f"a layer or a reshape that needs {wanted} values gets {given}")
         self.missing = wanted - given
+
+
+def within_limit(steps: int) -> None:
+    if steps > MAX_STEPS:
+        raise RefusalError(f"one call takes more than the limit of {MAX_STEPS} steps")
 
 
 @dataclass(frozen=True)
