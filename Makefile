@@ -68,17 +68,18 @@ test-wheel: wheel $(EXTENSION) $(VENV)/test.installed
 gpu-bundle: $(EXTENSION) $(VENV)/test.installed
 	tools/gpu-bundle/build $(BIN)/python
 
+# A benchmark that misses a target fails the goal, but only after the others have run.
 bench: $(EXTENSION) $(VENV)/bench.installed
 	@mkdir -p build
-	$(BIN)/python -m benchmarks --json build/one-core.json
-	$(BIN)/python -m benchmarks --json build/two-cores.json --cores 2
-	$(BIN)/python -m benchmarks.chart build/performance.svg build/one-core.json build/two-cores.json
-	$(BIN)/python -m benchmarks.flight
+	run() { $(BIN)/python -m "$$@" || status=1; }; status=0; \
+	run benchmarks --json build/one-core.json; \
+	run benchmarks --json build/two-cores.json --cores 2; \
+	run benchmarks.chart build/performance.svg build/one-core.json build/two-cores.json; \
+	run benchmarks.flight; \
+	exit $$status
 
 bench-more: $(EXTENSION) $(VENV)/bench.installed
-	$(BIN)/python -m benchmarks.footprint
-	$(BIN)/python -m benchmarks.sweep
-	$(BIN)/python -m benchmarks.unroll
+	status=0; for name in footprint sweep unroll; do $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 # Needs g++.
 bench-rl: $(EXTENSION) $(VENV)/bench.installed $(RLTOOLS)

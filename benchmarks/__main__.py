@@ -1,4 +1,7 @@
-"""The command line: python -m benchmarks [NAME ...] [--cores N] [--rounds N] [--avx2] [--json FILE]."""
+"""The command line: python -m benchmarks [NAME ...] [--cores N] [--rounds N] [--avx2] [--json FILE].
+
+The exit code is 1 if the libraries disagree or a target is missed.
+"""
 
 import argparse
 import json
@@ -77,7 +80,7 @@ def run(args: argparse.Namespace, cpus: list[int] | None) -> None:
 
     results = []
     for name in names:
-        workload = WORKLOADS[name]
+        workload = WORKLOADS[name].on_cores(args.cores)
         contestants = [one for build in libraries.values() for one in build(workload, args.cores)]
         try:
             harness.check(contestants)
@@ -91,6 +94,8 @@ def run(args: argparse.Namespace, cpus: list[int] | None) -> None:
     if args.json:
         document = setup | {"workloads": [result.to_json() for result in results]}
         args.json.write_text(json.dumps(document, indent=2) + "\n")
+    if any(result.met is False for result in results):
+        sys.exit(1)
 
 
 if __name__ == "__main__":

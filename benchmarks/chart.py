@@ -21,16 +21,15 @@ def draw(out: Path, runs: list[Path]) -> None:
         label = f"{document['cores']} core{'s' * (document['cores'] > 1)}"
         axes.barh(rows, [ratios[name] - 1 for name in names], height, left=1, label=label)
         for row, name in zip(rows, names, strict=True):
-            axes.text(1.02, row, f"{ratios[name]:.2f}×", va="center", fontsize=8, color="white")
-    targets = [workload["target"] for workload in documents[0]["workloads"]]
-    axes.scatter(targets, range(len(names)), 420, "black", marker="|", label="target", zorder=3)
+            axes.text(1.02 * max(ratios[name], 1), row, f"{ratios[name]:.2f}×", va="center", fontsize=8)
     axes.set_xscale("log")
+    axes.margins(x=0.1)
     axes.minorticks_off()
     axes.set_xticks(TICKS, [f"{tick:g}×" for tick in TICKS])
     axes.set_yticks(range(len(names)), names)
     axes.invert_yaxis()
     axes.set_xlabel("the fastest peer's time over hyperdrone's")
-    axes.legend(loc="lower right", markerscale=0.5)
+    axes.legend(loc="lower right")
     # Text stays text, and equal runs give equal files.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}):
         figure.savefig(out, metadata={"Date": None})

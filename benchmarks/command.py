@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 
 from . import machine
@@ -30,3 +30,11 @@ def prepare(parser: argparse.ArgumentParser, cores: int, packages: Sequence[str]
 
 def describe_cores(cores: int, cpus: list[int] | None) -> str:
     return f"{cores}, {f'pinned to {cpus}' if cpus else 'NOT pinned: this system cannot'}"
+
+
+def conclude(targets: Mapping[str, bool]) -> None:
+    """Print whether each target was met, and exit with 1 if one was not."""
+    for target, met in targets.items():
+        print(f"{'met:' if met else 'missed:':7} {target}")
+    if not all(targets.values()):
+        sys.exit(1)

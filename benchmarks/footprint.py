@@ -17,6 +17,7 @@ from timeit import repeat
 from typing import Any
 
 from . import machine
+from .command import conclude
 
 # Each workload at its own size first, then at ten times the batch or the sequence length.
 SIZES: dict[str, list[tuple[int, ...]]] = {
@@ -24,6 +25,7 @@ SIZES: dict[str, list[tuple[int, ...]]] = {
     "train_resnet_block": [(32,), (320,)],
 }
 CROWD_SECONDS = 2.0
+IMPORT_TARGET_MS = 50
 _IMPORT = "import numpy, time; t = time.perf_counter(); import hyperdrone; print(time.perf_counter() - t)"
 
 _PROCESSES = multiprocessing.get_context("spawn")
@@ -77,12 +79,14 @@ def main() -> None:
     from .report import markdown
 
     rows = [["workload", "rows", "hyperdrone", "torch", "memory growth", "time growth"]]
+    targets = {}
     for name, shapes in SIZES.items():
         own = [_apart(training, "hyperdrone", name, shape)[0] for shape in shapes]
         for shape, (memory, seconds) in zip(shapes, own, strict=True):
             peer, _ = _apart(training, "torch", name, shape)[0]
             growth = [f"{memory / own[0][0]:.1f}×", f"{seconds / own[0][1]:.1f}×"]
             rows.append([name, " × ".join(map(str, shape)), f"{memory:.0f} MiB", f"{peer:.0f} MiB", *growth])
+            targets[f"{name} at {rows[-1][1]} needs no more memory than torch"] = memory <= peer
     print(f"Peak memory of training, beyond the data and the model:\n\n{markdown(rows)}\n")
 
     cores = len(os.sched_getaffinity(0))
@@ -97,7 +101,9 @@ def main() -> None:
     )
     print(f"Idle:    {max(used for _, used in full):.2%} of a core in the second after training")
     imports = [float(subprocess.check_output([sys.executable, "-c", _IMPORT])) for _ in range(9)]
-    print(f"Import:  {statistics.median(imports) * 1e3:.0f} ms after numpy's (target 50)")
+    added = statistics.median(imports) * 1e3
+    print(f"Import:  {added:.0f} ms after numpy's\n")
+    conclude(targets | {f"the import adds under {IMPORT_TARGET_MS} ms": added < IMPORT_TARGET_MS})
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import sys
 from typing import Literal
 
 from . import machine
-from .command import PAUSE_SECONDS, prepare
+from .command import PAUSE_SECONDS, conclude, prepare
 
 # Powers of two crowd the caches' sets, and their neighbours leave a tile nearly empty.
 WIDTHS = (8, 17, 32, 64, 65, 100, 129, 256, 257, 512, 777, 1024)
@@ -41,7 +41,8 @@ def main() -> None:
             points += [(r, f"{task}, width {width}, batch {b}") for r, b in zip(ratios, batches, strict=True)]
     worst, where = min(points)
     print(f"\nWorst: {worst:.2f} ({where})")
-    print(f"torch is faster at {sum(r < 1 for r, _ in points)} of {len(points)} points.")
+    slower = sum(r < 1 for r, _ in points)
+    conclude({f"torch is faster at {slower} of {len(points)} points; target 0": slower == 0})
 
 
 def ratio(task: Task, width: int, batch: int, cores: int, rounds: int) -> float:

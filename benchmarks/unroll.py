@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from . import machine
+from .command import conclude
 
 STEPS, BATCHES, ROUNDS = 64, (16, 64, 512), 40
 
@@ -57,6 +58,7 @@ def main() -> None:
     machine.confine(1)
     print(f"Dense 22-64, GRU 64, Dense 4, {STEPS} steps")
     print("batch  stepped ms  torch/stepped  stepped/whole  weight gradients, stepped/whole")
+    targets = {}
     for batch in BATCHES:
         calls = contestants(batch)
         best = dict.fromkeys(calls, math.inf)
@@ -69,6 +71,8 @@ def main() -> None:
         ours, weights = best["stepped"], [best[n] - best[f"{n} inputs"] for n in ("stepped", "whole")]
         ratios = best["torch"] / ours, ours / best["whole"], weights[0] / weights[1]
         print(f"{batch:5} {1e3 * ours:11.2f}", *(f"{ratio:14.2f}" for ratio in ratios))
+        targets[f"at batch {batch}, weight gradients cost no more than a whole sequence's"] = ratios[2] <= 1
+    conclude(targets)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ To add one, list it in WORKLOADS. A new kind of layer also needs a case in each 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -35,6 +35,11 @@ class Workload:
     reset_rate: float = 0.0
     target: float | None = None
     """The ratio to reach: the fastest peer's time over hyperdrone's."""
+    parallel_target: float | None = None
+    """The target on several cores, if it is another."""
+
+    def on_cores(self, cores: int) -> "Workload":
+        return replace(self, target=self.parallel_target) if cores > 1 and self.parallel_target else self
 
     def model(self, device: str = "cpu") -> hd.Model:
         shapes = [self.input_shape] if self.kernel_shape is None else [self.input_shape, self.kernel_shape]
@@ -146,6 +151,7 @@ WORKLOADS = {
         batch_shape=(1,),
         capability="forward",
         target=1.25,
+        parallel_target=1.6,
     ),
     "dynamic_conv": Workload(
         title="depthwise 3×3, 32 images of 32×32×32, forward and both gradients",
@@ -154,7 +160,7 @@ WORKLOADS = {
         input_shape=(32, 32, 32),
         kernel_shape=(32, 3, 3),
         batch_shape=(32,),
-        target=1.5,
+        target=2.5,
     ),
     "evaluate_depthwise": Workload(
         title="three depthwise 3×3 layers, one image of 56×56×144",
