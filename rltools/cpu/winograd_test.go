@@ -11,7 +11,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// winogradULPs of the largest element is the bound in docs/layers.md, 2.4e-6 in float32.
+// winogradULPs of the largest element is the bound in docs/runtime.md, 2.4e-6 in float32.
 const winogradULPs = 20
 
 // eachWinogradShape has odd sides, every padding, ragged channels, and several blocks, passes and groups.

@@ -130,6 +130,6 @@ def test_only_the_environment_and_the_picture_need_other_packages(tmp_path):
 
 
 def test_the_manual_lists_the_default_ranges():
-    page = (ROOT / "docs/flight.md").read_text().partition("### Ranges")[2]
+    page = (ROOT / "docs/airframes.md").read_text().partition("## Ranges")[2]
     rows = re.findall(r"^\| `(\w+)` \|.*\| ([-\d.]+) to ([\d.]+) \|$", page, re.M)
     assert {key: (float(a), float(b)) for key, a, b in rows} == flight.Airframe.load("x500").ranges

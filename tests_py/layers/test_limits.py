@@ -1,4 +1,4 @@
-"""The limits that docs/layers.md states: a request within them works, and a larger one is refused."""
+"""The limits that docs/limits.md states: a request within them works, and a larger one is refused."""
 
 import copy
 import json

@@ -35,7 +35,7 @@ ELSEWHERE = {
     ("docs/flight.md", "flight.DefaultTrainOptions"): "a fragment",
     ("docs/go.md", ""): "tests_go/manual_test.go runs this page as a module",
     ("docs/reinforcement-learning.md", "comm="): "rl/test_rl_ranks.py trains that way on two ranks",
-    ("docs/rltools.md", "hyperdrone train x500"): "flight/test_px4_training.py runs these commands",
+    ("docs/px4.md", "hyperdrone train x500"): "flight/test_px4_training.py runs these commands",
 }
 
 BOARD = """
@@ -128,6 +128,7 @@ GIVEN = {
     "docs/files.md": [give_policy],
     "docs/identify.md": [give_logs],
     "docs/importing.md": [give_agent],
+    "docs/px4.md": [give_checkpoint],
     "docs/rltools.md": [give_checkpoint],
     "docs/vehicles.md": [give_flight_policy],
 }
