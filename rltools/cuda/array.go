@@ -17,7 +17,7 @@ const maxRank = 64
 type Array struct {
 	gpu    *gpu
 	memory backend.Allocation
-	// The shape lies in the Array so that a Tensor, which points to it, keeps the memory alive.
+	// The shape is stored inside the Array, so that a Tensor, which points to it, keeps the memory alive.
 	axes [maxRank]int
 	rank int
 }
@@ -40,7 +40,7 @@ func NewArray(index int, shape ...int) (*Array, error) {
 	return a, nil
 }
 
-// Tensor views the array. After Free it is the zero Tensor.
+// Tensor returns a tensor that shares the array's memory. After Free it returns the zero Tensor.
 func (a *Array) Tensor() rltools.Tensor {
 	if a.gpu == nil {
 		return rltools.Tensor{}
@@ -48,8 +48,8 @@ func (a *Array) Tensor() rltools.Tensor {
 	return backend.View(a.memory.Buffer, placeOf(a.gpu.index), a.axes[:a.rank]...)
 }
 
-// Free gives the memory back, once the work so far on all the GPU's streams is done.
-// Tensors that view it must not be used again.
+// Free releases the memory once the work already queued on all of the GPU's streams is done.
+// Tensors that share the memory must not be used again.
 func (a *Array) Free() {
 	if h, ok := a.memory.Owner.(*holder); ok {
 		a.gpu.retire(h)
@@ -57,8 +57,9 @@ func (a *Array) Free() {
 	a.gpu, a.memory = nil, backend.Allocation{}
 }
 
-// View returns a tensor of row-major float32 that someone else keeps in a GPU's memory. It does
-// not copy the shape. The memory must last until the work that uses it is done: see Signal.
+// View wraps row-major float32 data that the caller owns in a GPU's memory. It copies neither the
+// data nor the shape. The memory must stay valid until the work that uses it is done: see
+// SignalStream.
 func View(index int, address uintptr, shape ...int) (rltools.Tensor, error) {
 	if _, err := gpuAt(index); err != nil {
 		return rltools.Tensor{}, err
@@ -75,7 +76,7 @@ func View(index int, address uintptr, shape ...int) (rltools.Tensor, error) {
 	return backend.View(backend.Remote(address, n), placeOf(index), shape...), nil
 }
 
-// Address returns where a tensor lies, unless that is the host.
+// Address returns the GPU index and address of a tensor's data. ok is false if it is on the host.
 func Address(t rltools.Tensor) (index int, address uintptr, ok bool) {
 	place := backend.PlaceOf(t)
 	if place == backend.OnHost {
@@ -98,8 +99,9 @@ func elementCount(shape []int) (int, error) {
 	return n, nil
 }
 
-// Copy copies between tensors of one shape, each on the host or on a GPU, and converts the dtype.
-// It is done with a host tensor when it returns; on a GPU it takes its turn among the other work.
+// Copy copies between two tensors of the same shape, each on the host or on a GPU, and converts the
+// dtype. A host tensor may be used again as soon as Copy returns. On a GPU, the copy is queued
+// behind earlier work.
 func Copy(dst, src rltools.Tensor) error {
 	defer runtime.KeepAlive(dst)
 	defer runtime.KeepAlive(src)
@@ -141,7 +143,7 @@ func runAt(place backend.Place, operation func(*device)) error {
 	return g.borrow(func(d *device) error { operation(d); return nil })
 }
 
-// borrow runs a pass on the device that serves callers who have none.
+// borrow runs a pass on the GPU's shared device, for callers that have none of their own.
 func (g *gpu) borrow(pass func(*device) error) error {
 	g.copying.Lock()
 	defer g.copying.Unlock()

@@ -10,11 +10,12 @@ import (
 )
 
 const (
-	// A call of cuBLAS divides a graph in two, so it needs this many multiply-adds for each multiprocessor.
+	// A call to cuBLAS splits a CUDA graph in two, so it pays only from this many multiply-adds per
+	// multiprocessor.
 	minBLASWork = 1 << 20
-	// Thin products are bound by memory, where our fused kernels move less.
+	// Thin products are limited by memory traffic, and our fused kernels cause less of it.
 	minBLASSide = 32
-	// cuBLAS need not split a long sum, which would cost accuracy.
+	// cuBLAS may add a long sum without splitting it, which would lose accuracy.
 	maxBLASDepth = 2 * maxSlice
 )
 
@@ -53,8 +54,9 @@ func (g *gpu) checkBLAS() bool {
 	return agrees && err == nil
 }
 
-// agreesWithBLAS tries each form that we use. The sides all differ and fill no tile, but are
-// multiples of four, as TF32 kernels prefer. Those would miss the tolerance about twentyfold.
+// agreesWithBLAS compares each form of product that we use. The sizes all differ and are not
+// multiples of a tile, but are multiples of four so that cuBLAS could choose a TF32 kernel. Such a
+// kernel would exceed the tolerance about twentyfold.
 func (d *device) agreesWithBLAS() (bool, error) {
 	const rows, columns, depth, tolerance = 132, 76, 100, 1e-5
 	const results = rows * columns

@@ -47,11 +47,11 @@ func (d *device) ConvBackward(op backend.ConvBackward) {
 	}
 }
 
-// stridedAndDilated reports an axis that convDXProduct cannot cut into phases.
+// stridedAndDilated reports whether an axis has both, so that convDXProduct cannot split it into phases.
 func stridedAndDilated(a backend.WindowAxis) bool { return a.Stride > 1 && a.Dilation > 1 }
 
 // acceptsWindow fails the pass unless positions within one image, and within one kernel, fit the
-// kernels' 32-bit arithmetic. The number of images is free.
+// kernels' 32-bit arithmetic. The number of images is not limited.
 func (d *device) acceptsWindow(w *backend.Window, out int) bool {
 	const limit = 1 << 30
 	pixels := float64(w.Axis(0).Padded()) * float64(w.Axis(1).Padded())
@@ -87,7 +87,7 @@ func convDWProduct(w *backend.Window, out, groups int) product {
 	return p
 }
 
-// convDXProduct has a group for each phase: the pixels that lie whole strides apart.
+// convDXProduct has a group for each phase: a set of pixels that are whole strides apart.
 func convDXProduct(w *backend.Window, out, groups int) product {
 	return product{
 		form: &convDXForm, window: *w, out: out, outputRows: groups * w.InCells(),

@@ -4,14 +4,14 @@ import (
 	"hyperdrone/rltools/cuda/internal/driver"
 )
 
-// device queues one goroutine's operations for a GPU's stream.
+// device queues one goroutine's operations on a GPU's stream.
 type device struct {
 	*gpu
 	failure error // the first since Finish; while it is set, nothing is queued
 
 	// self releases the graphs once the device is unreachable.
 	self *holder
-	// busy is set from the first operation until Finish or wait, and holds back the GPU's frees.
+	// busy is set from the first operation until Finish or wait. Meanwhile, freeing on the GPU is deferred.
 	busy     bool
 	launches []driver.Launch // not yet submitted
 	args     []uint64        // backs the launches' Args
@@ -29,7 +29,7 @@ func (g *gpu) newDevice() *device {
 	return d
 }
 
-// ok keeps err if it is the first failure, and reports whether there has been none.
+// ok records err if it is the first failure, and reports whether there has been no failure.
 func (d *device) ok(err error) bool {
 	if d.failure == nil {
 		d.failure = err
@@ -39,14 +39,14 @@ func (d *device) ok(err error) bool {
 
 func (d *device) Finish() error {
 	d.submit(nil)
-	d.rest()
+	d.markIdle()
 	d.ok(d.context.Broken())
 	err := d.failure
 	d.failure = nil
 	return err
 }
 
-// begin precedes whatever names GPU memory in a command.
+// begin marks the device busy. Call it before queuing a command that refers to GPU memory.
 func (d *device) begin() {
 	if !d.busy {
 		d.busy = true
@@ -54,8 +54,8 @@ func (d *device) begin() {
 	}
 }
 
-// rest follows the submission of all commands.
-func (d *device) rest() {
+// markIdle ends a pass. Call it once all commands have been submitted.
+func (d *device) markIdle() {
 	d.graphs.restart()
 	if d.busy {
 		d.busy = false
@@ -63,7 +63,7 @@ func (d *device) rest() {
 	}
 }
 
-// submit hands the queued launches to the stream, and then calls next, if any, in the context.
+// submit sends the queued launches to the stream. It then calls next, if set, with the context current.
 func (d *device) submit(next func() error) {
 	if d.failure == nil && (len(d.launches) > 0 || next != nil) {
 		d.ok(d.within(func() error {
@@ -85,7 +85,7 @@ func (d *device) wait() bool {
 	if d.failure == nil {
 		d.staging.rewind()
 	}
-	d.rest()
+	d.markIdle()
 	return d.failure == nil
 }
 

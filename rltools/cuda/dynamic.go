@@ -34,7 +34,7 @@ func kernelAxes(op *backend.DynamicConv) (out, channels, taps, n int) {
 	return out, channels, taps, op.Images * out * channels * taps
 }
 
-// dynamicScratch returns room for the weights and, unless op is depthwise, for its product.
+// dynamicScratch returns scratch for the weights and, unless op is depthwise, for its product.
 func (d *device) dynamicScratch(op *backend.DynamicConv, plan *productPlan) (weights, room backend.Buffer) {
 	_, _, _, n := kernelAxes(op)
 	if op.Depthwise {

@@ -34,7 +34,7 @@ var (
 	opening sync.Mutex
 )
 
-// gpuAt is cheap after its first success. A failure is not kept, as a full GPU may empty.
+// gpuAt returns a GPU, opening it on first use. A failure is not cached, since memory may be freed later.
 func gpuAt(index int) (*gpu, error) {
 	if g, ok := opened.Load(index); ok {
 		return g.(*gpu), nil

@@ -11,20 +11,20 @@ import (
 const (
 	// Fewer launches than this are no faster as a graph.
 	minGraph = 3
-	// What one device keeps at most.
+	// The limits of one device's cache.
 	maxGraphs    = 256
 	maxNodes     = 16 << 10
 	maxSightings = 4096
 )
 
-// graphs replays runs of launches that a device has submitted before.
+// graphs caches CUDA graphs, to replay runs of launches that a device has submitted before.
 type graphs struct {
 	kept  map[uint64]*graph
 	nodes int
-	seen  map[uint64]uint64 // when each run without a graph last came
+	seen  map[uint64]uint64 // when each run without a graph was last submitted
 	clock uint64
-	// position counts the runs of this pass. The parts of a long sequence look alike, but with a
-	// graph each they keep their arguments.
+	// position counts the runs in this pass. The parts of a long sequence differ only in their
+	// arguments. Giving each its own graph avoids updating those on every replay.
 	position int
 }
 
@@ -79,7 +79,7 @@ func (c *graphs) find(context driver.Context, launches []driver.Launch) (*graph,
 	delete(c.seen, key)
 	made, err := context.NewGraph(launches)
 	if errors.Is(err, rltools.ErrMemory) {
-		return nil, nil // Single launches need none.
+		return nil, nil // Launching one by one needs no memory.
 	} else if err != nil {
 		return nil, err
 	}
@@ -121,7 +121,7 @@ func (c *graphs) destroy() {
 
 var fingerprintSeed = maphash.MakeSeed()
 
-// fingerprint hashes all of a run but its arguments.
+// fingerprint hashes everything about a run except its arguments.
 func fingerprint(position int, launches []driver.Launch) uint64 {
 	type link struct {
 		before      uint64

@@ -10,9 +10,9 @@ const (
 	warpSize     = 32
 	blockThreads = 256 // tile_threads in kernels/columns.cuh
 	largestTeam  = 512 // as in kernels/teams.cuh
-	// residentThreads is the most that a multiprocessor holds. Larger grids would only take turns.
+	// residentThreads is the most threads that a multiprocessor runs at once. Larger grids gain nothing.
 	residentThreads = 2048
-	// maxArgs is the room that a launch's arguments get on the stack.
+	// maxArgs is how many arguments of a launch fit in the buffer on the stack.
 	maxArgs = 28
 )
 
@@ -21,14 +21,14 @@ type grid struct{ blocks, threads int }
 
 func powerOfTwoFrom(n int) int { return 1 << bits.Len(uint(n-1)) }
 
-// gridFor gives a thread to each of n tasks, as far as the GPU holds them, in whole warps.
+// gridFor gives each of n tasks a thread, in whole warps, up to as many as the GPU runs at once.
 func (d *device) gridFor(n int) grid {
 	n = max(n, 1) // a model may have no parameters
 	threads := min(pieces(n, warpSize)*warpSize, blockThreads)
 	return grid{min(pieces(n, threads), d.multiprocessors*residentThreads/blockThreads), threads}
 }
 
-// summingGrid is gridFor a sum, where every block leaves a part for someone else to add.
+// summingGrid is gridFor for a sum of n terms. Each block writes a partial sum, to be added later.
 func (d *device) summingGrid(n int) grid {
 	const leastTerms = 4
 	g := d.gridFor(pieces(n, leastTerms))
@@ -54,7 +54,7 @@ func (d *device) sweepPacks(kernel string, lanes, n int, args ...arg) {
 	d.launchAfter(kernel, dim{g.blocks}, dim{g.threads}, []arg{num(lanes), num(n)}, args...)
 }
 
-// lanesOf returns the size of the packs in which a kernel may move rows of that width: 4 or 1.
+// lanesOf returns how many floats a kernel may move in one access (a pack), for rows of that width: 4 or 1.
 func lanesOf(width int, operands ...backend.Buffer) int {
 	offsets := uintptr(4 * width)
 	for _, b := range operands {
@@ -72,7 +72,7 @@ type teams struct {
 	size, rows, width int
 }
 
-// teamsFor shares each row's packs among part of a warp or, if they are many, among a block.
+// teamsFor assigns each row to part of a warp or, if the row is long, to a whole block.
 func (d *device) teamsFor(rows, width, lanes int) teams {
 	const packsPerThread = 4
 	if packs := width / lanes; packs > 2*packsPerThread*warpSize {
@@ -101,7 +101,7 @@ func (d *device) columnTilesFor(rows, columns, lanes int) columnTiles {
 	across := min(powerOfTwoFrom(columns/lanes), warpSize/lanes)
 	down := min(powerOfTwoFrom(rows), blockThreads/across)
 	c := columnTiles{lanes, rows, columns, pieces(columns/lanes, across), 1, dim{across, down}}
-	if rows > 2*rowsPerThread*down { // slices cost a sum a second launch
+	if rows > 2*rowsPerThread*down { // a sum over several slices needs a second launch
 		c.slices = min(pieces(rows, rowsPerThread*down), pieces(4*d.multiprocessors, c.tiles))
 	}
 	return c

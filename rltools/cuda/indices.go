@@ -3,11 +3,11 @@ package cuda
 import "hyperdrone/internal/backend"
 
 const (
-	// sortedAtOnce is the most indices whose positions fit a key of kernels/indices.cu.
+	// sortedAtOnce is the largest number of indices whose positions fit in a key of kernels/indices.cu.
 	sortedAtOnce = 1 << 20
 	// mergedRuns trades a merge's work against the number of launches.
 	mergedRuns = 16
-	// keyStretch is how many keys of one table row are summed ahead.
+	// keyStretch is how many keys of the same table row one thread sums in advance.
 	keyStretch = 64
 )
 

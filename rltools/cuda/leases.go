@@ -9,7 +9,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// holder keeps something of the driver's alive for as long as it is reachable, or until retire.
+// holder keeps a resource of the driver alive until the holder becomes unreachable or is retired.
 type holder struct{ lease *lease }
 
 type lease struct {
@@ -18,14 +18,15 @@ type lease struct {
 	retired uint64
 }
 
-// leases decides when to release. A command that is queued but not submitted may name any memory,
-// so what is retired waits for every device that was busy at the time.
+// leases decides when resources are released. A command that is queued but not yet submitted may
+// refer to any memory, so a retired resource waits for every device that was busy when it was
+// retired.
 type leases struct {
 	sync.Mutex
 	clock   uint64
 	live    map[*lease]struct{}
 	retired []*lease          // oldest first
-	pins    map[*lease]uint64 // since when each busy device has been so
+	pins    map[*lease]uint64 // when each busy device became busy
 
 	collecting sync.Mutex // lets reclaim wait for releases that are under way
 }
@@ -36,7 +37,7 @@ func (g *gpu) hold(release func()) *holder {
 	g.leases.Lock()
 	g.leases.live[h.lease] = struct{}{}
 	g.leases.Unlock()
-	// Releasing waits for the GPU, which the process's other cleanups should not.
+	// Releasing waits for the GPU, so it gets a goroutine and does not delay the process's other cleanups.
 	runtime.AddCleanup(h, func(l *lease) {
 		if g.leases.retire(l) {
 			go g.collect()
@@ -52,7 +53,7 @@ func (g *gpu) retire(h *holder) {
 	}
 }
 
-// retire reports whether there is something to collect.
+// retire marks l for release, and reports whether anything can be released now.
 func (s *leases) retire(l *lease) bool {
 	s.Lock()
 	defer s.Unlock()
@@ -70,7 +71,7 @@ func (s *leases) retireLocked(l *lease) {
 	}
 }
 
-// due counts the retired leases that no busy device holds back.
+// due counts the retired leases that no busy device could still use.
 func (s *leases) due() int {
 	n := len(s.retired)
 	if n == 0 {
@@ -97,11 +98,11 @@ func (g *gpu) unpin(device *holder) {
 	due := g.leases.due()
 	g.leases.Unlock()
 	if due > 0 {
-		go g.collect() // Not here, as a pass ends without waiting.
+		go g.collect() // A pass must end without waiting for the GPU.
 	}
 }
 
-// collect releases what is due. It waits for all streams, as other libraries may have been lent the memory.
+// collect releases what is due. It first waits for all streams, since other libraries may be using the memory.
 func (g *gpu) collect() {
 	s := &g.leases
 	s.collecting.Lock()
@@ -148,7 +149,7 @@ func (d *device) acquire(allocate func() error) error {
 	err := d.within(allocate)
 	if errors.Is(err, rltools.ErrMemory) {
 		d.submit(nil)
-		d.rest()
+		d.markIdle()
 		d.reclaim()
 		err = d.within(allocate)
 	}

@@ -9,7 +9,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// nowhere is the address of scratch that could not be had. No launch receives it.
+// nowhere is the placeholder address of scratch that could not be allocated. No launch receives it.
 const nowhere = 1 << (8*unsafe.Sizeof(uintptr(0)) - 2)
 
 // block is memory on the GPU, on a 256-byte boundary.
@@ -40,7 +40,7 @@ func (d *device) Alloc(n int) (backend.Allocation, error) {
 	if err != nil || n == 0 {
 		return backend.Allocation{}, err
 	}
-	// Straight to the stream, and so ahead of whatever any device does with the memory.
+	// The zeroing goes straight to the stream, so it runs before any device can use the memory.
 	if err := d.within(func() error { return d.context.Zero(b.Address(), n) }); err != nil {
 		d.retire(b.holder)
 		return backend.Allocation{}, err

@@ -2,7 +2,7 @@ package cuda
 
 import "hyperdrone/internal/backend"
 
-// largestLoneWindow is the largest area that one thread averages alone.
+// largestLoneWindow is the largest window area that a single thread averages.
 const largestLoneWindow = 64
 
 // withPoolWindow returns args and then WINDOW_PARAMETERS of kernels/pooling.cu.

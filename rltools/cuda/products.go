@@ -56,7 +56,8 @@ func (d *device) MatMul(op backend.MatMul) {
 	d.multiply(p, output{y: op.Y}, op.A, op.B)
 }
 
-// throughActivation returns dz. It is made once, as every tile of two products reads it.
+// throughActivation returns dz, the gradient before the activation. It is computed once, because
+// every tile of two products reads it.
 func (d *device) throughActivation(f rltools.Activation, n int, dy, saved, scratch backend.Buffer) backend.Buffer {
 	if f == rltools.Identity {
 		return dy
@@ -66,7 +67,7 @@ func (d *device) throughActivation(f rltools.Activation, n int, dy, saved, scrat
 	return dz
 }
 
-// addParameterGradients runs p, which is xᵀ·dz. The kernels follow xᵀ with a row of ones, so the
+// addParameterGradients runs p, which is xᵀ·dz. The kernels append a row of ones to xᵀ, so the
 // gradient of the biases is one more row of the same product. Both results are optional.
 func (d *device) addParameterGradients(p product, dWeights, dBiases, x, dz backend.Buffer) {
 	if dWeights.Empty() {

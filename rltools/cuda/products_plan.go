@@ -16,8 +16,8 @@ var (
 
 const (
 	maxRowTilingRows = 4
-	// A sum is split to occupy the GPU, into slices long enough to be worth a second launch,
-	// and for float32's sake, into slices short enough to stay accurate.
+	// A sum is split into slices for two reasons. To fill the GPU, slices must be long enough to be
+	// worth a second launch. To stay accurate in float32, they must not be too long.
 	minSlice, maxSlice = 256, 2048
 	maxPartialSums     = 1 << 25
 )
@@ -77,7 +77,7 @@ func (d *device) planProduct(p product) productPlan {
 	return plan
 }
 
-// room is the scratch that the plan needs.
+// room returns the floats of scratch that the plan needs.
 func (p *productPlan) room() int {
 	if p.splits == 1 {
 		return 0
@@ -85,7 +85,7 @@ func (p *productPlan) room() int {
 	return p.splits * p.outputRows * p.columns
 }
 
-// multiply runs a product that has the scratch to itself.
+// multiply plans and runs a product. It uses the device's scratch, which the caller must not be using.
 func (d *device) multiply(p product, o output, a, b backend.Buffer) {
 	plan := d.planProduct(p)
 	d.runProduct(&plan, o, a, b, d.scratch(plan.room()))

@@ -51,8 +51,8 @@ func (s *staging) seal() error {
 	return nil
 }
 
-// rewind starts again when no page has a reader. Equal passes then get equal addresses, and
-// their graphs need no patches.
+// rewind goes back to the first page. No page may be in use. Equal passes then get equal addresses,
+// so their graphs need no updates.
 func (s *staging) rewind() {
 	s.page, s.used = 0, 0
 	for i := range s.pages {
@@ -63,7 +63,7 @@ func (s *staging) rewind() {
 // stage returns n floats, at most maxPage, for a command that is queued before the next call.
 func (d *device) stage(n int) (staged driver.Pinned, ok bool) {
 	s := &d.staging
-	// A page takes several of the largest tensor, so that the ring outlasts a pass.
+	// A page holds several of the largest tensor, so that a pass does not wrap around the ring.
 	if wanted := min(max(4<<bits.Len(uint(n-1)), minPage), maxPage); d.failure == nil && wanted*pageCount > len(s.memory.Host) {
 		d.retire(s.holder)
 		s.memory, s.holder = d.allocatePinned(wanted * pageCount)

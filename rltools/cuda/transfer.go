@@ -67,7 +67,7 @@ func download[T rltools.Float](d *device, dst []T, src backend.Buffer) {
 	runtime.KeepAlive(d) // It owns the staged memory.
 }
 
-// mailbox is where kernels leave numbers for the host.
+// mailbox is pinned memory in which kernels return numbers to the host.
 type mailbox struct {
 	driver.Pinned
 	holder *holder

@@ -52,7 +52,7 @@ func run(args []string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	// Go's build cache sees the flags but not the header, so the path follows its contents.
+	// Go's build cache sees the flags but not the header, so the path includes a hash of it.
 	sum := sha256.Sum256([]byte(header))
 	folder := filepath.Join(root, fmt.Sprintf("cuda-%x", sum[:6]))
 	if err := errors.Join(write(folder, "cuda.h", header), write(folder, "libcuda.a", emptyArchive)); err != nil {
@@ -92,7 +92,7 @@ func deriveHeader() (string, error) {
 	return prologue + string(text[start:]) + epilogue, nil
 }
 
-// write never shows part of a file to a build that is running.
+// write replaces a file atomically, so that a running build never sees half of it.
 func write(folder, name, text string) error {
 	path := filepath.Join(folder, name)
 	if old, err := os.ReadFile(path); err == nil && string(old) == text {

@@ -36,7 +36,7 @@ __device__ inline float gelu_scale(int f) { return (f == GELUTanh ? 4.0f : 2.0f)
 
 __device__ inline float gelu_exponent(int f, float x) { return gelu_scale(f) * x * fmaf(gelu_cubic * x, x, 1.0f); }
 
-// normal_density puts back what rounding takes from x^2, which the exponential would magnify.
+// normal_density corrects for the rounding error of x^2, which the exponential would magnify.
 __device__ inline float normal_density(float x) {
     float square = x * x;
     return inverse_sqrt_two_pi * expf(-0.5f * square) * fmaf(-0.5f, fmaf(x, x, -square), 1.0f);
@@ -49,7 +49,7 @@ __device__ inline float normal_cdf(float x) {
     return z > 0.0f ? fmaf(-2.0f * z * missing, half, half) : half;
 }
 
-// The curves are out of line, so that an unrolled epilogue holds one copy of them.
+// These functions are not inlined, so that an unrolled epilogue holds only one copy of them.
 static __device__ __noinline__ float curve(int f, float x) {
     float bounded = larger(x, -gate_limit);
     switch (f) {
@@ -122,7 +122,8 @@ __device__ inline float activate(int f, float x) {
 }
 
 // through returns dy times f's slope. saved is f's input if backend.NeedsInput says so, else its output.
-// ReLU selects, as 0·dy would turn the infinite slope of a following root into NaN.
+// ReLU selects instead of multiplying, because 0·dy would turn the infinite slope of a following root
+// into NaN.
 __device__ inline float through(int f, float dy, float saved) {
     if (f == ReLU) return saved > 0.0f ? dy : larger(saved, 0.0f);
     return f == Identity ? dy : dy * curve_slope(f, saved);

@@ -4,7 +4,7 @@
 constexpr int warp_size = 32;
 constexpr unsigned whole_warp = 0xffffffffu;
 
-// Steps is what a range-for walks: from `at` to below `limit`.
+// Steps is a range for a for loop: from `at` up to, but not including, `limit`.
 struct Steps {
     long long at, limit, step;
 
@@ -52,7 +52,8 @@ struct Smallest {
     template <class T> __device__ T operator()(T a, T b) const { return smaller(a, b); }
 };
 
-// warp_reduce gives each lane the result of its run of `lanes`, a power of two. The whole warp must call it.
+// warp_reduce combines values over each group of `lanes` threads, a power of two, and gives each thread its
+// group's result. The whole warp must call it.
 template <class T, class Combine> __device__ inline T warp_reduce(T value, Combine combine, int lanes = warp_size) {
     for (int gap = lanes / 2; gap > 0; gap /= 2) value = combine(value, __shfl_xor_sync(whole_warp, value, gap));
     return value;

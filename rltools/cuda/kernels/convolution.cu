@@ -3,7 +3,7 @@
 #include "convolution_window.cuh"
 #include "product_tiles.cuh"
 
-// Divides numbers below 2³¹ with a multiplication and a shift.
+// Divides integers below 2³¹ with a multiplication and a shift.
 struct Divisor {
     unsigned value, shift, multiplier;
 
@@ -16,7 +16,7 @@ struct Digits {
     unsigned high, middle, low;
 };
 
-// Takes apart an index into [any, middle, low].
+// Splits a flat index into its coordinates in an array [any, middle, low].
 struct Radix {
     Divisor middle, low;
 
@@ -27,8 +27,8 @@ struct Radix {
     }
 };
 
-// A source with a line for each cell [image, y, x] and a place for each [tap y, tap x, channel].
-// With a Direction of -1 the taps run backwards.
+// A source (see product_tiles.cuh) with a line for each output position [image, y, x] and a place
+// for each [tap y, tap x, channel]. With a Direction of -1 the taps run backwards.
 template <int Direction>
 struct Patches {
     ConvolutionAxis y, x;

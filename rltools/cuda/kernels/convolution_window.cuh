@@ -1,4 +1,4 @@
-// The geometry of a convolution, as queued by convolution.go, which sees that it fits 30 bits.
+// The geometry of a convolution, as queued by convolution.go, which checks that it fits 30 bits.
 #pragma once
 
 #define WINDOW_PARAMETERS                                                                                               \

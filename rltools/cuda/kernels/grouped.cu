@@ -28,7 +28,7 @@ struct Element {
     }
 };
 
-// The taps of an output cell that lie inside the image.
+// The taps of an output cell that fall inside the image.
 struct Taps {
     int start, first, end;
 
@@ -37,7 +37,7 @@ struct Taps {
           end(min(a.taps, (max(0, a.size - start) + a.dilation - 1) / a.dilation)) {}
 };
 
-// Short runs keep a long sum accurate, here and over the rows of a kernel.
+// Summing in short runs keeps a long sum accurate. The callers do the same over the rows of a kernel.
 __device__ __forceinline__ float dot(int n, const float *a, const float *b, long long b_step) {
     float sum = 0;
     for (int first = 0; first < n; first += 64) {
@@ -124,7 +124,7 @@ extern "C" __global__ void __launch_bounds__(256)
             const int iy = int(row.remainder) * c.y.stride + e.y * c.y.dilation - c.y.pad;
             if (iy < 0 || iy >= c.y.size) continue;
             const long long cell = line * out_width, pixel = (row.quotient * height + iy) * width;
-            // Short runs in float32 keep the slow doubles rare.
+            // Summing short runs in float32 avoids most additions in double, which are slow.
             for (int first = 0; first < c.x.cells; first += 64) {
                 float run = 0;
                 for (int ox = first; ox < min(first + 64, c.x.cells); ox++) {

@@ -15,7 +15,7 @@ struct Extent {
         return {row.quotient, row.remainder, column.remainder, channel.remainder};
     }
 
-    // at returns where c's image and channel lie in the given row and column.
+    // at returns the offset of the given row and column, in c's image and channel.
     __device__ long long at(const Cell& c, long long row, long long column) const {
         return ((c.image * height + row) * width + column) * channels + c.channel;
     }

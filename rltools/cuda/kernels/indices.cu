@@ -1,4 +1,4 @@
-// The operations on whole numbers that name the rows of a table.
+// The operations on integer indices into the rows of a table.
 #include "common.cuh"
 
 // Each block reports the position of its first bad index, or n, and that index.
@@ -33,8 +33,9 @@ extern "C" __global__ void gather_rows(long long lanes, long long n, float* y, c
     });
 }
 
-// The gradient sorts keys, which hold a table's row above the position of the index that named it.
-// One thread then adds all that belongs to an element of the table, in a fixed order.
+// The backward pass sorts keys, which hold a table row in their high bits and the position of its
+// index in their low bits. One thread then adds all the gradients of an element of the table, in a
+// fixed order.
 constexpr int position_bits = 20;  // as in indices.go
 
 __device__ inline long long row_of(long long key) { return key >> position_bits; }
@@ -63,8 +64,8 @@ extern "C" __global__ void merge_keys(long long n, long long* merged, const long
     }
 }
 
-// sum_stretches sums each whole stretch of keys that names a single row, so that a common index does
-// not leave all the work to one thread. partials is [stretches, width], and n is its length.
+// sum_stretches sums each whole stretch of keys that refers to a single row, so that a common index
+// does not leave all the work to one thread. partials is [stretches, width], and n is its length.
 extern "C" __global__ void sum_stretches(long long n, double* partials, const float* dy, const long long* keys, long long width,
                                          long long stretch) {
     for (long long i : grid_stride(n)) {

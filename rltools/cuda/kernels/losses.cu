@@ -55,7 +55,7 @@ extern "C" __global__ void cross_entropy(long long team_size, long long rows, lo
         }
         long long label = team.busy ? (long long)labels[team.row] : 0;
         float most = row_maximum(team, in, width);
-        // The other classes are summed apart, as 1 - p would lose the gradient of a confident prediction.
+        // The other classes are summed separately, as 1 - p would lose the gradient of a confident prediction.
         double others = 0;
         for (long long j : team.share(width)) others += j == label ? 0.0f : exp_difference(in[j], most);
         others = team.reduce(others, Sum{});

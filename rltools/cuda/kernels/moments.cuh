@@ -1,5 +1,5 @@
-// Means and variances from sums of the differences from the first element. In float64 these lose
-// nothing that matters, however far the mean lies from zero.
+// Means and variances, from sums of the differences from the first element. In float64 these are
+// accurate however far the mean is from zero.
 #pragma once
 
 #include "columns.cuh"

@@ -6,7 +6,7 @@
 // precision is the inverse of the standard deviation.
 __device__ inline float precision(float variance, double epsilon) { return 1.0f / sqrtf(variance + (float)epsilon); }
 
-// inner_gradient is that of the activation's input.
+// inner_gradient returns the gradient with respect to the activation's input.
 template <int N> __device__ inline Pack<N> inner_gradient(long long f, const float* dy, const float* saved, long long at) {
     Pack<N> outer = load<N>(dy + at);
     if (f == Identity) return outer;
@@ -43,8 +43,8 @@ extern "C" __global__ void normalize_channels(long long lanes, long long cells, 
     });
 }
 
-// With g the inner gradient, this sums g and g(x - mean). drift, optional, is [2, channels]: the part of g
-// that the statistics take back is drift[0] + drift[1](x - mean).
+// With g the inner gradient, this sums g and g(x - mean). drift, optional, is [2, channels]: the
+// correction to g for the batch statistics is drift[0] + drift[1](x - mean).
 extern "C" __global__ void sum_channel_gradients(long long pending, long long lanes, long long cells, long long channels,
                                                  Sums* partials, float* d_gamma, float* d_beta, float* drift, const float* dy,
                                                  const float* saved, const float* x, const float* mean, const float* variance,

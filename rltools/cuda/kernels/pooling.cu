@@ -47,7 +47,7 @@ extern "C" __global__ void max_pool(long long lanes, long long n, float* y, cons
     });
 }
 
-// contenders has a bit for each lane in which x could be what gave the maximum.
+// contenders has a bit set for each lane in which x equals the maximum or is NaN.
 template <int N> __device__ inline unsigned contenders(Pack<N> x, Pack<N> most) {
     unsigned bits = 0;
 #pragma unroll
@@ -66,7 +66,8 @@ extern "C" __global__ void max_pool_backward(long long lanes, long long n, float
             for (long long column : output_columns) {
                 Pack<N> most = load<N>(y + w.out().at(c, row, column));
                 Steps rows = w.down.cells(row), columns = w.across.cells(column);
-                // Looking backwards, each of many tied cells stops at the one before it.
+                // The first of several tied cells wins. Searching backwards, each of the others
+                // stops at the one before it.
                 unsigned wins = contenders(own, most);
                 for (long long i = c.row; wins && i >= rows.at; i--) {
                     for (long long j = (i == c.row ? c.column : columns.limit) - 1; wins && j >= columns.at; j--) {

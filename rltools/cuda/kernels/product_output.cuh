@@ -32,7 +32,7 @@ __device__ __forceinline__ void write_quad(float *p, long long count, float4 v) 
 
 __device__ __forceinline__ float4 add_quads(float4 u, float4 v) { return make_float4(u.x + v.x, u.y + v.y, u.z + v.z, u.w + v.w); }
 
-// A call keeps the code of fourteen functions out of every kernel.
+// Not inlining this keeps the code of the fourteen activations out of every kernel.
 static __device__ __noinline__ float4 activate_quad(int f, float4 v) {
 #pragma unroll 1
     for (int i = 0; i < 4; i++) v = make_float4(v.y, v.z, v.w, activate(f, v.x));
@@ -43,7 +43,7 @@ static __device__ __noinline__ float4 activate_quad(int f, float4 v) {
 struct Output {
     float *y, *pre;
     const float *biases;
-    float *last_row;  // if set, takes the last row in y's stead: the gradient of the biases
+    float *last_row;  // if set, receives the last row instead of y: the gradient of the biases
     int f;
     bool add;
     long long rows, columns;
@@ -78,7 +78,7 @@ struct Product {
     long long depth, slice, pitch;
     const float *a, *b;
 
-    // Neighbouring blocks share their rows of a, which is the larger operand as a rule.
+    // Neighbouring blocks share their rows of a, which is usually the larger operand.
     template <class Tile>
     __device__ __forceinline__ Job job() const {
         const unsigned across = (output.columns + Tile::columns - 1) / Tile::columns, down = (output.rows + Tile::rows - 1) / Tile::rows;

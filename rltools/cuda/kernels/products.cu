@@ -35,12 +35,12 @@ extern "C" __global__ void __launch_bounds__(Large::threads) dense_dx_large(PROD
 extern "C" __global__ void __launch_bounds__(Small::threads) dense_dw_small(PRODUCT_PARAMETERS) { dense_dw<Small>(PRODUCT); }
 extern "C" __global__ void __launch_bounds__(Large::threads) dense_dw_large(PRODUCT_PARAMETERS) { dense_dw<Large>(PRODUCT); }
 
-// With very few rows no weight is used often enough for a tile to pay.
+// With very few rows, no weight is reused often enough to be worth a tile.
 struct Row {
     static constexpr int rows = 1, columns = 32, teams = 8, threads = teams * columns;
 };
 
-// dense for one row to a block. Each warp takes every eighth term.
+// dense, with one row for each block. Each warp takes every eighth term.
 extern "C" __global__ void __launch_bounds__(Row::threads) dense_row(PRODUCT_PARAMETERS) {
     __shared__ float4 sums[Row::teams][Row::columns / 4];
     const Product p = PRODUCT;

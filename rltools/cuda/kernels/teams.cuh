@@ -5,8 +5,9 @@
 
 constexpr int largest_team = 512;  // as in grids.go
 
-// Team is a power of two of lanes in a warp, or else the whole block. A team left without a row
-// still joins its warp's reductions: it repeats the last row's number, with no columns and no leader.
+// Team is a power-of-two number of threads within a warp, or else the whole block. A team with no row
+// left must still take part in its warp's reductions, so it repeats the last row's number, with no
+// columns and no leader.
 struct Team {
     int size, rank;
     long long row;
@@ -34,7 +35,7 @@ __device__ inline float row_maximum(const Team& team, const float* row, long lon
     return team.reduce(most, Largest{});
 }
 
-// exp_difference is exp(a - b). It puts back what rounding takes from the difference, which the
+// exp_difference is exp(a - b). It corrects for the rounding error of the difference, which the
 // exponential would magnify.
 __device__ inline float exp_difference(float a, float b) {
     float difference = a - b, part = difference - a, e = expf(difference);

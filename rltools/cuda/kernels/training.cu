@@ -59,7 +59,7 @@ struct Clipping {
     __device__ float operator()(float gradient) const { return within(scale * gradient, limit); }
 };
 
-// judge_norm adds the parts in the same order in every block, so that all reach the same verdict.
+// judge_norm adds the parts in the same order in every block, so that all get the same norm.
 __device__ inline Clipping judge_norm(double* result, const double* parts, long long count, double max_norm, double clip_norm,
                                       double limit) {
     double sum = 0;
@@ -69,7 +69,7 @@ __device__ inline Clipping judge_norm(double* result, const double* parts, long 
     return {norm <= max_norm, norm > clip_norm ? (float)(clip_norm / norm) : 1.0f, (float)limit};
 }
 
-// flush matches the CPU, where a moment that stayed subnormal would slow every step.
+// flush turns subnormals into zero, to match the CPU, where they would slow every step.
 __device__ inline float flush(float x) {
     constexpr float smallest_normal = 1.17549435e-38f;
     return fabsf(x) < smallest_normal ? 0.0f : x;

@@ -32,7 +32,7 @@ var loadBLAS = sync.OnceValues(func() (bool, error) {
 	case "0":
 		return false, nil
 	case "", "1":
-		// A copy that PyTorch has loaded costs no more memory, and may lie where the loader does not look.
+		// A copy that PyTorch has loaded costs no more memory, and may be outside the loader's search path.
 		for _, loadedOnly := range []bool{true, false} {
 			if openBLAS("libcublas.so.13", loadedOnly) || openBLAS("libcublas.so.12", loadedOnly) {
 				return true, nil
@@ -58,7 +58,7 @@ func (c *context) OpenBLAS() (bool, error) {
 	if found, err := loadBLAS(); !found {
 		return false, err
 	}
-	// Our own kernels serve if the GPU is full, or if this cuBLAS does not suit the driver.
+	// Fall back on our own kernels if the GPU is full, or if this cuBLAS does not work with the driver.
 	workspace, err := c.Alloc(workspaceBytes)
 	if err != nil {
 		return false, nil

@@ -72,7 +72,7 @@ func (c *context) WaitForAll() error { return c.check("waiting for all work", cu
 func (c *context) Signal(stream uintptr) error {
 	c.signalling.Lock()
 	defer c.signalling.Unlock()
-	// A wait takes the event as it stands, so the next Record does not disturb it.
+	// A wait captures the event's current state, so the next Record does not affect it.
 	err := c.signal.Record(c.stream)
 	if err == nil {
 		err = status(C.shim_stream_wait(C.uintptr_t(max(stream, legacyStream)), handle[C.CUevent](c.signal)))

@@ -40,7 +40,7 @@ type Context interface {
 
 	Load(ptx string) (Module, error)
 	Launch(l *Launch) error
-	// NewGraph chains launches, of which it keeps a copy.
+	// NewGraph builds a graph that runs the launches in order. It copies them.
 	NewGraph(launches []Launch) (Graph, error)
 
 	// OpenBLAS is called once, and reports whether Gemm can be used. It is an error only if the
@@ -83,13 +83,13 @@ type Launch struct {
 	Args        []uint64
 }
 
-// Graph is a chain of launches that costs the host about as much as one.
+// Graph is a sequence of launches that costs the host about as much as a single launch.
 type Graph interface {
-	// Fits reports whether launches differ from the graph's in their arguments at most.
+	// Fits reports whether launches equal the graph's, apart from their arguments.
 	Fits(launches []Launch) bool
 	// Replay queues launches that fit.
 	Replay(launches []Launch) error
-	// Destroy lets queued replays finish.
+	// Destroy frees the graph. Replays that are already queued still finish.
 	Destroy()
 }
 

@@ -32,7 +32,7 @@ func resultOf(err error) C.CUresult {
 	return C.CUresult(result)
 }
 
-// explain gives a driver's error its kind and the driver's own words.
+// explain turns a driver's error into one of ours, with the driver's description.
 func explain(what string, err error) error {
 	if err == nil {
 		return nil
@@ -63,7 +63,7 @@ func sticky(result C.CUresult) bool {
 	}
 }
 
-// check explains the failure of an action, and keeps it if it breaks the context.
+// check adds the action to an error, and remembers the error if it leaves the context unusable.
 func (c *context) check(action string, err error) error {
 	if err == nil {
 		return nil

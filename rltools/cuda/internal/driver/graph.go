@@ -12,7 +12,7 @@ import (
 	"gorgonia.org/cu"
 )
 
-// graph has its nodes made by the shim, as gorgonia.org/cu's carry no arguments.
+// graph's nodes are made by shim.c, because those of gorgonia.org/cu cannot take arguments.
 type graph struct {
 	context *context
 	source  cu.Graph // owns the nodes, by which exec's are named
@@ -70,7 +70,7 @@ func (g *graph) Fits(launches []Launch) bool {
 
 func (g *graph) Replay(launches []Launch) error {
 	for i := range launches {
-		// A patch does not reach replays that are already queued.
+		// An update does not affect replays that are already queued.
 		if l := &launches[i]; !slices.Equal(l.Args, g.current[i].Args) {
 			if err := status(C.shim_patch_node(g.exec, g.nodes[i], l.shape(), l.args())); err != nil {
 				return g.context.check("updating a graph", err)

@@ -1,7 +1,7 @@
 //go:build cuda && linux
 
-// Stands in for libcuda at link time and forwards to it at run time, so that a program starts
-// without a driver. The symbols are hidden: other libraries in the process get the real ones.
+// Replaces libcuda at link time and forwards to it at run time, so that a program starts without a
+// driver. The symbols are hidden: other libraries in the process get the real ones.
 #include "shim.h"
 
 #include <dlfcn.h>

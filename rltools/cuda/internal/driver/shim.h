@@ -10,7 +10,7 @@ char *shim_open(void);
 const char *shim_missing(void);
 CUresult shim_init(void);
 
-// The driver's handles cross as integers where they may be too small for a Go pointer.
+// The driver's handles are passed as integers where their value may be too small for a valid Go pointer.
 CUresult shim_stream_wait(uintptr_t stream, CUevent event);
 
 typedef struct {
