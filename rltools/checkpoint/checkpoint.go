@@ -14,12 +14,12 @@ import (
 type LoadOptions struct {
 	// DType converts the parameters; nil keeps the file's.
 	DType *rltools.DType
-	// Matmul keeps the file's if it is the zero value. The model's To method turns rounding off.
+	// Matmul, if left zero, keeps the file's setting. To turn rounding off, use the model's To method.
 	Matmul     rltools.Matmul
 	Capability rltools.Capability
 	Device     rltools.Device
-	// FastTanh says whether the GRUs of an RLtools file use the fast tanh, which no such file records.
-	// With nil, the file's example must show it.
+	// FastTanh says whether the GRUs in an RLtools file use the fast tanh, which those files do not
+	// record. If it is nil, the setting is inferred from the file's example.
 	FastTanh *bool
 }
 
@@ -28,12 +28,12 @@ type Loaded struct {
 	Model *model.Model
 	// Example is nil unless the file embeds one. Loading has already checked it.
 	Example *Example
-	// Warnings are for showing to the user: what the file holds and the model does not, and what
-	// had to be assumed.
+	// Warnings should be shown to the user. They say what in the file was not loaded, and what had
+	// to be assumed.
 	Warnings []string
 }
 
-// Example is a known answer, in the model's dtype: Output is what Evaluate gives for Inputs.
+// Example is a test case stored in a file, in the model's dtype: Output is what Evaluate gives for Inputs.
 type Example struct {
 	Inputs []rltools.Tensor
 	Output rltools.Tensor

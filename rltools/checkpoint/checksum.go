@@ -8,8 +8,8 @@ import (
 	"hyperdrone/rltools/checkpoint/internal/safetensors"
 )
 
-// checksum covers what decides a model's results and nothing of the container's layout, which
-// another writer may choose differently. parameters are sorted by name.
+// checksum covers everything that affects a model's results, but not the file's layout, which
+// another writer may choose differently. parameters must be sorted by name.
 func checksum(metadata map[string]string, keys []string, parameters []safetensors.Tensor) string {
 	table := crc32.MakeTable(crc32.Castagnoli)
 	var sum uint32

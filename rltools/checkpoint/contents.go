@@ -26,8 +26,8 @@ type contents struct {
 	notes   []string
 }
 
-// check proves, without allocating any parameter, that the model is valid and that the file holds
-// all of it. A model built afterwards is therefore no larger than the file allows.
+// check verifies, without allocating any parameters, that the model is valid and that the file
+// holds all of it. A small file therefore cannot build a huge model.
 func (c *contents) check() (*graph.Graph, error) {
 	g, err := layers.Resolve(c.layer, c.inputShapes)
 	if err != nil {
@@ -39,8 +39,8 @@ func (c *contents) check() (*graph.Graph, error) {
 	return g, nil
 }
 
-// blameFile drops an error's kind: a wrong shape in a file is not a wrong shape from the caller.
-// A lack of memory is no fault of the file.
+// blameFile removes an error's kind, so that a wrong shape in a file does not look like the
+// caller's mistake. Running out of memory is not the file's fault, and keeps its kind.
 func blameFile(err error) error {
 	if errors.Is(err, rltools.ErrMemory) {
 		return err

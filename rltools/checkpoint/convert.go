@@ -16,8 +16,8 @@ import (
 	"hyperdrone/rltools/layers"
 )
 
-// conversion turns an RLtools actor into a description and its tensors. It carries on after a
-// problem, so that all are reported at once; its contents then mean nothing.
+// conversion turns an RLtools actor into a description and its tensors. It continues after a
+// problem, to report all of them at once, but its contents are then invalid.
 type conversion struct {
 	contents
 	guesses
@@ -41,7 +41,8 @@ func (s source) inner(n *tree.Node, name string, in [][]int) source {
 	return source{Node: n, prefix: graph.Join(s.prefix, name), in: in}
 }
 
-// convert reads the actor with the given answers to what the file leaves open. example may be nil.
+// convert reads the actor with the given guesses for the settings that the file does not record.
+// example may be nil.
 func convert(actor *tree.Node, example *Example, answers []int) *conversion {
 	c := &conversion{used: map[*tree.Node]bool{}, guesses: guesses{answers: answers}}
 	c.tensors = map[string]rltools.Tensor{}
@@ -91,8 +92,8 @@ func (c *conversion) fail(n *tree.Node, format string, args ...any) {
 	c.problems = append(c.problems, n.Path+": "+fmt.Sprintf(format, args...))
 }
 
-// after returns the shape of a layer's output as the next one's inputs, or nil. Whatever does not
-// fit is reported when the whole model is checked.
+// after returns a layer's output shape, as the next layer's input shapes, or nil if it is unknown.
+// Mismatches are reported later, when the whole model is checked.
 func (c *conversion) after(layer rltools.Layer, in [][]int) [][]int {
 	if c.problems != nil || in == nil {
 		return nil
@@ -123,10 +124,11 @@ func (c *conversion) counts(n *tree.Node, names ...string) []int {
 	return values
 }
 
-// parameter takes the parameter of that name and rank, and returns its shape: zeros after a problem.
+// parameter copies the parameter of that name and rank into the model, and returns its shape, or
+// zeros after a problem.
 func (c *conversion) parameter(s source, name string, rank int) []int {
 	place := name + "/parameters"
-	if bare := s.Find(name); bare != nil && bare.Children == nil { // as running statistics are
+	if bare := s.Find(name); bare != nil && bare.Children == nil { // running statistics have no group
 		place = name
 	}
 	t, err := tensorAt(s.Node, place)

@@ -29,7 +29,7 @@ func (c *conversion) window(n *tree.Node) (kernel, stride, padding layers.Pair) 
 
 func (c *conversion) conv2d(s source) rltools.Layer { return c.conv(s, "") }
 
-// conv takes the activation that the layer's place implies, since early files record none.
+// conv uses the implied activation if the file records none, as early files do not.
 func (c *conversion) conv(s source, implied string) layers.Conv2d {
 	channels := c.counts(s.Node, "output_channels", "input_channels")
 	l := layers.Conv2d{Channels: channels[0], Activation: c.activation(s.Node, implied)}
@@ -59,8 +59,8 @@ func (c *conversion) conv(s source, implied string) layers.Conv2d {
 	return l
 }
 
-// convWeights takes weights in the file's layout, which is one question for all its layers: a shape
-// that fits only one answer rules the other out.
+// convWeights reads a convolution's weights. All layers of a file have the same one of two layouts,
+// so a shape that fits only one rules out the other.
 func (c *conversion) convWeights(s source, out, in int, kernel layers.Pair) {
 	shape := c.parameter(s, "weights", 4)
 	newer, older := []int{out, kernel.Height, kernel.Width, in}, []int{out, in, kernel.Height, kernel.Width}
@@ -124,7 +124,7 @@ func (c *conversion) maxPool2d(s source) rltools.Layer {
 	return layers.MaxPool2d{Kernel: kernel, Stride: stride, Padding: padding}
 }
 
-// flatten joins exactly an image's axes in RLtools, and all axes here.
+// flatten accepts only an image: RLtools' layer joins exactly three axes, while ours joins all.
 func (c *conversion) flatten(s source) rltools.Layer {
 	if s.in != nil && len(s.in[0]) != 3 {
 		c.fail(s.Node, "expected an image to flatten, got shape %s", graph.Format(s.in[0]))
@@ -132,7 +132,8 @@ func (c *conversion) flatten(s source) rltools.Layer {
 	return layers.Flatten{}
 }
 
-// unflatten has no attributes in older files. A convolution after it then gives the channels.
+// unflatten reads an unflatten layer. Older files give it no attributes, so the channels come from
+// the next convolution, and the height and width are guessed.
 func (c *conversion) unflatten(s source) rltools.Layer {
 	if _, ok := s.Attributes["height"]; ok {
 		return layers.Unflatten{Shape: c.counts(s.Node, "height", "width", "channels")}

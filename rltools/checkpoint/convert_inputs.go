@@ -11,15 +11,16 @@ import (
 	"hyperdrone/rltools/checkpoint/internal/tree"
 )
 
-// input is what the layers tell of one of a model's inputs.
+// input is what the layers reveal about one of a model's inputs.
 type input struct {
-	// rank leaves out batch and time. It is 0 if any would do, which in the end means 1.
+	// rank leaves out batch and time. It is 0 if any rank fits, and 1 is then used.
 	rank int
-	// axes are its last ones, as far as known. They may include batch and time.
+	// axes are the input's last axes, as far as they are known. They may include batch and time.
 	axes []int
 }
 
-// kernelRank stands for as many axes as follow the batch, which the preceding input shows.
+// kernelRank marks a dynamic convolution's kernels, whose rank is found by comparing their example
+// with the image's.
 const kernelRank = -1
 
 // inputsOf returns at least one input. n may be nil.
@@ -86,7 +87,7 @@ func lastAxis(n *tree.Node) []int {
 	return last(n.Tensor.Shape(), 1)
 }
 
-// last returns nil if shape has fewer axes.
+// last returns the last count axes, or nil if shape has fewer.
 func last(shape []int, count int) []int {
 	if count < 1 || len(shape) < count {
 		return nil
@@ -94,7 +95,7 @@ func last(shape []int, count int) []int {
 	return shape[len(shape)-count:]
 }
 
-// sizes returns nil unless all are numbers.
+// sizes parses integers. It returns nil if any text is not one.
 func sizes(texts ...string) []int {
 	var values []int
 	for _, text := range texts {
@@ -107,7 +108,8 @@ func sizes(texts ...string) []int {
 	return values
 }
 
-// inputShapes returns nil if the file does not tell them all, and the example with one tensor for each.
+// inputShapes returns the shapes of the inputs, or nil if the file does not give them all. It also
+// returns the example, with one tensor for each input.
 func inputShapes(actor *tree.Node, example *Example) ([][]int, *Example) {
 	inputs := inputsOf(actor)
 	shapes := make([][]int, len(inputs))
@@ -126,7 +128,7 @@ func inputShapes(actor *tree.Node, example *Example) ([][]int, *Example) {
 	return shapes, example.separated(shapes)
 }
 
-// separated cuts up an example whose one tensor holds several inputs side by side. e may be nil.
+// separated splits an example whose single tensor holds several inputs side by side. e may be nil.
 func (e *Example) separated(shapes [][]int) *Example {
 	if e == nil || len(e.Inputs) != 1 || len(shapes) == 1 {
 		return e

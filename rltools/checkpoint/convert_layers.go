@@ -77,7 +77,7 @@ func (c *conversion) chain(s source, nodes []*tree.Node) layers.Sequential {
 		if i+1 < len(nodes) {
 			inner.next = nodes[i+1]
 		}
-		if kindOf(n) == "embedding" { // RLtools' replaces the index's axis, where ours adds one
+		if kindOf(n) == "embedding" { // RLtools replaces the index's axis, while we add one
 			weights := c.parameter(inner, "weights", 2)
 			chain = append(chain, layers.Embedding{Classes: weights[0], Units: weights[1]}, layers.Flatten{})
 		} else {
@@ -97,7 +97,7 @@ func (c *conversion) dense(s source) rltools.Layer {
 	return layers.Dense{Units: weights[0], Activation: activation}
 }
 
-// maxSeparateGRUs is how many kinds of tanh are guessed; further GRUs share the last guess.
+// maxSeparateGRUs is how many GRUs get their own guess at the kind of tanh. Any others share the last guess.
 const maxSeparateGRUs = 4
 
 func (c *conversion) gru(s source) rltools.Layer {
@@ -169,7 +169,7 @@ func (c *conversion) mlpLayers(n *tree.Node) []*tree.Node {
 func (c *conversion) standardize(s source) rltools.Layer {
 	c.parameter(s, "mean", 1)
 	c.parameter(s, "precision", 1)
-	// RLtools derives those two from these, which therefore add nothing.
+	// RLtools derives the mean and precision from the running statistics, so those are redundant.
 	c.used[s.Find("running_mean/parameters")], c.used[s.Find("running_std/parameters")] = true, true
 	return layers.Standardize{}
 }
@@ -203,8 +203,8 @@ func (c *conversion) td3Sampling(s source) rltools.Layer {
 	return layers.TD3Sampling{Std: std}
 }
 
-// untyped reads an empty or absent group as td3_sampling, the only layer that saves nothing. A lost
-// layer looks like an absent one, which therefore needs an example to confirm it.
+// untyped reads an empty or absent group as td3_sampling, the only layer that saves nothing. An
+// absent group could also be a layer that was lost, so it needs an example to confirm it.
 func (c *conversion) untyped(s source) rltools.Layer {
 	empty := s.Attributes != nil && (len(s.Attributes) == 0 || s.Attributes["std"] != "")
 	switch {

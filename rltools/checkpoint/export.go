@@ -25,9 +25,9 @@ const maxName = 200
 const maxListedNotes = 20
 
 // SaveRLtools writes a model as an RLtools tar with an example, replacing the file as Save does.
-// name is the checkpoint's: up to 200 bytes of printable text. The warnings say what the file's
-// reader must be built with. What RLtools lacks or the file cannot record gives an
-// rltools.ErrArgument that names every such layer.
+// name is the checkpoint's name: up to 200 bytes of printable text. The warnings say how the
+// program that reads the file must be built. If RLtools lacks a layer or the file cannot record it,
+// the error matches rltools.ErrArgument and names every such layer.
 func SaveRLtools(path string, m *model.Model, name string) (warnings []string, err error) {
 	return saveRLtools(toFile(path), m, name)
 }
@@ -131,7 +131,8 @@ func (c *contents) unwrap() (*graph.Graph, error) {
 	return g, nil
 }
 
-// unwrapped looks only into the containers that RLtools has. layer may be nil.
+// unwrapped strips the wrappers from a layer, which may be nil. It looks inside only the containers
+// that RLtools has.
 func unwrapped(layer rltools.Layer) rltools.Layer {
 	each := func(inner []rltools.Layer) (result []rltools.Layer) {
 		for _, l := range inner {
@@ -155,8 +156,8 @@ func unwrapped(layer rltools.Layer) rltools.Layer {
 	return layer
 }
 
-// addLogStd writes it where RLtools' PPO actor looks: in the last mlp. Without one that fits, it goes
-// into the actor's own group, where only Load finds it.
+// addLogStd writes the log-std where RLtools' PPO actor expects it: in the last mlp. If no mlp fits,
+// it goes into the actor's own group, where only Load finds it.
 func (e *export) addLogStd(actor *tree.Node) {
 	values := e.Metadata.LogStd
 	if len(values) == 0 {
@@ -169,8 +170,8 @@ func (e *export) addLogStd(actor *tree.Node) {
 	addParameter(place, "log_std", raw.Convert(rltools.NewTensor(values, len(values)), e.DType))
 }
 
-// markOrdinaryTanh records it for each GRU if the example does not show it, as when the last layer's
-// weights are zero. Otherwise the groups stay exactly as RLtools writes them.
+// markOrdinaryTanh records that each GRU uses ordinary tanh if the example cannot show that, as when
+// the last layer's weights are zero. Otherwise the groups stay exactly as RLtools writes them.
 func (e *export) markOrdinaryTanh(root *tree.Node) {
 	if e.ordinaryGRUs == nil {
 		return

@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	// maxBound keeps the float32 rounding of a spelled-out clip, which adds and subtracts its bounds, below 2e-5.
+	// maxBound keeps the float32 rounding error below 2e-5 in a clip made of dense layers, which add and subtract
+	// its bounds.
 	maxBound = 100
-	// maxDiagonal bounds the features, since a dense layer holds their square.
+	// maxDiagonal limits the number of features, since a dense layer has that number squared of weights.
 	maxDiagonal = 1024
 )
 
@@ -25,9 +26,9 @@ func (l link) asDiagonal(f rltools.Activation, scale, shift []float64) link {
 	return l
 }
 
-// spellOut returns dense layers for a Clip or a Standardize's clip, which RLtools lacks.
+// clipAsDense returns dense layers for a Clip or a Standardize's clip, which RLtools lacks.
 // It returns l itself if l needs none, or if they would be too large or inexact.
-func (e *export) spellOut(l link) []link {
+func (e *export) clipAsDense(l link) []link {
 	shape := l.input()
 	if len(shape) != 1 || shape[0] > maxDiagonal {
 		return []link{l}

@@ -25,14 +25,15 @@ const (
 func exampleSteps(g *graph.Graph) int {
 	step := exampleBatch * rowWork(g)
 	steps := min(usualSteps, max(fewestSteps, exampleWork/step))
-	// Loading must be able to check the example, under several readings. This shortens it only for
-	// models of over 400 million multiplications, which no flight controller runs.
+	// Loading must be able to check the example, once for each guess at the unrecorded settings.
+	// This shortens it only for models of over 400 million multiplications, which no flight
+	// controller runs.
 	return int(max(1, min(steps, maxExampleWork/4/step)))
 }
 
 var errNotFinite = errors.New("its output for standard normal inputs is not finite, so no example can check it")
 
-// addExample evaluates seeded noise, and stores it under the older names and the newer.
+// addExample evaluates the model on seeded random inputs, and stores both under RLtools' older and newer names.
 func (e *export) addExample(n *tree.Node, g *graph.Graph) error {
 	random := rand.New(rand.NewPCG(1, 2))
 	classes := make([]int, len(g.Widths)) // for each value, how many indices an Embedding after it takes

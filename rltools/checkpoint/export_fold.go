@@ -20,12 +20,13 @@ func (e *export) parameter(l link, name string) rltools.Tensor {
 	return e.tensors[graph.Join(l.node.Path, name)]
 }
 
-// values returns a copy of a parameter's.
+// values returns a copy of a parameter's values.
 func (e *export) values(l link, name string) []float64 {
 	return slices.Clone(raw.Convert(e.parameter(l, name), rltools.Float64).Float64())
 }
 
-// fuse gives an activation to the chain's last layer, and reports whether that could take one and had none.
+// fuse gives an activation to the chain's last layer. It reports false if that layer cannot take one, or
+// already has one.
 func fuse(chain []link, f rltools.Activation) bool {
 	if len(chain) == 0 {
 		return false

@@ -16,14 +16,14 @@ import (
 type export struct {
 	*contents
 	graph *graph.Graph
-	// nodes has the graph's nodes by path. Only layers that lower to several put more than one there.
+	// nodes maps each layer's path to the nodes that it lowers to, usually one.
 	nodes    map[string][]graph.Node
 	problems []string
 	// steps is the length of the example.
 	steps int
 	// folded has the parameters that replace the model's, by name.
 	folded map[string]rltools.Tensor
-	// These are groups written so far.
+	// Groups that have been written, and may be added to later.
 	lastMLP      *tree.Node
 	ordinaryGRUs []*tree.Node
 }
@@ -38,11 +38,12 @@ func newExport(c *contents, g *graph.Graph) *export {
 
 // link is a layer of a chain: one of RLtools' containers, or else a node.
 type link struct {
-	// path and kind name it. RLtools' types have the names of our kinds.
+	// path and kind identify it. RLtools' layer types have the same names as our kinds.
 	path, kind string
 	container  rltools.Layer
-	// node is a copy, whose Op takes an activation that follows. For an MLP it is the last layer.
-	// It is empty for other containers, and for a layer of several nodes that RLtools lacks.
+	// node is a copy, so that a following activation can be fused into its Op. For an MLP it is the
+	// last layer. It is empty for other containers, and for a layer of several nodes that RLtools
+	// lacks.
 	node graph.Node
 	// diagonal, if set, holds the weights of an Affine that stands in for the node's own operation.
 	diagonal *diagonal
@@ -50,7 +51,7 @@ type link struct {
 
 func linkTo(node graph.Node) link { return link{path: node.Path, kind: node.Kind, node: node} }
 
-// input returns the shape that the node takes.
+// input returns the shape of the node's first input.
 func (l link) input() []int { return l.node.Inputs[0].Shape }
 
 func (l link) String() string { return graph.Describe(l.path, l.kind) }
@@ -59,7 +60,7 @@ func (e *export) refuse(l link, format string, args ...any) {
 	e.problems = append(e.problems, l.String()+": "+fmt.Sprintf(format, args...))
 }
 
-// part returns the layer of one node that lies under a name inside l.
+// part returns the single-node layer of that name inside l.
 func (e *export) part(l link, name string) link { return linkTo(e.nodes[graph.Join(l.path, name)][0]) }
 
 func set(n *tree.Node, name string, value any) {
@@ -101,7 +102,7 @@ func (e *export) unroll(chain []link, layer rltools.Layer, path string) []link {
 		}
 		return chain
 	case layers.MLP:
-		if len(layer.Hidden) > 0 && slices.Min(layer.Hidden) == slices.Max(layer.Hidden) { // RLtools' has one width
+		if len(layer.Hidden) > 0 && slices.Min(layer.Hidden) == slices.Max(layer.Hidden) { // RLtools' mlp has one hidden width
 			l.node = e.part(l, strconv.Itoa(len(layer.Hidden))).node
 			return append(chain, l)
 		}
@@ -116,7 +117,7 @@ func (e *export) unroll(chain []link, layer rltools.Layer, path string) []link {
 			chain = e.unroll(chain, layers.ResNetBlock{}, graph.Join(path, "blocks."+strconv.Itoa(i)))
 		}
 		return append(chain, linkTo(pools[1]), e.part(l, "head"))
-	case layers.Select: // What it leaves of a whole model may be a plain chain.
+	case layers.Select: // Selecting from a whole model may leave a plain chain.
 		if path == "" && isChain(e.graph) {
 			for _, node := range e.graph.Nodes {
 				chain = e.appendNode(chain, linkTo(node))
@@ -143,7 +144,8 @@ func isChain(g *graph.Graph) bool {
 	return len(g.Inputs) == 1 && !slices.ContainsFunc(g.Nodes, func(n graph.Node) bool { return len(n.Inputs) != 1 })
 }
 
-// appendNode folds a node into the chain or rewrites it, where that helps. leaf refuses what remains.
+// appendNode adds a node to the chain, folded or rewritten where RLtools needs that. leaf later
+// refuses nodes that RLtools still lacks.
 func (e *export) appendNode(chain []link, l link) []link {
 	switch op := l.node.Op.(type) {
 	case graph.Activate:
@@ -158,7 +160,7 @@ func (e *export) appendNode(chain []link, l link) []link {
 			return e.rescale(chain, l, scale, shift)
 		}
 	case graph.Clip, graph.Standardize:
-		return append(chain, e.spellOut(l)...)
+		return append(chain, e.clipAsDense(l)...)
 	case graph.Reshape:
 		if flattens := len(l.node.Output.Shape) == 1; flattens && len(chain) > 0 && chain[len(chain)-1].kind == "embedding" {
 			chain[len(chain)-1].kind = flatEmbedding
@@ -190,7 +192,7 @@ func (e *export) parallel(n *tree.Node, l link, p layers.Parallel, in [][]int) {
 		inOrder = inOrder && slices.Equal(route, []int{i})
 	}
 	if !inOrder || p.Separate {
-		e.refuse(l, "RLtools' gives each branch one of the model's inputs, in order, and joins their outputs")
+		e.refuse(l, "in RLtools, this layer gives each branch one of the model's inputs, in order, and joins their outputs")
 	}
 	set(n, "num_branches", len(p.Branches))
 	set(n, "has_head", 0)

@@ -13,7 +13,7 @@ import (
 	"hyperdrone/rltools/layers"
 )
 
-// layer writes a link that unroll gave.
+// layer writes one link of a chain that unroll built.
 func (e *export) layer(n *tree.Node, l link, in [][]int) {
 	set(n, "type", l.kind)
 	switch layer := l.container.(type) {
@@ -75,7 +75,7 @@ func (e *export) leaf(n *tree.Node, l link) {
 		}
 	case graph.Gather:
 		if set(n, "type", "embedding"); l.kind != flatEmbedding || !slices.Equal(l.input(), []int{1}) {
-			e.refuse(l, "RLtools' is an Embedding of one index followed by a Flatten")
+			e.refuse(l, "RLtools supports only an Embedding of one index followed by a Flatten")
 		}
 	case graph.Conv:
 		e.activation(n, l, op.Activation)
@@ -93,7 +93,7 @@ func (e *export) leaf(n *tree.Node, l link) {
 		if op.Max {
 			setWindow(n, op.Window)
 		} else if len(l.node.Output.Shape) == len(l.input()) {
-			e.refuse(l, "RLtools' averages only whole images")
+			e.refuse(l, "RLtools averages only whole images")
 		}
 	case graph.Reshape:
 		e.reshape(n, l)
@@ -141,13 +141,13 @@ func (e *export) reshape(n *tree.Node, l link) {
 	in, out := l.input(), l.node.Output.Shape
 	if len(out) == 1 {
 		if len(in) != 3 {
-			e.refuse(l, "RLtools' flattens only an image, got %s", graph.Format(in))
+			e.refuse(l, "RLtools flattens only an image, got %s", graph.Format(in))
 		}
 		return
 	}
 	split := out[len(in)-1:]
 	if len(split) != 3 {
-		e.refuse(l, "RLtools' gives only images, got %s", graph.Format(split))
+		e.refuse(l, "RLtools unflattens only into images, got %s", graph.Format(split))
 		return
 	}
 	for axis, name := range []string{"height", "width", "channels"} {

@@ -16,8 +16,9 @@ import (
 	"hyperdrone/rltools/model"
 )
 
-// tolerance bounds each output's error, relative to its largest value in the example or to 1.
-// Rounding in real float32 files stays below 3e-6, while the other kind of tanh gives 1e-2 or more.
+// tolerance limits each output's error, relative to its largest value in the example or to 1,
+// whichever is larger. Rounding in real float32 files stays below 3e-6, while the wrong kind of
+// tanh gives 1e-2 or more.
 const tolerance = 1e-4
 
 // An example's cost is the product of two sizes, so the file's size alone does not bound it.
@@ -27,7 +28,7 @@ const (
 	imageGrowth      = 32      // how many times a convolution may enlarge the example's input
 )
 
-// readExample returns nil if n is.
+// readExample reads the example in n. It returns nil if n is nil.
 func readExample(n *tree.Node) (*Example, error) {
 	if n == nil {
 		return nil, nil

@@ -64,8 +64,9 @@ func nameOf(stream any) string {
 	return "the checkpoint"
 }
 
-// openRegular looks before it opens, since opening a pipe or a device has effects, and again
-// after, since a Save may have replaced the file in between.
+// openRegular checks that path is a regular file before opening it, since opening a pipe or a
+// device has side effects. It checks again afterwards, since a Save may have replaced the file in
+// between.
 func openRegular(path string) (*os.File, int64, error) {
 	if _, err := regularSize(os.Stat(path)); err != nil {
 		return nil, 0, err

@@ -13,7 +13,7 @@ import (
 	"hyperdrone/rltools/layers"
 )
 
-// Our own format. Files exist that depend on every name here; see docs/files.md.
+// The keys of our own format. Existing files depend on every name here; see docs/files.md.
 const (
 	formatName = "hyperdrone"
 
@@ -161,5 +161,5 @@ func parseMetadata(metadata map[string]string) (*contents, error) {
 	return c, nil
 }
 
-// maxShapesText is far more than the most inputs of the highest rank take.
+// maxShapesText is far more text than the largest allowed list of input shapes needs.
 const maxShapesText = 1 << 16

@@ -17,7 +17,7 @@ import (
 	"hyperdrone/rltools/optim"
 )
 
-// The optimizer's format. Files exist that depend on every name here; see docs/files.md.
+// The keys of the optimizer's format. Existing files depend on every name here; see docs/files.md.
 const (
 	optimizerFormatName = "hyperdrone-optimizer"
 
@@ -41,9 +41,9 @@ func WriteOptimizer(w io.Writer, o *optim.Optimizer) error {
 	return saveOptimizer(toStream(w), o)
 }
 
-// LoadOptimizer restores what SaveOptimizer wrote, into an optimizer of the same kind for a model with
-// the same parameters. It must update the parameters that the saved one did. The file supplies the settings that
-// o was made without, and is refused if it contradicts the others. On an error, nothing changes.
+// LoadOptimizer restores what SaveOptimizer wrote. o must be of the same kind, for a model with the same
+// parameters, and must update the same ones of them. Settings that o was made without come from the file, and a
+// file that contradicts o's other settings is refused. On an error, nothing changes.
 func LoadOptimizer(path string, o *optim.Optimizer) error {
 	return withFile(path, func(file *os.File, size int64) error { return ReadOptimizer(file, size, o) })
 }
@@ -53,8 +53,8 @@ func ReadOptimizer(r io.ReaderAt, size int64, o *optim.Optimizer) error {
 	return restoreOptimizer(r, size, o, false)
 }
 
-// ReadOptimizerProgress is ReadOptimizer for going on with other settings. It takes only the moments, the
-// step counts and the learning rate.
+// ReadOptimizerProgress is ReadOptimizer for resuming with different settings. It restores only the
+// moments, the step counts and the learning rate.
 func ReadOptimizerProgress(r io.ReaderAt, size int64, o *optim.Optimizer) error {
 	return restoreOptimizer(r, size, o, true)
 }

@@ -25,12 +25,12 @@ func readTar(r *io.SectionReader, fastTanh *bool) (*contents, error) {
 // maxHeader bounds the text that is read whole.
 const maxHeader = 1 << 29
 
-// readHeader reads any text, since a header may start with a comment of any length.
+// readHeader is tried on any text file, since a header may start with a comment of any length.
 func readHeader(r *io.SectionReader, fastTanh *bool) (*contents, error) {
 	if r.Size() > maxHeader {
 		return nil, fmt.Errorf("it is text of %d bytes, and a C++ header may have at most %d; %s", r.Size(), maxHeader, supported)
 	}
-	if err := memory.Check[byte](2 * int(r.Size())); err != nil { // the text, and the bytes that it spells
+	if err := memory.Check[byte](2 * int(r.Size())); err != nil { // the text, and the bytes parsed from it
 		return nil, err
 	}
 	var buffer strings.Builder
@@ -49,7 +49,7 @@ func readHeader(r *io.SectionReader, fastTanh *bool) (*contents, error) {
 		return nil, err
 	}
 	if nonFinite && root.Find("example") == nil {
-		return nil, errors.New("a comment speaks of NaN or infinity, which RLtools exports as zero, and no example shows that " +
+		return nil, errors.New("a comment mentions NaN or infinity, which RLtools exports as zero, and no example shows that " +
 			"the parameters are intact; if the comment is about something else, delete it")
 	}
 	return fromTree(root, fastTanh)
@@ -63,7 +63,7 @@ func fromTree(root *tree.Node, fastTanh *bool) (*contents, error) {
 	}
 	example, exampleErr := readExample(root.Find("example"))
 	chosen, err := settle(actor, example, fastTanh)
-	if exampleErr != nil { // which may be why the actor makes no sense, or else is explained by it
+	if exampleErr != nil { // either error may be the cause of the other
 		if err != nil {
 			return nil, fmt.Errorf("%w; %w", exampleErr, err)
 		}
@@ -89,14 +89,14 @@ func (c *conversion) keepLogStd(actor *tree.Node) {
 		return
 	}
 	c.Metadata.LogStd = raw.Convert(found[0].Tensor, rltools.Float64).Float64()
-	if _, err := c.check(); err != nil { // it is not the output's
+	if _, err := c.check(); err != nil { // it does not match the output
 		c.Metadata.LogStd = nil
 		return
 	}
 	c.used[found[0]] = true
 }
 
-// noteUnused reports the learned values that stay behind. Cached activations are not worth a note.
+// noteUnused warns of learned values that were not loaded. Cached activations are not worth a warning.
 func (c *conversion) noteUnused(root *tree.Node) {
 	var unused []string
 	training := false

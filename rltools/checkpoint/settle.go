@@ -15,7 +15,7 @@ import (
 type question struct {
 	subject string
 	options int
-	// advice ends the error for a file in which nothing tells the answers apart.
+	// advice is added to the error when nothing in the file decides between the answers.
 	advice string
 }
 
@@ -26,14 +26,14 @@ var (
 	finalClamp = question{subject: "whether it ends in a td3_sampling", options: 2}
 )
 
-// guesses are the questions that a conversion met, in order, and the answers to the first of them.
-// The rest are answered 0.
+// guesses are the questions that came up in a conversion, in order, with answers for the first few.
+// The others get answer 0.
 type guesses struct {
 	asked   []question
 	answers []int
 }
 
-// Limits on the search. Each reading costs a walk of the tree.
+// Limits on the search. A reading is one combination of answers, and each costs a walk of the tree.
 const (
 	maxQuestions = 64
 	maxReadings  = 4096
@@ -98,7 +98,7 @@ func readings(actor *tree.Node, example *Example) ([]guesses, error) {
 			failure, fewest = err, len(c.problems)
 		}
 		if answers = c.following(); answers != nil && (count == maxReadings || count*size > maxWalked) {
-			return nil, fmt.Errorf("it leaves too many settings open to try them all, such as %s", c.asked[len(c.asked)-1].subject)
+			return nil, fmt.Errorf("it has too many unrecorded settings to try them all, such as %s", c.asked[len(c.asked)-1].subject)
 		}
 	}
 	if valid == nil {
@@ -121,8 +121,8 @@ func (c *conversion) validate() (*graph.Graph, error) {
 	return g, nil
 }
 
-// settle returns the one reading of the actor that its shapes and its example, which may be nil, allow.
-// fastTanh, unless nil, is what the user says of every GRU.
+// settle returns the only reading of the actor that agrees with its shapes and its example, which may
+// be nil. fastTanh, unless nil, is the user's answer for every GRU.
 func settle(actor *tree.Node, example *Example, fastTanh *bool) (*conversion, error) {
 	candidates, err := readings(actor, example)
 	if err != nil {
@@ -162,10 +162,10 @@ func settle(actor *tree.Node, example *Example, fastTanh *bool) (*conversion, er
 	return chosen, nil
 }
 
-// tie refuses the first question on which an equally good reading differs.
+// tie returns an error for the first question that an equally good reading answers differently.
 func (c *conversion) tie(other guesses) error {
 	for i, q := range c.asked {
-		// A final clamp ties only behind outputs that end at ±1 anyway.
+		// A final clamp can only tie when the outputs stay within ±1 anyway, so it makes no difference.
 		if c.answer(i) != other.answer(i) && q != finalClamp {
 			return fmt.Errorf("the file does not record %s, and no example in it settles that%s", q.subject, q.advice)
 		}

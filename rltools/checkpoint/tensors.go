@@ -48,7 +48,7 @@ func decodeTensors(dtype rltools.DType, encoded []safetensors.Tensor) (_ map[str
 // checksummed in this order, so a version's list must never change.
 type versions [][]string
 
-// of returns the keys of a file's version, if it has them all.
+// of returns the keys that a file's version requires, or an error if one is missing.
 func (v versions) of(metadata map[string]string) ([]string, error) {
 	version, err := strconv.Atoi(metadata[keyVersion])
 	if err != nil || version < 1 {

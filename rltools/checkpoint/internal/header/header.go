@@ -1,5 +1,5 @@
-// Package header reads RLtools' checkpoint.h into the tree that its tar of the same model gives.
-// It understands the declarations that RLtools generates, not C++ at large, and evaluates no macro.
+// Package header parses RLtools' checkpoint.h into the same tree as the model's tar. It understands
+// only the declarations that RLtools generates, not C++ in general, and expands no macros.
 package header
 
 import (
@@ -18,7 +18,7 @@ import (
 // ErrNoCheckpoint is Read's error for other headers.
 var ErrNoCheckpoint = errors.New(`it looks like a C or C++ header, but is truncated or not RLtools': it has no namespace "actor"`)
 
-// Read returns the tree, and whether a comment outside every tensor speaks of NaN or infinity.
+// Read returns the tree, and whether a comment outside every tensor mentions NaN or infinity.
 func Read(text string) (root *tree.Node, nonFinite bool, err error) {
 	global, err := parse(text)
 	if err != nil {
@@ -57,7 +57,7 @@ func (n *namespace) walk(visit func(*namespace)) {
 	}
 }
 
-// checkWhole looks for the model's own type, which follows all its parts.
+// checkWhole detects a truncated header by looking for the model's own type, which is declared last.
 func (n *namespace) checkWhole() error {
 	if n.aliases["TYPE"] == "" && n.aliases["MODEL"] == "" {
 		return errors.New("truncated or damaged: the actor has no TYPE")

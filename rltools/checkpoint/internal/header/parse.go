@@ -16,7 +16,7 @@ const (
 
 var errTruncated = errors.New("truncated: the header stops inside a declaration or a namespace")
 
-// namespace holds the two kinds of declaration that describe a model, from every time it is opened.
+// namespace holds the aliases and the array that describe a model. Reopening a namespace adds to them.
 type namespace struct {
 	depth    int
 	children map[string]*namespace
@@ -25,7 +25,7 @@ type namespace struct {
 	// memory is the array of that name, or nil. inBytes says that its elements are chars.
 	memory  []float64
 	inBytes bool
-	// zeroed says that a comment in here speaks of values that are not finite.
+	// zeroed says that a comment in this namespace mentions values that are not finite.
 	zeroed bool
 }
 

@@ -39,7 +39,7 @@ func (t template) numbers() []int {
 	return numbers
 }
 
-// after returns what follows marker in the first argument that has it.
+// after returns what follows marker in the first argument that contains it.
 func (t template) after(marker string) (string, bool) {
 	for _, argument := range t.arguments {
 		if _, rest, ok := strings.Cut(argument, marker); ok {

@@ -49,7 +49,7 @@ func (n *namespace) tensor() (t rltools.Tensor, dtype string, err error) {
 	return t, dtype, err
 }
 
-// bytes returns the memory as a little-endian compiler lays it out.
+// bytes returns the array as a little-endian compiler would store it.
 func (n *namespace) bytes(dtype string) ([]byte, error) {
 	var data []byte
 	for _, value := range n.memory {

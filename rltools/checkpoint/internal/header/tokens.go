@@ -2,11 +2,11 @@ package header
 
 import "strings"
 
-// lexer splits C++ into words, numbers, literals and single marks. It drops comments and directives.
+// lexer splits C++ into words, numbers, literals and punctuation. It drops comments and directives.
 type lexer struct {
 	text   string
 	offset int
-	// onNonFinite is called for each comment that speaks of NaN or infinity.
+	// onNonFinite is called for each comment that mentions NaN or infinity.
 	onNonFinite func()
 }
 
@@ -61,8 +61,8 @@ func lineLength(text string) int {
 	return len(text)
 }
 
-// directiveLength ends the usual directives at their last word, so that they survive having their
-// line joined to the next.
+// directiveLength ends #include and #pragma once at their last word, so that they still parse if
+// their line was joined to the next.
 func directiveLength(text string) int {
 	rest := strings.TrimLeft(text[1:], " \t")
 	if file, ok := strings.CutPrefix(rest, "include"); ok {

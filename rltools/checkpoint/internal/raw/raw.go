@@ -13,7 +13,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// littleEndian says that numbers lie in memory as they do in files, which avoids a copy.
+// littleEndian says that numbers have the same byte order in memory as in files, which avoids a copy.
 var littleEndian = binary.NativeEndian.Uint16([]byte{1, 0}) == 1
 
 // Decode turns data into a tensor, which may share its memory. It allocates nothing unless data has

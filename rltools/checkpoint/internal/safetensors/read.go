@@ -14,7 +14,8 @@ import (
 	"hyperdrone/internal/memory"
 )
 
-// parsedBytes bounds what one byte of a header grows to, the model's description included.
+// parsedBytes is the most memory that one byte of a header needs once it is parsed, the model's
+// description included.
 const parsedBytes = 64
 
 // File is a checked header, from which tensors are read on demand.
@@ -62,7 +63,7 @@ func Open(r *io.SectionReader) (*File, error) {
 // Names returns the tensors' names, sorted.
 func (f *File) Names() []string { return slices.Sorted(maps.Keys(f.entries)) }
 
-// Tensors reads some of Names.
+// Tensors reads the named tensors, which must be among Names.
 func (f *File) Tensors(names []string) ([]Tensor, error) {
 	tensors := make([]Tensor, len(names))
 	for i, name := range names {
@@ -115,7 +116,8 @@ func (f *File) addMetadata(object []byte) error {
 	})
 }
 
-// members visits a JSON object. Unlike json.Unmarshal, it refuses a name that appears twice.
+// members calls visit for each member of a JSON object. Unlike json.Unmarshal, it refuses a name
+// that appears twice.
 func members(object []byte, visit func(name string, value []byte) error) error {
 	decoder := json.NewDecoder(bytes.NewReader(object))
 	if token, _ := decoder.Token(); token != json.Delim('{') || !json.Valid(object) {

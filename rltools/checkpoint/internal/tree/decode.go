@@ -11,7 +11,7 @@ import (
 	"hyperdrone/rltools/checkpoint/internal/raw"
 )
 
-// ElementSizes has the bytes of each dtype.
+// ElementSizes gives the size in bytes of each dtype.
 var ElementSizes = map[string]int{"float32": 4, "float64": 8, "bool": 1, "uint8": 1, "int32": 4, "int64": 8}
 
 // Decode reads row-major, little-endian data. Whole numbers, such as an example's pixels or

@@ -18,8 +18,8 @@ type Node struct {
 	Attributes map[string]string
 	Children   map[string]*Node
 
-	// Tensor is the zero Tensor for a group. Err says why a tensor could not be read, which
-	// matters only to whoever needs that tensor.
+	// Tensor is the zero Tensor for a group. Err says why a tensor could not be read, which matters
+	// only if that tensor is needed.
 	Tensor rltools.Tensor
 	Err    error
 }
