@@ -1,6 +1,6 @@
 package rltools
 
-// Capability says which passes a model allows, and so which memory it holds.
+// Capability says which passes a model allows, and so which memory it allocates.
 type Capability uint8
 
 const (

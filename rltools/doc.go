@@ -1,12 +1,13 @@
-// Package rltools is the vocabulary that the other packages share: tensors, activations,
+// Package rltools defines the types that the other packages share: tensors, activations,
 // capabilities, modes, parameters, layers, devices and the kinds of error.
 //
-// Describe a network with package layers, build it with package model, train it with packages
-// loss and optim, store it with package checkpoint and turn it into C with package esp32.
+// Describe a network with package layers, build it with package model, train it with packages loss
+// and optim, store it with package checkpoint and turn it into C with package esp32.
 //
-// Every package follows the same rules. A result comes first, except the input gradients of a
-// backward pass. Calls made once take their settings as a struct, and calls made at every step as a
-// pointer, which may be nil. A setting that is left out has Python's default, or is refused.
+// All packages follow the same conventions. The argument that receives a result comes first, except
+// for the input gradients of a backward pass. Functions that are called once take their settings as
+// a struct. Those called at every step take a pointer to one, which may be nil. A setting that is
+// left out has the same default as in Python, or else is required.
 package rltools
 
 // Layer describes a layer or a container of layers. It is plain data; package layers holds every

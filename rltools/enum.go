@@ -8,7 +8,7 @@ import (
 	"hyperdrone/internal/fault"
 )
 
-// enum spells the values of one enumerated type, in order.
+// enum holds the names of an enumerated type's values, in order.
 type enum[T ~uint8] struct {
 	what  string
 	names []string

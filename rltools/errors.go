@@ -2,24 +2,24 @@ package rltools
 
 import "errors"
 
-// Every error of this module matches one of these with errors.Is.
+// Every error from this module matches one of these under errors.Is.
 var (
-	// ErrShape is a tensor, mask or state whose shape or dtype does not fit.
+	// ErrShape means that a tensor, mask or state has the wrong shape or dtype.
 	ErrShape = errors.New("wrong shape")
-	// ErrArgument is any other value that cannot be used.
+	// ErrArgument means that an argument is invalid in any other way.
 	ErrArgument = errors.New("invalid argument")
-	// ErrCallOrder is a call that needs another one first, such as a backward before a forward.
+	// ErrCallOrder means that another call must come first, as Forward must before Backward.
 	ErrCallOrder = errors.New("wrong call order")
-	// ErrCapability is a pass that the model was not built for.
+	// ErrCapability means that the model was not built for this pass.
 	ErrCapability = errors.New("beyond the model's capability")
-	// ErrFile is a file that is damaged or cannot be read or written.
+	// ErrFile means that a file is damaged, or cannot be read or written.
 	ErrFile = errors.New("unusable file")
-	// ErrDevice is a device that is missing or has failed.
+	// ErrDevice means that a device is missing or has failed.
 	ErrDevice = errors.New("device failure")
-	// ErrMemory is a request for more memory than the device has.
+	// ErrMemory means that the device does not have enough memory.
 	ErrMemory = errors.New("out of memory")
-	// ErrNotFinite is a NaN or an infinity where it would destroy parameters.
+	// ErrNotFinite means that a NaN or an infinity would have corrupted the parameters.
 	ErrNotFinite = errors.New("not finite")
-	// ErrInternal is a defect in this module.
+	// ErrInternal means that this module has a bug.
 	ErrInternal = errors.New("internal error")
 )

@@ -1,7 +1,7 @@
 package rltools
 
-// Metadata says what a model's numbers mean. It changes no result, and travels through checkpoints
-// into the exported header.
+// Metadata describes a model's inputs and outputs. It does not affect results. Checkpoints store
+// it, and the exported C header includes it.
 type Metadata struct {
 	// Inputs and Outputs are each empty, or cover all the elements of one row, in order.
 	Inputs  []Signal `json:"inputs,omitempty"`
@@ -15,14 +15,14 @@ type Metadata struct {
 	Notes map[string]string `json:"notes,omitempty"`
 }
 
-// Signal names a run of elements, such as a position of three.
+// Signal names a range of consecutive elements, such as the three of a position.
 type Signal struct {
 	Name string `json:"name"`
 	Size int    `json:"size"`
 	Unit string `json:"unit,omitempty"`
 	// Frame names the axes that the elements are given in, such as "world, z up".
 	Frame string `json:"frame,omitempty"`
-	// Range is the least and the most of each element, or zero if they are not stated. The caller clamps an input
-	// to it, and for an output it is the range of the action. The model itself applies neither.
+	// Range is the minimum and maximum of each element, or zero if they are unknown. For an input, the caller
+	// should clamp to it. For an output, it is the range of the action. The model itself applies neither.
 	Range [2]float64 `json:"range,omitzero"`
 }

@@ -7,13 +7,13 @@ type Parameter struct {
 	Shape    []int
 	Group    Group
 	Category Category
-	// Tags holds those of the layers.Tagged around the parameter, outermost first, or just "default".
+	// Tags holds the tags of every layers.Tagged around the parameter, outermost first, or just "default".
 	Tags []string
-	// Offset and Strides place the elements in the model's flat buffers, counted in elements.
-	// They follow what the kernels prefer and may differ between releases.
+	// Offset and Strides locate the elements in the model's flat buffers, counted in elements. The
+	// layout suits the kernels, and may change between releases.
 	Offset  int
 	Strides []int
-	// Frozen marks a constant that layers.Frozen covers. Not even the data's statistics may change it.
+	// Frozen marks a constant inside a layers.Frozen. Not even UpdateStatistics or a batch norm may change it.
 	Frozen bool
 }
 

@@ -29,7 +29,7 @@ func (d DType) MarshalText() ([]byte, error) { return dtypes.marshal(d) }
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *DType) UnmarshalText(text []byte) error { return dtypes.unmarshal(d, text) }
 
-// Size returns the bytes of one element.
+// Size returns the size of one element in bytes.
 func (d DType) Size() int {
 	if d == Float64 {
 		return 8
@@ -44,14 +44,14 @@ type Float interface{ float32 | float64 }
 // The zero Tensor stands for "not given".
 type Tensor tensor.Raw
 
-// NewTensor views data with the given shape, copying neither. A call that receives the tensor
-// reports a shape that does not match the length.
+// NewTensor wraps data as a tensor of the given shape, copying neither. If the shape does not match
+// the length, the call that receives the tensor returns an error.
 func NewTensor[T Float](data []T, shape ...int) Tensor {
 	return Tensor(tensor.New(unsafe.Pointer(unsafe.SliceData(data)), len(data), shape, uint8(unsafe.Sizeof(T(0))/8), 0))
 }
 
-// Zeros returns a new tensor of the given shape. If no slice could have that shape it holds nothing,
-// which a call that receives it reports.
+// Zeros returns a new tensor of the given shape. If the shape is negative or too large, the tensor
+// is empty, and the call that receives it returns an error.
 func Zeros[T Float](shape ...int) Tensor {
 	length := 1
 	for _, size := range shape {
@@ -83,7 +83,7 @@ func (t Tensor) Len() int { return tensor.Raw(t).Len() }
 // IsZero reports whether t is the zero Tensor.
 func (t Tensor) IsZero() bool { return tensor.Raw(t).IsZero() }
 
-// Float32 returns the elements without copying them, or nil if the dtype is another or they lie on a GPU.
+// Float32 returns the elements without copying them, or nil if they are not float32 or are on a GPU.
 func (t Tensor) Float32() []float32 {
 	if t.DType() != Float32 || tensor.Raw(t).Place() != 0 {
 		return nil
@@ -91,7 +91,7 @@ func (t Tensor) Float32() []float32 {
 	return unsafe.Slice((*float32)(tensor.Raw(t).Data()), t.Len())
 }
 
-// Float64 is Float32 for the other dtype.
+// Float64 returns the elements without copying them, or nil if they are not float64.
 func (t Tensor) Float64() []float64 {
 	if t.DType() != Float64 {
 		return nil

@@ -206,7 +206,7 @@ func TestCUDATensorsAreRefusedWhereTheyCannotBeRead(t *testing.T) {
 	parameters["biases"] = there
 	require.ErrorContains(t, m.LoadStateDict(parameters), "expected host memory")
 	_, err := loss.MSE(poisoned(rltools.Float32, 2), there, host, nil)
-	require.ErrorContains(t, err, "gradient: it lies on cpu, but the prediction on cuda:0")
+	require.ErrorContains(t, err, "gradient: it is on cpu, but the prediction is on cuda:0")
 	_, err = loss.MSE(poisoned(rltools.Float32, 2), host, there, nil)
-	require.ErrorContains(t, err, "target: it lies on cuda:0, but the prediction on cpu")
+	require.ErrorContains(t, err, "target: it is on cuda:0, but the prediction is on cpu")
 }

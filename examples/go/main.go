@@ -52,7 +52,7 @@ func train(seed uint64, w io.Writer) (*model.Model, error) {
 		return nil, err
 	}
 
-	// A tensor is a view of a slice. These four serve every step.
+	// A tensor is a view of a slice. These four are reused at every step.
 	observations, thrusts := make([]float32, batch*2), make([]float32, batch)
 	x, target := rltools.NewTensor(observations, batch, 2), rltools.NewTensor(thrusts, batch, 1)
 	y, dy := rltools.Zeros[float32](batch, 1), rltools.Zeros[float32](batch, 1)
@@ -144,7 +144,7 @@ func run(out string, seed uint64, w io.Writer) error {
 
 func main() {
 	out := flag.String("out", filepath.Join("build", "go"), "the `folder` to write to")
-	seed := flag.Uint64("seed", 0, "decides the whole run")
+	seed := flag.Uint64("seed", 0, "the random seed, which makes the run repeatable")
 	flag.Parse()
 	log.SetFlags(0)
 	if flag.NArg() > 0 {

@@ -39,7 +39,7 @@ func two(s *graph.Scope, in []graph.Value) (a, b graph.Value) {
 	return in[0], in[1]
 }
 
-// combine applies op to two inputs of one shape, after repeating a last axis of 1 to the size of the other's.
+// combine applies op to two inputs of the same shape, after broadcasting a last axis of size 1.
 func combine(s *graph.Scope, verb string, op graph.Binary, in []graph.Value) graph.Value {
 	a, b := two(s, in)
 	switch {

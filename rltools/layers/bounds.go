@@ -8,15 +8,17 @@ import (
 	"hyperdrone/rltools"
 )
 
-// Clip keeps each feature between Low and High. Each holds one number, one for each feature, or
-// none for no bound, and sets the constant parameter "low" or "high" [features].
+// Clip keeps each feature between Low and High. Each of those holds one number for all features,
+// one for each feature, or none for no bound. They become the constant parameters "low" and "high"
+// [features].
 type Clip struct {
 	Low  []float64 `json:"low"`
 	High []float64 `json:"high"`
 }
 
-// ScaleShift is x·scale + shift on the last axis. Scale and Shift each hold one number, one for each
-// feature, or none for 1 and 0, and set the constant parameters "scale" and "shift" [features].
+// ScaleShift is x·scale + shift on the last axis. Scale and Shift each hold one number for all
+// features, one for each feature, or none for the defaults 1 and 0. They become the constant
+// parameters "scale" and "shift" [features].
 type ScaleShift struct {
 	Scale []float64 `json:"scale"`
 	Shift []float64 `json:"shift"`
@@ -44,7 +46,7 @@ func (l Clip) lower(s *graph.Scope, in []graph.Value) graph.Value {
 	if !op.Low && !op.High {
 		s.Fail(rltools.ErrArgument, "expected low, high or both")
 	}
-	// A bound that becomes infinite on its own side still clips nothing.
+	// A low that overflows to -∞, or a high to +∞, is harmless: it still clips nothing.
 	if op.Low {
 		declareConstants(s, "low", l.Low, x.Features())
 		s.Reaches("low", max(0, slices.Max(l.Low)))

@@ -27,8 +27,8 @@ var (
 // fields returns a description's settings by name. A list of layers has the one setting "layers".
 //
 // A setting that is added to a released layer must leave older descriptions as they were, since files and
-// source IDs hold their bytes. So it is tagged omitzero, with default:"JSON" if another value means the same
-// as zero, and is then left out unless all is set.
+// source IDs hold their bytes. Tag it omitzero, and add default:"JSON" if another value means the same as
+// zero. It is then left out while it has such a value, unless all is true.
 func fields(layer reflect.Value, all bool) map[string]reflect.Value {
 	if layer.Kind() == reflect.Slice {
 		return map[string]reflect.Value{"layers": layer}
@@ -49,7 +49,7 @@ func fields(layer reflect.Value, all bool) map[string]reflect.Value {
 	return found
 }
 
-// walk bounds a description, which may be cyclic or share its parts.
+// walk limits the size and depth of a description, which may have cycles or shared parts.
 type walk struct{ layers int }
 
 func (w *walk) enter(depth int) error {
@@ -167,7 +167,7 @@ func (w *walk) decode(tree any, path string, depth int) (rltools.Layer, error) {
 		}
 	}
 	if mlp, ok := layer.Addr().Interface().(*MLP); ok {
-		mlp.Linear = mlp.isLinear() // JSON spells every setting out, so none was forgotten.
+		mlp.Linear = mlp.isLinear() // JSON lists every setting, so none was left out by mistake.
 	}
 	return layer.Interface().(rltools.Layer), nil
 }

@@ -8,8 +8,8 @@ import (
 	"hyperdrone/rltools"
 )
 
-// Sequential is a chain of layers, whose parameters are prefixed "0.", "1." and so on.
-// The first layer receives all the inputs, and each other all the outputs of the one before.
+// Sequential is a chain of layers, whose parameters are prefixed "0.", "1." and so on. The first
+// layer receives all the inputs, and each later one receives all the outputs of the one before it.
 type Sequential []rltools.Layer
 
 // Kind implements rltools.Layer.
@@ -26,7 +26,8 @@ func (chain Sequential) lowerAll(s *graph.Scope, in []graph.Value) []graph.Value
 }
 
 // Parallel runs branches side by side and joins their outputs on the last axis. Their parameters are
-// prefixed "0.", "1." and so on. Each branch gets one of the inputs, or all get the only one.
+// prefixed "0.", "1." and so on. With one input, every branch gets it. With several, branch i gets
+// input i.
 type Parallel struct {
 	Branches []rltools.Layer `json:"branches"`
 	// Head, which is optional, follows the branches. Its parameters are prefixed "head.".

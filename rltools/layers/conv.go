@@ -14,9 +14,9 @@ import (
 type Normalization string
 
 const (
-	// NormalizationBatch takes μ and v for each channel. Forward takes them from the batch and moves
-	// "running_mean" and the unbiased "running_var" a tenth of the way there. Evaluation, and Forward
-	// in evaluation mode, use the running ones.
+	// NormalizationBatch takes μ and v for each channel. Forward computes them from the batch, and
+	// updates "running_mean" and the unbiased "running_var" with a momentum of 0.1. Evaluation, and
+	// Forward in evaluation mode, use the running statistics.
 	NormalizationBatch Normalization = "batch"
 	// NormalizationLayer takes μ and v for each image, over all its positions and channels.
 	NormalizationLayer Normalization = "layer"
@@ -36,10 +36,11 @@ type Conv2d struct {
 	Init          Init               `json:"init"`
 	// Gain multiplies the initial weights; 0 means 1.
 	Gain float64 `json:"gain"`
-	// Groups cuts the input and output channels into equal runs, and an output reads only the inputs of its
-	// own group. With a group for each input channel, the convolution is depthwise. It is 1 if left out.
+	// Groups splits the input and output channels into that many equal groups, and an output reads only the
+	// inputs of its own group. With a group for each input channel, the convolution is depthwise. It is 1
+	// if left out.
 	Groups int `json:"groups,omitzero" default:"1"`
-	// Dilation is the distance between the kernel's cells in the image. It is 1 if left out.
+	// Dilation is the spacing, in the image, between the kernel's elements. It is 1 if left out.
 	Dilation Pair `json:"dilation,omitzero" default:"[1,1]"`
 }
 

@@ -36,7 +36,7 @@ func (d Dense) lower(s *graph.Scope, in []graph.Value) graph.Value {
 type MLP struct {
 	Units  int   `json:"units"`
 	Hidden []int `json:"hidden"`
-	// Activation follows each hidden layer. Left out it would be Identity, which is refused unless Linear is set.
+	// Activation follows each hidden layer. Its zero value, Identity, is refused unless Linear is set.
 	Activation rltools.Activation `json:"activation"`
 	// Linear confirms that the hidden layers are meant to have no activation.
 	Linear           bool               `json:"-"`

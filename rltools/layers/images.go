@@ -6,8 +6,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// MaxPool2d takes the largest cell of each window. Padding never wins, and the first of equal cells
-// gets the gradient.
+// MaxPool2d takes the largest value in each window, ignoring padding. In a tie, the first gets the gradient.
 type MaxPool2d struct {
 	Kernel Pair `json:"kernel"`
 	// Stride is the kernel if left out.

@@ -14,7 +14,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// Init names the way a layer's weights and biases start. The zero value is KaimingLegacy.
+// Init selects how a layer's weights and biases are initialised. The zero value is KaimingLegacy.
 type Init string
 
 // The initialisers. A layer's Gain multiplies the weights.

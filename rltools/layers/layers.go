@@ -68,10 +68,10 @@ var kinds = []rltools.Layer{
 	Upsample2d{},
 }
 
-// Resolve checks a description against its inputs, and lowers it to the graph that this module's other
-// packages read. Programs call model.New instead.
+// Resolve checks a description against its input shapes, and converts (lowers) it to the graph that
+// this module's other packages read. Programs should call model.New instead.
 func Resolve(layer rltools.Layer, inputShapes [][]int) (*graph.Graph, error) {
-	if _, err := Marshal(layer); err != nil { // which knows the kinds and the limits
+	if _, err := Marshal(layer); err != nil { // Marshal checks the types and the limits.
 		return nil, err
 	}
 	return graph.Build(layer, inputShapes, lower, func(s *graph.Scope, outputs []graph.Value) graph.Value {
@@ -79,7 +79,7 @@ func Resolve(layer rltools.Layer, inputShapes [][]int) (*graph.Graph, error) {
 	})
 }
 
-// A description is one of these two.
+// Every description implements one of these two.
 type (
 	oneOutput interface {
 		lower(*graph.Scope, []graph.Value) graph.Value

@@ -20,10 +20,8 @@ type MatMul struct {
 func (MatMul) Kind() string { return "matmul" }
 
 func (l MatMul) lower(s *graph.Scope, in []graph.Value) graph.Value {
-	if len(in) != 2 {
-		s.Fail(rltools.ErrShape, "expected 2 inputs, got %d", len(in))
-	}
-	a, b := in[0].Shape, slices.Clone(in[1].Shape)
+	left, right := two(s, in)
+	a, b := left.Shape, slices.Clone(right.Shape)
 	lead, second := len(a)-2, "[..., k, n]"
 	if l.TransposeB {
 		second = "[..., n, k]"

@@ -7,12 +7,12 @@ import (
 	"hyperdrone/rltools"
 )
 
-// Select keeps some of Layer's outputs, in the order of Outputs, which counts from 0. The model has none of
-// the layers and parameters that only the others need. Select adds nothing to the parameters' names.
+// Select keeps only the listed Outputs of Layer, counted from 0, in that order. Layers and parameters that
+// only the other outputs need are left out of the model. Select adds nothing to the parameters' names.
 type Select struct {
 	Layer   rltools.Layer `json:"layer"`
 	Outputs []int         `json:"outputs"`
-	// AsTuple, around a whole model, has Python give and take a tuple even for one output.
+	// AsTuple, when Select is the whole model, makes Python use a tuple even for a single output.
 	AsTuple bool `json:"as_tuple,omitzero"`
 }
 
@@ -25,7 +25,7 @@ func (l Select) lowerAll(s *graph.Scope, in []graph.Value) []graph.Value {
 	return pick(s, "outputs", all, l.Outputs)
 }
 
-// pick returns the values of the given numbers. name is the setting that holds those.
+// pick returns the values with the given numbers. name is the setting to mention in an error.
 func pick(s *graph.Scope, name string, values []graph.Value, numbers []int) []graph.Value {
 	if len(numbers) == 0 || slices.Min(numbers) < 0 || slices.Max(numbers) >= len(values) {
 		s.Fail(rltools.ErrArgument, "%s: expected at least one number from 0 to %d, got %s", name, len(values)-1, graph.Format(numbers))
@@ -37,7 +37,7 @@ func pick(s *graph.Scope, name string, values []graph.Value, numbers []int) []gr
 	return picked
 }
 
-// join returns the one value that a model computes, which must be a node's.
+// join combines a model's outputs into one value, which must come from a node and not be an input itself.
 func join(s *graph.Scope, outputs []graph.Value, inputs int) graph.Value {
 	if len(outputs) == 1 {
 		if outputs[0].ID < inputs {

@@ -21,7 +21,7 @@ type GRU struct {
 	FastTanh bool `json:"fast_tanh"`
 	// LearnInitialState gives the initial state the gradient of the first step and of every reset.
 	LearnInitialState bool `json:"learn_initial_state"`
-	// AutoResetAfter, unless 0, starts a row afresh whenever it has run that many steps.
+	// AutoResetAfter, unless 0, resets a row's state whenever the row has run that many steps.
 	AutoResetAfter int `json:"auto_reset_after"`
 	// ResetBeforeLinear applies r before the hidden projection: n = tanh(a_n + (Wₕ(r⊙h) + bₕ)_n). That is Keras's
 	// reset_after=False and ONNX's linear_before_reset=0. It is slower, and excludes FastTanh.

@@ -13,8 +13,8 @@ type Residual struct {
 	Activation rltools.Activation `json:"activation"`
 }
 
-// Add is Activation(a + b), for two inputs of one shape. Either may instead have 1 on its last axis,
-// which then serves all the features of the other.
+// Add is Activation(a + b), for two inputs of the same shape. Either may instead have a last axis of
+// size 1, which is broadcast.
 type Add struct {
 	Activation rltools.Activation `json:"activation"`
 }

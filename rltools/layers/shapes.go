@@ -87,7 +87,7 @@ func (l Slice) lower(s *graph.Scope, in []graph.Value) graph.Value {
 		stop += x.Features()
 	}
 	if start < 0 || start >= stop || stop > x.Features() {
-		s.Fail(rltools.ErrShape, "features %d to %d are not a part of %d", start, stop, x.Features())
+		s.Fail(rltools.ErrShape, "features %d to %d are not a non-empty range within %d features", start, stop, x.Features())
 	}
 	return s.Node(graph.Slice{Start: start, Stop: stop}, graph.WithFeatures(x, stop-start), x)
 }

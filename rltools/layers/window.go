@@ -13,7 +13,7 @@ import (
 // Pair is a vertical and a horizontal size. Images are [..., height, width, channels].
 type Pair struct{ Height, Width int }
 
-// Square returns the Pair of n both ways.
+// Square returns Pair{n, n}.
 func Square(n int) Pair { return Pair{n, n} }
 
 func (p Pair) axes() [2]int { return [2]int{p.Height, p.Width} }
@@ -40,7 +40,7 @@ func images(s *graph.Scope, x graph.Value) backend.Window {
 	}
 }
 
-// slide checks a geometry against x. A zero stride means usualStride.
+// slide checks a window's geometry against x. A zero stride means usualStride.
 func slide(s *graph.Scope, x graph.Value, kernel, stride, padding, usualStride Pair) backend.Window {
 	return slideDilated(s, x, kernel, stride, padding, Square(1), usualStride)
 }

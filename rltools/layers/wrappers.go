@@ -32,9 +32,9 @@ func (t Tagged) lowerAll(s *graph.Scope, in []graph.Value) []graph.Value {
 	return s.LowerAll("", t.Layer, in...)
 }
 
-// Frozen puts parameters of Layer in rltools.CategoryConstant, which training leaves alone. Gradients
-// still reach its input. A frozen batch norm always uses its running statistics, and UpdateStatistics
-// passes over a frozen Standardize. Frozen adds nothing to the parameters' names.
+// Frozen puts parameters of Layer in rltools.CategoryConstant, which training does not change.
+// Gradients still reach its input. A frozen batch norm always uses its running statistics, and
+// UpdateStatistics skips a frozen Standardize. Frozen adds nothing to the parameters' names.
 type Frozen struct {
 	Layer rltools.Layer `json:"layer"`
 	// Parameters are named as in a model of Layer alone, such as "biases". Left out, it means all.

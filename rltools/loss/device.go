@@ -11,7 +11,7 @@ import (
 	"hyperdrone/rltools/cuda"
 )
 
-// workspace is an opened device, with room for a GPU's copies of host tensors.
+// workspace is an opened device, with a buffer for copying host tensors to a GPU.
 type workspace struct {
 	backend.Device
 	kind
@@ -23,7 +23,7 @@ type kind struct {
 	dtype rltools.DType
 }
 
-// idle keeps workspaces, so that a repeated call allocates nothing.
+// idle holds unused workspaces, so that a repeated call allocates nothing.
 var idle struct {
 	sync.Mutex
 	workspaces []*workspace
@@ -53,7 +53,7 @@ func (s *workspace) release() {
 	idle.Unlock()
 }
 
-// stage gives op operands that the device can read.
+// stage copies op's target and weights to the device, if they are not there.
 func (s *workspace) stage(op *backend.Loss, target, weights rltools.Tensor) error {
 	if s.home == backend.OnHost {
 		return nil
@@ -75,7 +75,8 @@ func (s *workspace) stage(op *backend.Loss, target, weights rltools.Tensor) erro
 	return nil
 }
 
-// onHost returns a tensor of one number for each row where its values can be checked.
+// onHost returns t, which has one number for each row, or a copy on the host, so that its values
+// can be checked.
 func (s *workspace) onHost(t rltools.Tensor) rltools.Tensor {
 	if backend.PlaceOf(t) == backend.OnHost || t.Len() == 0 {
 		return t

@@ -1,10 +1,11 @@
 // Package loss computes losses and their gradients.
 //
 // Each function returns the loss and writes its gradient with respect to the prediction. All tensors
-// of a call have one dtype. A row is the last axis. The loss of nothing is 0.
+// in a call must have the same dtype. A row is one vector along the last axis. An empty prediction
+// has a loss of 0.
 //
-// A loss is computed where the prediction lies, and the gradient must lie there too. The other
-// tensors may also lie on the host.
+// A loss is computed on the prediction's device, and the gradient must be on that device too. The
+// other tensors may be there or on the host.
 package loss
 
 import (
@@ -120,7 +121,7 @@ func (c *call) run(compute func(*workspace, backend.Loss, rltools.Tensor) (float
 	return c.runOn(s, op, compute)
 }
 
-// runOn is apart from run because Go makes defers slower in a function with many of them and many returns.
+// runOn is separate from run because defers are slower in a function with many defers and many returns.
 func (c *call) runOn(s *workspace, op backend.Loss, compute func(*workspace, backend.Loss, rltools.Tensor) (float64, error)) (value float64, err error) {
 	weights := c.weights
 	defer s.release()
@@ -157,7 +158,7 @@ func (c *call) check() error {
 }
 
 func (c *call) misplaced(name string, t rltools.Tensor) error {
-	return fault.New(rltools.ErrArgument, "%s: %s: it lies on %s, but the prediction on %s", c.name, name, backend.PlaceOf(t), backend.PlaceOf(c.prediction))
+	return fault.New(rltools.ErrArgument, "%s: %s: it is on %s, but the prediction is on %s", c.name, name, backend.PlaceOf(t), backend.PlaceOf(c.prediction))
 }
 
 func (c *call) fits(name string, t rltools.Tensor, shape []int) error {

@@ -1,11 +1,11 @@
 // Package model builds a network from its description and runs its passes.
 //
-// Shapes are checked once, when the model is built; batch and sequence lengths are free at each
-// call. Any leading axes of an input, or none, are its batch. A recurrent model takes
-// [time, batch, ...]. A call that returns an error leaves the model as it was, unless a backward pass
-// runs out of memory or a GPU fails in the middle of a pass. A repeated call allocates nothing.
+// Shapes are checked once, when the model is built; batch and sequence lengths may change from call
+// to call. Any leading axes of an input, or none, are its batch. A recurrent model takes [time,
+// batch, ...]. A call that returns an error leaves the model as it was, unless a backward pass runs
+// out of memory or a GPU fails in the middle of a pass. A repeated call allocates nothing.
 //
-// Any number of goroutines may evaluate a model at once. Other calls take turns.
+// Any number of goroutines may evaluate a model at once. Other calls run one at a time.
 package model
 
 import (
@@ -18,7 +18,7 @@ import (
 
 // Config holds a model's settings. The zero value is a trainable float32 model on the CPU.
 type Config struct {
-	// Seed decides the initial parameters and the noise that the model samples.
+	// Seed determines the initial parameters and the noise that the model samples.
 	Seed       uint64
 	DType      rltools.DType
 	Matmul     rltools.Matmul
@@ -85,8 +85,8 @@ func (m *Model) Metadata() rltools.Metadata { return m.engine().Metadata() }
 func (m *Model) SetMetadata(metadata rltools.Metadata) error { return m.engine().SetMetadata(metadata) }
 
 // To returns a copy with config's dtype, matmul, capability and device; start from m.Config() to change
-// only some. The copy keeps this model's seed, and has no gradients yet. It draws noise of its own,
-// which the seed still decides.
+// only some. The copy keeps this model's seed, and has no gradients yet. Its noise differs from this
+// model's, but is still determined by the seed.
 func (m *Model) To(config Config) (*Model, error) {
 	made, err := m.engine().To(engine.Config(config))
 	return (*Model)(made), err
@@ -111,7 +111,7 @@ type LayerSummary struct {
 	ParameterCount int
 }
 
-// Summary lists the layers in the order in which they run, with containers opened.
+// Summary lists the layers in the order in which they run, with containers replaced by their contents.
 func (m *Model) Summary() []LayerSummary {
 	var rows []LayerSummary
 	g := m.engine().Graph()

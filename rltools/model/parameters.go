@@ -30,9 +30,10 @@ func (m *Model) IsNaN(parametersOnly bool) (found bool, err error) {
 }
 
 // Flat returns the blocks that hold all parameters and all their gradients, without copying; see
-// rltools.Parameter for the layout. gradients is the zero Tensor below capability rltools.CapabilityGradient.
-// Writes take effect at once, but a model of capability rltools.CapabilityForward must not be written to.
-// On a GPU the blocks lie there, and last only while the model is reachable.
+// rltools.Parameter for the layout. gradients is the zero Tensor unless the capability is
+// rltools.CapabilityGradient. Writes take effect at once, but a model of capability rltools.CapabilityForward
+// must not be written to. For a model on a GPU the blocks are in GPU memory, and are valid only while the
+// model is reachable.
 func (m *Model) Flat() (parameters, gradients rltools.Tensor) { return m.engine().Flat() }
 
 // CopyFrom sets the parameters to source's. The two may differ in dtype, capability and device,
@@ -49,11 +50,11 @@ func (m *Model) AbsDiff(other *Model) (sum float64, err error) {
 	return m.engine().AbsDiff(other.engine())
 }
 
-// BranchNoise moves the model to a new stream of noise, which depends only on n and on where its own has got to.
-// Workers that load one file would otherwise draw the same noise; give each its own n.
+// BranchNoise switches the model to a new stream of noise, which depends only on n and on the position in its
+// current stream. Workers that load the same file would otherwise draw the same noise; give each its own n.
 func (m *Model) BranchNoise(n uint64) error { return m.engine().BranchNoise(n) }
 
-// ZeroGradient clears the parameter gradients, which otherwise add up.
+// ZeroGradient clears the parameter gradients, which otherwise accumulate.
 func (m *Model) ZeroGradient() error { return m.engine().ZeroGradient() }
 
 // AddGradient adds source's parameter gradients to this model's. See CopyFrom for what may differ.

@@ -27,7 +27,7 @@ type BackwardOptions struct {
 
 // StatisticsOptions holds the optional arguments of UpdateStatistics. It may be nil.
 type StatisticsOptions struct {
-	// PriorRows says how many rows the present statistics stand for; 0 replaces them.
+	// PriorRows is the number of rows that the current statistics were computed from. With 0 they are replaced.
 	PriorRows *int64
 }
 
@@ -46,14 +46,14 @@ func (o *PassOptions) engine() *engine.PassOptions {
 }
 
 // UpdateStatistics merges a batch into the mean and precision of every Standardize layer that is not frozen,
-// so that they describe all the rows given so far. The model counts those; statistics that came without a
-// count, as through LoadStateDict, need PriorRows.
-// Each layer sees what reaches it in evaluation mode, before this update.
+// so that they describe all the rows given so far. The model counts those rows. Statistics that were set
+// without a count, such as by LoadStateDict, need PriorRows. Each layer sees what reaches it in evaluation
+// mode, before this update.
 func (m *Model) UpdateStatistics(options *StatisticsOptions, x ...rltools.Tensor) error {
 	return m.engine().UpdateStatistics((*engine.StatisticsOptions)(options), x...)
 }
 
-// Evaluate writes the output for the inputs x to y, and keeps nothing.
+// Evaluate writes the output for the inputs x to y, and keeps nothing for a backward pass.
 func (m *Model) Evaluate(y rltools.Tensor, options *PassOptions, x ...rltools.Tensor) error {
 	return m.engine().Evaluate(y, options.engine(), x...)
 }
@@ -72,7 +72,7 @@ func (m *Model) Forward(y rltools.Tensor, options *PassOptions, x ...rltools.Ten
 // Output writes the last Forward's result to dst again.
 func (m *Model) Output(dst rltools.Tensor) error { return m.engine().Output(dst) }
 
-// ResetForwardState forgets the last Forward, and lets go of the planned working memory.
+// ResetForwardState discards the last Forward, and releases the model's working memory.
 func (m *Model) ResetForwardState() error { return m.engine().ResetForwardState() }
 
 // LogProb writes the log-probability of each action that the last Forward sampled. dst has the
@@ -85,8 +85,8 @@ func (m *Model) Backward(dy rltools.Tensor, options *BackwardOptions) error {
 	return m.engine().Backward(dy, options.engine())
 }
 
-// BackwardInput writes the gradient of each input to dx and leaves the parameter gradients alone.
-// A zero Tensor in dx skips that input.
+// BackwardInput writes the gradient of each input to dx and does not change the parameter
+// gradients. A zero Tensor in dx skips that input.
 func (m *Model) BackwardInput(dy rltools.Tensor, options *BackwardOptions, dx ...rltools.Tensor) error {
 	return m.engine().BackwardInput(dy, options.engine(), dx...)
 }

@@ -4,8 +4,8 @@ import (
 	"hyperdrone/internal/engine"
 )
 
-// State is what a model remembers between steps, for each row of a batch.
-// It works only with the model that made it. A row skips any step that would put NaN or infinity in it.
+// State is what a model remembers between steps, for each row of a batch. It works only with the model
+// that made it. If a step would put NaN or infinity in a row, that row keeps its previous state.
 type State engine.State
 
 func (s *State) engine() *engine.State { return (*engine.State)(s) }

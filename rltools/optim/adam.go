@@ -16,7 +16,7 @@ type AdamOptions struct {
 	Beta1, Beta2 *float64
 	// Epsilon, 1e-8 if nil, is added to the root of the second moment.
 	Epsilon *float64
-	// EpsilonSqrt is a floor under the second moment, before the root.
+	// EpsilonSqrt is a lower bound on the second moment, applied before the root.
 	EpsilonSqrt float64
 	// WeightDecay is decoupled, as in AdamW.
 	WeightDecay float64
@@ -24,14 +24,14 @@ type AdamOptions struct {
 	ClipNorm float64
 	// ClipValue, unless 0, then clamps each of its elements to ±ClipValue.
 	ClipValue float64
-	// Update chooses the parameters to change; the others and their moments stay as they are.
-	// Decay chooses those of them that decay. nil chooses all. Constants are never changed.
-	// A batch norm that Update leaves out uses its running statistics, and they stay too.
+	// Update selects the parameters to change; the others and their moments stay as they are. Decay
+	// selects which of them get weight decay. nil selects all. Constants are never changed. A batch
+	// norm that Update leaves out uses its running statistics, and does not update them.
 	Update, Decay rltools.Selector
 	// BiasLRFactor multiplies the learning rate of biases; 0 means 1.
 	BiasLRFactor float64
-	// GroupDecay is RLtools' decay, indexed by rltools.Group: each step takes ½·λ·θ from the weights
-	// of that group, whatever the learning rate.
+	// GroupDecay is RLtools' decay, indexed by rltools.Group: each step subtracts ½·λ·θ from the
+	// weights of that group, whatever the learning rate.
 	GroupDecay [3]float64
 }
 

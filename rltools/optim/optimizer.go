@@ -13,8 +13,8 @@ func (o *Optimizer) engine() *engine.Optimizer { return (*engine.Optimizer)(o) }
 
 func made(o *engine.Optimizer, err error) (*Optimizer, error) { return (*Optimizer)(o), err }
 
-// SetUpdate changes the setting Update. A parameter that thaws goes on from the step where it froze.
-// A selector that chooses nothing is refused, as it is most likely misspelt.
+// SetUpdate changes the option Update. A parameter that is updated again resumes from its old step
+// count. A selector that selects nothing is refused, since it is probably misspelt.
 func (o *Optimizer) SetUpdate(selector rltools.Selector) error { return o.engine().SetUpdate(selector) }
 
 // LR returns the learning rate.
@@ -23,7 +23,7 @@ func (o *Optimizer) LR() float64 { return o.engine().LR() }
 // SetLR changes the learning rate for the following steps.
 func (o *Optimizer) SetLR(lr float64) error { return o.engine().SetLR(lr) }
 
-// Reset forgets the moments and the step counts, and keeps the settings.
+// Reset clears the moments and the step counts, and keeps the settings.
 func (o *Optimizer) Reset() error { return o.engine().Reset() }
 
 // Step updates the parameters and leaves the gradients as they are.
