@@ -1,7 +1,7 @@
 // Package rl trains policies by reinforcement learning, with PPO, SAC or TD3.
 //
-// Make an Agent for an Environment, call Learn or Step, and take its Policy. The seed, the kind of processor and
-// the number of threads decide a run.
+// Make an Agent for an Environment, call Learn or Step, and take its Policy. A run is repeatable for the same
+// seed, kind of processor and number of threads.
 package rl
 
 import (
@@ -27,11 +27,11 @@ type Phase int
 const (
 	// Resetting begins new episodes in all environments.
 	Resetting Phase = iota
-	// Acting takes a step in each.
+	// Acting takes one step in every environment.
 	Acting
 	// Updating does a part of the training that is due, at most one gradient step.
 	Updating
-	// Sharing is Updating, but first needs Shared summed over the ranks.
+	// Sharing is like Updating, but the caller must first sum Shared over the ranks.
 	Sharing
 )
 
@@ -43,28 +43,28 @@ const (
 	pendulumStream
 )
 
-// algorithm is what PPO, SAC and TD3 do differently.
+// algorithm is the part that differs between PPO, SAC and TD3.
 type algorithm interface {
-	// options returns a copy, and check tests the original.
+	// options returns a copy of the settings, and check validates the agent's own.
 	options() any
 	check() error
 	// settable lists the settings that may change during a run.
 	settable() map[string]*float64
-	// act fills the agent's chosen.
+	// act writes the next actions to Agent.chosen.
 	act() error
-	// record takes the step that leads from the agent's observations to its reached.
+	// record stores the transition from Agent.observations to Agent.reached.
 	record()
-	// cut ends all episodes at the agent's observations, as a time limit would.
+	// cut truncates all episodes at the current observations, as a time limit would.
 	cut()
 	// phase is never Resetting.
 	phase() Phase
 	update() error
-	// list names all that a file must hold.
+	// list adds everything that a saved file must hold.
 	list(*contents)
 }
 
 // Agent learns from an Environment. Make one with NewPPO, NewSAC, NewTD3 or Load. It is not safe for concurrent use.
-// After an error it can go on.
+// It remains usable after an error.
 type Agent struct {
 	progress  progress
 	name      string
@@ -80,21 +80,22 @@ type Agent struct {
 	parts                 parts
 	actorSees, criticSees []int
 	actor                 learner
-	// learners and followers hold every network, with and without an optimizer.
-	learners  map[string]learner
-	followers map[string]*model.Model
+	// learners holds the networks that have an optimizer, and targets the target networks.
+	learners map[string]learner
+	targets  map[string]*model.Model
 
-	// seen is the observations scaled, and inputs the actor's share of it.
+	// seen holds the scaled observations, and inputs the parts of them that the actor takes.
 	seen   *batch
 	inputs []rltools.Tensor
 	// chosen is the actions as the algorithm sees them, and actions the same in the environment's units.
 	chosen, actions []float32
-	// observations is where the environments are. They write only to reached, which is checked first.
+	// observations are the current ones. The environments write only to reached, which is checked
+	// before it is copied here.
 	observations, reached, rewards []float32
 	terminated, truncated          []bool
 	// idle marks the environments whose next step only resets them, and first those at the start of an episode.
 	idle, first []bool
-	// returns and lengths sum up the episodes so far.
+	// returns and lengths are the totals of the current episodes.
 	returns, lengths []float64
 }
 
@@ -102,14 +103,15 @@ type Agent struct {
 type progress struct {
 	Steps   int `json:"steps"`
 	Updates int `json:"updates"`
-	// Running says that the environments are at the agent's observations, and Acted that its actions are chosen.
+	// Running says that observations matches the environments' state, and Acted that the next actions are
+	// chosen.
 	Running bool `json:"running"`
 	Acted   bool `json:"acted"`
 	// Tally holds a sum and a count for each figure of the next report.
 	Tally map[string][2]float64 `json:"tally"`
 }
 
-// newAgent makes what all algorithms need. It unwinds to the caller's fault.Recover if memory is short.
+// newAgent builds what all algorithms need. If memory runs out it panics, for the caller's fault.Recover.
 func newAgent(name string, env Environment, o *Options, rank int) (*Agent, error) {
 	spec, err := checkedSpec(env)
 	if err != nil {
@@ -124,7 +126,7 @@ func newAgent(name string, env Environment, o *Options, rank int) (*Agent, error
 	a := &Agent{
 		name: name, common: o, env: env, spec: spec, width: spec.width(), rank: rank,
 		parts: all, actorSees: seen["actor"], criticSees: seen["critic"], seen: newBatch(all, n),
-		learners: map[string]learner{}, followers: map[string]*model.Model{},
+		learners: map[string]learner{}, targets: map[string]*model.Model{},
 		chosen: floats(n * spec.actions()), actions: floats(n * spec.actions()),
 		observations: floats(n * spec.width()), reached: floats(n * spec.width()), rewards: floats(n),
 		terminated: flags(n), truncated: flags(n), idle: flags(n), first: flags(n),
@@ -165,7 +167,8 @@ func (a *Agent) criticBody() rltools.Layer {
 	return a.common.Critic.Layer
 }
 
-// ready finishes a new agent. A batch that cannot fit or a policy that cannot be built is refused now, not after hours.
+// ready finishes a new agent. A batch that cannot fit or a policy that cannot be built is refused now, before hours of
+// training.
 func (a *Agent) ready(algorithm algorithm) (*Agent, error) {
 	a.algorithm = algorithm
 	width := 0
@@ -187,7 +190,7 @@ func (a *Agent) Algorithm() string { return a.name }
 // Options returns a PPOOptions, SACOptions or TD3Options, with the sizes that the agent chose.
 func (a *Agent) Options() any { return a.algorithm.options() }
 
-// Spec returns the environment's, which must not be changed.
+// Spec returns the environment's Spec. Do not modify its slices.
 func (a *Agent) Spec() Spec { return a.spec }
 
 // Steps returns the number of steps so far, over all environments of this rank.
@@ -221,8 +224,8 @@ func (a *Agent) Learn(steps int) error {
 	return nil
 }
 
-// Step does the next piece of work; see Phase. A step that an environment fails, or in which it gives a NaN,
-// is dropped, and all episodes start again.
+// Step does the next piece of work; see Phase. If the environment returns an error or a NaN, the step is
+// discarded and all episodes start again.
 func (a *Agent) Step() (err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	switch a.Phase() {
@@ -265,7 +268,7 @@ func (a *Agent) reset() error {
 	return nil
 }
 
-// begin resets the environments of a mask, or all, and takes their observations once those are checked.
+// begin resets the environments in mask, or all if it is nil, and checks and stores their observations.
 func (a *Agent) begin(mask []bool) error {
 	if err := a.env.Reset(a.reached, mask); err != nil {
 		return err
@@ -277,15 +280,15 @@ func (a *Agent) begin(mask []bool) error {
 	return nil
 }
 
-// stepNumber counts from 1 the next step of each environment.
+// stepNumber returns the number of each environment's next step, counted from 1.
 func (a *Agent) stepNumber() int { return a.Steps()/a.spec.Envs + 1 }
 
-// Actions returns what the next Step will give to the environment, for one that has to be stepped beforehand.
-// It needs the phase Acting.
+// Actions returns the actions that the next Step will pass to the environment. It is for environments that
+// have to be stepped before that call. The phase must be Acting.
 func (a *Agent) Actions() (_ []float32, err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	if a.Phase() != Acting {
-		return nil, fault.New(rltools.ErrCallOrder, "the agent's next step is not one of the environment")
+		return nil, fault.New(rltools.ErrCallOrder, "there are no actions now, since the agent is not about to step the environment")
 	}
 	if !a.progress.Acted {
 		if err := a.algorithm.act(); err != nil {
@@ -297,7 +300,7 @@ func (a *Agent) Actions() (_ []float32, err error) {
 	return a.actions, nil
 }
 
-// checkOutput keeps a diverged actor's NaN from the environment and the buffers.
+// checkOutput stops a diverged actor's NaN from reaching the environment and the buffers.
 func (a *Agent) checkOutput(output []float32) error {
 	for _, x := range output {
 		if 0*x != 0 {
@@ -330,7 +333,7 @@ func (a *Agent) stepEnvironments() error {
 	return nil
 }
 
-// moveOn goes to what a step reached, or to a new episode.
+// moveOn makes the reached observations current, and resets the episodes that have ended.
 func (a *Agent) moveOn() error {
 	copy(a.observations, a.reached)
 	resets := false
@@ -362,7 +365,7 @@ func (a *Agent) row(observations []float32, env int) []float32 {
 }
 
 // Shared returns the numbers that the caller must replace with their sum over all ranks, in the phase Sharing.
-// The ranks need the same options, but for Rank, and the same number of environments.
+// The ranks need the same options, except for Rank, and the same number of environments.
 func (a *Agent) Shared() []float64 {
 	if a.Phase() != Sharing {
 		return nil
@@ -396,8 +399,8 @@ func (a *Agent) note(name string, value float64) {
 	}
 }
 
-// Report sums up the time since the last one. It counts the "episodes" that ended, and has the means of their "return"
-// and "length", and of the updates' figures, such as "critic_loss". A mean of nothing is left out.
+// Report returns statistics since its last call: the number of "episodes" that ended, their mean "return" and
+// "length", and the means of the updates' figures, such as "critic_loss". A mean with no samples is left out.
 func (a *Agent) Report() map[string]float64 {
 	report := map[string]float64{"episodes": a.progress.Tally["length"][1]}
 	for name, t := range a.progress.Tally {

@@ -8,7 +8,7 @@ import (
 
 const halfLogTwoPi = 0.91893853320467274178
 
-// sampleNormal draws actions around rows of means. Their logProbs lack the distribution's constant.
+// sampleNormal draws actions around rows of means. logProbs leaves out the distribution's constant term.
 func sampleNormal(random *rand.Rand, means, logStd, actions, logProbs []float32) {
 	clear(logProbs)
 	for j, l := range logStd {
@@ -21,14 +21,14 @@ func sampleNormal(random *rand.Rand, means, logStd, actions, logProbs []float32)
 	}
 }
 
-// sampleChoices draws one for each row of logits.
+// sampleChoices draws one discrete action for each row of logits.
 func sampleChoices(random *rand.Rand, logits, actions, logProbs []float32) {
 	n := len(logits) / len(actions)
 	for row := range actions {
 		values := logits[row*n:][:n]
 		top, total, choice := slices.Max(values), 0.0, 0
 		for j, logit := range values {
-			// Each choice takes over with its share of the weight so far.
+			// Each choice replaces the previous one with a probability of its share of the weight so far.
 			weight := math.Exp(float64(logit - top))
 			if total += weight; random.Float64()*total < weight {
 				choice = j

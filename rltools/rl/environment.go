@@ -16,12 +16,13 @@ import (
 // Otherwise its episodes start again.
 type Environment interface {
 	Spec() Spec
-	// Seed decides all that is drawn from now on.
+	// Seed seeds all random draws from now on.
 	Seed(seed uint64)
 	// Reset begins an episode where mask is set, or everywhere if it is nil, and writes those rows.
 	Reset(observations []float32, mask []bool) error
-	// Step writes the observations that the actions lead to, even where an episode ends. A terminated episode
-	// has no future. A truncated one was only stopped, as by a time limit, so the agent estimates what was to come.
+	// Step writes the observations that the actions lead to, even where an episode ends. A terminated episode has
+	// no further rewards. A truncated one was only cut short, as by a time limit, so the agent estimates its
+	// remaining return.
 	Step(actions, observations, rewards []float32, terminated, truncated []bool) error
 }
 
@@ -31,24 +32,25 @@ type Spec struct {
 	Envs int `json:"envs"`
 	// Observations lists the parts of a row, which are flattened and joined.
 	Observations []Observation `json:"observations"`
-	// Low and High bound continuous actions. A bound beyond ±1e30 stands for none.
+	// Low and High bound continuous actions. A bound beyond ±1e30 means unbounded.
 	Low  []float32 `json:"low"`
 	High []float32 `json:"high"`
 	// ActionShape, which is optional, is the shape of the policy's output.
 	ActionShape []int `json:"action_shape"`
-	// Choices, in place of bounds, makes the action one whole number from FirstChoice on.
+	// Choices, given instead of bounds, makes the action discrete: one of that many integers,
+	// starting at FirstChoice.
 	Choices     int `json:"choices"`
 	FirstChoice int `json:"first_choice"`
 	// ResetsItself says that the step after an episode's last begins the next, and ignores its action.
 	// Reset then never gets a mask.
 	ResetsItself bool `json:"resets_itself"`
-	// Metadata, which is optional, goes to the policy.
+	// Metadata, which is optional, is copied to the policy.
 	Metadata rltools.Metadata `json:"metadata"`
 }
 
-// Observation is one part of what an environment shows. A part with three axes is an image.
+// Observation describes one part of an environment's observation. A part with three axes is an image.
 type Observation struct {
-	// Name is its key. An only part needs none.
+	// Name is its key. It may be empty if there is only one part.
 	Name  string `json:"name"`
 	Shape []int  `json:"shape"`
 	// Bytes says that it holds whole numbers from 0 to 255. They are stored as bytes, and divided by 255.
@@ -60,7 +62,7 @@ func (o *Observation) image() bool { return len(o.Shape) == 3 }
 
 const (
 	mostEnvs = 1 << 20
-	// widest bounds a row, and the whole numbers that an action may be.
+	// widest limits the length of a row, and the size of a discrete action.
 	widest    = 1 << 24
 	unbounded = 1e30
 	// largestValue bounds observations and rewards. The gradient from a larger one could overflow, and a replay
@@ -171,8 +173,8 @@ func (o *Observation) element(i int) string {
 	return fmt.Sprintf("an observation (%q, element %d)", o.Name, i)
 }
 
-// actionScale returns what takes an action from ±1 to its bounds. One without both bounds is only shifted, so that 0 is
-// within them: a new agent whose every action was clipped would have nothing to learn from.
+// actionScale returns the scale and shift that map an action from ±1 to its bounds. An action without both bounds is
+// only shifted, so that 0 is within them: a new agent whose every action was clipped could not learn.
 func (s *Spec) actionScale(action int) (scale, shift float32) {
 	low, high := s.Low[action], s.High[action]
 	if !s.bounded(action) {

@@ -20,8 +20,9 @@ type EvaluateOptions struct {
 	Keys []string
 }
 
-// Evaluate returns a float32 policy's return in each of some episodes. It resets the environment, so give it one
-// that no agent is using. Each copy runs its share of the episodes, so that short ones do not count more often.
+// Evaluate runs a float32 policy for some episodes, and returns the total reward of each. It resets the
+// environment, so give it one that no agent is using. Each copy runs a fixed share of the episodes, so that
+// short ones are not over-represented.
 func Evaluate(policy *model.Model, env Environment, o EvaluateOptions) (_ []float64, err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	o.Episodes, o.MaxSteps = cmp.Or(o.Episodes, 20), cmp.Or(o.MaxSteps, 100_000)
@@ -58,14 +59,14 @@ func Evaluate(policy *model.Model, env Environment, o EvaluateOptions) (_ []floa
 	return e.returns, nil
 }
 
-// evaluation borrows an agent's handling of episodes.
+// evaluation reuses an Agent's handling of episodes.
 type evaluation struct {
 	*Agent
 	policy  *model.Model
 	state   *model.State
 	output  rltools.Tensor
 	returns []float64
-	// episode is the one that each copy is in.
+	// episode is the number of each copy's current episode.
 	episode []int
 }
 

@@ -24,7 +24,7 @@ import (
 	"hyperdrone/rltools/model"
 )
 
-// An agent's file is a zip. Files exist that depend on every name here and in the list methods; see docs/files.md.
+// An agent's file is a zip. Existing files depend on every name here and in the list methods; see docs/files.md.
 const (
 	formatName    = "hyperdrone-agent"
 	formatVersion = 1
@@ -50,7 +50,7 @@ type header struct {
 
 // contents lists an agent's memory, to be saved or filled.
 type contents struct {
-	// values holds pointers to what goes into the header. They decide how long the arrays are.
+	// values holds pointers to what goes into the header. They determine the arrays' lengths.
 	values map[string]any
 	// arrays holds slices of numbers, which are stored little-endian.
 	arrays       map[string]any
@@ -68,15 +68,15 @@ func (a *Agent) contents() *contents {
 }
 
 func (a *Agent) networks() map[string]*model.Model {
-	networks := maps.Clone(a.followers)
+	networks := maps.Clone(a.targets)
 	for name, l := range a.learners {
 		networks[name] = l.Model
 	}
 	return networks
 }
 
-// Save writes all that the run needs to go on, and the policy. The file is replaced in one step, so a failure leaves the
-// previous one whole. extras, which may be nil, go into the zip under "extras/".
+// Save writes everything needed to resume the run, and the policy. The file is replaced atomically, so a failure leaves
+// the previous one intact. extras, which may be nil, go into the zip under "extras/".
 func (a *Agent) Save(path string, extras map[string][]byte) (err error) {
 	defer fault.Recover(rltools.ErrInternal, &err)
 	if a.Phase() == Sharing {
@@ -112,7 +112,7 @@ func bytesWriter(data []byte) func(io.Writer) error {
 	return func(w io.Writer) error { _, err := w.Write(data); return err }
 }
 
-// entries returns what writes each of the file's.
+// entries returns a function to write each entry of the zip.
 func (a *Agent) entries() (map[string]func(io.Writer) error, error) {
 	c := a.contents()
 	policy, err := a.Policy()
@@ -150,7 +150,7 @@ func (a *Agent) entries() (map[string]func(io.Writer) error, error) {
 	return entries, nil
 }
 
-// inPieces keeps package binary from copying a whole buffer.
+// inPieces calls f on short slices of array, so that package binary never copies a whole buffer.
 func inPieces(array any, f func(piece any) error) error {
 	const piece = 1 << 16
 	if ints, is := array.([]int); is { // which binary does not take
@@ -208,7 +208,7 @@ func load(path string, env Environment, spec *Spec) (_ *Agent, err error) {
 	if err := file.restore(a, h.Values); err != nil {
 		return nil, err
 	}
-	// The environment comes last, so that a damaged file leaves it alone.
+	// The environment is restored last, so that a damaged file leaves it unchanged.
 	target, resumes := env.(encoding.BinaryUnmarshaler)
 	if !resumes || !slices.ContainsFunc(archive.File, func(f *zip.File) bool { return f.Name == environmentEntry }) {
 		a.Restart()
@@ -257,7 +257,7 @@ func remake[O any](create func(Environment, O) (*Agent, error), env Environment,
 
 type reader struct{ archive *zip.Reader }
 
-// read shows f an entry, and then checks that f has read all of it, and its checksum.
+// read passes an entry to f. It then checks that f read all of it, which also verifies its checksum.
 func (r reader) read(name string, f func(entry io.Reader, size int64) error) error {
 	entry, err := r.archive.Open(name)
 	if err != nil {
@@ -276,7 +276,7 @@ func (r reader) read(name string, f func(entry io.Reader, size int64) error) err
 	return fmt.Errorf("%s: %w", name, cmp.Or(err, errors.New("it is too long")))
 }
 
-// use shows f an entry's bytes, if they are whole.
+// use reads and verifies a whole entry, and passes its bytes to f.
 func (r reader) use(name string, f func([]byte) error) error {
 	var data []byte
 	err := r.read(name, func(entry io.Reader, size int64) (err error) {

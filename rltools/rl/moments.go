@@ -9,7 +9,8 @@ import (
 // moments is the running mean and variance of some features.
 type moments struct {
 	// totals is a count, the means and the variances. pending is a count, and the sums of the differences from
-	// those means and of their squares, for rows that are not merged yet. Ranks add up their pending.
+	// those means and of their squares, for rows that are not merged yet. pending is what is summed over the
+	// ranks.
 	totals, pending []float64
 	// mean and precision are as in layers.Standardize.
 	mean, precision []float32
@@ -53,7 +54,8 @@ func (m *moments) merge() {
 	m.derive()
 }
 
-// derive only shifts a feature that is constant up to rounding. Scaling would turn its first real change into a huge input.
+// derive computes mean and precision. A feature that is constant up to rounding is only shifted, since scaling would
+// turn its first real change into a huge input.
 func (m *moments) derive() {
 	for j := range m.mean {
 		mean, deviation := m.totals[1+j], math.Sqrt(m.totals[1+len(m.mean)+j])

@@ -113,8 +113,9 @@ type learner struct {
 	adam *optim.Optimizer
 }
 
-// exact is the mode of every pass, so that a network is the same function in acting, in training and in the policy.
-var exact = model.PassOptions{Mode: rltools.ModeEvaluation}
+// evaluationMode is used for every pass, so that a network is the same function in acting, in training and in the
+// policy.
+var evaluationMode = model.PassOptions{Mode: rltools.ModeEvaluation}
 
 func newLearner(layer rltools.Layer, shapes [][]int, seed uint64, adam optim.AdamOptions) (learner, error) {
 	m, err := model.New(layer, shapes, model.Config{Seed: seed})
@@ -135,7 +136,7 @@ func isGather(n graph.Node) bool {
 	return is
 }
 
-// descend takes a step down the gradient for dy.
+// descend backpropagates dy and takes an optimizer step.
 func (l learner) descend(dy rltools.Tensor) error {
 	if err := l.gradient(dy); err != nil {
 		return err
@@ -147,7 +148,7 @@ func (l learner) gradient(dy rltools.Tensor) error {
 	return cmp.Or(l.ZeroGradient(), l.Backward(dy, nil))
 }
 
-// vector is trained numbers whose gradient is written by hand.
+// vector is a trainable vector whose gradient the algorithm writes directly.
 type vector struct {
 	learner
 	values, gradient []float32
@@ -165,7 +166,7 @@ func newVector(size int, initial float64, adam optim.AdamOptions) (vector, error
 // pair runs the two halves of a stage at once. The result is the same on one thread.
 type pair[T any] struct {
 	owner T
-	// split is false where the layers can put more than two threads to use themselves.
+	// split is false if the layers are large enough to use more than two threads themselves.
 	split bool
 	stage func(T, int) error
 	errs  [2]error

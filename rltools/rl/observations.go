@@ -17,14 +17,14 @@ const (
 type part struct {
 	Observation
 	offset, size int
-	// moments is nil unless the part is standardised. An image has them by channel.
+	// moments is nil unless the part is standardised. An image has them for each channel.
 	moments *moments
 }
 
 // parts is what the networks see of an observation.
 type parts []part
 
-// newParts keeps those that a network sees. For each list of keys it returns their places in the result.
+// newParts returns the parts that some network sees and, for each network, their indices in that list.
 func newParts(s *Spec, normalize bool, keys map[string][]string) (all parts, seen map[string][]int, err error) {
 	var names []string
 	for _, o := range s.Observations {
@@ -122,7 +122,7 @@ func (p *part) scale(values []float32) {
 	precision := p.moments.precision[:len(mean)]
 	for ; len(values) > 0; values = values[len(mean):] {
 		for j, x := range values[:len(mean)] {
-			// Unlike min and max, these spend nothing on NaN, which cannot be here.
+			// Comparisons are faster than min and max, which handle NaN. There is none here.
 			if x = (x - mean[j]) * precision[j]; x > clipLimit {
 				x = clipLimit
 			} else if x < -clipLimit {
@@ -200,7 +200,7 @@ func (b *batch) inputs(seen []int) (inputs []rltools.Tensor) {
 	return inputs
 }
 
-// take fills the batch from an environment's rows.
+// take fills the batch from an environment's observations, and scales them.
 func (b *batch) take(observations []float32, width int) {
 	for i := range b.parts {
 		p := &b.parts[i]
@@ -233,7 +233,7 @@ func gather[T float32 | byte](dst []float32, src []T, rows []int, width int) {
 	}
 }
 
-// newTensor unwinds to the caller's fault.Recover if memory is short.
+// newTensor allocates a tensor. If memory runs out it panics, for the caller's fault.Recover.
 func newTensor(leading []int, width int) rltools.Tensor {
 	count := width
 	for _, size := range leading {

@@ -19,48 +19,52 @@ type offPolicy struct {
 	rule     rule
 	replay   *replay
 	// owed is the number of updates that are due.
-	owed   float64
-	twins  [2]twin
-	halves *pair[*offPolicy]
-	// judges is the number of critics that the actor learns from in this update. With none, the targets stay too.
-	judges int
+	owed    float64
+	critics [2]qNetwork
+	halves  *pair[*offPolicy]
+	// actorCritics is the number of critics that the actor learns from in this update. If it is 0, the targets
+	// are not updated either.
+	actorCritics int
 
-	// output is the actor's for the environments.
+	// output is the actor's output for the environments.
 	output rltools.Tensor
-	// rows is the batch's places in the buffer.
+	// rows holds the batch's indices in the replay buffer.
 	rows          []int
 	now, next     *batch
 	nowIn, nextIn []rltools.Tensor
-	// taken holds the buffer's actions, proposed the actor's present ones, and following those for the next step.
+	// taken holds the actions from the buffer, proposed the actor's for the same observations, and following the
+	// actor's for the next observations.
 	taken, proposed, following rltools.Tensor
-	// bonus adds to the value of the next step.
+	// bonus is added to the value of the next observation.
 	bonus []float32
 	y, dy rltools.Tensor
 }
 
-// rule is the actor's side of an update.
+// rule is the actor's part of an update, which differs between SAC and TD3.
 type rule interface {
-	// explore turns the output into the agent's chosen.
+	// explore adds exploration noise to output, and writes the result to Agent.chosen.
 	explore()
-	// propose writes following and bonus and, unless judges is 0, proposed after a forward pass.
+	// propose writes following and bonus. Unless actorCritics is 0, it also writes proposed, with a
+	// forward pass.
 	propose() error
-	// improve updates the actor, given the mean of the critics' least value and the gradient of its negative by proposed.
+	// improve updates the actor. value is the mean of the critics' minimum, and dActions the gradient of -value with
+	// respect to proposed.
 	improve(value float64, dActions []float32) error
 }
 
-type twin struct {
+type qNetwork struct {
 	learner
 	target *model.Model
-	// These are its inputs with taken, proposed and following.
+	// The critic's inputs, ending in each of those three kinds of action.
 	taken, proposed, following []rltools.Tensor
-	// value is its latest output, and ahead the target's.
+	// value is the critic's latest output, and ahead the target's output for the next observations.
 	value, ahead, dy rltools.Tensor
-	// dx wants only the action's gradient.
+	// dx asks for the gradient of the action only.
 	dx   []rltools.Tensor
 	loss float64
 }
 
-// init builds an actor with some outputs for each action, which end in an activation.
+// init builds the agent. Its actor has perAction outputs for each action, and ends in the activation last.
 func (p *offPolicy) init(name string, env Environment, o *ReplayOptions, rule rule, perAction int, last rltools.Activation) (err error) {
 	if p.Agent, err = newAgent(name, env, &o.Options, 0); err != nil {
 		return err
@@ -99,24 +103,24 @@ func (p *offPolicy) build(outputs int, last rltools.Activation) error {
 		return err
 	}
 	for i, name := range []string{"critic_0", "critic_1"} {
-		t := &p.twins[i]
+		t := &p.critics[i]
 		if t.learner, err = p.learner(name, critic, append(criticShapes, []int{p.spec.actions()}), adam); err != nil {
 			return err
 		}
-		if t.target, err = p.follower(name); err != nil {
+		if t.target, err = p.newTarget(name); err != nil {
 			return err
 		}
 	}
-	if p.actor.Recurrent() || p.twins[0].Recurrent() {
+	if p.actor.Recurrent() || p.critics[0].Recurrent() {
 		return badOption("%s cannot train recurrent layers; use PPO", strings.ToUpper(p.name))
 	}
 	return nil
 }
 
-// follower makes the target of a learner.
-func (p *offPolicy) follower(name string) (*model.Model, error) {
+// newTarget makes the target network of a learner.
+func (p *offPolicy) newTarget(name string) (*model.Model, error) {
 	m, err := p.learners[name].To(model.Config{Capability: rltools.CapabilityBackward})
-	p.followers[name+"_target"] = m
+	p.targets[name+"_target"] = m
 	return m, err
 }
 
@@ -128,14 +132,14 @@ func (p *offPolicy) allocate(outputs int) {
 	p.nowIn, p.nextIn = p.now.inputs(p.actorSees), p.next.inputs(p.actorSees)
 	p.taken, p.proposed, p.following = rows(actions), rows(actions), rows(actions)
 	p.bonus, p.y, p.dy = rows(1).Float32(), rows(outputs), rows(outputs)
-	for i := range p.twins {
-		t := &p.twins[i]
+	for i := range p.critics {
+		t := &p.critics[i]
 		t.taken, t.proposed = append(p.now.inputs(p.criticSees), p.taken), append(p.now.inputs(p.criticSees), p.proposed)
 		t.following = append(p.next.inputs(p.criticSees), p.following)
 		t.value, t.ahead, t.dy = rows(1), rows(1), rows(1)
 		t.dx = append(make([]rltools.Tensor, len(p.criticSees)), rows(actions))
 	}
-	p.halves = newPair(p, p.twins[0].learner, size)
+	p.halves = newPair(p, p.critics[0].learner, size)
 }
 
 func (p *offPolicy) act() error {
@@ -175,56 +179,57 @@ func (p *offPolicy) phase() Phase {
 	return Acting
 }
 
-// train does an update in which the actor learns from some of the critics, or from none.
-func (p *offPolicy) train(judges int) error {
+// train does one update. The actor learns from that many critics, or is not updated if it is 0.
+func (p *offPolicy) train(actorCritics int) error {
 	p.owed--
 	p.parts.merge()
 	for i := range p.rows {
 		p.rows[i] = p.random.IntN(p.replay.held())
 	}
-	p.judges = judges
+	p.actorCritics = actorCritics
 	p.now.gather(p.replay.observations, p.rows)
 	gather(p.taken.Float32(), p.replay.actions, p.rows, p.spec.actions())
-	if err := p.halves.run((*offPolicy).look, (*offPolicy).lookAhead, (*offPolicy).fit); err != nil {
+	if err := p.halves.run((*offPolicy).runNetworks, (*offPolicy).runTarget, (*offPolicy).fit); err != nil {
 		return err
 	}
 	p.progress.Updates++
-	p.note("critic_loss", (p.twins[0].loss+p.twins[1].loss)/2)
-	if judges == 0 {
+	p.note("critic_loss", (p.critics[0].loss+p.critics[1].loss)/2)
+	if actorCritics == 0 {
 		return nil
 	}
-	value := p.chooseJudges()
-	if err := p.halves.run((*offPolicy).judge); err != nil {
+	value := p.routeGradients()
+	if err := p.halves.run((*offPolicy).actionGradient); err != nil {
 		return err
 	}
-	dActions := p.twins[0].dx[len(p.criticSees)].Float32()
-	if judges == 2 {
-		for i, d := range p.twins[1].dx[len(p.criticSees)].Float32() {
+	dActions := p.critics[0].dx[len(p.criticSees)].Float32()
+	if actorCritics == 2 {
+		for i, d := range p.critics[1].dx[len(p.criticSees)].Float32() {
 			dActions[i] += d
 		}
 	}
 	return p.rule.improve(value, dActions)
 }
 
-// look runs the actor, while the critics value the actions that were taken.
-func (p *offPolicy) look(half int) error {
+// runNetworks runs the actor in half 0. In half 1 the critics evaluate the actions that were taken.
+func (p *offPolicy) runNetworks(half int) error {
 	if half == 0 {
 		p.next.gather(p.replay.next, p.rows)
 		return p.rule.propose()
 	}
-	first, second := &p.twins[0], &p.twins[1]
-	return cmp.Or(first.Forward(first.value, &exact, first.taken...), second.Forward(second.value, &exact, second.taken...))
+	first, second := &p.critics[0], &p.critics[1]
+	return cmp.Or(first.Forward(first.value, &evaluationMode, first.taken...), second.Forward(second.value, &evaluationMode, second.taken...))
 }
 
-func (p *offPolicy) lookAhead(i int) error {
-	t := &p.twins[i]
+func (p *offPolicy) runTarget(i int) error {
+	t := &p.critics[i]
 	return t.target.Evaluate(t.ahead, nil, t.following...)
 }
 
-// fit lowers a critic's mean squared distance from r + γ·(min Q' + bonus). It then values the proposed actions.
+// fit lowers a critic's mean squared distance from r + γ·(min Q' + bonus). It then evaluates the proposed
+// actions.
 func (p *offPolicy) fit(i int) error {
-	t, r, gamma := &p.twins[i], p.replay, float32(p.settings.Gamma)
-	first, second, dy := p.twins[0].ahead.Float32(), p.twins[1].ahead.Float32(), t.dy.Float32()
+	t, r, gamma := &p.critics[i], p.replay, float32(p.settings.Gamma)
+	first, second, dy := p.critics[0].ahead.Float32(), p.critics[1].ahead.Float32(), t.dy.Float32()
 	weight, sum := 1/float32(len(dy)), 0.0
 	for k, value := range t.value.Float32() {
 		row := p.rows[k]
@@ -233,19 +238,20 @@ func (p *offPolicy) fit(i int) error {
 		sum += float64(miss) * float64(miss)
 	}
 	t.loss = sum * float64(weight)
-	if err := t.descend(t.dy); err != nil || p.judges == 0 {
+	if err := t.descend(t.dy); err != nil || p.actorCritics == 0 {
 		return err
 	}
-	if err := t.target.PolyakUpdate(t.Model, 1-p.settings.Tau); err != nil || i >= p.judges {
+	if err := t.target.PolyakUpdate(t.Model, 1-p.settings.Tau); err != nil || i >= p.actorCritics {
 		return err
 	}
-	return t.Forward(t.value, &exact, t.proposed...)
+	return t.Forward(t.value, &evaluationMode, t.proposed...)
 }
 
-// chooseJudges sends each row's gradient through the critic that values it least, and returns the mean of those values.
-func (p *offPolicy) chooseJudges() float64 {
-	first, second := p.twins[0].value.Float32(), p.twins[p.judges-1].value.Float32()
-	dFirst, dSecond, weight, sum := p.twins[0].dy.Float32(), p.twins[1].dy.Float32(), 1/float32(len(first)), 0.0
+// routeGradients sends each row's gradient through the critic with the lower value, and returns the mean of those
+// values.
+func (p *offPolicy) routeGradients() float64 {
+	first, second := p.critics[0].value.Float32(), p.critics[p.actorCritics-1].value.Float32()
+	dFirst, dSecond, weight, sum := p.critics[0].dy.Float32(), p.critics[1].dy.Float32(), 1/float32(len(first)), 0.0
 	for k, least := range first {
 		if dFirst[k], dSecond[k] = -weight, 0; second[k] < least {
 			least, dFirst[k], dSecond[k] = second[k], 0, -weight
@@ -255,8 +261,8 @@ func (p *offPolicy) chooseJudges() float64 {
 	return sum * float64(weight)
 }
 
-func (p *offPolicy) judge(i int) error {
-	if t := &p.twins[i]; i < p.judges {
+func (p *offPolicy) actionGradient(i int) error {
+	if t := &p.critics[i]; i < p.actorCritics {
 		return t.BackwardInput(t.dy, nil, t.dx...)
 	}
 	return nil

@@ -12,27 +12,27 @@ import (
 // Options holds the settings of every agent.
 type Options struct {
 	Seed uint64 `json:"seed"`
-	// Hidden and Activation give the dense layers of a network without a description. In SAC's and TD3's critics
-	// they always follow the point where the action joins.
+	// Hidden and Activation give the dense layers of a network that has no description. In SAC's and TD3's
+	// critics, these layers always come after the action is joined to the observation.
 	Hidden     []int              `json:"hidden"`
 	Activation rltools.Activation `json:"activation"`
-	// Actor and Critic, which are optional, describe a network without its last layer, which the agent adds.
-	// It gets one input for each key or, if it takes only one, their vectors joined. Without Critic, a critic that
-	// sees the actor's keys has the actor's description, and parameters of its own.
+	// Actor and Critic, which are optional, describe a network without its last layer, which the agent adds. The
+	// network gets one input for each key or, if it takes only one, their vectors concatenated. Without Critic, a
+	// critic that sees the same keys as the actor uses the actor's description, with parameters of its own.
 	Actor  Network `json:"actor"`
 	Critic Network `json:"critic"`
-	// ActorKeys and CriticKeys name the parts of the observation that each sees, in order. nil is all.
+	// ActorKeys and CriticKeys name the parts of the observation that each sees, in order. nil means all.
 	ActorKeys  []string `json:"actor_keys"`
 	CriticKeys []string `json:"critic_keys"`
 	LR         float64  `json:"lr"`
 	Gamma      float64  `json:"gamma"`
 	// BatchSize is the number of steps in an update; 0 lets the agent choose.
 	BatchSize int `json:"batch_size"`
-	// Normalize standardises observations by their running mean and deviation, and clips them to ±10.
+	// Normalize standardises observations by their running mean and standard deviation, and clips them to ±10.
 	Normalize bool `json:"normalize"`
 }
 
-// Network is a description, or none, that JSON can hold.
+// Network wraps an optional description, so that it can be stored as JSON.
 type Network struct{ Layer rltools.Layer }
 
 // MarshalJSON implements json.Marshaler.
@@ -54,24 +54,24 @@ func (n *Network) UnmarshalJSON(text []byte) (err error) {
 // PPOOptions holds PPO's settings. Start from DefaultPPOOptions.
 type PPOOptions struct {
 	Options
-	// In an iteration each environment takes Rollout steps, and the agent goes through them Epochs times.
-	// A Rollout of 0 gives about 2,048 steps in all, and at least 32 each.
+	// In an iteration each environment takes Rollout steps, and the agent trains on them for Epochs
+	// epochs. A Rollout of 0 gives about 2,048 steps in all, and at least 32 for each environment.
 	Rollout int     `json:"rollout"`
 	Epochs  int     `json:"epochs"`
 	Lambda  float64 `json:"gae_lambda"`
-	// Clip is how far from 1 a ratio of probabilities may go before it stops counting.
+	// Clip is how far the probability ratio may move from 1 before it is clipped.
 	Clip float64 `json:"clip"`
-	// Entropy weighs a bonus for exploring.
+	// Entropy is the weight of the entropy bonus.
 	Entropy float64 `json:"entropy"`
-	// MaxGradNorm, unless 0, clips the gradients of the actor, its deviations and the critic, each alone.
+	// MaxGradNorm, unless 0, clips the gradient norms of the actor, its log-std and the critic, separately.
 	MaxGradNorm float64 `json:"max_grad_norm"`
-	// TargetKL, unless 0, ends an iteration's updates once the policy has moved 1.5 times that far.
+	// TargetKL, unless 0, ends an iteration's updates once the KL divergence exceeds 1.5 times this.
 	TargetKL float64 `json:"target_kl"`
-	// LogStd is the logarithm of the first deviation of continuous actions, whose range counts as ±1.
+	// LogStd is the initial log standard deviation of continuous actions, with their range scaled to ±1.
 	LogStd float64 `json:"log_std"`
-	// ScaleRewards divides rewards by the running deviation of the discounted return.
+	// ScaleRewards divides rewards by the running standard deviation of the discounted return.
 	ScaleRewards bool `json:"scale_rewards"`
-	// Sequence is the number of steps through which a recurrent network's gradient goes back.
+	// Sequence is the number of steps through which a recurrent network is backpropagated.
 	Sequence int `json:"sequence"`
 	// Ranks is the number of processes that train together, and Rank this one's. See Agent.Shared.
 	Rank  int `json:"rank"`
@@ -81,21 +81,23 @@ type PPOOptions struct {
 // ReplayOptions holds the settings that SAC and TD3 share.
 type ReplayOptions struct {
 	Options
-	// BufferSize is the number of steps to keep. 0 is a million, or as many as fit in 1 GiB.
+	// BufferSize is the number of steps to keep. 0 means a million, or as many as fit in 1 GiB if
+	// that is fewer.
 	BufferSize int `json:"buffer_size"`
 	// Warmup is the number of steps with random actions before the first update.
 	Warmup int `json:"warmup"`
-	// Tau is the share by which the target networks follow in an update.
+	// Tau is the fraction by which an update moves the target networks towards the trained ones.
 	Tau float64 `json:"tau"`
-	// Updates is their number for each step, and may be a fraction. 0 is one, but at most 16 for a step of all environments.
+	// Updates is the number of gradient steps for each environment step, and may be a fraction. 0 means one, but at
+	// most 16 for a step of all environments together.
 	Updates float64 `json:"updates"`
 }
 
 // SACOptions holds SAC's settings. Start from DefaultSACOptions.
 type SACOptions struct {
 	ReplayOptions
-	// Alpha weighs the entropy. With LearnAlpha it then moves to hold the entropy at TargetEntropy,
-	// which if nil is minus the number of actions.
+	// Alpha is the weight of the entropy. With LearnAlpha it is only the initial one, and is tuned
+	// to hold the entropy at TargetEntropy, which if nil is minus the number of actions.
 	Alpha         float64  `json:"alpha"`
 	LearnAlpha    bool     `json:"learn_alpha"`
 	TargetEntropy *float64 `json:"target_entropy"`
@@ -104,12 +106,12 @@ type SACOptions struct {
 // TD3Options holds TD3's settings. Start from DefaultTD3Options.
 type TD3Options struct {
 	ReplayOptions
-	// Noise is the deviation of exploration, and TargetNoise that of the target's actions, clipped to
-	// ±TargetNoiseClip. An action's range counts as ±1.
+	// Noise is the standard deviation of the exploration noise. TargetNoise is that of the noise on
+	// the target's actions, which is clipped to ±TargetNoiseClip. All are for actions scaled to ±1.
 	Noise           float64 `json:"noise"`
 	TargetNoise     float64 `json:"target_noise"`
 	TargetNoiseClip float64 `json:"target_noise_clip"`
-	// PolicyDelay is the number of the critics' updates for each of the actor and the targets.
+	// PolicyDelay is the number of critic updates for each update of the actor and the targets.
 	PolicyDelay int `json:"policy_delay"`
 }
 
@@ -128,12 +130,12 @@ func defaultReplayOptions() ReplayOptions {
 	}
 }
 
-// DefaultSACOptions is DefaultPPOOptions for SAC.
+// DefaultSACOptions returns the settings that need no tuning on small tasks.
 func DefaultSACOptions() SACOptions {
 	return SACOptions{ReplayOptions: defaultReplayOptions(), Alpha: 0.5, LearnAlpha: true}
 }
 
-// DefaultTD3Options is DefaultPPOOptions for TD3.
+// DefaultTD3Options returns the settings that need no tuning on small tasks.
 func DefaultTD3Options() TD3Options {
 	return TD3Options{ReplayOptions: defaultReplayOptions(), Noise: 0.1, TargetNoise: 0.2, TargetNoiseClip: 0.5, PolicyDelay: 2}
 }

@@ -18,7 +18,8 @@ const (
 )
 
 // Pendulum is a batch of Gymnasium's Pendulum-v1: swing a rod upright with a torque of ±2, in 200 steps.
-// It shows the angle's cosine and sine, and the speed. It is not safe for concurrent use.
+// An observation is the angle's cosine and sine, and the angular speed. It is not safe for concurrent
+// use.
 type Pendulum struct {
 	source rand.PCG
 	rods   []rod
@@ -29,7 +30,7 @@ type rod struct {
 	Age                int64
 }
 
-// NewPendulum returns n of them, which need a Reset.
+// NewPendulum returns a batch of n pendulums, which need a Reset.
 func NewPendulum(n int) (*Pendulum, error) {
 	if err := within("environments", n, 1, mostEnvs); err != nil {
 		return nil, err

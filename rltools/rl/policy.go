@@ -74,7 +74,7 @@ func (a *Agent) scaling() (front layers.Sequential, parameters [][]float32) {
 	return layers.Sequential{layers.Parallel{Branches: branches, Separate: true}}, parameters
 }
 
-// ending returns the layers that do what inUnits does.
+// ending returns the policy's last layers, which convert actions as inUnits does.
 func (s *Spec) ending(squashed bool) (chain layers.Sequential) {
 	if s.Choices > 0 {
 		if chain = (layers.Sequential{layers.ArgMax{}}); s.FirstChoice != 0 {
@@ -90,7 +90,7 @@ func (s *Spec) ending(squashed bool) (chain layers.Sequential) {
 		affine.Scale, affine.Shift = append(affine.Scale, float64(scale)), append(affine.Shift, float64(shift))
 		clip.Low, clip.High = append(clip.Low, float64(s.Low[i])), append(clip.High, float64(s.High[i]))
 		scaled = scaled || scale != 1 || shift != 0
-		// Rounding can take even a squashed action past a bound, unless the bounds are opposite.
+		// Rounding can take even a squashed action past a bound, unless the bounds are symmetric about 0.
 		clipped = clipped || squashed && shift != 0 || !squashed && (s.Low[i] > -unbounded || s.High[i] < unbounded)
 	}
 	if scaled {

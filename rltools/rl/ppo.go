@@ -21,22 +21,22 @@ type ppo struct {
 	critic  learner
 	logStd  vector // empty for discrete actions
 	rollout rollout
-	// recalls has the actor's, then the critic's.
-	recalls [2]recall
+	// recurrent holds the actor's states, then the critic's.
+	recurrent [2]recurrentStates
 	// discounted is each environment's discounted return so far, whose deviation scales the rewards.
 	discounted []float32
 	spread     *moments
 
-	// length is that of a sequence, and batches their number in an epoch.
+	// length is the number of steps in a sequence, and batches the number of batches in an epoch.
 	length, batches int
-	// order lists the sequences, by time and then by environment, as this epoch takes them.
+	// order is this epoch's shuffle of the sequences, which are numbered by time and then by environment.
 	order []int
 	minibatch
 	halves *pair[*ppo]
 
-	// output is the actor's for the environments, and value a recurrent critic's.
+	// output is the actor's output for the environments, and value a recurrent critic's.
 	output, value rltools.Tensor
-	// shared is what ranks are summing, if they are.
+	// shared holds what the ranks are summing, and is nil at other times.
 	shared, sharedRoom []float64
 }
 
@@ -115,7 +115,7 @@ func (p *ppo) allocate() (err error) {
 	p.output, p.value = newTensor([]int{envs}, p.outputs()), newTensor([]int{envs}, 1)
 	p.minibatch, p.halves = p.newMinibatch(width), newPair(p, p.critic, p.length*width)
 	for i, m := range []*model.Model{p.actor.Model, p.critic.Model} {
-		if p.recalls[i], err = newRecall(m, envs, sequences, width); err != nil {
+		if p.recurrent[i], err = newRecurrentStates(m, envs, sequences, width); err != nil {
 			return err
 		}
 	}
@@ -137,7 +137,7 @@ func (p *ppo) settable() map[string]*float64 {
 func (p *ppo) act() error {
 	p.seen.take(p.observations, p.width)
 	var err error
-	if states := &p.recalls[0]; states.live == nil {
+	if states := &p.recurrent[0]; states.live == nil {
 		err = p.actor.Evaluate(p.output, nil, p.inputs...)
 	} else {
 		if p.at.Collected%p.length == 0 {
@@ -232,8 +232,8 @@ func (p *ppo) update() error {
 	return nil
 }
 
-// estimate readies a full rollout for training. The statistics move first, so that the policy
-// is always trained with those that it is exported with.
+// estimate computes the values and advantages of a full rollout. The observation statistics are
+// updated first, so that the policy is always trained with the ones that it is exported with.
 func (p *ppo) estimate() error {
 	p.takeStatistics()
 	p.parts.merge()
@@ -254,13 +254,14 @@ func (p *ppo) estimate() error {
 	return nil
 }
 
-// rewardScale counts a little of the mean too, or a return that hardly varies would be scaled up without limit.
+// rewardScale includes a little of the mean. Otherwise a nearly constant return would be scaled up without
+// limit.
 func (p *ppo) rewardScale() float32 {
 	mean, variance := p.spread.totals[1], p.spread.totals[2]
 	return float32(1 / cmp.Or(math.Sqrt(variance+1e-4*mean*mean), 1))
 }
 
-// evaluateRows has the critic value every step, and what the cut ones reached.
+// evaluateRows runs the critic on every step's observation, and on the final observation of each cut step.
 func (p *ppo) evaluateRows() error {
 	r := &p.rollout
 	for _, job := range [...]struct {
@@ -292,7 +293,7 @@ func (p *ppo) evaluateRows() error {
 
 // evaluateSteps is evaluateRows for a recurrent critic.
 func (p *ppo) evaluateSteps() error {
-	r, states, inputs := &p.rollout, &p.recalls[1], p.seen.inputs(p.criticSees)
+	r, states, inputs := &p.rollout, &p.recurrent[1], p.seen.inputs(p.criticSees)
 	rows, first, kept := make([]int, r.envs), make([]bool, r.envs), memory.Aligned[float32](r.envs*states.size)
 	value := func(from *store, dst []float32, reset []bool) error {
 		p.seen.gather(from, rows)
@@ -345,8 +346,8 @@ func (p *ppo) list(c *contents) {
 	c.values["ppo"] = &p.at
 	c.arrays["discounted"], c.arrays["order"] = p.discounted, p.order
 	p.spread.list(c, len(p.parts))
-	// The step in hand may have its probabilities already.
+	// The current step may have its log-probabilities already.
 	p.rollout.list(c, min(p.at.Collected+1, p.rollout.steps))
-	p.recalls[0].list(c, "actor")
-	p.recalls[1].list(c, "critic")
+	p.recurrent[0].list(c, "actor")
+	p.recurrent[1].list(c, "critic")
 }

@@ -10,7 +10,7 @@ import (
 // minibatch is the steps of one update of PPO, by time and then by sequence.
 type minibatch struct {
 	sequences []int
-	// rows has each step's place in the rollout. Those that are not used fill the batch up, or were idle.
+	// rows has each step's index in the rollout. Steps that are not used are padding, or were idle.
 	rows         []int
 	used, begins []bool
 	count        int
@@ -18,7 +18,7 @@ type minibatch struct {
 	// x, y and dy have the actor's, then the critic's.
 	x     [2][]rltools.Tensor
 	y, dy [2]rltools.Tensor
-	// perOutput is room for the distributions.
+	// perOutput is scratch for the distributions.
 	perOutput []float64
 
 	actorLoss, criticLoss, entropy, divergence, clipped float64
@@ -73,8 +73,8 @@ func (p *ppo) train(half int) error {
 }
 
 func (p *ppo) differentiate(half int) error {
-	network, options := [...]learner{p.actor, p.critic}[half], exact
-	if options.State = p.recalls[half].replay(p.sequences); options.State != nil {
+	network, options := [...]learner{p.actor, p.critic}[half], evaluationMode
+	if options.State = p.recurrent[half].replay(p.sequences); options.State != nil {
 		options.Reset = p.begins
 	}
 	if err := network.Forward(p.y[half], &options, p.x[half]...); err != nil {
@@ -102,12 +102,13 @@ func (p *ppo) apply(half int) error {
 	return p.logStd.adam.Step()
 }
 
-// movedTooFar lets the first batch through, as only the statistics have moved by then.
+// movedTooFar reports whether the KL limit is exceeded. It never stops the first batch, when only
+// the statistics have changed.
 func (p *ppo) movedTooFar() bool {
 	return p.o.TargetKL > 0 && p.at.Batches > 0 && p.divergence > 1.5*p.o.TargetKL
 }
 
-// valueError is the mean of (V - return)², and leaves the gradient of half of it.
+// valueError computes the mean of (V - return)², and writes the gradient of half of it.
 func (p *ppo) valueError() {
 	r, dy, weight, sum := &p.rollout, p.dy[1].Float32(), 1/float32(max(p.count, 1)), 0.0
 	for i, value := range p.y[1].Float32() {
@@ -120,8 +121,8 @@ func (p *ppo) valueError() {
 	p.criticLoss = sum * float64(weight)
 }
 
-// surrogate is the mean of -min(ratio·A, clip(ratio)·A), with A standardised over the batch. It leaves the gradient
-// of that less the bonus for entropy.
+// surrogate computes the mean of -min(ratio·A, clip(ratio)·A), with A standardised over the batch. It writes the
+// gradient of that loss minus the entropy bonus.
 func (p *ppo) surrogate() {
 	r, y, dy, n := &p.rollout, p.y[0].Float32(), p.dy[0].Float32(), p.outputs()
 	weight, discrete := 1/float64(max(p.count, 1)), p.spec.Choices > 0

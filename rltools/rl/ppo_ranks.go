@@ -20,7 +20,7 @@ func (p *ppo) gradients() [][]float32 {
 	return [][]float32{actor.Float32(), critic.Float32(), p.logStd.gradient}
 }
 
-// share lays arrays end to end, after some numbers.
+// share fills p.shared with the numbers, followed by the arrays.
 func share[T float32 | float64](p *ppo, arrays [][]T, numbers ...float64) {
 	size := len(numbers)
 	for _, array := range arrays {
@@ -55,7 +55,7 @@ func (p *ppo) takeStatistics() {
 	}
 }
 
-// shareGradients adds the divergence, so that all ranks end an iteration together.
+// shareGradients shares the KL divergence too, so that all ranks end an iteration together.
 func (p *ppo) shareGradients() { share(p, p.gradients(), p.divergence) }
 
 func (p *ppo) takeGradients() {

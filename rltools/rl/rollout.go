@@ -6,24 +6,25 @@ import (
 	"hyperdrone/rltools/model"
 )
 
-// What a step of a rollout can be. Files hold these.
+// The flags of a step in a rollout. Saved files hold these values.
 const (
 	// stepFirst begins an episode.
 	stepFirst byte = 1 << iota
 	// stepIdle only reset its environment, and is not learned from.
 	stepIdle
 	stepTerminated
-	// stepCut is not followed by its next step, so the value of what it reached stands for the rest.
+	// stepCut was truncated or ends the rollout, so the value of its final observation replaces the
+	// rest of the return.
 	stepCut
 )
 
 // rollout is the steps of one iteration of PPO, by time and then by environment.
 type rollout struct {
 	envs, steps int
-	// final holds what a step reached, if it is cut.
+	// final holds the observation after a step, if the step is cut.
 	observations, final *store
 	flags               []byte
-	// logProbs lack the normal distribution's constant.
+	// logProbs leave out the normal distribution's constant term.
 	actions, logProbs, rewards []float32
 	// advantages holds the values of final until estimate has run.
 	values, advantages []float32
@@ -65,16 +66,16 @@ func (r *rollout) list(c *contents, steps int) {
 	}
 }
 
-// recall is a recurrent network's states. For another network it does nothing.
-type recall struct {
-	// live follows the environments, and replayed a batch of sequences.
+// recurrentStates holds a recurrent network's states. For other networks it does nothing.
+type recurrentStates struct {
+	// live is the state for the environments, and replayed the state for a batch of sequences.
 	live, replayed *model.State
 	// starts holds the state before each sequence of a rollout, in rows of size.
 	starts []float32
 	size   int
 }
 
-func newRecall(m *model.Model, envs, sequences, batch int) (r recall, err error) {
+func newRecurrentStates(m *model.Model, envs, sequences, batch int) (r recurrentStates, err error) {
 	if !m.Recurrent() {
 		return r, nil
 	}
@@ -88,30 +89,30 @@ func newRecall(m *model.Model, envs, sequences, batch int) (r recall, err error)
 }
 
 // read copies the live states.
-func (r *recall) read(dst []float32) {
+func (r *recurrentStates) read(dst []float32) {
 	for env := 0; r.live != nil && env < r.live.Batch(); env++ {
 		(*engine.State)(r.live).ReadRow(env, dst[env*r.size:])
 	}
 }
 
-func (r *recall) write(src []float32) {
+func (r *recurrentStates) write(src []float32) {
 	for env := 0; r.live != nil && env < r.live.Batch(); env++ {
 		(*engine.State)(r.live).WriteRow(env, src[env*r.size:])
 	}
 }
 
 // mark keeps the live states as the starts of the sequences from first on.
-func (r *recall) mark(first int) { r.read(r.starts[first*r.size:]) }
+func (r *recurrentStates) mark(first int) { r.read(r.starts[first*r.size:]) }
 
 // replay returns the state before some sequences, or nil.
-func (r *recall) replay(sequences []int) *model.State {
+func (r *recurrentStates) replay(sequences []int) *model.State {
 	for row := 0; r.live != nil && row < len(sequences); row++ {
 		(*engine.State)(r.replayed).WriteRow(row, r.starts[sequences[row]*r.size:])
 	}
 	return r.replayed
 }
 
-func (r *recall) list(c *contents, name string) {
+func (r *recurrentStates) list(c *contents, name string) {
 	if r.live == nil {
 		return
 	}

@@ -62,14 +62,14 @@ func (s *sac) propose() error {
 	for i, logProb := range s.sample(s.y, s.following.Float32()) {
 		s.bonus[i] = -alpha * logProb
 	}
-	if err := s.actor.Forward(s.y, &exact, s.nowIn...); err != nil {
+	if err := s.actor.Forward(s.y, &evaluationMode, s.nowIn...); err != nil {
 		return err
 	}
 	s.sample(s.y, s.proposed.Float32())
 	return nil
 }
 
-// improve lowers the mean of α·log π - min Q, and moves log α against the entropy's excess.
+// improve lowers the mean of α·log π - min Q, and lowers log α if the entropy is above its target.
 func (s *sac) improve(value float64, dActions []float32) error {
 	alpha, rows, entropy := s.alpha(), s.o.BatchSize, 0.0
 	for _, logProb := range s.squasher.logProbs[:rows] {

@@ -15,7 +15,7 @@ import (
 //
 //	log π = Σ(-½ε² - ℓ - ½ln 2π - ln(1 - action²))
 //
-// It stands outside the actor, so that the agent's one stream of noise decides the run.
+// It is not a layer of the actor, so that all noise comes from the agent's single random stream.
 type squasher struct {
 	device backend.Device
 	units  int
@@ -33,7 +33,8 @@ func (s *squasher) activate(f rltools.Activation, values []float32) {
 	s.device.Activate(f, backend.Wrap(values), backend.Wrap(values))
 }
 
-// sample writes actions, and returns each row's log π. It is put in terms of the activations, which are vectorised.
+// sample writes actions, and returns each row's log π. It is written in terms of activations, because those are
+// vectorised.
 func (s *squasher) sample(random *rand.Rand, output, actions []float32) []float32 {
 	n, count := s.units, len(actions)
 	up, down, logProbs := s.room[:count], s.room[count:][:count], s.logProbs[:count/n]
@@ -56,7 +57,7 @@ func (s *squasher) sample(random *rand.Rand, output, actions []float32) []float3
 			logProbs[row] += 2 * actions[i]
 		}
 	}
-	// -ln(1 - tanh²u) = 2u + 2·softplus(-2u) - 2 ln 2, which keeps its digits where tanh saturates.
+	// -ln(1 - tanh²u) = 2u + 2·softplus(-2u) - 2 ln 2, which stays accurate where tanh saturates.
 	s.activate(rltools.Softplus, up)
 	s.activate(rltools.Tanh, actions)
 	for row := range logProbs {

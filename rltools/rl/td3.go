@@ -22,7 +22,7 @@ func NewTD3(env Environment, o TD3Options) (_ *Agent, err error) {
 	if err := t.init("td3", env, &t.o.ReplayOptions, t, 1, rltools.Tanh); err != nil {
 		return nil, err
 	}
-	if t.target, err = t.follower("actor"); err != nil {
+	if t.target, err = t.newTarget("actor"); err != nil {
 		return nil, err
 	}
 	return t.ready(t)
@@ -60,10 +60,10 @@ func (t *td3) propose() error {
 	if err := t.target.Evaluate(t.following, nil, t.nextIn...); err != nil {
 		return err
 	}
-	if t.perturb(t.following.Float32(), t.following.Float32(), t.o.TargetNoise, t.o.TargetNoiseClip); t.judges == 0 {
+	if t.perturb(t.following.Float32(), t.following.Float32(), t.o.TargetNoise, t.o.TargetNoiseClip); t.actorCritics == 0 {
 		return nil
 	}
-	return t.actor.Forward(t.proposed, &exact, t.nowIn...)
+	return t.actor.Forward(t.proposed, &evaluationMode, t.nowIn...)
 }
 
 // improve raises the first critic's mean value.
