@@ -9,31 +9,31 @@ import (
 	"unicode/utf8"
 )
 
-// The limits lie well outside real quadrotors, and well inside what a wrong unit makes of one.
+// The limits are wide enough for any real quadrotor, and narrow enough to catch a wrong unit.
 const (
 	maxNameBytes                         = 256
 	minMass, maxMass                     = 0.002, 200
 	minThrustToWeight, maxThrustToWeight = 1.1, 30
 	minLag, maxLag                       = 0.005, 0.9
 	maxDrag                              = 5
-	// maxActionDelay bounds an airframe's delay together with what its ranges add.
+	// maxActionDelay limits an airframe's delay plus what its ranges add.
 	maxActionDelay = 0.1
 
-	// The rotors' distance, over the cube root of the mass, is usually 0.1 to 0.3.
+	// The rotors' distance from the centre, divided by the cube root of the mass, is usually 0.1 to 0.3.
 	minArm, maxArm = 0.01, 2.5
-	// The radius of gyration, over the rotors' distance, is usually about 0.5.
+	// The radius of gyration, divided by the rotors' distance, is usually about 0.5.
 	minGyration, maxGyration = 0.03, 5
-	// The torque for each newton, over the rotors' distance, is usually 0.05 to 0.5.
+	// The torque for each newton, divided by the rotors' distance, is usually 0.05 to 0.5.
 	minTorque, maxTorque = 0.002, 2
 )
 
-// Check reports an airframe that cannot fly, or that is not in SI units. The error matches rltools.ErrArgument,
-// and names the key and the reason.
+// Check returns an error if the airframe cannot fly, or is not in SI units. The error matches
+// rltools.ErrArgument, and names the key and the reason.
 func (a Airframe) Check() error {
 	if len(a.Name) > maxNameBytes || !utf8.ValidString(a.Name) {
 		return keyError("name", "expected at most %d bytes of UTF-8, got %.40q", maxNameBytes, a.Name)
 	}
-	// Each check relies on those before it, so the first error is the one that counts.
+	// Each check relies on those before it, so only the first error is reported.
 	for _, check := range []func() error{a.checkFinite, a.checkCurve, a.checkLift, a.checkSizes, a.checkMotors, a.checkControl, a.checkRanges} {
 		if err := check(); err != nil {
 			return err
@@ -186,15 +186,15 @@ func (a Airframe) checkControl() error {
 			"from which x and y are measured; check the signs in %s", shownValue(a.Rotors))
 	}
 
-	// Without a yaw torque, each pair of like spin carries half the weight, at some point on the line between its two
-	// rotors. The drone is level if those points are opposite: p + t dp = -(m + u dm).
+	// Without a yaw torque, each pair of rotors with the same spin carries half the weight, at some point on the line
+	// between its two rotors. The drone is level if those points are opposite: p + t dp = -(m + u dm).
 	p, m := a.Rotors[plus[0]], a.Rotors[minus[0]]
 	dp := [2]float64{a.Rotors[plus[1]][0] - p[0], a.Rotors[plus[1]][1] - p[1]}
 	dm := [2]float64{a.Rotors[minus[1]][0] - m[0], a.Rotors[minus[1]][1] - m[1]}
 	cross := func(a, b [2]float64) float64 { return a[0]*b[1] - a[1]*b[0] }
 	determinant, arm := cross(dp, dm), a.rotorReach()
 	if math.Abs(determinant) < 0.2*arm*arm { // A square has 4.
-		return keyError("spin", "the drone cannot control yaw apart from roll and pitch, because rotors that spin alike are on the same side; "+
+		return keyError("spin", "the drone cannot control yaw separately from roll and pitch, because rotors that spin alike are on the same side; "+
 			"they belong diagonally opposite, so check that spin and rotors are in the same order")
 	}
 	sum := [2]float64{p[0] + m[0], p[1] + m[1]}
@@ -204,7 +204,7 @@ func (a Airframe) checkControl() error {
 		least, most := max(a.thrustAt(a.DeadZone), 0.02*a.Mass*Gravity), a.thrustAt(1)/1.02
 		if needed := shares[i] * a.Mass * Gravity; needed < least || needed > most {
 			return keyError("rotors", "the drone cannot hover level: the rotor at %s would have to give %.3g N, and can steer only between %.3g and %.3g N; "+
-				"check that x and y are measured from the centre of mass, and that rotors of like spin are diagonally opposite",
+				"check that x and y are measured from the centre of mass, and that rotors with the same spin are diagonally opposite",
 				shownValue(a.Rotors[rotor]), needed, least, most)
 		}
 	}
@@ -266,7 +266,7 @@ func (a Airframe) checkRanges() error {
 			}
 		}
 		if ends[0] > ends[1] {
-			return keyError("ranges."+key, "expected the least and then the most, got %s", tomlValue(field))
+			return keyError("ranges."+key, "expected the minimum and then the maximum, got %s", tomlValue(field))
 		}
 	}
 	const rounding = 1e-9

@@ -14,11 +14,11 @@ import (
 	"hyperdrone/rltools"
 )
 
-// From the keys and values of TOML or JSON to an Airframe. The structs' tags name the keys.
+// This file turns the keys and values of TOML or JSON into an Airframe. The structs' tags name the keys.
 
 var requiredKeys = []string{"mass", "inertia", "rotors", "spin", "thrust", "torque", "lag"}
 
-// expectedValues says what the keys take that do not take a plain number.
+// expectedValues describes the value of each key that does not take a plain number.
 var expectedValues = map[string]string{
 	"name":    "text in quotes",
 	"mass":    "a number in kg",
@@ -57,7 +57,8 @@ func (a *Airframe) UnmarshalJSON(text []byte) error {
 	return err
 }
 
-// repeatedJSONKey finds what encoding/json lets pass, in an object and in its ranges.
+// repeatedJSONKey returns a key that appears twice in an object or in its ranges, or "".
+// encoding/json accepts such keys.
 func repeatedJSONKey(object []byte) string {
 	decoder, seen := json.NewDecoder(bytes.NewReader(object)), map[string]bool{}
 	if first, _ := decoder.Token(); first != json.Delim('{') {
@@ -165,7 +166,7 @@ func setFields(prefix string, target any, table map[string]any) error {
 		}
 		expected, ok := expectedValues[prefix+key]
 		if !ok && isPair {
-			expected = "a pair [least, most], or one number"
+			expected = "a pair [min, max], or one number"
 		} else if !ok {
 			expected = "a number"
 		}
@@ -252,7 +253,7 @@ func nearest(written string, words []string) (best string) {
 	return best
 }
 
-// editDistance is Levenshtein's.
+// editDistance returns the Levenshtein distance.
 func editDistance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {

@@ -139,7 +139,7 @@ var wrongAirframes = [][2]string{
 	{"rotors = [[0.07, -0.03], [0.01, -0.03], [0.01, 0.03], [0.07, 0.03]]", `^rotors: .*surround the centre of mass`},
 	{"rotors = [[0.045, -0.028], [-0.011, -0.028], [-0.011, 0.028], [0.045, 0.028]]", `^rotors: .*cannot hover level`},
 
-	{"[ranges]\nmass = [1.2, 0.8]", `^ranges.mass: expected the least and then the most`},
+	{"[ranges]\nmass = [1.2, 0.8]", `^ranges.mass: expected the minimum and then the maximum`},
 	{"[ranges]\nmass = [0.028, 0.033]", `^ranges.mass: .*times the airframe's value`},
 	{"[ranges]\nmass = [2, 3]", `^ranges: no drone .* can lift itself`},
 	{"[ranges]\nwind = [-1, 1]", `^ranges.wind: expected 0 to`},

@@ -9,49 +9,51 @@ import (
 	"hyperdrone/rltools/flight/internal/sim"
 )
 
-// dice draws the numbers of a flight.
-type dice struct {
+// sampler draws the random numbers of one flight.
+type sampler struct {
 	*rand.Rand
 	source *rand.PCG
 }
 
-func newDice(seed uint64, drone int) dice { return diceFrom(*rand.NewPCG(seed, uint64(drone))) }
-func diceFrom(source rand.PCG) dice       { return dice{rand.New(&source), &source} }
+func newSampler(seed uint64, drone int) sampler {
+	return samplerFrom(*rand.NewPCG(seed, uint64(drone)))
+}
+func samplerFrom(source rand.PCG) sampler { return sampler{rand.New(&source), &source} }
 
-func (d dice) between(low, high float64) float64 { return low + (high-low)*d.Float64() }
-func (d dice) around(radius float64) float64     { return d.between(-radius, radius) }
-func (d dice) within(r Range) float64            { return d.between(r[0], r[1]) }
-func (d dice) chance(share float64) bool         { return d.Float64() < share }
+func (d sampler) between(low, high float64) float64 { return low + (high-low)*d.Float64() }
+func (d sampler) around(radius float64) float64     { return d.between(-radius, radius) }
+func (d sampler) within(r Range) float64            { return d.between(r[0], r[1]) }
+func (d sampler) chance(share float64) bool         { return d.Float64() < share }
 
-// factor is uniform in the logarithm.
-func (d dice) factor(r Range) float64 { return r[0] * math.Pow(r[1]/r[0], d.Float64()) }
+// factor draws from a log-uniform distribution.
+func (d sampler) factor(r Range) float64 { return r[0] * math.Pow(r[1]/r[0], d.Float64()) }
 
-// steps draws a whole number of steps, each of those that the range touches as often as the others.
-func (d dice) steps(low, high float64) int {
+// steps draws a whole number of steps, uniformly from all that a range in seconds overlaps.
+func (d sampler) steps(low, high float64) int {
 	const slack = 1e-6
 	least, most := int(low*Rate+slack), int(math.Ceil(high*Rate-slack))
 	return least + d.IntN(most-least+1)
 }
 
-func (d dice) box(radius float64) [3]float64 {
+func (d sampler) box(radius float64) [3]float64 {
 	return [3]float64{d.around(radius), d.around(radius), d.around(radius)}
 }
 
-// vector has that length and a random direction.
-func (d dice) vector(length float64) [3]float64 {
+// vector draws a vector of that length in a random direction.
+func (d sampler) vector(length float64) [3]float64 {
 	v := [3]float64{d.NormFloat64(), d.NormFloat64(), d.NormFloat64()}
 	floats.Scale(length/floats.Norm(v[:], 2), v[:])
 	return v
 }
 
-// level is vector within the horizontal plane.
-func (d dice) level(length float64) [3]float64 {
+// level is like vector, but in the horizontal plane.
+func (d sampler) level(length float64) [3]float64 {
 	sin, cos := math.Sincos(d.around(math.Pi))
 	return [3]float64{length * cos, length * sin, 0}
 }
 
 // member draws an airframe from the family that Any stands for, with a's order of rotors.
-func (d dice) member(a Airframe) Airframe {
+func (d sampler) member(a Airframe) Airframe {
 	lift, lag := d.factor(Range{1.35, 5}), d.factor(Range{0.02, 0.15})
 	if d.chance(0.4) { // Slow motors with little thrust to spare are the hardest to fly.
 		lift, lag = d.factor(Range{1.35, 1.8}), d.factor(Range{0.05, 0.16})
@@ -68,7 +70,7 @@ func (d dice) member(a Airframe) Airframe {
 	for i, at := range a.Rotors {
 		a.Rotors[i] = [2]float64{math.Copysign(arm*stretch, at[0]), math.Copysign(arm/stretch, at[1])}
 	}
-	// Small drones with strong motors carry much of their mass in those.
+	// In small drones with strong motors, the motors are much of the mass.
 	inertia := max(a.Mass*math.Pow(arm*d.between(0.5, 0.85), 2), full*arm/d.between(500, 750))
 	a.Inertia = [3]float64{inertia * d.between(0.9, 1.1), inertia * d.between(0.9, 1.1), inertia * d.between(1.5, 2)}
 	a.Torque = min(d.factor(Range{8, 260})*a.Inertia[2]/full, 2*arm) // from rad/s² for one rotor at full thrust
@@ -79,7 +81,7 @@ func (d dice) member(a Airframe) Airframe {
 const (
 	// shortestLag keeps a Runge-Kutta step stable.
 	shortestLag = 0.005
-	// leastLift is the thrust over the weight below which a drawn drone is made lighter.
+	// leastLift is the thrust-to-weight ratio below which a drawn drone is made lighter.
 	leastLift = 1.15
 	// gustSeconds is how long a gust lasts.
 	gustSeconds = 1.0
@@ -88,9 +90,9 @@ const (
 
 var sensorNoise = [4]float64{0.005, math.Pi / 180, 0.03, 0.05}
 
-// drone draws a drone around an airframe. It is in the air, with a target that stays put.
-// hover is the rotor speed that carries it.
-func (d dice) drone(a Airframe) (drone sim.Drone, timing sim.Timing, hover float64) {
+// drone draws a random variation of an airframe, in the air and with a fixed target. hover is the
+// rotor speed that supports its weight.
+func (d sampler) drone(a Airframe) (drone sim.Drone, timing sim.Timing, hover float64) {
 	if a.Any {
 		a = d.member(a)
 	}
@@ -103,7 +105,7 @@ func (d dice) drone(a Airframe) (drone sim.Drone, timing sim.Timing, hover float
 	for i := range a.Inertia {
 		a.Inertia[i] *= d.factor(r.Inertia)
 	}
-	// Errors in the inertia must not make a body that cannot exist.
+	// The random errors in the inertia must not give a physically impossible body.
 	for i, j := range a.Inertia {
 		drone.Coupling[i] = max(-1, min(1, (a.Inertia[(i+1)%3]-a.Inertia[(i+2)%3])/j))
 	}
@@ -146,7 +148,7 @@ func attitude(tilt [3]float64, heading float64) [4]float64 {
 }
 
 // start draws a state near a target. A roughness of 1 is up to 0.5 m, 45°, 1 m/s and 1 rad/s.
-func (d dice) start(target sim.Fix, hover, roughness float64) sim.Body {
+func (d sampler) start(target sim.Fix, hover, roughness float64) sim.Body {
 	b := sim.Body{
 		Position: d.box(0.5 * roughness), Velocity: d.box(roughness), Rates: d.box(roughness),
 		Attitude: attitude(d.vector(roughness*d.between(0, math.Pi/4)), 0), Rotors: [4]float64{hover, hover, hover, hover},
@@ -157,7 +159,7 @@ func (d dice) start(target sim.Fix, hover, roughness float64) sim.Body {
 }
 
 // onGround returns a drone at rest on the ground, some metres below the origin.
-func (d dice) onGround(drone *sim.Drone, timing *sim.Timing, depth float64) sim.Body {
+func (d sampler) onGround(drone *sim.Drone, timing *sim.Timing, depth float64) sim.Body {
 	drone.Ground, timing.Command = -depth, [4]float64{-1, -1, -1, -1}
 	return sim.Body{
 		Position: [3]float64{d.around(0.2), d.around(0.2), -depth},

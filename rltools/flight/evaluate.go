@@ -16,8 +16,8 @@ import (
 // TestOptions holds the flight test's settings. The zero value is the usual test.
 type TestOptions struct {
 	Seed uint64 `json:"seed"`
-	// Flights is the number in each case, 40 if left out, or 120 for the family of Airframe.Any.
-	// Each point of the search for the limits has at most 20.
+	// Flights is the number of flights in each case: 40 if left out, or 120 with Airframe.Any. Each
+	// point in the search for the limits has at most 20.
 	Flights int `json:"flights"`
 	// Path, as in Options, adds a case that follows it.
 	Path [][4]float64 `json:"path"`
@@ -44,7 +44,8 @@ type trial struct {
 	// delay is added to the airframe's, and mass multiplies it. Any delay brings sensor noise with it.
 	delay, fixDelay, mass float64
 
-	// Its drones are first to first+flights. They fly for steps, and are scored from the step scoredFrom on.
+	// Its drones are numbered from first up to first+flights. They fly for that many steps, and are scored
+	// from step scoredFrom on.
 	first, flights, steps, scoredFrom int
 	positions, targets                []float32
 }
@@ -77,7 +78,7 @@ var (
 // It is not safe for concurrent use.
 type Test struct {
 	fleet *sim.Fleet[float32]
-	// The first cases of the trials are reported, and the others search for the limits.
+	// trials[:cases] are reported, and the others search for the limits.
 	trials     []trial
 	cases      int
 	path       path
@@ -92,7 +93,7 @@ type score struct {
 	lost                        bool
 }
 
-// NewTest returns a test of the airframe as it is stated, without its Ranges.
+// NewTest returns a test of the airframe exactly as given, ignoring its Ranges.
 func NewTest(a Airframe, o TestOptions) (t *Test, err error) {
 	const mostFlights = 10_000
 	flights := cmp.Or(o.Flights, 40)
@@ -131,7 +132,7 @@ func NewTest(a Airframe, o TestOptions) (t *Test, err error) {
 	for _, tr := range t.trials {
 		for i := range tr.flights {
 			// The trials share their starts, so that they differ only in their conditions.
-			t.begin(tr, a, tr.first+i, newDice(^o.Seed, i))
+			t.begin(tr, a, tr.first+i, newSampler(^o.Seed, i))
 		}
 	}
 	return t, nil
@@ -165,7 +166,7 @@ func (t *Test) plan(flights int) (drones int, err error) {
 
 const upsetHeight = 2
 
-func (t *Test) begin(tr trial, a Airframe, i int, d dice) {
+func (t *Test) begin(tr trial, a Airframe, i int, d sampler) {
 	if a.Ranges = ExactRanges(); a.Any {
 		a = d.member(a)
 	}
@@ -212,7 +213,7 @@ func (t *Test) Observe(observations []float32) error {
 	return nil
 }
 
-// Step flies for 10 ms. Actions are clamped to ±1, and one that is not finite loses its drone.
+// Step flies for 10 ms. Actions are clamped to ±1. A drone whose action is not finite counts as lost.
 func (t *Test) Step(actions []float32) error {
 	if t.Done() {
 		return fault.New(rltools.ErrCallOrder, "the flight test has ended")
@@ -298,7 +299,7 @@ func CheckPolicy(m *model.Model) error {
 	return nil
 }
 
-// Evaluate runs the flight test on a model. A policy that fails it is no error here: see Report.Passed.
+// Evaluate runs the flight test on a model. Failing the test is not an error: see Report.Passed.
 func Evaluate(m *model.Model, a Airframe, o TestOptions) (Report, error) {
 	if err := CheckPolicy(m); err != nil {
 		return Report{}, err

@@ -1,8 +1,8 @@
-// Package flight trains a policy that flies a quadrotor, by sending gradients through a randomised simulator.
+// Package flight trains a policy that flies a quadrotor, by backpropagating through a randomised simulator.
 //
 // A policy has RAPTOR's interface. It sees the position error, the attitude as a rotation matrix row by row, the
-// velocity error, the body rates and its previous action, and gives a command from -1 to 1 for each rotor. The world's z is up;
-// the body's x is forward, y left and z up. All units are SI.
+// velocity error, the body rates and its previous action, and gives a command from -1 to 1 for each rotor. The world's
+// z is up; the body's x is forward, y left and z up. All units are SI.
 package flight
 
 const (

@@ -26,7 +26,7 @@ func scaling() layers.ScaleShift {
 
 func repeat(x float64, n int) []float64 { return slices.Repeat([]float64{x}, n) }
 
-// newPolicy returns the model to train. A new one just carries the drone's weight.
+// newPolicy returns the model to train. An untrained one starts out giving the hover command.
 func (o *TrainOptions) newPolicy(a Airframe) (*model.Model, error) {
 	hover, config := 2*a.HoverCommand()-1, model.Config{Seed: o.Seed}
 	var network layers.Sequential
@@ -70,14 +70,14 @@ func (o *TrainOptions) newPolicy(a Airframe) (*model.Model, error) {
 	return policy, policy.LoadStateDict(tensors)
 }
 
-// px4Network takes the gains of the first and the last layer's initial weights. 0 is the usual one.
+// px4Network returns PX4's network, with these gains for the first and last layers' initial weights. 0 means 1.
 func px4Network(first, last float64) layers.Sequential {
 	return layers.Sequential{
 		layers.Dense{Units: 16, Activation: rltools.ReLU, Gain: first}, layers.GRU{Units: 16}, layers.Dense{Units: Actions, Gain: last},
 	}
 }
 
-// checkPX4Rotors refuses another order of rotors than the one that PX4 maps to its motors.
+// checkPX4Rotors requires the order of rotors that PX4 maps to its motors.
 func checkPX4Rotors(a Airframe) error {
 	for i, want := range [Actions][2]float64{{1, -1}, {-1, -1}, {-1, 1}, {1, 1}} {
 		if a.Rotors[i][0]*want[0] <= 0 || a.Rotors[i][1]*want[1] <= 0 {
@@ -100,7 +100,7 @@ func withScaling(policy *model.Model) (*model.Model, error) {
 		return nil, err
 	}
 	if !reflect.DeepEqual(operations(policy), operations(want)) {
-		return nil, badOption("px4: the policy to go on from must have PX4's network: dense 16 with ReLU, GRU 16, dense 4")
+		return nil, badOption("px4: the policy to continue from must have PX4's network: dense 16 with ReLU, GRU 16, dense 4")
 	}
 	s, inverse := scaling(), scaling()
 	for i, scale := range s.Scale {

@@ -10,36 +10,36 @@ import (
 
 // Tasks says how often each kind of flight is drawn.
 type Tasks struct {
-	// These weigh the kinds of target: a fixed point, one that jumps, a smooth random path, and
-	// Options.Path, which counts only if there is one.
+	// The relative frequencies of the kinds of target: a fixed point, a point that jumps, a smooth
+	// random path, and Options.Path, which counts only if there is one.
 	Hover  float64 `json:"hover"`
 	Steps  float64 `json:"steps"`
 	Curves float64 `json:"curves"`
 	Path   float64 `json:"path"`
-	// Takeoff is the share of flights that start on the ground with the rotors at rest, and Upset that of those
-	// which start tilted by about 90°. In the others the policy takes over a drone in mid-air.
+	// Takeoff is the fraction of flights that start on the ground with the rotors at rest, and Upset the
+	// fraction that start tilted by about 90°. In the others the policy takes over a drone in mid-air.
 	Takeoff float64 `json:"takeoff"`
 	Upset   float64 `json:"upset"`
-	// Dive is the share of a weak drone's flights, if its motors are slow too, that it starts low, falling and tilted.
-	// Such starts are rare otherwise, and are the ones that get lost.
+	// Dive applies to drones with little thrust and slow motors. It is the fraction of their flights that start low,
+	// falling and tilted. Such starts are otherwise rare, and are the ones in which drones get lost.
 	Dive float64 `json:"dive"`
 }
 
-// Costs weighs the parts of a step's cost.
+// Costs holds the weights of the terms in a step's cost.
 type Costs struct {
-	// Position, Velocity and Rates weigh the norms of those errors, which are rounded near zero.
+	// Position, Velocity and Rates weight the norms of those errors, which are smoothed near zero.
 	// Position counts 2.5 times for a fixed target.
 	Position float64 `json:"position"`
 	Velocity float64 `json:"velocity"`
 	Rates    float64 `json:"rates"`
-	// ActionChange weighs the squared change of the action, and so keeps the motors quiet.
+	// ActionChange weights the squared change of the action, which keeps the motor commands smooth.
 	ActionChange float64 `json:"action_change"`
-	// Heading weighs the square of the quaternion's z, and Tilt one minus the cosine of the tilt.
+	// Heading weights the square of the quaternion's z, and Tilt one minus the cosine of the tilt.
 	Heading float64 `json:"heading"`
 	Tilt    float64 `json:"tilt"`
-	// Sinking weighs each metre by which a drone is over 0.3 m too low, where a floor may be.
+	// Sinking weights each metre beyond 0.3 m below the target, where there may be a floor.
 	Sinking float64 `json:"sinking"`
-	// Straying weighs each metre beyond 0.8 m from a target that does not jump.
+	// Straying weights each metre beyond 0.8 m from a target that does not jump.
 	Straying float64 `json:"straying"`
 }
 
@@ -48,7 +48,7 @@ type Options struct {
 	Seed  uint64 `json:"seed"`
 	Tasks Tasks  `json:"tasks"`
 	Costs Costs  `json:"costs"`
-	// Path holds rows of a time and a position. The target follows a spline through them, and stays at the last.
+	// Path holds rows of t, x, y and z. The target follows a spline through them, and stays at the last.
 	Path [][4]float64 `json:"path"`
 	// Seconds is the length of a flight; in training, the mean length.
 	Seconds float64 `json:"seconds"`

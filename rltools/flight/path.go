@@ -9,7 +9,7 @@ import (
 	"hyperdrone/rltools/flight/internal/sim"
 )
 
-// Within farthest, float32 resolves a tenth of a millimetre.
+// Up to farthest metres from the origin, float32 resolves a tenth of a millimetre.
 const farthest, fastest = 1000, 30
 
 // path is the target at each step.
@@ -43,7 +43,8 @@ func newPath(rows [][4]float64) (path, error) {
 	end := columns[0][len(rows)-1]
 	p := make(path, int(math.Ceil(end*Rate))+1)
 	for axis := range 3 {
-		// Other splines swing metres past rows that are unevenly spaced. This one stays between each two.
+		// Other splines overshoot by metres if the rows are unevenly spaced. This one stays between
+		// neighbouring rows.
 		var spline interp.FritschButland
 		if err := spline.Fit(columns[0], columns[1+axis]); err != nil {
 			return nil, badOption("path: %v", err)
@@ -60,7 +61,7 @@ func newPath(rows [][4]float64) (path, error) {
 
 func (p path) at(step int) sim.Fix { return p[min(step, len(p)-1)] }
 
-// swing returns the motion and the first target of size·sin(pace·t + phase) on each axis.
+// swing returns the oscillator and the first target for the motion size·sin(pace·t + phase) on each axis.
 func swing(size, pace, phase [3]float64) (s sim.Swing, start sim.Fix) {
 	for i, w := range pace {
 		sin, cos := math.Sincos(w * dt)

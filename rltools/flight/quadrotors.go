@@ -16,17 +16,18 @@ import (
 )
 
 const (
-	// StateSize counts a drone's position, velocity, attitude (w, x, y, z), body rates and rotor speeds.
+	// StateSize is the length of a drone's state: position, velocity, attitude (w, x, y, z), body rates
+	// and rotor speeds.
 	StateSize = 17
-	// TargetSize counts a target's position and velocity.
+	// TargetSize is the length of a target: position and velocity.
 	TargetSize = 6
 
 	mostDrones = 1 << 20
 )
 
-// Quadrotors is a batch of drones for reinforcement learning, in Gymnasium's manner: the step after
-// the one that ends a flight begins the next, and ignores its action. Each flight has a newly drawn drone.
-// Arrays hold a row for each drone. It is not safe for concurrent use.
+// Quadrotors is a batch of drones for reinforcement learning. As in Gymnasium's vector environments, the
+// step after a flight ends begins the next flight, and ignores its action. Each flight has a newly drawn
+// drone. Arrays hold a row for each drone. It is not safe for concurrent use.
 type Quadrotors struct {
 	world *world
 	ended []bool
@@ -65,7 +66,7 @@ func (q *Quadrotors) Spec() rl.Spec {
 	}
 }
 
-// Seed decides all that is drawn from now on.
+// Seed seeds all random draws from now on.
 func (q *Quadrotors) Seed(seed uint64) { q.world.seed(seed, 0) }
 
 func checkRows[T any](name string, array []T, rows, width int) error {
@@ -77,7 +78,7 @@ func checkRows[T any](name string, array []T, rows, width int) error {
 
 func (q *Quadrotors) checkBegun() error {
 	if !q.begun {
-		return fault.New(rltools.ErrCallOrder, "the drones need a reset of them all first")
+		return fault.New(rltools.ErrCallOrder, "reset all the drones first")
 	}
 	return nil
 }
@@ -92,7 +93,7 @@ func (q *Quadrotors) Reset(observations []float32, mask []bool) error {
 	if err != nil {
 		return err
 	}
-	defer subnormal.Flush().Restore() // as in Step, so that the other drones' observations keep every bit
+	defer subnormal.Flush().Restore() // as in Step, so that the other drones' observations stay exactly the same
 	for i := range q.ended {
 		if mask == nil || mask[i] {
 			q.world.begin(i, nil)

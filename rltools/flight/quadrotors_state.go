@@ -48,8 +48,9 @@ func (q *Quadrotors) MarshalBinary() ([]byte, error) {
 	return binary.LittleEndian.AppendUint32(data.Bytes(), crc32.ChecksumIEEE(data.Bytes())), nil
 }
 
-// UnmarshalBinary makes the drones fly on exactly as those that were saved. They must have been made with the same
-// airframe, number and options, though the seed may differ. After an error they are unchanged.
+// UnmarshalBinary restores a saved state, so that the drones continue exactly as the saved ones would. They must
+// have been made with the same airframe, number and options, though the seed may differ. After an error they are
+// unchanged.
 func (q *Quadrotors) UnmarshalBinary(data []byte) error {
 	stream, err := unwrapState(data)
 	if err != nil {
@@ -125,11 +126,11 @@ func (q *Quadrotors) checkSame(batch *savedBatch) error {
 
 func (w *world) restore(i int, f *savedFlight) error {
 	if f.State.Age > inSteps(w.Seconds) {
-		return badOption("it is older than a flight is long")
+		return badOption("it has flown for longer than a flight lasts")
 	}
 	if f.OnPath && (f.PathStart < 0 || f.PathStart >= len(w.path)) {
 		return badOption("it began outside the path")
 	}
-	w.flights[i] = flight{dice: diceFrom(f.Random), jumpAt: f.JumpAt, onPath: f.OnPath, pathStart: f.PathStart}
+	w.flights[i] = flight{sampler: samplerFrom(f.Random), jumpAt: f.JumpAt, onPath: f.OnPath, pathStart: f.PathStart}
 	return w.Restore(i, f.State)
 }

@@ -1,12 +1,12 @@
 package flight
 
-// Range is the least and the most of a number that is drawn anew for each flight.
+// Range is the minimum and maximum of a number that is drawn again for each flight.
 type Range [2]float64
 
-// LongestDelay bounds, in seconds, both a drawn delay and the age of a position fix.
+// LongestDelay is the greatest age of a position fix, in seconds. No action is later than this either.
 const LongestDelay = 0.15
 
-// Ranges says how the drones of a simulation differ from their airframe, and what they meet.
+// Ranges says how the drones of a simulation differ from their airframe, and what disturbs them.
 // Start from DefaultRanges or ExactRanges.
 type Ranges struct {
 	// These multiply the airframe's values. Inertia is drawn for each axis.
@@ -17,14 +17,14 @@ type Ranges struct {
 	Lag     Range `json:"lag"`
 	// FallingLag multiplies the falling lag once more.
 	FallingLag Range `json:"falling_lag"`
-	// Rotor multiplies the thrust of each rotor by itself.
+	// Rotor multiplies the thrust, and is drawn for each rotor.
 	Rotor Range `json:"rotor"`
 
-	// Curve bends the thrust curve: it moves this share of the full thrust from c₂ to c₁.
+	// Curve bends the thrust curve: it moves this fraction of the full thrust from c₂ to c₁.
 	Curve Range `json:"curve"`
-	// OffCentre is the distance of the centre of mass from its place, as a share of the rotors' distance.
+	// OffCentre is the offset of the centre of mass, as a fraction of the rotors' distance from it.
 	OffCentre Range `json:"off_centre"`
-	// Sag is the share of the thrust that is lost as the battery drains.
+	// Sag is the fraction of the thrust that is lost as the battery drains.
 	Sag Range `json:"sag"`
 
 	// These are added to the airframe's values.
@@ -32,7 +32,8 @@ type Ranges struct {
 	Delay    Range `json:"delay"`
 	DeadZone Range `json:"dead_zone"`
 
-	// FixDelay is the seconds by which position and velocity are late, and FixInterval those between two fixes.
+	// FixDelay is how late the measured position and velocity (a fix) are, and FixInterval the time between
+	// fixes, in seconds.
 	FixDelay    Range `json:"fix_delay"`
 	FixInterval Range `json:"fix_interval"`
 	// Noise multiplies white sensor noise of 5 mm, 1°, 0.03 m/s and 0.05 rad/s.
@@ -40,7 +41,8 @@ type Ranges struct {
 	// GyroBias is in rad/s and AttitudeBias in radians, about a random axis.
 	GyroBias     Range `json:"gyro_bias"`
 	AttitudeBias Range `json:"attitude_bias"`
-	// Wind is a steady push from a random side, and Gust the deviation of a changing one, in m/s².
+	// Wind is a steady acceleration in a random direction, and Gust the standard deviation of a
+	// changing one, in m/s².
 	Wind Range `json:"wind"`
 	Gust Range `json:"gust"`
 }

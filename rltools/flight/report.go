@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// A case is passed if this share of its flights survive, each with at most this RMS error in metres
-// and this RMS yaw rate in rad/s. A drone can hold its place while it spins.
+// A case is passed if this fraction of its flights survive, each with at most this RMS error in
+// metres and this RMS yaw rate in rad/s. A drone can hold its place while it spins.
 const leastSurvival, mostError, mostYawRate = 0.95, 0.1, 2
 
 // Case is the result of one kind of flight.
@@ -29,8 +29,8 @@ type Case struct {
 // Report is the result of a flight test.
 type Report struct {
 	Cases []Case `json:"cases"`
-	// FailingDelay is the least added delay in seconds, and FailingMass the least factor on the mass, at which
-	// the hover fails. Each is nil if none that was tried does. They are 0 and 1 if the plain hover fails.
+	// FailingDelay is the smallest added delay in seconds, and FailingMass the smallest factor on the mass, at
+	// which the hover fails. Each is nil if it never failed. They are 0 and 1 if the plain hover fails.
 	FailingDelay *float64 `json:"failing_delay"`
 	FailingMass  *float64 `json:"failing_mass"`
 	// These are 0 if the search was left out.
@@ -81,7 +81,7 @@ func (t *Test) result(tr trial) Case {
 	return c
 }
 
-// String returns a table for people.
+// String formats the report as a table.
 func (r Report) String() string {
 	var out strings.Builder
 	const row = "%-23s %10s %9s %15s  %s\n"

@@ -15,10 +15,10 @@ func TestADroneThatSpinsInPlaceFails(t *testing.T) {
 		test, err := NewTest(a, TestOptions{Flights: 1, SkipLimits: true})
 		require.NoError(t, err)
 		// The first drone starts level at its target, where the hover's command keeps it.
-		drone, timing, hover := newDice(0, 0).drone(a)
+		drone, timing, hover := newSampler(0, 0).drone(a)
 		drone.Reach = reach
 		target := test.fleet.Target(0)
-		body := newDice(0, 0).start(target, hover, 0)
+		body := newSampler(0, 0).start(target, hover, 0)
 		body.Rates[2] = yawRate
 		test.fleet.Start(0, drone, body, target, timing)
 		actions := make([]float32, test.Drones()*Actions)

@@ -8,7 +8,8 @@ import (
 	"hyperdrone/rltools/model"
 )
 
-// gradientLimit bounds the norm of the gradient of a drone's state, so that a tumbling drone does not drown the others.
+// gradientLimit bounds the norm of the gradient of a drone's state, so that a tumbling drone does not dominate the
+// others.
 const gradientLimit = 60
 
 // shard is the drones that one thread trains, with its own copy of the policy.
@@ -18,12 +19,12 @@ type shard struct {
 	source, policy *model.Model
 	unroll         *model.Unroll
 	window         int
-	// x and y are a step's observations and actions, or on the way back their gradients.
+	// x and y are a step's observations and actions, or in the backward pass their gradients.
 	x, y rltools.Tensor
 	// begun marks the drones whose flights begin with the next window.
 	begun []bool
 
-	// These sum up the last window.
+	// Totals for the last window.
 	cost, distance float64
 	lost           int
 	err            error

@@ -33,7 +33,7 @@ type tile struct {
 	places      []int
 	left, right side
 	decay       float32
-	// The moments lie in the eigenbases.
+	// The moments are kept in the eigenbases.
 	first, second, a, b []float32
 }
 
@@ -55,14 +55,15 @@ const (
 	// Larger tiles learn no faster, and their eigenvectors take far longer.
 	tileSize     = 32
 	refreshEvery = 40
-	// beta2 also serves the covariances.
+	// beta2 also applies to the covariances.
 	beta1, beta2 = 0.85, 0.99
 	weightDecay  = 0.03
-	// A gradient is cut to this many times the usual norm: a window in which a drone tumbles says little.
+	// A gradient is clipped to this many times the usual norm, since a window in which a drone tumbles
+	// teaches little.
 	largestNorm = 1.5
 )
 
-// newSOAP takes the further decay of recurrent weights.
+// newSOAP returns an optimizer. recurrentDecay is extra weight decay for the recurrent weights.
 func newSOAP(policy *model.Model, recurrentDecay float32) (*soap, error) {
 	s := &soap{policy: policy}
 	for _, p := range policy.Parameters() {
@@ -101,7 +102,7 @@ func newSOAP(policy *model.Model, recurrentDecay float32) (*soap, error) {
 	return s, nil
 }
 
-// place returns where a parameter's element lies, given its row-major index.
+// place returns the offset of a parameter's element in the flat block, given its row-major index.
 func place(p rltools.Parameter, index int) int {
 	at := p.Offset
 	for axis := len(p.Shape) - 1; axis >= 0; axis-- {

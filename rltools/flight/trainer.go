@@ -20,7 +20,7 @@ type TrainOptions struct {
 	// Network maps 22 scaled observations to 4 numbers, which are shifted and squashed into the actions.
 	// nil is a GRU of 32, a dense layer of 24 with ELU, and one of 4.
 	Network rltools.Layer `json:"-"`
-	// From is a policy to go on from, in place of a new Network. It is copied.
+	// From is a policy to continue training, instead of a new Network. It is copied.
 	From *model.Model `json:"-"`
 	// In each of the Iterations, Drones fly for a Window of steps, and the policy is updated once.
 	Iterations int `json:"iterations"`
@@ -40,12 +40,13 @@ func DefaultTrainOptions() TrainOptions {
 	return o
 }
 
-// DefaultPX4Options returns the settings for the network that PX4's mc_raptor has compiled in, which takes Network's place:
-// a dense layer of 16 with ReLU, a GRU of 16 and a dense layer of 4. Whoever runs it must clamp its actions to ±1, as PX4 does.
+// DefaultPX4Options returns the settings for the network that PX4's mc_raptor has compiled in, which replaces Network:
+// a dense layer of 16 with ReLU, a GRU of 16 and a dense layer of 4. Code that runs it must clamp its actions to ±1,
+// as PX4 does.
 func DefaultPX4Options() TrainOptions {
 	o := DefaultTrainOptions()
 	o.px4 = true
-	// So small a network must give up some accuracy on curves to recover as surely.
+	// Such a small network must give up some accuracy on curves to recover as reliably.
 	o.Costs.Rates, o.Costs.Sinking, o.Costs.Straying = 0.07, 3, 0
 	o.Tasks.Dive, o.Tasks.Curves = 0, 0.35
 	return o
@@ -78,7 +79,7 @@ func (o *TrainOptions) complete(a Airframe) error {
 	case o.Costs == Costs{}:
 		return badOption("costs: all are 0, so there is nothing to learn")
 	case o.Network != nil && o.From != nil:
-		return badOption("give a network or a policy to go on from, not both")
+		return badOption("give a network or a policy to continue from, not both")
 	case o.px4 && o.Network != nil:
 		return badOption("px4 has a network of its own; leave out network")
 	case o.px4:
@@ -87,17 +88,18 @@ func (o *TrainOptions) complete(a Airframe) error {
 	return nil
 }
 
-// Trainer trains a flight policy. Drones fly a window of steps, the gradient of their cost goes back through the
-// simulator and the policy, and they fly on with the updated one. It is not safe for concurrent use.
+// Trainer trains a flight policy. In each iteration the drones fly a window of steps, their cost is
+// backpropagated through the simulator and the policy, and they fly on with the updated policy. It is not safe
+// for concurrent use.
 //
-// The seed and the number of threads decide the result.
+// The result depends only on the settings, the kind of processor and the number of threads.
 type Trainer struct {
 	options   TrainOptions
 	airframe  Airframe
 	policy    *model.Model
 	shards    shards
 	optimizer *soap
-	// skipped counts the latest iterations in a row whose gradient was not finite.
+	// skipped counts the consecutive iterations, up to now, whose gradient was not finite.
 	iteration, skipped int
 }
 
@@ -114,7 +116,7 @@ func NewTrainer(a Airframe, o TrainOptions) (*Trainer, error) {
 	}
 	for _, op := range operations(policy) {
 		if op, is := op.(graph.Normalize); is && op.Norm == graph.BatchNorm {
-			return nil, badOption("a flight policy cannot be trained with batch norm, as a drone flies alone; use LayerNorm")
+			return nil, badOption("a flight policy cannot be trained with batch norm, since a real drone runs it on a batch of one; use LayerNorm")
 		}
 	}
 	o.Network, o.From = nil, nil
@@ -129,8 +131,9 @@ func NewTrainer(a Airframe, o TrainOptions) (*Trainer, error) {
 		}
 		t.shards = append(t.shards, part)
 	}
-	// Decay keeps the recurrence stable by itself. Without it, rounding errors grow when a flight's observations
-	// are replayed, as the checks of an export do. A short run needs more of it.
+	// Weight decay keeps the recurrence stable even without feedback from a drone. Without it, rounding errors
+	// grow when a flight's observations are replayed, as the checks of an export do. A short run needs more of
+	// it.
 	decay := float32(0.07)
 	if o.Iterations < 2000 {
 		decay = 0.4
@@ -141,12 +144,12 @@ func NewTrainer(a Airframe, o TrainOptions) (*Trainer, error) {
 
 // Progress describes an iteration.
 type Progress struct {
-	// Iteration counts those that are done, and Samples their steps over all drones.
+	// Iteration counts the finished iterations, and Samples their steps over all drones.
 	Iteration  int `json:"iteration"`
 	Iterations int `json:"iterations"`
 	Samples    int `json:"samples"`
-	// Cost is the mean of a step. Error is the mean distance from the target at the window's end, in metres,
-	// and Lost the share of the drones that were lost in it.
+	// Cost is the mean cost of a step. Error is the mean distance from the target at the window's end, in
+	// metres, and Lost the fraction of the drones that were lost during the window.
 	Cost  float64 `json:"cost"`
 	Error float64 `json:"error"`
 	Lost  float64 `json:"lost"`
@@ -159,7 +162,7 @@ func (t *Trainer) Done() bool { return t.iteration == t.options.Iterations }
 func (t *Trainer) Step() (Progress, error) {
 	o := &t.options
 	if t.Done() {
-		return Progress{}, fault.New(rltools.ErrCallOrder, "all %d iterations are done; to train on, start from this policy", o.Iterations)
+		return Progress{}, fault.New(rltools.ErrCallOrder, "all %d iterations are done; to train further, start from this policy", o.Iterations)
 	}
 	defer subnormal.Flush().Restore()
 	if err := parallel.For(len(t.shards), &t.shards); err != nil {

@@ -9,7 +9,7 @@ import (
 	"hyperdrone/rltools/flight/internal/sim/record"
 )
 
-// reach is the distance from its target at which a drone of a world is lost.
+// reach is the distance from its target at which a drone counts as lost.
 const reach = 4
 
 // setting is what the drones of a run share.
@@ -45,7 +45,7 @@ type world struct {
 }
 
 type flight struct {
-	dice
+	sampler
 	// jumpAt is the age at which the target next jumps, or 0.
 	jumpAt int
 	// A flight along the path began at its step pathStart.
@@ -55,7 +55,7 @@ type flight struct {
 	brief bool
 }
 
-// newWorld returns drones that have yet to begin.
+// newWorld returns drones whose flights have not begun.
 func newWorld(s *setting, drones, window int) (*world, error) {
 	fleet, err := sim.New[float32](drones, history(s.airframe), window)
 	if err != nil {
@@ -64,18 +64,18 @@ func newWorld(s *setting, drones, window int) (*world, error) {
 	return &world{s, fleet, make([]flight, drones)}, nil
 }
 
-// seed gives each drone numbers of its own. first is the number of this world's first drone among all.
+// seed gives each drone its own random stream. first is the index of this world's first drone among all worlds.
 func (w *world) seed(seed uint64, first int) {
 	w.Seed(seed, first)
 	for i := range w.flights {
-		w.flights[i].dice = newDice(seed, first+i)
+		w.flights[i].sampler = newSampler(seed, first+i)
 	}
 }
 
 // begin draws a new drone and its task. It starts from state, unless that is nil.
 func (w *world) begin(i int, state *sim.Body) {
 	f, t := &w.flights[i], w.Tasks
-	*f = flight{dice: f.dice}
+	*f = flight{sampler: f.sampler}
 	drone, timing, hover := f.drone(w.airframe)
 	drone.Reach, drone.Costs = reach, record.Costs[float64](w.Costs)
 
@@ -135,7 +135,7 @@ func (w *world) drawTarget(f *flight, drone *sim.Drone) (target sim.Fix) {
 		}
 		drone.Swing, target = swing(size, pace, phase)
 	default:
-		drone.Costs.Position *= 2.5 // Or the errors on moving targets would hide a steady offset.
+		drone.Costs.Position *= 2.5 // Otherwise the errors on moving targets would hide a steady offset.
 	}
 	return target
 }

@@ -38,7 +38,7 @@ func hovering(t *testing.T, a Airframe, n int) (w *world, actions []float32) {
 func TestTheFamilySpansItsRange(t *testing.T) {
 	var masses, lifts []float64
 	for i := range 2000 {
-		a := newDice(0, i).member(preset(t, "any"))
+		a := newSampler(0, i).member(preset(t, "any"))
 		require.NoError(t, a.Check())
 		masses, lifts = append(masses, a.Mass), append(lifts, a.ThrustToWeight())
 	}
@@ -49,7 +49,7 @@ func TestEveryDrawnDroneCanLiftItself(t *testing.T) {
 	a := preset(t, "x500")
 	a.Mass *= a.ThrustToWeight() / 1.2
 	for i := range 500 {
-		drone, _, _ := newDice(0, i).drone(a)
+		drone, _, _ := newSampler(0, i).drone(a)
 		full := 0.0
 		for _, curve := range drone.Thrust {
 			full += floats.Sum(curve[:])

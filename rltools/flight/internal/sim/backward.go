@@ -13,11 +13,11 @@ type gradientFrame[T rltools.Float] struct {
 	previous record.Motors[[Lanes]T]
 }
 
-// backward is where the way back has got to.
+// backward is the state of the backward pass.
 type backward[T rltools.Float] struct {
 	// frames is a ring like the fleet's, just long enough for late signals.
 	frames [][]gradientFrame[T]
-	// now is a time, which lies at slot in this ring and at forwardSlot in the fleet's.
+	// now is the current time. Its index is slot in this ring, and forwardSlot in the fleet's.
 	now, slot, forwardSlot int
 
 	release bool
@@ -27,11 +27,12 @@ type backward[T rltools.Float] struct {
 	seen    record.Fix[[Lanes]T]
 }
 
-// TurnBack starts the gradient of the summed costs of the latest steps. Then call StepBackward and
-// ObserveBackward for each, last first. The fleet itself stays where it is.
+// TurnBack starts the backward pass for the summed costs of the latest steps. Then call StepBackward and
+// ObserveBackward for each step, in reverse order. The fleet's state does not change.
 //
-// At each step the gradient of a drone's state is cut to the norm limit, so that one tumbling drone does not
-// drown the others. With release, a clamped action keeps a gradient that would bring it back within ±1.
+// At each step the gradient of a drone's state is clipped to the norm limit, so that one tumbling drone does
+// not dominate the others. With release, a clamped action keeps a gradient that would bring it back within
+// ±1.
 func (f *Fleet[T]) TurnBack(limit float64, release bool) {
 	w := &f.back
 	w.release = release

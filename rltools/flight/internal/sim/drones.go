@@ -63,7 +63,7 @@ func (f *Fleet[T]) Target(drone int) Fix {
 	return get[T, Fix](&f.present(drone).course.Target, drone%Lanes)
 }
 
-// SetTarget moves that.
+// SetTarget moves a drone's target.
 func (f *Fleet[T]) SetTarget(drone int, target Fix) {
 	put[T](&f.present(drone).course.Target, drone%Lanes, target)
 }

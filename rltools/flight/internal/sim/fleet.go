@@ -1,5 +1,5 @@
-// Package sim steps quadrotors, eight at a time, and sends the gradient of their cost back through those steps.
-// Its equations are in gen/equations.go.
+// Package sim steps quadrotors, eight at a time, and backpropagates their cost through those steps. Its
+// equations are in gen/equations.go.
 package sim
 
 //go:generate go run ./gen
@@ -43,7 +43,7 @@ type Timing struct {
 	Command [actionSize]float64
 }
 
-// frame is a block's state at one time, with what the step from there needs on the way back.
+// frame is a block's state at one time, with what the backward pass needs for the next step.
 type frame[T rltools.Float] struct {
 	body     record.Body[[Lanes]T]
 	course   record.Course[[Lanes]T]
@@ -58,7 +58,7 @@ type frame[T rltools.Float] struct {
 type block[T rltools.Float] struct {
 	drone  record.Drone[[Lanes]T]
 	timing [Lanes]Timing
-	// born is the time at which each flight began, and fixed that of its last fix.
+	// born is the time at which each flight began, and fixed the time of its last position fix.
 	born, fixed [Lanes]int
 	random      rand.PCG
 	_           [16]byte
@@ -74,12 +74,13 @@ type Fleet[T rltools.Float] struct {
 	// now counts the steps, and slot is its place in the ring.
 	now, slot int
 	normals   []T
-	// sight is here because an indirect call would move a local one to the heap.
+	// sight is a field because an indirect call would move a local variable to the heap.
 	sight record.Sight[[Lanes]T]
 	back  backward[T]
 }
 
-// New returns a fleet that can look back by history steps for late signals, and go back through window steps.
+// New returns a fleet whose signals may be up to history steps late, and whose backward pass covers up to
+// window steps.
 func New[T rltools.Float](drones, history, window int) (*Fleet[T], error) {
 	level, err := cpu.DefaultLevel()
 	if err != nil {
@@ -120,7 +121,7 @@ func ring[R any](length, blocks int) (entries [][]R, err error) {
 	return entries, err
 }
 
-// before returns the entry of a ring that lies some steps before a slot. -1 gives the next.
+// before returns the entry of a ring that is some steps before a slot. -1 gives the next entry.
 func before[R any](ring [][]R, slot, steps int) []R {
 	if slot -= steps; slot < 0 {
 		slot += len(ring)
@@ -130,7 +131,7 @@ func before[R any](ring [][]R, slot, steps int) []R {
 	return ring[slot]
 }
 
-// A step's noise is a run of this table from a random place, since drawing it would take longer than the step.
+// A step's noise is a slice of this table at a random offset, since drawing it would take longer than the step.
 const normalCount = 1 << 14
 
 var normals = sync.OnceValue(func() []float64 {
@@ -146,7 +147,7 @@ func (f *Fleet[T]) noise(at *frame[T]) *record.Noise[[Lanes]T] {
 	return (*record.Noise[[Lanes]T])(unsafe.Pointer(&f.normals[at.noise]))
 }
 
-// Seed decides the noise. first numbers the first drone, so that fleets which share a seed differ.
+// Seed seeds the noise. first is the number of the first drone, so that fleets with the same seed differ.
 func (f *Fleet[T]) Seed(seed uint64, first int) {
 	for i := range f.blocks {
 		b := &f.blocks[i]

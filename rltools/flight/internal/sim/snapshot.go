@@ -7,8 +7,8 @@ import (
 	"hyperdrone/rltools/flight/internal/sim/record"
 )
 
-// Snapshot is all that decides a drone's further flight, but for its noise. It says nothing of blocks or rings.
-// Stored files hold its fields, and those of its records, by name.
+// Snapshot is everything that determines the rest of a drone's flight, except its noise. It does not depend on
+// the layout of blocks and rings. Stored files hold its fields, and those of its records, by name.
 type Snapshot struct {
 	Drone  Drone
 	Timing Timing
@@ -17,11 +17,11 @@ type Snapshot struct {
 	Body          Body
 	Course        record.Course[float64]
 	Previous      record.Motors[float64]
-	// Past goes back from the step before, as far as a late signal can.
+	// Past holds the earlier steps, latest first, as far back as a late signal can come from.
 	Past []Moment
 }
 
-// Moment is what may still be on its way from an earlier step.
+// Moment holds the signals of an earlier step, which may not have arrived yet.
 type Moment struct {
 	Fix      Fix
 	Previous record.Motors[float64]

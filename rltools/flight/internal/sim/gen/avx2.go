@@ -12,7 +12,7 @@ const vectorBytes = 32
 // pointers holds the arguments. R13 points to the spilled values.
 var pointers = []string{"AX", "BX", "CX", "DX", "SI", "DI", "R8", "R9", "R10", "R11", "R12", "R14"}
 
-// instruction computes result from operands. A fused one's are the addend and then the factors.
+// instruction computes result from operands. Those of a fused multiply-add are the addend and then the factors.
 type instruction struct {
 	name     string
 	result   num

@@ -56,7 +56,7 @@ func normalized(q [4]num) [4]num {
 	return q
 }
 
-// observe returns what the sensors make of a body, whose position and velocity they last had as seen.
+// observe returns the sensors' readings of a body. seen is the latest fix of its position and velocity.
 func observe(d drone, b body, k course, seen fix, n noise) (s sight) {
 	var wrong [3]num
 	for i := range 3 {
@@ -165,7 +165,8 @@ func advance(d drone, b body, k course, previous, action, command motors, n nois
 	return next, after
 }
 
-// softNorm is quadratic below its corner and linear above, so that small errors still pull and large ones do not drown them.
+// softNorm is quadratic below its corner and linear above, so that small errors still have a gradient and large ones do
+// not dominate.
 func softNorm(x [3]num, corner float64) num {
 	return sub(sqrt(add(c(corner*corner), dot(x[:], x[:]))), c(corner))
 }
@@ -191,7 +192,7 @@ func cost(w record.Costs[num], b body, miss fix, previous, action motors) num {
 	)
 }
 
-// damped cuts the gradient of a body to a norm of at most by.Limit.
+// damped clips the gradient of a body to a norm of at most by.Limit.
 func damped(g body, by record.Damping[num]) body {
 	all := numbers(&g)
 	scale := div(by.Limit, atLeast(sqrt(dot(all, all)), by.Limit))

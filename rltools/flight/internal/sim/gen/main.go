@@ -1,5 +1,5 @@
-// Command gen writes the simulator's kernels, and those of its gradient, from the one statement of its
-// equations in equations.go. Each is straight-line code, in plain Go and in AVX2 assembly.
+// Command gen writes the simulator's kernels, and those of its gradient, from the equations in
+// equations.go. Each is straight-line code, in plain Go and in AVX2 assembly.
 package main
 
 import (

@@ -1,5 +1,5 @@
-// Package record holds the simulator's data. In each record V is one number, the same number of eight
-// drones, or, in the generator, an expression.
+// Package record holds the simulator's data. In each record, V is a number, a vector with that number
+// for eight drones or, in the generator, an expression.
 package record
 
 // Drone is what stays the same during a flight. Forces are divided by the mass, and torques by the inertia.
@@ -8,7 +8,7 @@ type Drone[V any] struct {
 	Thrust [4][3]V
 	// Turn is the angular acceleration about each axis for each m/s² from each rotor.
 	Turn [3][4]V
-	// Coupling is (J_y - J_z)/J_x and its cyclic fellows.
+	// Coupling is (J_y - J_z)/J_x and its cyclic permutations.
 	Coupling [3]V
 	// Rise and Fall are the inverses of the lags.
 	Rise, Fall, DeadZone V
@@ -16,12 +16,12 @@ type Drone[V any] struct {
 	Drain, Empty V
 	Drag         V
 	Wind         [3]V
-	// At each step a gust keeps GustKeep of itself, and gains noise times GustKick.
+	// At each step the gust is multiplied by GustKeep, and noise times GustKick is added.
 	GustKeep, GustKick V
 	// Ground is the height of the floor, and Reach the distance from the target at which the drone is lost.
 	Ground, Reach V
 
-	// Noise is the deviation for position, attitude, velocity and body rates.
+	// Noise is the sensors' standard deviation for position, attitude, velocity and body rates.
 	Noise                  [4]V
 	GyroBias, AttitudeBias [3]V
 
@@ -73,5 +73,5 @@ type Sight[V any] struct {
 // Motors holds one action.
 type Motors[V any] struct{ Action [4]V }
 
-// Damping holds the largest norm that a gradient keeps on its way back.
+// Damping holds the norm to which the backward pass clips a gradient.
 type Damping[V any] struct{ Limit V }
