@@ -17,7 +17,7 @@ static inline int is_plain(PyObject *object, int type) {
     return PyArray_Check(object) && PyArray_TYPE(array) == type && PyArray_ISCARRAY_RO(array);
 }
 
-/* A subclass may mean more than its data, as a masked array does. */
+/* A subclass may carry more than its data, as a masked array does. */
 static inline int is_exactly_plain(PyObject *object, int type) { return PyArray_CheckExact(object) && is_plain(object, type); }
 
 /* The shape is copied, because another thread may reshape the array while Go reads it. */

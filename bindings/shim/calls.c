@@ -1,4 +1,4 @@
-/* Every call into Go but the plain passes. */
+/* Every call into Go except the passes in passes.c. */
 #include "enter.h"
 
 /* mse(prediction, target, long_size) returns the loss and its gradient, or None if an argument needs converting. */

@@ -33,7 +33,7 @@ typedef struct dl_versioned {
 static const char LEGACY[] = "dltensor", VERSIONED[] = "dltensor_versioned";
 
 static void delete_managed(dl_legacy *legacy, dl_versioned *versioned) {
-    /* A deleter may run Python code, which must not see the error that is on its way up. */
+    /* A deleter may run Python code, which must not see the pending exception. */
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     if (legacy && legacy->deleter) legacy->deleter(legacy);
@@ -41,7 +41,7 @@ static void delete_managed(dl_legacy *legacy, dl_versioned *versioned) {
     PyErr_Restore(type, value, traceback);
 }
 
-/* Counts the users of our memory apart from Python, since a consumer may call a deleter on any
+/* Counts the users of our memory separately from Python, since a consumer may call a deleter on any
    thread, without the GIL, and after the interpreter has ended. */
 typedef struct {
     atomic_long users;
@@ -135,7 +135,7 @@ void hd_order_gpu(PyObject *object, hd_order *order) {
 /* Returns what is wrong with t, or NULL. */
 static const char *describe(GpuTensor *self, const dl_tensor *t) {
     if ((t->device_type != DL_CUDA && t->device_type != DL_CUDA_MANAGED) || t->device < 0)
-        return "it does not lie on a CUDA device";
+        return "it is not on a CUDA device";
     if (t->rank < 0 || t->rank > MAX_RANK) return "it has too many axes";
     intptr_t length = 1;
     int row_major = 1;
@@ -143,7 +143,7 @@ static const char *describe(GpuTensor *self, const dl_tensor *t) {
         self->shape[axis] = t->shape[axis];
         /* The stride of an axis of size 1 is never used, and libraries leave anything there. */
         if (t->strides && t->shape[axis] != 1 && t->strides[axis] != length) row_major = 0;
-        if (t->shape[axis] < 0 || __builtin_mul_overflow(length, t->shape[axis], &length)) return "its shape is impossible";
+        if (t->shape[axis] < 0 || __builtin_mul_overflow(length, t->shape[axis], &length)) return "its shape is negative or too large";
     }
     if (length && !t->data) return "it has no memory of its own";
     uintptr_t address = length ? (uintptr_t)t->data + t->byte_offset : 0;
@@ -213,7 +213,7 @@ static int read_sizes(PyObject *tuple, int64_t *sizes) {
     return PyErr_Occurred() ? -1 : (int)count;
 }
 
-/* to_capsule(shape, strides, versioned, read_only, copied) exports memory of ours. */
+/* to_capsule(shape, strides, versioned, read_only, copied) exports memory that we own. */
 static PyObject *to_capsule(PyObject *object, PyObject *args) {
     GpuTensor *self = (GpuTensor *)object;
     PyObject *shape, *strides;
@@ -235,7 +235,7 @@ static PyObject *to_capsule(PyObject *object, PyObject *args) {
     return capsule;
 }
 
-/* part(offset, length) views some elements of memory of ours. */
+/* part(offset, length) views some elements of memory that we own. */
 static PyObject *part(PyObject *object, PyObject *args) {
     GpuTensor *self = (GpuTensor *)object;
     Py_ssize_t offset, length;

@@ -1,4 +1,4 @@
-/* Errors from Go, and the one call into it that has none. */
+/* Errors from Go, and the one call into Go that cannot fail. */
 #include "enter.h"
 
 int hd_raise_error(const char *text) {

@@ -1,4 +1,4 @@
-/* The ways into Go. They are inline, since a function call would show in a batch-1 pass. */
+/* The functions that call Go. They are inline, since a function call would measurably slow a batch-1 pass. */
 #ifndef HYPERDRONE_ENTER_H
 #define HYPERDRONE_ENTER_H
 

@@ -11,7 +11,7 @@ intptr_t hd_distance;
 
 /* Python's forks that are about to happen. subprocess and C libraries announce none, and wait for nothing. */
 static atomic_int announced;
-/* Whether a call was cut in two since the current runtime last ran. */
+/* Whether a fork has interrupted a call since the current runtime last ran. */
 static int torn;
 /* The fields of engine.Birth. */
 static uint64_t birth_forks, birth_line;

@@ -1,4 +1,4 @@
-/* What every way into Go does for the sake of forked children. See fork.c. */
+/* What every call into Go does to support forked children. See fork.c. */
 #ifndef HYPERDRONE_FORK_H
 #define HYPERDRONE_FORK_H
 
@@ -10,7 +10,7 @@
 HD_SHARED atomic_int hd_forked;
 /* The bytes from this copy of the extension to the one that holds the current runtime. */
 HD_SHARED intptr_t hd_distance;
-/* The calls under way without the GIL that a fork must not cut in two. Raise it while holding the GIL. */
+/* The calls under way without the GIL that a fork must not interrupt. Increment it while holding the GIL. */
 HD_SHARED atomic_int hd_changing;
 
 /* The address of a function or a variable in that copy. */
@@ -23,7 +23,7 @@ static inline int need_runtime(void) { return __builtin_expect(hd_forked, 0) ? h
 
 /* gopy's C wrappers call Go through this. Its Go wrappers would take the GIL back on Go's stack, where a
    fork could not wait for them, and where Python would end a daemon thread as it exits.
-   changes is 1 unless the function leaves alone all that a child inherits. stoppable is 0 if Ctrl-C must wait for it. */
+   changes is 1 unless the function modifies nothing that a child inherits. stoppable is 0 if Ctrl-C must wait for it. */
 #define HD_CONTROL(result, changes, stoppable, function, ...)   \
     for (int stops = 0, again = 1; again > 0; stops++) {        \
         if (need_runtime() < 0) return NULL;                    \

@@ -1,4 +1,4 @@
-/* The Python objects that own Go's. */
+/* The Python objects that own Go objects. */
 #ifndef HYPERDRONE_HANDLES_H
 #define HYPERDRONE_HANDLES_H
 

@@ -13,8 +13,8 @@ static size_t stopped_calls;
 
 #define WORD ((atomic_uint *)&HD_GO(hyperdrone_watching)->word)
 
-/* A call is repeated if the user's handler lets the program go on. Repeats can be stopped only so
-   often, or a stream of signals would never let it end. */
+/* A call is repeated if the user's handler lets the program go on. Only a few repeats can be
+   stopped, or a stream of signals would never let it end. */
 enum { MOST_STOPS = 3 };
 
 static void on_signal(int number, siginfo_t *info, void *context) {
@@ -42,7 +42,7 @@ int hd_watch(int stops) {
     ours.sa_sigaction = on_signal;
     ours.sa_flags |= SA_SIGINFO | SA_ONSTACK;
     sigaction(SIGINT, &ours, NULL);
-    if (PyOS_InterruptOccurred()) { /* It came just before, and asking has cleared it. */
+    if (PyOS_InterruptOccurred()) { /* It arrived just before, and checking has cleared it. */
         PyErr_SetInterrupt();
         atomic_fetch_or(WORD, HD_REQUESTED);
     }

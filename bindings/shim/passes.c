@@ -15,7 +15,7 @@ static PyObject *new_output(Handle *model, const hd_tensor *x, hd_tensor *y, npy
 static int takes_input(Handle *model, PyObject *x) { return model->input_rank && is_exactly_plain(x, model->type); }
 
 /* The whole of a plain evaluate, evaluate_step or forward. state and y may be NULL, and mode 0.
-   Returns NULL with no error set when an argument needs Python's attention first. */
+   Returns NULL with no error set when Python must convert or check an argument first. */
 static inline PyObject *plain_pass(int operation, Handle *model, PyObject *x, Handle *state, PyObject *y, int mode) {
     if (!takes_input(model, x)) return NULL;
     if (y && !(is_plain(y, model->type) && PyArray_ISWRITEABLE((PyArrayObject *)y))) return NULL;
@@ -60,7 +60,7 @@ static PyObject *new_result(Handle *model, PyObject *tuple, hd_tensor *tensor, n
     return array;
 }
 
-/* fetch(model, operation, shape) returns what the last forward kept, or None if that needs Python's attention. */
+/* fetch(model, operation, shape) returns what the last forward kept, or None if Python must handle the call. */
 static PyObject *fetch(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (count != 3 || !is_handle(args[0])) return hd_misuse();
     Handle *model = (Handle *)args[0];
@@ -74,7 +74,7 @@ static PyObject *fetch(PyObject *module, PyObject *const *args, Py_ssize_t count
 }
 
 /* backward(model, operation, dy, d_log_prob, shape) returns the gradient of the one input, which has that
-   shape, or None if the shape is. It returns NotImplemented if an argument needs Python's attention first. */
+   shape, or None if the shape is. It returns NotImplemented if Python must convert or check an argument first. */
 static PyObject *backward(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (count != 5 || !is_handle(args[0])) return hd_misuse();
     Handle *model = (Handle *)args[0];
@@ -138,7 +138,7 @@ static PyObject *shortcut(int is_step, PyObject *self, PyObject *const *args, Py
         Handle *model = handle_of(self), *state = NULL;
         if (is_step && is_owner(args[1])) state = handle_of(args[1]);
         PyObject *y = NULL;
-        if (model && (!is_step || (state && !state->output_rank))) /* a model is no state */
+        if (model && (!is_step || (state && !state->output_rank))) /* a model is not a state */
             y = plain_pass(is_step ? HD_EVALUATE_STEP : HD_EVALUATE, model, args[0], state, name == out_name ? args[count] : NULL, mode);
         Py_XDECREF((PyObject *)model);
         Py_XDECREF((PyObject *)state);
@@ -179,6 +179,6 @@ int hd_add_passes(PyObject *module) {
     };
     out_name = PyUnicode_InternFromString("out");
     mode_name = PyUnicode_InternFromString("mode");
-    rollout = PyUnicode_InternFromString("rollout"); /* as a literal is */
+    rollout = PyUnicode_InternFromString("rollout"); /* Python interns the literal too */
     return out_name && mode_name && rollout ? PyModule_AddFunctions(module, functions) : -1;
 }

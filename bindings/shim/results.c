@@ -62,7 +62,7 @@ static PyObject *recycler_capsule;
 static PyArray_Descr *float32;
 
 PyObject *hd_new_array(int rank, const Py_intptr_t *shape, int type) {
-    /* A control loop's result, for which even the sizing below and the lookup of a dtype would show. */
+    /* A fast path for a control loop's result: even the sizing below and looking up a dtype would slow it. */
     if (type == NPY_FLOAT && rank && rank <= 2 && (rank == 1 || shape[0] == 1) && shape[rank - 1] < SMALLEST / 4) {
         Py_INCREF((PyObject *)float32);
         return PyArray_NewFromDescr(&PyArray_Type, float32, rank, shape, NULL, NULL, 0, NULL);

@@ -1,4 +1,4 @@
-/* A Go runtime that cannot get its addresses or its threads ends the process, so a child tries them first. */
+/* A Go runtime that cannot get its addresses or its threads ends the process, so a child checks for them first. */
 #include "shim.h"
 
 #include <pthread.h>
@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 /* What a runtime takes as it starts, with a margin: addresses that it only reserves, writable ones, and threads.
-   It may come up with less, but only by ignoring that a reservation of 512 MiB has failed. */
+   It may start with less, but only by ignoring that a reservation of 512 MiB has failed. */
 enum { RESERVED = 1280 << 20, WRITABLE = 128 << 20, THREADS = 7 };
 
 static void *wait_at(void *gate) {

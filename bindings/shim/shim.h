@@ -29,12 +29,12 @@ int hd_raise_error(const char *text);
 int hd_check_result(char *error);
 /* Raises an internal error and returns NULL. */
 PyObject *hd_misuse(void);
-/* Lets go of a handle. It needs no GIL. */
+/* Releases a handle. It needs no GIL. */
 void hd_release(int operation, int64_t id);
 
 /* handles.c */
 
-/* Counts no call as under way, as none is in a forked child. */
+/* Resets the counts of running calls, since a forked child has none. */
 void hd_forget_busy(void);
 
 /* reload.c */
@@ -50,7 +50,7 @@ const char *hd_lack_of_room(void);
 
 /* interrupt.c */
 
-/* Says whether Ctrl-C can stop the call into Go that follows, which has been stopped so many times.
+/* Says whether Ctrl-C can stop the next call into Go. stops counts its earlier stops.
    No Python code may run until hd_end_watch. */
 int hd_watch(int stops);
 /* Takes what hd_watch and the call returned. Returns 1 to repeat the call, or else as hd_check_result. */
@@ -63,7 +63,7 @@ PyObject *hd_new_array(int rank, const Py_intptr_t *shape, int type);
 
 /* dlpack.c */
 
-/* Returns a GpuTensor for memory that lasts until the handle id is released, which it sees to. */
+/* Returns a GpuTensor for memory that the handle id keeps alive. The tensor takes over the handle. */
 PyObject *hd_own_gpu(const hd_tensor *memory, int64_t id);
 /* If object is a GpuTensor, describes it in tensor and returns 1. */
 int hd_view_gpu(PyObject *object, hd_tensor *tensor);

@@ -78,7 +78,7 @@ void __wrap_free(void *block) {
     }
 }
 
-/* As limited in internal/memory. Go cannot be called from here. */
+/* The same test as limited in internal/memory. Go cannot be called from here. */
 static int limited(void) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) return 1;

@@ -13,8 +13,8 @@ import (
 )
 
 // Write replaces the file at path, or the one that a symbolic link there leads to, with what fill
-// writes. An existing file keeps its permissions; a new one gets those that the umask allows.
-// On failure nothing has changed. Errors leave it to the caller to name the path.
+// writes. An existing file keeps its permissions; a new one gets those that the umask allows. On
+// failure nothing has changed. Errors do not include the path; the caller adds it.
 func Write(path string, fill func(io.Writer) error) error {
 	switch err := write(path, fill).(type) { //nolint:errorlint // only an error of our own calls names the temporary file
 	case *fs.PathError: // would name the temporary file
@@ -44,7 +44,7 @@ func write(path string, fill func(io.Writer) error) error {
 		return err
 	}
 	folder, _ := filepath.Split(path)
-	// The name does not extend the target's, which may already be as long as a name can be.
+	// The name is not based on the target's, which may already have the maximum length.
 	temporary, err := os.OpenFile(folder+".hyperdrone-"+rand.Text()+".tmp", os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if errors.Is(err, fs.ErrNotExist) && folder != "" {
 		return fmt.Errorf("create the folder %s first: %w", folder, errors.Unwrap(err))
@@ -82,8 +82,9 @@ func write(path string, fill func(io.Writer) error) error {
 // maxLinks is Linux's limit.
 const maxLinks = 40
 
-// follow resolves the last element of a path even where, unlike filepath.EvalSymlinks, it leads to
-// a file that does not exist yet. It never cleans a path: ".." after a link is not lexical.
+// follow resolves symbolic links in the last element of a path. Unlike filepath.EvalSymlinks, it
+// accepts a link to a file that does not exist yet. It never cleans a path, since ".." after a link
+// cannot be resolved lexically.
 func follow(path string) (string, error) {
 	for range maxLinks + 1 {
 		if info, err := os.Lstat(path); err != nil || info.Mode()&fs.ModeSymlink == 0 {

@@ -18,7 +18,7 @@ func New(kind error, format string, args ...any) error {
 
 type abandoned struct{ error }
 
-// Abandon unwinds to the nearest Recover, which reports err as it is.
+// Abandon panics, so that the nearest Recover returns err unchanged.
 func Abandon(err error) { panic(abandoned{err}) }
 
 // Recover turns a panic into an error of the given kind. It must be deferred.

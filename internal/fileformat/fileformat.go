@@ -40,7 +40,7 @@ func Recognize(r io.ReaderAt, size int64) (format Format, description string, er
 	}
 	isText := !strings.Contains(head, "\x00")
 	switch {
-	// These two come first, because a header's length or a member's name can spell any short signature.
+	// These two come first, because a header's length or a member's name can look like any short signature.
 	case at(4, "\x00\x00\x00\x00{"):
 		return Safetensors, "", nil
 	case at(257, "ustar") && !isText:

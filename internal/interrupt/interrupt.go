@@ -15,7 +15,7 @@ const (
 	Tentative
 	// Requested asks the call to stop.
 	Requested
-	// Stopped is the call's answer, after which its result and its error mean nothing.
+	// Stopped is set by a call that has stopped. Its result and its error are then meaningless.
 	Stopped
 )
 
@@ -24,13 +24,14 @@ var (
 	isCaller func() bool
 )
 
-// Connect must come before any call. caller reports whether the goroutine runs the watched call.
+// Connect installs the host's word, and must come before any call. caller reports whether the
+// goroutine runs the watched call.
 func Connect(state *atomic.Uint32, caller func() bool) { word, isCaller = state, caller }
 
 // Possible reports whether this goroutine's call may be stopped.
 func Possible() bool { return word.Load()&Watched != 0 && isCaller() }
 
-// Final reports whether a call that is Possible to stop would not be repeated.
+// Final reports whether a stopped call would not be repeated. It is meaningful only if Possible is true.
 func Final() bool { return word.Load()&Tentative == 0 }
 
 // Poll stops this goroutine's call, if that was asked for.
@@ -52,7 +53,7 @@ type Watch struct{ on bool }
 // Set says whether the work from now on belongs to a call that may be stopped.
 func (w *Watch) Set(on bool) { w.on = on }
 
-// Poll is cheap enough to precede every kernel.
+// Poll stops the work, if that was asked for. It is cheap enough to call before every kernel.
 func (w *Watch) Poll() {
 	if word.Load()&Requested != 0 && w != nil && w.on {
 		stop()

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Mutex is a sync.Mutex that a call can be stopped while waiting for.
+// Mutex is a sync.Mutex whose Lock can be interrupted.
 type Mutex struct{ sync.Mutex }
 
 // Lock takes the lock.
@@ -15,7 +15,7 @@ func (m *Mutex) Lock() {
 	}
 }
 
-// RWMutex is the same for a sync.RWMutex.
+// RWMutex is a sync.RWMutex whose Lock and RLock can be interrupted.
 type RWMutex struct{ sync.RWMutex }
 
 // Lock takes the write lock.
@@ -34,7 +34,8 @@ func (m *RWMutex) RLock() {
 
 const pollInterval = 10 * time.Millisecond
 
-// wait has a goroutine queue for the lock. If the call is stopped, that keeps its place and then gives the lock back.
+// wait has another goroutine wait for the lock. If the call is stopped, that goroutine still takes the lock, and
+// releases it at once.
 func wait(lock sync.Locker) {
 	if !Possible() {
 		lock.Lock()

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// pieceElements take a slow disk a fraction of a second.
+// pieceElements is how many elements a slow disk handles in a fraction of a second.
 const pieceElements = 4 << 20
 
 // Pieces yields a long slice in parts, and polls before each.

@@ -1,4 +1,5 @@
-// Package rounded gives a model's parameters as exported C holds them, and the ID that names them there.
+// Package rounded gives a model's parameters as exported C holds them, and the ID that identifies the
+// model there.
 package rounded
 
 import (
@@ -28,7 +29,8 @@ func Parameters(m *model.Model) (map[string][]float32, error) {
 	return parameters, nil
 }
 
-// Float32 never rounds to zero: a zero can have a meaning of its own, as it has in Standardize's precision.
+// Float32 converts x, but never rounds it to zero: zero can have a special meaning, as in Standardize's
+// precision.
 func Float32(x float64) float32 {
 	if x != 0 && float32(x) == 0 {
 		return float32(math.Copysign(math.SmallestNonzeroFloat32, x))

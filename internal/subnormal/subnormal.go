@@ -1,5 +1,5 @@
 // Package subnormal keeps subnormal numbers, which many x86 processors handle a hundred times slower
-// than others, out of a pass. Arithmetic reads them as zeros and gives zeros in their place:
+// than others, out of a pass. Arithmetic then reads them as zeros and writes zeros in their place:
 //
 //	defer subnormal.Flush().Restore()
 package subnormal

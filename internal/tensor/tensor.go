@@ -5,7 +5,7 @@ package tensor
 import "unsafe"
 
 // Raw is a row-major view of memory. It has four words, the most that the compiler keeps in registers;
-// copies show in a batch-1 call.
+// copying more would measurably slow a batch-1 call.
 type Raw struct {
 	data   unsafe.Pointer
 	length int
@@ -36,8 +36,8 @@ func (t Raw) Shape() []int { return unsafe.Slice(t.shape, t.form.rank) }
 // IsZero reports whether t views nothing.
 func (t Raw) IsZero() bool { return t.data == nil && t.shape == nil }
 
-// DType is as for New.
+// DType returns the rltools.DType.
 func (t Raw) DType() uint8 { return t.form.dtype }
 
-// Place is as for New.
+// Place returns the backend.Place.
 func (t Raw) Place() uint16 { return t.form.place }

@@ -1,5 +1,5 @@
-// Command surface prints the module's public Go API, one promise a line, so that a compatible change
-// only adds lines. tests_py/helpers/surface.py runs it.
+// Command surface prints the module's public Go API, one declaration a line, so that a compatible
+// change only adds lines. tests_py/helpers/surface.py runs it.
 package main
 
 import (

@@ -10,8 +10,9 @@ import (
 	"hyperdrone/rltools/model"
 )
 
-// By default Go lets garbage grow as large as the live heap, so a model of a gigabyte would gain another
-// from error messages alone. Blocks of numbers cost a collection nothing, so they earn only this allowance.
+// By default Go lets garbage grow as large as the live heap, so a model of a gigabyte could gain another
+// gigabyte from error messages alone. Blocks of numbers hold no pointers and cost a collection nothing, so
+// however large they are, they allow only this much garbage.
 const garbageAllowance = 32 << 20
 
 var lastPercent atomic.Uint64
@@ -21,8 +22,9 @@ func init() {
 	pace(struct{}{})
 }
 
-// pace runs again after every collection that starts later. One that is under way goes unnoticed, so the
-// heap's size is taken now, with the large block that may have started it, and not from the last collection.
+// pace sets the collector's target, and runs again after every later collection. It misses a collection that
+// is already under way, so it reads the heap's current size, which includes any large block that started
+// one.
 func pace(struct{}) {
 	runtime.AddCleanup(new(*int), pace, struct{}{})
 	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/scan/heap:bytes"}}
@@ -36,7 +38,7 @@ func pace(struct{}) {
 // largeModel is the size in bytes from which a model's garbage is worth a collection.
 const largeModel = 4 << 20
 
-// Large reports whether building, copying or dropping m leaves enough garbage to call Tidy.
+// Large reports whether building, copying or dropping m leaves enough garbage to be worth calling Tidy.
 func Large(m *model.Model) bool { return m.MemoryBytes() >= largeModel }
 
 // Tidy returns garbage to the system. Passes allocate nothing, so Go would not collect for minutes.

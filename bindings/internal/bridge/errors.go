@@ -27,8 +27,8 @@ var kinds = []struct {
 	{rltools.ErrNotFinite, "finite"},
 }
 
-// Guard is deferred by every entry point. It stops a panic, which would end the Python process,
-// and rewrites an error as "kind: message" in text that C and Python can carry.
+// Guard is deferred by every entry point. It stops a panic, which would end the Python process, and
+// rewrites an error as "kind: message" in valid UTF-8 without NUL bytes.
 func Guard(err *error) {
 	if r := recover(); r != nil {
 		*err = fmt.Errorf("%w: %v\n%s", rltools.ErrInternal, r, debug.Stack())

@@ -51,7 +51,7 @@ func SetThreads(n int64) error {
 	return err
 }
 
-// UseGPU comes before any use of CUDA, whose driver does not survive a fork.
+// UseGPU must be called before any use of CUDA, whose driver does not survive a fork.
 func UseGPU() error {
 	if process.parentUsedGPU {
 		return errForkedGPU
@@ -70,8 +70,8 @@ func UseGPU() error {
 }
 
 // Inherit is the first call into a forked child's runtime. It takes over the settings and the
-// handles of the last runtime, whose copy of the extension lies distance bytes from this one.
-// torn says that a call was under way at the fork.
+// handles of the last runtime, whose copy of the extension is distance bytes from this one. torn
+// says that the fork interrupted a call.
 func Inherit(distance int, torn bool, birth engine.Birth) (err error) {
 	defer Guard(&err)
 	old := shifted(&process, distance)
@@ -88,7 +88,7 @@ func Inherit(distance int, torn bool, birth engine.Birth) (err error) {
 	return nil
 }
 
-// shifted finds a global variable or a type in another copy of the extension.
+// shifted returns the address of a global variable or a type in another copy of the extension.
 func shifted[T any](p *T, distance int) *T { return (*T)(unsafe.Add(unsafe.Pointer(p), distance)) }
 
 // inheritHandles keeps each handle's number, so that Python's objects need no change.
@@ -117,7 +117,8 @@ type heir struct {
 	successors map[*entry]*entry
 }
 
-// successor holds a forkError in place of an object that cannot be inherited.
+// successor returns the child's entry for one of the parent's. If the object cannot be inherited,
+// the entry holds a forkError instead.
 func (h heir) successor(old *entry) *entry {
 	if e := h.successors[old]; e != nil {
 		return e
@@ -125,7 +126,7 @@ func (h heir) successor(old *entry) *entry {
 	e := &entry{handle: old.handle}
 	h.successors[old] = e
 	object := old.object
-	// An interface starts with the address of its type, which lies in the old copy of the extension.
+	// An interface starts with the address of its type, which is in the old copy of the extension.
 	if kind := (*unsafe.Pointer)(unsafe.Pointer(&object)); *kind != nil {
 		*kind = unsafe.Add(*kind, -h.distance)
 	}
@@ -167,7 +168,8 @@ func (h heir) model(old *model.Model) any {
 	return (*model.Model)(m)
 }
 
-// attach fills in an entry that belongs to a model, and shares its fate.
+// attach fills in the entry of an object that belongs to a model. If the model was not inherited,
+// neither is the object.
 func (h heir) attach(e, old *entry, successor func(*engine.Model) any) {
 	if owner := h.successor(old.owner); refused(owner) {
 		e.object = owner.object

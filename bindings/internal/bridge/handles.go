@@ -1,4 +1,4 @@
-// Package bridge holds what both ways into Go share: handles for objects, and errors as text.
+// Package bridge holds what gopy's package and the C shim share: handles for objects, and errors as text.
 package bridge
 
 import (
@@ -16,14 +16,14 @@ import (
 )
 
 // A handle is a slot's index in its low half and a serial number in its high half, so that a stale
-// one is an error rather than another object. Lookups take no lock.
-// A fork may come in the middle of a change, so slots and entries are whole before they are stored,
-// serial is raised first, and a child reads nothing else.
+// one is an error rather than another object. Lookups take no lock. A fork may interrupt a change,
+// so slots and entries are complete before they are stored, serial is incremented first, and a
+// child reads nothing else.
 var handles struct {
 	sync.Mutex // held to change anything
 	slots      atomic.Pointer[[]atomic.Pointer[entry]]
 	free       []uint32
-	// first repeats the slots that most programs make do with, two dependent loads nearer.
+	// first duplicates the first slots, which are all that most programs use. It saves two dependent loads.
 	first     [64]atomic.Pointer[entry]
 	serial    int32
 	gpuStates atomic.Uint32 // how many have been released
@@ -46,9 +46,10 @@ type Pin struct {
 type Exclusive struct {
 	sync.Mutex
 	Object any
-	// Name is for errors, and has its article.
+	// Name is for error messages, and includes its article, as in "an agent".
 	Name string
-	// Moves counts the calls that may have stepped or reset an environment, so that an agent notices others'.
+	// Moves counts the calls that may have stepped or reset an environment, so that an agent notices when
+	// something else has.
 	Moves int
 }
 
@@ -57,7 +58,8 @@ func init() { handles.slots.Store(new([]atomic.Pointer[entry])) }
 // Hold keeps an object alive until Release.
 func Hold(object any) int64 { return HoldFor(0, object) }
 
-// HoldFor is Hold for an object that keeps alive the same model as the handle parent does.
+// HoldFor is Hold for an object that belongs to the same model as the handle parent, and keeps that
+// model alive.
 func HoldFor(parent int64, object any) int64 {
 	handles.Lock()
 	defer handles.Unlock()
@@ -118,7 +120,7 @@ func Get[T any](handle int64) (T, error) {
 	return typed, nil
 }
 
-// Unusable says why a handle gives no T.
+// Unusable returns the error for a handle that does not refer to a T.
 func Unusable[T any](handle int64) error {
 	object := Find(handle)
 	if reason, ok := object.(forkError); ok {
@@ -127,10 +129,10 @@ func Unusable[T any](handle int64) error {
 	return fmt.Errorf("%w: expected a %T, got %T", rltools.ErrArgument, *new(T), object)
 }
 
-// statesPerCollection bounds the dead states on GPUs, whose memory Go's collector does not weigh.
+// statesPerCollection limits the unreachable states on GPUs, whose memory Go's collector does not count.
 const statesPerCollection = 64
 
-// Release lets go of an object.
+// Release drops a handle, so that its object can be freed.
 func Release(handle int64) {
 	if forget(handle) {
 		Tidy()
@@ -155,7 +157,7 @@ func forget(handle int64) (large bool) {
 	case *cuda.Array:
 		object.Free()
 	case *model.State:
-		// States come and go often, and free little while their model is held.
+		// States are made and dropped often, and free little while their model is alive.
 		if modelIsHeld {
 			return e.owner.onGPU() && handles.gpuStates.Add(1)%statesPerCollection == 0
 		}
@@ -165,7 +167,7 @@ func forget(handle int64) (large bool) {
 		}
 	case *optim.Optimizer:
 		(*engine.Optimizer)(object).Drop()
-		// While its model is held only the moments go, and Large would wait for another thread's pass.
+		// While the model is alive only the moments are freed, and Large would wait for another thread's pass.
 		if modelIsHeld {
 			return e.owner.onGPU() || 2*parameterBytes(e.owner.object.(*model.Model)) >= largeModel
 		}
@@ -173,5 +175,5 @@ func forget(handle int64) (large bool) {
 	return e.owner != nil && (e.owner.onGPU() || Large(e.owner.object.(*model.Model)))
 }
 
-// onGPU is for a model's entry.
+// onGPU reports whether a model's entry is on a GPU.
 func (e *entry) onGPU() bool { return e.object.(*model.Model).Config().Device.Name() != "cpu" }

@@ -16,7 +16,7 @@ func keepSpareProcessor() {
 	}
 }
 
-// followAffinity catches up with cores that were granted since, as setting GOMAXPROCS stops Go doing so.
+// followAffinity picks up cores that were granted after start-up. Go stops doing that once GOMAXPROCS is set.
 func followAffinity(threads int) {
 	if threads > runtime.GOMAXPROCS(0) && os.Getenv("GOMAXPROCS") == "" {
 		runtime.SetDefaultGOMAXPROCS()

@@ -29,7 +29,7 @@ func LoadAirframe(request string) (_ string, err error) {
 	return describeAirframe(a)
 }
 
-// DescribeAirframe checks an airframe's keys, and returns all of them with what follows from them.
+// DescribeAirframe checks an airframe's keys, and returns all of them with the values derived from them.
 func DescribeAirframe(request string) (_ string, err error) {
 	defer bridge.Guard(&err)
 	var a flight.Airframe

@@ -33,8 +33,9 @@ func with[T, R any](handle int64, f func(T) (R, error)) (result R, err error) {
 	return f(object)
 }
 
-// hold keeps a new object, and writes its handle to the address into, where Python's owner of it waits.
-// A returned handle would be lost to a KeyboardInterrupt. The object keeps alive the model of parent, which may be 0.
+// hold keeps a new object alive, and writes its handle to the address into, which is inside the Python object that
+// will own it. A returned handle could be lost to a KeyboardInterrupt. The object keeps alive the model of parent,
+// which may be 0.
 func hold(into, parent int64) func(any, error) (bool, error) {
 	return func(object any, err error) (bool, error) {
 		if err == nil {
@@ -50,7 +51,7 @@ func SetThreads(n int64) (_ bool, err error) {
 	return true, bridge.SetThreads(n)
 }
 
-// Threads returns that number.
+// Threads returns the number of threads for large operations.
 func Threads() int64 { return int64(cpu.Threads()) }
 
 // CPULevel names the kernels in use.

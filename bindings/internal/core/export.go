@@ -78,7 +78,7 @@ func CompareExport(handle int64, request string) (string, error) {
 	})
 }
 
-// SourceID returns the number by which an export's header names its model.
+// SourceID returns the number by which an export's header identifies its model.
 func SourceID(handle int64) (int64, error) {
 	return with(handle, func(m *model.Model) (int64, error) {
 		parameters, err := rounded.Parameters(m)

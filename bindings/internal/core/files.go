@@ -17,11 +17,12 @@ import (
 	"hyperdrone/rltools/optim"
 )
 
-// location is a file or, without a path, the memory for one. A path travels in base64, since it need not be UTF-8.
+// location is a file's path or, without a path, a buffer that holds the file. A path is passed in base64, since it
+// need not be UTF-8.
 type location struct {
 	Path  *[]byte `json:"path"`
 	Bytes lent    `json:"bytes"`
-	// Label is what errors call the bytes.
+	// Label is the buffer's name in error messages.
 	Label string `json:"label"`
 }
 

@@ -21,8 +21,8 @@ func holdExclusive(into int64, name string, object any) {
 	_, _ = hold(into, 0)(&bridge.Exclusive{Object: object, Name: name}, nil)
 }
 
-// inTurn is with for a simulation, which one thread uses at a time.
-func inTurn[T, R any](handle int64, f func(T) (R, error)) (R, error) {
+// withLock is like with, for a simulation, which one thread uses at a time.
+func withLock[T, R any](handle int64, f func(T) (R, error)) (R, error) {
 	return with(handle, func(e *bridge.Exclusive) (R, error) {
 		e.Lock()
 		defer e.Unlock()
@@ -105,12 +105,12 @@ func NewQuadrotors(into, n int64, request string) (_ bool, err error) {
 
 // QuadrotorTargets writes the drones' targets.
 func QuadrotorTargets(handle, n, targetSize, targets int64) (bool, error) {
-	return inTurn(handle, func(q *flight.Quadrotors) (bool, error) {
+	return withLock(handle, func(q *flight.Quadrotors) (bool, error) {
 		return true, q.Targets(at[float64](targets, n*targetSize))
 	})
 }
 
-// NewFlightTrainer makes a trainer. from is 0 or the handle of a policy to go on from.
+// NewFlightTrainer makes a trainer. from is 0 or the handle of a policy to continue from.
 func NewFlightTrainer(into, from int64, request string) (_ bool, err error) {
 	defer bridge.Guard(&err)
 	var r struct {
@@ -148,7 +148,7 @@ func NewFlightTrainer(into, from int64, request string) (_ bool, err error) {
 
 // StepFlightTrainer does one iteration and returns the progress.
 func StepFlightTrainer(handle int64) (string, error) {
-	return inTurn(handle, func(t *flight.Trainer) (string, error) {
+	return withLock(handle, func(t *flight.Trainer) (string, error) {
 		progress, err := t.Step()
 		if err != nil {
 			return "", err
@@ -159,12 +159,12 @@ func StepFlightTrainer(handle int64) (string, error) {
 
 // FlightTrainerDone reports whether a trainer has done all its iterations.
 func FlightTrainerDone(handle int64) (bool, error) {
-	return inTurn(handle, func(t *flight.Trainer) (bool, error) { return t.Done(), nil })
+	return withLock(handle, func(t *flight.Trainer) (bool, error) { return t.Done(), nil })
 }
 
 // FlightTrainerPolicy copies a trainer's policy.
 func FlightTrainerPolicy(into, handle int64) (bool, error) {
-	return inTurn(handle, func(t *flight.Trainer) (bool, error) { return hold(into, 0)(t.Policy()) })
+	return withLock(handle, func(t *flight.Trainer) (bool, error) { return hold(into, 0)(t.Policy()) })
 }
 
 // CheckFlightPolicy refuses a model that lacks a flight policy's interface.
@@ -193,7 +193,7 @@ func NewFlightTest(into int64, request string) (_ int64, err error) {
 
 // ObserveFlightTest writes what each drone sees, or returns false if the test is over.
 func ObserveFlightTest(handle, observations int64) (bool, error) {
-	return inTurn(handle, func(t *flight.Test) (bool, error) {
+	return withLock(handle, func(t *flight.Test) (bool, error) {
 		if t.Done() {
 			return false, nil
 		}
@@ -203,14 +203,14 @@ func ObserveFlightTest(handle, observations int64) (bool, error) {
 
 // StepFlightTest advances each drone.
 func StepFlightTest(handle, actions int64) (bool, error) {
-	return inTurn(handle, func(t *flight.Test) (bool, error) {
+	return withLock(handle, func(t *flight.Test) (bool, error) {
 		return true, t.Step(at[float32](actions, int64(t.Drones())*flight.Actions))
 	})
 }
 
 // FlightTestReport returns a test's report, its table, and the steps of each case.
 func FlightTestReport(handle int64) (string, error) {
-	return inTurn(handle, func(t *flight.Test) (string, error) {
+	return withLock(handle, func(t *flight.Test) (string, error) {
 		report := t.Report()
 		steps := make([]int, len(report.Cases))
 		for c := range steps {
@@ -222,7 +222,7 @@ func FlightTestReport(handle int64) (string, error) {
 
 // FlightTestTrack writes a case's positions and targets to arrays of count numbers each.
 func FlightTestTrack(handle, c, count, positions, targets int64) (bool, error) {
-	return inTurn(handle, func(t *flight.Test) (bool, error) {
+	return withLock(handle, func(t *flight.Test) (bool, error) {
 		_, flown, wanted := t.Track(int(c))
 		copy(at[float32](positions, count), flown)
 		copy(at[float32](targets, count), wanted)

@@ -7,7 +7,7 @@ import (
 	"hyperdrone/internal/memory"
 )
 
-// lent is Python's memory, which stays in place until the call returns.
+// lent is memory that Python owns, and keeps in place until the call returns.
 type lent struct {
 	Address uintptr `json:"address"`
 	Size    int     `json:"size"`
@@ -21,7 +21,7 @@ func (l lent) float32s() []float32 { return unsafe.Slice((*float32)(l.start()), 
 
 func (l lent) bools() []bool { return unsafe.Slice((*bool)(l.start()), l.Size) }
 
-// at is lent memory for calls that are too frequent for JSON. The address 0 gives nil.
+// at returns Python's memory as a slice, for calls that are too frequent for JSON. The address 0 gives nil.
 func at[T any](address, count int64) []T {
 	if address == 0 {
 		return nil
@@ -29,13 +29,13 @@ func at[T any](address, count int64) []T {
 	return unsafe.Slice((*T)(lent{Address: uintptr(address)}.start()), count)
 }
 
-// CheckWritable refuses a new array for which the system has too few pages.
+// CheckWritable returns an error if the system lacks the memory to back a new array.
 func CheckWritable(address, size int64) (_ bool, err error) {
 	defer bridge.Guard(&err)
 	return true, memory.CheckWritable(lent{uintptr(address), int(size)}.bytes())
 }
 
-// filler writes what fits into room and counts the rest, so that Python can come back with more.
+// filler writes what fits into room and counts the rest, so that Python can retry with a larger buffer.
 type filler struct {
 	room []byte
 	size int

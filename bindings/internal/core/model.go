@@ -13,7 +13,7 @@ import (
 	"hyperdrone/rltools/model"
 )
 
-// placement says where and in which form a model lives.
+// placement is a model's device, dtype, matmul precision and capability.
 type placement struct {
 	DType      *rltools.DType     `json:"dtype"`
 	Matmul     rltools.Matmul     `json:"matmul"`
@@ -86,7 +86,7 @@ func SelectOutputs(into, handle int64, request string) (bool, error) {
 }
 
 // workPerOutput is what an activation costs, in multiply-adds. A pass's work decides when it releases
-// the GIL and when Ctrl-C can stop it, so too much does less harm than too little.
+// the GIL and when Ctrl-C can stop it, so overestimating does less harm than underestimating.
 const workPerOutput = 16
 
 // DescribeModel returns all that Python needs to know of a model.
@@ -116,8 +116,8 @@ func DescribeModel(handle int64) (string, error) {
 	})
 }
 
-// DescribeGraph returns a model's nodes, each with the name of its operation's type and the fields of that,
-// and the numbers of its outputs. With pruned, it is the graph that an export has.
+// DescribeGraph returns a model's nodes, each with its operation's type name and fields, and the numbers of
+// its outputs. With pruned, it describes the graph that an export uses.
 func DescribeGraph(handle int64, pruned bool) (string, error) {
 	return with(handle, func(m *model.Model) (string, error) {
 		g := (*engine.Model)(m).Graph()
@@ -143,7 +143,7 @@ func numbers(values []graph.Value) []int {
 	return ids
 }
 
-// marshal is for layers that came out of a model, which always have a JSON form.
+// marshal encodes a layer that came from a model, which cannot fail.
 func marshal(layer rltools.Layer) json.RawMessage {
 	text, _ := layers.Marshal(layer)
 	return text
@@ -154,7 +154,7 @@ func Metadata(handle int64) (string, error) {
 	return with(handle, func(m *model.Model) (string, error) { return encode(m.Metadata()) })
 }
 
-// SetMetadata replaces it.
+// SetMetadata replaces a model's metadata.
 func SetMetadata(handle int64, request string) (bool, error) {
 	return with(handle, func(m *model.Model) (bool, error) {
 		var metadata rltools.Metadata

@@ -49,7 +49,7 @@ func LR(handle int64) (float64, error) {
 	return with(handle, func(o *optim.Optimizer) (float64, error) { return o.LR(), nil })
 }
 
-// SetLR changes it.
+// SetLR changes an optimizer's learning rate.
 func SetLR(handle int64, lr float64) (bool, error) {
 	return with(handle, func(o *optim.Optimizer) (bool, error) { return true, o.SetLR(lr) })
 }
@@ -59,7 +59,7 @@ func ResetOptimizer(handle int64) (bool, error) {
 	return with(handle, func(o *optim.Optimizer) (bool, error) { return true, o.Reset() })
 }
 
-// StateSettings tells a new optimizer which settings the user chose. names is a list.
+// StateSettings tells a new optimizer which settings the user gave explicitly. names is a JSON list.
 func StateSettings(handle int64, names string) (bool, error) {
 	return with(handle, func(o *optim.Optimizer) (bool, error) {
 		var list []string
@@ -69,7 +69,7 @@ func StateSettings(handle int64, names string) (bool, error) {
 	})
 }
 
-// Choices returns all that the user chose for an optimizer, but its learning rate.
+// Choices returns everything that the user chose for an optimizer, except its learning rate.
 func Choices(handle int64) (string, error) {
 	return with(handle, func(o *optim.Optimizer) (string, error) {
 		record, err := (*engine.Optimizer)(o).Snapshot(false)

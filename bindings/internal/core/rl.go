@@ -16,18 +16,20 @@ type learner struct {
 	*rl.Agent
 	native *bridge.Exclusive
 	relay  *relay
-	// moves is the native environment's count as the agent left it.
+	// moves is the native environment's Moves after this agent last used it.
 	moves int
-	// asked is set while Python owes the relay a reset or a step.
+	// asked is set while the agent waits for Python to reset or step the environment.
 	asked bool
-	// began is when Python last came from its outer loop, and yielded how long after that the last yield was.
+	// began is when Python last called from its outer loop, and yielded is the time from then to the last
+	// yield.
 	began   time.Time
 	yielded time.Duration
 }
 
-// use is inTurn for an agent. It takes the environment's turn too, and ends the episodes if another has moved it.
+// use is withLock for an agent. It also locks the environment, and restarts the episodes if
+// something else has stepped or reset it.
 func use[R any](handle int64, f func(*learner) (R, error)) (R, error) {
-	return inTurn(handle, func(l *learner) (R, error) {
+	return withLock(handle, func(l *learner) (R, error) {
 		if l.native != nil {
 			l.native.Lock()
 			defer l.native.Unlock()
@@ -39,7 +41,7 @@ func use[R any](handle int64, f func(*learner) (R, error)) (R, error) {
 	})
 }
 
-// claim tells other agents that this one has moved the environment.
+// claim tells other agents that this one has stepped or reset the environment.
 func (l *learner) claim() {
 	if l.native != nil {
 		l.native.Moves++
@@ -111,7 +113,7 @@ func LoadAgent(into, env int64, request string) (_ bool, err error) {
 	return newLearner(into, env, r.Relay, true, func(e rl.Environment) (*rl.Agent, error) { return rl.Load(string(r.Path), e) })
 }
 
-// SaveAgent writes a run, with Python's own members.
+// SaveAgent saves a run, with extra zip members from Python.
 func SaveAgent(handle int64, request string) (bool, error) {
 	return use(handle, func(l *learner) (bool, error) {
 		var r struct {
@@ -139,7 +141,7 @@ const (
 )
 
 const (
-	// longestCall keeps Ctrl-C and the progress bar prompt.
+	// longestCall keeps Ctrl-C and the progress bar responsive.
 	longestCall = 50 * time.Millisecond
 	// Go's monitor thread takes the processor from a caller that has not yielded for 10 ms, and then wakes 50 times.
 	longestTurn = 8 * time.Millisecond
@@ -192,7 +194,7 @@ func (l *learner) advance(until int, answered bool) (int64, error) {
 	}
 }
 
-// RestartAgent ends the episodes, for when another has moved a relay's environments.
+// RestartAgent ends the episodes, after something else has stepped or reset a relay's environments.
 func RestartAgent(handle int64) (bool, error) {
 	return use(handle, func(l *learner) (bool, error) { l.Restart(); return true, nil })
 }
@@ -205,7 +207,7 @@ func ReadShared(handle, address, count int64) (int64, error) {
 	})
 }
 
-// WriteShared gives the agent their sums.
+// WriteShared gives the agent the sums of those numbers, and takes its next step.
 func WriteShared(handle, address, count int64) (bool, error) {
 	return use(handle, func(l *learner) (bool, error) {
 		copy(l.Shared(), at[float64](address, count))

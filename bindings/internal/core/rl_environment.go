@@ -43,7 +43,7 @@ func (r *relay) Step(_, observations, rewards []float32, terminated, truncated [
 	return nil
 }
 
-// move is inTurn for a call that steps or resets an environment.
+// move is withLock for a call that steps or resets an environment.
 func move[T any](handle int64, f func(T) (bool, error)) (bool, error) {
 	return with(handle, func(e *bridge.Exclusive) (bool, error) {
 		e.Lock()
@@ -77,7 +77,7 @@ func (l *limited) Step(actions, observations, rewards []float32, terminated, tru
 }
 
 // PlayEpisodes writes the returns and the lengths of one episode in each of an environment's first rows.
-// It reports whether the limit cut one.
+// It reports whether the limit truncated one.
 func PlayEpisodes(handle, policy int64, request string) (bool, error) {
 	return move(handle, func(env rl.Environment) (bool, error) {
 		var r struct {
@@ -92,7 +92,7 @@ func PlayEpisodes(handle, policy int64, request string) (bool, error) {
 		}
 		n := int64(r.Returns.Size / 8)
 		l := &limited{Environment: env, limit: r.Limit, lengths: at[int64](int64(r.Lengths.Address), n), ended: make([]bool, n)}
-		clear(l.lengths) // A call that a signal has stopped comes again.
+		clear(l.lengths) // A call that a signal stopped may be repeated.
 		returns, err := rl.Evaluate(m, l, rl.EvaluateOptions{Seed: r.Seed, Episodes: int(n), MaxSteps: int(r.Limit) + 1})
 		copy(at[float64](int64(r.Returns.Address), n), returns)
 		return l.cut, err
@@ -143,5 +143,5 @@ func StepSimulator(handle, n, actionSize, width, actions, observations, rewards,
 
 // SimulatorStates writes the states.
 func SimulatorStates(handle, n, stateSize, states int64) (bool, error) {
-	return inTurn(handle, func(s simulator) (bool, error) { return true, s.States(at[float64](states, n*stateSize)) })
+	return withLock(handle, func(s simulator) (bool, error) { return true, s.States(at[float64](states, n*stateSize)) })
 }

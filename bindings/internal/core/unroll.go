@@ -21,7 +21,7 @@ func UnrollSteps(handle int64) (int64, error) {
 	return with(handle, func(u *model.Unroll) (int64, error) { return int64(u.Steps()), nil })
 }
 
-// FinishUnroll forgets them.
+// FinishUnroll discards an unroll's remaining steps.
 func FinishUnroll(handle int64) (bool, error) {
 	return with(handle, func(u *model.Unroll) (bool, error) { return true, u.Finish() })
 }

@@ -1,6 +1,6 @@
 package hot
 
-// A file with exported functions may not define a C variable, so this one is apart from fork.go.
+// A file with exported functions may not define a C variable, so this file is separate from fork.go.
 
 /*
 #include "hot.h"

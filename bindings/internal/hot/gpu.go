@@ -12,8 +12,8 @@ import (
 	"hyperdrone/rltools/cuda"
 )
 
-// ordered runs a call that uses other libraries' tensors, and puts it before their work to come.
-// A call that fails may have queued some work too.
+// ordered runs a call that uses other libraries' tensors, and makes their later work wait for it.
+// It does so even if the call fails, since that may have queued some work too.
 func ordered(call *C.hd_call) error { return cmp.Or(dispatch(call), lead(call.order)) }
 
 func lead(order *C.hd_order) (err error) {
@@ -50,7 +50,7 @@ func allocate(call *C.hd_call) error {
 	return err
 }
 
-// lend answers with a tensor on a GPU, and the handle that keeps its memory.
+// lend returns a GPU tensor to the caller, with the handle that keeps its memory alive.
 func lend(call *C.hd_call, t rltools.Tensor, handle int64) {
 	index, address, _ := cuda.Address(t)
 	*(*uintptr)(unsafe.Pointer(&call.tensors.data)) = address

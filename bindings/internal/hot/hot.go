@@ -45,7 +45,7 @@ func text(err error) *C.char {
 	return nil
 }
 
-// evaluate turns a wrong handle for a state into nil, which the model refuses.
+// evaluate passes a nil state for an invalid handle, which the model then refuses.
 func evaluate(call *C.hd_evaluation) (err error) {
 	defer bridge.Guard(&err)
 	m, ok := bridge.Find(int64(call.model)).(*model.Model)
@@ -130,7 +130,7 @@ func answer(call *C.hd_call) func(float64, error) error {
 	}
 }
 
-// verdict is answer for a yes or a no.
+// verdict is like answer, for a boolean.
 func verdict(call *C.hd_call) func(bool, error) error {
 	return func(yes bool, err error) error {
 		if call.value = 0; yes {

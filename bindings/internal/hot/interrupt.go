@@ -26,7 +26,7 @@ func init() {
 	blas64.Use(pollingBLAS{blas64.Implementation()})
 }
 
-// pollingBLAS lets an interrupt into LAPACK, where a large orthogonal initialisation spends minutes.
+// pollingBLAS lets an interrupt stop LAPACK, where a large orthogonal initialisation spends minutes.
 type pollingBLAS struct{ blas.Float64 }
 
 func (b pollingBLAS) Dscal(n int, alpha float64, x []float64, step int) {

@@ -26,7 +26,7 @@ namespace emulator {
 
 class Stack {
   public:
-    // Returns a stack pointer that enters `body`, which must not return. The stack's past is forgotten.
+    // Returns a stack pointer that enters `body`, which must not return. The stack's contents are discarded.
     void *start(void (*body)(), unsigned number) {
         if (base) {
             ASAN_UNPOISON_MEMORY_REGION(base, size);
