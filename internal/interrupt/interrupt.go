@@ -5,7 +5,11 @@
 // Without a host, nothing ever stops.
 package interrupt
 
-import "sync/atomic"
+import (
+	"iter"
+	"slices"
+	"sync/atomic"
+)
 
 // The bits of the word. The others are the host's.
 const (
@@ -57,5 +61,19 @@ func (w *Watch) Set(on bool) { w.on = on }
 func (w *Watch) Poll() {
 	if word.Load()&Requested != 0 && w != nil && w.on {
 		stop()
+	}
+}
+
+// pieceElements is how many elements a slow disk handles in a fraction of a second.
+const pieceElements = 4 << 20
+
+// Pieces yields a long slice in parts, and polls before each.
+func Pieces[T any](s []T) iter.Seq[[]T] {
+	return func(yield func([]T) bool) {
+		for piece := range slices.Chunk(s, pieceElements) {
+			if Poll(); !yield(piece) {
+				return
+			}
+		}
 	}
 }
