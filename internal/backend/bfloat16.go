@@ -10,14 +10,16 @@ import (
 // It hides d's optional interfaces, so that no fused path can skip the rounding.
 func WithBFloat16(d Device) Device { return &rounding{Device: d} }
 
-// rounding gives the ordinary products rounded copies. Two bfloat16 multiply exactly in float32.
+// rounding passes rounded copies of the operands to the ordinary products. The product of two
+// bfloat16 is exact in float32.
 type rounding struct {
 	Device
 	copies  Allocation // only grows
 	failure error
 }
 
-// RoundedCopies returns the elements that a device from WithBFloat16 holds for them, and 0 for any other.
+// RoundedCopies returns how many elements a device from WithBFloat16 holds for rounded copies, and 0 for
+// any other device.
 func RoundedCopies(d Device) int {
 	if r, ok := d.(*rounding); ok {
 		return r.copies.Len()
@@ -25,7 +27,7 @@ func RoundedCopies(d Device) int {
 	return 0
 }
 
-// FreeRoundedCopies gives that memory back, by way of owner, a device at the same Place.
+// FreeRoundedCopies frees that memory through owner, a device at the same Place.
 func FreeRoundedCopies(owner, d Device) {
 	if r, ok := d.(*rounding); ok && !r.copies.Empty() {
 		owner.Free(r.copies)
@@ -80,7 +82,8 @@ func (r *rounding) Affine(op Affine) {
 	}
 }
 
-// throughActivation returns dz and adds its rows to DBiases. That is no product, so nothing is rounded.
+// throughActivation returns dz and adds its rows to DBiases. That is not a matrix product, so nothing
+// is rounded.
 func (r *rounding) throughActivation(op AffineBackward) Buffer {
 	dz := op.DY.Slice(0, op.Rows*op.Out)
 	if op.Activation != rltools.Identity {

@@ -6,13 +6,13 @@ import (
 	"hyperdrone/rltools"
 )
 
-// Alignment is the number of elements that keeps a buffer on a 64-byte boundary in any dtype.
+// Alignment is a number of elements that fills a multiple of 64 bytes in any dtype.
 const Alignment = 16
 
 // Align rounds a number of elements up to a multiple of Alignment.
 func Align(n int) int { return (n + Alignment - 1) &^ (Alignment - 1) }
 
-// Buffer is a run of elements in a device's memory. Only the device may look inside it.
+// Buffer is a contiguous range of elements in a device's memory. Only the device may access them.
 // An empty Buffer stands for an optional operand that is left out.
 type Buffer struct {
 	base unsafe.Pointer
@@ -39,7 +39,7 @@ func (b Buffer) Address() uintptr {
 	return uintptr(b.base)
 }
 
-// Host returns the elements of a Buffer that lies in host memory and holds T.
+// Host returns the elements of a Buffer that is in host memory and holds T.
 func Host[T rltools.Float](b Buffer) []T {
 	if !b.Empty() && b.extent&1 != int(unsafe.Sizeof(T(0))/8) {
 		panic("backend: buffer of another dtype")
@@ -74,7 +74,7 @@ func (b Buffer) Slice(offset, n int) Buffer {
 	return Buffer{unsafe.Add(b.base, b.bytes(offset)), n<<1 | b.extent&1}
 }
 
-// Block returns the i-th run of n elements. The blocks of an empty Buffer are empty.
+// Block returns the i-th block of n elements. The blocks of an empty Buffer are empty.
 func (b Buffer) Block(i, n int) Buffer {
 	if b.Empty() {
 		return b

@@ -11,7 +11,7 @@ type Convolutions interface {
 // PackedConvolutions is optional. It does ahead of time what depends only on the parameters.
 // Window.Images may differ from call to call.
 type PackedConvolutions interface {
-	// PackedSize returns 0 where packing does not pay.
+	// PackedSize returns the size of the packed weights, or 0 where packing would not be faster.
 	PackedSize(w Window, out int) int
 	// Pack writes the Weights and Biases of op, with n folded in unless its Gamma is empty.
 	// The statistics of n are Given.
@@ -20,7 +20,7 @@ type PackedConvolutions interface {
 	PackedConv(op Conv, packed Buffer)
 }
 
-// DynamicConvolutions holds those whose kernels are an input.
+// DynamicConvolutions holds the convolutions whose weights are an input.
 type DynamicConvolutions interface {
 	// DynamicConv writes y [Images, OutHeight, OutWidth, Out].
 	DynamicConv(op DynamicConv, y Buffer)

@@ -16,9 +16,9 @@ type Provider interface {
 	Place() Place
 }
 
-// Device runs operations in one dtype, in order, for one goroutine at a time. It may hold them back
-// until Finish, or until one has to give the host a result.
-// Devices at the same Place can use each other's buffers, and see what the other did before its Finish.
+// Device runs operations in one dtype, in order, for one goroutine at a time. It may defer them until
+// Finish, or until one has to return a result to the host. Devices at the same Place can use each
+// other's buffers, and see what the other did before its Finish.
 type Device interface {
 	Memory
 	Elementwise
@@ -33,11 +33,11 @@ type Device interface {
 	Sampling
 	Training
 	// Finish ends a pass without waiting for it, and reports the first failure since the previous
-	// Finish. After a failure, results mean nothing.
+	// Finish. After a failure, results are undefined.
 	Finish() error
 }
 
-// Finish ends a pass that gave err. A failure of the device comes first, as it may be err's cause.
+// Finish ends a pass that returned err. A failure of the device takes precedence, since it may have caused err.
 func Finish(d Device, err error) error {
 	if failure := d.Finish(); failure != nil {
 		return failure
@@ -45,7 +45,7 @@ func Finish(d Device, err error) error {
 	return err
 }
 
-// Allocation keeps memory alive. A Buffer cut from it need not: a GPU's addresses mean nothing to Go.
+// Allocation keeps memory alive. A Buffer sliced from it may not, since Go's collector ignores GPU addresses.
 type Allocation struct {
 	Buffer
 	Owner any
@@ -55,10 +55,11 @@ type Allocation struct {
 type Memory interface {
 	// Alloc returns n zeros on a 64-byte boundary, or an rltools.ErrMemory.
 	Alloc(n int) (Allocation, error)
-	// Free gives memory back before it becomes unreachable, once the operations so far are done with it.
+	// Free releases memory without waiting for the collector, once the operations queued so far are done
+	// with it.
 	Free(a Allocation)
 	// Upload and Download copy the length of a host tensor, converting the dtype where it differs.
-	// Both are done with the tensor when they return.
+	// The tensor may be used again as soon as they return.
 	Upload(dst Buffer, src rltools.Tensor)
 	Download(dst rltools.Tensor, src Buffer)
 	// UploadMask stores one flag per element, in a form that only this device's operations read.

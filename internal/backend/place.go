@@ -21,7 +21,7 @@ func (p Place) String() string {
 	return "cuda:" + strconv.Itoa(int(p)-1)
 }
 
-// PlaceOf returns where a tensor's elements lie.
+// PlaceOf returns where a tensor's elements are.
 func PlaceOf(t rltools.Tensor) Place { return Place(tensor.Raw(t).Place()) }
 
 // Borrow views a tensor's memory as a Buffer, for a device at PlaceOf(t).
@@ -34,8 +34,8 @@ func View(b Buffer, place Place, shape ...int) rltools.Tensor {
 	return rltools.Tensor(tensor.New(b.base, b.Len(), shape, uint8(b.extent&1), uint16(place)))
 }
 
-// Fetch makes a caller's elements available to a device at home. src lies at place, which is home or
-// the host. If it has to be copied, it goes to the start of spare.
+// Fetch makes a caller's elements available to a device whose memory is at home. src is at place,
+// which is home or the host. If it has to be copied, it goes to the start of spare.
 func Fetch(d Device, home Place, spare, src Buffer, place Place) Buffer {
 	if place == home || src.Empty() {
 		return src
@@ -45,8 +45,8 @@ func Fetch(d Device, home Place, spare, src Buffer, place Place) Buffer {
 	return spare
 }
 
-// Target returns where a device at home writes a result that is meant for dst, which lies at place.
-// Deliver completes it.
+// Target returns where a device at home should write a result for dst, which is at place: dst
+// itself, or spare. Call Deliver afterwards.
 func Target(home Place, spare, dst Buffer, place Place) Buffer {
 	if place == home {
 		return dst

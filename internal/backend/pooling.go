@@ -3,7 +3,7 @@ package backend
 // Pooling holds the operations that resize images channel by channel. Results are overwritten.
 // A window's padding is at most half its kernel.
 type Pooling interface {
-	// MaxPool takes each window's largest cell. Padding never wins, and NaN always does.
+	// MaxPool takes each window's largest cell, ignoring padding. A NaN in the window gives NaN.
 	MaxPool(w Window, y, x Buffer)
 	// MaxPoolBackward gives each dy to the first cell of its window, row by row, that equals y,
 	// or that is NaN.

@@ -5,8 +5,8 @@ package backend
 type Rows interface {
 	CopyColumns(op CopyColumns)
 	Transpose(op Transpose, y, x Buffer)
-	// Softmax, SoftmaxBackward and ArgMax work on rows of width elements.
-	// Unless causalRows is 0, row i has only its first i%causalRows + 1, and gives zeros for the others.
+	// Softmax, SoftmaxBackward and ArgMax work on rows of width elements. Unless causalRows is 0, row i
+	// uses only its first i%causalRows + 1 elements, and gives zeros for the others.
 	Softmax(y, x Buffer, width, causalRows int)
 	SoftmaxBackward(dx, dy, y Buffer, width int)
 	// ArgMax writes the index of each row's first largest element, or NaN if the row holds one.
@@ -16,9 +16,9 @@ type Rows interface {
 	Moments(mean, variance []float64, x Buffer)
 	// FindBadIndex returns the first element that is not a whole number from 0 to limit-1.
 	FindBadIndex(indices Buffer, limit int) (index float64, found bool)
-	// Gather copies the row of table that each index names. An index outside the table gives NaN.
+	// Gather copies the row of table at each index. An index outside the table gives NaN.
 	Gather(y, table, indices Buffer)
-	// GatherBackward adds each row of dy to the row of dTable that its index names.
+	// GatherBackward adds each row of dy to the row of dTable at its index.
 	GatherBackward(dTable, dy, indices Buffer)
 }
 

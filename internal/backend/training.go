@@ -25,12 +25,12 @@ type Training interface {
 // to a norm of ClipNorm and then clamped to ±Clamp.
 type Update struct {
 	Parameters, Gradients Buffer
-	Runs                  []Run   // at least one, ascending and apart; the rest stays as it is
+	Runs                  []Run   // at least one, ascending and disjoint; the rest stays as it is
 	MaxNorm               float64 // finite
 	ClipNorm, Clamp       float64 // +Inf for none
 }
 
-// Run is a stretch of the parameters θ with equal rates.
+// Run is a range of the parameters θ that share their learning rate and decay.
 type Run struct {
 	Offset, Length int
 	StepSize       float64 // SGD's lr, or Adam's lr/(1-β₁ᵗ)

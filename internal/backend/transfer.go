@@ -15,7 +15,7 @@ func Convert[To, From rltools.Float](dst []To, src []From) {
 
 // ConvertTensor is Convert for tensors on the host.
 func ConvertTensor(dst, src rltools.Tensor) {
-	// Of each tensor's two slices one is nil.
+	// One of each tensor's two slices is nil.
 	if dst.DType() == rltools.Float64 {
 		Convert(dst.Float64(), src.Float32())
 		Convert(dst.Float64(), src.Float64())

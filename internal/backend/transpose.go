@@ -25,7 +25,7 @@ type Walk struct {
 	Sizes, Strides [MaxAxes]int
 }
 
-// Walk leaves out axes of size 1 and joins those that stay neighbours. Its rank is at least 1.
+// Walk leaves out axes of size 1 and merges those that stay adjacent. Its rank is at least 1.
 func (t Transpose) Walk() Walk {
 	var w Walk
 	var strides [MaxAxes]int

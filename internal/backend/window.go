@@ -11,7 +11,8 @@ type Window struct {
 
 	// Dilation is the distance between neighbouring taps.
 	Dilation [2]int
-	// Groups cuts the input and output channels into equal runs. An output reads only its own group's inputs.
+	// Groups splits the input and output channels into equal groups. An output reads only its own group's
+	// inputs.
 	Groups int
 }
 
@@ -32,10 +33,11 @@ func (a WindowAxis) Padded() int { return a.In + 2*a.Padding }
 // Out is the number of output cells.
 func (a WindowAxis) Out() int { return (a.Padded()-a.Span())/a.Stride + 1 }
 
-// Start is the input cell under an output cell's first tap. It may lie in the padding.
+// Start is the input cell under an output cell's first tap. It may be in the padding.
 func (a WindowAxis) Start(cell int) int { return cell*a.Stride - a.Padding }
 
-// Inside returns the taps that lie inside the image, of a window from start on. There are none if end <= first.
+// Inside returns the range of taps that fall inside the image, for a window that begins at start. It is empty
+// if end <= first.
 func (a WindowAxis) Inside(start int) (first, end int) {
 	first, end = max(-start, 0), a.In-start
 	if a.Dilation > 1 {
@@ -62,7 +64,7 @@ func (w *Window) OutCells() int { return w.Images * w.OutHeight() * w.OutWidth()
 // Taps is the number of positions in the kernel.
 func (w *Window) Taps() int { return w.Kernel[0] * w.Kernel[1] }
 
-// TapsInside is the most taps of one window that can lie inside the image.
+// TapsInside is the most taps of one window that can fall inside the image.
 func (w *Window) TapsInside() int { return min(w.Kernel[0], w.Height) * min(w.Kernel[1], w.Width) }
 
 // Terms is the number of products in one output of a convolution.
@@ -101,8 +103,9 @@ func (w *Window) OneGroup() Window {
 	return one
 }
 
-// Transposed returns the window that leads from the gradient of out channels back to the input's, with
-// the taps in reverse. It needs one group and a stride of 1, and its padding may be negative.
+// Transposed returns the window of the convolution that maps the output's gradient, of out channels,
+// to the input's, with the taps reversed. It needs one group and a stride of 1, and its padding may be
+// negative.
 func (w *Window) Transposed(out int) Window {
 	t := *w
 	t.Height, t.Width, t.Channels = w.OutHeight(), w.OutWidth(), out

@@ -10,7 +10,7 @@ import (
 // Derived is what an Op computes from its parameters alone. Only a model whose parameters cannot
 // be written through a view has it. All threads that evaluate the model share it.
 type Derived struct {
-	// Version counts the changes of the parameters. It stands still during a pass.
+	// Version counts the changes of the parameters. It does not change during a pass.
 	Version *uint64
 
 	mutex  sync.Mutex
@@ -18,7 +18,7 @@ type Derived struct {
 	memory backend.Allocation
 }
 
-// Fresh returns the contents, and whether they follow the present parameters.
+// Fresh returns the contents, and whether they are up to date with the parameters.
 func (d *Derived) Fresh() (backend.Buffer, bool) {
 	if d.fresh.Load() != *d.Version+1 {
 		return backend.Buffer{}, false
@@ -26,8 +26,8 @@ func (d *Derived) Fresh() (backend.Buffer, bool) {
 	return d.memory.Buffer, true
 }
 
-// Refresh has one thread fill size elements, and returns them. It returns none if size is 0, or
-// if memory is short or fill fails.
+// Refresh has one thread fill size elements, and returns them. It returns an empty Buffer if size
+// is 0, memory runs out or fill fails.
 func (d *Derived) Refresh(device backend.Device, size int, fill func(backend.Buffer) error) backend.Buffer {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()

@@ -31,7 +31,7 @@ func (g *resetBeforeOp) Forward(c *Call) {
 		d.Multiply(gated, gated, previous, 1)
 		g.projectHidden(c, spare, gated)
 		g.copyGates(c.Device, hidden, spare, 2, 1)
-		// Given the whole sums and no hidden projection, the usual cell leaves r nothing to scale.
+		// Given the complete sums and a zero hidden projection, the ordinary cell does not apply r again.
 		d.Blend(gates, 1, hidden, 1)
 		d.Fill(hidden, 0)
 		h = c.Out.Block(t, step)
@@ -46,7 +46,7 @@ func (g *resetBeforeOp) Backward(c *Call) {
 	for t := c.Steps - 1; t >= 0; t-- {
 		gates, previous := c.Cache[0].Block(t, 3*step), c.Cache[1].Block(t, step)
 		dGates, dHidden := c.BackwardScratch[0].Block(t, 3*step), c.BackwardScratch[1].Block(t, 3*step)
-		// This is right for z and n. What it gives r, from any HiddenN, is replaced below.
+		// This is right for z and n. Its result for r, which depends on a dummy HiddenN, is replaced below.
 		d.GRUCellBackward(backend.GRUCellBackward{
 			Rows: c.Batch, Units: g.Units, Gates: gates, HiddenN: previous, Previous: previous,
 			DY: c.DOut.Block(t, step), DState: dState, DGates: dGates, DHidden: dHidden,

@@ -5,7 +5,7 @@ import (
 	"hyperdrone/internal/graph"
 )
 
-// padOp widens each line into scratch, and then places each image's lines.
+// padOp pads each image row into scratch, and then copies those rows into the padded images.
 type padOp struct {
 	images, lines int
 	across, down  part

@@ -72,7 +72,7 @@ func (o *reduceOp) Backward(c *Call) {
 	c.Device.ReduceBackward(o.Reduction, c.DIn[0], dy, c.In[0], y)
 }
 
-// broadcastOp is a sum with its passes exchanged.
+// broadcastOp is a sum with its forward and backward passes exchanged.
 type broadcastOp struct{ noMemory }
 
 func (broadcastOp) Forward(c *Call) {

@@ -33,7 +33,7 @@ func (o *matMulOp) multiply(c *Call, op backend.MatMul) {
 	op.Count = c.Rows() * o.Count
 	c.Device.MatMul(op)
 	if o.Scale != 1 {
-		// Two halves, since a factor of zero would turn an infinity into NaN.
+		// The scale is applied in two halves, since a factor of zero would turn an infinity into NaN.
 		c.Device.Blend(op.Y, o.Scale/2, op.Y, o.Scale/2)
 	}
 }

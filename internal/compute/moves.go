@@ -10,7 +10,7 @@ type copyOp struct{ noMemory }
 func (copyOp) Forward(c *Call)  { c.Device.Copy(c.Out, c.In[0]) }
 func (copyOp) Backward(c *Call) { c.Device.Copy(c.DIn[0], c.DOut) }
 
-// part is size of a matrix's total columns.
+// part is a range of size columns, from start on, in a matrix of total columns.
 type part struct{ start, size, total int }
 
 func (p part) read(device backend.Device, rows int, narrow, whole backend.Buffer) {

@@ -5,7 +5,7 @@ import (
 	"hyperdrone/internal/graph"
 )
 
-// scanOp shows a recurrent op each row as a sequence. That op wants the steps first.
+// scanOp runs a recurrent op on each row as a sequence. That op takes the step axis first.
 type scanOp struct {
 	inner                   Op
 	steps, in, units, parts int
@@ -34,7 +34,7 @@ func (o *scanOp) Needs(e Extent, training bool) Needs {
 	return needs
 }
 
-// Forward and Backward lend the inner op their own Call, as a second one would have to be allocated.
+// Forward and Backward reuse their own Call for the inner op, to avoid allocating another.
 
 func (o *scanOp) Forward(c *Call) {
 	e, x, y := c.Extent, c.In[0], c.Out

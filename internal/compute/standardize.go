@@ -48,7 +48,7 @@ func (s *standardizeOp) Observe(c *Call, summary []float64, seenRows int64) ([]f
 	return merged, nil
 }
 
-// Derive only shifts a feature whose spread is within float32's rounding of its mean, or of 1, since a
+// Derive does not scale a feature whose spread is within float32's rounding of its mean, or of 1, since a
 // zero is often a difference of such numbers. Scaling it would turn its first real change into a huge input.
 func (s *standardizeOp) Derive(summary []float64) [][]float64 {
 	mean := summary[:len(summary)/2]

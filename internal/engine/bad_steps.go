@@ -12,7 +12,7 @@ import (
 )
 
 // A step that would put NaN or infinity into a row of a caller's State is skipped for that row, as in the exported C.
-// Passes pay for that with a copy of the state, kept in their workspace's own, and one look at the result.
+// This costs each pass a copy of the state, which its workspace holds, and one check of the result.
 
 func (s *State) copyFrom(device backend.Device, source *State) {
 	for i, parts := range source.parts {
@@ -67,7 +67,7 @@ func finite[T rltools.Float](values []T) bool {
 	return true
 }
 
-// skipBadSteps follows a pass that has advanced r.State, if there is one.
+// skipBadSteps is called after a pass, and repairs r.State if the pass made it not finite.
 func (w *workspace) skipBadSteps(r *request, x []rltools.Tensor) error {
 	if r.State == nil {
 		return nil
@@ -87,7 +87,7 @@ func (w *workspace) skipBadSteps(r *request, x []rltools.Tensor) error {
 	return nil
 }
 
-// replay advances w.state through the request one step at a time, and takes back each bad one.
+// replay advances w.state through the request one step at a time, and undoes each bad one.
 func (w *workspace) replay(r *request, x []rltools.Tensor) error {
 	m, state, batch := w.model, &w.state, r.extent.Batch
 	g, stepper := m.graph, m.newWorkspace(w.device, m.evaluation, nil)
@@ -117,7 +117,7 @@ func (w *workspace) replay(r *request, x []rltools.Tensor) error {
 }
 
 // runCell runs a recurrent node on a caller's State. The gates would turn an infinite input into a finite
-// state, so it is made NaN, which shows in the output and has the step skipped.
+// state, so it is replaced with NaN, which reaches the output and causes the step to be skipped.
 func (w *workspace) runCell(op compute.Op, c *compute.Call) {
 	if x := c.In[0]; !(w.device.SumSquares(x) <= math.MaxFloat64) {
 		marked, err := w.device.Alloc(x.Len())

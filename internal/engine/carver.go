@@ -5,11 +5,12 @@ import (
 	"hyperdrone/internal/compute"
 )
 
-// carver hands out aligned runs of a block. Past the block's end it only counts.
+// carver divides a block into aligned buffers. Past the block's end it only adds up their sizes.
 type carver struct {
 	block backend.Buffer
 	used  int
-	// With steps, each run has room for that many steps one after the other, and take returns count of them, from first on.
+	// If steps is set, each buffer has room for that many consecutive steps, and take returns count of them, from first
+	// on.
 	steps, first, count int
 }
 

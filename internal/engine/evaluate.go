@@ -36,7 +36,7 @@ func (m *Model) EvaluateStep(y rltools.Tensor, state *State, options *PassOption
 		r.PassOptions = *options
 	}
 	if r.State != nil && r.State != state {
-		return fault.New(rltools.ErrArgument, "state: the options hold a second one")
+		return fault.New(rltools.ErrArgument, "state: the options hold a different state from the argument")
 	}
 	r.State = state
 	return m.evaluate(&r, y, x, true)
@@ -63,7 +63,7 @@ func (m *Model) evaluate(r *request, y rltools.Tensor, x []rltools.Tensor, step 
 		defer r.State.mutex.Unlock()
 	}
 	err = w.stoppable(r.State, false, func() error { return w.evaluate(r, y, x) })
-	// Only its Tensor keeps a cuda.Array's memory, and the work has to be queued before that goes.
+	// Only its Tensor keeps a cuda.Array's memory alive, and the work must be queued before that is freed.
 	runtime.KeepAlive(x)
 	runtime.KeepAlive(y)
 	runtime.KeepAlive(r)
@@ -100,7 +100,7 @@ func (m *Model) chunkSteps(e compute.Extent) int {
 	return max(1, m.chunkRows/e.Batch)
 }
 
-// acquire takes the read lock and a workspace of the caller's own.
+// acquire takes the read lock, and a workspace that only the caller uses.
 func (m *Model) acquire() (*workspace, error) {
 	var w *workspace
 	m.idleMutex.Lock()

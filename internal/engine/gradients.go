@@ -65,7 +65,7 @@ func (m *Model) ClipGradientNorm(limit float64) (norm float64, err error) {
 	return norm, err
 }
 
-// startGradients notes that all of them have been overwritten.
+// startGradients records that all the gradients have been overwritten.
 func (m *Model) startGradients(partial bool) {
 	m.partial, m.unfinished = partial, 0
 	m.clearings++
@@ -73,7 +73,7 @@ func (m *Model) startGradients(partial bool) {
 
 func (m *Model) incomplete() bool { return m.partial || m.unfinished > 0 }
 
-// checkUnrolls refuses gradients to which an Unroll has yet to add.
+// checkUnrolls returns an error if an Unroll has added only part of its gradients.
 func (m *Model) checkUnrolls() error {
 	if m.unfinished > 0 {
 		return fault.New(rltools.ErrCallOrder, "the gradients are incomplete, as an unroll has gone only part of the way back; finish it, or call zero_gradient")

@@ -10,11 +10,12 @@ import (
 	"hyperdrone/rltools/layers"
 )
 
-// A model, a state and an optimizer each keep what outlasts a call in one struct of plain data. Files, copies,
-// pickles and forks are derived from those here, so a new field needs no further code unless files hold it.
+// A model, a state and an optimizer each keep everything that persists between calls in one struct of plain
+// data. Files, copies, pickles and forks are all made from those structs, so a new field needs no further code
+// unless files hold it.
 //
 // A forked child copies them from the heap of its parent's runtime, which it may read but not store pointers in.
-// So they hold no map, function or interface, and their slices of pointers are replaced, never changed.
+// So they hold no map, function or interface, and their slices of pointers are replaced, never modified.
 
 // Record is what a checkpoint holds beside the description and the parameters.
 type Record struct {
@@ -26,7 +27,7 @@ type plainRecord struct {
 	Seed   uint64
 	DType  rltools.DType
 	Matmul rltools.Matmul
-	// Noise is that of a new model with Seed if it is zero.
+	// Noise, if it is zero, means the stream of a new model with Seed.
 	Noise      Noise
 	Statistics Statistics
 }
@@ -38,19 +39,20 @@ type Statistics struct {
 }
 
 type lasting struct {
-	// record needs recordNow and setRecord for its Noise.
+	// Use recordNow and setRecord for record's Noise, whose Copies is stored relative to Forks.
 	record plainRecord
 	// These are JSON, as they hold interfaces and maps.
 	description, metadata []byte
 	capability            rltools.Capability
-	// home is where the device's memory lies.
+	// home is where the device's memory is.
 	home backend.Place
 	// values and gradients share one layout, with zeros between parameters.
 	// gradients is empty below rltools.CapabilityGradient.
 	values, gradients backend.Buffer
 	// partial says that a backward pass has ended halfway since the gradients were cleared.
 	partial bool
-	// unfinished counts the Unrolls that have gone part of the way back since then, and clearings how often they were cleared.
+	// unfinished counts the Unrolls that have begun but not finished their backward pass since then. clearings counts
+	// how often the gradients were cleared.
 	unfinished, clearings int
 	// version counts changes of values, so that a backward pass can refuse a stale forward and
 	// packed weights are refreshed. It is 0 until they are first set.
@@ -83,7 +85,7 @@ func Restore(layer rltools.Layer, inputShapes [][]int, record Record, parameters
 	return m, nil
 }
 
-// continueFrom takes another model's record, but keeps the own arithmetic.
+// continueFrom takes another model's record, but keeps this model's dtype and matmul precision.
 func (m *Model) continueFrom(record Record) {
 	record.DType, record.Matmul = m.record.DType, m.record.Matmul
 	m.setRecord(record)
@@ -114,16 +116,17 @@ func (m *Model) To(config Config) (*Model, error) {
 // ErrOnGPU is Inherit's error for a model whose memory a forked child cannot reach.
 var ErrOnGPU = errors.New("it is on a GPU")
 
-// Birth tells a forked child from its siblings.
+// Birth distinguishes a forked child from its siblings.
 type Birth struct {
-	// Forks is the old runtime's count, with the fork that left it behind.
+	// Forks is the old runtime's count of forks, including the one that made this child.
 	Forks uint64
-	// Line tells apart the descendants of that fork that were forked before any of them had called Go. It is 0 for the child itself.
+	// Line distinguishes the descendants of that child that were forked before any of them had called Go. It is 0 for
+	// the child itself.
 	Line uint64
 }
 
-// Inherit returns the successor, in a forked child, of a model in the old runtime's heap. It takes over the
-// flat buffers, so that views of them stay live. The last Forward is left behind.
+// Inherit rebuilds, in a forked child, a model from the old runtime's heap. It reuses the flat buffers, so
+// that views of them stay valid. The last Forward is not inherited.
 func (m *Model) Inherit(birth Birth) (*Model, error) {
 	if m.home != backend.OnHost {
 		return nil, ErrOnGPU
@@ -141,7 +144,7 @@ func (m *Model) Inherit(birth Birth) (*Model, error) {
 	return heir, nil
 }
 
-// Inherit is Model.Inherit for a state, given the successor of its model.
+// Inherit is Model.Inherit for a state, given its inherited model.
 func (s *State) Inherit(m *Model) *State {
 	heir := &State{lastingState: s.lastingState, model: m}
 	heir.carve()

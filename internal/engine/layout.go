@@ -50,7 +50,7 @@ func (m *Model) writeParameter(flat backend.Buffer, p graph.Parameter, t rltools
 // transposed reports whether p is stored with its first axis last.
 func transposed(p graph.Parameter) bool { return len(p.Shape) > 1 && p.Strides[0] == 1 }
 
-// A transposition goes through a piece of this many elements, so that it needs no second copy.
+// Transposing goes through a buffer of this many elements, to avoid a second copy of the whole parameter.
 const pieceElements = 1 << 16
 
 func readTransposed[T rltools.Float](device backend.Device, dst []T, stored backend.Buffer, rows int) {
@@ -82,8 +82,8 @@ func eachPiece[T rltools.Float](n int, visit func(piece []T, first int)) {
 	}
 }
 
-// places yields where n stored elements, from first on, lie in a matrix [rows, columns]. It goes
-// along the matrix's rows, whose cache lines are then used once.
+// places yields the positions, in a matrix [rows, columns], of n stored elements from first on. It
+// follows the matrix's rows, so that each cache line is visited once.
 func places(first, n, rows, columns int) iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
 		for start := range min(n, rows) {

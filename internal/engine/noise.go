@@ -19,15 +19,15 @@ func (m *Model) BranchNoise(n uint64) error {
 // Noise is the stream that a model's samplers draw from. Under the read lock, Position needs atomic operations.
 type Noise struct {
 	Seed, Position uint64
-	// Copies counts the copies, pickles and forks of the model, each of which has got a stream of its own.
+	// Copies counts the copies, pickles and forks of the model, each of which gets a stream of its own.
 	Copies uint64
 }
 
-// Forks counts this process's forks since its runtime started; the Python extension raises it. A model keeps
-// its Copies less Forks, so that a fork need not visit any.
+// Forks counts this process's forks since its runtime started; the Python extension increments it. A model
+// stores its Copies minus Forks, so that a fork does not have to update every model.
 var Forks atomic.Uint64
 
-// The reasons for a new stream of noise. Each starts a path of its own.
+// The reasons for a new stream of noise. Each gives different streams from the others.
 const (
 	branchCopy = iota
 	branchFork
@@ -51,7 +51,8 @@ func (m *Model) setRecord(record Record) {
 	m.setNoise(cmp.Or(record.Noise, firstNoise(record.Seed)))
 }
 
-// recordNow needs the write lock. A model that draws no noise saves as the same bytes after a copy or a fork.
+// recordNow returns the model's current Record, and needs the write lock. A model that draws no noise saves
+// as the same bytes after a copy or a fork.
 func (m *Model) recordNow() Record {
 	record := Record{m.record, m.storedMetadata()}
 	if record.Noise.Copies += Forks.Load(); m.samplers == nil {

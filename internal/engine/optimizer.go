@@ -19,7 +19,7 @@ type Optimizer struct {
 	// owned keeps the moments alive.
 	owned [2]backend.Allocation
 	runs  []backend.Run
-	// corrections keeps Adam's for the last step count, which most parameters share.
+	// corrections caches Adam's bias corrections for the last step count, which most parameters share.
 	corrections corrections
 }
 
@@ -30,7 +30,7 @@ type lastingOptimizer struct {
 	stated []string
 	// moments are running averages in the layout of the parameters, in the order of Settings.momentNames.
 	moments [2]backend.Buffer
-	// These follow the model's parameters. A frozen one's count of steps falls behind.
+	// These have an entry for each of the model's parameters. A frozen one's step count falls behind.
 	steps            []int64
 	updated, decayed []bool
 	trainer          *trainer
@@ -38,7 +38,7 @@ type lastingOptimizer struct {
 
 const defaultLR = 1e-3
 
-// NewOptimizer takes a setting that differs from its default for one that the user chose.
+// NewOptimizer makes an optimizer. It assumes that the user chose each setting that differs from its default.
 func NewOptimizer(m *Model, lr float64, settings Settings, update, decay rltools.Selector) (*Optimizer, error) {
 	lr = cmp.Or(lr, defaultLR)
 	if err := cmp.Or(m.allows("an optimizer", rltools.CapabilityGradient), checkSetting("lr", lr, largest), settings.check()); err != nil {
@@ -71,10 +71,10 @@ func NewOptimizer(m *Model, lr float64, settings Settings, update, decay rltools
 	return o, nil
 }
 
-// State notes that the user chose some settings of a new optimizer, even if they have their defaults.
+// State records that the user chose these settings of a new optimizer, even if they equal their defaults.
 func (o *Optimizer) State(names ...string) { o.stated = append(o.stated, names...) }
 
-// Model returns the one that it trains.
+// Model returns the model that o trains.
 func (o *Optimizer) Model() *Model { return o.model }
 
 // Drop tells the model that the optimizer will not step again. It takes no lock.
@@ -187,7 +187,7 @@ func (o *Optimizer) Step() error {
 	})
 }
 
-// planRuns joins neighbouring parameters of equal rates.
+// planRuns merges adjacent parameters that have the same rates.
 func (o *Optimizer) planRuns() {
 	o.runs = o.runs[:0]
 	for i, updated := range o.updated {
@@ -212,7 +212,7 @@ type corrections struct {
 	first, second float64
 }
 
-// rates returns those of a parameter's next update.
+// rates returns the learning rate and decay for a parameter's next update.
 func (o *Optimizer) rates(i int) backend.Run {
 	s, p, lr, decay := &o.settings, &o.model.graph.Parameters[i], o.lr, 0.0
 	if o.decayed[i] {

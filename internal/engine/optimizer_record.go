@@ -12,7 +12,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// OptimizerRecord is an optimizer's lasting state as files hold it, with parameters by name.
+// OptimizerRecord is an optimizer's persistent state as files hold it, with parameters by name.
 type OptimizerRecord struct {
 	Kind  string
 	DType rltools.DType
@@ -24,7 +24,7 @@ type OptimizerRecord struct {
 	Undecayed, Frozen []string
 	// Moments has names such as "velocity/0.weights".
 	Moments map[string]rltools.Tensor
-	// Stated is not in files, and Restore leaves it alone.
+	// Stated is not in files, and Restore does not change it.
 	Stated []string
 }
 
@@ -120,7 +120,7 @@ func (m *Model) allBut(names []string, own []bool) (chosen []bool, difference in
 	return chosen, -1
 }
 
-// settingsFrom keeps a file from silently overruling a setting that the user chose.
+// settingsFrom merges a file's settings with the optimizer's. It refuses to overrule one that the user chose.
 func (o *Optimizer) settingsFrom(r *OptimizerRecord) (settings Settings, decayed []bool, err error) {
 	const advice = "leave that out to resume as saved, or load with keep_settings=True (in Go, ReadOptimizerProgress) to change it"
 	if settings = o.settings; r.Settings == nil {

@@ -58,7 +58,8 @@ func (m *Model) blend(values backend.Buffer, rho float64) {
 
 func (m *Model) AbsDiff(other *Model) (sum float64, err error) {
 	err = m.paired("abs_diff", rltools.CapabilityForward, other, func() error {
-		// The wider dtype does the sum, so that the result is the same both ways round.
+		// The sum is computed in the wider dtype, so that the result does not depend on the order
+		// of the models.
 		wide, narrow := m, other
 		if other.record.DType == rltools.Float64 {
 			wide, narrow = other, m
@@ -104,7 +105,7 @@ func sameParameters(name string, own, other []graph.Parameter) error {
 	return nil
 }
 
-// withLocal shows f one of source's flat buffers in a form that m's device can read.
+// withLocal passes f one of source's flat buffers, in a form that m's device can read.
 func (m *Model) withLocal(source *Model, flat backend.Buffer, f func(backend.Buffer)) error {
 	device := m.device
 	if m.record.DType != source.record.DType || m.home != source.home {

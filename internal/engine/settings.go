@@ -5,8 +5,8 @@ import (
 	"hyperdrone/rltools"
 )
 
-// Settings is what decides an optimizer's steps, besides its learning rate and its selectors.
-// The options in package optim say what each means.
+// Settings holds an optimizer's settings, except its learning rate and its selectors. The options
+// in package optim say what each means.
 type Settings struct {
 	// SGD is false for Adam.
 	SGD                              bool
@@ -19,8 +19,8 @@ type Settings struct {
 	Nesterov float64 // 0 or 1
 }
 
-// largest bounds an optimizer's settings and gradients, so that their squares fit in float32.
-// An infinite second moment would freeze its parameter for good.
+// largest bounds an optimizer's settings and gradients, so that their squares fit in float32. An
+// infinite second moment would freeze its parameter permanently.
 const largest = 1e19
 
 // kind is the optimizer's name in files.

@@ -12,14 +12,15 @@ import (
 	"hyperdrone/rltools"
 )
 
-// single evaluates one vector, as a control loop does, where the general path would take longer than
-// the arithmetic. It gives the same bits, takes only the plainest calls, and leaves all errors to the other.
+// single is the fast path for evaluating one vector, as a control loop does, where the general path's
+// overhead would exceed the arithmetic. It gives the same bits, takes only the simplest calls, and leaves
+// all errors to the general path.
 type single struct {
 	// in and out are the lengths of the vectors, or 0 if the model cannot take this path.
 	in, out int
 
 	mutex sync.Mutex // guards the rest, which the first call fills in
-	// steps is the flattened graph. They find the caller's memory in x, y and state.
+	// steps is the graph as a flat list of calls. They find the caller's memory in x, y and state.
 	steps []func()
 	x, y  []*backend.Buffer
 	state []statePart
@@ -31,7 +32,7 @@ type single struct {
 	workspace *workspace
 }
 
-// statePart is a run of a State's memory, and the field of a call that refers to it.
+// statePart is a part of a State's memory, and the field of a call that refers to it.
 type statePart struct {
 	use            *backend.Buffer
 	offset, length int
@@ -58,7 +59,8 @@ func isVector(t rltools.Tensor, n int) bool {
 		(len(shape) == 2 && shape[0] == 1 && shape[1] == n || len(shape) == 1 && shape[0] == n)
 }
 
-// trySingle declines a call that is not for this path, or that would have to wait for another thread.
+// trySingle evaluates on the fast path, unless the call does not suit it or would have to wait for
+// another thread.
 func (m *Model) trySingle(y, x rltools.Tensor, state *State) (done bool, err error) {
 	if m == nil {
 		return false, nil
@@ -108,7 +110,8 @@ func (m *Model) trySingle(y, x rltools.Tensor, state *State) (done bool, err err
 	return done, s.workspace.device.Finish()
 }
 
-// enterSingle is apart because Go inlines a function's defers only while defers × returns is at most 15.
+// enterSingle is a separate function because Go inlines a function's defers only while defers × returns
+// is at most 15.
 func (m *Model) enterSingle(state *State) bool {
 	if !m.mutex.TryRLock() {
 		return false
@@ -142,7 +145,7 @@ func (s *single) bind(m *Model) error {
 		return err
 	}
 	s.x, s.y, s.state, s.steps = w.uses[0], w.uses[m.graph.Output.ID], nil, nil
-	// The workspace's own state lies at the start of its memory, laid out like any other.
+	// The workspace's own state is at the start of its memory, laid out like any other.
 	for i, n := range m.recurrent {
 		w.calls[n].State = w.state.parts[i]
 		for j, part := range w.state.parts[i] {
@@ -181,12 +184,13 @@ func (s *single) elements() int {
 	return s.workspace.memory.Len()
 }
 
-// forget lets go of the working memory. It needs the model's write lock.
+// forget releases the working memory. It needs the model's write lock.
 func (s *single) forget() {
 	s.steps, s.x, s.y, s.state, s.before, s.workspace = nil, nil, nil, nil, nil, nil
 }
 
-// finite32 takes four values at a time, without a branch. Only an exponent of all ones carries into the sign's bit.
+// finite32 checks four values at a time, without a branch. Adding one to an exponent carries into the sign bit only
+// if the exponent is all ones.
 func finite32(values []float32) bool {
 	const exponents, ones, signs = 0x7f800000_7f800000, 0x00800000_00800000, 0x80000000_80000000
 	var carries uint64

@@ -38,12 +38,12 @@ func (s *staging) layOut(c, kept *carver, m *Model, rows int, training bool) {
 	s.dLogProb = c.take(rows * width)
 }
 
-// window returns the bound rows of a caller's tensor, from row on.
+// window returns the rows of a caller's tensor that the workspace is laid out for, from row on.
 func (w *workspace) window(t rltools.Tensor, row, width int) backend.Buffer {
 	return backend.Borrow(t).Slice(row*width, w.rows*width)
 }
 
-// fetch is window for the device to read, by way of spare if t lies elsewhere.
+// fetch is like window, but copies the rows to spare if the device cannot read t in place.
 func (w *workspace) fetch(spare backend.Buffer, t rltools.Tensor, row, width int) backend.Buffer {
 	b := w.window(t, row, width)
 	if w.model.home == backend.OnHost {
@@ -64,7 +64,7 @@ func (w *workspace) deliverOutputs(dst []rltools.Tensor, row int) {
 	}
 }
 
-// keep copies a caller's tensor to kept, as it may be refilled before that is read.
+// keep copies a caller's tensor to kept, since the caller may overwrite it before that is read.
 func (w *workspace) keep(kept backend.Buffer, t rltools.Tensor) {
 	if given := w.fetch(kept, t, 0, t.Len()/w.rows); given != kept {
 		w.device.Copy(kept, given)

@@ -77,7 +77,7 @@ func (m *Model) InitialState(batch int) (_ *State, err error) {
 	return s, nil
 }
 
-// newState returns one of zeros.
+// newState returns a state filled with zeros.
 func (m *Model) newState(device backend.Device, batch int) (_ *State, err error) {
 	s := &State{model: m, lastingState: lastingState{batch: batch}}
 	if !m.Recurrent() || batch == 0 {
@@ -223,7 +223,7 @@ func resized[T memory.Element](old []T, n int) []T {
 	return old[:n]
 }
 
-// markLimit sets mask to asked and to the steps that follow a multiple of limit.
+// markLimit sets mask wherever asked is set, and wherever a row's step count reaches a multiple of limit.
 func (s *State) markLimit(mask, asked []bool, limit int) {
 	for b, steps := range s.steps {
 		for i := b; i < len(asked); i += s.batch {
@@ -257,7 +257,7 @@ func (s *State) RowSize() int {
 	return size
 }
 
-// ReadRow copies all that one row remembers.
+// ReadRow copies the whole state of one row.
 func (s *State) ReadRow(row int, dst []float32) {
 	for _, parts := range s.parts {
 		for _, part := range parts {

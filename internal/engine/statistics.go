@@ -59,7 +59,8 @@ func (m *Model) UpdateStatistics(options *StatisticsOptions, x ...rltools.Tensor
 	})
 }
 
-// checkStatisticsRoom covers the float64 vectors that priorStatistics or observe makes.
+// checkStatisticsRoom checks that there is memory for the float64 vectors that priorStatistics or
+// observe makes.
 func checkStatisticsRoom(g *graph.Graph, observers []int) error {
 	const vectors, fewFeatures = 10, 1 << 14
 	features := 0
@@ -72,8 +73,8 @@ func checkStatisticsRoom(g *graph.Graph, observers []int) error {
 	return memory.Check[float64](vectors * features)
 }
 
-// priorStatistics returns the stored summaries if the parameters still follow from them. It refuses
-// to guess the weight of parameters that were set by other means: taking it as zero would silently
+// priorStatistics returns the stored summaries if the parameters still match them. It refuses to
+// guess the weight of parameters that were set by other means: taking it as zero would silently
 // replace a trained policy's scaling with that of one batch.
 func (m *Model) priorStatistics(observers []int, options *StatisticsOptions) (Statistics, error) {
 	prior := Statistics{}

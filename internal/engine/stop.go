@@ -8,19 +8,19 @@ import (
 	"hyperdrone/rltools"
 )
 
-// undo is what a pass that may be interrupted needs to leave no trace.
+// undo holds what is needed to roll back a pass that is interrupted.
 type undo struct {
-	// changed lists the buffers whose earlier contents lie in saved, one after the other.
+	// changed lists the buffers whose earlier contents are in saved, one after the other.
 	changed []backend.Buffer
 	saved   backend.Allocation
 	state   *State
 	steps   []int
-	// The pass has drawn so many numbers of noise since the stream stood at position.
+	// The pass has drawn that many random numbers, starting at that position in the noise stream.
 	position, drawn uint64
 }
 
-// stoppable runs a pass, which must end with the device's Finish. An interrupt stops it, and puts
-// back state, which may be nil, the running statistics if they are moved, and the noise.
+// stoppable runs a pass, which must end with the device's Finish. An interrupt stops it, and
+// restores the noise, state unless it is nil, and the running statistics if the pass updates them.
 func (w *workspace) stoppable(state *State, movesStatistics bool, pass func() error) error {
 	if w.watch == nil || !interrupt.Possible() {
 		return pass()

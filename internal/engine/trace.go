@@ -6,12 +6,12 @@ import (
 	"hyperdrone/rltools"
 )
 
-// Visitor sees a node's inputs and output for some rows, which are ordered by step and then by batch.
-// Later nodes read what it leaves in out.
+// Visitor receives a node's inputs and output for some rows, which are ordered by step and then by
+// batch. Later nodes read what it leaves in out.
 type Visitor func(node int, in [][]float64, out []float64)
 
-// Trace evaluates a float64 model on the CPU and shows visit each node's values. A long input
-// comes in several parts of whole steps, each of which passes every node.
+// Trace evaluates a float64 model on the CPU and passes each node's values to visit. A long input
+// is split into parts of whole steps, each of which goes through every node.
 func (m *Model) Trace(visit Visitor, x ...rltools.Tensor) error {
 	r := request{PassOptions: PassOptions{Mode: rltools.ModeEvaluation}}
 	if err := m.checkInputs(&r, x, false); err != nil || r.extent.Rows() == 0 {

@@ -10,8 +10,9 @@ import (
 	"hyperdrone/rltools"
 )
 
-// trainer is an optimizer as its model sees it. The trainers decide whether a batch norm is frozen.
-// A new one replaces those that have stepped, and is a partner of the others.
+// trainer is the model's record of an optimizer. The trainers decide whether a batch norm is
+// frozen. A new one replaces those that have already stepped, and works alongside those that have
+// not.
 type trainer struct {
 	// chosen says which of the graph's parameters the optimizer's selector matches, constants included.
 	chosen  []bool
@@ -19,7 +20,7 @@ type trainer struct {
 	dropped atomic.Bool
 }
 
-// addTrainer makes t current. If it is not new, the others stay.
+// addTrainer adds t to the model's trainers. Only a new one replaces those that have stepped.
 func (m *Model) addTrainer(t *trainer, isNew bool) {
 	if !slices.Contains(m.trainers, t) {
 		m.trainers = append(slices.DeleteFunc(slices.Clone(m.trainers), func(old *trainer) bool {
@@ -43,8 +44,8 @@ func (m *Model) covers(t *trainer, node *graph.Node) bool {
 	return false
 }
 
-// frozen reports whether a node with batch norm must use its running statistics and leave them alone:
-// its description says so, or the model has optimizers and they all leave the whole node out.
+// frozen reports whether a node with batch norm must use its running statistics without updating
+// them: its description says so, or the model has optimizers and they all leave the whole node out.
 func (m *Model) frozen(node *graph.Node) (frozen bool) {
 	if node.Parameters[len(node.Parameters)-1].Frozen {
 		return true
@@ -59,8 +60,8 @@ func (m *Model) frozen(node *graph.Node) (frozen bool) {
 	return frozen
 }
 
-// checkTrainers refuses a pass that two optimizers want to be different. Those that train the same parameters are
-// alternatives, and it is not known which will step.
+// checkTrainers refuses a pass if one optimizer trains a batch norm and another freezes it. Optimizers that train
+// the same parameters are alternatives, and it is not known which will step.
 func (m *Model) checkTrainers(node *graph.Node) error {
 	for _, a := range m.trainers {
 		for _, b := range m.trainers {
@@ -89,5 +90,5 @@ func (m *Model) checkReturn(t *trainer) error {
 
 func disagreement(node *graph.Node) error {
 	return fault.New(rltools.ErrCallOrder, "%s: one of the model's optimizers trains its batch norm and another freezes it; "+
-		"make each optimizer when its turn comes, or use one and change its update selector", node.Label)
+		"make each optimizer just before you use it, or use one and change its update selector", node.Label)
 }

@@ -22,7 +22,7 @@ func (m *Model) Flat() (parameters, gradients rltools.Tensor) {
 	return view(m.values), view(m.gradients)
 }
 
-// startWatchingParameters covers a Forward that came before the first view.
+// startWatchingParameters fingerprints the parameters for a Forward that came before the first view.
 func (m *Model) startWatchingParameters() {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
@@ -31,8 +31,8 @@ func (m *Model) startWatchingParameters() {
 	}
 }
 
-// fingerprint shows a backward pass that a view has written the parameters, which no count of changes can.
-// It is a hash on the host, and a copy on a GPU.
+// fingerprint lets a backward pass detect that the parameters were written through a view, which the
+// version count misses. It is a hash on the host, and a copy on a GPU.
 type fingerprint struct {
 	hash uint64
 	copy backend.Allocation

@@ -2,7 +2,8 @@ package graph
 
 import "hyperdrone/internal/backend"
 
-// Alone returns a graph of just this node, with an input for each of its own. Its parameters keep their names.
+// Alone returns a graph of just this node, with a graph input for each of the node's. Its parameters keep
+// their names.
 func Alone(node Node) *Graph {
 	g := &Graph{}
 	for i, in := range node.Inputs {

@@ -25,7 +25,7 @@ const (
 	MaxClasses    = 1 << 24 // indices, which float32 must hold exactly
 )
 
-// After every so many nodes, the builder asks for room for the graph to double.
+// Every checkedNodes nodes, the builder checks that there is memory for the graph to double.
 const checkedNodes, nodeBytes = 1 << 10, 2 << 10
 
 // Scope is one layer's view of the graph under construction.
@@ -42,7 +42,7 @@ type Scope struct {
 	// They differ where it shares those of an earlier layer.
 	path, prefix string
 	freezes      []*freeze
-	// whole is the layer of the description that made this one as a part of itself, if any.
+	// whole is the layer in the description that created this one as a part of itself, if any.
 	whole      *Scope
 	parameters []Parameter
 	// inputs are the layer's, until its first node takes them.
@@ -91,7 +91,7 @@ func Build(layer rltools.Layer, inputShapes [][]int, lower Lowering, join func(*
 	return g.Needed(), nil
 }
 
-// checkUsed refuses a node whose value is lost, unless it was dropped on purpose.
+// checkUsed refuses a node whose value is never used, unless it was dropped on purpose.
 func (g *Graph) checkUsed(dropped []Value) error {
 	read := make([]bool, len(g.Widths))
 	for _, v := range append(dropped, g.Output) {
@@ -196,7 +196,7 @@ func (s *Scope) NotNegative(name string, value float64) {
 	}
 }
 
-// Reaches notes that a setting leads to values of that size, which a float32 model may be unable to hold.
+// Reaches records that a setting leads to values of that size, which may be too large for a float32 model.
 func (s *Scope) Reaches(name string, value float64) {
 	if s.graph.BeyondFloat32 == nil && math.IsInf(float64(float32(value)), 0) {
 		s.graph.BeyondFloat32 = fault.New(rltools.ErrArgument, "%s: %s leads to %g, which float32 cannot hold", s.describe(), name, value)
@@ -270,7 +270,7 @@ func (s *Scope) Node(op Op, shape []int, in ...Value) Value {
 		s.markIndexSources(in)
 	}
 	if _, observes := op.(Standardize); observes && s.prefix != s.path && !s.parameters[0].Frozen {
-		s.Fail(rltools.ErrArgument, "each use would gather other statistics, so it can be shared only inside Frozen")
+		s.Fail(rltools.ErrArgument, "each use would gather different statistics, so it can be shared only inside Frozen")
 	}
 	out := Value{len(s.graph.Widths), shape}
 	s.graph.Widths = append(s.graph.Widths, out.Width())

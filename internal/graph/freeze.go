@@ -7,7 +7,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// freeze covers the parameters below a path.
+// freeze marks the parameters below a path as frozen.
 type freeze struct {
 	path string
 	// found says for each name whether a parameter has it. Without names, all are covered.

@@ -1,5 +1,6 @@
-// Package graph is the only contract below the descriptions: a flat list of typed operations with numbered
-// inputs. It checks their shapes and plans their memory. Shapes here leave out batch and time.
+// Package graph is what layer descriptions are lowered to, and all that the engine and the exporters read:
+// a flat list of typed operations with numbered inputs. It checks their shapes and plans their memory.
+// Shapes here leave out batch and time.
 package graph
 
 import (
@@ -45,7 +46,7 @@ func (v Value) Width() int { return Count(v.Shape) }
 // Features returns the size of the last axis.
 func (v Value) Features() int { return v.Shape[len(v.Shape)-1] }
 
-// Positions returns the number of runs of Features elements in a row.
+// Positions returns the number of vectors of Features elements in a row.
 func (v Value) Positions() int { return Count(v.Shape[:len(v.Shape)-1]) }
 
 // Node applies one Op.
@@ -62,9 +63,10 @@ type Node struct {
 	Output     Value
 	// Parameters are in the order in which the layer declared them. Only the Graph's have final Tags.
 	Parameters []Parameter
-	// MultiplyAdds counts those of the node's products for one row, done the plain way.
+	// MultiplyAdds counts the multiply-adds in the node's products for one row, without shortcuts
+	// such as Winograd's.
 	MultiplyAdds int64
-	// LayerInputs are those of the node's layer. They are nil where it continues the previous node's layer.
+	// LayerInputs are the inputs of the node's layer. They are nil if the node is not its layer's first.
 	LayerInputs []Value
 	// FeedsIndices says that a Gather's input depends on this node.
 	FeedsIndices bool
@@ -85,7 +87,7 @@ func (n *Node) Source(i int) (x Value, element int) {
 	return x, row*x.Features() + column
 }
 
-// Parameter is a named run of the flat buffer.
+// Parameter is a named range of the flat buffer.
 type Parameter struct {
 	rltools.Parameter
 	Init Initializer

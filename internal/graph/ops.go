@@ -15,7 +15,7 @@ func Unknown(node *Node, by string) error {
 	return fault.New(rltools.ErrArgument, "%s: %s has no operation %T", node.Label, by, node.Op)
 }
 
-// Affine is Activation(x·weightsᵀ + biases), at each of Positions runs of In features.
+// Affine is Activation(x·weightsᵀ + biases), applied to each of Positions vectors of In features.
 type Affine struct {
 	Positions, In, Out int
 	Activation         rltools.Activation
@@ -66,7 +66,7 @@ type Pad struct {
 type Recurrent struct {
 	Cell      backend.Cell
 	In, Units int
-	// AutoResetAfter is the number of steps after which a row starts afresh, or 0.
+	// AutoResetAfter is the number of steps after which a row is reset, or 0.
 	AutoResetAfter int
 }
 
@@ -192,7 +192,7 @@ type Reshape struct{}
 // Transpose makes the input's axis Axes[i] the output's axis i.
 type Transpose struct{ Axes []int }
 
-// Of returns the move of one row of that shape.
+// Of returns the backend's transposition for one row of that shape.
 func (t Transpose) Of(shape []int) *backend.Transpose {
 	move := &backend.Transpose{Rank: len(t.Axes)}
 	copy(move.Shape[:], shape)
@@ -206,7 +206,7 @@ type Gather struct{ Classes, Units int }
 // Constant ignores its input, and gives its parameter, values.
 type Constant struct{}
 
-// Squash is backend.Squash at each of Positions runs of 2·Units features.
+// Squash is backend.Squash applied to each of Positions vectors of 2·Units features.
 type Squash struct{ Positions, Units int }
 
 // Perturb is x + Std·ε clamped to ±1. Evaluation adds no noise, and still clamps.

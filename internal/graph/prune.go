@@ -65,7 +65,8 @@ func neededFeatures(g *Graph) [][]bool {
 	return needed
 }
 
-// featureByFeature reports a node that treats each feature alone and alike, so that it can take fewer.
+// featureByFeature reports whether a node treats all features separately and in the same way, so that
+// it can take fewer.
 func featureByFeature(node Node) bool {
 	switch node.Op.(type) {
 	case Activate, Reshape:

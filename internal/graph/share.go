@@ -7,7 +7,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// known is what a build has met so far.
+// known is what a build has seen so far.
 type known struct {
 	// parameters gives each name's index in Graph.Parameters.
 	parameters map[string]int
@@ -29,12 +29,12 @@ func (s *Scope) LowerShared(key string, layer rltools.Layer, in ...Value) []Valu
 	case reflect.DeepEqual(layer, first.layer):
 		s.prefix = first.prefix
 	default:
-		s.Fail(rltools.ErrArgument, "%s has the same key, %q, but another layer; they must be equal in every setting", first.label, key)
+		s.Fail(rltools.ErrArgument, "%s has the same key, %q, but a different layer; they must be equal in every setting", first.label, key)
 	}
 	return s.LowerAll("", layer, in...)
 }
 
-// reuse gives the next node a parameter that exists, in place of p.
+// reuse gives the next node an existing parameter, instead of p.
 func (s *Scope) reuse(first *Parameter, p Parameter) {
 	if !slices.Equal(p.Shape, first.Shape) {
 		s.Fail(rltools.ErrShape, "it shares %q, which is %s, but its input needs %s", p.Name, Format(first.Shape), Format(p.Shape))

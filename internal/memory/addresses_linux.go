@@ -14,8 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// RLIMIT_AS, RLIMIT_DATA and strict overcommit count addresses, written or not. Go never gives any back,
-// so what it has freed still counts, and a request can be met from new addresses or from a hole in its heap.
+// RLIMIT_AS, RLIMIT_DATA and strict overcommit count address space, whether or not it is written. Go never
+// returns any, so what it has freed still counts. A request can be met from new addresses or from a hole in
+// Go's heap.
 
 const (
 	// Go reserves its heap in aligned arenas of 64 MiB, so it may ask the system for this much more.
@@ -25,14 +26,15 @@ const (
 	reserve = 48 << 20
 	// holeMargin covers the unwritten pages of small objects at a hole's ends.
 	holeMargin = 2 << 20
-	// padding lets a block's hole take another of its size, in spite of that margin and of huge pages.
+	// padding lets the hole that a freed block leaves fit another of its size, despite that margin and
+	// huge pages.
 	padding = 8 << 20
 )
 
 var errAddresses = errors.New("the process has reached its limit (ulimit -v or -d, or the system's on overcommit)")
 
-// setAside is never written. It puts the reserve into the heap while that can grow, so that what fitted
-// once fits again. The mutex asking guards it.
+// setAside is a block that is never written. It puts the reserve into the heap while the heap can still
+// grow, so that what fitted once fits again. It is guarded by the mutex asking.
 var setAside []byte
 
 // checkAddresses reports whether Go can make one block, and how many bytes to add to it.
@@ -87,7 +89,8 @@ func limited() bool {
 }
 
 // largestHole returns the size of a block that fits into Go's heap as it is, and leaves the reserve. Go does not
-// say where its free pages lie, but once it has released them they are the absent ones outside our own blocks.
+// say where its free pages are, but once it has released them, they are the non-resident pages outside our own
+// blocks.
 func largestHole() int {
 	if setAside != nil {
 		setAside = nil

@@ -13,7 +13,7 @@ import (
 func systemAvailable() int { return int(min(availableUnder(os.DirFS("/")), math.MaxInt)) }
 
 // availableUnder returns the least that the machine or any control group has left. Cached files
-// count as free, since they give way.
+// count as free, since the system can evict them.
 func availableUnder(root fs.FS) int64 {
 	bytes := int64(math.MaxInt64)
 	if text, _ := fs.ReadFile(root, "proc/meminfo"); strings.Contains(string(text), "MemAvailable:") {

@@ -19,7 +19,8 @@ const (
 // available returns how many more bytes the system can back with pages. Tests replace it.
 var available = systemAvailable
 
-// checkPages reports whether there are pages for bytes, and for all that earlier blocks have yet to use.
+// checkPages reports whether there are pages for bytes, and for the parts of earlier blocks that are not
+// written yet.
 func checkPages(bytes int) error {
 	free := available() - slack
 	if bytes <= free-tracked.atMost() {
@@ -57,7 +58,8 @@ func (l *blockList) add(block []byte, used int) {
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	// Rarely, because following a weak pointer during a collection keeps the block alive until the next.
+	// Pruning is rare, because following a weak pointer during a collection keeps the block alive until
+	// the next one.
 	if len(l.blocks) > 2*l.kept+1024 {
 		l.prune()
 	}

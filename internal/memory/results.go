@@ -7,7 +7,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// LargeResult is the number of elements from which the check takes far less time than writing them.
+// LargeResult is the number of elements from which CheckResults takes far less time than writing them.
 const LargeResult = 1 << 24
 
 // CheckResults returns an rltools.ErrMemory unless all of a caller's tensors on the host can be
@@ -56,7 +56,7 @@ func CheckWritable(arrays ...[]byte) error {
 	return ask(bytes, func(int) error { return nil })
 }
 
-// NewTensor returns zeros in host memory. If there is none, it unwinds as Aligned does.
+// NewTensor returns zeros in host memory. If memory runs out, it panics as Aligned does.
 func NewTensor(dtype rltools.DType, shape ...int) rltools.Tensor {
 	n := 1
 	for _, size := range shape {

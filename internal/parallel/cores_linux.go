@@ -22,8 +22,8 @@ func allowedCores() int {
 	return cores
 }
 
-// quotaCores returns the tightest CPU quota of the process's control groups and their parents.
-// It rounds down, since threads that outrun a quota are all stopped for the rest of its period.
+// quotaCores returns the tightest CPU quota of the process's control groups and their parents. It
+// rounds down, since threads that exceed a quota are all stopped for the rest of its period.
 func quotaCores(root fs.FS) int {
 	cores := math.MaxInt
 	for group := range cgroup.All(root, "cpu") {

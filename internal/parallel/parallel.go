@@ -41,7 +41,7 @@ func Threads() int {
 	return defaultThreads()
 }
 
-// defaultThreads is settled on first use, so that a run cuts its work the same way throughout.
+// defaultThreads is fixed on first use, so that a run divides its work the same way throughout.
 var defaultThreads = sync.OnceValue(func() int { return min(runtime.GOMAXPROCS(0), allowedCores(), MaxThreads) })
 
 // For runs parts 0 to parts-1 of task and waits for them. If the pool is in use, the caller runs

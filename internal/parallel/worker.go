@@ -8,7 +8,7 @@ import (
 const (
 	// spinTime spans the gap between two products of one pass.
 	spinTime = 100 * time.Microsecond
-	// spinBurst is how many polls pass between looks at the clock and the scheduler.
+	// spinBurst is how many polls pass between checks of the clock and the scheduler.
 	spinBurst = 4096
 )
 
@@ -35,8 +35,8 @@ type waiter struct {
 	wake   chan struct{}
 }
 
-// await spins for a moment and then parks. The spinning gives way to other processes, one of which
-// may hold the core of the thread that is awaited.
+// await spins for a moment and then parks. The spinning yields to other processes, since one of
+// them may be on the core that the awaited thread needs.
 func (w *waiter) await(state *atomic.Int32, wanted int32) {
 	for start := (time.Time{}); ; yieldCore() {
 		for range spinBurst {
@@ -57,7 +57,7 @@ func (w *waiter) await(state *atomic.Int32, wanted int32) {
 	}
 }
 
-// notify follows a change of the state. A late one may wake the next wait too soon.
+// notify is called after a change of the state. A late call may wake the next wait too soon.
 func (w *waiter) notify() {
 	if w.parked.Load() && w.parked.CompareAndSwap(true, false) {
 		w.wake <- struct{}{}

@@ -18,7 +18,7 @@ type channelWork[T rltools.Float] struct {
 // arena is memory that one operation at a time cuts into aligned pieces.
 type arena[T rltools.Float] struct{ all, free []T }
 
-// reset makes room for pieces of n elements each, and ends the life of earlier ones.
+// reset makes room for pieces of n elements each, and invalidates earlier ones.
 func (a *arena[T]) reset(pieces, n int) error {
 	if total := pieces * backend.Align(n); total > len(a.all) || total < 0 {
 		all, err := memory.Make[T](total)
@@ -44,7 +44,7 @@ func (a *arena[T]) zeros(n int) []T {
 	return piece
 }
 
-// makeRoom resets both arenas. If it cannot, it notes why and returns false.
+// makeRoom resets both arenas. If it cannot, it records the error and returns false.
 func (d *device[T]) makeRoom(valuePieces, values, sumPieces, sums int) bool {
 	err := d.channel.values.reset(valuePieces, values)
 	if err == nil {

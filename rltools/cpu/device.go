@@ -30,11 +30,12 @@ func newDevice[T rltools.Float](kernels *kernel.Set[T]) *device[T] {
 	return &device[T]{kernels: kernels, watch: watch, driver: gemm.NewDriver(kernels, watch)}
 }
 
-// Watch serves backend.WatchOf. A loop polls it if it can take much longer than a copy of its operands.
+// Watch implements backend.WatchOf. A loop polls it if it can take much longer than a copy of its operands.
 func (d *device[T]) Watch() *interrupt.Watch { return d.watch }
 
 // device32 repeats the operations of a control step without a type parameter: an interface reaches
-// a generic method through a wrapper that copies the arguments again, which shows at batch 1.
+// a generic method through a wrapper that copies the arguments again, which measurably slows a
+// batch of 1.
 type device32 struct{ device[float32] }
 
 func (d *device32) Affine(op backend.Affine)   { d.affine(&op) }

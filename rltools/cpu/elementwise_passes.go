@@ -2,7 +2,7 @@ package cpu
 
 import "hyperdrone/rltools"
 
-// pollElements take the slowest activation a few milliseconds.
+// pollElements is how many elements the slowest activation handles in a few milliseconds.
 const pollElements = 64 << 10
 
 // elementwise is the operands of a flatPass that writes its x.

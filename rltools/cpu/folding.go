@@ -10,12 +10,12 @@ const (
 	foldedWidth = 64
 	// normBlock is the elements that stay in the first-level cache from one kernel to the next.
 	normBlock = 2048
-	// summedRows is the most rows that are summed in the dtype before they join a float64.
+	// summedRows is the most rows that are summed in the dtype before the sum is added to a float64.
 	summedRows = 32
 )
 
-// folding reads a matrix of few channels as one whose rows hold several cells, so that vectors are
-// full. Coefficients are repeated to its width, and the last row may be short.
+// folding treats a matrix with few channels as one whose rows each hold several cells, so that
+// vectors are full. Coefficients are repeated to that width, and the last row may be short.
 type folding[T rltools.Float] struct {
 	kernels         *kernel.Set[T]
 	channels, width int
@@ -81,7 +81,7 @@ func (s sumPair) clear() {
 	clear(s.second)
 }
 
-// unfold gathers the sums of a folded row in its first cell.
+// unfold adds up the sums of a folded row into its first cell.
 func (s sumPair) unfold(channels int) {
 	for at := channels; at < len(s.first); at += channels {
 		for c := range channels {

@@ -62,7 +62,8 @@ func groupOf[T rltools.Float](matrix backend.Buffer, rows, columns int) group[T]
 	return group[T]{matrix: matrix, rows: rows, columns: columns}
 }
 
-// roomToRearrange resets the arena of rearranged operands. If it cannot, it notes why and returns false.
+// roomToRearrange resets the arena of rearranged operands. If it cannot, it records the error and
+// returns false.
 func (d *device[T]) roomToRearrange(pieces, size int) bool {
 	err := d.rearranged.reset(pieces, size)
 	d.note(err)

@@ -22,7 +22,7 @@ var functions = [...]struct {
 	backend.Negate:     {func(x float64) float64 { return -x }, func(dy, _ float64) float64 { return -dy }},
 }
 
-// sign keeps zero and NaN.
+// sign returns ±1, or x itself if it is zero or NaN.
 func sign(x float64) float64 {
 	if x > 0 || x < 0 {
 		return math.Copysign(1, x)

@@ -50,7 +50,7 @@ func (s *matMulShares[T]) Run(part int) {
 	}
 }
 
-// productOf returns the i-th product. Its operands run on into those of the later ones.
+// productOf returns the i-th product. Its slices extend over the later products' operands.
 func productOf[T rltools.Float](op *backend.MatMul, i int) gemm.Product[T] {
 	matrix := func(b backend.Buffer, rows, columns int, transposed bool) gemm.Matrix[T] {
 		data := backend.Host[T](b)[i*rows*columns:]

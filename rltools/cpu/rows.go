@@ -28,8 +28,8 @@ func (d *device[T]) CopyColumns(op backend.CopyColumns) {
 	}
 }
 
-// softmax sets y to scale·eˣ/Σeˣ. It returns Σeˣ as the largest element's power and a factor, so that
-// no digits are lost when large logits are subtracted from its logarithm.
+// softmax sets y to scale·eˣ/Σeˣ. It returns Σeˣ as the largest element and a factor on its
+// exponential, so that no accuracy is lost when large logits are subtracted from its logarithm.
 func softmax[T rltools.Float](y, x []T, scale float64) (largest, factor float64) {
 	largest = float64(slices.Max(x))
 	for i, v := range x {
@@ -89,7 +89,7 @@ func (d *device[T]) FindBadIndex(indices backend.Buffer, limit int) (float64, bo
 	return 0, false
 }
 
-// tableRow returns the row that index names, or nil.
+// tableRow returns the row at index, or nil.
 func tableRow[T rltools.Float](table []T, width int, index T) []T {
 	if !(index >= 0 && float64(index) < float64(len(table)/width)) {
 		return nil
@@ -111,8 +111,8 @@ func (d *device[T]) Gather(y, table, indices backend.Buffer) {
 // shortestRun is the number of terms that a running sum may always take.
 const shortestRun = 1 << 10
 
-// GatherBackward sets a row aside after each run of terms, and adds the runs up at the end: a single
-// running sum in float32 is 1% off after a million terms.
+// GatherBackward saves a row's partial sum after each run of terms, and adds those up at the end: a
+// single running sum in float32 is 1% off after a million terms.
 func (d *device[T]) GatherBackward(dTable, dy, indices backend.Buffer) {
 	table, n := backend.Host[T](dTable), indices.Len()
 	width, run := dy.Len()/n, max(shortestRun, int(math.Sqrt(float64(n))))

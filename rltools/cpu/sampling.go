@@ -16,7 +16,7 @@ func (d *device[T]) Normal(dst backend.Buffer, seed, position uint64) {
 	for i := range out {
 		d.watch.Poll()
 		bits := mix(mix(inner+(position+uint64(i))*golden) ^ outer)
-		// An odd multiple of 2⁻⁵³ lies strictly inside (-1, 1), symmetrically.
+		// An odd multiple of 2⁻⁵³ is strictly inside (-1, 1), and symmetric about 0.
 		uniform := float64(int64(bits)>>10|1) * 0x1p-53
 		out[i] = T(math.Sqrt2 * math.Erfinv(uniform))
 	}

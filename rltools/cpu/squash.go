@@ -20,7 +20,7 @@ type squashed[T rltools.Float] struct {
 	deviation   []float64 // e^ℓ·ε
 }
 
-// slope is 1 - y², in a form that keeps its digits where tanh saturates.
+// slope is 1 - y², in a form that stays accurate where tanh saturates.
 func (s *squashed[T]) slope(i int) float64 {
 	tail := float64(s.tail[i])
 	return 4 * tail * (1 - tail)

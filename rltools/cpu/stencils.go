@@ -27,7 +27,7 @@ type slidingAxis struct {
 	backward bool
 	from, to int
 	longest  int // stretch
-	// The taps that meet one input cell are tapStep apart, and their windows outStep.
+	// The taps that read one input cell are tapStep apart, and their windows outStep.
 	tapStep, outStep int
 }
 
@@ -43,7 +43,7 @@ func (a *slidingAxis) set(axis backend.WindowAxis) {
 	}
 }
 
-// stretch is cells along an axis whose windows are clipped alike.
+// stretch is a range of cells along an axis whose windows are clipped in the same way.
 type stretch struct {
 	cell, cells int // the first, and how many
 	tap, taps   int // in the kernel; taps is below 1 if nothing is read
@@ -61,7 +61,7 @@ func (a *slidingAxis) stretches(yield func(stretch) bool) {
 		}
 		return
 	}
-	// Input cells a stride apart meet the same taps.
+	// Input cells a stride apart are read by the same taps.
 	for phase := range min(a.Stride, a.to-a.from) {
 		for cell := a.from + phase; cell < a.to; {
 			s := a.backwardFrom(cell)
@@ -87,7 +87,8 @@ func (a *slidingAxis) forwardFrom(cell int) stretch {
 	return s
 }
 
-// backwardFrom covers input cells a stride apart. They meet every tapStep-th tap, from some first one on.
+// backwardFrom covers input cells a stride apart. They are read by every tapStep-th tap, from some first
+// one on.
 func (a *slidingAxis) backwardFrom(cell int) stretch {
 	left := (a.to-cell-1)/a.Stride + 1
 	tap, found := a.firstTap(cell)
@@ -107,7 +108,7 @@ func (a *slidingAxis) backwardFrom(cell int) stretch {
 	return s
 }
 
-// firstTap returns the first tap that would lie on an input cell, if there were windows beyond both ends.
+// firstTap returns the first tap that would fall on an input cell, if there were windows beyond both ends.
 func (a *slidingAxis) firstTap(cell int) (tap int, found bool) {
 	if a.Dilation == 1 {
 		tap = (cell + a.Padding) % a.Stride

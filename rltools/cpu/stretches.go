@@ -11,8 +11,8 @@ import (
 // minStretch is the fewest elements worth another thread in a pass over memory.
 const minStretch = 16 << 10
 
-// stretches returns how many threads share a pass over n elements. All passes cut alike, so that
-// a thread finds its stretch of the gradients in its own cache.
+// stretches returns how many threads share a pass over n elements. All passes divide them in the
+// same way, so that a thread finds its part of the gradients in its own cache.
 func stretches(n int) int {
 	if n < 2*minStretch {
 		return 1

@@ -6,8 +6,8 @@ import (
 	"hyperdrone/rltools"
 )
 
-// SetThreads limits the threads, the caller's included, that share one large operation.
-// It holds for the whole process. Long sums are cut among the threads, so it can change their rounding.
+// SetThreads limits the threads, the caller's included, that share one large operation. It applies to
+// the whole process. Long sums are split among the threads, so it can change their rounding.
 func SetThreads(n int) error {
 	if n < 1 || n > parallel.MaxThreads {
 		return fault.New(rltools.ErrArgument, "the number of threads must be from 1 to %d, got %d", parallel.MaxThreads, n)

@@ -1,7 +1,7 @@
 //go:build unix
 
-// Package fence gives tests operands that expose stray accesses: each lies between sentinels and
-// just before an unreadable page.
+// Package fence gives tests operands that expose stray accesses: each is placed between sentinels
+// and just before an unreadable page.
 package fence
 
 import (
@@ -17,7 +17,7 @@ import (
 
 const (
 	margin = 128 // bytes of sentinels before an operand
-	// Filled with this byte, a float of either size is a NaN, so reading a sentinel shows too.
+	// Filled with this byte, a float of either size is a NaN, so reading a sentinel is detected too.
 	sentinel = 0xff
 )
 
@@ -69,7 +69,7 @@ func Place[T rltools.Float](y *Yard, values []float64) []T {
 	return placed
 }
 
-// NaNs returns n of them: what a result holds before it is written.
+// NaNs returns n NaNs, to fill a result before it is written.
 func NaNs(n int) []float64 {
 	values := make([]float64, n)
 	for i := range values {
@@ -78,7 +78,7 @@ func NaNs(n int) []float64 {
 	return values
 }
 
-// Clear fails the test if a sentinel has changed, and ends the life of every operand.
+// Clear fails the test if a sentinel has changed, and invalidates every operand.
 func (y *Yard) Clear() {
 	plots := y.plots[:y.used]
 	y.used = 0

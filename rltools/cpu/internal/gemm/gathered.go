@@ -3,9 +3,9 @@ package gemm
 import "hyperdrone/rltools/cpu/internal/kernel"
 
 const (
-	// slabElements bounds the packed B, which stays in the second-level cache while all rows pass.
+	// slabElements bounds the packed B, which stays in the second-level cache while all rows use it.
 	slabElements = 48 << 10
-	// streamBlocks is the most blocks of rows for which waiting for B to be packed does not pay.
+	// streamBlocks is the most blocks of rows for which packing B first is not worth the time.
 	streamBlocks = 3
 )
 
@@ -19,7 +19,7 @@ func (w *workspace[T]) gathered(p *patchProduct[T], i0, m, j0, n int) {
 	// A narrow slab spans several passes, so that the images and the result cross the caches once.
 	height, slabDepth := size.Height, min(max(slabElements/(depth*breadth), 1)*depth, p.K)
 	if p.role == asTransposedA {
-		// Here a pass is a band of an image, which all rows should use while it is near.
+		// Here a pass is a band of an image, which all rows should use while it is in the cache.
 		height, slabDepth = 2*size.Height, depth
 	}
 	slab := reserve(&w.packedB, slabDepth*breadth)
@@ -50,7 +50,7 @@ func (w *workspace[T]) gathered(p *patchProduct[T], i0, m, j0, n int) {
 }
 
 // streamed is gathered for few rows. It reads B in place, so that weights arrive from memory while
-// the kernel computes. Both round alike, so each thread may choose for itself.
+// the kernel computes. Both round the same way, so each thread may choose for itself.
 func (w *workspace[T]) streamed(p *patchProduct[T], i, m, j0, n int) {
 	b, width, depth := &w.block, w.kernels.Width, w.passDepth(p.K)
 	b.BStride = p.B.RowStride
@@ -105,7 +105,7 @@ func (w *workspace[T]) passDepth(terms int) int {
 	return min(roundUp(evenly(terms, w.kernels.Depth), cacheLine), terms)
 }
 
-// packPanel copies B from (k, j) on to panel, whose rows lie the block's BStride apart.
+// packPanel copies B from (k, j) on to panel, with the block's BStride between rows.
 func (w *workspace[T]) packPanel(p *patchProduct[T], panel []T, k, terms, j, columns int) {
 	stride := w.block.BStride
 	if !p.flipped {

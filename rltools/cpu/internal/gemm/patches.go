@@ -113,8 +113,8 @@ func (s *stripe[T]) copyPadded(dst []T, n int) {
 	clear(dst[skip+copy(dst[skip:], cells):])
 }
 
-// paddedLine returns one run of each of some windows that lie side by side. The matrix's rows
-// overlap as the windows do, so each cell is copied once.
+// paddedLine returns one run of each of some adjacent windows. The matrix's rows overlap as the
+// windows do, so each cell is copied once.
 func (x *Patches[T]) paddedLine(buffer *[]T, row, rows, column int) Matrix[T] {
 	var line Matrix[T]
 	x.stripes(&tile[T]{row: row, rows: rows, column: column, columns: x.run()}, func(s stripe[T]) {
@@ -128,7 +128,7 @@ func (x *Patches[T]) paddedLine(buffer *[]T, row, rows, column int) Matrix[T] {
 // gather fills t.
 func (x *Patches[T]) gather(kernels *kernel.Set[T], t *tile[T]) {
 	x.stripes(t, func(s stripe[T]) {
-		// Whole vectors copy faster. The next stripe overwrites the excess, or it lies beyond the tile.
+		// Whole vectors copy faster. The next stripe overwrites the excess, or it falls beyond the tile.
 		length := (s.length + kernels.Lanes - 1) &^ (kernels.Lanes - 1)
 		edge := func(n int) { s.copyPadded(s.data[n*t.stride:][:s.length], n) }
 		first, end := 0, s.count

@@ -14,5 +14,6 @@ func cut(total, unit, part, parts int) (start, length int) {
 	return start, min(units*(part+1)/parts*unit, total) - start
 }
 
-// OddLines rounds up to an odd number of cache lines, a stride that reaches every set of the caches.
+// OddLines rounds up to an odd number of cache lines, so that rows with that stride spread over all
+// the cache sets.
 func OddLines(n int) int { return (ceilDiv(n, cacheLine) | 1) * cacheLine }

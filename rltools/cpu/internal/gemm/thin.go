@@ -14,7 +14,7 @@ func (x *Patches[T]) thin(t *tile[T]) bool {
 func (w *workspace[T]) gatherThin(x *Patches[T], t *tile[T]) {
 	run, step, margin, line := x.run(), x.Stride[1]*x.Channels, x.Padding[1]*x.Channels, x.Width*x.Channels
 	stride, windows := line+2*margin, x.outHeight*x.outWidth
-	// Whole vectors copy faster. The next run overwrites the excess, or it lies beyond the tile.
+	// Whole vectors copy faster. The next run overwrites the excess, or it falls beyond the tile.
 	move := kernel.Move[T]{Columns: roundUp(run, w.kernels.Lanes), DstStride: t.stride, SrcStride: step}
 	for row := 0; row < t.rows; {
 		image, window := (t.row+row)/windows, (t.row+row)%windows

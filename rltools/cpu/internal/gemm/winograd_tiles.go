@@ -33,7 +33,7 @@ func (x *Patches[T]) outputSquares(y []T, out, first, count int) squares[T] {
 	return s
 }
 
-// eachLine yields the runs of adjacent cells in some output squares.
+// eachLine yields the ranges of adjacent cells in some output squares.
 func (s *squares[T]) eachLine(first, tiles int, yield func(cell, cells int)) {
 	for tile, count := first, 0; tile < first+tiles; tile += count {
 		image, i, j := tile/s.across/s.down, tile/s.across%s.down, tile%s.across

@@ -59,7 +59,8 @@ func rectify[T rltools.Float](y, x []T) {
 	}
 }
 
-// rectifyBackward selects, as 0·dy would turn the infinite slope of a following root into NaN.
+// rectifyBackward selects instead of multiplying, because 0·dy would turn the infinite slope of a
+// following root into NaN.
 func rectifyBackward[T rltools.Float](dx, dy, saved []T) {
 	for i, y := range saved {
 		d := max(y, 0) // keeps a NaN

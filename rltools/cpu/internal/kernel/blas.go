@@ -51,7 +51,7 @@ func blasPanel(b *Block[float64]) {
 	}
 }
 
-// restoreSkippedNaNs makes up for gonum skipping the zeros of A, which hides 0·NaN and 0·Inf.
+// restoreSkippedNaNs compensates for gonum skipping the zeros of A, which hides 0·NaN and 0·Inf.
 func restoreSkippedNaNs(b *Block[float64]) {
 	for k := range b.Depth {
 		right := unsafe.Slice(offset(b.B, k*b.BStride), b.Columns)

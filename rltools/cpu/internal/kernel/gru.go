@@ -40,7 +40,7 @@ func gru[T rltools.Float](c GRU[T], gate, candidate func(float64) float64) {
 	}
 }
 
-// stepWith makes a GRUStep of a GRU.
+// stepWith builds a GRUStep kernel from a GRU kernel.
 func stepWith[T rltools.Float](cell func(GRU[T])) func(y, state, gates, hidden *T, units int) {
 	return func(y, state, gates, hidden *T, units int) {
 		cell(GRU[T]{Rows: 1, Units: units, Gates: gates, Hidden: hidden, Previous: state, Next: y})

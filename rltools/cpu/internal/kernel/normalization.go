@@ -40,8 +40,8 @@ func rowSums[T rltools.Float](s Sums[T]) {
 	}
 }
 
-// addLine adds to result i the n terms that lie step apart. Halving a long line keeps the error
-// of float64 operands as small as vector lanes keep that of float32.
+// addLine adds to result i the n terms that are step apart. Halving a long line keeps the error of
+// float64 operands as small as vector lanes keep that of float32.
 func (s *Sums[T]) addLine(i, start, n, step int) {
 	first, second := s.line(*offset(s.CentreA, i), *offset(s.CentreB, i), start, n, step)
 	*offset(s.First, i) += first

@@ -23,7 +23,7 @@ func adam[T rltools.Float](a Adam[T]) {
 	if unsafe.Sizeof(T(0)) == 4 {
 		smallestNormal = 0x1p-126
 	}
-	// A decaying moment would otherwise stay subnormal for good, and slow every step.
+	// A decaying moment would otherwise stay subnormal permanently, and slow every step.
 	flush := func(x T) T {
 		if math.Abs(float64(x)) < smallestNormal {
 			return 0

@@ -20,7 +20,7 @@ type Tiles[T rltools.Float] struct {
 }
 
 // Winograd holds the transforms of F(2×2, 3×3). Each multiplies a square by a small matrix from
-// both sides, and skips that matrix's zeros, so that a NaN reaches no further than it must.
+// both sides, and skips that matrix's zeros, so that a NaN spreads as little as possible.
 type Winograd[T rltools.Float] struct {
 	// These set the points from 4×4 inputs, 3×3 weights, and the gradients of 2×2 outputs.
 	Input, Weights, OutputGradient func(*Tiles[T])

@@ -13,7 +13,7 @@ func fit(f func(float64) float64, low, high float64, degree int) []float64 {
 		nodes[i] = (low+high)/2 + (high-low)/2*math.Cos(math.Pi*(float64(i)+0.5)/float64(n))
 		c[i] = f(nodes[i])
 	}
-	// Newton's divided differences, then his form multiplied out.
+	// Newton's divided differences, then the Newton form multiplied out.
 	for order := 1; order < n; order++ {
 		for i := n - 1; i >= order; i-- {
 			c[i] = (c[i] - c[i-1]) / (nodes[i] - nodes[i-order])

@@ -103,7 +103,7 @@ var normalTail = fit(func(t float64) float64 {
 
 // normal returns the distribution function Φ(x), and exp(-x²/2), for |x| up to normalLimit.
 func (v *vectors) normal(x value) (cdf, bell value) {
-	// The exponential would magnify the rounding of x², so that is put back afterwards.
+	// The exponential would magnify the rounding error of x², so that is corrected afterwards.
 	minusHalf := v.mul(x, number(-0.5))
 	exponent := v.mul(minusHalf, x)
 	excess := v.subMul(exponent, minusHalf, x)

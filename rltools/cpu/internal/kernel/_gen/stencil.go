@@ -225,10 +225,10 @@ func (s *isa) maximum() string {
 	})
 }
 
-// maximumBackward needs no flags: once a lane has given its gradient away, it has only zero to give.
+// maximumBackward needs no flags: once a lane has passed on its gradient, it holds zero.
 func (s *isa) maximumBackward() string {
 	return s.function("MaximumBackward", "func(s Stencil[float32], dx, dy *float32)", func() {
-		// Gradients are reached by their distance from the values.
+		// Gradients are addressed by their offset from the values.
 		toDX, toDY := word(Param("dx")), word(Param("dy"))
 		SUBQ(address(Param("s").Field("X")), toDX)
 		SUBQ(address(Param("s").Field("Y")), toDY)

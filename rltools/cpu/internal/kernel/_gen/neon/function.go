@@ -26,7 +26,7 @@ func (r *register) String() string {
 }
 
 // line is an instruction or a label. Its text is known once its registers have numbers, and is
-// empty if it proves needless.
+// empty if it turns out to be unnecessary.
 type line struct {
 	registers []*register
 	text      func() string
@@ -124,7 +124,7 @@ func upTo(n int) []int {
 	return numbers
 }
 
-// loop emits body and a jump back to it. What the body takes from outside lives to the jump.
+// loop emits body and a jump back to it. Registers that the body reads from outside stay live until the jump.
 func loop(jump string, body func()) {
 	top, start := newLabel("loop"), len(lines)
 	place(top)

@@ -116,10 +116,10 @@ func maximum() string {
 	})
 }
 
-// maximumBackward needs no flags: once a lane has given its gradient away, it has only zero to give.
+// maximumBackward needs no flags: once a lane has passed on its gradient, it holds zero.
 func maximumBackward() string {
 	return function("MaximumBackward", "func(s Stencil[float32], dx, dy *float32)", func() {
-		// Gradients are reached by their distance from the values.
+		// Gradients are addressed by their offset from the values.
 		toDX := compute("SUB %v, %v", word(param("s").Field("X")), word(param("dx")))
 		toDY := compute("SUB %v, %v", word(param("s").Field("Y")), word(param("dy")))
 		walk(1, func(t stencilTile) {

@@ -111,7 +111,7 @@ func total(halves []*register) *register {
 	return addHalves.of(halves[0])
 }
 
-// squareSum gathers squares in float64.
+// squareSum sums squares in float64.
 type squareSum []*register
 
 func newSquareSum() squareSum { return (&vectors{count: 2 * interleave}).zeros().registers }
