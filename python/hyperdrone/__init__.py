@@ -75,7 +75,7 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Import `flight` and `rl` on first use, which keeps this import quick."""
+        """Import `flight` and `rl` on first use, so that importing hyperdrone stays quick."""
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         with _importing():

@@ -1,4 +1,4 @@
-"""Checks single settings. Each takes the name that its error should give."""
+"""Validates single arguments. Each function takes the argument's name, for the error message."""
 
 import numbers
 import operator
@@ -27,11 +27,11 @@ def integer(name: str, value: Any, least: int = -(2**63), most: int = 2**63 - 1)
 
 
 def real(name: str, value: Any, *, positive: bool = False) -> float:
-    # A plain float skips the abstract class's slow check, which shows in a small Polyak update.
+    # A plain float skips the abstract class's slow check, which is noticeable in a small Polyak update.
     is_real = type(value) is float or (
         isinstance(value, numbers.Real) and not isinstance(value, _NOT_NUMBERS)
     )
-    # A narrow numpy float would warn of overflow if it met the bound itself.
+    # Convert first: comparing a float32 or float16 with this bound would warn of overflow.
     if not (is_real and abs(float(value) if isinstance(value, np.floating) else value) < 2.0**1023):
         raise ArgumentError(f"{name}: expected a finite number, got {value!r}")
     if positive and value <= 0:

@@ -1,42 +1,42 @@
-"""The errors. Pickles of the private subclasses name this module, so it cannot move."""
+"""The exceptions. Pickles refer to the private subclasses by this module's name, so it cannot be renamed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
 class Error(Exception):
-    """The base of every error that hyperdrone raises."""
+    """The base class of every exception that hyperdrone raises."""
 
 
 class ShapeError(Error, ValueError):
-    """An array, mask, state or layer has a shape that does not fit."""
+    """An array, mask, state or layer has the wrong shape."""
 
 
 class ArgumentError(Error, ValueError, TypeError):
-    """An argument has a type or a value that cannot be used."""
+    """An argument has the wrong type or an invalid value."""
 
 
 class FileError(Error, ValueError):
-    """A file is damaged, of an unknown kind, or cannot be read or written."""
+    """A file is damaged, is in an unsupported format, or cannot be read or written."""
 
 
 class NotFiniteError(Error, ValueError, FloatingPointError):
-    """A NaN or an infinity would have destroyed parameters."""
+    """A gradient, parameter or input is NaN or infinite where it must be finite."""
 
 
 class CallOrderError(Error, RuntimeError):
-    """A call needs another one first, as a backward pass needs a forward pass."""
+    """A call was made at the wrong time, such as a backward pass before any forward pass."""
 
 
 class CapabilityError(Error, RuntimeError):
-    """The model was built with a capability that does not allow the call."""
+    """The model's `capability` does not allow the call."""
 
 
 class DeviceError(Error, RuntimeError):
     """A device is missing, has failed, or cannot be used in this process."""
 
 
-# These add the built-in that Python programs already catch.
+# These also inherit from the built-in exception that Python programs already catch.
 
 
 class MissingFileError(FileError, FileNotFoundError):
@@ -52,7 +52,7 @@ class OutOfMemoryError(DeviceError, MemoryError):
 
 
 class UnknownNameError(ArgumentError, KeyError):
-    __str__ = Exception.__str__  # KeyError's would quote the sentence
+    __str__ = Exception.__str__  # KeyError would put the message in quotes
 
 
 class MissingPackageError(Error, ImportError):
@@ -79,7 +79,7 @@ _KINDS: dict[str, type[Error]] = {
 
 @contextmanager
 def own_memory_errors() -> Iterator[None]:
-    """Raise Python's and numpy's MemoryError as ours. It also decorates functions."""
+    """Turn a MemoryError from Python or numpy into OutOfMemoryError. Also works as a decorator."""
     try:
         yield
     except OutOfMemoryError:

@@ -1,4 +1,4 @@
-"""Makes matplotlib's figures, and saves them."""
+"""Creates and saves matplotlib figures."""
 
 import io
 import os
@@ -7,13 +7,13 @@ from typing import Any
 from ._bridge import Path, encode_path
 from ._bridge.optional import need
 from ._errors import ArgumentError
-from ._formats.sink import deliver
+from ._formats.sink import write_file
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 
 
 def check_picture(path: Path) -> str:
-    """Return a picture's format, or refuse one that cannot be drawn."""
+    """Return the image format that a path's suffix names. Raise if it or matplotlib is unavailable."""
     encode_path(path)
     kind = os.path.splitext(os.fsdecode(path))[1][1:].lower()
     if kind not in _FORMATS:
@@ -34,4 +34,4 @@ def new_figure(width: float, height: float) -> Any:
 def save_figure(figure: Any, path: Path) -> None:
     picture = io.BytesIO()
     figure.savefig(picture, format=check_picture(path), dpi=110)
-    deliver(path, picture.getvalue())
+    write_file(path, picture.getvalue())

@@ -20,10 +20,13 @@ _FLOAT32, _FLOAT64, _BOOL = np.dtype(np.float32), np.dtype(np.float64), np.dtype
 
 
 class Simulator(gym.vector.VectorEnv[Array, Array, Array]):
-    """An agent steps it in Go if its own class, and not just a base, defines `_another`."""
+    """A vector environment that runs in Go.
+
+    An agent steps it without returning to Python only if its own class, not a base class, defines `_another`.
+    """
 
     def _adopt(self, handle: Any, n: int, observations: Array, actions: Array, state_size: int) -> None:
-        """The arrays are the spaces' upper bounds, and minus the lower ones."""
+        """`observations` and `actions` are the spaces' upper bounds. The lower bounds are their negatives."""
         self._handle, self._n, self._state_size = handle, n, state_size
         self._bounds, self._action_size = observations, len(actions)
         self._started = False
@@ -37,21 +40,33 @@ class Simulator(gym.vector.VectorEnv[Array, Array, Array]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        """Start new episodes, and return every row's observation.
+        """Start new episodes.
 
         Args:
-            seed: one number for all rows. If none has been given yet, each run differs.
-            options: "reset_mask" [n] chooses the rows, or "state", shaped as `state`, starts all from there.
+            seed: one seed for all environments. If none has ever been given, each run differs.
+            options: `{"reset_mask": mask}` resets only the environments where the bool mask [n] is true.
+                `{"state": states}` starts all of them from an array shaped like `state`.
+
+        Returns:
+            The observations of all environments, and an empty info dict.
         """
         mask, states = self._options({} if options is None else options)
         self._live(started=mask is not None)
         super().reset(seed=None if seed is None else integer("seed", seed, 0, 2**64 - 1))
-        # Episodes that go on keep their stream of noise.
+        # A partial reset without a seed keeps the random stream, which the other episodes still use.
         stream = int(self.np_random.integers(2**63)) if seed is not None or mask is None else None
         return self._begin(stream, mask, states), {}
 
     def step(self, actions: ArrayLike) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        """Advance by one step. Actions are clamped to their space; a NaN is an error, and nothing changes."""
+        """Advance all environments by one step.
+
+        Args:
+            actions: one row for each environment. They are clamped to the action space. A NaN is an error,
+                and then nothing changes.
+
+        Returns:
+            The observations, rewards, terminated and truncated flags, and an empty info dict.
+        """
         handle, n, width = self._live(), self._n, len(self._bounds)
         given = self._rows("actions", actions, self._action_size, _FLOAT32)
         observations, rewards = _arrays.empty((n, width), _FLOAT32), _arrays.empty((n,), _FLOAT32)
@@ -110,6 +125,6 @@ class Simulator(gym.vector.VectorEnv[Array, Array, Array]):
         return array
 
     def _bounded(self, observations: Array) -> Array:
-        """Rounding can take a rotation matrix just past 1."""
+        """Clamp to the observation space, since rounding can take a rotation matrix just past 1."""
         np.minimum(observations, self._bounds, out=observations)
         return np.maximum(observations, -self._bounds, out=observations)

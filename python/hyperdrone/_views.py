@@ -1,4 +1,4 @@
-"""Named views of a model's flat buffers. Pickles of them name this module, so it cannot move."""
+"""Named views of a model's flat buffers. Pickles refer to this module, so it cannot be renamed."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -21,7 +21,7 @@ def _view(flat: Array | GpuTensor, offset: int, shape: Shape, strides: Shape, wr
 
 
 class Views(Mapping[str, Array]):
-    """Views by name, in the order of the layers. Assigning to a name writes into its view."""
+    """Maps parameter names to views, in layer order. Assigning to a name writes into its view."""
 
     def __init__(self, flat: Array | GpuTensor, layout: list[dict[str, Any]], writable: bool) -> None:
         self._writable = writable

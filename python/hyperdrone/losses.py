@@ -1,12 +1,12 @@
-"""Losses. Each returns the loss and its gradient with respect to the prediction.
+"""Loss functions. Each returns the loss and its gradient with respect to the prediction.
 
-The gradient is float32 for a float32 prediction, and float64 otherwise. Nothing is broadcast.
+The gradient is float32 for a float32 prediction, and float64 otherwise. Arguments are not broadcast.
 
-A prediction on a GPU is used there, in float32, and the gradient is an array of its library on that
-GPU. The other arguments may then lie on the same GPU or on the host.
+If the prediction is on a GPU, the loss is computed there in float32, and the gradient is an array of the
+same library on that GPU. The other arguments may then be on that GPU or on the host.
 
-`weights` has one number or flag for each row, that is, the prediction's shape without its last axis.
-It makes the loss the weighted mean Σwᵢlᵢ/Σwᵢ. Rows of weight 0 are not read, so a mask may hide padding.
+`weights` has one number or flag for each row, so its shape is the prediction's without the last axis. The
+loss is then the weighted mean Σwᵢlᵢ/Σwᵢ. Rows of weight 0 are not read, so a mask can hide padding.
 """
 
 from . import _bridge

@@ -14,7 +14,7 @@ SCENARIO = """
     from hyperdrone._bridge.optional import need
 
     module, patience = sys.argv[1], float(sys.argv[2])
-    hd._bridge.imports._PATIENCE_SECONDS = patience
+    hd._bridge.imports._FORK_TIMEOUT_SECONDS = patience
     file, inside, forked = io.BytesIO(), threading.Event(), threading.Event()
     hd.Model(hd.nn.Dense(2), 3).save(file)
 

@@ -12,7 +12,7 @@ from .._errors import ArgumentError, NotFiniteError, OutOfMemoryError, ShapeErro
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
-# From this many elements, the check for free memory takes little time compared with the copy.
+# Copies of at least this many elements first check for free memory. For them the check is cheap.
 _LARGE = 1 << 24
 
 
@@ -43,11 +43,14 @@ def numeric(name: str, value: Any) -> Array:
 
 
 def _masked(value: Any, rank: int) -> bool:
-    """Look into lists of rows too, whose masks numpy drops. It turns a single masked number into NaN."""
+    """Whether any entry is masked, also in a list of rows, whose masks numpy would drop.
+
+    A single masked number needs no check, since numpy turns it into NaN.
+    """
     if not isinstance(value, (list, tuple)):
         return hasattr(value, "mask") and bool(np.ma.is_masked(value))
     for row in value if rank > 1 else ():
-        # Skip the call for a plain row of numbers, since its cost would show in a control loop.
+        # Skip the call for a plain row of numbers, since it would slow a control loop down.
         if (rank > 2 or type(row) is not list) and _masked(row, rank - 1):
             return True
     return False

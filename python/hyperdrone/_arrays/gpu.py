@@ -35,9 +35,10 @@ else:
 
 
 def devices() -> list[str]:
-    """Return the names that `device=` takes here: "cpu", then "cuda:0" and so on for each GPU.
+    """Return the devices of this machine, by the names that `device=` accepts.
 
-    `hyperdrone doctor` says why no GPU is listed.
+    Returns:
+        "cpu", then "cuda:0" and so on for each GPU. If a GPU is missing, `hyperdrone doctor` says why.
     """
     try:
         return ["cpu", *(gpu["name"] for gpu in gpus())]
@@ -46,7 +47,7 @@ def devices() -> list[str]:
 
 
 def gpus() -> list[dict[str, Any]]:
-    """Describe the GPUs, or raise the reason why there are none."""
+    """Describe each GPU. If there is none, raise an error that says why."""
     return list(json.loads(control(core.GPUs)))
 
 

@@ -1,4 +1,4 @@
-"""An array in GPU memory of ours."""
+"""An array in GPU memory that hyperdrone owns."""
 
 import math
 from collections.abc import Iterator
@@ -73,7 +73,7 @@ class GpuArray(NDArrayOperatorsMixin):
         if copy is False:
             raise ValueError(f"an array on {self.device} cannot become a numpy array without a copy")
         array = self.copy() if dtype is None else self.copy().astype(dtype, copy=False)
-        # Whoever did not ask for a copy may expect writes to reach the GPU.
+        # Read-only unless a copy was requested, since the caller may expect writes to reach the GPU.
         array.flags.writeable = bool(copy)
         return array
 
@@ -81,7 +81,7 @@ class GpuArray(NDArrayOperatorsMixin):
         return self.__array__()[index]
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        from .operands import on_host  # which makes arrays of this type
+        from .operands import on_host  # here, to avoid a circular import
 
         self._check_writable()
         block, array = self._download()
@@ -140,7 +140,7 @@ class GpuArray(NDArrayOperatorsMixin):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """Export the array, and make `stream` wait for all that has been asked of the GPU's models."""
+        """Export the array, and make `stream` wait for the work that models have queued on this GPU."""
         gpu, versioned = self._memory.gpu, max_version is not None and max_version[0] >= 1
         if dl_device is not None and tuple(dl_device) != (DL_CUDA, gpu):
             if tuple(dl_device) != (DL_CPU, 0) or copy is False:

@@ -32,7 +32,7 @@ def borrow(name: str, value: Any, source: Source) -> GpuTensor:
 
 
 def readable(name: str, value: Any, dtype: np.dtype[Any], gpu: int | None, owner: str = "model") -> Operand:
-    """Return what the core can read, for a model or a prediction on the host or on that GPU."""
+    """Return the value in a form that the core can read. `gpu` is where the owner is, or None for the host."""
     if type(value) is np.ndarray and native.is_plain(value, dtype.num):
         return value
     if (source := source_of(value)) is None:
@@ -55,7 +55,7 @@ def writable(out: Any, dtype: np.dtype[Any], gpu: int | None) -> Operand:
 
 
 def source_among(operands: tuple[Operand, ...]) -> Source | None:
-    """Return the source of the first operand on a GPU. Results follow it."""
+    """Return the library of the first operand that is on a GPU. Results are arrays of that library."""
     for operand in operands:
         if type(operand) is GpuTensor:
             return operand.source  # type: ignore[no-any-return]
@@ -63,7 +63,7 @@ def source_among(operands: tuple[Operand, ...]) -> Source | None:
 
 
 def empty(shape: Shape, dtype: np.dtype[Any], source: Source | None) -> tuple[Any, Operand]:
-    """Return a result, for `deliver`, and the operand through which the core writes it."""
+    """Allocate a result. Return the object to pass to `deliver`, and the operand that the core writes."""
     if source is None:
         array = _arrays.empty(shape, dtype)
         return array, array
@@ -74,6 +74,7 @@ def empty(shape: Shape, dtype: np.dtype[Any], source: Source | None) -> tuple[An
 
 
 def deliver(result: Any, source: Source | None) -> Any:
+    """Convert a finished result to the array type that the caller expects."""
     return result if source is None or result is None else source.deliver(result)
 
 
@@ -95,7 +96,7 @@ def per_row(name: str, array: _Rows, shape: Shape) -> _Rows:
 
 
 def mask(name: str, value: Any, shape: Shape) -> Array:
-    """Read a bool, integer or float mask, in which any number but zero is set."""
+    """Read a bool, integer or float mask, in which every nonzero number counts as true."""
     flags, numbers = _arrays.empty(shape, np.dtype(bool)), per_row(name, on_host(name, value), shape)
     if numbers.dtype.kind == "f" and np.count_nonzero(np.isnan(numbers, out=flags)):
         raise ArgumentError(f"{name}: the mask holds NaN")

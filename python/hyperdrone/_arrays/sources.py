@@ -1,4 +1,4 @@
-"""The libraries whose arrays are on a GPU. None is imported here: their arrays bring them along."""
+"""Adapters for libraries whose arrays are on a GPU. None is imported here: its caller already has done that."""
 
 import functools
 import sys
@@ -17,7 +17,10 @@ _PER_THREAD_STREAM = 2
 
 
 class Source:
-    """A library on one GPU. This class knows only DLPack, so a call with its arrays waits on the host."""
+    """The library that a GPU array comes from, on one GPU.
+
+    This base class uses only DLPack, so a call with such arrays blocks until the GPU has finished.
+    """
 
     def __init__(self, module: Any, gpu: int) -> None:
         self.module, self.gpu = module, gpu
@@ -28,11 +31,11 @@ class Source:
         try:
             kind, index = value.__dlpack_device__()
         except (AttributeError, BufferError, RuntimeError, TypeError, ValueError):
-            return None  # numpy will convert it, or say why not
+            return None  # numpy will convert it, or raise a better error
         return int(index) if kind in (DL_CUDA, DL_CUDA_MANAGED) else None
 
     def view(self, value: Any) -> GpuTensor:
-        """Borrow an array as it is, and make our stream wait for it."""
+        """Share an array's memory without converting it, and make our stream wait until it is ready."""
         return native.from_capsule(self._capsule(value), self, native.UNKNOWN_STREAM)  # type: ignore[no-any-return]
 
     def _capsule(self, value: Any) -> Any:
@@ -42,12 +45,12 @@ class Source:
             return value.__dlpack__(stream=our_stream(self.gpu))
 
     def read(self, value: Any) -> GpuTensor:
-        """Borrow an array, or else its conversion to row-major float32."""
+        """Share an array's memory, after converting it to row-major float32 if necessary."""
         tensor = self.view(value)
         return tensor if tensor.plain else self.view(self.convert(value))
 
     def write(self, value: Any) -> GpuTensor:
-        """Borrow an array to write to."""
+        """Share the memory of an array that the core will write to."""
         return self.view(value)
 
     def convert(self, value: Any) -> Any:
@@ -60,7 +63,7 @@ class Source:
         return value.copy() if isinstance(value, GpuArray) else download(self.read(value))
 
     def empty(self, shape: Shape) -> tuple[Any, GpuTensor]:
-        """Make a result, for `deliver` once it has been written."""
+        """Allocate a result. Pass it to `deliver` once the core has written it."""
         array = GpuArray._zeros(self.gpu, shape)
         return array, array._memory.part(0, array.size).reshape(shape)
 
@@ -74,7 +77,7 @@ class _Jax(Source):
 
     def convert(self, value: Any) -> Any:
         _check_real(value.dtype.kind != "c", value)
-        # Going through one axis makes any layout row-major.
+        # Flattening and reshaping makes any layout row-major.
         return value.astype(np.float32).ravel().reshape(value.shape)
 
     def to_host(self, value: Any) -> Any:
@@ -89,7 +92,7 @@ class _Torch(Source):
         super().__init__(module, gpu)
         self._device = module.device("cuda", gpu)
         self._to_capsule = module.utils.dlpack.to_dlpack
-        # The public way builds a Stream object, which takes microseconds.
+        # The public API builds a Stream object, which takes microseconds.
         self._current_stream = getattr(module._C, "_cuda_getCurrentRawStream", None) or (
             lambda gpu: module.cuda.current_stream(gpu).cuda_stream
         )
@@ -196,7 +199,7 @@ LIBRARY_ERRORS = (BufferError, MemoryError, RuntimeError, TypeError, ValueError)
 
 
 def explain(name: str, error: Exception) -> Exception:
-    """Turn one of `LIBRARY_ERRORS` into an error of ours."""
+    """Turn one of `LIBRARY_ERRORS` into a hyperdrone error."""
     if isinstance(error, Error):
         return error
     text = f"{name}: {' '.join(str(error).split())}"

@@ -1,4 +1,7 @@
-"""Calls into the package that gopy generates."""
+"""Calls into the core, which is the Go library, through the bindings that gopy generates.
+
+The shim is the C code in bindings/shim. It makes the frequent calls without going through gopy.
+"""
 
 import base64
 import gc
@@ -41,7 +44,7 @@ if TYPE_CHECKING:
 else:
     Owner = native.Owner
 
-# From about this many multiply-adds, a call lets other Python threads run.
+# A call with at least this many multiply-adds releases the GIL, so that other Python threads can run.
 LONG_CALL = 2_000_000
 
 
@@ -50,24 +53,24 @@ def control(function: Callable[..., Any], *arguments: object) -> Any:
     try:
         return native.control(function, arguments)
     except OutOfMemoryError:
-        # Models in unreachable cycles hold memory that Python's collector does not weigh.
+        # Python's garbage collector does not know how much memory the models in unreachable cycles hold.
         if not gc.collect():
             raise
     return native.control(function, arguments)
 
 
 def create(function: Callable[..., Any], *arguments: object, parent: object = None) -> tuple[Any, Any]:
-    """Call one that makes an object, and return its handle and the function's result.
+    """Call a gopy function that creates an object. Return the object's handle and the function's result.
 
-    The handle exists first, so that no interrupt leaves the object without an owner. For a state or
-    an optimizer, parent is the handle of its model, or of another such.
+    The handle is made first, so that an interrupt cannot leave the object without an owner. For a state or
+    an optimizer, `parent` is the handle of its model, or of another state or optimizer of that model.
     """
     handle, address = native.new_handle(parent)
     return handle, control(function, address, *arguments)
 
 
 def publish(namespace: dict[str, Any]) -> None:
-    """Make a public module the home of what it exports, so that pickles never name a private one."""
+    """Set `__module__` of everything that a public module exports, so that pickles use the public name."""
     for name in namespace["__all__"]:
         if not isinstance(namespace[name], ModuleType):
             namespace[name].__module__ = namespace["__name__"]
@@ -78,13 +81,13 @@ class _Request(str):
 
 
 def request(**fields: object) -> str:
-    """Write the JSON that carries structured arguments. It keeps alive the memory that they point to."""
-    text = _Request(json.dumps(fields, default=_plain))
+    """Encode arguments for the core as JSON. The result keeps alive any `Buffer` among them."""
+    text = _Request(json.dumps(fields, default=_as_python_number))
     text.fields = fields
     return text
 
 
-def _plain(value: object) -> object:
+def _as_python_number(value: object) -> object:
     if isinstance(value, np.generic) and value.dtype.kind in "biuf":
         return value.item()
     raise ArgumentError(f"cannot use {value!r} as a setting")

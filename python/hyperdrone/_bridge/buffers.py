@@ -1,4 +1,4 @@
-"""Files and arrays reach the core by address. Copies in a request's text could exhaust Go's memory."""
+"""Passes files and arrays to the core by address. Copying them into the JSON could exhaust Go's memory."""
 
 import json
 from collections.abc import Callable
@@ -20,7 +20,10 @@ class Buffer(dict[str, int]):
 
 
 def written(writer: Callable[..., str], handle: object, about: int, **fields: object) -> tuple[bytes, Any]:
-    """Return a writer's file and its notes. It runs again if the file far exceeds `about` bytes."""
+    """Call one of the core's writers, and return the file's bytes and the writer's warnings.
+
+    `about` estimates the size. If the file turns out much larger, the writer runs a second time.
+    """
     size = about + (1 << 18)
     while True:
         space = _arrays.empty((size,), np.dtype(np.uint8))

@@ -5,21 +5,28 @@ from . import control, core
 
 
 def set_num_threads(n: int) -> None:
-    """Set how many threads large operations use. The default is the cores the process may use.
+    """Set how many threads large operations use.
 
-    The same number gives the same bits; another may round differently.
+    The default is the number of cores that the process may use. Results are reproducible bit for bit with
+    the same number of threads, and may round differently with another.
+
+    Args:
+        n: the number of threads.
     """
     control(core.SetThreads, integer("n", n))
 
 
 def get_num_threads() -> int:
-    """Return the number that `set_num_threads` sets."""
+    """Return how many threads large operations use. See `set_num_threads`."""
     return int(control(core.Threads))
 
 
 def cpu_level() -> str:
-    """Name the kernels in use: "avx512" or "avx2" on x86-64, "neon" on arm64, or "generic".
+    """Return the instruction set that the CPU kernels use.
 
-    The environment variable HYPERDRONE_CPU, set before Python starts, forces one.
+    To force one, set the environment variable HYPERDRONE_CPU before Python starts.
+
+    Returns:
+        "avx512" or "avx2" on x86-64, "neon" on arm64, or "generic".
     """
     return str(control(core.CPULevel))

@@ -1,4 +1,4 @@
-"""Python's part of handling a fork: a child must not find a lock held by a thread that it lacks."""
+"""Releases locks in a forked child, where the threads that held them no longer exist."""
 
 import functools
 import os
@@ -22,7 +22,7 @@ def new_lock() -> Any:
 
 
 class cached_property(functools.cached_property[_T]):
-    """The standard one, which on Python 3.11 has a lock."""
+    """`functools.cached_property`, whose lock on Python 3.11 must also be released after a fork."""
 
     def __init__(self, function: Callable[[Any], _T]) -> None:
         super().__init__(function)

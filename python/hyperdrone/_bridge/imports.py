@@ -1,4 +1,4 @@
-"""Keeps forks and lazy imports apart: a child would wait forever for a module that was half imported."""
+"""Makes a fork wait for lazy imports. Otherwise the child would wait forever for a half-imported module."""
 
 import functools
 import os
@@ -9,16 +9,16 @@ from typing import Any
 from .._errors import DeviceError
 
 # The import may itself be waiting for a lock that the forking thread holds.
-_PATIENCE_SECONDS = 30
+_FORK_TIMEOUT_SECONDS = 30
 
 _lock: Any = threading.RLock()
-_forker: int | None = None  # the thread that holds the lock for a fork
-_torn = False
+_forking_thread: int | None = None  # the thread that holds the lock for a fork
+_forked_during_import = False
 
 
 def importing() -> AbstractContextManager[object]:
-    """Return the lock for each import inside a function. Do nothing else under it."""
-    if _torn:
+    """Return the lock to hold around every import inside a function. Do nothing else while holding it."""
+    if _forked_during_import:
         raise DeviceError(
             "this process was forked in the middle of an import; "
             'start the process with multiprocessing\'s "spawn" method'
@@ -28,7 +28,10 @@ def importing() -> AbstractContextManager[object]:
 
 @functools.cache
 def precede_logging() -> None:
-    """Call this before importing another package, which may need the lock that logging takes for a fork."""
+    """Make a fork take the import lock before the lock of `logging`, which an import may need.
+
+    Call this before importing another package.
+    """
     with importing():
         import logging  # noqa: F401
 
@@ -36,27 +39,27 @@ def precede_logging() -> None:
 
 
 def _before_fork() -> None:
-    global _forker
-    if not _torn and not _lock._is_owned() and _lock.acquire(timeout=_PATIENCE_SECONDS):
-        _forker = threading.get_ident()
+    global _forking_thread
+    if not _forked_during_import and not _lock._is_owned() and _lock.acquire(timeout=_FORK_TIMEOUT_SECONDS):
+        _forking_thread = threading.get_ident()
 
 
 def _after_fork_in_parent() -> None:
-    global _forker
-    if _forker == threading.get_ident():
-        _forker = None
+    global _forking_thread
+    if _forking_thread == threading.get_ident():
+        _forking_thread = None
         _lock.release()
 
 
 def _after_fork_in_child() -> None:
-    global _forker, _torn
-    if _forker is not None:
-        _forker = None
+    global _forking_thread, _forked_during_import
+    if _forking_thread is not None:
+        _forking_thread = None
         _lock._at_fork_reinit()
     elif _lock.acquire(blocking=False):
         _lock.release()
     else:
-        _torn = True
+        _forked_during_import = True
 
 
 os.register_at_fork(

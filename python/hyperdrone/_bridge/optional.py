@@ -8,7 +8,10 @@ from .imports import importing, precede_logging
 
 
 def need(package: str, purpose: str) -> ModuleType:
-    """Import a package, or say how to get it. purpose reads like "to read ONNX files"."""
+    """Import an optional package, or raise an error that says how to install it.
+
+    `purpose` completes the message, as in "to read ONNX files".
+    """
     precede_logging()
     try:
         with importing():

@@ -8,7 +8,7 @@ import shlex
 import sys
 
 from .._formats.interchange import export_rltools
-from .._formats.sink import deliver
+from .._formats.sink import write_file
 from .._model.model import Model
 from .._verify import px4
 from ..flight import Trainer
@@ -102,7 +102,7 @@ def _save_for_px4(policy: Model, out: str) -> str:
     tar.seek(0)
     if reasons := [check.detail for check in px4.examine(tar).checks if not check.passed]:
         return f"PX4 would not accept it: {'; '.join(reasons)}"
-    deliver(out, tar.getvalue())
+    write_file(out, tar.getvalue())
     return ""
 
 

@@ -17,52 +17,70 @@ from .._model.model import Inputs, Model, model_handle
 
 @dataclass(frozen=True, kw_only=True)
 class LayerReport:
-    """One layer's part of an `ExportReport`."""
+    """The memory and arithmetic that one layer of an export needs."""
 
     path: str
+    """The layer's position in the model, which is the prefix of its parameters' names."""
     kind: str
+    """The type of the layer, such as "dense"."""
     output_shape: tuple[int, ...]
+    """The shape of its output."""
     weight_bytes: int
+    """The size of its weights."""
     ram_bytes: int
-    """Its recurrent state and the scratch in use while it runs. Layers share scratch."""
+    """Its recurrent state, plus the scratch memory in use while it runs, which layers share."""
     multiply_adds: int
+    """The multiply-adds in one step."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExportReport:
-    """What `export_esp32` wrote, and what it costs, without code and stack. `str` gives a table."""
+    """The files that `export_esp32` wrote, and the memory that the export needs.
+
+    Sizes exclude machine code and the stack. Print the report to see a table.
+    """
 
     name: str
+    """The prefix of the files and of every C name."""
     target: str
+    """The chip."""
     precision: str
+    """The number format: "float32" or "int16"."""
     vehicle: str | None = None
+    """The `vehicle` argument of the export."""
     files: tuple[str, ...]
-    """Those written, relative to the folder."""
+    """The files that were written, relative to the folder."""
     kept: tuple[str, ...] = ()
-    """An edited sketch or manifest, and the backup of an earlier source that had no checksum."""
+    """The files that were preserved: an edited sketch or manifest, or an old source's backup.
+
+    A source is backed up if it has no checksum to show that it is unedited.
+    """
     layers: tuple[LayerReport, ...]
+    """A report for each layer."""
     weight_bytes: int
-    """The constants that a step reads."""
+    """The size of the constants that a step reads."""
     state_bytes: int
-    """The size of the state struct, which holds all scratch too."""
+    """The size of the state struct, which includes all scratch memory."""
     flash_bytes: int
-    """The weights and the self-test's answers."""
+    """The size of the weights and of the self-test's expected outputs."""
     ram_bytes: int
-    """One state, a vehicle's variables, and the weights if they were asked into RAM."""
+    """The size of one state, any vehicle's variables and, with `weights_in_ram`, the weights."""
     flash_limit: int
+    """The flash available on the target or beside the Crazyflie's firmware; 0 for "generic"."""
     ram_limit: int
-    """The most that the target allows, or the Crazyflie's firmware leaves; 0 for the generic target."""
+    """The RAM available, in the same sense."""
     fits: bool
+    """Whether the export is within both limits."""
     conditions: tuple[str, ...] = ()
-    """What a model that fits still needs in order to link and flash, such as a larger app partition."""
+    """What else is needed to link and flash the export, such as a larger app partition."""
     multiply_adds: int
-    """For one step."""
+    """The multiply-adds in one step."""
     max_error: float | None
     """For int16, the largest error that the export measured, relative to each output's size."""
     tolerance: float | None = None
     """For int16, the largest `max_error` that it would have accepted."""
     warnings: tuple[str, ...]
-    """What to know before using the export. Each is also raised as a Python warning."""
+    """Things to know before using the export. Each is also issued as a Python warning."""
     _table: InitVar[str] = ""
 
     def __post_init__(self, _table: str) -> None:
@@ -87,29 +105,38 @@ def export_esp32(
     sources_only: bool = False,
     quiet: bool = False,
 ) -> ExportReport:
-    """Write the model, in evaluation mode, as C99 that needs no heap and no library but libm.
+    """Export a model, in evaluation mode, as C99 that needs no heap and no library except libm.
 
-    `folder` becomes an ESP-IDF component and an Arduino and PlatformIO library. Its `src/<name>.h`
-    declares `<name>_reset`, `<name>_step`, `<name>_peek` and `<name>_self_test`. An earlier export there
-    is replaced, but an edited sketch or manifest is kept, and an edited source is an error. Any other
-    file is left alone.
+    The folder becomes an ESP-IDF component, an Arduino library and a PlatformIO library. Its header
+    `src/<name>.h` declares `<name>_reset`, `<name>_step`, `<name>_peek` and `<name>_self_test`.
+
+    An earlier export in the folder is replaced. If you have edited its sketch or a manifest, that file is
+    kept. If you have edited its sources, the export is refused. Other files are left alone.
 
     Args:
+        model: the model to export.
+        folder: where to write.
         name: the prefix of the files and of every C name.
-        target: esp32, esp32s2, esp32s3, esp32c3, esp32c6, esp32p4, cortex-m4f, cortex-m7 or generic.
-        precision: "float32", or "int16" for chips without an FPU. The interface stays float.
-        calibration: for int16, typical inputs, shaped as for `evaluate`. A recurrent model also takes
-            one sequence, [time, *input_shape]. Give it if the inputs lie far from 0 or differ much in
-            size, and neither a leading Standardize or ScaleShift nor the signals' ranges say so.
-        tolerance: for int16, the largest error allowed, relative to each output's size; 5e-3 by default.
-            The export measures it on inputs from 0.1 to 10 times the usual size, and refuses beyond it.
-        vehicle: for a flight policy. "generic" adds `<name>_fly` in `src/<name>_flight.h`, which turns a
-            state and a target into motor commands. "crazyflie" also adds a controller for that
-            firmware; it writes only `src`, and cortex-m4f replaces the default target.
+        target: the chip: esp32, esp32s2, esp32s3, esp32c3, esp32c6, esp32p4, cortex-m4f, cortex-m7 or
+            generic.
+        precision: "float32", or "int16" for chips without an FPU. Inputs and outputs are floats either way.
+        calibration: for int16, typical inputs, shaped as for `Model.evaluate`. A recurrent model also
+            accepts one sequence of shape [time, *input_shape]. It is needed if the inputs are far from 0 or
+            differ much in magnitude, unless a leading `Standardize` or `ScaleShift` or the signals' ranges
+            show that.
+        tolerance: for int16, the largest error allowed, relative to each output's magnitude. The default is
+            5e-3. The error is measured on inputs from 0.1 to 10 times their typical magnitude, and the
+            export is refused if it is larger.
+        vehicle: for a flight policy. "generic" adds `<name>_fly` in `src/<name>_flight.h`, which turns the
+            drone's state and a target into motor commands. "crazyflie" also adds a controller for the
+            Crazyflie's firmware, writes only `src`, and changes the default target to cortex-m4f.
         weights_in_ram: copy the weights to RAM at start-up, instead of reading them from flash.
-        allow_oversize: export a model that does not fit the target.
+        allow_oversize: export the model even if it does not fit the target.
         sources_only: write only `src`, without the manifests and the example sketch.
         quiet: do not print the report.
+
+    Returns:
+        A report of the files written and the memory needed.
     """
     handle, names = model_handle(model), {"name": name, "target": target, "precision": precision}
     if vehicle is not None:

@@ -1,4 +1,4 @@
-"""The ways in from other libraries and out to them. Each imports its format only when it is called."""
+"""The public import and export functions. Each imports the code for a format only when it is needed."""
 
 import numbers
 import warnings
@@ -37,43 +37,57 @@ def load(
     config: File | Mapping[str, object] | None = None,
     action_bounds: tuple[ArrayLike, ArrayLike] | None = None,
 ) -> Model:
-    """Read a model from a path or a binary file object, recognising the format by content.
+    """Load a model from a file, whose format is recognised by its content.
 
-    It reads what `Model.save` writes, the policy of a saved agent, RLtools' checkpoints (tar, HDF5 and
-    checkpoint.h), ONNX, TorchScript, .pt2, Stable-Baselines3 zips, and the training checkpoints of rsl_rl,
-    rl_games, skrl and Sample Factory and other PyTorch state dicts. Nothing in a file is executed. What a
-    model cannot reproduce is refused, and so is a file that leaves open something which only you can know.
+    These formats are supported:
+
+    - hyperdrone's own, from `Model.save`, and the policy of a saved agent;
+    - RLtools checkpoints: tar, HDF5 and checkpoint.h;
+    - ONNX, TorchScript and .pt2;
+    - Stable-Baselines3 zips;
+    - training checkpoints of rsl_rl, rl_games, skrl and Sample Factory, and other PyTorch state dicts.
+
+    No code in the file is executed. If a model cannot reproduce the file, or if the file omits something
+    that the result depends on, the error says what is missing and which argument supplies it.
 
     Args:
-        dtype: defaults to the file's, and so does `matmul`. These, `device` and `capability` are as
-            for `Model`.
-        vec_normalize: for Stable-Baselines3, the file that `VecNormalize.save` wrote. The model then
-            takes raw observations. False states that the policy was trained without VecNormalize, or a
-            state dict without a wrapper such as NormalizeObservation.
-        fast_tanh: for an RLtools file that does not show it, whether its GRUs use the fast tanh.
-        outputs: the name or the position of the output to give, or a list of them for a tuple in that
-            order. Positions count all of the file's outputs from 0, but recurrent state cannot be chosen.
-            Without it, our own files keep all their outputs, and other files with several are refused.
-        time_major: for ONNX, TorchScript and .pt2, asks for a recurrent model that takes and gives
-            [time, batch, ...], though the file is batch first, gives only the last step or takes a fixed
-            number of steps.
-        not_state: for those, the names of inputs that look like recurrent state and are ordinary ones, and
-            of attributes that change on each call and never affect the output.
-        input_shape: for TorchScript and .pt2, the shape of an input with its batch axis, or a list with
+        file: a path or a binary file object.
+        dtype: as for `Model`. The default is the file's.
+        matmul: as for `Model`. The default is the file's.
+        device: as for `Model`.
+        capability: as for `Model`.
+        vec_normalize: for Stable-Baselines3, the file that `VecNormalize.save` wrote. The model then takes
+            raw observations. Pass False if the policy was trained without VecNormalize or, for a state
+            dict, without a wrapper such as NormalizeObservation.
+        fast_tanh: whether the GRUs of an RLtools file use the fast tanh, if the file does not show that.
+        outputs: the name or position of the output to keep, or a list of them to get a tuple in that order.
+            Positions count all of the file's outputs from 0, but recurrent state cannot be chosen. By
+            default, files that hyperdrone wrote keep all their outputs, and other files must have only one.
+        time_major: for ONNX, TorchScript and .pt2, build a recurrent model that takes and returns
+            [time, batch, ...], even though the file is batch first, returns only the last step or takes a
+            fixed number of steps.
+        not_state: for the same formats, the names of ordinary inputs that look like recurrent state, and of
+            attributes that change on each call but never affect the output.
+        input_shape: for TorchScript and .pt2, the input's shape including its batch axis, or a list with
             one for each input. It is needed only if the file does not determine it.
-        activation: for a training checkpoint or a state dict, that of the hidden layers, such as "elu".
-        output_activation: that of its last layer: "identity", "tanh" and so on, or "argmax" for a discrete
-            action. Neither is needed where the run's configuration or the framework says it.
-        config: the run's configuration, as a file or a dict, if it does not lie where the framework put it.
-        action_bounds: the low and high of the environment's action space. rl_games' PPO scales its actions
-            to them, and those of other checkpoints are clipped to them.
+        activation: for a training checkpoint or a state dict, the activation of the hidden layers, such as
+            "elu". It is needed only if neither the run's configuration nor the framework determines it.
+        output_activation: likewise for the last layer: "identity", "tanh" and so on, or "argmax" for a
+            discrete action.
+        config: the training run's configuration, as a file or a dict, if it is no longer where the
+            framework saved it.
+        action_bounds: the (low, high) of the environment's action space. The actions of rl_games' PPO are
+            scaled to these bounds, and those of other checkpoints are clipped to them.
+
+    Returns:
+        The model.
     """
     if fast_tanh is not None and not isinstance(fast_tanh, bool):
         raise ArgumentError(f"fast_tanh: expected True, False or None, got {fast_tanh!r}")
     choices = replace(_choices(outputs, time_major, not_state), input_shapes=_input_shapes(input_shape))
     training = _training(activation, output_activation, config, action_bounds)
     where, rounded = _placement(dtype, device, capability), isinstance(matmul, str) and matmul == "bfloat16"
-    model = _announce(_read(file, where, rounded, vec_normalize, fast_tanh, choices, training), outputs)
+    model = _finish(_read(file, where, rounded, vec_normalize, fast_tanh, choices, training), outputs)
     # Importers check their result in full precision. A copy would not resume a checkpoint's noise.
     done = matmul is None or (isinstance(matmul, str) and matmul == model.matmul)
     return model if done else model.to(matmul=matmul)
@@ -166,36 +180,48 @@ def from_torch(
     time_major: bool = False,
     not_state: str | Sequence[str] = (),
 ) -> Model:
-    """Trace a `torch.nn.Module` in evaluation mode, and check the result against the module.
+    """Convert a `torch.nn.Module` to a model.
 
-    Training changes what it would in the module. Where no model trains alike, the result is frozen whole
-    and optimizers refuse it.
+    The module is traced in evaluation mode, and the result is checked against it. Training the model
+    changes the same parameters as training the module would. If that cannot be arranged, the whole model is
+    frozen, and optimizers refuse it.
 
     Args:
-        example: an input with its batch axis, as an array or a tensor, or a tuple of them.
-        dtype: defaults to the module's. `device` and `capability` are as for `Model`.
-        outputs: if the module returns several things, the key, field name or position of the one to give,
-            or a list of them, as for `load`. Positions count all of them from 0, nested ones too, but
+        module: the module to convert.
+        example: an example input including its batch axis, as an array or a tensor, or a tuple of them.
+        dtype: as for `Model`. The default is the module's.
+        device: as for `Model`.
+        capability: as for `Model`.
+        outputs: if the module returns several values, the key, field name or position of the one to keep,
+            or a list of them, as for `load`. Positions count all values from 0, including nested ones, but
             recurrent state cannot be chosen.
-        time_major: asks for a recurrent model that takes and gives [time, batch, ...], though the module
-            is batch first or gives only the last step.
-        not_state: the names of inputs that look like recurrent state and are ordinary ones, and of
-            attributes that change on each call and never affect the output.
+        time_major: build a recurrent model that takes and returns [time, batch, ...], even though the
+            module is batch first or returns only the last step.
+        not_state: the names of ordinary inputs that look like recurrent state, and of attributes that
+            change on each call but never affect the output.
+
+    Returns:
+        The model.
     """
     choices = _choices(outputs, time_major, not_state)
     with importing():
         from . import torch_in
 
     with own_memory_errors():
-        return _announce(
+        return _finish(
             torch_in.from_torch(module, example, _placement(dtype, device, capability), choices), outputs
         )
 
 
 def export_onnx(model: Model, file: File) -> None:
-    """Write the model's evaluation as ONNX. Recurrent state becomes further inputs and outputs.
+    """Export a model, in evaluation mode, as an ONNX file.
 
-    The output is named "output", and several are "output_0", "output_1" and so on.
+    The output is named "output", or "output_0", "output_1" and so on if there are several. Recurrent state
+    becomes additional inputs and outputs.
+
+    Args:
+        model: the model to export.
+        file: a path or a binary file object.
     """
     with importing():
         from . import onnx_out
@@ -206,11 +232,16 @@ def export_onnx(model: Model, file: File) -> None:
 
 
 def export_rltools(model: Model, file: File, *, format: str | None = None, name: str = "policy") -> None:
-    """Write an RLtools checkpoint, with an example that its readers can check.
+    """Export a model as an RLtools checkpoint.
+
+    The checkpoint includes an example input and output, with which a reader can check that it loaded
+    correctly.
 
     Args:
-        format: "tar" or "hdf5". By default a path's suffix decides.
-        name: the checkpoint's name, which PX4 shows.
+        model: the model to export.
+        file: a path or a binary file object.
+        format: "tar" or "hdf5". By default it follows from the path's suffix.
+        name: the checkpoint's name, which PX4 displays.
     """
     with importing():
         from . import rltools
@@ -278,7 +309,7 @@ def _input_shapes(given: object) -> tuple[tuple[int, ...], ...]:
     return tuple(tuple(map(int, shape)) for shape in shapes or ())
 
 
-def _announce(imported: "Imported", outputs: object) -> Model:
+def _finish(imported: "Imported", outputs: object) -> Model:
     with importing():
         from .outputs import in_asked_form
 

@@ -17,7 +17,7 @@ from .._bridge.optional import need
 from .._errors import ArgumentError
 from .._model.model import Model
 from . import checkpoint, foreign
-from .sink import deliver
+from .sink import write_file
 from .source import MAX_BYTES, Imported, Placement, Source, printable
 
 _FORMATS = {".tar": "tar", ".h5": "hdf5", ".hdf5": "hdf5"}
@@ -78,7 +78,7 @@ def export_rltools(model: Model, file: File, format: str | None, name: str) -> S
     if not isinstance(name, str) or not name.isprintable():
         raise ArgumentError(f"name: expected printable text, got {name!a:.60}")
     data, notes = written(core.EncodeRLtools, model._handle, model._bytes, name=name)
-    deliver(file, data if format == "tar" else _as_hdf5(data))
+    write_file(file, data if format == "tar" else _as_hdf5(data))
     return notes or ()
 
 

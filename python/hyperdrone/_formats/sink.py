@@ -1,4 +1,4 @@
-"""Where every writer puts its file."""
+"""Writes a finished file to a path or a file object."""
 
 import io
 import os
@@ -10,8 +10,8 @@ from .._bridge.buffers import Buffer, written
 from .._errors import ArgumentError, FileError, own_memory_errors
 
 
-def deliver(file: File, data: bytes) -> None:
-    """Write to a file object, or replace a path in such a way that a failure leaves it whole."""
+def write_file(file: File, data: bytes) -> None:
+    """Write to a file object or a path. If that fails, an existing file at the path is unchanged."""
     if isinstance(file, str | bytes | os.PathLike):
         control(core.WriteFile, request(path=encode_path(file), bytes=Buffer(data)))
     else:
@@ -20,7 +20,7 @@ def deliver(file: File, data: bytes) -> None:
 
 @own_memory_errors()
 def save(file: File, writer: Callable[..., str], handle: object, about: int) -> None:
-    """Deliver a file of about that many bytes from one of the core's writers. To a path it streams."""
+    """Write a file with one of the core's writers, streaming if `file` is a path. `about` estimates its size."""
     if isinstance(file, str | bytes | os.PathLike):
         control(writer, handle, request(path=encode_path(file)))
     else:

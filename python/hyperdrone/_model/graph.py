@@ -23,13 +23,13 @@ class Node:
     """The operation, such as "Affine"."""
     op: Op
     inputs: list[int]
-    """Numbers the values that it reads: the model's inputs first, then one for each node."""
+    """The values that it reads. They are numbered with the model's inputs first, then one for each node."""
     shape: Shape
     multiply_adds: int
 
 
 def read_graph(handle: Any, *, pruned: bool = False) -> tuple[list[Node], list[int]]:
-    """Return the nodes, and the numbers of the outputs. With `pruned`, only what can affect those is left."""
+    """Return the nodes and the outputs' numbers. `pruned` drops nodes that cannot affect an output."""
     graph = json.loads(control(core.DescribeGraph, handle, pruned))
     nodes = [Node(**row | {"op": _fields(row["op"]), "shape": tuple(row["shape"])}) for row in graph["nodes"]]
     return nodes, graph["outputs"]

@@ -1,4 +1,4 @@
-"""What a model's numbers mean."""
+"""Describes what a model's inputs and outputs mean."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
@@ -15,7 +15,7 @@ def _is_text(value: object) -> bool:
 
 
 class _Notes(dict[str, str]):
-    """A dict that refuses changes, since they would never reach the model."""
+    """A read-only dict. A change to an ordinary one would never reach the model."""
 
     def _refuse(self, *args: object, **options: object) -> NoReturn:
         raise TypeError(
@@ -37,16 +37,22 @@ _NO_NOTES = _Notes()
 
 @dataclass(frozen=True)
 class Signal:
-    """A named run of `size` inputs or outputs, such as `Signal("position", 3, "m")`."""
+    """A named group of consecutive inputs or outputs, such as `Signal("position", 3, "m")`."""
 
     name: str
+    """The name, which also appears in the exported C header."""
     size: int = 1
+    """The number of elements."""
     unit: str = ""
+    """The physical unit, such as "m/s"."""
     _: KW_ONLY
     frame: str = ""
-    """The axes that the elements are given in, such as "world, z up"."""
+    """The coordinate frame, such as "world, z up"."""
     range: tuple[float, float] | None = None
-    """Low and high: what the caller clamps an input to, or an action's range. The model applies neither."""
+    """The (low, high) to which the caller should clamp an input, or the range of an action.
+
+    It is only documentation: the model does not clamp.
+    """
 
     def __post_init__(self) -> None:
         for text in (self.name, self.unit, self.frame):
@@ -65,18 +71,23 @@ class Signal:
 
 @dataclass(frozen=True, kw_only=True)
 class Metadata:
-    """Signals, the control rate and notes. They change no result, and end up in the exported header.
+    """Describes a model's inputs, outputs and control rate.
 
-    `inputs` and `outputs` are each empty or cover all the elements of one row, in order; several
-    inputs count as concatenated.
+    Assign it to `Model.metadata`. It is saved with the model and written into the exported C header, and it
+    does not change what the model computes.
     """
 
     inputs: Sequence[Signal] = ()
+    """Empty, or signals that cover all elements of one sample in order, through all inputs in turn."""
     outputs: Sequence[Signal] = ()
+    """Empty, or signals that cover all elements of the outputs in the same way."""
     control_rate: float | None = None
     """The steps per second that the model was trained for."""
     log_std: Sequence[float] = ()
-    """How widely a PPO actor explores around each output, or each of one agent's. RLtools' files hold it."""
+    """The log standard deviation of a PPO actor's exploration noise, as RLtools' files store it.
+
+    There is one for each output, or for each output of one agent in a multi-agent policy.
+    """
     notes: Mapping[str, str] = _NO_NOTES
     """Free text under names of your choice, up to 1 MiB in all."""
 

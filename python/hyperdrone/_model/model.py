@@ -1,4 +1,4 @@
-"""The model. The core checks every shape; this converts arguments and makes results."""
+"""The `Model` class. It converts arguments and allocates results, and the core checks the shapes."""
 
 import dataclasses
 import functools
@@ -38,32 +38,41 @@ Gradients: TypeAlias = ArrayLike | tuple[ArrayLike | None, ...]
 
 _MODES = {None: 0, "default": 1, "rollout": 2, "evaluation": 3}
 
-# From this many multiply-adds, which the slowest kernels do in about 0.1 s, Ctrl-C can stop a pass.
+# Ctrl-C can stop a pass with at least this many multiply-adds. The slowest kernels need about 0.1 s for it.
 _SLOW_PASS = 64_000_000
 
 
 class Model(Owner):
-    """A network with its parameters.
+    """A neural network and its parameters.
+
+    Any number of threads may evaluate one model at once. All other calls run one at a time.
 
     Args:
-        layers: a description from `hyperdrone.nn`.
-        input_shape: the shape of one input, without batch and time, such as `(22,)`. A list of
-            shapes declares several inputs.
-        seed: decides the initial parameters and the noise that the model samples.
+        layers: the network's description, built from `hyperdrone.nn`.
+        input_shape: the shape of the input without its batch and time axes, such as `(22,)`. For several
+            inputs, a list of shapes.
+        seed: the seed for the initial parameters and for any noise that the model samples.
         dtype: "float32" or "float64".
-        matmul: "bfloat16" rounds both operands of every matrix product to that type, and leaves all
-            else float32. The default is the dtype's name, which rounds nothing.
-        device: "cpu", or an NVIDIA GPU: "cuda:0", for short "cuda", "cuda:1" and so on. `devices()`
-            lists them. A GPU takes only float32.
-        capability: what the model allows, and so which memory it holds. "forward" allows `evaluate`
-            and `evaluate_step`; "backward" adds `forward` and `backward_input`; "gradient" adds
+        matmul: "bfloat16" rounds both operands of every matrix product to that type, and keeps everything
+            else in float32. By default the products use `dtype`.
+        device: "cpu", or an NVIDIA GPU such as "cuda:0" or "cuda:1". "cuda" is short for "cuda:0", and
+            `devices()` lists them all. GPUs support only float32.
+        capability: which calls the model allows, and therefore how much memory it holds. "forward" allows
+            `evaluate` and `evaluate_step`. "backward" adds `forward` and `backward_input`. "gradient" adds
             `backward`, `backward_full` and optimizers.
-
-    Any number of threads may evaluate one model at once. Other calls take turns.
     """
 
-    # Slots are the fastest to reach, which shows in a small training step.
-    __slots__ = ("__dict__", "__weakref__", "_input_shape", "_last", "_own", "_plain", "_source", "_turn")
+    # Slots are faster than ordinary attributes, which is noticeable in a small training step.
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_input_shape",
+        "_last",
+        "_lock",
+        "_per_thread",
+        "_single_io",
+        "_source",
+    )
 
     @own_memory_errors()
     def __init__(
@@ -102,9 +111,9 @@ class Model(Owner):
         self._long_output: int = -(-LONG_CALL // work) * math.prod(self._output_shape)
         self._long_update: bool = 8 * self._size >= LONG_CALL
         self._tuples: bool = len(self._output_shapes) > 1 or facts["layers"].get("as_tuple", False)
-        # The shim's shortcuts take one array and give one.
-        self._plain = len(self._input_shapes) == 1 and not self._tuples
-        rank = len(self._input_shapes[0]) if self._plain else 0
+        # The shim's fast paths handle only one input and one output.
+        self._single_io = len(self._input_shapes) == 1 and not self._tuples
+        rank = len(self._input_shapes[0]) if self._single_io else 0
         self._handle = native.hold_model(
             handle,
             self._gpu is not None,
@@ -114,12 +123,12 @@ class Model(Owner):
             self._long_output,
             -(-_SLOW_PASS // work) * math.prod(self._output_shapes[0]),
         )
-        # An RLock only because it knows its owner: a nested pass would replace the outer one.
-        self._turn = new_lock()
-        self._own = threading.local()
+        # An RLock knows its owner, which lets us refuse a nested pass. That would overwrite the outer one.
+        self._lock = new_lock()
+        self._per_thread = threading.local()
         self._forget_forward()
 
-    # What the model is
+    # Properties
 
     @cached_property
     def _layers(self) -> Layer:
@@ -141,17 +150,20 @@ class Model(Owner):
 
     @property
     def output_shape(self) -> Shape:
-        """The shape of the output, without batch and time. Several count as concatenated, as in the C."""
+        """The shape of the output, without batch and time.
+
+        Several outputs count as one flat, concatenated output, as in the exported C.
+        """
         return self._output_shape
 
     @property
     def output_shapes(self) -> tuple[Shape, ...]:
-        """The shape of each output. With several, calls give and take a tuple of arrays in place of one."""
+        """The shape of each output. If there are several, methods return and accept tuples of arrays."""
         return self._output_shapes
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """float32 or float64."""
+        """The type of the parameters and of the results: float32 or float64."""
         return self._dtype
 
     @property
@@ -171,7 +183,7 @@ class Model(Owner):
 
     @property
     def recurrent(self) -> bool:
-        """Whether the model carries a state from step to step."""
+        """Whether the model carries a state from one time step to the next."""
         return bool(self._facts["recurrent"])
 
     @cached_property
@@ -185,21 +197,21 @@ class Model(Owner):
 
     @property
     def parameters(self) -> Views:
-        """Maps each name, such as "1.weights_hidden", to a view of the model's own memory.
+        """The parameters by name, such as "1.weights_hidden", as views of the model's own memory.
 
-        Writes take effect at once; under capability "forward" the views are read-only. A view may be
-        strided, and stays valid after the model is gone.
+        Writing to a view changes the model at once. With capability "forward" the views are read-only. A
+        view may be non-contiguous, and stays valid after the model has been deleted.
 
-        On a GPU a view is not a numpy array. It has `shape`, `dtype` and `copy()`; numpy and indexing
-        read it as a read-only copy; item assignment and in-place operators write to the GPU; and
-        `torch.from_dlpack` and its kin share its memory. Synchronize the stream that writes through
-        such a tensor before the model's next call.
+        On a GPU, a view is not a numpy array. It has `shape`, `dtype` and `copy()`. Indexing it or passing
+        it to numpy gives a read-only copy, while item assignment and in-place operators write to the GPU.
+        `torch.from_dlpack` and similar functions share its memory. If you write through such a tensor,
+        synchronize its stream before you next call the model.
         """
         return self._parameters
 
     @property
     def gradients(self) -> Views:
-        """The same for the parameters' gradients. Those of constants stay zero."""
+        """The parameters' gradients by name, as views like `parameters`. Those of constants stay zero."""
         if self.capability != "gradient":
             raise CapabilityError(
                 f'gradients needs capability "gradient", but the model was built with "{self.capability}"'
@@ -223,7 +235,7 @@ class Model(Owner):
     def __repr__(self) -> str:
         return self.summary()
 
-    # Evaluation, which keeps nothing
+    # Evaluation
 
     def evaluate(
         self,
@@ -235,30 +247,40 @@ class Model(Owner):
         state: State | None = None,
         noise: ArrayLike | None = None,
     ) -> Any:
-        """Compute the output and keep nothing. `model(x)` does the same.
+        """Compute the output, without keeping anything for a backward pass. `model(x)` does the same.
+
+        A C-contiguous array of the model's dtype is read in place, and anything else is converted. A model
+        on a GPU accepts numpy arrays, which it copies, and then returns numpy arrays. It also reads torch,
+        CuPy and JAX arrays on its own GPU in place, through DLPack, and then returns an array of the same
+        library.
 
         Args:
-            x: [..., *input_shape], or [time, batch, *input_shape] for a recurrent model; a tuple of
-                such arrays for several inputs. A C-contiguous array of the model's dtype is read
-                in place, and anything else is converted. A model on a GPU copies host arrays in and
-                returns numpy. It reads arrays on its own GPU in place, through DLPack, and returns one
-                of the same library there: torch, CuPy or JAX.
-            out: an array to write the result into, instead of a new one. It may lie on the model's GPU.
-                A model with several outputs returns a tuple, and takes one here.
-            mode: "evaluation", the default, is deterministic; "default" and "rollout" sample noise.
-            reset: a mask [time, batch]. Where it is set, the step starts from the initial state.
-            state: where the sequence starts, instead of the initial state. It is advanced to the end.
-            noise: the ε for the model's sampling layer, instead of drawing it. It is applied even if
-                `mode` is left out, and is an error with mode "evaluation".
+            x: the input, of shape [..., *input_shape], or [time, batch, *input_shape] for a recurrent
+                model. For several inputs, a tuple of such arrays.
+            out: an array to write the result into, or a tuple of them for several outputs. It may be on the
+                model's GPU.
+            mode: "evaluation", the default, is deterministic. "default" and "rollout" sample noise.
+            reset: a mask of shape [time, batch]. Where it is true, that step starts from the initial state.
+            state: the recurrent state to start from, instead of the initial state. It is updated in place
+                to the state after the last step.
+            noise: the ε for the model's sampling layer to use instead of drawing its own. It applies even
+                if `mode` is omitted, and is an error with mode "evaluation".
+
+        Returns:
+            The output, or a tuple if the model has several.
         """
         if _:
-            _refuse_loose_inputs("model((a, b))")
+            _refuse_extra_arguments("model((a, b))")
         return self._run(native.EVALUATE, self._handle, self._inputs(x), out, mode, reset, state, noise)
 
     __call__ = evaluate
 
     def initial_state(self, batch: int = 1) -> State:
-        """Return the state before the first step, for `batch` rows."""
+        """Return a new recurrent state, as it is before the first step.
+
+        Args:
+            batch: the number of sequences that will be stepped together.
+        """
         batch = integer("batch", batch)
         return adopt_state(create(core.InitialState, self._handle, batch, parent=self._handle)[0], batch)
 
@@ -271,21 +293,36 @@ class Model(Owner):
         mode: str | None = None,
         noise: ArrayLike | None = None,
     ) -> Any:
-        """Compute one step for x [batch, *input_shape] and advance `state`. See `evaluate`."""
+        """Compute the output for one time step, and update the recurrent state.
+
+        Args:
+            x: the input, of shape [batch, *input_shape]. For several inputs, a tuple of such arrays.
+            state: a state from `initial_state`, which is updated in place.
+            out: as for `evaluate`.
+            mode: as for `evaluate`.
+            noise: as for `evaluate`.
+
+        Returns:
+            The output, or a tuple if the model has several.
+        """
         if _:
-            _refuse_loose_inputs("model.evaluate_step((a, b), state)")
+            _refuse_extra_arguments("model.evaluate_step((a, b), state)")
         state_handle(state)
         return self._run(native.EVALUATE_STEP, self._handle, self._inputs(x), out, mode, None, state, noise)
 
     def update_statistics(self, x: Inputs, *_: Never, prior_rows: int | None = None) -> None:
-        """Merge a batch into every `Standardize` layer's mean and precision.
+        """Update the mean and precision of every `Standardize` layer with a batch of inputs.
 
-        They then describe all the rows given so far. The model counts those, and `save` keeps the
-        count. Statistics that came without one, as through `load_state_dict`, need `prior_rows`: how
-        many rows they stand for, or 0 to replace them.
+        Afterwards the statistics describe all samples given so far. The model counts those samples, and
+        `save` stores the count.
+
+        Args:
+            x: a batch of inputs, as for `evaluate`.
+            prior_rows: how many samples the current statistics represent, or 0 to replace them. It is
+                required if they came without a count, for example through `load_state_dict`.
         """
         if _:
-            _refuse_loose_inputs("model.update_statistics((a, b))")
+            _refuse_extra_arguments("model.update_statistics((a, b))")
         prior = -1 if prior_rows is None else integer("prior_rows", prior_rows, 0, 2**53)
         native.call(native.UPDATE_STATISTICS, True, self._handle, self._inputs(x), None, prior)
 
@@ -329,7 +366,7 @@ class Model(Owner):
         else:
             results, y = (
                 [],
-                [operands.writable(part, self._dtype, self._gpu) for part in self._each("out", out)],
+                [operands.writable(part, self._dtype, self._gpu) for part in self._per_output("out", out)],
             )
         native.call(
             operation,
@@ -343,7 +380,7 @@ class Model(Owner):
         )
         return _deliver(results, source, self._tuples) if out is None else out
 
-    def _each(self, name: str, value: Any) -> Sequence[Any]:
+    def _per_output(self, name: str, value: Any) -> Sequence[Any]:
         """Return a value for each output."""
         count = len(self._output_shapes)
         if self._tuples and (not isinstance(value, tuple | list) or len(value) != count):
@@ -365,14 +402,14 @@ class Model(Owner):
     # Training passes
 
     def _forget_forward(self) -> None:
-        # Names the last forward, if there is one. Each thread's last is `_own.forward`.
+        # A token for the last forward pass, if any. `_per_thread.forward` is the token of this thread's last.
         self._last: object = None
         self._input_shape: Shape = ()  # of its first input
-        self._source: Source | None = None  # of its inputs, if they lay on a GPU
+        self._source: Source | None = None  # of its inputs, if they were on a GPU
 
     def _check_forward(self) -> None:
-        """A thread that has run no forward of its own may use another's."""
-        if self._last is not None and getattr(self._own, "forward", self._last) is not self._last:
+        """Refuse if another thread replaced this thread's forward pass. One that ran none may use any."""
+        if self._last is not None and getattr(self._per_thread, "forward", self._last) is not self._last:
             _refuse_replaced()
 
     def forward(
@@ -385,22 +422,22 @@ class Model(Owner):
         state: State | None = None,
         noise: ArrayLike | None = None,
     ) -> Any:
-        """Compute the output and keep what the backward passes need.
+        """Compute the output, and keep the intermediate values that a backward pass needs.
 
-        The arguments are those of `evaluate`, but `mode` defaults to "default". No gradient crosses
-        a reset or flows into `state`.
+        The arguments and the result are those of `evaluate`, except that `mode` defaults to "default",
+        which samples noise. Gradients do not flow across a reset or into `state`.
 
-        x is copied, so its array may be refilled at once. If it lies on a GPU, so do `output()`,
-        `log_prob()` and the input gradients, as arrays of its library.
+        `x` is copied, so you may reuse its array at once. If it is on a GPU, then `output()`, `log_prob()`
+        and the input gradients are arrays of the same library on that GPU.
         """
         if _:
-            _refuse_loose_inputs("model.forward((a, b))")
+            _refuse_extra_arguments("model.forward((a, b))")
         plain = out is None and mode is None and reset is None and state is None and noise is None
         handle = self._handle
         inputs: tuple[Any, ...] = (x,) if native.takes(handle, x) else self._inputs(x)
-        if self._turn._is_owned():
+        if self._lock._is_owned():
             _refuse_reentry()
-        with self._turn:
+        with self._lock:
             # Only the shim knows whether the pass finished, as a signal handler may raise anything after it.
             handle.forwarded = False
             try:
@@ -409,65 +446,76 @@ class Model(Owner):
                     y = self._run(native.FORWARD, self._handle, inputs, out, mode, reset, state, noise)
             finally:
                 if handle.forwarded:
-                    self._last = self._own.forward = object()
+                    self._last = self._per_thread.forward = object()
                     self._input_shape = inputs[0].shape
                     self._source = None if self._gpu is None else operands.source_among(inputs)
         return y
 
     def output(self) -> Any:
-        """Return the last `forward`'s result again, as a new array."""
-        if self._turn._is_owned():
+        """Return the result of the last `forward` again, as a new array."""
+        if self._lock._is_owned():
             _refuse_reentry()
-        with self._turn:
+        with self._lock:
             return self._fetch(native.OUTPUT, self._batch_shape, self._output_shapes, self._tuples)
 
     def reset_forward_state(self) -> None:
-        """Forget the last `forward`, and let go of the planned working memory."""
-        if self._turn._is_owned():
+        """Forget the last `forward`, and release the model's working memory."""
+        if self._lock._is_owned():
             _refuse_reentry()
-        with self._turn:
+        with self._lock:
             control(core.ResetForwardState, self._handle)
             self._forget_forward()
-            vars(self._own).clear()
+            vars(self._per_thread).clear()
 
     def log_prob(self) -> Array:
-        """Return log π of the actions that the last `forward` sampled in its `SampleAndSquash`."""
-        if self._turn._is_owned():
+        """Return the log-probability of the actions that `SampleAndSquash` drew in the last `forward`."""
+        if self._lock._is_owned():
             _refuse_reentry()
-        with self._turn:
+        with self._lock:
             log_prob: Array = self._fetch(native.LOG_PROB, self._batch_shape, (self._log_prob_row,), False)
             return log_prob
 
     def backward(self, dy: Gradients, *, d_log_prob: ArrayLike | None = None) -> None:
-        """Add to the parameter gradients, given dy, the gradient of the last `forward`'s output.
+        """Backpropagate through the last `forward`, and add the result to `gradients`.
 
-        After one `forward`, the three backward passes may be repeated in any order until an
-        optimizer step or a load changes the parameters. `d_log_prob` is the gradient of `log_prob()`.
-        For several outputs dy is a tuple, in which None leaves an output out.
+        After one `forward`, you may call `backward`, `backward_input` and `backward_full` any number of
+        times and in any order, until an optimizer step or a load changes the parameters.
+
+        Args:
+            dy: the gradient of the loss with respect to the output. For several outputs, a tuple, with None
+                for an output that the loss does not use.
+            d_log_prob: the gradient of the loss with respect to `log_prob()`.
         """
         self._backward(native.BACKWARD, dy, d_log_prob, None)
 
     def backward_input(
         self, dy: Gradients, *, d_log_prob: ArrayLike | None = None, inputs: Sequence[int] | None = None
     ) -> Any:
-        """Return the gradient of the input, or a tuple for several; leave the parameter gradients alone.
+        """Return the gradient with respect to the input, without changing `gradients`.
 
-        `inputs` lists the inputs whose gradients are wanted. The others are not computed and come back
-        as None, so `inputs=[1]` gives only the kernels' gradient of a `DynamicConv2d`.
+        Args:
+            dy: as for `backward`.
+            d_log_prob: as for `backward`.
+            inputs: the positions of the inputs whose gradients you need. By default, all. For example,
+                `inputs=[1]` computes only the gradient of the kernels of a `DynamicConv2d`.
+
+        Returns:
+            The gradient, or a tuple for several inputs, with None for those that were not requested.
         """
         return self._backward(native.BACKWARD_INPUT, dy, d_log_prob, inputs)
 
     def backward_full(
         self, dy: Gradients, *, d_log_prob: ArrayLike | None = None, inputs: Sequence[int] | None = None
     ) -> Any:
-        """Do `backward` and `backward_input` in one pass."""
+        """Do `backward` and `backward_input` in one pass, with the latter's arguments and result."""
         return self._backward(native.BACKWARD_FULL, dy, d_log_prob, inputs)
 
     def unroll(self, state: State | None = None) -> Unroll:
-        """Return an `Unroll`, to step forward and then back when each input depends on the last output.
+        """Return an `Unroll`, for training on a sequence in which each input depends on earlier outputs.
 
-        Each of its sequences starts from the initial state. With `state`, it starts there instead and
-        advances it; no gradient flows into that, and nothing else may change it during a sequence.
+        Args:
+            state: the recurrent state that each sequence starts from and updates, instead of the initial
+                state. No gradient flows into it, and nothing else may change it during a sequence.
         """
         unroll = object.__new__(Unroll)
         unroll._start(self, state)
@@ -490,7 +538,7 @@ class Model(Owner):
         rows = [row for row in self._facts["summary"] if row["layer"]["type"] == "sample_and_squash"]
         return tuple(rows[0]["output_shape"][:-1]) if rows else ()
 
-    def _wanted(self, inputs: Sequence[int] | None) -> tuple[Shape | None, ...]:
+    def _wanted_shapes(self, inputs: Sequence[int] | None) -> tuple[Shape | None, ...]:
         if inputs is None:
             return self._input_shapes
         if not isinstance(inputs, tuple | list):
@@ -501,33 +549,33 @@ class Model(Owner):
     def _backward(
         self, operation: int, dy: Gradients, d_log_prob: ArrayLike | None, inputs: Sequence[int] | None
     ) -> Any:
-        if self._turn._is_owned():
+        if self._lock._is_owned():
             _refuse_reentry()
-        with self._turn:
-            if inputs is None and self._last is not None and self._plain:
+        with self._lock:
+            if inputs is None and self._last is not None and self._single_io:
                 self._check_forward()
                 shape = None if operation == native.BACKWARD else self._input_shape
                 dx = native.backward(self._handle, operation, dy, d_log_prob, shape)
                 if dx is not NotImplemented:
                     return dx
-        shapes = () if operation == native.BACKWARD else self._wanted(inputs)
+        shapes = () if operation == native.BACKWARD else self._wanted_shapes(inputs)
         given = self._output_gradients(dy, d_log_prob)
-        with self._turn:
+        with self._lock:
             self._check_forward()
-            return self._go_back(operation, self._handle, given, self._batch_shape, shapes, self._source)
+            return self._run_backward(operation, self._handle, given, self._batch_shape, shapes, self._source)
 
     def _output_gradients(self, dy: Gradients, d_log_prob: ArrayLike | None) -> list[Operand | None]:
         dtype, gpu, several = self._dtype, self._gpu, len(self._output_shapes) > 1
         given = [
             None if d is None and several else operands.readable("dy", d, dtype, gpu)
-            for d in self._each("dy", dy)
+            for d in self._per_output("dy", dy)
         ]
         return [
             *given,
             None if d_log_prob is None else operands.readable("d_log_prob", d_log_prob, dtype, gpu),
         ]
 
-    def _go_back(
+    def _run_backward(
         self,
         operation: int,
         handle: Any,
@@ -544,43 +592,54 @@ class Model(Owner):
     # Operations on all parameters or gradients at once
 
     def zero_gradient(self) -> None:
-        """Clear the parameter gradients, which otherwise add up."""
+        """Set the parameter gradients to zero. Otherwise each backward pass adds to them."""
         native.run(native.ZERO_GRADIENT, self._long_update, self._handle)
 
     def add_gradient(self, source: "Model") -> None:
-        """Add the parameter gradients of `source`, whatever its dtype and device."""
-        self._with(native.ADD_GRADIENT, model_handle(source))
+        """Add the parameter gradients of `source`, which may have another dtype or device."""
+        self._call(native.ADD_GRADIENT, model_handle(source))
 
     def copy_gradient(self, source: "Model") -> None:
-        """Set the parameter gradients to those of `source`, whatever its dtype and device."""
-        self._with(native.COPY_GRADIENT, model_handle(source))
+        """Copy the parameter gradients of `source`, which may have another dtype or device."""
+        self._call(native.COPY_GRADIENT, model_handle(source))
 
     def gradient_norm(self) -> float:
         """Return the L2 norm of all parameter gradients together."""
-        return self._with(native.GRADIENT_NORM)
+        return self._call(native.GRADIENT_NORM)
 
     def clip_gradient_norm(self, max_norm: float) -> float:
-        """Scale the gradients down to that L2 norm, if need be, and return the norm that they had."""
-        return self._with(native.CLIP_GRADIENT_NORM, value=real("max_norm", max_norm, positive=True))
+        """Scale the gradients down so that their L2 norm is at most `max_norm`.
+
+        Returns:
+            The norm before clipping.
+        """
+        return self._call(native.CLIP_GRADIENT_NORM, value=real("max_norm", max_norm, positive=True))
 
     def init_weights(self, seed: int) -> None:
-        """Give the model the parameters and the noise of a new one with that seed."""
+        """Reset the parameters and the noise generator to those of a new model with this seed."""
         control(core.InitWeights, self._handle, integer("seed", seed, 0, 2**64 - 1))
 
     def branch_noise(self, n: int) -> None:
-        """Move to a new stream of noise, which depends only on n and on where this one has got to.
+        """Switch to a new stream of random noise, determined by `n` and the generator's current state.
 
-        Workers that load one file, or one pickle, would otherwise draw the same noise; give each its own n.
+        Workers that load the same file or pickle draw the same noise. To avoid that, call this in each.
+
+        Args:
+            n: a number that differs between workers, such as the worker's index.
         """
         control(core.BranchNoise, self._handle, integer("n", n, 0, 2**64 - 1))
 
     @own_memory_errors()
     def state_dict(self) -> dict[str, Array]:
-        """Return a C-contiguous numpy copy of every parameter, whatever the device."""
+        """Return the parameters by name, as C-contiguous numpy copies, even for a model on a GPU."""
         return self._read(native.READ_PARAMETERS)[0]
 
     def load_state_dict(self, state_dict: Mapping[str, ArrayLike]) -> None:
-        """Set every parameter. Nothing changes unless the names and shapes are exactly the model's."""
+        """Set all parameters from a mapping of names to arrays.
+
+        Raises:
+            ShapeError: the names or shapes are not exactly the model's. Nothing has been changed.
+        """
         if not isinstance(state_dict, Mapping):
             raise ArgumentError(f"expected a mapping from names to arrays, got {type(state_dict).__name__}")
         own = dict.fromkeys(p["name"] for p in self._layout)
@@ -593,35 +652,44 @@ class Model(Owner):
         native.call(native.LOAD_STATE_DICT, self._long_update, self._handle, arrays)
 
     def copy_from(self, source: "Model") -> None:
-        """Set the parameters to those of `source`, whatever its dtype, capability and device."""
-        self._with(native.COPY_FROM, model_handle(source))
+        """Copy the parameters of `source`, which may have another dtype, capability or device."""
+        self._call(native.COPY_FROM, model_handle(source))
 
     def polyak_update(self, source: "Model", rho: float) -> None:
-        """Set every parameter to rho·itself + (1 - rho)·source's. A usual rho is 0.995.
+        """Move the parameters towards those of `source`, as for a target network.
 
-        A `Standardize`'s precision of 0 counts as the 1 that it stands for.
+        Each parameter θ becomes rho·θ + (1 - rho)·θ_source. A `Standardize` precision of 0 is treated as 1,
+        which is what it means.
+
+        Args:
+            source: the model to follow.
+            rho: the share of its own value that each parameter keeps, typically 0.995.
         """
-        self._with(native.POLYAK_UPDATE, model_handle(source), real("rho", rho))
+        self._call(native.POLYAK_UPDATE, model_handle(source), real("rho", rho))
 
     def abs_diff(self, other: "Model") -> float:
         """Return the sum of the absolute differences between the two models' parameters."""
-        return self._with(native.ABS_DIFF, model_handle(other))
+        return self._call(native.ABS_DIFF, model_handle(other))
 
     def is_nan(self, *, parameters_only: bool = False) -> bool:
-        """Say whether a parameter, a gradient or anything that the last `forward` computed is NaN."""
-        return bool(self._with(native.IS_NAN, value=float(flag("parameters_only", parameters_only))))
+        """Return whether any parameter, gradient or value computed by the last `forward` is NaN.
+
+        Args:
+            parameters_only: check only the parameters.
+        """
+        return bool(self._call(native.IS_NAN, value=float(flag("parameters_only", parameters_only))))
 
     def select(self, selector: Selector) -> list[str]:
         """Return the names of the parameters that a selector from `hyperdrone.selectors` chooses."""
         return list(json.loads(control(core.Select, self._handle, request(update=selection(selector)))))
 
     def _read(self, operation: int) -> tuple[dict[str, Array], bool]:
-        """Return copies that no other thread's call cuts through, and whether they are partial gradients."""
+        """Copy all parameters or gradients atomically. Also return whether the gradients are partial."""
         arrays = {p["name"]: _arrays.empty(tuple(p["shape"]), self._dtype) for p in self._layout}
         partial = native.call(operation, self._long_update, self._handle, tuple(arrays.values()))
         return arrays, bool(partial)
 
-    def _with(self, operation: int, other: Any = None, value: float = 0.0) -> float:
+    def _call(self, operation: int, other: Any = None, value: float = 0.0) -> float:
         result: float = native.call(operation, self._long_update, self._handle, (), other, value)
         return result
 
@@ -635,9 +703,10 @@ class Model(Owner):
         matmul: str | None = None,
         capability: str | None = None,
     ) -> "Model":
-        """Return a copy with another device, dtype, matmul or capability.
+        """Return a copy of the model, optionally with another device, dtype, matmul or capability.
 
-        Gradients are not copied. Like every copy, it draws noise of its own.
+        The arguments are as for `Model`, and default to this model's. Gradients are not copied. Like every
+        copy, the result draws different noise than the original.
         """
         name = _arrays.dtype_name(self._dtype if dtype is None else dtype)
         precision = self._facts["matmul"] if matmul is None else _precision(matmul, name)
@@ -650,7 +719,7 @@ class Model(Owner):
 
     @property
     def metadata(self) -> Metadata:
-        """What the inputs and outputs mean. Assign a `Metadata`; files and exports then carry it."""
+        """A `Metadata` that describes the inputs and outputs. Assign one to have it saved and exported."""
         return metadata_from_json(json.loads(control(core.Metadata, self._handle)))
 
     @metadata.setter
@@ -660,9 +729,10 @@ class Model(Owner):
         control(core.SetMetadata, self._handle, request(**dataclasses.asdict(value)))
 
     def save(self, file: File) -> None:
-        """Write the model as safetensors, to a path or a binary file object.
+        """Save the model in the safetensors format. `hyperdrone.load` reads it back.
 
-        If that fails, a file already at the path stays whole.
+        Args:
+            file: a path or a binary file object. If saving fails, an existing file at the path is unchanged.
         """
         save(file, core.Save, self._handle, self._bytes)
 
@@ -673,7 +743,7 @@ class Model(Owner):
         gradients, partial = self._read(native.READ_GRADIENTS) if trains else ({}, False)
         copies = control(core.CountPickle, self._handle)
         return {
-            # The random part only tells pickles apart, and never reaches the noise.
+            # The random bytes only identify this pickle. They do not affect the noise.
             "noise": (copies, os.urandom(16)) if copies else None,
             "checkpoint": written(core.Save, self._handle, self._bytes)[0],
             "matmul": self._facts["matmul"],
@@ -690,20 +760,20 @@ class Model(Owner):
         data = Buffer(state["checkpoint"])
         self._adopt(create(core.Load, request(bytes=data, **settings))[0])
         if noise := state.get("noise"):
-            control(core.Unpickled, self._handle, noise[0], next(_loads(noise[1])))
+            control(core.Unpickled, self._handle, noise[0], next(_load_counter(noise[1])))
         for name, values in state["gradients"].items():
             self.gradients[name] = values
         if state["partial_gradients"]:
-            self._with(native.MARK_PARTIAL)
+            self._call(native.MARK_PARTIAL)
         vars(self).update(state["attributes"])
 
 
-# The Python methods that the shim's shortcuts fall back on.
+# The Python methods that the shim's fast paths fall back on.
 SHORTCUT_METHODS = {"evaluate": Model.evaluate, "evaluate_step": Model.evaluate_step}
 
 
 def _add_shortcuts(cls: Any) -> None:
-    """Put the shim in front of two methods, to serve the calls whose arrays need no conversion."""
+    """Wrap two methods in C fast paths, which handle the calls whose arrays need no conversion."""
     for is_step, name, signature in (
         (False, "evaluate", "x, *, out=None, mode=None, reset=None, state=None, noise=None"),
         (True, "evaluate_step", "x, state, *, out=None, mode=None, noise=None"),
@@ -718,7 +788,7 @@ _add_shortcuts(Model)
 
 
 @functools.lru_cache(4096)
-def _loads(pickle: bytes) -> Iterator[int]:
+def _load_counter(pickle: bytes) -> Iterator[int]:
     """Count this process's loads of one pickle."""
     return itertools.count()
 
@@ -769,7 +839,7 @@ def _leading_axes(whole: Shape, row: Shape) -> Shape:
     return whole[: max(0, len(whole) - len(row))]
 
 
-def _refuse_loose_inputs(call: str) -> NoReturn:
+def _refuse_extra_arguments(call: str) -> NoReturn:
     raise ArgumentError(f"too many arguments: pass several inputs as one tuple, {call}, and options by name")
 
 

@@ -11,10 +11,10 @@ from .._errors import ArgumentError, ShapeError
 
 
 class State(Owner):
-    """What a model remembers between steps, for each row of a batch.
+    """The recurrent state of a model, for each sequence (row) of a batch.
 
-    `Model.initial_state` makes one, and it works only with that model. A row skips any step that
-    would put NaN or infinity in it.
+    Create one with `Model.initial_state`. It works only with that model. If a step would make a row's state
+    NaN or infinite, that row keeps its previous state.
     """
 
     __slots__ = ("_batch",)
@@ -29,7 +29,12 @@ class State(Owner):
         return self._batch
 
     def reset(self, mask: ArrayLike | None = None, *, rows: ArrayLike | None = None) -> None:
-        """Return rows to the initial state: all, those where `mask` [batch] is set, or those in `rows`."""
+        """Reset rows to the initial state. Without arguments, reset all.
+
+        Args:
+            mask: a mask of shape [batch] that is true for the rows to reset.
+            rows: the indices of the rows to reset, as an alternative to `mask`.
+        """
         flags = None
         if mask is not None and rows is not None:
             raise ArgumentError("reset: give a mask or rows, not both")
@@ -65,7 +70,7 @@ def _from_mask(mask: Array, batch: int) -> Array:
 
 
 def _may_be_indices(numbers: Array, batch: int) -> bool:
-    """A mask marks its rows with one number, and a list of every row has each number once."""
+    """Whether integers look like row indices. A mask has only zeros and one other value."""
     if numbers.size != batch or batch == 0:
         return numbers.size != batch
     low, high = numbers.min(), numbers.max()

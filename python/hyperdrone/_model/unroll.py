@@ -1,4 +1,4 @@
-"""A sequence that is stepped forward and then back."""
+"""Backpropagation through time, one step at a time."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Never, NoReturn
@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 
 
 class Unroll:
-    """A sequence in which each input may depend on the last output, as in a differentiable simulator.
+    """Backpropagation through time for a closed loop, such as a differentiable simulator.
 
-    `Model.unroll` makes one. Call `forward` for each step, then `backward` for each, last first. It carries
-    the gradient of the recurrent state. Once it has gone all the way back it starts a new sequence, in
-    the same memory. `len` gives the steps that are left to go back through.
+    Create one with `Model.unroll`. Call `forward` for each time step, then `backward` for each in reverse
+    order. The gradient of the recurrent state is passed between steps for you. After `backward` of the
+    first step, the next `forward` starts a new sequence and reuses the memory. `len(unroll)` is the number
+    of steps that still await their `backward`.
     """
 
     __slots__ = ("_batch", "_handle", "_model", "_source")
@@ -32,7 +33,7 @@ class Unroll:
         start = 0 if state is None else state_handle(state)
         self._handle = create(core.NewUnroll, model._handle, start, parent=model._handle)[0]
         self._model = model
-        # The batch axes and the library of the steps' inputs, which results follow.
+        # The batch axes and the library of the steps' inputs, which the results also get.
         self._batch: Shape = ()
         self._source: Source | None = None
 
@@ -45,10 +46,11 @@ class Unroll:
         reset: ArrayLike | None = None,
         noise: ArrayLike | None = None,
     ) -> Any:
-        """Take one step for x [batch, *input_shape], and keep it.
+        """Compute one time step, and keep its intermediate values for `backward`.
 
-        The arguments are those of `Model.forward`, with a `reset` of shape [batch]. Batch norm takes its
-        statistics from each step alone.
+        The arguments and the result are those of `Model.forward`, but `x` has the shape
+        [batch, *input_shape] and `reset` the shape [batch]. Batch normalisation uses the statistics of this
+        step alone.
         """
         if _:
             raise ArgumentError("too many arguments: pass several inputs as one tuple, and options by name")
@@ -66,27 +68,32 @@ class Unroll:
     def backward(
         self, dy: "Gradients", *, d_log_prob: ArrayLike | None = None, inputs: Sequence[int] | None = None
     ) -> Any:
-        """Go back through the last step that is left, and return the gradient of its input.
+        """Backpropagate through the latest remaining step, and return the gradient of its input.
 
-        dy is the gradient of that step's output, by every way but the recurrent state. The other
-        arguments are those of `Model.backward_full`.
+        With capability "gradient" this also adds to the parameter gradients. They are complete only after
+        `backward` of the first step, or after `finish`. Until then, optimizers refuse them.
 
-        Under capability "gradient" this also adds the parameter gradients. They are whole, and optimizers
-        take them, only after the first step's `backward` or after `finish`.
+        Args:
+            dy: the gradient of the loss with respect to that step's output. Include its effect through
+                later inputs, but not through the recurrent state.
+            d_log_prob: as for `Model.backward`.
+            inputs: as for `Model.backward_input`.
         """
         model = self._model
-        given, shapes = model._output_gradients(dy, d_log_prob), model._wanted(inputs)
-        return model._go_back(native.STEP_BACKWARD, self._handle, given, self._batch, shapes, self._source)
+        given, shapes = model._output_gradients(dy, d_log_prob), model._wanted_shapes(inputs)
+        return model._run_backward(
+            native.STEP_BACKWARD, self._handle, given, self._batch, shapes, self._source
+        )
 
     def log_prob(self) -> Array:
-        """Return log π of the actions that the last step that is left sampled in its `SampleAndSquash`."""
+        """Return the log-probability of the actions sampled in the latest remaining step."""
         model, source = self._model, self._source
         result, written = operands.empty(self._batch + model._log_prob_row, model._dtype, source)
         native.call(native.STEP_LOG_PROB, False, self._handle, (written,))
         return operands.deliver(result, source)  # type: ignore[no-any-return]
 
     def finish(self) -> None:
-        """Forget the steps that are left, and complete the parameter gradients of the others."""
+        """Discard the remaining steps, and complete the parameter gradients of those already done."""
         control(core.FinishUnroll, self._handle)
 
     def __len__(self) -> int:

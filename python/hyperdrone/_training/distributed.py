@@ -25,24 +25,26 @@ if TYPE_CHECKING:
 
 # Before version 4, MPI counts in a C int.
 _MOST_BYTES = 2**30
-# Each step compares so many elements of each parameter, to this share of their size, which is above rounding.
+# How many elements of each parameter the ranks compare at every step, and the relative difference that is
+# allowed, which is more than rounding causes.
 _SAMPLED, _DRIFT = 16, 1e-3
 
 
 def broadcast(
     model: Model, optimizer: Optimizer | None = None, *, root: int = 0, comm: "Intracomm | None" = None
 ) -> None:
-    """Give every rank's model the parameters and running statistics of the root's.
+    """Copy the root's parameters and running statistics to the model of every rank.
 
-    Each keeps its own gradients, and needs a new `forward` before a backward pass. It keeps its noise
-    too, unless an earlier rank has the same. The models may differ in device and capability. If they
-    differ in layers, input shapes or dtype, or if one rank's arguments are wrong, every rank raises the
-    same error and nothing changes.
+    Each rank keeps its own gradients, and needs a new `forward` before a backward pass. It also keeps its
+    noise generator, unless a lower rank has an identical one.
+
+    The models may differ in device and capability. If they differ in layers, input shapes or dtype, or if
+    any rank's arguments are wrong, every rank raises the same error and nothing changes.
 
     Args:
         model: this rank's model.
-        optimizer: the model's optimizer, to get the root's moments, step counts and settings too.
-            All ranks must have made theirs with the same arguments.
+        optimizer: the model's optimizer, which then gets the root's moments, step counts and settings. All
+            ranks must have created theirs with the same arguments.
         root: the rank to copy from.
         comm: an mpi4py communicator. The default is all ranks.
     """
@@ -55,7 +57,7 @@ def broadcast(
         own = _describe(model, optimizer, integer("root", root, 0, comm.size - 1))
         message = _pack(model, optimizer) if comm.rank == root else None
     except Error as error:
-        own = error  # raised here alone, it would leave the others waiting
+        own = error  # raising it only here would leave the other ranks waiting
     ranks = _agreed(comm.allgather(own))
     # The root unpacks too, so that a pending backward pass is refused on all ranks alike.
     source, state = pickle.loads(pkl5.Intracomm(comm).bcast(message, root))
@@ -72,11 +74,15 @@ def broadcast(
 
 
 def average_gradient(model: Model, *, comm: "Intracomm | None" = None) -> None:
-    """Replace the parameter gradients with their mean over the ranks, in place and in one all-reduce.
+    """Replace the parameter gradients with their mean over all ranks, in place.
 
-    The model must have been broadcast on `comm`, which checks that the ranks' buffers match.
-    A gradient that is not finite reaches every rank, so that all of them refuse the step.
-    So does the mark of a partial one. If the ranks' models have come apart, all raise and nothing changes.
+    If any rank's gradient is not finite or is incomplete, then so is the mean, and every rank's optimizer
+    refuses the step. If the ranks' parameters have drifted apart, every rank raises an error and nothing
+    changes.
+
+    Args:
+        model: this rank's model. It must have been passed to `broadcast` on the same communicator.
+        comm: an mpi4py communicator. The default is all ranks.
     """
     model_handle(model)
     comm = mpi.communicator(comm)
@@ -107,7 +113,7 @@ def _on_host(flat: Array | GpuTensor) -> Array:
 
 
 class _Replica:
-    """A rank's copy of a model that was broadcast, and the means to see that it is still like the others."""
+    """A rank's copy of a broadcast model. It can check that its parameters still match the others'."""
 
     def __init__(self, model: Model, token: bytes) -> None:
         self.token = token
@@ -170,7 +176,7 @@ def _describe(model: Model, optimizer: Optimizer | None, root: int) -> _Rank:
 
 
 def _pack(model: Model, optimizer: Optimizer | None) -> bytes:
-    """A whole model travels, as its flat buffer lacks the counts behind `Standardize`."""
+    """Serialize the whole model, since its flat buffer lacks the sample counts of `Standardize` layers."""
     state = None if optimizer is None else optimizer._saved()
     return pickle.dumps((model.to("cpu", capability="forward"), state))
 

@@ -15,7 +15,16 @@ _LONG_SIZE = LONG_CALL // 8
 
 
 def mse(prediction: ArrayLike, target: ArrayLike, *, weights: ArrayLike | None = None) -> tuple[float, Array]:
-    """The mean over all elements of (prediction - target)²."""
+    """Mean squared error: the mean over all elements of (prediction - target)².
+
+    Args:
+        prediction: the model's output.
+        target: the desired output, of the same shape.
+        weights: an optional weight for each row.
+
+    Returns:
+        The loss, and its gradient with respect to `prediction`.
+    """
     plain = native.mse(prediction, target, _LONG_SIZE) if weights is None else None
     return plain or _loss(native.MSE, prediction, target, weights)
 
@@ -23,14 +32,36 @@ def mse(prediction: ArrayLike, target: ArrayLike, *, weights: ArrayLike | None =
 def huber(
     prediction: ArrayLike, target: ArrayLike, *, delta: float = 1.0, weights: ArrayLike | None = None
 ) -> tuple[float, Array]:
-    """With d = prediction - target, the mean of ½d² where |d| ≤ delta, and delta·(|d| - ½delta) elsewhere."""
+    """Huber loss, which is quadratic for small errors and linear for large ones.
+
+    With d = prediction - target, it is the mean of ½d² where |d| ≤ delta, and of delta·(|d| - ½delta)
+    elsewhere.
+
+    Args:
+        prediction: the model's output.
+        target: the desired output, of the same shape.
+        delta: the error at which the loss becomes linear.
+        weights: an optional weight for each row.
+
+    Returns:
+        The loss, and its gradient with respect to `prediction`.
+    """
     return _loss(native.HUBER, prediction, target, weights, real("delta", delta, positive=True))
 
 
 def cross_entropy(
     logits: ArrayLike, labels: ArrayLike, *, weights: ArrayLike | None = None
 ) -> tuple[float, Array]:
-    """The mean over rows of -ln softmax(logits)[label], for logits [..., classes] and whole labels [...]."""
+    """Softmax cross-entropy: the mean over all rows of -ln softmax(logits)[label].
+
+    Args:
+        logits: unnormalised scores, of shape [..., classes].
+        labels: the index of the correct class for each row, of shape [...].
+        weights: an optional weight for each row.
+
+    Returns:
+        The loss, and its gradient with respect to `logits`.
+    """
     return _loss(native.CROSS_ENTROPY, logits, labels, weights)
 
 

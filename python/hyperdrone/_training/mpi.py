@@ -34,7 +34,7 @@ def mpi() -> Any:
 
 
 def communicator(comm: "Intracomm | None") -> "Intracomm":
-    """Return comm, or all ranks for None. MPI would end the process for what this refuses."""
+    """Return `comm`, or the world for None. Raise for mistakes on which MPI would end the process."""
     api = mpi()
     if not api.Is_initialized() or api.Is_finalized():
         raise CallOrderError("MPI is not running: call this between MPI.Init() and MPI.Finalize()")
@@ -43,7 +43,7 @@ def communicator(comm: "Intracomm | None") -> "Intracomm":
         if world.size == 1:
             _refuse_lone_ranks()
         return world
-    given: object = comm  # or the checks below would cost comm its type
+    given: object = comm  # keeps mypy from narrowing the type of comm
     if isinstance(given, api.Comm) and not given:
         raise ArgumentError("comm: this rank is not in the communicator, or it has been freed")
     if not isinstance(given, api.Intracomm):
@@ -52,7 +52,7 @@ def communicator(comm: "Intracomm | None") -> "Intracomm":
 
 
 def _refuse_lone_ranks() -> None:
-    """Under another MPI's launcher, each process would quietly train alone."""
+    """Detect a launcher from another MPI, under which each process would silently train alone."""
     for name in _LAUNCHED:
         if (count := os.environ.get(name, "1")) != "1":
             raise DeviceError(
@@ -67,7 +67,7 @@ def _key() -> int:
 
 
 def notes(comm: "Intracomm") -> WeakKeyDictionary[Any, Any]:
-    """Return a table that MPI keeps with comm, so that one which reuses a freed handle starts empty."""
+    """Return a table that is attached to `comm`. A new communicator that reuses a handle gets a new one."""
     table: Any = comm.Get_attr(_key())
     if table is None:
         comm.Set_attr(_key(), table := WeakKeyDictionary())
@@ -75,7 +75,7 @@ def notes(comm: "Intracomm") -> WeakKeyDictionary[Any, Any]:
 
 
 def difference(ranks: Sequence[Mapping[str, str]]) -> str | None:
-    """Describe the first fact in which a rank differs from rank 0."""
+    """Describe the first entry in which a rank differs from rank 0."""
     for rank, facts in enumerate(ranks):
         for name, first in ranks[0].items():
             if facts[name] != first:

@@ -1,4 +1,4 @@
-"""The optimizers. Their settings travel to the core under the names of its options' fields."""
+"""The optimizers. Their settings are sent to the core under the field names of its option structs."""
 
 import json
 from typing import Any, Self
@@ -13,26 +13,28 @@ from .._model.model import Model, model_handle
 from .selectors import Selector, selection
 
 
-class _Usual(float):
-    """A default. A file may overrule it, but not the same number from the user."""
+class _Default(float):
+    """Marks a default value. A loaded file may override it, but not the same value given by the user."""
 
 
-_ZERO, _ONE, _EPS, _BETAS = _Usual(0), _Usual(1), _Usual(1e-8), (_Usual(0.9), _Usual(0.999))
+_ZERO, _ONE, _EPS, _BETAS = _Default(0), _Default(1), _Default(1e-8), (_Default(0.9), _Default(0.999))
 
 
 class Optimizer:
-    """What `Adam` and `SGD` share. Both take these:
+    """The base class of `Adam` and `SGD`.
 
-    Args:
-        model: a model of capability "gradient".
-        update: a selector for the parameters to change; the others and their moments stay as they are.
-            A batch norm that it leaves out uses its running statistics, and they stay too.
-        decay: a selector for those of them that `weight_decay` applies to.
-        clip_norm: first scale the gradient of the updated parameters down to this L2 norm.
-        clip_value: then clamp each of its elements to ± this.
+    Both accept these arguments:
+
+    - `model`: the model to train, which must have capability "gradient".
+    - `lr`: the learning rate.
+    - `update`: a selector for the parameters to train. The others and their moments do not change. A batch
+    normalisation that is not selected uses its running statistics, and does not update them.
+    - `decay`: a selector for the trained parameters to which `weight_decay` applies.
+    - `clip_norm`: scale the gradient of the trained parameters down to at most this L2 norm.
+    - `clip_value`: after that, clamp each element of the gradient to ± this value.
     """
 
-    # Setting anything else would seem to work and do nothing.
+    # With slots, assigning to another attribute raises instead of silently having no effect.
     __slots__ = ("_handle", "_model", "_update")
 
     def __init__(self) -> None:
@@ -50,18 +52,19 @@ class Optimizer:
         self._model, self._update = model, update
         self._handle = create(core.NewOptimizer, handle, kind, request(**settings), chosen, parent=handle)[0]
 
-    def _state(self, **settings: object) -> None:
-        """Tell the core which of these, named as in files, came from the user."""
-        stated = [name for name, value in settings.items() if type(value) is not _Usual]
+    def _mark_explicit(self, **settings: object) -> None:
+        """Tell the core which settings the user gave explicitly. Their names are those in saved files."""
+        stated = [name for name, value in settings.items() if type(value) is not _Default]
         control(core.StateSettings, self._handle, json.dumps(stated))
 
     def _choices(self) -> Any:
         return json.loads(control(core.Choices, self._handle))
 
     def step(self) -> None:
-        """Update the parameters, and leave the gradients as they are.
+        """Update the parameters from their gradients. This does not clear the gradients.
 
-        If a gradient is not finite, this raises `NotFiniteError` and changes nothing.
+        Raises:
+            NotFiniteError: a gradient is NaN or infinite. Nothing has been changed.
         """
         native.run(native.OPTIMIZER_STEP, self._model._long_update, self._handle)
 
@@ -76,7 +79,10 @@ class Optimizer:
 
     @property
     def update(self) -> Selector | None:
-        """The selector for what is updated. A parameter that thaws goes on from where it froze."""
+        """The selector for the parameters to train, which may be set between steps.
+
+        A parameter that is selected again resumes with the moments that it had when it was left out.
+        """
         return self._update
 
     @update.setter
@@ -85,21 +91,28 @@ class Optimizer:
         self._update = selector
 
     def reset(self) -> None:
-        """Forget the moments and the step counts, and keep the settings."""
+        """Clear the moments and the step counts. The settings stay the same."""
         control(core.ResetOptimizer, self._handle)
 
     def save(self, file: File) -> None:
-        """Write the moments, step counts, learning rate and settings, as `Model.save` writes a model."""
+        """Save the moments, step counts, learning rate and settings.
+
+        Args:
+            file: a path or a binary file object. If saving fails, an existing file at the path is unchanged.
+        """
         save(file, core.SaveOptimizer, self._handle, 2 * self._model._bytes)
 
     @own_memory_errors()
     def load(self, file: File, *, keep_settings: bool = False) -> None:
-        """Restore what `save` wrote. The file supplies the settings that this optimizer was made without.
+        """Restore the state that `save` wrote.
 
-        It is refused if it contradicts the others, or if `update` chose other parameters when it was saved.
+        Settings that you did not pass to the constructor are taken from the file. The file is refused if it
+        contradicts one that you did pass, or if it was saved while `update` selected other parameters.
 
         Args:
-            keep_settings: take only the moments, step counts and learning rate, to go on with other settings.
+            file: a path or a binary file object.
+            keep_settings: load only the moments, step counts and learning rate, to continue training with
+                this optimizer's own settings.
         """
         with importing():
             from .._formats.source import opened
@@ -114,12 +127,12 @@ class Optimizer:
         return {**self._choices(), "model": self._model, "update": self._update, "state": self._saved()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # A pickle whose file is of version 1 holds the settings and the decay selector beside it.
+        # Pickles with an optimizer file of version 1 store the settings and the decay selector separately.
         self._start(
             state["kind"], state["model"], state.get("settings", {}), state["update"], state.get("decay")
         )
         self._restore(state["state"])
-        self._state(**state.get("stated", {}))
+        self._mark_explicit(**state.get("stated", {}))
 
     @own_memory_errors()
     def _saved(self) -> bytes:
@@ -159,12 +172,20 @@ def _moments(betas: tuple[float, float], eps: float, eps_sqrt: float) -> dict[st
 
 
 class Adam(Optimizer):
-    """Adam, by default exactly PyTorch's, with decoupled weight decay as in AdamW. With t counted from 1:
+    """The Adam optimizer, with decoupled weight decay as in AdamW. The defaults match PyTorch's Adam.
+
+    With the gradient g and the step count t, which starts at 1:
 
         m ← β₁m + (1-β₁)g        v ← β₂v + (1-β₂)g²
         θ ← (1 - lr·weight_decay)·θ - lr·(m/(1-β₁ᵗ)) / (√max(v/(1-β₂ᵗ), eps_sqrt) + eps)
 
-    `Optimizer` describes the other arguments.
+    `Optimizer` describes the arguments that are not listed here.
+
+    Args:
+        betas: β₁ and β₂, the decay rates of the two moments.
+        eps: added to the denominator.
+        eps_sqrt: a lower bound on the value under the square root.
+        weight_decay: the strength of the weight decay.
     """
 
     __slots__ = ()
@@ -185,7 +206,9 @@ class Adam(Optimizer):
     ) -> None:
         settings = _common(lr, weight_decay, clip_norm, clip_value) | _moments(betas, eps, eps_sqrt)
         self._start("adam", model, settings, update, decay)
-        self._state(beta1=betas[0], beta2=betas[1], eps=eps, eps_sqrt=eps_sqrt, weight_decay=weight_decay)
+        self._mark_explicit(
+            beta1=betas[0], beta2=betas[1], eps=eps, eps_sqrt=eps_sqrt, weight_decay=weight_decay
+        )
 
     @classmethod
     def rltools(
@@ -203,10 +226,16 @@ class Adam(Optimizer):
         clip_norm: float | None = None,
         clip_value: float | None = None,
     ) -> Self:
-        """Adam as RLtools has it: eps = eps_sqrt = 1e-7, and biases learn at lr·bias_lr_factor.
+        """Create the variant of Adam that RLtools uses, in which eps = eps_sqrt = 1e-7.
 
-        Only weights decay, by ½·λ·θ a step whatever the learning rate. λ is `weight_decay_input` for an
-        MLP's first layer, `weight_decay_output` for its last, and `weight_decay` for all else.
+        Only weights decay, by ½·λ·θ at each step, regardless of the learning rate. The arguments that are
+        not listed here are as for `Adam`.
+
+        Args:
+            bias_lr_factor: the factor on the learning rate for biases.
+            weight_decay: λ for all layers but the following two.
+            weight_decay_input: λ for the first layer of an `MLP`.
+            weight_decay_output: λ for the last layer of an `MLP`.
         """
         settings = _common(lr, 0.0, clip_norm, clip_value) | _moments(betas, 1e-7, 1e-7)
         settings["BiasLRFactor"] = real("bias_lr_factor", bias_lr_factor, positive=True)
@@ -217,8 +246,8 @@ class Adam(Optimizer):
         ]
         optimizer = object.__new__(cls)
         optimizer._start("adam", model, settings, update, decay)
-        optimizer._state(beta1=betas[0], beta2=betas[1], bias_lr_factor=bias_lr_factor)
-        optimizer._state(
+        optimizer._mark_explicit(beta1=betas[0], beta2=betas[1], bias_lr_factor=bias_lr_factor)
+        optimizer._mark_explicit(
             weight_decay_normal=weight_decay,
             weight_decay_input=weight_decay_input,
             weight_decay_output=weight_decay_output,
@@ -227,11 +256,18 @@ class Adam(Optimizer):
 
 
 class SGD(Optimizer):
-    """Stochastic gradient descent, as PyTorch's:
+    """Stochastic gradient descent with optional momentum, as in PyTorch.
+
+    With the gradient g:
 
         g ← g + weight_decay·θ     v ← momentum·v + g     θ ← θ - lr·(momentum·v + g if nesterov else v)
 
-    `Optimizer` describes the other arguments.
+    `Optimizer` describes the arguments that are not listed here.
+
+    Args:
+        momentum: the decay rate of the velocity v.
+        nesterov: use Nesterov momentum.
+        weight_decay: the strength of the L2 penalty.
     """
 
     __slots__ = ()
@@ -252,4 +288,4 @@ class SGD(Optimizer):
         settings = _common(lr, weight_decay, clip_norm, clip_value)
         settings |= {"Momentum": real("momentum", momentum), "Nesterov": flag("nesterov", nesterov)}
         self._start("sgd", model, settings, update, decay)
-        self._state(momentum=momentum, weight_decay=weight_decay)
+        self._mark_explicit(momentum=momentum, weight_decay=weight_decay)

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 from .._errors import ArgumentError
 
-# Within these, every selector can be matched, printed, compared and pickled.
+# Within these limits, every selector can be matched, printed, compared and pickled.
 _MAX_DEPTH = 64
 _MAX_SELECTORS = 1 << 16
 
 
 @dataclass(frozen=True, init=False, repr=False)
 class Selector:
-    """The base of every selector."""
+    """The base class of all selectors."""
 
     _arguments: tuple[typing.Any, ...]
-    # How deep its inner selectors nest, and how many selectors it comes to.
+    # How deep its inner selectors nest, and how many selectors it contains, itself included.
     _depth = 0
     _count = 1
 
@@ -46,56 +46,68 @@ class Selector:
 
 
 class All(Selector):
-    """Every parameter."""
+    """Selects every parameter."""
 
     def __init__(self) -> None:
         self._keep((), object)
 
 
 class Only(Selector):
-    """The parameters that have any of the tags. Those outside every `nn.Tagged` have "default"."""
+    """Selects the parameters that have any of the given tags. See `nn.Tagged`.
+
+    Parameters without any tag have the tag "default".
+    """
 
     def __init__(self, *tags: str) -> None:
         self._keep(tags, str)
 
 
 class ParameterGroup(Selector):
-    """One group: "input" for an MLP's first layer, "output" for its last, and "normal" for all else."""
+    """Selects parameters by their layer's position in an `MLP`.
+
+    Args:
+        group: "input" for an MLP's first layer, "output" for its last, or "normal" for everything else.
+    """
 
     def __init__(self, group: str) -> None:
         self._keep((group,), str, ("normal", "input", "output"))
 
 
 class Category(Selector):
-    """One category: "weights" (with gamma), "biases" (with beta and learned vectors) or "constant"."""
+    """Selects parameters by kind.
+
+    Args:
+        category: "weights" (which includes gamma), "biases" (which includes beta and learned vectors) or
+            "constant".
+    """
 
     def __init__(self, category: str) -> None:
         self._keep((category,), str, ("weights", "biases", "constant"))
 
 
 class Any(Selector):
-    """What at least one of the selectors chooses."""
+    """Selects the parameters that at least one of the given selectors does."""
 
     def __init__(self, *selectors: Selector) -> None:
         self._keep(selectors, Selector)
 
 
 class Every(Selector):
-    """What all of the selectors choose."""
+    """Selects the parameters that all of the given selectors do."""
 
     def __init__(self, *selectors: Selector) -> None:
         self._keep(selectors, Selector)
 
 
 class Not(Selector):
-    """What the selector does not choose."""
+    """Selects the parameters that the given selector does not."""
 
     def __init__(self, selector: Selector) -> None:
         self._keep((selector,), Selector)
 
 
 def selection(selector: object) -> dict[str, typing.Any]:
-    """Write a selector as the core reads it."""
+    """Convert a selector to the JSON form that the core reads."""
     if not isinstance(selector, Selector):
         raise ArgumentError(f"expected a selector from hyperdrone.selectors, got {selector!r}")
     return {

@@ -11,7 +11,7 @@ import numpy as np
 from .._bridge import File, Path, control, core, encode_path, request
 from .._checks import real
 from .._errors import ArgumentError
-from .._formats.sink import deliver
+from .._formats.sink import write_file
 
 Ranges: TypeAlias = Mapping[str, Sequence[float]]
 
@@ -63,7 +63,7 @@ class Airframe:
 
     def save(self, file: File) -> None:
         """Write the TOML file. If that fails, a file already at the path stays whole."""
-        deliver(file, self._describe()["toml"].encode())
+        write_file(file, self._describe()["toml"].encode())
 
     @property
     def thrust_to_weight(self) -> float:

@@ -1,10 +1,11 @@
-"""Immutable descriptions of layers, which `hyperdrone.Model` turns into a running network.
+"""Layers. Each is an immutable description, from which `hyperdrone.Model` builds a network with parameters.
 
-Shapes in these docstrings leave out batch and time. The activations are identity, relu, tanh,
-sigmoid, gelu, gelu_tanh, elu, leaky_relu, silu, softplus, mish and softsign, all as in PyTorch, and:
+Shapes in these docstrings omit the batch and time axes. Activations are given by name. The names identity,
+relu, tanh, sigmoid, gelu, gelu_tanh, elu, leaky_relu, silu, softplus, mish and softsign mean the same as in
+PyTorch. There are two more:
 
-    fast_tanh      c(27 + c²)/(27 + 9c²) with c = x clamped to ±3; its slope is taken as 1 - f²
-    gelu_rltools   ½x(1 + tanh((x + 0.044715x³)/√(2π))), what RLtools calls GELU
+    fast_tanh      f = c(27 + c²)/(27 + 9c²), where c is x clamped to ±3; backward passes use the slope 1 - f²
+    gelu_rltools   ½x(1 + tanh((x + 0.044715x³)/√(2π))), which RLtools calls GELU
 """
 
 from .. import _bridge

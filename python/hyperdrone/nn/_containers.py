@@ -1,3 +1,5 @@
+"""The layers that combine or wrap other layers."""
+
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 
@@ -7,9 +9,10 @@ from ._layer import Layer, check_layers, description, nonzero, spread
 
 @description("sequential")
 class Sequential(Layer):
-    """A chain of layers, whose parameters are prefixed "0.", "1." and so on.
+    """Applies layers one after another.
 
-    The first layer receives all the inputs, and each other all the outputs of the one before.
+    The first layer receives all inputs, and each later one receives all outputs of the layer before it. The
+    layers' parameter names get the prefixes "0.", "1." and so on.
     """
 
     layers: tuple[Layer, ...] = spread()
@@ -21,11 +24,19 @@ class Sequential(Layer):
 
 @description("mlp")
 class MLP(Layer):
-    """Dense layers of the `hidden` sizes, then one of `units`: [..., in] -> [..., units].
+    """A multilayer perceptron: [..., in] -> [..., units].
 
-    `MLP(4, (64, 64))` computes and names its parameters as
-    `Sequential(Dense(64, "relu"), Dense(64, "relu"), Dense(4))` does. `init` is as for `Dense`;
-    `gain` applies to the hidden layers and `output_gain` to the last.
+    `MLP(4, (64, 64))` computes the same, and has the same parameter names, as
+    `Sequential(Dense(64, "relu"), Dense(64, "relu"), Dense(4))`.
+
+    Args:
+        units: the number of outputs.
+        hidden: the size of each hidden layer.
+        activation: the activation of the hidden layers.
+        output_activation: the activation of the last layer.
+        init: how the parameters are initialised, as for `Dense`.
+        gain: a factor on the initial weights of the hidden layers.
+        output_gain: a factor on the initial weights of the last layer.
     """
 
     units: int
@@ -44,15 +55,17 @@ class MLP(Layer):
 
 @description("parallel")
 class Parallel(Layer):
-    """Branches side by side, joined on the last axis. Their parameters are prefixed "0.", "1." and so on.
+    """Applies several branches side by side, and concatenates their outputs on the last axis.
 
-    Each branch gets one of the inputs, or all get the only one.
+    If there is one input, every branch receives it. Otherwise each branch receives the input at its own
+    position. The branches' parameter names get the prefixes "0.", "1." and so on.
 
     Args:
-        head: a layer that follows the branches. Its parameters are prefixed "head.".
-        separate: give the head the outputs as separate inputs instead of joining them, such as the
-            image and the kernels of a `DynamicConv2d`. Without a head, they are several outputs.
-        inputs: for each branch, the numbers of the inputs that it gets, such as `((0, 1), (2,))`.
+        *branches: the layers to apply.
+        head: a layer that follows the branches. Its parameter names get the prefix "head.".
+        separate: do not concatenate. The head receives the outputs as separate inputs, such as the image
+            and the kernels of a `DynamicConv2d`. Without a head, they become several outputs.
+        inputs: for each branch, the positions of the inputs that it receives, such as `((0, 1), (2,))`.
     """
 
     branches: tuple[Layer, ...] = spread()
@@ -82,16 +95,20 @@ class Parallel(Layer):
 
 @description("graph")
 class Graph(Layer):
-    """Layers connected in any way without cycles. Their parameters are prefixed "0.", "1." and so on.
+    """Connects layers in any way that has no cycles.
 
-    Values are numbered: the graph's inputs first, then one for each layer. `inputs` lists for each
-    layer the earlier values that it gets, and the last layer gives the output. A gated unit is
+    Values are numbered from 0: first the graph's inputs, then the output of each layer. For example, a
+    gated unit is
 
         Graph(Dense(8), Dense(8, "sigmoid"), Multiply(), inputs=[[0], [0], [1, 2]])
 
-    `outputs` lists the values to give instead of the last.
+    The output of every layer must be used. An input of the model may be unused, and its gradient is then
+    zero. The layers' parameter names get the prefixes "0.", "1." and so on.
 
-    Every layer's value must be used. An input of the model may go unused, and its gradient is then zero.
+    Args:
+        *layers: the layers, each after those that it reads from.
+        inputs: for each layer, the numbers of the values that it receives.
+        outputs: the numbers of the values to return. The default is the last layer's output.
     """
 
     layers: tuple[Layer, ...] = spread()
@@ -113,10 +130,15 @@ class Graph(Layer):
 
 @description("select")
 class Select(Layer):
-    """Keeps some of a layer's outputs, in the order of `outputs`, which counts from 0.
+    """Keeps only some of a layer's outputs.
 
-    The model has none of the layers and parameters that only the other outputs need. The wrapper adds
-    nothing to the parameters' names. Around a whole model, `as_tuple` gives a tuple even of one output.
+    Layers and parameters that only the other outputs need are left out of the model. The remaining
+    parameters keep their names.
+
+    Args:
+        layer: a layer with several outputs.
+        outputs: the positions of the outputs to keep, counted from 0, in the order to return them.
+        as_tuple: if this layer is the whole model, return a tuple even for a single output.
     """
 
     layer: Layer
@@ -126,7 +148,7 @@ class Select(Layer):
 
 @description("residual")
 class Residual(Layer):
-    """y = activation(x + layer(x)). It adds nothing to the names of the layer's parameters."""
+    """A skip connection: y = activation(x + layer(x)). The layer's parameters keep their names."""
 
     layer: Layer
     activation: str = "identity"
@@ -134,10 +156,9 @@ class Residual(Layer):
 
 @description("tagged")
 class Tagged(Layer):
-    """Gives tags to a layer's parameters, for `hyperdrone.selectors.Only` to find.
+    """Attaches tags to a layer's parameters, so that `hyperdrone.selectors.Only` can select them.
 
-    Tags nest and accumulate, and a parameter without any carries "default". The wrapper adds nothing
-    to the parameters' names.
+    Nested tags accumulate. A parameter without any has the tag "default". The parameters keep their names.
     """
 
     layer: Layer
@@ -151,14 +172,16 @@ class Tagged(Layer):
 
 @description("frozen")
 class Frozen(Layer):
-    """Makes a layer's parameters constants, which training leaves alone. Gradients still reach its input.
+    """Makes a layer's parameters constant, so that training does not change them.
 
-    A frozen batch norm always uses its running statistics, and `update_statistics` passes over a frozen
-    `Standardize`. The wrapper adds nothing to the parameters' names.
+    Gradients still flow through the layer to its input. A frozen batch normalisation always uses its
+    running statistics, and `Model.update_statistics` skips a frozen `Standardize`. The parameters keep
+    their names.
 
     Args:
-        parameters: the ones to freeze, named as in a model of `layer` alone, such as `("biases",)`.
-            Empty means all.
+        layer: the layer to freeze.
+        parameters: the parameters to freeze, named as in a model of `layer` alone, such as `("biases",)`.
+            By default, all.
     """
 
     layer: Layer
@@ -167,10 +190,14 @@ class Frozen(Layer):
 
 @description("shared")
 class Shared(Layer):
-    """All wrappers with one key use the same parameters, and their gradients add up.
+    """Shares one set of parameters between all `Shared` layers that have the same key.
 
-    Their layers must be equal. The parameters have the names of the first use and the tags of every
-    use. Each use of a recurrent layer has a state of its own. The wrapper adds nothing to the names.
+    The gradients of all uses add up. The parameters have the names of the first use, and the tags of every
+    use. Each use of a recurrent layer has its own state.
+
+    Args:
+        layer: the layer, which must be equal in every use.
+        key: any name for the shared parameters. It does not appear in their names.
     """
 
     layer: Layer

@@ -7,14 +7,19 @@ from ._layer import Layer, description, nonzero
 
 @description("dense")
 class Dense(Layer):
-    """y = activation(x·Wᵀ + b) on the last axis: [..., in] -> [..., units].
+    """A fully connected layer, y = activation(x·Wᵀ + b), on the last axis: [..., in] -> [..., units].
 
-    Parameters: `weights` [units, in] and `biases` [units]. They start according to `init`, and
-    `gain` multiplies the weights:
+    Its parameters are `weights` [units, in] and `biases` [units]. They can be initialised in three ways:
 
         "kaiming_legacy"   both uniform in ±1/√in, as in PyTorch
         "kaiming"          weights uniform in ±√(6/in), biases 0
         "orthogonal"       orthonormal rows or columns, biases 0
+
+    Args:
+        units: the number of outputs.
+        activation: the name of the activation function.
+        init: one of the three names above.
+        gain: a factor on the initial weights.
     """
 
     units: int
@@ -26,10 +31,14 @@ class Dense(Layer):
 
 @description("embedding")
 class Embedding(Layer):
-    """Replaces each index with that row of `weights` [classes, units]: [n] -> [n, units].
+    """A lookup table that replaces each index with a row of `weights`: [n] -> [n, units].
 
-    The weights start standard normal. An index that is not a whole number below `classes` is an
-    error. Indices come from the model's input, at most through layers without parameters or noise.
+    The parameter `weights` [classes, units] starts standard normal. The indices must come from the model's
+    input, either directly or through layers that have no parameters or noise.
+
+    Args:
+        classes: the number of rows. An index that is not a whole number below this is an error.
+        units: the length of each row.
     """
 
     classes: int
@@ -38,9 +47,10 @@ class Embedding(Layer):
 
 @description("layer_norm")
 class LayerNorm(Layer):
-    """y = γ(x - μ)/√(v + eps) + β, with the mean and the biased variance of the last axis.
+    """Layer normalisation: y = γ(x - μ)/√(v + eps) + β.
 
-    Parameters: `gamma` [features], at first 1, and `beta` [features], at first 0.
+    μ and v are the mean and the biased variance over the last axis. The parameters are `gamma` [features],
+    which starts at 1, and `beta` [features], which starts at 0.
     """
 
     _: KW_ONLY
@@ -49,10 +59,11 @@ class LayerNorm(Layer):
 
 @description("batch_norm")
 class BatchNorm(Layer):
-    """y = γ(x - μ)/√(v + eps) + β, with a mean and a variance for each feature of the last axis.
+    """Batch normalisation: y = γ(x - μ)/√(v + eps) + β, for each feature of the last axis.
 
-    Parameters: `gamma` and `running_var` [features], at first 1, and `beta` and `running_mean`, at first 0.
-    μ and v come from the batch or from the running constants, as for `Conv2d`'s "batch".
+    The mean μ and the variance v come from the batch or from the running statistics, as for `Conv2d` with
+    `normalization="batch"`. The parameters all have the shape [features]: `gamma` and `running_var` start
+    at 1, and `beta` and `running_mean` at 0.
     """
 
     _: KW_ONLY

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 from .._errors import ArgumentError
 from ._settings import Pair, canonical, for_core
 
-# The core's limits, held here too so that every description can be printed, compared and pickled.
+# The core's limits, enforced here too so that every description can be printed, compared and pickled.
 _MAX_DEPTH = 64
 _MAX_LAYERS = 1 << 16
 
@@ -15,11 +15,11 @@ _BY_KIND: dict[str, type["Layer"]] = {}
 
 
 class Layer:
-    """The base of every description. It holds settings, never parameters."""
+    """The base class of all layers. A layer holds only settings; the parameters belong to a `Model`."""
 
     _kind: ClassVar[str]
     __dataclass_fields__: ClassVar[dict[str, Any]]
-    # How deep its inner layers nest, and how many layers it comes to.
+    # How deep its inner layers nest, and how many layers it contains, itself included.
     _depth = 0
     _count = 1
     # The hidden layers of its MLPs, which the core counts only once it has read the whole description.
@@ -60,7 +60,7 @@ class Layer:
             elif value != field.default:
                 yield f"{field.name}={value!r}"
 
-    # What frozen=True and eq=True would generate for every layer, at a third of the import's time.
+    # Written once here, since generating them with frozen=True and eq=True takes a third of the import time.
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self) or name.startswith("_") or name not in self.__dataclass_fields__:
             raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
@@ -94,7 +94,7 @@ L = TypeVar("L", bound=Layer)
 
 @dataclass_transform(frozen_default=True)
 def description(kind: str) -> Callable[[type[L]], type[L]]:
-    """Make a class the frozen dataclass for the core's layer of that kind, field for field."""
+    """Make a class a frozen dataclass whose fields match those of the core's layer of this kind."""
 
     def register(cls: type[L]) -> type[L]:
         cls._kind = kind
@@ -105,7 +105,7 @@ def description(kind: str) -> Callable[[type[L]], type[L]]:
 
 
 def nonzero(default: float | None) -> Any:
-    """Declare a setting that must not be zero, which to the core would mean "left out"."""
+    """Declare a setting that must not be zero, since the core reads zero as "use the default"."""
     return dataclasses.field(default=default, metadata={"nonzero": True})
 
 

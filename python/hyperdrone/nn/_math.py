@@ -36,16 +36,20 @@ class Abs(Layer):
 
 @description("power")
 class Power(Layer):
-    """y = x**exponent on each element, for 0.5, -0.5, or a whole number from -16 to 16 other than 0."""
+    """y = x**exponent on each element.
+
+    Args:
+        exponent: 0.5, -0.5, or a whole number from -16 to 16 other than 0.
+    """
 
     exponent: float
 
 
 @description("atan2")
 class Atan2(Layer):
-    """The angle of each point (x, y), from -π to π. Its inputs are y and then x, as for `Add`.
+    """The angle of each point (x, y), from -π to π.
 
-    The gradient at the origin is 0.
+    Its two inputs are y and then x, with shapes as for `Add`. The gradient at the origin is 0.
     """
 
 
@@ -61,10 +65,11 @@ class Mean(Layer):
 
 @description("norm")
 class Norm(Layer):
-    """The length of the last axis: [..., n] -> [..., 1].
+    """The vector norm over the last axis: [..., n] -> [..., 1]. The gradient at the zero vector is 0.
 
-    It is Σ|x| for ord=1, √Σx² for 2, and max |x| for math.inf or "inf", where equal elements share the
-    gradient evenly. The gradient at the zero vector is 0.
+    Args:
+        ord: 1 for Σ|x|, 2 for √Σx², and math.inf or "inf" for max |x|. Equal maxima share the gradient
+            evenly.
     """
 
     ord: Ord = 2
@@ -80,4 +85,4 @@ class Normalize(Layer):
 
 @description("cross")
 class Cross(Layer):
-    """The cross product of two inputs of one shape [..., 3]."""
+    """The cross product of two inputs that have the same shape, [..., 3]."""

@@ -1,4 +1,4 @@
-"""The layers without parameters that reshape, join or choose."""
+"""The layers without parameters: activations, changes of shape and elementwise arithmetic."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -8,14 +8,14 @@ from ._layer import Layer, description, nonzero
 
 @description("activation")
 class Activation(Layer):
-    """y = function(x) on each element. `Activation()` passes its input on, as a branch that does nothing."""
+    """y = function(x) on each element. `Activation()` is the identity, for a branch that does nothing."""
 
     function: str = "identity"
 
 
 @description("flatten")
 class Flatten(Layer):
-    """Joins all axes but batch and time: [height, width, channels] -> [height·width·channels]."""
+    """Merges all axes except batch and time into one: [height, width, channels] -> [height·width·channels]."""
 
 
 @description("unflatten")
@@ -45,14 +45,14 @@ class Slice(Layer):
 
 @description("concatenate")
 class Concatenate(Layer):
-    """Joins its inputs on the last axis."""
+    """Concatenates its inputs on the last axis."""
 
 
 @description("add")
 class Add(Layer):
-    """y = activation(a + b), for two inputs of one shape.
+    """y = activation(a + b), for two inputs of the same shape.
 
-    Either may instead have 1 on its last axis, which then serves all the features of the other.
+    Either input may instead have size 1 on its last axis, which is then broadcast.
     """
 
     activation: str = "identity"
@@ -77,7 +77,8 @@ class Divide(Layer):
 class Softmax(Layer):
     """y = eˣ/Σeˣ on the last axis.
 
-    With `causal`, x is [..., rows, n]. Row i is then the softmax of its first i + 1 elements, and zeros.
+    Args:
+        causal: for x of shape [..., rows, n], row i is the softmax of its first i + 1 elements, then zeros.
     """
 
     _: KW_ONLY
@@ -86,7 +87,7 @@ class Softmax(Layer):
 
 @description("argmax")
 class ArgMax(Layer):
-    """The index of the first largest feature, in the model's dtype: [..., n] -> [..., 1].
+    """The index of the largest element on the last axis, in the model's dtype: [..., n] -> [..., 1].
 
-    A NaN gives NaN. The gradient is zero.
+    The first of equal elements wins. A NaN in the input gives NaN. The gradient is zero.
     """

@@ -1,4 +1,4 @@
-"""The layers at the two ends of a policy."""
+"""The layers that scale a policy's observations, and those that turn its outputs into actions."""
 
 from dataclasses import KW_ONLY
 
@@ -8,11 +8,14 @@ from ._settings import Numbers
 
 @description("standardize")
 class Standardize(Layer):
-    """y = (x - mean)·precision on the last axis, kept within ±clip if that is given.
+    """Standardises the last axis: y = (x - mean)·precision.
 
-    Parameters: `mean` [features], at first 0, and `precision` [features] = 1/std, at first 1.
-    A precision of 0 means "only subtract". No optimizer changes them: write to them, or call
-    `Model.update_statistics`.
+    The parameters are `mean` [features], which starts at 0, and `precision` [features], which is 1/std and
+    starts at 1. A precision of 0 means that the mean is only subtracted. Optimizers do not change them:
+    write to them yourself, or call `Model.update_statistics`.
+
+    Args:
+        clip: if given, clamp the result to ± this value.
     """
 
     _: KW_ONLY
@@ -34,9 +37,10 @@ class SampleAndSquash(Layer):
 
 @description("td3_sampling")
 class TD3Sampling(Layer):
-    """y = x + std·ε clamped to ±1, with standard normal ε, or with none in evaluation mode.
+    """TD3's exploration noise: y = x + std·ε, clamped to ±1.
 
-    The gradient is zero where the clamp acts. Pass ε yourself as `noise=`.
+    ε is standard normal, or 0 in evaluation mode. You can also pass it as `noise=`. The gradient is zero
+    where the result is clamped.
     """
 
     std: float = nonzero(0.1)
@@ -44,9 +48,13 @@ class TD3Sampling(Layer):
 
 @description("learned_vector")
 class LearnedVector(Layer):
-    """Ignores its input and gives the parameter `values` [units], at first `initial`, for every row.
+    """Ignores its input, and returns the trainable parameter `values` [units] for every sample.
 
-    `Parallel(MLP(4, (64, 64)), LearnedVector(4))` is a PPO actor that outputs [mean | log-std].
+    For example, `Parallel(MLP(4, (64, 64)), LearnedVector(4))` is a PPO actor that outputs [mean | log-std].
+
+    Args:
+        units: the length of the vector.
+        initial: the initial value of its elements.
     """
 
     units: int
@@ -55,10 +63,13 @@ class LearnedVector(Layer):
 
 @description("clip")
 class Clip(Layer):
-    """y = min(max(x, low), high). The gradient is zero where that changes x.
+    """Clamps its input: y = min(max(x, low), high). The gradient is zero where x is clamped.
 
-    Each bound is one number, one for each feature, or None. It sets the constant parameter `low` or
-    `high` [features].
+    The bounds become the constant parameters `low` and `high` [features].
+
+    Args:
+        low: one number, one for each feature, or None for no bound.
+        high: likewise.
     """
 
     low: Numbers | None = None
@@ -67,9 +78,13 @@ class Clip(Layer):
 
 @description("scale_shift")
 class ScaleShift(Layer):
-    """y = x·scale + shift on the last axis, such as from ±1 to an action's bounds.
+    """y = x·scale + shift on the last axis, for example to map ±1 to the bounds of an action.
 
-    Each is one number or one for each feature, and sets the constant parameter of its name [features].
+    The arguments become the constant parameters `scale` and `shift` [features].
+
+    Args:
+        scale: one number, or one for each feature.
+        shift: likewise.
     """
 
     scale: Numbers = 1.0

@@ -48,7 +48,7 @@ def _numbers(name: str, value: Any) -> float | tuple[float, ...]:
 
 
 def _ord(name: str, value: Any) -> Ord:
-    """The core's JSON has no infinity, so it spells all three."""
+    """Accept a norm's order as a number or as the text that the core uses, since JSON has no infinity."""
     orders: dict[object, Ord] = {1: 1, 2: 2, math.inf: "inf", "1": 1, "2": 2, "inf": "inf"}
     plain = isinstance(value, str | int | float | np.number) and not isinstance(value, bool | np.timedelta64)
     if not plain or value not in orders:
@@ -86,7 +86,7 @@ def canonical(annotation: Any, name: str, value: object) -> object:
 
 
 def for_core(annotation: Any, value: object) -> object:
-    """Spell out a single number where the core always takes a list or a name."""
+    """Convert a single number to the list or the text that the core expects for this setting."""
     if annotation is Ord:
         return str(value)
     if isinstance(value, int | float):

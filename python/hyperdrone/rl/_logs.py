@@ -10,7 +10,7 @@ from typing import Any
 from .._bridge import Path, encode_path
 from .._bridge.optional import need
 from .._errors import ArgumentError, FileError
-from .._formats.sink import deliver
+from .._formats.sink import write_file
 
 Row = dict[str, float]
 
@@ -65,7 +65,7 @@ class Log:
             writer = csv.DictWriter(text, columns)
             writer.writeheader()
             writer.writerows(self._read()[1])
-            deliver(self._path, text.getvalue().encode())
+            write_file(self._path, text.getvalue().encode())
             self._columns = columns
         with open(self._path, "a", newline="", encoding="utf-8") as file:
             csv.DictWriter(file, columns).writerows(rows)

@@ -10,7 +10,7 @@ from ..._model.graph import read_graph
 from ..._model.model import Model
 from ..onnx_metadata import properties
 from ..outputs import own_names
-from ..sink import deliver
+from ..sink import write_file
 from . import functions, images, plain, recurrent  # noqa: F401 (they fill RULES)
 from .builder import Builder, Value
 from .guards import guarded
@@ -28,7 +28,7 @@ def export_onnx(model: Model, file: File) -> None:
             'export model.to(matmul="float32"), or pass --matmul float32 on the command line'
         )
     g = _translate(model)
-    deliver(file, g.serialize(properties(model)))
+    write_file(file, g.serialize(properties(model)))
     if model.dtype == np.float64 and (lacking := _FLOAT32_ONLY & {node.op_type for node in g.nodes}):
         warnings.warn(
             f"the file is float64, in which onnxruntime cannot run {', '.join(sorted(lacking))}; "
