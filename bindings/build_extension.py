@@ -37,7 +37,7 @@ def main(site: Path) -> None:
 
 
 def _build(package: Path) -> None:
-    import fcntl  # Here, so that Windows gets as far as the check's message.
+    import fcntl  # Here, so that on Windows the check's message appears first.
 
     _GENERATED.parent.mkdir(exist_ok=True)
     with _GENERATED.with_suffix(".lock").open("w") as lock:

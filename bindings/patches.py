@@ -69,7 +69,8 @@ C_GENERATOR = (
     ),
 )
 
-# A fork does not wait for these, which only read or make objects. A new one gets its handle once it is whole.
+# A fork does not wait for these calls, which only read or create objects. A new object gets its handle only
+# when it is complete.
 _CHANGE_NOTHING = """
     NewModel ConvertModel Load DescribeModel DescribeGraph Metadata InitialState CloneState ResetForwardState
     NoiseSeed CountPickle Unpickled Select SelectOutputs Recognize StateSettings Choices NewUnroll UnrollSteps
@@ -77,7 +78,8 @@ _CHANGE_NOTHING = """
     CompareExport AirframePresets LoadAirframe DescribeAirframe CheckFlightPolicy PlayEpisodes
 """
 
-# Ctrl-C waits for these, which are brief and cannot be undone. Forks do not: no child inherits their objects.
+# Ctrl-C waits for these calls, which are brief and cannot be undone. A fork does not wait, since a child
+# cannot use their objects.
 _SIMULATIONS = """
     NewQuadrotors NewPendulum ResetSimulator StepSimulator SimulatorStates QuadrotorTargets
     NewFlightTrainer StepFlightTrainer FlightTrainerDone FlightTrainerPolicy
@@ -89,10 +91,15 @@ _SIMULATIONS = """
 C_WRAPPERS = (
     Patch("drop PyAsyncMethods, which is not limited API", r"typedef PyAsyncMethods\*", "typedef void*"),
     Patch("include cgo's declarations", r'^#include "native_go.h"', '#include "_cgo_export.h"'),
-    Patch("include the shim's way into Go", r'^#include "_cgo_export.h"', r'\g<0>\n#include "fork.h"'),
-    Patch("call Go that way", r"retval = (core_\w+)\(\)", r"HD_CONTROL(retval, 1, 1, \1)"),
+    Patch(
+        "include the shim's macro for calling Go", r'^#include "_cgo_export.h"', r'\g<0>\n#include "fork.h"'
+    ),
+    Patch("call Go through that macro", r"retval = (core_\w+)\(\)", r"HD_CONTROL(retval, 1, 1, \1)"),
     Patch("do so with arguments too", r"retval = (core_\w+)\(", r"HD_CONTROL(retval, 1, 1, \1, "),
-    *(Patch(f"let a fork cut {name}", rf"1(, 1, core_{name})\b", r"0\1") for name in _CHANGE_NOTHING.split()),
+    *(
+        Patch(f"let a fork interrupt {name}", rf"1(, 1, core_{name})\b", r"0\1")
+        for name in _CHANGE_NOTHING.split()
+    ),
     *(Patch(f"let {name} finish", rf"1, 1, (core_{name})\b", r"0, 0, \1") for name in _SIMULATIONS.split()),
     Patch("wrap the init function", r"^MOD_INIT\(_native\)((?s:.*))", r"MOD_INIT(gopy)\1" + _INIT),
 )

@@ -21,7 +21,7 @@ DISCOUNT = 0.99
 
 
 def gradient(logits: Array, actions: list[int], advantages: Array) -> Array:
-    """Return the gradient, for the logits, of the loss -mean(advantage · log softmax(logits)[action])."""
+    """Return the gradient of -mean(advantage · log softmax(logits)[action]) with respect to the logits."""
     result: Array = np.exp(logits - logits.max(axis=1, keepdims=True))
     result /= result.sum(axis=1, keepdims=True)
     result[range(len(actions)), actions] -= 1
@@ -43,11 +43,13 @@ def train(seed: int) -> float:
             actions.append(int(np.argmax(policy(observation) + rng.gumbel(size=2))))
             observation, _, fell, timed_out, _ = env.step(actions[-1])
             ended = fell or timed_out
-        to_come = np.cumsum(DISCOUNT ** np.arange(len(actions)))[::-1]  # every reward is 1
+        returns_to_go = np.cumsum(DISCOUNT ** np.arange(len(actions)))[::-1]  # every reward is 1
 
         policy.zero_gradient()
         logits = policy.forward(np.array(observations))
-        policy.backward(gradient(logits, actions, (to_come - to_come.mean()) / to_come.std()))
+        policy.backward(
+            gradient(logits, actions, (returns_to_go - returns_to_go.mean()) / returns_to_go.std())
+        )
         optimizer.lr = LEARNING_RATE * (1 - (episode - 1) / EPISODES)
         optimizer.step()
 

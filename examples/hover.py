@@ -1,4 +1,4 @@
-"""Train a Crazyflie's policy, export it as ESP32 firmware, and fly that C in simulation, late and noisy.
+"""Train a Crazyflie's policy, export it as ESP32 firmware, and fly that C with simulated delay and noise.
 
 python examples/hover.py [--out DIR] [--seed N]
 python examples/hover.py --policy FILE --precision int16    # fly a policy that you have, such as RAPTOR
@@ -38,12 +38,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
     add("--out", type=Path, metavar="DIR", help="where to write (build/hover; build/flight with --policy)")
-    add("--seed", type=int, default=0, metavar="N", help="decides the whole run (%(default)s)")
+    add("--seed", type=int, default=0, metavar="N", help="the random seed (%(default)s)")
     add("--airframe", default="crazyflie", metavar="FILE", help="a TOML file or a preset (%(default)s)")
     add("--policy", type=Path, metavar="FILE", help="fly this policy instead of training one")
-    add("--precision", choices=["float32", "int16"], default="float32", help="of the firmware (%(default)s)")
+    add(
+        "--precision",
+        choices=["float32", "int16"],
+        default="float32",
+        help="the firmware's number format (%(default)s)",
+    )
     args = parser.parse_args()
-    # Another policy's firmware must not land beside the checkpoint of a trained one.
+    # A separate folder, so that an imported policy's firmware is not mistaken for the trained one's.
     args.out = args.out or Path("build/flight" if args.policy else "build/hover")
     if shutil.which("cc") is None:
         sys.exit("error: no C compiler named cc is on the PATH; install gcc or clang")
@@ -59,7 +64,8 @@ def main() -> None:
         report = run(args)
     except hd.Error as error:
         sys.exit(f"error: {error}")
-    # A policy from elsewhere only has to hover: few are trained for delay. `hyperdrone fly` asks for all.
+    # An imported policy only has to hover, since few are trained for delay. `hyperdrone fly` requires every
+    # case.
     if args.policy and not report["hover"].passed:
         sys.exit("error: the compiled C does not hover")
     if not args.policy and not report.passed:

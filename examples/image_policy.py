@@ -20,7 +20,7 @@ from hyperdrone import nn
 Array = NDArray[np.floating]
 
 SIZE = 24  # the image's height and width
-MARKER = 3  # a marker's, likewise
+MARKER = 3  # a marker's height and width
 COLOURS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0]], np.float32)
 CHANNELS = 8
 BATCH = 32
@@ -103,9 +103,9 @@ def main() -> None:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     parser.add_argument(
-        "--out", type=Path, default="build/image_policy", metavar="DIR", help="where to write"
+        "--out", type=Path, default="build/image_policy", metavar="DIR", help="the output folder"
     )
-    parser.add_argument("--seed", type=int, default=0, help="decides the whole run")
+    parser.add_argument("--seed", type=int, default=0, help="the random seed")
     parser.add_argument("--steps", type=int, default=400, help=f"updates, each on {BATCH} new scenes")
     args = parser.parse_args()
     if args.steps < 1 or args.seed < 0:

@@ -29,7 +29,7 @@ def main() -> None:
         description="Train SAC on Pendulum.", formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     parser.add_argument("--out", type=Path, default="build/pendulum_sac", metavar="DIR", help="where to save")
-    parser.add_argument("--seed", type=int, default=0, help="decides the whole run")
+    parser.add_argument("--seed", type=int, default=0, help="the random seed")
     parser.add_argument("--steps", type=int, default=20_000, help="steps of the environment")
     parser.add_argument("--min-return", type=float, default=-200, help="the mean return to exceed")
     args = parser.parse_args()

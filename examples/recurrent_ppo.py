@@ -37,8 +37,10 @@ def main() -> None:
         description="Train PPO with and without memory on a Pendulum whose velocity is hidden.",
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
-    parser.add_argument("--out", type=Path, default="build/recurrent_ppo", metavar="DIR", help="its folder")
-    parser.add_argument("--seed", type=int, default=0, help="decides the whole run")
+    parser.add_argument(
+        "--out", type=Path, default="build/recurrent_ppo", metavar="DIR", help="the output folder"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="the random seed")
     parser.add_argument("--steps", type=int, default=100_000, help="steps of the environment for each agent")
     args = parser.parse_args()
     if args.steps < 1 or not 0 <= args.seed < 2**32:

@@ -2,7 +2,7 @@
 
 python examples/sb3_to_firmware.py [ZIP] [--vec-normalize FILE | --no-vec-normalize] [--out DIR]
 
-Reading a zip needs neither SB3 nor torch. Without one, this first lets SB3 train PPO on CartPole.
+Reading a zip needs neither SB3 nor torch. Without a zip, this first uses SB3 to train PPO on CartPole.
 """
 
 import argparse
@@ -28,7 +28,7 @@ def train(path: Path, steps: int) -> Path:
     import torch
     from stable_baselines3 import PPO
 
-    torch.set_num_threads(1)  # more only slow so small a network down
+    torch.set_num_threads(1)  # more threads would only slow such a small network down
     print(f"Training PPO on CartPole with Stable-Baselines3, into {path}")
     PPO("MlpPolicy", "CartPole-v1", n_steps=512, seed=0, device="cpu").learn(steps).save(path)
     return path
@@ -41,10 +41,14 @@ def main() -> None:
     either = parser.add_mutually_exclusive_group().add_argument
     either("--vec-normalize", type=Path, metavar="FILE", help="what `VecNormalize.save` wrote")
     either(
-        "--no-vec-normalize", dest="vec_normalize", action="store_const", const=False, help="you used none"
+        "--no-vec-normalize",
+        dest="vec_normalize",
+        action="store_const",
+        const=False,
+        help="VecNormalize was not used",
     )
     add("--out", type=Path, default="build/sb3_to_firmware", metavar="DIR", help="default: %(default)s")
-    add("--steps", type=int, default=8192, help="of training, without a ZIP; default: %(default)s")
+    add("--steps", type=int, default=8192, help="training steps, if no ZIP is given; default: %(default)s")
     args = parser.parse_args()
     if args.zip is None:
         if args.steps < 1:

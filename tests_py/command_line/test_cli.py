@@ -18,7 +18,7 @@ from support import assert_refused, assert_same, normal, require_core, run_pytho
 
 import hyperdrone as hd
 from hyperdrone import nn
-from hyperdrone._cli.arrays import read_inputs
+from hyperdrone._cli.inputs import read_inputs
 from hyperdrone._cli.main import _parser
 from hyperdrone._verify import CORES
 
@@ -319,7 +319,7 @@ class Trap:
         ("verify policy absent", "no such folder"),
         ("verify policy .", "holds no export"),
         ("verify policy out --name other", "only policy"),
-        ("verify policy out --on qemu", "generic is no chip"),
+        ("verify policy out --on qemu", "generic is not a chip"),
         ("verify policy out --steps 0", "--steps"),
         ("verify policy out --tolerance nan", "--tolerance"),
         ("verify policy out --inputs policy", ".npy or .npz"),

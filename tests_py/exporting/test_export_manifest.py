@@ -11,7 +11,7 @@ from support import assert_refused, require_core
 
 import hyperdrone as hd
 from hyperdrone import nn
-from hyperdrone._cli import samples
+from hyperdrone._cli.inputs import generate_inputs
 from hyperdrone._verify import find_export
 
 MANIFEST, HEADER = Path("out/src/policy.manifest.json"), Path("out/src/policy.h")
@@ -87,7 +87,7 @@ def test_a_damaged_manifest_is_refused(change, exported, cli):
 
 def generated(model, folder):
     hd.export_esp32(model, folder, quiet=True)
-    return samples.generate(model, 2000, find_export(folder))
+    return generate_inputs(model, 2000, find_export(folder))
 
 
 def assert_fills(x, low, high):

@@ -32,7 +32,7 @@ def borrow(name: str, value: Any, source: Source) -> GpuTensor:
 
 
 def readable(name: str, value: Any, dtype: np.dtype[Any], gpu: int | None, owner: str = "model") -> Operand:
-    """Return the value in a form that the core can read. `gpu` is where the owner is, or None for the host."""
+    """Return the value in a form that the core can read. `gpu` is the owner's, or None for the host."""
     if type(value) is np.ndarray and native.is_plain(value, dtype.num):
         return value
     if (source := source_of(value)) is None:

@@ -1,4 +1,4 @@
-"""Adapters for libraries whose arrays are on a GPU. None is imported here: its caller already has done that."""
+"""Adapters for libraries whose arrays are on a GPU. The user imports those libraries, and we never do."""
 
 import functools
 import sys

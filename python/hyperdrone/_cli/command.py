@@ -1,4 +1,4 @@
-"""What all commands share."""
+"""The arguments, result type and parser that all commands share."""
 
 import argparse
 import contextlib
@@ -18,64 +18,74 @@ def declare_model(parser: argparse.ArgumentParser, metavar: str = "FILE") -> Non
     parser.add_argument(
         "file",
         metavar=metavar,
-        help="a model or a saved agent; also training checkpoints, ONNX and all else that hd.load reads",
+        help="a saved model or agent, a training checkpoint, an ONNX file, or any other that hd.load reads",
     )
     statistics = parser.add_mutually_exclusive_group()
     statistics.add_argument(
-        "--vec-normalize", metavar="PKL", help="the observation statistics of a Stable-Baselines3 policy"
+        "--vec-normalize", metavar="PKL", help="for Stable-Baselines3: the file that VecNormalize.save wrote"
     )
     statistics.add_argument(
         "--no-vec-normalize",
         dest="vec_normalize",
         action="store_const",
         const=False,
-        help="state that it was trained without VecNormalize",
+        help="confirm that the policy was trained without VecNormalize",
     )
     parser.add_argument(
         "--fast-tanh",
         action=argparse.BooleanOptionalAction,
-        help="whether the GRUs of an RLtools file use the fast tanh, if the file does not show it",
+        help="for RLtools: whether the GRUs use the fast tanh, if the file does not show that",
     )
     parser.add_argument(
         "--outputs",
         metavar="NAME[,NAME...]",
         action="extend",
         type=lambda text: text.split(","),
-        help="which of the file's outputs to give, in this order: names, or positions from 0",
+        help="the outputs to keep, in this order, by name or by position from 0",
     )
     parser.add_argument(
         "--time-major",
         action="store_true",
-        help="make a recurrent model of a graph that is batch first, or gives only the last step",
+        help="convert a recurrent network that is batch first, or that returns only the last step",
     )
     parser.add_argument(
         "--not-state",
         metavar="NAME",
         action="append",
         default=[],
-        help="an input or an attribute of a graph that looks like recurrent state and is not",
+        help="an input or attribute that looks like recurrent state but is not; may be repeated",
     )
     parser.add_argument(
         "--input-shape",
         metavar="N,N[,N...]",
         action="append",
         type=sizes,
-        help="of a TorchScript file's input, with its batch axis, such as 1,3,64,64; once for each input",
+        help="for TorchScript and .pt2: an input's shape, batch included, as in 1,3,64,64; once per input",
     )
     parser.add_argument(
-        "--activation", metavar="NAME", help="of a training checkpoint's hidden layers, such as elu or tanh"
+        "--activation", metavar="NAME", help="for a checkpoint: the hidden layers' activation, such as elu"
     )
     parser.add_argument(
         "--output-activation",
         metavar="NAME",
-        help="of its last layer: identity, tanh and so on, or argmax for a discrete action",
-    )
-    parser.add_argument("--config", metavar="FILE", help="its run's configuration, if that is not beside it")
-    parser.add_argument(
-        "--action-bounds", nargs=2, type=float, metavar=("LOW", "HIGH"), help="its environment's action space"
+        help="for a checkpoint: the last layer's activation, such as identity, or argmax if discrete",
     )
     parser.add_argument(
-        "--matmul", choices=["float32"], help="compute a model that was saved with bfloat16 products in full"
+        "--config",
+        metavar="FILE",
+        help="for a checkpoint: the training run's configuration, if it is not saved beside it",
+    )
+    parser.add_argument(
+        "--action-bounds",
+        nargs=2,
+        type=float,
+        metavar=("LOW", "HIGH"),
+        help="for a checkpoint: the bounds of the environment's action space",
+    )
+    parser.add_argument(
+        "--matmul",
+        choices=["float32"],
+        help="use float32 matrix products for a model that was saved with bfloat16 ones",
     )
 
 
@@ -104,19 +114,19 @@ def load_model(arguments: argparse.Namespace) -> Model:
 def declare_airframe(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("airframe", metavar="AIRFRAME", help=f"a TOML file, or a preset: {', '.join(presets())}")
-    add("--seed", type=int, default=0, metavar="N", help="decides all that is random (default: 0)")
-    add("--path", metavar="CSV", help="a path to follow as well: rows of t, x, y and z")
+    add("--seed", type=int, default=0, metavar="N", help="the random seed (default: 0)")
+    add("--path", metavar="CSV", help="a trajectory to fly as well, with the columns t, x, y and z")
 
 
 def check_writable(path: str) -> None:
-    """Refuse, before long work, a path at which saving would fail."""
+    """Check that a file can be saved at this path, before starting work that takes long."""
     if not os.path.basename(path):
         raise FileError(f"cannot save {path!r}: expected a file's name")
     try:
         with contextlib.suppress(FileNotFoundError):
             if not stat.S_ISREG(os.stat(path).st_mode):
                 raise FileError(f"cannot save {path}: it is not a regular file")
-        # A save writes a new file beside the one that any link leads to.
+        # Saving creates a temporary file in the folder of the real file, after following links.
         for file in (path, os.path.realpath(path)):
             tempfile.TemporaryFile(dir=os.path.dirname(file) or ".").close()
     except FileNotFoundError:
@@ -127,7 +137,7 @@ def check_writable(path: str) -> None:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A command's result, for people and for --json."""
+    """A command's result, as text and as the fields for --json."""
 
     text: str
     fields: dict[str, Any]
@@ -135,7 +145,7 @@ class Outcome:
 
 
 class UsageError(ArgumentError):
-    """The arguments make no sense."""
+    """The command's arguments are invalid."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -143,9 +153,12 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
-        # Suppressed, or a command's default would undo a --json given before the command.
+        # No default, since a subcommand's default would override a --json given before the command.
         self.add_argument(
-            "--json", action="store_true", default=argparse.SUPPRESS, help="print one JSON object instead"
+            "--json",
+            action="store_true",
+            default=argparse.SUPPRESS,
+            help="print the result as one JSON object",
         )
 
     def error(self, message: str) -> NoReturn:

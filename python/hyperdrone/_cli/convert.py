@@ -8,7 +8,7 @@ from .command import Outcome, UsageError, declare_model, load_model
 
 SUMMARY = "write a model in another format"
 DESCRIPTION = """\
-Read a model in any supported format and write it in the one that OUT's suffix names:
+Read a model in any supported format, and write it in the format of OUT's suffix:
 .safetensors (hyperdrone's), .onnx, or RLtools' .tar and .h5. For C, see `export`."""
 EXAMPLES = """\
 examples:
@@ -21,7 +21,11 @@ _FORMATS = {".safetensors": "safetensors", ".onnx": "onnx", ".tar": "tar", ".h5"
 def declare(parser: argparse.ArgumentParser) -> None:
     declare_model(parser, "IN")
     parser.add_argument("out", metavar="OUT", help="the file to write")
-    parser.add_argument("--format", choices=dict.fromkeys(_FORMATS.values()), help="overrides OUT's suffix")
+    parser.add_argument(
+        "--format",
+        choices=dict.fromkeys(_FORMATS.values()),
+        help="the format to write, whatever OUT's suffix",
+    )
     parser.add_argument("--name", help='the name in an RLtools checkpoint (default "policy")')
 
 
@@ -33,7 +37,7 @@ def execute(arguments: argparse.Namespace) -> Outcome:
     if arguments.name is not None and kind not in ("tar", "hdf5"):
         raise UsageError(f"--name is for RLtools' formats, not {kind}")
     model = load_model(arguments)
-    # A source holds more than its policy, such as a critic and an optimizer.
+    # Overwriting the source would lose what it holds besides the policy, such as a critic or an optimizer.
     for source in filter(None, (arguments.file, arguments.vec_normalize, arguments.config)):
         if os.path.exists(out) and os.path.samefile(source, out):
             raise UsageError(f"{out!r} is the file being read; choose another name")

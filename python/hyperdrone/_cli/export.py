@@ -7,8 +7,8 @@ from dataclasses import asdict
 from .._errors import Error
 from .._formats.esp32 import export_esp32
 from .._verify import TARGET_CORES
-from .arrays import read_inputs
 from .command import Outcome, UsageError, declare_model, load_model
+from .inputs import read_inputs
 
 SUMMARY = "write a model as a C library"
 DESCRIPTION = """\
@@ -22,7 +22,7 @@ examples:
   hyperdrone export policy.safetensors firmware --vehicle crazyflie
   hyperdrone export policy.safetensors firmware --target esp32c3 --precision int16"""
 
-# The library's advice names its keywords, which are flags here.
+# The library's error messages name keyword arguments, which must become flags here.
 _KEYWORDS = re.compile(r"(?<= )(?:(allow_oversize|sources_only|weights_in_ram)\b|(calibration|tolerance)=)")
 
 
@@ -30,7 +30,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     targets = [*TARGET_CORES, "generic"]
     add = parser.add_argument
     declare_model(parser)
-    add("folder", metavar="DIR", help="where to write")
+    add("folder", metavar="DIR", help="the folder to write")
     add("--name", default="policy", help="the prefix of the files and of every C name (default: policy)")
     add(
         "--target",
@@ -42,7 +42,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add(
         "--vehicle",
         choices=("generic", "crazyflie"),
-        help="for a flight policy: add the step from a state to the motors, or also a Crazyflie controller",
+        help="for a flight policy: add code from drone state to motor commands; crazyflie adds a controller",
     )
     add(
         "--precision",
@@ -54,16 +54,16 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "--calibration",
         metavar="ARRAYS",
         help="for int16, typical inputs: a .npy file, or a .npz file whose keys name the input signals "
-        "(default: what the model says of its inputs, else a size of 1)",
+        "(default: the input ranges that the model implies, or else a magnitude of 1)",
     )
     add(
         "--tolerance",
         type=float,
         metavar="ERROR",
-        help="for int16, the error allowed, relative to each output's size (default: 0.005)",
+        help="for int16, the error allowed, relative to each output's magnitude (default: 0.005)",
     )
     add("--weights-in-ram", action="store_true", help="copy the weights from flash to RAM at start-up")
-    add("--allow-oversize", action="store_true", help="export a model that does not fit the chip")
+    add("--allow-oversize", action="store_true", help="export the model even if it does not fit the chip")
     add("--sources-only", action="store_true", help="write only src/, without manifests and example")
 
 

@@ -29,10 +29,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     declare_model(parser, "POLICY")
     declare_airframe(parser)
-    add("--flights", type=int, metavar="N", help="how many to fly in each case")
+    add("--flights", type=int, metavar="N", help="the number of flights in each test case")
     add("--plot", metavar="FILE", help="draw the flights, as .png, .svg or .pdf")
     add("--compiled", action="store_true", help="export the model as float32 C, and fly that")
-    add("--name", help="which export, if the folder holds several")
+    add("--name", help="the export's name, if the folder holds several")
 
 
 def execute(arguments: argparse.Namespace) -> Outcome:
@@ -61,6 +61,6 @@ def execute(arguments: argparse.Namespace) -> Outcome:
 
 
 def report_fields(report: Report) -> dict[str, Any]:
-    """Return the report without its tracks."""
+    """Return the report's fields, without the positions and the targets."""
     cases = [{k: v for k, v in vars(c).items() if k not in ("positions", "targets")} for c in report.cases]
     return {key: value for key, value in vars(report).items() if key[0] != "_"} | {"cases": cases}

@@ -12,9 +12,10 @@ from .command import Outcome, UsageError, check_writable
 
 SUMMARY = "fit an airframe file to flight logs"
 DESCRIPTION = """\
-Fit a drone's thrust curve, lags, delay and authorities to its flight logs, and write
-an airframe file. A LOG is from a Crazyflie's SD card, a ULog of PX4, or CSV with the
-columns t, acc_x, acc_y, acc_z, gyro_x, gyro_y, gyro_z and m1 to m4."""
+Estimate a drone's thrust curve, motor lag, delay and response in roll, pitch and yaw
+from its flight logs, and write an airframe file. Each LOG is a log from a Crazyflie's
+SD card, a PX4 ULog, or a CSV file with the columns
+t, acc_x, acc_y, acc_z, gyro_x, gyro_y, gyro_z and m1 to m4."""
 EXAMPLES = """\
 examples:
   hyperdrone identify log00 log01 --base crazyflie --mass 0.027 --out drone.toml
@@ -23,12 +24,22 @@ examples:
 
 def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("logs", nargs="+", metavar="LOG", help="logs of one drone, at one mass")
-    add("--base", required=True, metavar="AIRFRAME", help=f"a TOML file, or a preset: {', '.join(presets())}")
-    add("--mass", required=True, type=float, metavar="KG", help="as flown, with the battery")
+    add("logs", nargs="+", metavar="LOG", help="logs of the same drone, flown at the same mass")
+    add(
+        "--base",
+        required=True,
+        metavar="AIRFRAME",
+        help=f"a similar drone, as a TOML file or a preset: {', '.join(presets())}",
+    )
+    add("--mass", required=True, type=float, metavar="KG", help="the mass as flown, including the battery")
     add("--out", required=True, metavar="TOML", help="the airframe file to write")
-    add("--plot", metavar="FILE", help="draw predicted against measured, as .png, .svg or .pdf")
-    add("--command", dest="meaning", choices=COMMANDS, help="what the logged commands are, for CSV")
+    add("--plot", metavar="FILE", help="plot the predicted and measured motion, as .png, .svg or .pdf")
+    add(
+        "--command",
+        dest="meaning",
+        choices=COMMANDS,
+        help="for CSV: what the logged motor commands represent",
+    )
 
 
 def execute(arguments: argparse.Namespace) -> Outcome:
@@ -48,7 +59,7 @@ def execute(arguments: argparse.Namespace) -> Outcome:
         warnings.warn(note, stacklevel=1)
     if plot is not None:
         found.plot(plot)
-    # The hover alone is worth a new file, but not the loss of an earlier fit.
+    # If only the hover thrust was fitted, write a new file but do not overwrite an earlier fit.
     ok = any(fit.fitted for fit in found.fits) or not os.path.exists(out)
     if ok:
         found.airframe.save(out)

@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except OSError as error:
-        # Or the interpreter would try to flush again as it exits.
+        # Otherwise the interpreter would try to flush again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return PIPE_CLOSED
@@ -60,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _kind(error: Exception) -> str:
-    """The nearest public class, since scripts will match on its name."""
+    """Return the name of the error's nearest public class, which scripts may match on."""
     if not isinstance(error, Error):
         return "FileError" if isinstance(error, OSError) else "DeviceError"
     return next(cls.__name__ for cls in type(error).__mro__ if cls.__module__ == "hyperdrone")

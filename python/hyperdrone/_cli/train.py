@@ -35,16 +35,28 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     declare_airframe(parser)
     add("out", metavar="OUT", help="the .safetensors file to write, or with --px4 a .tar file")
-    add("--px4", action="store_true", help="train the network that PX4's mc_raptor has compiled in")
-    add("--from", dest="policy", metavar="POLICY", help="go on from this policy")
-    add("--iterations", type=int, metavar="N", help="the steps of the optimizer")
-    add("--drones", type=int, metavar="N", help="how many fly in each iteration")
-    add("--window", type=int, metavar="N", help="how many steps they fly")
-    add("--lr", type=float, metavar="RATE", help="the highest learning rate")
-    add("--cost", action="append", type=_weight, metavar="KEY=WEIGHT", help="change a cost's weight")
-    add("--task", action="append", type=_weight, metavar="KEY=WEIGHT", help="change a task's weight")
-    add("--range", action="append", type=_range, metavar="KEY=LEAST,MOST", help="change a range")
-    add("--quiet", action="store_true", help="show no progress")
+    add("--px4", action="store_true", help="train the fixed network that PX4's mc_raptor module runs")
+    add("--from", dest="policy", metavar="POLICY", help="continue training this policy")
+    add("--iterations", type=int, metavar="N", help="the number of optimizer steps")
+    add("--drones", type=int, metavar="N", help="the number of drones simulated in each iteration")
+    add("--window", type=int, metavar="N", help="the time steps that they fly in each iteration")
+    add("--lr", type=float, metavar="RATE", help="the peak learning rate")
+    add(
+        "--cost",
+        action="append",
+        type=_weight,
+        metavar="KEY=WEIGHT",
+        help="set the weight of a term of the cost",
+    )
+    add("--task", action="append", type=_weight, metavar="KEY=WEIGHT", help="set how often a task is trained")
+    add(
+        "--range",
+        action="append",
+        type=_range,
+        metavar="KEY=LEAST,MOST",
+        help="set the range of a randomised quantity",
+    )
+    add("--quiet", action="store_true", help="hide the progress bar")
 
 
 def execute(arguments: argparse.Namespace) -> Outcome:
@@ -85,12 +97,17 @@ def execute(arguments: argparse.Namespace) -> Outcome:
         else:
             policy.save(out)
         if problem:
-            out = _set_aside(policy, out, "failed")
+            out = _save_under_new_name(policy, out, "failed")
     except KeyboardInterrupt:
-        out = _set_aside(trainer.policy, out, "interrupted")
-        print(f"hyperdrone: interrupted. The policy so far is untested. {_go_on(out)}", file=sys.stderr)
+        out = _save_under_new_name(trainer.policy, out, "interrupted")
+        print(
+            f"hyperdrone: interrupted. The policy so far is untested. {_how_to_continue(out)}",
+            file=sys.stderr,
+        )
         raise
-    ending = f"Did not write {arguments.out}: {problem}.\n{_go_on(out)}" if problem else f"Wrote {out}"
+    ending = (
+        f"Did not write {arguments.out}: {problem}.\n{_how_to_continue(out)}" if problem else f"Wrote {out}"
+    )
     fields = {"file": out, "problem": problem or None} | report_fields(report)
     return Outcome(f"{str(report).rstrip()}\n{ending}", fields, not problem)
 
@@ -106,8 +123,8 @@ def _save_for_px4(policy: Model, out: str) -> str:
     return ""
 
 
-def _set_aside(policy: Model, out: str, reason: str) -> str:
-    """Save under a name that no file has yet, and return it."""
+def _save_under_new_name(policy: Model, out: str, reason: str) -> str:
+    """Save beside `out`, under a name that is not taken, and return that name."""
     folder, name = os.path.split(out)
     stem = name.removesuffix(".safetensors").removesuffix(".tar")[:50]  # so that the longer name still fits
     labels = itertools.chain([reason], (f"{reason}-{number}" for number in itertools.count(2)))
@@ -117,8 +134,8 @@ def _set_aside(policy: Model, out: str, reason: str) -> str:
     return file
 
 
-def _go_on(file: str) -> str:
-    return f"Saved it as {file}; to go on, repeat the command with --from {shlex.quote(file)}"
+def _how_to_continue(file: str) -> str:
+    return f"Saved it as {file}; to continue, repeat the command with --from {shlex.quote(file)}"
 
 
 def _weight(text: str) -> tuple[str, float]:

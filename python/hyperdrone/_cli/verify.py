@@ -30,9 +30,8 @@ from .._verify import (
     px4,
     run,
 )
-from . import samples
-from .arrays import read_inputs
 from .command import Outcome, Parser, UsageError, declare_model, load_model
+from .inputs import generate_inputs, join_inputs, read_inputs, split_inputs
 
 SUMMARY = "compile an export, run it and compare it with the model; or check a tar for PX4"
 DESCRIPTION = """\
@@ -67,29 +66,40 @@ def declare(parser: argparse.ArgumentParser) -> None:
     # With nargs="?", older Pythons would refuse options between FILE and DIR.
     add("folder", metavar="DIR", help="a folder that `hyperdrone export` wrote").required = False
     add("--px4", action="store_true", help="say whether PX4 would accept FILE as its policy.tar")
-    add("--name", help="which export, if the folder holds several")
+    add("--name", help="the export's name, if the folder holds several")
     add(
         "--on",
         default="host",
         choices=["qemu", *CORES],
         metavar="CORE",
-        help=f"qemu for the export's own chip, or one of {', '.join(CORES)} (default: host)",
+        help=f"qemu to emulate the export's chip, or one of {', '.join(CORES)} (default: host)",
     )
     add(
         "--inputs",
         metavar="ARRAYS",
         help="a .npy file [steps, ...] or [steps, episodes, ...], or a .npz file of such arrays, whose keys "
-        "name the input signals (default: generated ones)",
+        "name the input signals (default: random inputs)",
     )
-    add("--steps", type=int, metavar="N", help=f"how many to run (default: {_STEPS}, or all of --inputs)")
+    add(
+        "--steps",
+        type=int,
+        metavar="N",
+        help=f"the number of steps to run (default: {_STEPS}, or all of --inputs)",
+    )
     add(
         "--tolerance",
         type=float,
         metavar="ERROR",
-        help="the error allowed, times each output's size, which for float32 is at least 1 "
+        help="the error allowed, relative to each output's magnitude (for float32, at least 1) "
         f"(default: {_FLOAT_TOLERANCE:g} for float32, and for int16 the export's own)",
     )
-    add("--timeout", type=float, default=TIMEOUT, metavar="S", help="for each run (default: %(default)g s)")
+    add(
+        "--timeout",
+        type=float,
+        default=TIMEOUT,
+        metavar="S",
+        help="the time limit for each run (default: %(default)g s)",
+    )
 
 
 def execute(arguments: argparse.Namespace) -> Outcome:
@@ -154,14 +164,14 @@ def _core(choice: str, export: Export) -> str:
     if choice != "qemu":
         return choice
     if export.target not in TARGET_CORES:
-        raise UsageError(f"target {export.target} is no chip: give --on one of {', '.join(CORES)}")
+        raise UsageError(f"target {export.target} is not a chip: set --on to one of {', '.join(CORES)}")
     return TARGET_CORES[export.target]
 
 
 def _checks(
     model: Model, export: Export, core: str, arguments: argparse.Namespace, figures: dict[str, Any]
 ) -> Iterator[Check]:
-    """Yield checks until one makes the rest impossible, and fill in figures on the way."""
+    """Yield checks until one fails in a way that prevents the rest. Fill in `figures` on the way."""
     sizes = sum(map(math.prod, model.input_shapes)), math.prod(model.output_shape)
     exported = export.input_size, export.output_size
     if sizes != exported:
@@ -175,7 +185,7 @@ def _checks(
         )
         return
     rows, exact = _inputs(model, export, arguments), model.to(dtype="float64")
-    y = exact.evaluate(samples.split(model, rows))
+    y = exact.evaluate(split_inputs(model, rows))
     outputs = y if isinstance(y, tuple) else (y,)
     expected = np.concatenate([each.reshape(*rows.shape[:2], -1) for each in outputs], axis=-1)
     if not np.isfinite(expected).all():
@@ -221,12 +231,12 @@ def _checks(
 def _inputs(model: Model, export: Export, arguments: argparse.Namespace) -> NDArray[np.float32]:
     """Return [steps, episodes, input size]."""
     if arguments.inputs is not None:
-        return samples.join(read_inputs(arguments.inputs, model), 2)[: arguments.steps]
-    return samples.generate(model, arguments.steps or _STEPS, export)[:, None]
+        return join_inputs(read_inputs(arguments.inputs, model), 2)[: arguments.steps]
+    return generate_inputs(model, arguments.steps or _STEPS, export)[:, None]
 
 
 def _same_model(model: Model, export: Export) -> Check:
-    """Outputs alone cannot tell a checkpoint from one that differs only where these inputs do not reach."""
+    """Compare source IDs, since two models may differ only on inputs that were not tried."""
     ours = _bridge.control(_bridge.core.SourceID, model._handle)
     if ours == export.source_id:
         return Check("model", True, f"its source ID is {ours:#010x}u")
@@ -237,7 +247,7 @@ def _same_model(model: Model, export: Export) -> Check:
 
 
 def _worst_float(got: NDArray[np.float32], expected: NDArray[np.float64]) -> _Worst:
-    # Each output has its own size, so that a large one hides no error in a small one.
+    # Scale each output separately, so that a large one cannot hide an error in a small one.
     errors, sizes = np.abs(got - expected), np.maximum(1, np.abs(expected).max(axis=(0, 1)))
     step, episode, output = np.unravel_index((errors / sizes).argmax(), errors.shape)
     return _Worst(int(step), int(output), float(errors[step, episode, output]), float(sizes[output]))
@@ -246,9 +256,9 @@ def _worst_float(got: NDArray[np.float32], expected: NDArray[np.float64]) -> _Wo
 def _worst_int16(
     exact: Model, export: Export, rows: NDArray[np.float32], got: NDArray[np.float32], generated: bool
 ) -> _Worst:
-    """Measure as the export did."""
+    """Measure the error in the same way as the export did."""
     settings = _bridge.request(
-        inputs=encode_inputs(exact, samples.split(exact, rows)),
+        inputs=encode_inputs(exact, split_inputs(exact, rows)),
         outputs=Buffer(np.ascontiguousarray(got)),
         usual=export.usual,
         tolerance=export.tolerance,

@@ -20,7 +20,7 @@ def write_file(file: File, data: bytes) -> None:
 
 @own_memory_errors()
 def save(file: File, writer: Callable[..., str], handle: object, about: int) -> None:
-    """Write a file with one of the core's writers, streaming if `file` is a path. `about` estimates its size."""
+    """Write a file with one of the core's writers, which streams to a path. `about` estimates its size."""
     if isinstance(file, str | bytes | os.PathLike):
         control(writer, handle, request(path=encode_path(file)))
     else:

@@ -25,9 +25,9 @@ class Firmware:
     core: Core
     program: Path
     object_file: Path
-    """The export's own, without the driver."""
+    """The export compiled alone, without the driver."""
     countable: bool
-    """False if the chip would run quite other instructions than this program does."""
+    """Whether this program's instruction count is representative of the real chip."""
 
 
 def build(
@@ -41,14 +41,14 @@ def build(
     sanitize: bool = False,
     driver: str = "driver.c",
 ) -> Firmware:
-    """Build in `workspace`, a folder that is the caller's to remove.
+    """Compile and link in `workspace`, a folder that the caller must remove.
 
     Args:
-        optimize: what follows -O.
-        defines: each NAME or NAME=VALUE.
+        optimize: the optimisation level, as in the compiler's -O option.
+        defines: macros, each as NAME or NAME=VALUE.
         flags: more compiler options for the export's source.
         sanitize: use the address and undefined-behaviour sanitizers, on the host only.
-        driver: the file in the harness that has `main`.
+        driver: the file in the harness that defines `main`.
     """
     if core not in CORES:
         raise ArgumentError(f"core: expected one of {', '.join(CORES)}, got {core!r}")
@@ -86,7 +86,7 @@ def build(
 
 
 def _names(export: Export) -> list[str]:
-    """Tell the driver what this export calls things."""
+    """Return the compiler options that tell the driver the export's C names."""
     names = {part: f"{export.name}_{part}" for part in ("state_t", "reset", "step", "self_test")}
     names |= {part: f"{export.name.upper()}_{part}" for part in ("INPUT_SIZE", "OUTPUT_SIZE")}
     return ["-include", str(export.header), *(f"-DDRIVEN__{k.upper()}={v}" for k, v in names.items())]

@@ -1,4 +1,4 @@
-"""One line of a verdict."""
+"""The result of one check of `hyperdrone verify`."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The cores that an export can run on, and the programs that each needs."""
+"""The processor cores that an export can run on, and the programs that each needs."""
 
 import os
 import shutil
@@ -18,23 +18,23 @@ class Core:
     chips: str
     compiler: tuple[str, ...]
     packages: str
-    """Debian's names."""
+    """The Debian packages that provide its programs."""
     tools: tuple[str, ...] = ()
     """What it needs besides the compiler and the emulator."""
     features: str = ""
-    """llc's, for Xtensa."""
+    """For Xtensa, the target features to pass to llc."""
     link: tuple[str, ...] = ()
     emulator: tuple[str, ...] = ()
     """The command that runs firmware.elf."""
     ticks_per_instruction: float | None = None
-    """The rate of the board's counter. Above 2, rounding gives the exact count."""
+    """How fast the emulated board's counter runs. Above 2, rounding gives the exact count."""
 
     @property
     def install(self) -> str:
         return f"apt-get install --no-install-recommends {self.packages}"
 
     def missing(self) -> list[str]:
-        """Name what is not installed."""
+        """Return the required programs and libraries that are not installed."""
         programs = (self.compiler[0], *self.tools, *self.emulator[:1])
         absent = [program for program in programs if not shutil.which(program)]
         if _PICOLIBC in self.compiler and self.compiler[0] not in absent:

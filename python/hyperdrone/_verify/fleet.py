@@ -1,6 +1,6 @@
 """Runs an export on the PC in closed loop, for many drones at once.
 
-The C has a process of its own, so that a crash or a hang in edited sources is an error here.
+The C runs in a separate process, so that a crash or a hang in edited sources only raises an error.
 """
 
 import socket
@@ -20,9 +20,9 @@ from .run import TIMEOUT, RunError
 
 @contextmanager
 def fleet(export: Export, drones: int) -> Iterator[Callable[[Array], Array]]:
-    """Compile an export and run its self-test. The result steps all drones on float32 [drones, inputs].
+    """Compile an export, run its self-test, and yield a function that steps all drones.
 
-    A drone whose step returns an error gets NaN.
+    That function takes float32 [drones, inputs]. A drone whose step returns an error gets NaN.
     """
     ours, theirs = socket.socketpair()
     with ours, theirs, tempfile.TemporaryDirectory(prefix="hyperdrone-") as workspace:

@@ -1,4 +1,4 @@
-"""What an exported folder says about itself, in the manifest beside each export's sources."""
+"""Reads the manifest that describes each export in a folder."""
 
 import json
 import os
@@ -13,7 +13,7 @@ _SUFFIX = ".manifest.json"
 
 
 class Usual(TypedDict):
-    """Where the elements of one input usually lie. A list that is shorter than the input repeats."""
+    """The typical range of one input's elements. A list that is shorter than the input repeats."""
 
     centre: list[float]
     spread: list[float]
@@ -23,7 +23,7 @@ class Usual(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class Export:
-    """C with an export's interface. The defaults suit C that hyperdrone did not write."""
+    """C code that has the interface of an export. The defaults suit C that hyperdrone did not write."""
 
     header: Path
     input_size: int
@@ -33,10 +33,10 @@ class Export:
     source_id: int | None = None
     control_rate: float | None = None
     tolerance: float | None = None
-    """What an int16 export was held to."""
+    """The error that an int16 export was allowed."""
     usual: list[Usual] = field(default_factory=list)
     codes: dict[str, int] = field(default_factory=dict)
-    """By macro."""
+    """The status codes, by the names of their macros."""
 
     @property
     def name(self) -> str:

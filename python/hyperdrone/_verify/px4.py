@@ -1,7 +1,7 @@
 """Whether PX4's mc_raptor would accept a tar as its policy.
 
-PX4 has its network compiled in. It fills that from members with fixed names, reads no layer's type or
-activation, and starts if it then reproduces the beginning of the file's example.
+The network's architecture is compiled into PX4. It loads the weights from members with fixed names, ignores
+the layer types and activations in the file, and starts if it reproduces the beginning of the file's example.
 """
 
 import math
@@ -36,7 +36,7 @@ _SHAPES = {
 # The part of the example that PX4 reads.
 _EXAMPLE = {"example/input": (5, 2, 22), "example/output": (5, 2, 4)}
 _TOLERANCE = 1e-5
-# The most bytes that fit PX4's buffers, and that its 32-bit file offsets reach.
+# Size limits in bytes, from PX4's buffers and its 32-bit file offsets.
 _ACTOR_META, _TENSOR_META, _FILE = 256, 99, 2**31 - 1
 _BLOCK = 512
 
@@ -45,7 +45,7 @@ _BLOCK = 512
 class Findings:
     checks: list[Check]
     starts: bool = False
-    """PX4 can start with a file that fails a check, and then runs another policy than the file's."""
+    """Whether PX4 would start. It may even if a check fails, and then runs a different policy."""
     error: float | None = None
     """The start check's mean error, if it could run and is finite."""
 
@@ -196,11 +196,11 @@ def _parameter_problems(archive: _Archive) -> Iterator[str]:
 
 def _value_problems(archive: _Archive) -> Iterator[str]:
     if archive.repeated:
-        yield f"{printable(archive.repeated[0])} is there twice, and PX4 reads the older one; pack it afresh"
+        yield f"{printable(archive.repeated[0])} is there twice, and PX4 reads the older one; pack it again"
     for name, shape in _SHAPES.items():
         tensor = _tensor(name)
         values = archive.floats(tensor, shape)
-        # Data of another size is not these values, and has been named already.
+        # Data of another size is not these values, and has already been reported.
         if (
             values is not None
             and archive.size(f"{tensor}/data") == values.nbytes

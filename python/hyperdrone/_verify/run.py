@@ -34,7 +34,7 @@ class Result:
     On Xtensa they include the harness's own libm and division, not those of a board's toolchain.
     """
     stack_bytes: int | None
-    """The deepest write of the self-test and of any step, libm included, where the core has a counter."""
+    """The most stack used by the self-test or any step, including libm, if the core has a counter."""
     state_bytes: int
 
 

@@ -1,8 +1,9 @@
 """Train a policy for a quadrotor, and test it in simulation. No real drone has flown one.
 
-`train` takes an `Airframe`, the path of its file or a preset's name, and returns a model with RAPTOR's
-interface: 22 observations in and 4 motor commands out, 100 times a second. `evaluate` flies any such policy.
-`identify` makes an `Airframe` from flight logs. `Quadrotors` is the simulator as a Gymnasium environment.
+`train` takes an airframe and returns a model with RAPTOR's interface: 22 observations in and 4 motor
+commands out, 100 times a second. `evaluate` runs any such policy through a simulated flight test.
+`identify` estimates an `Airframe` from flight logs. `Quadrotors` is the simulator as a Gymnasium
+environment.
 """
 
 import typing as _typing
@@ -35,7 +36,7 @@ __all__ = [
     "train",
 ]
 _bridge.publish(globals())
-if _find_spec("gymnasium"):  # or `import *` would need it
+if _find_spec("gymnasium"):  # otherwise `import *` would fail without it
     __all__ += ["Quadrotors"]
 
 if _typing.TYPE_CHECKING:
@@ -43,7 +44,7 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Import Gymnasium only for those who use the environment."""
+        """Import Gymnasium only when the environment is used."""
         if name != "Quadrotors":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         _need("gymnasium", "for flight.Quadrotors")

@@ -18,39 +18,41 @@ Ranges: TypeAlias = Mapping[str, Sequence[float]]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Airframe:
-    """A quadrotor, in SI units, with x forward, y left and z up. The fields are the keys of its TOML file.
+    """The physical description of a quadrotor, in SI units, with x forward, y left and z up.
 
-    `Airframe.load` reads a file or a preset, and `dataclasses.replace` gives a changed copy. A drone that
-    cannot fly is refused, with the key and the reason.
+    The fields are the keys of its TOML file. Use `Airframe.load` to read a file or a preset, and
+    `dataclasses.replace` to make a changed copy. Values that describe a drone that cannot fly raise an
+    error, which names the key and the reason.
     """
 
     name: str = ""
+    """A name for people to read."""
     mass: float
-    """In kg, with the battery."""
+    """The mass in kg, including the battery."""
     inertia: Sequence[float]
-    """In kg m², about x, y and z."""
+    """The moments of inertia about x, y and z, in kg m²."""
     rotors: Sequence[Sequence[float]]
     """Each rotor's x and y from the centre of mass, in the order of the actions."""
     spin: Sequence[float]
     """The sign of each rotor's yaw torque."""
     thrust: Sequence[float]
-    """One rotor's newtons are c₀ + c₁r + c₂r², where r from 0 to 1 follows the command."""
+    """c₀, c₁ and c₂. One rotor gives c₀ + c₁r + c₂r² newtons, where r follows the command, 0 to 1."""
     torque: float
     """The yaw torque for each newton of thrust, in metres."""
     lag: Sequence[float]
-    """r's time constant in seconds, rising and falling."""
+    """The time constants with which r follows a rising and a falling command, in seconds."""
     drag: float = 0.0
     """The deceleration for each m/s of airspeed, in 1/s."""
     delay: float = 0.0
-    """The seconds from an action to the motors."""
+    """The time that an action takes to reach the motors, in seconds."""
     dead_zone: float = 0.0
     """The command, from 0 to 1, below which a motor stops."""
     command: str = ""
-    """What a command from 0 to 1 is: "force", "pwm" or "speed". Empty if that is not stated."""
+    """What a command from 0 to 1 represents: "force", "pwm" or "speed". Empty if unknown."""
     any: bool = False
-    """Draw drones from all common quadrotors. The other numbers then only describe a typical one."""
+    """Sample drones from all common quadrotors. The other fields then only describe a typical one."""
     ranges: Ranges = dataclasses.field(default_factory=dict, hash=False)
-    """The least and the most of what is drawn for each flight. Keys that are left out get their defaults."""
+    """The (low, high) of each quantity that is randomised per flight. Omitted keys get defaults."""
 
     def __post_init__(self) -> None:
         for key, value in self._describe()["fields"].items():
@@ -58,21 +60,21 @@ class Airframe:
 
     @classmethod
     def load(cls, source: Path) -> "Airframe":
-        """Read a TOML file, or return the preset of that name."""
+        """Read an airframe from a TOML file, or return the preset of that name."""
         return cls(**json.loads(control(core.LoadAirframe, request(path=encode_path(source))))["fields"])
 
     def save(self, file: File) -> None:
-        """Write the TOML file. If that fails, a file already at the path stays whole."""
+        """Write the airframe as TOML. If that fails, an existing file at the path is unchanged."""
         write_file(file, self._describe()["toml"].encode())
 
     @property
     def thrust_to_weight(self) -> float:
-        """The full thrust of all four rotors, over the weight."""
+        """The maximum thrust of all four rotors, divided by the weight."""
         return float(self._describe()["thrust_to_weight"])
 
     @property
     def hover_command(self) -> float:
-        """The r, from 0 to 1, at which four rotors carry the weight."""
+        """The command, from 0 to 1, at which the four rotors carry the weight."""
         return float(self._describe()["hover_command"])
 
     def _keys(self) -> dict[str, Any]:
@@ -86,12 +88,12 @@ AirframeLike: TypeAlias = Airframe | Path
 
 
 def presets() -> tuple[str, ...]:
-    """Return the names that stand for an airframe."""
+    """Return the names of the built-in airframes."""
     return tuple(json.loads(control(core.AirframePresets)))
 
 
 def resolve(airframe: AirframeLike, ranges: Ranges | None = None, *, exact: bool = False) -> Airframe:
-    """Return the airframe that an argument stands for. `exact` first takes out all that the extras add."""
+    """Turn an argument into an `Airframe`. `exact` removes randomisation and the extra effects first."""
     if isinstance(airframe, str | bytes | os.PathLike):
         airframe = Airframe.load(airframe)
     elif not isinstance(airframe, Airframe):
@@ -112,7 +114,7 @@ def mapping(name: str, value: object) -> Mapping[str, Any]:
 
 
 def _plain(key: str, value: object, depth: int = 0) -> object:
-    """Return what JSON can carry. The core checks the types and the lengths."""
+    """Convert a value to types that JSON can hold. The core checks the types and the lengths."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, str | bool):

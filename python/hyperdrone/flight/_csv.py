@@ -14,7 +14,7 @@ _GROUPED = re.compile(r"\d[.,]\d{3}[.,]\d|\d['\u2019\s]\d{3}")
 
 @contextmanager
 def lines(source: Source) -> Iterator[list[str]]:
-    """Give a file's lines, and turn a ValueError from parsing them into an error that names the file."""
+    """Yield a file's lines. A ValueError from parsing them becomes an error that names the file."""
     if source.size > _MAX_BYTES:
         raise source.error(f"a CSV file may have at most {_MAX_BYTES >> 20} MiB")
     text = source.read(_MAX_BYTES).decode("utf-8-sig", "replace")
@@ -45,7 +45,7 @@ def number(cell: str) -> float:
 
 
 class DecimalMark:
-    """Refuses thousands separators. Only a file's other numbers show that 1,250 is not 1.25."""
+    """Refuses thousands separators. Only the file's other numbers can show whether 1,250 means 1.25."""
 
     def __init__(self) -> None:
         self._examples: dict[str, str] = {}

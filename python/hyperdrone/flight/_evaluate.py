@@ -29,16 +29,23 @@ def evaluate(
     compiled: bool = False,
     name: str | None = None,
 ) -> Report:
-    """Fly a policy through the flight test. A policy that fails is no error: see `report.passed`.
+    """Run a policy through the simulated flight test.
+
+    A policy that fails the test does not raise an error. Check `Report.passed`.
 
     Args:
-        policy: a model with RAPTOR's interface, a file that `load` reads, or a folder that `export_esp32`
-            wrote. A folder's C is compiled and run, so give only folders that you trust.
+        policy: a model with RAPTOR's interface, a file that `hyperdrone.load` reads, or a folder that
+            `hyperdrone.export_esp32` wrote. A folder's C is compiled and run, so use only folders that you
+            trust.
         airframe: an `Airframe`, the path of its file or a preset's name.
-        flights: how many to fly in each case.
-        path: adds a case that follows these rows of t, x, y and z, or those of a CSV file.
-        compiled: export a model or a file as float32 C, and fly that.
-        name: which export, if the folder holds several.
+        seed: the random seed for the flights.
+        flights: the number of flights in each test case.
+        path: a trajectory to fly as an additional case: rows of t, x, y and z, or a CSV file of them.
+        compiled: export the model as float32 C, and fly that instead.
+        name: the export's name, if the folder holds several.
+
+    Returns:
+        The results of all test cases.
     """
     test = _Test(airframe, seed, flights, path)
     with pilot(policy, test.drones, flag("compiled", compiled), name) as step:
@@ -48,9 +55,13 @@ def evaluate(
 
 
 def record_observations(policy: Policy, airframe: AirframeLike, *, seed: int = 0) -> Array:
-    """Return what a policy sees in the cases of the flight test, as [steps, flights, 22].
+    """Return the observations that a policy receives during the flight test.
 
-    As the `calibration` of an int16 export, they make it measure its error on real flights too.
+    Pass them as the `calibration` of an int16 export, so that it also measures its error on these flights.
+    The arguments are as for `evaluate`.
+
+    Returns:
+        An array of shape [steps, flights, 22].
     """
     test = _Test(airframe, seed, None, None, skip_limits=True)
     with pilot(policy, test.drones) as step:
@@ -92,6 +103,6 @@ class _Test:
         positions, targets = (_arrays.empty((steps, row["flights"], 3), _FLOAT32) for _ in range(2))
         addresses = positions.ctypes.data, targets.ctypes.data
         control(core.FlightTestTrack, self._handle, index, positions.size, *addresses)
-        # The core's 0 would read as a perfect flight.
+        # Without survivors the core reports an error of 0, which would look like a perfect flight.
         unknown: dict[str, Any] = {} if row["survived"] else {"error": None, "motor_activity": None}
         return Case(**row | unknown, positions=positions, targets=targets)

@@ -12,22 +12,29 @@ from ._scenario import ACTIONS, Weights, scenario
 
 _STATE, _TARGET = 17, 6
 # Position error, attitude, velocity error, body rates and previous action. A drone is lost long before
-# its rates reach theirs.
+# its body rates reach their bound.
 _BOUNDS = np.repeat(np.array([0.5, 1, 1, 100, 1], np.float32), [3, 9, 3, 3, 4])
 
 
 class Quadrotors(Simulator):
-    """n drones, each drawn anew around the airframe for every episode, which step 100 times a second.
+    """The flight simulator as a Gymnasium `VectorEnv`, which steps 100 times a simulated second.
 
-    Observations [n, 22] and actions [n, 4] are those of a flight policy. A reward is 1/(1 + cost). An episode
-    terminates when its drone is lost, and is truncated after `seconds`. The step after that resets the drone,
-    ignores its action and gives a reward of 0.
+    For every episode, each drone is a new random variation of the airframe. The observations [n, 22] and
+    actions [n, 4] are those of a flight policy, and the reward is 1/(1 + cost).
+
+    An episode terminates when its drone is lost, and is truncated after `seconds`. The next step then
+    resets that drone, ignores its action and gives a reward of 0.
 
     Args:
         airframe: an `Airframe`, the path of its file or a preset's name.
-        extras: False gives the bare equations of motion: every drone is the airframe itself, without drag,
-            delay, dead zone, noise, wind or ground, and its target is the origin.
-        costs: these, `ranges`, `tasks` and `path` are as for `train`. The costs decide the rewards.
+        n: the number of drones.
+        extras: if False, simulate only the equations of motion. Every drone is then exactly the airframe,
+            without drag, delay, dead zone, noise, wind or ground, and its target is the origin.
+        costs: as for `train`. They determine the rewards.
+        ranges: as for `train`.
+        tasks: as for `train`.
+        path: as for `train`.
+        seconds: the longest duration of an episode.
     """
 
     def __init__(
@@ -53,7 +60,7 @@ class Quadrotors(Simulator):
 
     @property
     def airframe(self) -> Airframe:
-        """What the drones are drawn around."""
+        """The airframe of which the drones are random variations."""
         return self._airframe
 
     @property

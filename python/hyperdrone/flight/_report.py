@@ -10,39 +10,52 @@ from ._plot import draw
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
-    """One row of a `Report`: several flights of one task, under the same conditions."""
+    """The result of one test case, which is several flights of one task under the same conditions."""
 
     name: str
+    """The name of the case, such as "hover" or "eight, late"."""
     flights: int
+    """The number of flights."""
     survived: int
+    """The number of flights in which the drone was not lost."""
     spinning: int
-    """The survivors that yaw at over 2 rad/s, RMS. They do not count towards passing."""
+    """The number of survivors with an RMS yaw rate above 2 rad/s. They do not count towards passing."""
     error: float | None
     """The survivors' RMS distance from the target, in metres. None if none survived."""
     motor_activity: float | None
-    """Their RMS change of action in a step."""
+    """The survivors' RMS change of action from one step to the next. None if none survived."""
     required: bool
     """Whether the whole test fails if this case does."""
     passed: bool
+    """Whether the policy passed this case."""
     positions: Array = field(repr=False, compare=False)
-    """[steps, flights, 3]. NaN once a drone is lost."""
+    """The drones' positions, of shape [steps, flights, 3]. NaN once a drone is lost."""
     targets: Array = field(repr=False, compare=False)
-    """Where each should have been, in the same shape."""
+    """The target positions, in the same shape."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """What `evaluate` found. `str` gives a table, and `report["eight, late"]` one case."""
+    """The result of `evaluate`. Print it to see a table, or look up a case, as in `report["hover"]`."""
 
     cases: tuple[Case, ...]
+    """The result of each test case."""
     failing_delay: float | None
-    """The least added delay, in seconds, at which the hover fails. None if it passes all those tried,
-    and 0 if the plain hover fails."""
+    """The smallest added delay, in seconds, at which the policy fails to hover.
+
+    It is 0 if the policy fails without any, and None if it hovers with every delay that was tried.
+    """
     failing_mass: float | None
-    """The same for a factor on the mass, which is then 1."""
+    """The smallest factor on the mass at which the policy fails to hover.
+
+    It is 1 if the policy fails at the normal mass, and None if it hovers with every factor that was tried.
+    """
     longest_delay_tried: float
+    """The longest added delay that was tried, in seconds."""
     heaviest_tried: float
+    """The largest factor on the mass that was tried."""
     passed: bool
+    """Whether the policy passed every required case."""
     _table: InitVar[str] = ""
 
     def __post_init__(self, _table: str) -> None:
@@ -59,5 +72,5 @@ class Report:
         raise UnknownNameError(f"no case is named {name!r}; the cases are {names}")
 
     def plot(self, path: Path) -> None:
-        """Draw the flights with matplotlib, in the format that the path's suffix names, such as .png."""
+        """Plot the flights to a file, such as a .png, .svg or .pdf. Needs matplotlib."""
         draw(self, path)

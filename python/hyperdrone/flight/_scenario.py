@@ -32,7 +32,7 @@ def scenario(
 
 
 def count(name: str, value: int | None) -> int:
-    """The core takes 0 for the default."""
+    """Validate a positive count. None becomes 0, which tells the core to use its default."""
     return 0 if value is None else integer(name, value, 1, 2**31 - 1)
 
 

@@ -1,15 +1,15 @@
-"""Training a flight policy. The core does each iteration; this owns the loop."""
+"""Trains a flight policy. The core runs each iteration, and the loop is here."""
 
 import json
 import sys
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from .._bridge import control, core, create, request
-from .._bridge.optional import need
 from .._checks import flag, real
 from .._errors import ArgumentError, Error
 from .._model.model import Model, adopt_model
+from .._progress import progress_bar
 from ..nn._layer import Layer, check_layers, to_json
 from ._airframe import AirframeLike, Ranges, resolve
 from ._evaluate import evaluate
@@ -20,31 +20,36 @@ from ._scenario import Weights, count, scenario
 
 
 class FlightTestError(Error, RuntimeError):
-    """Training ended with a policy that fails the flight test. `policy` and `report` hold them."""
+    """Training finished, but the policy failed the flight test."""
 
     policy: Model
+    """The trained policy."""
     report: Report
+    """The results of its flight test."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
-    """Where training stands after an iteration."""
+    """The state of training after an iteration, as `Trainer.step` returns it."""
 
     iteration: int
+    """The number of iterations done."""
     iterations: int
+    """The number of iterations in the whole training."""
     samples: int
-    """The steps that all drones have flown so far."""
+    """The time steps flown so far, summed over all drones."""
     cost: float
+    """The cost that training minimises, in this iteration."""
     error: float
-    """The mean distance from the targets, in metres. Rough starts and steps count too."""
+    """The mean distance from the targets, in metres, including difficult starts and target jumps."""
     lost: float
-    """The share of drones that were lost."""
+    """The fraction of drones that were lost."""
 
 
 class Trainer:
-    """Trains one iteration for each call of `step`, for those who want their own loop.
+    """Trains a flight policy one iteration at a time, for use in your own loop.
 
-    The arguments are those of `train`. Unlike that, it does not test the policy: call `evaluate`.
+    The arguments are those of `train`. Unlike `train`, it does not test the policy: call `evaluate` for that.
     """
 
     def __init__(
@@ -84,7 +89,7 @@ class Trainer:
         self._handle = create(core.NewFlightTrainer, 0 if start is None else start._handle, settings)[0]
 
     def step(self) -> Progress:
-        """Do one iteration, on all cores. Ctrl-C waits for its end."""
+        """Run one iteration on all cores, and return the progress. Ctrl-C waits until it has finished."""
         return Progress(**json.loads(control(core.StepFlightTrainer, self._handle)))
 
     @property
@@ -118,27 +123,34 @@ def train(
     lr: float | None = None,
     progress: bool = True,
 ) -> Model:
-    """Train a policy for an airframe, and return it once it has passed the flight test.
+    """Train a flight policy for an airframe, and run it through the flight test.
 
     Args:
-        airframe: an `Airframe`, the path of its file or a preset's name. "any" trains one policy for all.
-        px4: train the network that PX4 has compiled in, so that `export_rltools` gives its policy.tar.
-            Its output is not clamped, which PX4 does.
-        network: layers from 22 inputs to 4 outputs. A scaling of the inputs and a last tanh are added.
-        policy: a model or a file to go on from, in place of a new network. It is not changed.
-        costs: weights to change, of position, velocity, rates, action_change, heading, tilt, sinking
-            and straying.
-        ranges: those of the airframe's ranges to change, as in `{"delay": (0, 0.05)}`.
-        tasks: weights to change, of the targets hover, steps, curves and path, and the shares of flights
-            that start with a takeoff, an upset or a dive.
-        path: rows of t, x, y and z, or a CSV file of them, to train and test on as well.
-        iterations: the steps of the optimizer. Before each, `drones` drones fly `window` steps.
-        lr: the highest learning rate of the schedule.
+        airframe: an `Airframe`, the path of its file or a preset's name. The preset "any" trains one policy
+            for all common quadrotors.
+        seed: the random seed for the training and the test.
+        px4: train the fixed network that PX4 runs, so that `hyperdrone.export_rltools` can write its
+            policy.tar. Its output is not clamped, since PX4 does that.
+        network: your own layers from 22 inputs to 4 outputs. An input scaling and a final tanh are added.
+        policy: a model or a file to continue training, instead of a new network. The original is not changed.
+        costs: new weights for terms of the cost, by name: position, velocity, rates, action_change,
+            heading, tilt, sinking and straying.
+        ranges: new ranges for randomised quantities of the airframe, such as `{"delay": (0, 0.05)}`.
+        tasks: new weights for the kinds of target (hover, steps, curves and path), and new fractions of
+            flights with a special start (takeoff, upset and dive).
+        path: a trajectory to train and test on as well: rows of t, x, y and z, or a CSV file of them.
+        iterations: the number of optimizer steps.
+        drones: the number of drones simulated in each iteration.
+        window: the time steps that they fly in each iteration.
+        lr: the peak learning rate of the schedule.
         progress: show a progress bar on standard error.
 
+    Returns:
+        The policy, which has passed the flight test.
+
     Raises:
-        FlightTestError: the policy fails the test. The error has the `policy` and the `report`.
-        KeyboardInterrupt: on Ctrl-C. Its attribute `policy` is the policy so far.
+        FlightTestError: the policy failed the test. The exception holds the `policy` and the `report`.
+        KeyboardInterrupt: on Ctrl-C. The exception's `policy` attribute is the policy so far.
     """
     trainer = Trainer(
         airframe,
@@ -159,7 +171,7 @@ def train(
         trained, report = finish(trainer, flag("progress", progress))
     except KeyboardInterrupt as interrupt:
         vars(interrupt)["policy"] = trainer.policy
-        interrupt.add_note("This exception's `policy` is the policy so far. Go on with train(policy=...).")
+        interrupt.add_note("This exception's `policy` is the policy so far. Continue with train(policy=...).")
         raise
     if not report.passed:
         error = FlightTestError(f"{verdict(report)}. This error has the `policy` and the `report`:\n{report}")
@@ -182,17 +194,14 @@ def verdict(report: Report) -> str:
     """Say which cases failed, and what to try."""
     failed = ", ".join(f'"{case.name}"' for case in report.cases if case.required and not case.passed)
     return (
-        f"the policy fails the flight test in {failed}. Check the airframe's numbers, go on from this policy "
-        "with more iterations, or try another seed"
+        f"the policy fails the flight test in {failed}. Check the airframe's numbers, continue from "
+        "this policy with more iterations, or try another seed"
     )
 
 
 def _step_with_bar(trainer: Trainer) -> None:
-    tqdm: Any = need("tqdm", "to show progress").tqdm
     now = trainer.step()
-    # A log file keeps every update.
-    interval = 0.1 if sys.stderr.isatty() else 5
-    with tqdm(desc="Training", total=now.iterations, initial=now.iteration, mininterval=interval) as bar:
+    with progress_bar("Training", now.iteration, now.iterations) as bar:
         while not trainer.done:
             now = trainer.step()
             bar.set_postfix_str(f"error {now.error:.3f} m", refresh=False)

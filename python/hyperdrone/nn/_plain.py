@@ -15,7 +15,7 @@ class Activation(Layer):
 
 @description("flatten")
 class Flatten(Layer):
-    """Merges all axes except batch and time into one: [height, width, channels] -> [height·width·channels]."""
+    """Merges all axes except batch and time: [height, width, channels] -> [height·width·channels]."""
 
 
 @description("unflatten")

@@ -1,8 +1,8 @@
-"""Reinforcement learning: PPO, SAC and TD3.
+"""Reinforcement learning with PPO, SAC and TD3.
 
-An agent takes a Gymnasium environment or its id, and `learn` trains it. Its `policy` is an ordinary model
-from raw observations to actions in the environment's units. `Pendulum` and `flight.Quadrotors` run in Go,
-without returning to Python at each step.
+Create an agent from a Gymnasium environment or its id, and train it with `learn`. Its `policy` is an
+ordinary model that maps raw observations to actions in the environment's units. The environments `Pendulum`
+and `flight.Quadrotors` run in Go, without returning to Python at each step.
 """
 
 import typing as _typing
@@ -17,7 +17,7 @@ from ._settings import linear
 
 __all__ = ["PPO", "SAC", "TD3", "Agent", "linear"]
 _bridge.publish(globals())
-if _find_spec("gymnasium"):  # or `import *` would need it
+if _find_spec("gymnasium"):  # otherwise `import *` would fail without it
     __all__ += ["Pendulum"]
 
 if _typing.TYPE_CHECKING:
@@ -25,7 +25,7 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Import Gymnasium only for those who use the environment."""
+        """Import Gymnasium only when the environment is used."""
         if name != "Pendulum":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         _need("gymnasium", "for rl.Pendulum")

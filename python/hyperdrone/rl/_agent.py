@@ -1,4 +1,4 @@
-"""What the algorithms share: the loop around the core's agent, with evaluation, logs and files."""
+"""The base class of the agents: the training loop around the core's agent, evaluation, logs and files."""
 
 import functools
 import math
@@ -22,6 +22,7 @@ from .._checks import flag, integer
 from .._errors import ArgumentError, CallOrderError, FileError
 from .._model.model import Model
 from .._pictures import check_picture, save_figure
+from .._progress import progress_bar
 from . import _plot, _run, _settings
 from ._evaluation import Evaluator, count_episodes
 from ._learner import Learner
@@ -37,32 +38,35 @@ if TYPE_CHECKING:
 
 EnvLike: TypeAlias = "str | gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any] | Callable[[], Any]"
 
-# An iteration of SAC or TD3 has at least so many steps, and so many of each environment.
+# An iteration of SAC or TD3 has at least this many steps in total, and this many in each environment.
 _ITERATION, _ITERATION_EACH = 1000, 20
 _MOST_STEPS = 2**53
 _MOST_EVALUATED_AT_ONCE = 1024
 
 
 class Agent:
-    """The base of `PPO`, `SAC` and `TD3`. A setting left at None takes its default, which `settings` shows.
+    """The base class of `PPO`, `SAC` and `TD3`.
 
-    Args:
-        env: a Gymnasium id, an Env, a VectorEnv, or a function that makes one. If anything else steps or
-            resets it, the agent begins new episodes.
-        num_envs: the copies to make of an id or a function: by default 4 for PPO, and 1 for the others.
-        seed: decides the run, the environments' episodes included.
-        hidden: the sizes of the hidden layers, which use `activation`.
-        actor: this and `critic` are layers to use instead. The agent adds the last one.
-        actor_keys: these and `critic_keys` are the keys of a Dict observation that each network sees.
-        normalize: standardise the observations with running statistics, which the policy then holds.
-        lr: the learning rate, or a schedule: a function of the steps so far, such as `linear`.
-        gamma: the discount.
-        batch_size: the transitions in one gradient update.
+    All three accept the arguments below. One that is left at None gets its default, which `settings` shows.
+
+    - `env`: a Gymnasium id, an `Env`, a `VectorEnv`, or a function that creates one. If other code steps or
+    resets it, the agent starts new episodes.
+    - `num_envs`: how many environments to create from an id or a function. The default is 4 for PPO, and 1
+    for the others.
+    - `seed`: the random seed for the whole run, including the environments' episodes.
+    - `hidden`, `activation`: the sizes of the hidden layers, and their activation.
+    - `actor`, `critic`: your own layers to use instead of those. The agent adds the output layer.
+    - `actor_keys`, `critic_keys`: the keys of a `Dict` observation that each network receives.
+    - `normalize`: standardise the observations with running statistics, which become part of the policy.
+    - `lr`: the learning rate, or a schedule, which is a function of the steps so far such as `linear`.
+    - `gamma`: the discount factor.
+    - `batch_size`: the number of transitions in one gradient update.
     """
 
     _algorithm: ClassVar[str]
-    _copies: ClassVar[int] = 1
-    # The default steps of training for each step of evaluation, which then takes a few percent of the time.
+    _default_num_envs: ClassVar[int] = 1
+    # The default ratio of training steps to evaluation steps, so that evaluation takes a few percent of the
+    # time.
     _evaluation_ratio: ClassVar[int] = 5
 
     def _create(self, env: EnvLike, arguments: dict[str, Any]) -> None:
@@ -76,70 +80,77 @@ class Agent:
             options = _settings.for_core(given)
             if ranks.size > 1:
                 options |= {"rank": ranks.rank, "ranks": ranks.size}
-            made = _environments().resolve(env, num_envs, self._copies)
+            made = _environments().resolve(env, num_envs, self._default_num_envs)
             run = _run.new_run(self._algorithm)
             run.schedules = {name: given[name] for name in SCHEDULED if callable(given.get(name))}
             self._adopt(
                 Learner(core.NewAgent, made, ranks, algorithm=self._algorithm, options=options), ranks, run
             )
-            run.name = ranks.agree("a new agent", self._facts(), run.name)[0]
+            run.name = ranks.agree("a new agent", self._shared_settings(), run.name)[0]
 
     def _adopt(self, learner: Learner, ranks: Ranks, run: _run.Run) -> None:
         self._learner, self._ranks, self._run, env = learner, ranks, run, learner.env
         run.recipe = env.recipe
-        self._turn, self._learning = new_lock(), False
+        self._lock, self._learning = new_lock(), False
         options, n = learner.describe()["options"], env.host.n
         self._iteration: int = n * options.get("rollout", max(math.ceil(_ITERATION / n), _ITERATION_EACH))
         self._actor_keys = tuple(options["actor_keys"] or (part.name for part in env.host.spaces.parts))
-        self._handed_out: dict[str, tuple[Model, Model]] = {}
+        self._copies_given: dict[str, tuple[Model, Model]] = {}
         self._eval_env: Environment | None = None
-        self._spare = env.another and functools.lru_cache(2)(env.another)
+        self._make_eval_env = env.another and functools.lru_cache(2)(env.another)
         self._best_on: tuple[Evaluator, float] | None = (
             None  # the best policy's episodes, and its mean return
         )
 
     @property
     def policy(self) -> Model:
-        """A copy of the actor as it is now: raw observations in, the deterministic action out.
+        """A copy of the current actor, which maps raw observations to the deterministic action.
 
-        It has one input for each of the actor's keys. A Discrete action is one whole number.
+        It has one input for each of the actor's keys. A `Discrete` action is one whole number.
         """
-        return self._hand_out("policy", self._learner.policy())
+        return self._cached_copy("policy", self._learner.policy())
 
     @property
     def best_policy(self) -> Model:
         """A copy of the policy with the highest mean return among those that `learn` has evaluated."""
         if self._run.best is None:
-            advice = "" if self._eval_env or self._spare else f": {_NO_SPARE.format('eval_env')}"
+            advice = "" if self._eval_env or self._make_eval_env else f": {_NO_EVAL_ENV.format('eval_env')}"
             raise CallOrderError(f"there is no best policy until learn() has evaluated one{advice}")
-        return self._hand_out("best", self._run.best)
+        return self._cached_copy("best", self._run.best)
 
     @property
     def steps(self) -> int:
-        """The steps that all copies of the environment have taken together."""
+        """The number of steps taken so far, summed over all environments."""
         return self._learner.steps
 
     @property
     def updates(self) -> int:
-        """The gradient updates so far."""
+        """The number of gradient updates so far."""
         return self._learner.updates
 
     @property
     def history(self) -> list[dict[str, float]]:
-        """A row for each iteration, evaluation and end of `learn`, with the means since the row before."""
+        """The training statistics, with a row for each iteration, evaluation and end of `learn`.
+
+        Each row holds the means since the previous row.
+        """
         return [dict(row) for row in self._run.history]
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All settings by their keywords, with the defaults filled in and the schedules' present values."""
+        """All settings by name, with the defaults filled in and schedules at their current values."""
         return {
             "num_envs": self._learner.env.host.n,
             **_settings.from_core(self._learner.describe()["options"]),
         }
 
     def set(self, **settings: Schedule) -> None:
-        """Give new numbers or schedules to `lr`, to PPO's `clip` and `entropy`, or to TD3's `noise`."""
-        with self._alone("set"):
+        """Change settings between or during calls of `learn`.
+
+        Args:
+            **settings: a number or a schedule for `lr`, for PPO's `clip` and `entropy`, or for TD3's `noise`.
+        """
+        with self._exclusive("set"):
             present = self.settings
             changeable = [name for name in SCHEDULED if name in present]
             for name in settings.keys() & present.keys() - set(changeable):
@@ -167,22 +178,30 @@ class Agent:
         tensorboard: bool = False,
         **_unknown: Never,
     ) -> Self:
-        """Take so many more steps, rounded up to the number of environments, and return the agent.
+        """Train for a number of further steps.
 
-        Two calls train exactly as one with their sum does. After Ctrl-C or an error, the agent can go on.
+        Two calls train exactly as one call with the sum of their steps, if the first is a multiple of the
+        number of environments. After Ctrl-C or an error, you can call it again to continue.
 
         Args:
+            steps: the environment steps to take, rounded up to a multiple of the number of environments.
             progress: show a progress bar on standard error.
-            callback: is called with the agent after each iteration, and stops the run by returning False.
-            eval_every: the steps between evaluations, or 0 for none. By default they take a few percent of
-                the time, and are left out if the agent has no separate environment.
-            eval_env: that environment, which the agent keeps. It can make one itself from an id, a function,
-                `Pendulum` or `Quadrotors`. `eval_episodes` and `eval_max_steps` are as for `evaluate`.
-            log: a folder, in which the run gets one of its own with progress.csv.
-            tensorboard: write TensorBoard's files there too. It needs tensorboardX.
+            callback: a function that is called with the agent after each iteration. If it returns False,
+                training stops.
+            eval_every: the steps between evaluations, or 0 for none. By default evaluation takes a few
+                percent of the time, and is skipped if the agent has no separate environment for it.
+            eval_env: a separate environment for evaluation, which the agent keeps for later calls. It is
+                not needed if the agent was made from an id, a function, `Pendulum` or `Quadrotors`.
+            eval_episodes: the number of episodes in each evaluation.
+            eval_max_steps: like `max_steps` of `evaluate`.
+            log: a folder, in which this run gets a subfolder with progress.csv.
+            tensorboard: also write TensorBoard logs there. This needs the package tensorboardX.
+
+        Returns:
+            The agent itself.
         """
         known = [name for name in locals() if name not in ("self", "_unknown")]
-        with self._alone("learn"), ExitStack() as stack:
+        with self._exclusive("learn"), ExitStack() as stack:
             if self._learning:
                 raise CallOrderError("learn() cannot be called from its own callback")
             stack.callback(setattr, self, "_learning", False)
@@ -190,13 +209,13 @@ class Agent:
             self._learning = True
             with self._ranks.together():
                 refuse_unknown("learn", _unknown, known)
-                steps = integer("steps", _whole(steps), 0, _MOST_STEPS)
+                steps = integer("steps", _as_int(steps), 0, _MOST_STEPS)
                 if callback is not None and not callable(callback):
                     raise ArgumentError(f"callback: expected a function of the agent, got {callback!r:.80}")
                 if flag("tensorboard", tensorboard) and log is None:
                     raise ArgumentError("tensorboard: give the folder too, as log=")
                 every = (
-                    None if eval_every is None else integer("eval_every", _whole(eval_every), 0, _MOST_STEPS)
+                    None if eval_every is None else integer("eval_every", _as_int(eval_every), 0, _MOST_STEPS)
                 )
                 evaluator = self._prepare_evaluation(every, eval_env, eval_episodes, eval_max_steps)
                 shown = flag("progress", progress) and sys.stderr is not None and self._ranks.rank == 0
@@ -206,7 +225,10 @@ class Agent:
                 # After an error, some ranks are behind.
                 facts = {"steps": steps, "iterations": self._run.finished // self._iteration}
                 target = max(self._ranks.agree("learn", facts, self.steps)) + steps
-                bar = stack.enter_context(_bar(self.steps, target)) if shown else None
+                bar = None
+                if shown:
+                    bar = progress_bar("Learning", self.steps, target, unit="step", miniters=1)
+                    stack.enter_context(bar)
                 self._train(target, callback, evaluator, every, logs, bar)
                 self._ranks.agree("the end of learn", {})
         if steps and not self.updates:
@@ -221,18 +243,31 @@ class Agent:
     def evaluate(
         self, episodes: int = 10, *, env: "EnvLike | None" = None, max_steps: int | None = None
     ) -> Array:
-        """Return the policy's return in each of so many episodes, which are the same at every call.
+        """Run the current policy for some episodes, which have the same seeds at every call.
 
         Args:
-            env: where to play them. The default is `learn`'s `eval_env`, or else a copy of the agent's.
-            max_steps: where to cut an episode. The default is the registered time limit, or else 10,000.
+            episodes: the number of episodes.
+            env: the environment to use. The default is the `eval_env` given to `learn`, or else a new copy
+                of the training environment.
+            max_steps: the longest episode. The default is the environment's registered time limit, or else
+                10,000.
+
+        Returns:
+            The return of each episode.
         """
-        with self._alone("evaluate"):
+        with self._exclusive("evaluate"):
             evaluator = self._evaluator("", env, count_episodes("episodes", episodes), max_steps)
             return evaluator.play(self._learner.policy())[0]
 
     def plot(self, path: Path | None = None) -> Any:
-        """Draw the history, and return matplotlib's figure. With a path, save it as .png, .svg or .pdf."""
+        """Plot the training history. This needs matplotlib.
+
+        Args:
+            path: a .png, .svg or .pdf file to save the plot to.
+
+        Returns:
+            The matplotlib figure.
+        """
         if path is not None:
             check_picture(path)
         if not self._run.history:
@@ -243,11 +278,15 @@ class Agent:
         return figure
 
     def save(self, path: Path) -> None:
-        """Write all that `load` needs to go on, replay buffer included. `hd.load` reads its policy.
+        """Save everything that `load` needs to resume training, including the replay buffer.
 
-        If that fails, a file already at the path stays whole. Further MPI ranks add ".rank1" and so on.
+        `hyperdrone.load` reads just the policy from the same file.
+
+        Args:
+            path: the file to write. If saving fails, an existing file is unchanged. MPI ranks other than 0
+                append ".rank1", ".rank2" and so on.
         """
-        with self._alone("save"):
+        with self._exclusive("save"):
             where = encode_path(_for_rank(path, self._ranks.rank))
             control(core.SaveAgent, self._learner.handle, request(path=where, extras=self._run.members()))
 
@@ -260,12 +299,19 @@ class Agent:
         comm: "Intracomm | None" = None,
         **schedules: Schedule,
     ) -> Self:
-        """Resume a run. On `Pendulum` and `Quadrotors` it goes on bit for bit; other episodes begin anew.
+        """Load a saved agent, to resume training.
+
+        With `Pendulum` and `Quadrotors`, training continues bit for bit as if it had not stopped. Other
+        environments start new episodes.
 
         Args:
-            env: an environment like the saved one. A registered id and `Pendulum` are made again without it.
-            comm: the MPI ranks, as many as saved the run.
-            schedules: as for `set`. A schedule that was a plain function must be given again.
+            path: a file that `save` wrote.
+            env: an environment like the original one. It is not needed for a registered id or `Pendulum`.
+            comm: an MPI communicator with as many ranks as saved the run.
+            **schedules: as for `set`. A schedule that was a plain function must be given again.
+
+        Returns:
+            The agent.
         """
         ranks = Ranks(comm)
         with ranks.together():
@@ -303,7 +349,8 @@ class Agent:
                 run.finished = agent.steps
             agent.set(**schedules)
             ranks.agree(
-                "load", {"run": run.name, "iterations": run.finished // agent._iteration, **agent._facts()}
+                "load",
+                {"run": run.name, "iterations": run.finished // agent._iteration, **agent._shared_settings()},
             )
         return agent
 
@@ -314,32 +361,32 @@ class Agent:
         raise ArgumentError("an agent cannot be copied or pickled; use save and load, or take its policy")
 
     @contextmanager
-    def _alone(self, call: str) -> Iterator[None]:
-        if not self._turn.acquire(blocking=False):
+    def _exclusive(self, call: str) -> Iterator[None]:
+        if not self._lock.acquire(blocking=False):
             raise CallOrderError(
                 f"another thread is using the agent; call {call} after it, or from learn's callback"
             )
         try:
             yield
         finally:
-            self._turn.release()
+            self._lock.release()
 
-    def _hand_out(self, name: str, original: Model) -> Model:
-        """Return the last copy again while it is right, as a recurrent state belongs to one model."""
-        source, copy = self._handed_out.get(name, (None, original))
+    def _cached_copy(self, name: str, original: Model) -> Model:
+        """Return the same copy while it is up to date, since a recurrent state works with only one model."""
+        source, copy = self._copies_given.get(name, (None, original))
         if source is not original or copy.abs_diff(original) != 0:
             copy = original.to()
-            self._handed_out[name] = original, copy
+            self._copies_given[name] = original, copy
         return copy
 
-    def _facts(self) -> dict[str, object]:
+    def _shared_settings(self) -> dict[str, object]:
         """What all ranks must have in common."""
         if self._ranks.size == 1:
             return {}
         return {**self.settings, "spaces": self._learner.describe()["spec"], "updates": self.updates}
 
     def _apply(self, name: str, schedule: Schedule) -> None:
-        """A schedule holds still during an iteration, wherever a call of learn ends."""
+        """Apply a schedule's value at the start of this iteration, even if `learn` stopped in the middle."""
         start = self._run.finished // self._iteration * self._iteration
         control(core.SetAgent, self._learner.handle, name, value_at(name, schedule, start))
 
@@ -378,7 +425,7 @@ class Agent:
                     learner.watch.start()
                 verdict = None if callback is None else callback(self)
                 stops = isinstance(verdict, bool | np.bool_) and not verdict
-                going &= not any(self._ranks.agree("the end of an iteration", self._facts(), stops))
+                going &= not any(self._ranks.agree("the end of an iteration", self._shared_settings(), stops))
 
     def _record(self, steps: int, evaluator: Evaluator | None, every: int | None, last: bool) -> None:
         history, updates = self._run.history, self.updates
@@ -397,15 +444,15 @@ class Agent:
             cost = before["eval_length"] * evaluator.episodes
             due = updates > 0 and steps - before["steps"] >= cost * (1 if last else self._evaluation_ratio)
         if due:
-            row |= self._compete(evaluator)
+            row |= self._evaluate_and_keep_best(evaluator)
 
-    def _compete(self, evaluator: Evaluator) -> Row:
+    def _evaluate_and_keep_best(self, evaluator: Evaluator) -> Row:
         """Evaluate the policy, and keep it if it is the best."""
         run, policy = self._run, self._learner.policy()
         returns, lengths = evaluator.play(policy)
         mean = float(returns.mean())
         if run.best is not None and (self._best_on is None or self._best_on[0] != evaluator):
-            # Returns from other episodes do not compare.
+            # The best policy was scored on other episodes, so score it again on these.
             self._best_on = evaluator, float(evaluator.play(run.best)[0].mean())
         if self._best_on is None or mean > self._best_on[1]:
             run.best, self._best_on = policy, (evaluator, mean)
@@ -415,7 +462,7 @@ class Agent:
         self, every: int | None, env: "EnvLike | None", episodes: int, max_steps: int | None
     ) -> Evaluator | None:
         episodes = count_episodes("eval_episodes", episodes)
-        if env is None and (every == 0 or (every is None and not self._eval_env and not self._spare)):
+        if env is None and (every == 0 or (every is None and not self._eval_env and not self._make_eval_env)):
             return None
         evaluator = self._evaluator("eval_", env, episodes, max_steps)
         if env is not None:
@@ -427,20 +474,22 @@ class Agent:
     ) -> Evaluator:
         training = self._learner.env
         if max_steps is not None:
-            max_steps = integer(f"{prefix}max_steps", _whole(max_steps), 1, 2**31 - 1)
+            max_steps = integer(f"{prefix}max_steps", _as_int(max_steps), 1, 2**31 - 1)
         if env is not None:
             separate = _environments().resolve(env, None, 1)
         elif self._eval_env is not None:
             separate = self._eval_env
-        elif self._spare is not None:
-            separate = self._spare(1 if training.handle is None else min(episodes, _MOST_EVALUATED_AT_ONCE))
+        elif self._make_eval_env is not None:
+            separate = self._make_eval_env(
+                1 if training.handle is None else min(episodes, _MOST_EVALUATED_AT_ONCE)
+            )
         else:
-            raise ArgumentError(_NO_SPARE.format(f"{prefix}env"))
+            raise ArgumentError(_NO_EVAL_ENV.format(f"{prefix}env"))
         training.check_separate(separate)
         return Evaluator(separate, self._actor_keys, episodes, max_steps)
 
 
-_NO_SPARE = (
+_NO_EVAL_ENV = (
     "evaluation needs a second environment, and the agent cannot copy an Env or a VectorEnv; "
     "pass one as {}=, or make the agent from an id or a function"
 )
@@ -453,8 +502,8 @@ def _environments() -> ModuleType:
     return _environment
 
 
-def _whole(steps: object) -> object:
-    """Steps are often written as 1e6."""
+def _as_int(steps: object) -> object:
+    """Accept a whole float, since steps are often written as 1e6."""
     return int(steps) if isinstance(steps, float) and steps.is_integer() else steps
 
 
@@ -465,13 +514,6 @@ def _next_multiple(steps: int, size: int) -> int:
 def _for_rank(path: Path, rank: int) -> Path:
     encode_path(path)
     return f"{os.fsdecode(path)}.rank{rank}" if rank else path
-
-
-def _bar(steps: int, target: int) -> Any:
-    # A log file keeps every update.
-    interval = 0.1 if sys.stderr.isatty() else 5
-    tqdm = need("tqdm", "to show progress").tqdm
-    return tqdm(desc="Learning", total=target, initial=steps, unit="step", mininterval=interval, miniters=1)
 
 
 def _show(bar: Any, steps: int, history: list[Row]) -> None:

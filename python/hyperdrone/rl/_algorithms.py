@@ -12,23 +12,26 @@ if TYPE_CHECKING:
 
 
 class PPO(Agent):
-    """Proximal policy optimisation, for Box or Discrete actions. `Agent` describes the shared settings.
+    """Proximal policy optimisation, for `Box` or `Discrete` actions.
+
+    `Agent` describes the methods, and the arguments that are not listed here.
 
     Args:
-        rollout: the steps of each environment in an iteration.
-        epochs: the passes over a rollout.
-        gae_lambda: the decay of generalised advantage estimation.
-        clip: how far the ratio of new to old probabilities may move from 1. It takes a schedule.
-        entropy: the weight of the entropy bonus. It takes a schedule.
-        max_grad_norm: the limit on the gradient's norm.
-        target_kl: ends an iteration's updates once the policy has moved about this far; 0 never does.
-        log_std: the logarithm of the exploration noise at the start.
-        scale_rewards: divide rewards by the running spread of the returns.
+        rollout: the steps that each environment takes in an iteration.
+        epochs: the number of passes over each rollout.
+        gae_lambda: λ of generalised advantage estimation.
+        clip: how far the ratio of new to old action probabilities may move from 1. It may be a schedule.
+        entropy: the weight of the entropy bonus. It may be a schedule.
+        max_grad_norm: the L2 norm to which the gradient is clipped.
+        target_kl: stop an iteration's updates once the KL divergence from the old policy is about this
+            large. 0 turns that off.
+        log_std: the initial log standard deviation of the exploration noise.
+        scale_rewards: divide the rewards by the running standard deviation of the returns.
         sequence: the steps of backpropagation through time, for a GRU or an LSTM.
-        comm: an mpi4py communicator, whose ranks then train one policy. Steps count each rank's own.
+        comm: an mpi4py communicator, whose ranks then train one policy together. Steps are counted per rank.
     """
 
-    _algorithm, _copies, _evaluation_ratio = "ppo", 4, 64
+    _algorithm, _default_num_envs, _evaluation_ratio = "ppo", 4, 64
 
     def __init__(
         self,
@@ -63,15 +66,18 @@ class PPO(Agent):
 
 
 class SAC(Agent):
-    """Soft Actor-Critic, for bounded Box actions. `Agent` describes the shared settings.
+    """Soft Actor-Critic, for bounded `Box` actions.
+
+    `Agent` describes the methods, and the arguments that are not listed here.
 
     Args:
-        buffer_size: the transitions that the replay buffer holds.
-        warmup: the steps of random actions before the first update.
-        tau: the share by which the target networks follow at each update.
-        updates: the gradient updates for each step. It may be a fraction.
-        alpha: the weight of the entropy at the start.
-        learn_alpha: tune that weight towards `target_entropy`, by default minus the number of actions.
+        buffer_size: the number of transitions that the replay buffer holds.
+        warmup: the number of steps with random actions before the first update.
+        tau: how far the target networks move towards the trained ones at each update, from 0 to 1.
+        updates: the gradient updates per environment step. It may be a fraction.
+        alpha: the initial weight of the entropy.
+        learn_alpha: adjust that weight so that the entropy approaches `target_entropy`.
+        target_entropy: by default, minus the number of action dimensions.
     """
 
     _algorithm = "sac"
@@ -105,13 +111,20 @@ class SAC(Agent):
 
 
 class TD3(Agent):
-    """Twin delayed DDPG, for bounded Box actions. `Agent` describes the shared settings.
+    """Twin Delayed DDPG, for bounded `Box` actions.
+
+    `Agent` describes the methods, and the arguments that are not listed here.
 
     Args:
-        buffer_size: this, `warmup`, `tau` and `updates` are as for `SAC`.
-        noise: the spread of the exploration noise, for actions scaled to ±1. It takes a schedule.
-        target_noise: that of the target's action, which is clipped to `target_noise_clip`.
-        policy_delay: the critics' updates for each of the actor's.
+        buffer_size: as for `SAC`.
+        warmup: as for `SAC`.
+        tau: as for `SAC`.
+        updates: as for `SAC`.
+        noise: the standard deviation of the exploration noise, for actions scaled to ±1. It may be a
+            schedule.
+        target_noise: the standard deviation of the noise on the target policy's action.
+        target_noise_clip: the bound to which that noise is clipped.
+        policy_delay: the number of critic updates per actor update.
     """
 
     _algorithm = "td3"

@@ -9,7 +9,7 @@ import gymnasium as gym
 
 from .._checks import integer
 from .._errors import ArgumentError
-from ._hosts import Host, Plain, Vector
+from ._hosts import EnvBatch, EnvList, VectorBatch
 from ._pendulum import Pendulum
 
 MOST_COPIES = 4096
@@ -19,14 +19,14 @@ MOST_COPIES = 4096
 class Environment:
     name: str
     members: tuple[Any, ...]
-    """Gymnasium's objects."""
-    host: Host
+    """The Gymnasium objects that make it up."""
+    host: EnvBatch
     handle: Any = None
-    """Of an environment in Go, which the core steps itself."""
+    """Set for an environment that runs in Go, which the core steps itself."""
     another: "Callable[[int], Environment] | None" = None
-    """Makes a separate one, for so many episodes."""
+    """Creates a separate environment, given the number of episodes to evaluate."""
     recipe: dict[str, str] | None = None
-    """What a file needs to make it again."""
+    """What a saved agent stores in order to create the environment again."""
 
     def check_separate(self, other: "Environment") -> None:
         """Refuse an environment in which this one's policy cannot be evaluated."""
@@ -43,7 +43,10 @@ class Environment:
 
     @property
     def exposed(self) -> list[Any]:
-        """The innermost objects that others could step. The core watches its own, and nobody has an id's."""
+        """The unwrapped environments that other code could step.
+
+        The core detects that itself for those in Go, and no other code has access to those made from an id.
+        """
         return [] if self.handle is not None or self.recipe else list(_instances(self.members).values())
 
     @property
@@ -52,7 +55,7 @@ class Environment:
 
 
 def resolve(env: object, num_envs: int | None, default: int) -> Environment:
-    """An id or a function gives num_envs copies, or else the default number."""
+    """Wrap the user's argument. An id or a function is used to create `num_envs` copies, or `default`."""
     count = default if num_envs is None else integer("num_envs", num_envs, 1, 2**31 - 1)
     if isinstance(env, str):
         made = _from_function(functools.partial(_make, env), count, num_envs)
@@ -78,7 +81,7 @@ def from_recipe(recipe: dict[str, str] | None, n: int) -> Environment | None:
 
 def _make(name: str) -> gym.Env[Any, Any]:
     try:
-        # Plain checks the results itself.
+        # EnvList checks the results itself.
         return gym.make(name, disable_env_checker=True)
     except gym.error.UnregisteredEnv as error:
         raise ArgumentError(f"env: {error}") from None
@@ -97,7 +100,7 @@ def _from_function(make: Callable[[], Any], count: int, num_envs: int | None) ->
         if len(_instances(tuple(envs))) < count:
             raise ArgumentError("env: the function must make a new environment each time that it is called")
         _refuse_running_statistics(first)
-        made = Environment(_name(first), tuple(envs), Plain(envs))
+        made = Environment(_name(first), tuple(envs), EnvList(envs))
     return replace(made, another=made.another or (lambda _: _from_function(make, 1, None)))
 
 
@@ -109,7 +112,7 @@ def _from_instance(env: Any, num_envs: int | None) -> Environment:
             "pass an id or a function that makes one Env"
         )
     _refuse_running_statistics(env)
-    made = Environment(_name(env), (env,), Plain([env]) if single else Vector(env))
+    made = Environment(_name(env), (env,), EnvList([env]) if single else VectorBatch(env))
     # Only the class itself: a subclass or a wrapper may change what a step does.
     if "_another" not in vars(type(env)):
         return made
@@ -135,7 +138,7 @@ def _name(env: Any) -> str:
 
 
 def _refuse_running_statistics(env: Any) -> None:
-    """Both of Gymnasium's NormalizeObservation wrappers keep theirs in obs_rms."""
+    """Refuse Gymnasium's NormalizeObservation wrappers, which both have the attribute obs_rms."""
     while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper) and not hasattr(env, "obs_rms"):
         env = env.env
     holds_others = isinstance(env, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv)

@@ -28,11 +28,11 @@ def count_episodes(name: str, value: int) -> int:
 
 @dataclass(frozen=True)
 class Evaluator:
-    """The same episodes for every policy."""
+    """Plays the same episodes for every policy."""
 
     env: "Environment"
     keys: tuple[str, ...]
-    """Of the policy's inputs."""
+    """The observation keys that are the policy's inputs."""
     episodes: int
     max_steps: int | None
 
@@ -58,7 +58,7 @@ class Evaluator:
         host.reset(seed)
         host.reached[:] = host.first
         columns = {part.name: part.columns for part in host.spaces.parts}
-        # Views, which follow the buffers.
+        # These are views, so they change when the buffers do.
         inputs = tuple(
             host.reached[:, columns[key]].reshape(host.n, *shape)
             for key, shape in zip(self.keys, policy.input_shapes, strict=True)

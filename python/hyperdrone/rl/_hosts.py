@@ -17,8 +17,11 @@ _Mode = gym.vector.AutoresetMode
 _FLOAT32, _BOOL = np.dtype(np.float32), np.dtype(bool)
 
 
-class Host(abc.ABC):
-    """A batch of environments. Each buffer has a row for each of them."""
+class EnvBatch(abc.ABC):
+    """A batch of environments. Each buffer has a row for each of them.
+
+    `reached` is the observation after a step, and `first` the first observation of a new episode.
+    """
 
     resets_itself = False
 
@@ -31,7 +34,7 @@ class Host(abc.ABC):
         self.terminated, self.truncated = _arrays.empty((n,), _BOOL), _arrays.empty((n,), _BOOL)
 
     def relay(self) -> dict[str, object]:
-        """Return the core's description of all this."""
+        """Describe the spaces and the buffers to the core."""
         names = ("actions", "reached", "first", "rewards", "terminated", "truncated")
         spec = {"envs": self.n, "resets_itself": self.resets_itself, **self.spaces.spec()}
         return {"spec": spec, **{name: Buffer(getattr(self, name)) for name in names}}
@@ -45,8 +48,8 @@ class Host(abc.ABC):
         """Take `actions`, and fill the other buffers; `first` only where an episode has ended."""
 
 
-class Plain(Host):
-    """Single environments. SyncVectorEnv would take longer than a small one's own step."""
+class EnvList(EnvBatch):
+    """A list of single environments. SyncVectorEnv's overhead would exceed a small environment's step."""
 
     def __init__(self, envs: Sequence[gym.Env[Any, Any]]) -> None:
         observation, action = (getattr(envs[0], f"{kind}_space", None) for kind in ("observation", "action"))
@@ -55,7 +58,7 @@ class Plain(Host):
             raise ArgumentError("env: the function must give environments with the same spaces")
         part = self.spaces.parts[0]
         self._envs = envs
-        # No array has the shape None, so a Dict always takes the general way.
+        # No array has the shape None, so a Dict always takes the general path.
         self._shape = None if part.path else part.shape
         self._lanes: list[tuple[Any, ...]] = [
             (i, *_bare_step(env), row.reshape(self._shape or -1), row.data)
@@ -73,7 +76,7 @@ class Plain(Host):
 
     def step(self) -> None:
         ages, (rewards, terminated, truncated) = self._ages, self._numbers
-        actions = self.actions.astype(self.spaces.action_dtype)  # a copy, which they may keep
+        actions = self.actions.astype(self.spaces.action_dtype)  # a copy, since an environment may keep it
         for i, step, limit, row, view in self._lanes:
             result = step(actions[i])
             try:
@@ -93,7 +96,7 @@ class Plain(Host):
                 self._begin(i, None)
 
     def _store(self, i: int, result: Any) -> None:
-        """Take an unusual result, or say what is wrong with it."""
+        """Store a result that the fast path could not, or raise an error that says what is wrong with it."""
         self._by_view = False
         seen, *numbers, _ = _unpacked("step", result, _STEP)
         self.spaces.write(self.reached[i], seen)
@@ -110,7 +113,7 @@ class Plain(Host):
         self.spaces.write(self.first[i], _unpacked("reset", result, _RESET)[0])
 
 
-class Vector(Host):
+class VectorBatch(EnvBatch):
     """A VectorEnv, in any autoreset mode."""
 
     def __init__(self, env: gym.vector.VectorEnv[Any, Any, Any]) -> None:
@@ -146,7 +149,7 @@ _RESET = ("observation", "info")
 def _bare_step(env: Any) -> tuple[Callable[[Any], Any], int]:
     """Return `step` from below the wrappers that gym.make adds, and their time limit.
 
-    They take a tenth of a small environment's time, and Plain does their work itself.
+    They take a tenth of a small environment's time, and EnvList does their work itself.
     """
     limit = sys.maxsize
     while type(env) in (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker):

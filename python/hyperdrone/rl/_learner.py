@@ -1,4 +1,4 @@
-"""The core's agent, and the loop that serves it an environment in Python."""
+"""Wraps the core's agent, and steps a Python environment whenever the core asks for it."""
 
 import json
 from collections.abc import Callable
@@ -42,7 +42,7 @@ class Learner:
         return int(control(core.AgentUpdates, self.handle))
 
     def policy(self) -> Model:
-        """The same model until the agent has moved on. It must not be changed."""
+        """Return the current policy, which is cached until the next step or update. Do not change it."""
         moment = self.steps, self.updates
         if self._policy is None or self._policy[0] != moment:
             self._policy = moment, adopt_model(create(core.AgentPolicy, self.handle)[0])
@@ -62,9 +62,10 @@ class Learner:
         self.watch.stop()
         if self.watch.moved:
             control(core.RestartAgent, self.handle)
-            # They may have seeded it too, and alike each time.
+            # The other code may also have seeded the environment, perhaps the same way each time.
             self._seeded = self.watch.moved = False
-        # Without gopy's wrapper and `control`, which would show beside a small environment's step.
+        # Bypass gopy's wrapper and `control`, whose overhead is noticeable next to a small environment's
+        # step.
         call, handle, step = native.core_AdvanceAgent, self.handle, self.env.host.step
         reason = _PAUSED
         try:
@@ -78,7 +79,7 @@ class Learner:
                     self._share()
                 reason = call(handle, until, True)
         except (ArgumentError, NotFiniteError, ShapeError) as error:
-            # Another rank's error names its environment already, and the core's name the step.
+            # An error from another rank already names its environment, and the core's already name the step.
             if reason != _WANTS_SUM:
                 when = "" if isinstance(error, NotFiniteError) else f", after step {self.steps}"
                 error.args = (f"{self.env.name}{when}: {error}",)

@@ -16,7 +16,7 @@ Row = dict[str, float]
 
 
 class Log:
-    """The folder of one run. It only gains rows, even if the run goes back to an earlier save."""
+    """The folder of one run. Rows are only ever added, even if the run resumes from an earlier save."""
 
     def __init__(self, parent: Path, run: str, tensorboard: bool) -> None:
         encode_path(parent)
@@ -72,7 +72,7 @@ class Log:
 
     def _add_scalars(self, library: Any, rows: list[Row]) -> None:
         if self._writer is None:
-            # The library names a file by the second, and would overwrite one from the same.
+            # tensorboardX names a file after the current second, so two runs could otherwise collide.
             suffix = f".{rows[0]['steps']:012}.{os.urandom(4).hex()}"
             self._writer = library.SummaryWriter(self._folder, filename_suffix=suffix, flush_secs=5)
         for row in rows:

@@ -14,10 +14,13 @@ _OBSERVATIONS, _ACTIONS, _STATE = np.array([1, 1, 8], np.float32), np.array([2],
 
 
 class Pendulum(Simulator):
-    """Copies of Gymnasium's Pendulum-v1 that run in Go, as a VectorEnv.
+    """Gymnasium's Pendulum-v1, implemented in Go as a `VectorEnv`.
 
-    An episode is truncated after 200 steps. The step after that resets the pendulum, ignores its action and
-    gives a reward of 0. A seed gives other starts than it does in Gymnasium.
+    An episode is truncated after 200 steps. The next step then resets that pendulum, ignores its action and
+    gives a reward of 0. A seed gives different initial states than it does in Gymnasium.
+
+    Args:
+        num_envs: the number of pendulums.
     """
 
     def __init__(self, num_envs: int = 1) -> None:
@@ -27,7 +30,7 @@ class Pendulum(Simulator):
 
     @property
     def state(self) -> Array:
-        """A read-only copy [n, 2] of the angles and their speeds."""
+        """A read-only copy [n, 2] of the angles and the angular velocities."""
         return self._read(core.SimulatorStates, _STATE)
 
     def step(self, actions: ArrayLike) -> tuple[Array, Array, Array, Array, dict[str, Any]]:

@@ -13,8 +13,11 @@ if TYPE_CHECKING:
 
 
 class Ranks:
-    """Every exchange begins with the same collective call. So a rank that has failed can join whichever
-    one comes next, and nobody waits for ever. Without a communicator there is one rank."""
+    """The MPI ranks of one agent. Without a communicator there is one rank.
+
+    Every exchange begins with the same collective call. So a rank that has failed can report its error in
+    whichever exchange comes next, and no rank waits forever.
+    """
 
     def __init__(self, comm: "Intracomm | None") -> None:
         self._comm: Any = None if comm is None else mpi.communicator(comm)
@@ -22,7 +25,7 @@ class Ranks:
         self._all_know = False
 
     def agree(self, call: str, facts: Mapping[str, object], own: Any = None) -> list[Any]:
-        """Raise on all ranks unless they are at the same call with the same facts. Return each one's own."""
+        """Raise on all ranks unless they are in the same call with equal `facts`. Gather `own`."""
         if self.size == 1:
             return [own]
         texts = {"their call": call} | {name: repr(value) for name, value in facts.items()}

@@ -1,4 +1,4 @@
-"""What Python adds to a saved agent, as JSON and a checkpoint. Reading it executes nothing."""
+"""The part of a saved agent that Python writes: a JSON record and the best policy. Neither can run code."""
 
 import dataclasses
 import io
@@ -27,10 +27,10 @@ _RECORD, _BEST = "run.json", "best.safetensors"
 @dataclasses.dataclass
 class Run:
     name: str
-    """Of its folder in a log."""
+    """Also the name of the run's log folder."""
     history: list[Row] = dataclasses.field(default_factory=list)
     schedules: dict[str, Callable[[int], float] | None] = dataclasses.field(default_factory=dict)
-    """None is a function that a file could not hold."""
+    """None stands for a function that could not be saved."""
     finished: int = 0
     """The steps at the end of the last whole iteration."""
     seconds: float = 0
@@ -80,7 +80,8 @@ def read(path: Path) -> Saved:
                 "it is not a saved agent; hd.load reads models, and Stable-Baselines3's policies"
             )
         try:
-            # No checksum covers a name, and some members are optional. Opening one compares its two copies.
+            # A damaged name could hide an optional member, and no checksum covers it. Opening a member
+            # compares the two copies of its name.
             archive = zipfile.ZipFile(source.stream)
             for info in archive.infolist():
                 archive.open(info).close()

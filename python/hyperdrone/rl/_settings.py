@@ -14,8 +14,8 @@ Schedule: TypeAlias = float | Callable[[int], float]
 
 SCHEDULED = ("lr", "clip", "entropy", "noise")
 
-# What Stable-Baselines3's users will try.
-_ELSEWHERE = {
+# Stable-Baselines3's names for our settings, for suggestions in error messages.
+_SB3_NAMES = {
     "learning_rate": "lr",
     "learning_starts": "warmup",
     "n_steps": "rollout",
@@ -32,9 +32,14 @@ _ELSEWHERE = {
 
 @dataclasses.dataclass(frozen=True)
 class linear:
-    """A schedule that goes from `start` to `end` over the run's first `steps` steps, and stays there.
+    """A schedule that changes linearly from `start` to `end`, and then stays at `end`.
 
-    Unlike a function, it is saved with the agent.
+    Unlike a plain function, it is saved with the agent.
+
+    Args:
+        start: the value at step 0.
+        end: the final value.
+        steps: the step of the run at which it reaches `end`.
     """
 
     start: float
@@ -57,7 +62,7 @@ def value_at(name: str, schedule: Schedule, steps: int) -> float:
 def refuse_unknown(owner: str, given: Collection[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
-            near = difflib.get_close_matches(_ELSEWHERE.get(name, name), known, 1, 0.7)
+            near = difflib.get_close_matches(_SB3_NAMES.get(name, name), known, 1, 0.7)
             hint = f"did you mean {near[0]}?" if near else f"it takes {', '.join(known)}"
             raise ArgumentError(f"{owner} has no setting {name!r}; {hint}")
 

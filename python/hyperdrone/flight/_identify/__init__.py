@@ -25,11 +25,20 @@ _LEAST_SECONDS = 3
 def identify(
     logs: File | Iterable[File], *, base: AirframeLike, mass: float, command: str | None = None
 ) -> Airframe:
-    """Fit a drone's thrust curve, lags, delay and authorities to its flight logs.
+    """Estimate a drone's airframe from its flight logs.
 
-    The logs are a Crazyflie's from its SD card, PX4's or CSV. `mass` is in kg, as flown. `base` gives the
-    rotors' places and all that the logs do not show, and a warning names what that is. `command` says what
-    the logged commands are: "force", "pwm" or "speed". `fit_logs` also gives the report.
+    This fits the thrust curve, the motors' lag and delay, and how strongly the drone responds in roll,
+    pitch and yaw. A warning names anything that the logs did not determine. For a full report, use
+    `fit_logs`.
+
+    Args:
+        logs: one or more files: logs from a Crazyflie's SD card, PX4 ULogs or CSV.
+        base: a similar airframe, which supplies the rotors' positions and whatever the logs do not show.
+        mass: the mass as flown, in kg.
+        command: what the logged motor commands represent: "force", "pwm" or "speed".
+
+    Returns:
+        The fitted airframe.
     """
     found = fit_logs(logs, base=base, mass=mass, command=command)
     for note in found.notes:
@@ -41,11 +50,11 @@ def identify(
 def fit_logs(
     logs: File | Iterable[File], *, base: AirframeLike, mass: float, command: str | None = None
 ) -> Identification:
-    """Like `identify`, but return the airframe with its report, and notes in place of warnings."""
+    """Like `identify`, but return the airframe with a report on the fit, and notes instead of warnings."""
     base, mass = resolve(base), real("mass", mass)
     if base.any:
         raise ArgumentError(
-            'base: "any" is no single drone, and a fit needs the places of the rotors; '
+            'base: "any" is not a single drone, and a fit needs the rotor positions; '
             "give the preset that is most like yours, or a file"
         )
     if not base.mass / 20 <= mass <= base.mass * 10:
@@ -61,7 +70,7 @@ def fit_logs(
             )
     meanings = {command} if command else {log.command for log in read} - {""}
     if len(meanings) > 1:
-        raise FileError(f"the logs' commands differ, being {' and '.join(sorted(meanings))}; fit them apart")
+        raise FileError(f"the logs' commands differ ({' and '.join(sorted(meanings))}); fit them separately")
 
     airborne, spans = [], []
     seen: dict[bytes, str] = {}
@@ -72,11 +81,11 @@ def fit_logs(
                 f"cannot use {log.name}: it holds no flight, which takes {_LEAST_SECONDS} s in the air "
                 f"with the motors on{''.join(f' ({note})' for note in log.notes)}"
             )
-        # A copy would be fitted and held out at once.
+        # A duplicate would put the same samples in both the training and the held-out data.
         if (key := own[0].gyro.tobytes()) in seen:
             raise FileError(f"{seen[key]} and {log.name} hold the same flight; give it once")
         seen[key] = log.name
-        if len(read) > 1:  # or the others could hide this one's wrong order
+        if len(read) > 1:  # check each alone, since the others could hide a wrong motor order
             survey(Problem(own, base), log.name)
         airborne += own
         spans += [(log.name, flight.start, flight.end) for flight in own]
@@ -86,7 +95,7 @@ def fit_logs(
     if not base.mass / 3 <= mass <= base.mass * 3:
         notes.append(
             f"the mass is {mass:g} kg and the base's {base.mass:g} kg; check it, and that the base has "
-            "this drone's rotors, since the inertia follows from their places"
+            "this drone's rotors, since the inertia follows from their positions"
         )
     return conclude(problem, first, base, mass, "".join(meanings), spans, notes)
 

@@ -1,4 +1,4 @@
-"""Brings logs to one rate, and finds where the drone was in the air."""
+"""Resamples logs to a common rate, and finds the parts in which the drone was in the air."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from .signals import RATE, follow, scipy, smooth, stretches, widen
 _LEAST_RATE = 45  # Hz, so that a nominal 50 passes
 _LONGEST_GAP = 0.06
 _SHORTEST_FLIGHT = 1.5
-_LEAD = RATE  # the samples of commands before a flight, from which its rotors' state follows
+_LEAD = RATE  # how many commands before a flight are kept, to estimate the rotors' initial state
 _MOST_SECONDS = 3600
 
 
@@ -59,13 +59,13 @@ def _unusable(log: Log, cause: str) -> FileError:
 
 
 def _checked(log: Log, name: str) -> Floats:
-    """Return a stream's sound rows, in order of time."""
+    """Return a stream's valid rows, sorted by time."""
     rows: Floats = getattr(log, name)
     rows = rows[np.isfinite(rows[:, 0]) & (np.abs(rows[:, 1:]) < 1e6).all(axis=1)]
     count = len(rows)
     rows = rows[np.unique(rows[:, 0], return_index=True)[1]]
     if len(rows) < 2:
-        raise _unusable(log, f"it holds no flight, since it has next to no rows for the {name}")
+        raise _unusable(log, f"it holds no flight, since it has almost no rows for the {name}")
     rate = 1 / np.median(np.diff(rows[:, 0]))
     if rate < _LEAST_RATE and len(rows) < count / 2:
         raise _unusable(log, "most rows have the same time as another; save the times with more digits")
@@ -117,7 +117,8 @@ def _pieces(log: Log, streams: Sequence[Floats]) -> Iterator[tuple[Floats, Float
 
 def _means(rows: Floats, edges: Floats) -> Floats:
     """Average from each edge to the next, since picking samples would turn vibration into slow motion."""
-    # Commands too: a row may be one pick from faster ones, and holding it would hide half a row of delay.
+    # Commands are interpolated too. A row may be a sample of faster commands, and holding its value would
+    # hide half a row's worth of delay.
     times, between = rows[:, 0], (rows[1:, 1:] + rows[:-1, 1:]) / 2
     sums = np.pad(np.cumsum(between * np.diff(times)[:, None], axis=0), ((1, 0), (0, 0)))
     return np.diff(np.column_stack([np.interp(edges, times, column) for column in sums.T]), axis=0) * RATE
@@ -149,7 +150,7 @@ def _powered(commands: Floats) -> Mask:
 
 
 def _moving(accelerometer: Floats, gyro: Floats) -> Mask:
-    """Changes count, so that neither a sensor's bias nor vibration does."""
+    """Detect motion from changes in the signals, so that sensor bias and vibration do not count."""
     signals = np.column_stack([gyro / 0.02, accelerometer[:, 2] / 0.2])
     changes = smooth(signals, 3) - smooth(signals, 0.3)
     return np.asarray(smooth((changes**2).sum(axis=1), 1) > 1)
@@ -162,7 +163,7 @@ def _in_the_air(accelerometer: Floats, gyro: Floats, commands: Floats, hover: fl
     hit = (jolt > max(0.6 * GRAVITY, 8 * np.median(jolt))) | (felt[:, 2] < -0.5 * GRAVITY)
     hit |= (np.hypot(felt[:, 0], felt[:, 1]) > 1.5 * GRAVITY) | (np.abs(gyro).max(axis=1) > 30)
 
-    # Something else carries a drone that feels its weight while its rotors are too slow, or point aside.
+    # A drone that measures 1 g while its rotors are too slow or point sideways is resting on something.
     lift = follow(commands, 0.05, 0.15).mean(axis=1) / hover
     weight = np.abs(np.linalg.norm(smooth(accelerometer, 5), axis=1) / GRAVITY - 1) < 0.1
     still = np.linalg.norm(smooth(gyro - smooth(gyro, 0.3), 3), axis=1) < 0.02

@@ -1,4 +1,4 @@
-"""Decides which fits to believe, and makes an airframe of them and the base."""
+"""Decides which fitted values to trust, and combines them with the base into an airframe."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from .survey import Survey
 _LEAST_SCORE = 0.5
 _MOST_ERROR = 0.2  # a standard error, as a share of the value
 _MOST_DELAY_ERROR, _LONGEST_DELAY = 0.01, 0.1
-# The least factor that a range spans each way, for what the model leaves out and what changes later.
+# The smallest factor that each range spans in both directions, to cover unmodelled effects and later changes.
 _MARGINS = {"thrust": 1.06, "inertia": 1.25, "torque": 1.3, "lag": 1.3, "falling_lag": 1.2}
 # Midway between a line and a square, so that its slope is within this factor of either's.
 _TYPICAL_SHAPE, _TYPICAL_SLOPE = (0, 1, 1), 1.45
@@ -44,11 +44,11 @@ def conclude(
     shape = np.array(
         base.thrust if comparable else (0, 1, 0) if command == "force" else _TYPICAL_SHAPE, float
     )
-    result, believed = _believed(problem, first, base, shape)
-    best, errors, timed = result.best, _errors(result), _timed(believed)
+    result, trusted = _fit_trusted_axes(problem, first, base, shape)
+    best, errors, timed = result.best, _errors(result), _timing_axes(trusted)
     for axis in (1, 2):
         ratio = best.authority[axis - 1] * base.inertia[axis - 1] / base.mass
-        if believed[axis] and not 0.1 < ratio < 10:
+        if trusted[axis] and not 0.1 < ratio < 10:
             raise FileError(
                 f"the logs give {ratio:.2g} times the base's {AXES[axis]} authority; check that the gyro is "
                 "in rad/s or names its unit, as in gyro_x (deg/s), and that the base is of this drone's size"
@@ -63,7 +63,7 @@ def conclude(
     delay = float(best.timing[sensor].clip(0, _LONGEST_DELAY)) if has_delay else base.delay
 
     ranges = dict(base.ranges)
-    doubt = 1 if believed[0] or comparable else _TYPICAL_SLOPE
+    uncertainty = 1 if trusted[0] or comparable else _TYPICAL_SLOPE
 
     def spread(key: str, fitted: Mask, error: Floats, extra: float = 1) -> None:
         if fitted.any():
@@ -71,9 +71,9 @@ def conclude(
             low, high = (1, 1) if fitted.all() else ranges[key]
             ranges[key] = (min(low, 1 / factor), max(high, factor))
 
-    spread("thrust", believed[:1], errors[:1])
-    spread("inertia", believed[1:3], errors[1:3], doubt)
-    spread("torque", believed[3:], errors[3:], doubt)
+    spread("thrust", trusted[:1], errors[:1])
+    spread("inertia", trusted[1:3], errors[1:3], uncertainty)
+    spread("torque", trusted[3:], errors[3:], uncertainty)
     spread("lag", has_lag, lag_errors)
     ratio_error = standard_error([np.diff(fold.timing[:2]) for fold in result.folds])
     spread("falling_lag", np.array([has_lag.all()]), ratio_error)
@@ -81,8 +81,8 @@ def conclude(
     ranges["delay"] = (min(ranges["delay"][0], longest), longest)
 
     inertia, torque = np.array(base.inertia), base.torque
-    inertia[:2][believed[1:3]] = mass / best.authority[:2][believed[1:3]]
-    if believed[3]:
+    inertia[:2][trusted[1:3]] = mass / best.authority[:2][trusted[1:3]]
+    if trusted[3]:
         # A flight shows only the torque over this inertia, so the body is taken to be as flat as the base's.
         inertia[2] *= inertia[:2].sum() / sum(base.inertia[:2])
         torque = best.authority[2] * inertia[2] / mass
@@ -107,7 +107,7 @@ def conclude(
     fitted = {key: _rounded(value) for key, value in keys.items()}
     ranges = {key: ends if ends == base.ranges[key] else _rounded(ends) for key, ends in ranges.items()}
     ranges["delay"] = tuple(min(end, _LONGEST_DELAY - fitted["delay"]) for end in ranges["delay"])
-    for key, was_fitted in (("inertia", believed[1:]), ("lag", has_lag), ("torque", believed[3])):
+    for key, was_fitted in (("inertia", trusted[1:]), ("lag", has_lag), ("torque", trusted[3])):
         fitted[key] = np.where(was_fitted, fitted[key], getattr(base, key)).tolist()
     try:
         airframe = dataclasses.replace(
@@ -124,12 +124,12 @@ def conclude(
     absolute = [*(errors * values[:4]), *(lag_errors * lags), delay_error]
     scores = [*result.scores.tolist(), None, None, None]
     units = ["N at full command", *["rad/s² per N"] * 3, "s", "s", "s"]
-    columns = zip(_MANOEUVRES, values, units, absolute, scores, [*believed, *has_lag, has_delay], strict=True)
+    columns = zip(_MANOEUVRES, values, units, absolute, scores, [*trusted, *has_lag, has_delay], strict=True)
     fits = tuple(
         Fit(name=name, value=value, unit=unit, error=float(error) if ok else None, r2=score, fitted=bool(ok))
         for name, value, unit, error, score, ok in columns
     )
-    notes += [_kept(fit.name, comparable) for fit in fits if not fit.fitted]
+    notes += [_not_fitted_note(fit.name, comparable) for fit in fits if not fit.fitted]
     if not command:
         notes.append("the logs do not say what their commands are; state force, pwm or speed as the command")
     return Identification(
@@ -143,26 +143,26 @@ def conclude(
     )
 
 
-def _believed(problem: Problem, first: Survey, base: Airframe, shape: Floats) -> tuple[Result, Mask]:
-    """Fit, and fit again without the axes that fall short, until none does."""
-    believed = first.excited
+def _fit_trusted_axes(problem: Problem, first: Survey, base: Airframe, shape: Floats) -> tuple[Result, Mask]:
+    """Fit repeatedly, each time without the axes that fitted poorly, until all remaining ones fit well."""
+    trusted = first.excited
     while True:
-        start = first.timing if believed.any() else np.array([*np.log(base.lag), base.delay, base.delay])
-        result = fit(problem, start, None if believed[0] else shape, _timed(believed))
+        start = first.timing if trusted.any() else np.array([*np.log(base.lag), base.delay, base.delay])
+        result = fit(problem, start, None if trusted[0] else shape, _timing_axes(trusted))
         good = (result.scores > _LEAST_SCORE) & (_errors(result) < _MOST_ERROR)
         good[1:] &= result.best.authority > 0
-        if good[believed].all():
-            return result, believed
-        believed = believed & good
+        if good[trusted].all():
+            return result, trusted
+        trusted = trusted & good
 
 
-def _timed(believed: Mask) -> Mask:
+def _timing_axes(trusted: Mask) -> Mask:
     """Return the axes that decide the timing. The rotors' inertia hides the lag from yaw."""
-    return believed & [True, True, True, not believed[:3].any()]
+    return trusted & [True, True, True, not trusted[:3].any()]
 
 
 def _errors(result: Result) -> Floats:
-    """Return the standard errors of the full thrust and of the authorities, as shares."""
+    """Return the standard errors of the full thrust and of the authorities, relative to their values."""
     best, *folds = (np.append(each.curve.sum(), each.authority) for each in (result.best, *result.folds))
     return np.asarray(standard_error(folds) / (np.abs(best) + 1e-12))
 
@@ -170,7 +170,7 @@ def _errors(result: Result) -> Floats:
 def _as_firmware_limits(
     base: Airframe, curve: Floats, highest: float, ranges: dict[str, Sequence[float]], notes: list[str]
 ) -> tuple[float, Sequence[float]]:
-    """Return the dead zone and the range of thrust, where the firmware takes a force and logs something else.
+    """Return the dead zone and the range of thrust, for firmware that takes a force but does not log it.
 
     A controller turns a command into newtons by the curve, and the firmware limits those as the base says.
     """
@@ -189,7 +189,7 @@ def _as_firmware_limits(
     return dead_zone, (low, high)
 
 
-def _kept(name: str, comparable: bool) -> str:
+def _not_fitted_note(name: str, comparable: bool) -> str:
     kept = "it keeps the base's value"
     if name == "thrust":
         shape = "keeps the base's shape" if comparable else "has a typical shape for this command"
@@ -200,5 +200,5 @@ def _kept(name: str, comparable: bool) -> str:
 
 
 def _rounded(value: Any) -> Any:
-    """Keep a file readable."""
+    """Round to four digits, to keep the file readable."""
     return float(f"{value:.4g}") if np.ndim(value) == 0 else tuple(map(_rounded, value))

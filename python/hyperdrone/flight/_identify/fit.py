@@ -1,7 +1,8 @@
 """Fits the motors' response to flights.
 
 The accelerometer's z is the four thrusts, and each angular acceleration a signed sum of them. For given
-lags and delays those are linear fits, so only these are searched for.
+lags and delays those are linear fits, so only the lags and delays need a nonlinear search. An axis's
+"authority" is how strongly it accelerates for a given difference in thrust.
 """
 
 import math
@@ -17,7 +18,7 @@ from .signals import RATE, follow, scipy, smooth
 
 AXES = ("thrust", "roll", "pitch", "yaw")
 STRIDE = 5
-"""One in so many samples is fitted, which suffices after the filter."""
+"""Only every STRIDE-th sample is fitted, which is enough after the low-pass filter."""
 _HERTZ = 15
 _EDGE = RATE // 10  # the samples at each end of a flight that the filter spoils
 _MEMORY = 4  # samples
@@ -44,7 +45,7 @@ class Estimate:
 
 
 class Problem:
-    """The measurements of some flights, and what else than the motors explains them."""
+    """The measurements of some flights, and the effects other than the motors that help explain them."""
 
     def __init__(self, flights: Sequence[Flight], base: Airframe) -> None:
         x, y = np.array(base.rotors).T
@@ -68,7 +69,7 @@ class Problem:
         self.measured: Floats = np.concatenate(measured)
         self.rates: Floats = np.concatenate(rates)
         self._others, self._air = np.concatenate(others), np.concatenate(air)
-        # Where an axis is calm, its controller answers gusts, and that would pass for a shorter lag.
+        # While an axis is calm, its controller mostly reacts to gusts, which would look like a shorter lag.
         turning = np.concatenate(motion) + 1e-9
         turning = np.minimum(turning / np.quantile(turning, 0.9, axis=0), 1)
         self._trust = np.column_stack([np.ones(len(turning)), turning])
@@ -99,15 +100,15 @@ class Problem:
         pushes = powers @ curve
         predicted, authority = [columns @ weights], []
         for axis in (1, 2, 3):
-            columns = np.column_stack([pushes[:, axis], self.besides(axis, pushes[:, 0], speeding)])
+            columns = np.column_stack([pushes[:, axis], self.other_effects(axis, pushes[:, 0], speeding)])
             trust = self._trust[:, axis] * used
             weights = np.linalg.lstsq(columns * trust[:, None], self.measured[:, axis] * trust, rcond=None)[0]
             predicted.append(columns @ weights)
             authority.append(weights[0])
         return Estimate(timing, curve, np.array(authority), np.column_stack(predicted))
 
-    def besides(self, axis: int, thrust: Floats, speeding: Floats) -> Floats:
-        """Return what else turns a drone: unequal rotors, other rates, and air or the rotors' inertia."""
+    def other_effects(self, axis: int, thrust: Floats, speeding: Floats) -> Floats:
+        """Return other causes of rotation: unequal rotors, other rates, and air or the rotors' inertia."""
         columns = [np.ones(len(thrust)), thrust - GRAVITY, self._others[:, axis - 1]]
         columns.append(speeding if AXES[axis] == "yaw" else self._others[:, 2 + axis])
         return np.column_stack(columns)
@@ -118,18 +119,19 @@ class Problem:
         def errors(timing: Floats) -> Floats:
             return ((self.solve(timing, used, shape).predicted - self.measured) * used[:, None])[:, axes]
 
-        # A gust lasts, so the controller answers it, which would bias the fit. It cannot answer what is new.
+        # The controller reacts to a lasting gust, which would bias the fit. So fit only the part of each
+        # error that the earlier errors do not predict.
         filters = [_whitening(column) for column in errors(start).T]
 
-        def surprises(timing: Floats) -> Floats:
+        def innovations(timing: Floats) -> Floats:
             columns = [
                 np.convolve(e, taps)[: len(e)] for e, taps in zip(errors(timing).T, filters, strict=True)
             ]
             return np.asarray((np.column_stack(columns) * self._trust[:, axes])[used])
 
-        scale = np.sqrt((surprises(start) ** 2).mean(axis=0)) + 1e-9
+        scale = np.sqrt((innovations(start) ** 2).mean(axis=0)) + 1e-9
         result = scipy("optimize").least_squares(
-            lambda timing: (surprises(timing) / scale).ravel(),
+            lambda timing: (innovations(timing) / scale).ravel(),
             start.clip(*_BOUNDS),
             bounds=_BOUNDS,
             x_scale=[1, 1, 0.05, 0.05],
@@ -140,9 +142,9 @@ class Problem:
 
 
 def _whitening(errors: Floats) -> Floats:
-    """Return the filter that leaves of each error what the few before it do not predict."""
+    """Return the filter that removes from each error what the previous few predict."""
     products = np.array([errors[k:] @ errors[: len(errors) - k] for k in range(_MEMORY + 1)])
-    products[0] = 1.02 * products[0] + 1e-12  # or it would amplify what the low-pass took out
+    products[0] = 1.02 * products[0] + 1e-12  # avoids amplifying what the low-pass removed
     return np.append(1, -scipy("linalg").solve_toeplitz(products[:-1], products[1:]))
 
 
@@ -150,7 +152,7 @@ def _air_along_z(flight: Flight) -> Floats:
     """Return the two parts of the drag along z, each up to a factor and without its drift.
 
     One is the speed that thrust and weight give along z. The other is drag from the side, as the body turns
-    into it. Left out, they would pass for another curve and a shorter lag.
+    into it. Ignoring them would distort the thrust curve and shorten the lag.
     """
     x, y, z, upright = 0.0, 0.0, 1.0, []
     for p, q, r in (flight.gyro / RATE).tolist():
@@ -168,11 +170,11 @@ def _air_along_z(flight: Flight) -> Floats:
 @dataclass(frozen=True)
 class Result:
     best: Estimate
-    """From all samples."""
+    """The estimate from all samples."""
     folds: list[Estimate]
-    """Each from all but one fold."""
+    """The estimates that each leave out one fold."""
     held_out: Floats
-    """Each sample as the estimate that did not fit it predicts it."""
+    """Each sample's prediction by the estimate that left it out."""
     scores: Floats
     """R² of those, for each axis."""
 
@@ -200,5 +202,5 @@ def explained(measured: Floats, predicted: Floats) -> Floats:
 
 
 def standard_error(of_folds: Sequence[Floats] | Sequence[float]) -> Floats:
-    """The jackknife's, from estimates that each left out one fold."""
+    """Return the jackknife standard error, from estimates that each left out one fold."""
     return np.asarray(np.std(of_folds, axis=0) * np.sqrt(_FOLDS - 1))

@@ -29,4 +29,4 @@ class Log:
     spin: Floats | None = None
     notes: tuple[str, ...] = ()
     faster: str = "log them more often"
-    """What to do about too few rows."""
+    """The advice to give if the logging rate is too low."""

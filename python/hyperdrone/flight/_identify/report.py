@@ -24,36 +24,40 @@ _MEASURED, _PREDICTED = "#888888", "#1f6fb5"
 
 @dataclass(frozen=True, kw_only=True)
 class Fit:
-    """One row of an `Identification`."""
+    """One fitted quantity of an `Identification`."""
 
     name: str
+    """One of "thrust", "roll", "pitch", "yaw", "rising lag", "falling lag" and "delay"."""
     value: float
-    """As the airframe has it. For roll, pitch and yaw, the acceleration from a newton at one rotor."""
+    """Its value in the airframe. For roll, pitch and yaw, the angular acceleration per newton at a rotor."""
     unit: str
+    """The unit of the value."""
     error: float | None
-    """The standard error, if it was fitted."""
+    """The standard error, or None if the quantity was not fitted."""
     r2: float | None
-    """R² on data that was held out. The lags and the delay have none of their own."""
+    """R² on held-out data, or None for the lags and the delay."""
     fitted: bool
-    """False if the flight did not excite it enough."""
+    """False if the flight did not move the drone enough to determine it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Identification:
-    """What `fit_logs` found. `str` gives a table, and `found["roll"]` one fit."""
+    """The result of `fit_logs`. Print it to see a table, or index it by name, as in `result["roll"]`."""
 
     airframe: Airframe
+    """The fitted airframe."""
     fits: tuple[Fit, ...]
+    """The value and the quality of each fitted quantity."""
     airborne: tuple[tuple[str, float, float], ...]
-    """The parts that were used: a log's name, and from when to when in seconds after its first row."""
+    """The parts that were used: a log's name, and the start and end in seconds from its start."""
     flown: tuple[float, float]
-    """The range of commands. Outside it the thrust curve is extrapolated."""
+    """The range of motor commands in the logs. Outside it, the thrust curve is extrapolated."""
     notes: tuple[str, ...]
-    """Logs that were cut short, and what was not fitted, with the manoeuvre to fly."""
+    """Warnings about damaged logs, and about what was not fitted and how to fly to fit it."""
     measured: Floats = field(repr=False, compare=False)
-    """[samples, 4]: the acceleration along z and about x, y and z, 50 times a second through those parts."""
+    """The acceleration along z and about x, y and z in those parts, at 50 Hz: [samples, 4]."""
     predicted: Floats = field(repr=False, compare=False)
-    """The same, each from a fit that did not see it."""
+    """The predictions of `measured`, each from a fit that left that sample out."""
 
     def __getitem__(self, name: str) -> Fit:
         for fit in self.fits:
@@ -78,7 +82,7 @@ class Identification:
         return "\n".join(lines)
 
     def plot(self, path: Path) -> None:
-        """Draw predicted against measured with matplotlib, in the format that the path's suffix names."""
+        """Plot the predicted and the measured motion to a file, such as a .png. Needs matplotlib."""
         check_picture(path)
         figure = new_figure(12, 10)
         rows = figure.subplots(4, 2, width_ratios=(3, 1))

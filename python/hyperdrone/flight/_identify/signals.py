@@ -23,12 +23,12 @@ def _butterworth(hertz: float) -> Any:
 
 
 def smooth(signal: Floats, hertz: float) -> Floats:
-    """Low-pass forwards and backwards, which delays nothing."""
+    """Apply a low-pass filter forwards and backwards, so that it adds no delay."""
     return np.asarray(scipy("signal").filtfilt(*_butterworth(hertz), signal, axis=0, padtype="even"))
 
 
 def widen(mask: Mask, before: float, after: float) -> Mask:
-    """Extend each true stretch by so many seconds."""
+    """Extend each run of true values by `before` and `after` seconds."""
     wide = mask.copy()
     for start, end in stretches(mask):
         wide[max(0, start - round(before * RATE)) : end + round(after * RATE)] = True
@@ -36,7 +36,7 @@ def widen(mask: Mask, before: float, after: float) -> Mask:
 
 
 def stretches(mask: Mask, shortest: float = 0) -> list[tuple[int, int]]:
-    """Return the start and the end of each true stretch that lasts so many seconds."""
+    """Return the start and the end of each run of true values that lasts at least `shortest` seconds."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
     return [(int(start), int(end)) for start, end in edges if end - start >= shortest * RATE]
 
@@ -45,7 +45,8 @@ def follow(commands: Floats, rising: float, falling: float) -> Floats:
     """Return the rotors' r at each sample, given the mean commands from there to the next."""
     up, down = -np.expm1(-1 / (RATE * np.array([rising, falling])))
     choose = np.maximum if up > down else np.minimum
-    # A rotor soon forgets, so blocks can run side by side, each starting where the one before it ended.
+    # The initial value soon stops mattering, so blocks can be computed in parallel. The second pass starts
+    # each block where the one before it ended.
     length = RATE * (1 + int(5 * max(rising, falling)))
     padded = np.pad(commands, ((0, -len(commands) % length), (0, 0)))
     blocks = padded.reshape(-1, length, 4).swapaxes(0, 1).copy()

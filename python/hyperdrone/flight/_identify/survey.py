@@ -8,8 +8,8 @@ from ..._errors import FileError
 from .fit import AXES, Problem, explained
 from .log import GRAVITY, Floats, Mask
 
-# The least standard deviation of acceleration and of the rates. In calmer flight the controller mostly
-# answers gusts and noise, and a fit would describe the controller.
+# The least standard deviation of acceleration and of the rates. In calmer flight the controller mostly reacts
+# to gusts and noise, and a fit would describe the controller.
 _LEAST_MOTION = np.array([0.06 * GRAVITY, 0.3, 0.3, 0.15])
 _LEAST_EXPLAINED = 0.35
 _LAGS = (0.015, 0.03, 0.06, 0.12, 0.24)
@@ -24,7 +24,7 @@ class Survey:
 
 
 def survey(problem: Problem, names: str) -> Survey:
-    """Let every pattern of the motors explain each axis, so that a wrong order or sign shows."""
+    """Regress each axis on every pattern of motor commands, which reveals a wrong motor order or sign."""
     moved = np.column_stack([problem.measured[:, 0], problem.rates]).std(axis=0) > _LEAST_MOTION
     timings = [np.array([np.log(lag), np.log(lag), 0.01, 0.01]) for lag in _LAGS]
     looks = [(timing, *_look(problem, timing)) for timing in timings]
@@ -61,7 +61,7 @@ def _look(problem: Problem, timing: Floats) -> tuple[Floats, Floats]:
     scores, effects = np.zeros(4), np.zeros((4, 4))
     for axis in range(4):
         own = [0] if axis == 0 else [1, 2, 3]
-        rest = problem.besides(axis, patterns[:, 0], speeding) if axis else np.ones(len(patterns))
+        rest = problem.other_effects(axis, patterns[:, 0], speeding) if axis else np.ones(len(patterns))
         columns = np.column_stack([patterns[:, own], rest])
         weights = np.linalg.lstsq(columns, problem.measured[:, axis], rcond=None)[0]
         scores[axis] = explained(problem.measured[:, axis], columns @ weights)

@@ -26,7 +26,7 @@ _UNITS = {
     "gyro_": {"rad/s": 1, "deg/s": math.pi / 180, "°/s": math.pi / 180},
     "m": {"0-1": 1, "%": 0.01},
 }
-# Outside UTF-8, a unit's μ, ² or ° is unreadable. The rest of it leaves no doubt.
+# In a file that is not UTF-8, a unit's μ, ² or ° is unreadable, but the rest still identifies it.
 _MENDED = {f"{_csv.UNREADABLE}s": "us", f"m/s{_csv.UNREADABLE}": "m/s2", f"{_csv.UNREADABLE}/s": "deg/s"}
 _CRAZYFLIE_UNITS = {"t": 1e-3, "acc_": GRAVITY, "gyro_": math.pi / 180, "m": 1 / FULL_PWM}
 _HEADER_LINES = 100

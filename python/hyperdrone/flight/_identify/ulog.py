@@ -67,7 +67,7 @@ def read(source: Source) -> Log:
 
 
 def _ends_within_a_message(data: bytes) -> bool:
-    """pyulog stops there without a word. Each message is its size, a type and that many bytes."""
+    """pyulog stops there silently. Each message is its size, a type and that many bytes."""
     at = 16
     while at + 3 <= len(data):
         at += 3 + struct.unpack_from("<H", data, at)[0]

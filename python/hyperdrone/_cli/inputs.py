@@ -1,4 +1,4 @@
-"""A model's inputs, from .npy and .npz files."""
+"""Inputs for calibrating or checking an export: read from .npy and .npz files, or generated."""
 
 import contextlib
 import itertools
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._errors import FileError, ShapeError
 from .._model.model import Model
-from .samples import split
+from .._verify import Export
 
 
 def read_inputs(path: str, model: Model) -> tuple[NDArray[np.float32], ...]:
@@ -38,7 +38,7 @@ def read_inputs(path: str, model: Model) -> tuple[NDArray[np.float32], ...]:
     if not np.isfinite(rows).all():
         raise FileError(f"{path}: holds a value that is not finite in float32")
     axes = (leading[0], -1) if model.recurrent and leading else (-1, 1)
-    return split(model, rows.reshape(*axes, rows.shape[-1]))
+    return split_inputs(model, rows.reshape(*axes, rows.shape[-1]))
 
 
 def _signal_shapes(model: Model) -> list[list[tuple[int, ...]]]:
@@ -54,7 +54,7 @@ def _signal_shapes(model: Model) -> list[list[tuple[int, ...]]]:
 
 
 def _in_order(path: str, keys: list[str], model: Model) -> list[str]:
-    """Return a key for each input, where the keys are not the signals' names but cannot be mixed up."""
+    """Match keys to inputs when the keys are not the signals' names. The order must be unambiguous."""
     shapes, names = model.input_shapes, [signal.name for signal in model.metadata.inputs]
     positional = [f"arr_{i}" for i in range(len(shapes))]
     if sorted(keys) == sorted(positional):
@@ -78,7 +78,7 @@ def _in_order(path: str, keys: list[str], model: Model) -> list[str]:
 def _leading_axes(
     arrays: Sequence[NDArray[Any]], forms: Sequence[Collection[tuple[int, ...]]]
 ) -> tuple[int, ...] | None:
-    """Return the axes that all arrays have before one of their forms."""
+    """Return the leading axes that all arrays share, before one of their allowed shapes."""
     for count in range(arrays[0].ndim + 1):
         leading = arrays[0].shape[:count]
         if all(
@@ -114,3 +114,34 @@ def _numbers(path: str, array: object) -> NDArray[Any]:
 
 def _unreadable(path: str) -> FileError:
     return FileError(f"{path}: expected a whole .npy or .npz file of numbers; pickles are never read")
+
+
+def generate_inputs(model: Model, steps: int, export: Export) -> NDArray[np.float32]:
+    """Return random inputs [steps, input size] within the typical range that the export recorded.
+
+    If the model takes a logarithm or a root, steps that give NaN are left out.
+    """
+    random, inputs = np.random.default_rng(0), []
+    for usual, shape in zip(export.usual, model.input_shapes, strict=True):
+        centre, spread, classes = (
+            np.resize(values, shape) for values in (usual["centre"], usual["spread"], usual["classes"])
+        )
+        noise = random.random((steps, *shape))
+        inputs.append(np.where(classes > 0, np.floor(classes * noise), centre + spread * (2 * noise - 1)))
+    rows = join_inputs(inputs, 1)
+    if not any(node.type == "Math" for node in model._graph):
+        return rows
+    y = model.evaluate(split_inputs(model, rows[:, None]))
+    defined = np.isfinite(join_inputs(y if isinstance(y, tuple) else [y], 1)).all(1)
+    return rows[defined] if defined.any() else rows
+
+
+def join_inputs(inputs: Sequence[NDArray[np.floating]], axes: int) -> NDArray[np.float32]:
+    """Concatenate the inputs as the C takes them, keeping that many leading axes."""
+    return np.concatenate([x.reshape(*x.shape[:axes], -1) for x in inputs], axis=-1).astype(np.float32)
+
+
+def split_inputs(model: Model, rows: NDArray[np.float32]) -> tuple[NDArray[np.float32], ...]:
+    """Undo `join_inputs`."""
+    parts = np.split(rows, np.cumsum([math.prod(shape) for shape in model.input_shapes])[:-1], axis=-1)
+    return tuple(x.reshape(*x.shape[:-1], *s) for x, s in zip(parts, model.input_shapes, strict=True))
