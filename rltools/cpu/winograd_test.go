@@ -145,3 +145,38 @@ func TestPackedConv(t *testing.T) {
 		}
 	})
 }
+
+// Threads take pieces of rows or of columns from each other, which must change no bit and need no memory.
+func TestPackedConvIgnoresThreads(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too large to emulate")
+	}
+	eachDevice(t, func(r *rig) {
+		packer, ok := r.Device.(backend.PackedConvolutions)
+		if !ok {
+			return
+		}
+		for i, s := range []convShape{
+			squareConv(1, 27, 40, 50, 3, 1, 1), squareConv(1, 7, 150, 270, 3, 1, 1), squareConv(2, 13, 100, 330, 3, 1, 1),
+			squareConv(1, 27, 40, 200, 3, 2, 1), squareConv(2, 61, 3, 20, 7, 2, 3),
+		} {
+			op := backend.Conv{Window: s.Window, Out: s.out, Activation: []rltools.Activation{rltools.ReLU, rltools.Softsign}[i%2]}
+			op.X, _ = r.uniform(s.InSize(), -1, 1)
+			op.Weights, _ = r.uniform(s.wSize(), -1, 1)
+			op.Biases, _ = r.uniform(s.out, -1, 1)
+			packed := r.blank(packer.PackedSize(s.Window, s.out))
+			require.NoError(r.t, packer.Pack(packed, op, backend.Normalize{}))
+			var want []float64
+			for _, threads := range []int{1, 2, 3, 10} {
+				setThreads(r.t, threads)
+				op.Y = r.blank(s.ySize())
+				require.Zero(r.t, testing.AllocsPerRun(2, func() { packer.PackedConv(op, packed) }))
+				if threads == 1 {
+					want = r.read(op.Y)
+				}
+				r.expectExactly([]any{s, threads}, op.Y, want...)
+			}
+			r.yard.Clear()
+		}
+	})
+}

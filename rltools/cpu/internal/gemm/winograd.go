@@ -19,6 +19,8 @@ const (
 	pointElements = 3 << 10
 	// minBlockTiles is a block's size when the weights fit in no cache, so that each fetch serves many tiles.
 	minBlockTiles = 64
+	// A thread's last pieces of work have minPieceTiles, or one panel, and its first at most maxPieceColumns.
+	minPieceTiles, maxPieceColumns = 12, 64
 	// sharedPoint is the point that every output of a tile takes once, and so the place for the bias.
 	sharedPoint = 5
 )
@@ -31,6 +33,7 @@ type winograd[T rltools.Float] struct {
 	// points is the transformed weights.
 	points  []T
 	packing packing
+	height  int // the most tiles in a block
 }
 
 // suitsWinograd reports whether it saves a third of the multiplications, and has that many tiles.
@@ -81,7 +84,32 @@ func (d *Driver[T]) convolveTiles(c *Convolution[T], points []T) error {
 	if parts := d.rowParts * d.columnParts; c.Out/parts >= max(x.tiles(), d.kernels.Width) { // the weights are most of the traffic
 		d.rowParts, d.columnParts = 1, parts
 	}
+	defer d.matchBuffers()
+	tiles, width := ceilDiv(x.tiles(), d.rowParts), d.kernels.Width
+	height := blockHeight(tiles, max(x.Channels, min(ceilDiv(ceilDiv(c.Out, width), d.columnParts)*width, c.Out)))
+	d.winograd.height = height
+	switch {
+	case d.columnParts > 1 && height == x.tiles():
+		d.queue.Reset(d.columnParts, width, maxPieceColumns, func(part int) (int, int) { return cut(c.Out, width, part, d.columnParts) })
+		return d.shareWinograd((*panelConvolution[T])(d))
+	case d.rowParts*d.columnParts == 1:
+		d.queueRows(x.tiles(), height, height)
+	default:
+		d.queueRows(x.tiles(), min(minPieceTiles, height), height)
+	}
 	return d.shareWinograd((*tileConvolution[T])(d))
+}
+
+// blockHeight returns how many of a thread's tiles make a block.
+func blockHeight(tiles, channels int) int {
+	height := pointElements / channels
+	if height < minBlockTiles/2 {
+		height = minBlockTiles
+	}
+	if tiles < 4*height {
+		return evenly(tiles, height)
+	}
+	return height
 }
 
 func (d *Driver[T]) shareWinograd(task parallel.Task) error {
@@ -123,59 +151,69 @@ func (s *weightTransform[T]) Run(part int) {
 	}
 }
 
-// tileConvolution is a Driver as a parallel.Task.
+// tileConvolution is a Driver as a parallel.Task whose pieces are blocks of tiles.
 type tileConvolution[T rltools.Float] Driver[T]
 
 func (s *tileConvolution[T]) Run(part int) {
 	c, w := &s.winograd, &s.workspaces[part]
-	first, tiles := cut(c.X.tiles(), 1, part/s.columnParts, s.rowParts)
-	j, n := cut(c.Out, s.kernels.Width, part%s.columnParts, s.columnParts)
-	if tiles == 0 || n <= 0 {
-		return
-	}
-	result := Product[T]{C: c.Y, CStride: c.Out, Activation: c.Activation, Pre: c.Pre}
-	output := s.kernels.Winograd.Output
-	if result.fused() && c.Activation == rltools.ReLU {
-		output = s.kernels.Winograd.RectifiedOutput
-	}
-	widest := max(c.X.Channels, n)
-	height := pointElements / widest
-	if height < minBlockTiles/2 {
-		height = minBlockTiles
-	}
-	height = min(height, tiles)
-	if tiles < 4*height {
-		height = evenly(tiles, height)
-	}
-	// Each point's sums take the place of the previous point's inputs.
-	sums := newPointBlock(&w.packedA, kernel.Points+1, height, widest)
-	inputs := sums
-	inputs.data = sums.data[sums.stride:]
-	for i := first; i < first+tiles; i += height {
-		rows := min(height, first+tiles-i)
-		w.transform(s.kernels.Winograd.Input, &inputs, c.X.inputSquares(0, c.X.Channels), i, rows)
-		for point := range kernel.Points {
-			w.multiplyPoint(c, &sums, point, rows, j, n)
+	for tiles, ok := s.queue.Take(part); ok; tiles, ok = s.queue.Take(part) {
+		j, n := cut(c.Out, s.kernels.Width, tiles.Owner%s.columnParts, s.columnParts)
+		if n <= 0 {
+			continue
 		}
-		outputs := c.X.outputSquares(result.sums(), c.Out, j, n)
-		outputs.written = true
-		w.transform(output, &sums, outputs, i, rows)
-		if !result.fused() {
-			outputs.eachLine(i, rows, func(cell, cells int) { w.activate(&result, cell, cells, j, n) })
-		}
+		// Each point's sums take the place of the previous point's inputs.
+		sums := newPointBlock(&w.packedA, kernel.Points+1, c.height, max(c.X.Channels, n))
+		inputs := sums
+		inputs.data = sums.data[sums.stride:]
+		w.transform(s.kernels.Winograd.Input, &inputs, c.X.inputSquares(0, c.X.Channels), tiles.First, tiles.Count)
+		w.finishTiles(c, &sums, &inputs, tiles.First, tiles.Count, j, n)
 	}
 }
 
-// multiplyPoint sets one point of the block to the next one times n columns of its weights, from j0 on.
-func (w *workspace[T]) multiplyPoint(c *winograd[T], block *pointBlock[T], point, rows, j0, n int) {
+// panelConvolution is tileConvolution for a single block of tiles. Its pieces are columns of the weights.
+type panelConvolution[T rltools.Float] Driver[T]
+
+func (s *panelConvolution[T]) Run(part int) {
+	c, w, tiles := &s.winograd, &s.workspaces[part], s.winograd.height
+	var inputs pointBlock[T]
+	for columns, ok := s.queue.Take(part); ok; columns, ok = s.queue.Take(part) {
+		if inputs.data == nil {
+			inputs = newPointBlock(&w.packedA, kernel.Points, tiles, c.X.Channels)
+			w.transform(s.kernels.Winograd.Input, &inputs, c.X.inputSquares(0, c.X.Channels), 0, tiles)
+		}
+		sums := newPointBlock(&w.packedB, kernel.Points, tiles, columns.Count)
+		w.finishTiles(c, &sums, &inputs, 0, tiles, columns.First, columns.Count)
+	}
+}
+
+// finishTiles computes n columns from j on, of the tiles whose transformed inputs it is given.
+func (w *workspace[T]) finishTiles(c *winograd[T], sums, inputs *pointBlock[T], first, tiles, j, n int) {
+	for point := range kernel.Points {
+		w.multiplyPoint(c, sums, inputs, point, tiles, j, n)
+	}
+	result := Product[T]{C: c.Y, CStride: c.Out, Activation: c.Activation, Pre: c.Pre}
+	output := w.kernels.Winograd.Output
+	if result.fused() && c.Activation == rltools.ReLU {
+		output = w.kernels.Winograd.RectifiedOutput
+	}
+	outputs := c.X.outputSquares(result.sums(), c.Out, j, n)
+	outputs.written = true
+	w.transform(output, sums, outputs, first, tiles)
+	if !result.fused() {
+		outputs.eachLine(first, tiles, func(cell, cells int) { w.activate(&result, cell, cells, j, n) })
+	}
+}
+
+// multiplyPoint sets one point of sums to that of inputs times n columns of its weights, from j0 on.
+func (w *workspace[T]) multiplyPoint(c *winograd[T], sums, inputs *pointBlock[T], point, rows, j0, n int) {
 	b, in, width := &w.block, c.X.Channels, c.packing.width
 	depth := w.passDepth(in)
 	w.watch.Poll()
-	*b = kernel.Block[T]{Rows: rows, ARowStride: block.step, ADepthStride: 1, BStride: width, CStride: block.step}
+	*b = kernel.Block[T]{Rows: rows, ARowStride: inputs.step, ADepthStride: 1, BStride: width, CStride: sums.step}
 	for j := j0; j < j0+n; j += width {
-		b.C, b.Columns = block.at(point, j-j0), min(width, j0+n-j)
+		b.C, b.Columns = sums.at(point, j-j0), min(width, j0+n-j)
 		for k := 0; k < in; k += depth {
-			b.A, b.B, b.Depth = block.at(point+1, k), &c.points[c.packing.at(point, k, j)], min(depth, in-k)
+			b.A, b.B, b.Depth = inputs.at(point, k), &c.points[c.packing.at(point, k, j)], min(depth, in-k)
 			b.Accumulate, b.Bias = k > 0, nil
 			if k+depth < in || j+width < j0+n {
 				b.Next = &c.points[c.packing.at(point, k+b.Depth, j)]
