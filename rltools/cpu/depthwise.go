@@ -97,6 +97,7 @@ type depthwiseTask[T rltools.Float] struct {
 	// If dynamic, weights is [images, channels, taps], dWeights is overwritten, and threads take whole images.
 	// Otherwise it is [taps, channels], dWeights is added to, and threads take bands.
 	dynamic                bool
+	byLines                bool
 	activation             rltools.Activation
 	x, weights, biases, dy []T
 	y, pre, dx, dWeights   []T
@@ -107,7 +108,10 @@ type depthwiseTask[T rltools.Float] struct {
 func (d *device[T]) newDepthwiseTask(w *backend.Window, channels int) depthwiseTask[T] {
 	window := *w
 	window.Channels = channels
-	return depthwiseTask[T]{kernels: d.kernels, slider: newSlider[T](&window, d.watch), images: w.Images, taps: w.Taps(), kernelSize: w.Taps() * channels}
+	return depthwiseTask[T]{
+		kernels: d.kernels, slider: newSlider[T](&window, d.watch), byLines: suitsLines(d.kernels, &window),
+		images: w.Images, taps: w.Taps(), kernelSize: w.Taps() * channels,
+	}
 }
 
 func (d *device[T]) runDepthwise(t depthwiseTask[T]) {
@@ -168,6 +172,11 @@ func (t *depthwiseTask[T]) Run(part int) {
 
 func (t *depthwiseTask[T]) runBand(s *slider[T], image, band int, weights []T, gradient *kernelGradient[T]) {
 	in, out := image*s.inSize, image*s.outSize
+	if t.byLines && t.dy != nil {
+		s.aimForward(band)
+		t.backwardLines(s, image, weights, gradient)
+		return
+	}
 	if t.dx != nil {
 		s.aimBackward(band)
 		s.correlate(t.kernels, t.dx[in:], t.dy[out:], filter[T]{weights: weights})
@@ -178,7 +187,11 @@ func (t *depthwiseTask[T]) runBand(s *slider[T], image, band int, weights []T, g
 		if t.pre != nil {
 			sums = t.pre
 		}
-		s.correlate(t.kernels, sums[out:], t.x[in:], filter[T]{weights: weights, biases: t.biases, relu: fused && t.activation == rltools.ReLU})
+		if f := (filter[T]{weights: weights, biases: t.biases, relu: fused && t.activation == rltools.ReLU}); t.byLines {
+			s.filterLines(t.kernels, sums[out:], t.x[in:], f)
+		} else {
+			s.correlate(t.kernels, sums[out:], t.x[in:], f)
+		}
 		if line := s.columns.out * s.channels; !fused {
 			from, to := out+s.rows.from*line, out+s.rows.to*line
 			t.kernels.Activate[t.activation](t.y[from:to], sums[from:to])
@@ -227,15 +240,17 @@ func (g *kernelGradient[T]) add(s *slider[T], dy, x []T) {
 				exchanged.Rows.Count, exchanged.Columns.Count = min(lines, p.Lines.Count-i), min(termsPerSum, p.Cells.Count-j)
 				exchanged.X, exchanged.W = &x[p.x+i*p.Lines.X+j*p.Cells.X], &dy[p.y+i*p.Lines.Y+j*p.Cells.Y]
 				g.kernels.Correlate(exchanged)
-				if g.count++; g.count%sumsPerMerge == 0 {
-					g.merge()
-				}
+				g.countSum()
 			}
 		}
 	}
 }
 
-func (g *kernelGradient[T]) merge() {
+// countSum follows each addition to recent, and moves that into total when it holds enough.
+func (g *kernelGradient[T]) countSum() {
+	if g.count++; g.count%sumsPerMerge != 0 {
+		return
+	}
 	if g.count == sumsPerMerge {
 		clear(g.total)
 	}

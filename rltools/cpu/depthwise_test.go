@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"math"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -75,5 +76,51 @@ func TestDepthwiseConvOnThreads(t *testing.T) {
 		setThreads(r.t, 3)
 		r.checkConv(s, 0)
 		r.checkConvBackward(s, 3)
+	})
+}
+
+func TestDepthwiseLines(t *testing.T) {
+	eachDevice(t, func(r *rig) {
+		for variant, size := range [][3]int{{2, 3, 16}, {3, 4, 48}, {5, 7, 8}, {2, termsPerSum, 16}, {4, 5, 32}, {2*sumsPerMerge + 1, 3, 16}} {
+			s := squareConv(2, 1, size[2], size[2], 3, 1, 1).with(size[2], 1)
+			s.Height, s.Width = size[0], size[1]
+			r.each(func() {
+				r.checkDepthwise(s.Window, -1)
+				r.checkConv(s, variant)
+				r.checkConvBackward(s, 3*variant+3)
+			})
+		}
+	})
+}
+
+// Padding is no term of a sum, so a NaN or an infinity must reach only the results whose terms hold it.
+func TestDepthwiseLinesSpreadNoNaN(t *testing.T) {
+	w := backend.Window{Images: 1, Height: 3, Width: 4, Channels: 16, Kernel: [2]int{3, 3}, Stride: [2]int{1, 1}, Padding: [2]int{1, 1}}
+	eachDevice(t, func(r *rig) {
+		for operand := range 3 {
+			_, xs := r.uniform(w.InSize(), 0.5, 1)
+			_, ks := r.uniform(9*w.Channels, 0.5, 1)
+			_, dys := r.uniform(w.InSize(), 0.5, 1)
+			for c := range w.Channels {
+				place := c%12*w.Channels + c // each cell in one channel, and each tap
+				if operand == 1 {
+					place = c*9 + c%9
+				}
+				[][]float64{xs, ks, dys}[operand][place] = []float64{math.Inf(1), math.NaN(), math.Inf(-1)}[c%3]
+			}
+			wantY, wantDX, wantDK := make([]float64, len(xs)), make([]float64, len(xs)), make([]float64, len(ks))
+			visitTaps(w, func(y, x, k int) {
+				wantY[y] += ks[k] * xs[x]
+				wantDX[x] += ks[k] * dys[y]
+				wantDK[k] += xs[x] * dys[y]
+			})
+			op := backend.DynamicConv{Window: w, Out: w.Channels, Depthwise: true, X: r.place(xs...), Kernels: r.place(ks...)}
+			y, dx, dk := r.blank(len(xs)), r.blank(len(xs)), r.blank(len(ks))
+			r.DynamicConv(op, y)
+			r.DynamicConvBackward(op, dx, dk, r.place(dys...))
+			for i, want := range [][]float64{wantY, wantDX, wantDK} {
+				r.expect([]int{operand, i}, []backend.Buffer{y, dx, dk}[i], 8, func(i int) (float64, float64) { return want[i], want[i] })
+			}
+		}
 	})
 }

@@ -21038,6 +21038,975 @@ skip104:
 	VZEROUPPER
 	RET
 
+// func avx2LineFilter(l Line[float32])
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2LineFilter(SB), NOSPLIT, $0-88
+	SHLQ  $0x02, l_Channels+8(FP)
+	MOVQ  l_Channels+8(FP), AX
+	IMULQ l_Cells+0(FP), AX
+	MOVQ  l_Source+16(FP), CX
+	SUBQ  AX, l_Source+16(FP)
+	MOVQ  l_Y+32(FP), DX
+	SUBQ  l_Source+16(FP), DX
+	MOVQ  l_TapStep+64(FP), BX
+	SHLQ  $0x02, BX
+	LEAQ  (BX)(BX*2), SI
+	LEAQ  (SI)(BX*2), DI
+	LEAQ  (DI)(BX*2), R8
+	CMPB  l_Top+24(FP), $0x00
+	JEQ   skip2
+	XORQ  R9, R9
+
+vector3:
+	MOVQ         l_Source+16(FP), R10
+	ADDQ         R9, R10
+	MOVQ         l_W+48(FP), R11
+	ADDQ         R9, R11
+	VMOVUPS      (R11)(SI*1), Y0
+	VMOVUPS      (R11)(BX*4), Y1
+	VMOVUPS      (R11)(DI*1), Y2
+	VMOVUPS      (R11)(SI*2), Y3
+	VMOVUPS      (R11)(R8*1), Y4
+	VMOVUPS      (R11)(BX*8), Y5
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS constant67<>+0(SB), Y7
+	CMPQ         l_Bias+72(FP), $0x00
+	JEQ          skip4
+	MOVQ         l_Bias+72(FP), R11
+	ADDQ         R9, R11
+	VMOVUPS      (R11), Y6
+
+skip4:
+	CMPB   l_ReLU+80(FP), $0x00
+	JEQ    skip5
+	VXORPS Y7, Y7, Y7
+
+skip5:
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y8, Y8, Y8
+	VMOVUPS     (R10)(AX*1), Y10
+	VFMADD231PS Y1, Y10, Y9
+	VFMADD231PS Y0, Y10, Y8
+	VMOVUPS     (R10)(AX*2), Y10
+	VFMADD231PS Y4, Y10, Y9
+	VFMADD231PS Y3, Y10, Y8
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Y9, Y10
+	VMOVAPS     Y8, Y9
+	MOVQ        l_Cells+0(FP), R11
+	SUBQ        $0x02, R11
+
+loop6:
+	VXORPS      Y8, Y8, Y8
+	VMOVUPS     (R10)(AX*1), Y11
+	VFMADD231PS Y2, Y11, Y10
+	VFMADD231PS Y1, Y11, Y9
+	VFMADD231PS Y0, Y11, Y8
+	VMOVUPS     (R10)(AX*2), Y11
+	VFMADD231PS Y5, Y11, Y10
+	VFMADD231PS Y4, Y11, Y9
+	VFMADD231PS Y3, Y11, Y8
+	SUBQ        l_Channels+8(FP), R10
+	VADDPS      Y6, Y10, Y10
+	VMAXPS      Y10, Y7, Y10
+	VMOVUPS     Y10, (R10)(DX*1)
+	ADDQ        l_Channels+8(FP), R10
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Y9, Y10
+	VMOVAPS     Y8, Y9
+	DECQ        R11
+	JNE         loop6
+	VMOVUPS     (R10)(AX*1), Y0
+	VFMADD231PS Y2, Y0, Y10
+	VFMADD231PS Y1, Y0, Y9
+	VMOVUPS     (R10)(AX*2), Y0
+	VFMADD231PS Y5, Y0, Y10
+	VFMADD231PS Y4, Y0, Y9
+	SUBQ        l_Channels+8(FP), R10
+	VADDPS      Y6, Y10, Y10
+	VMAXPS      Y10, Y7, Y10
+	VMOVUPS     Y10, (R10)(DX*1)
+	ADDQ        l_Channels+8(FP), R10
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	VADDPS      Y6, Y9, Y9
+	VMAXPS      Y9, Y7, Y9
+	VMOVUPS     Y9, (R10)(DX*1)
+	ADDQ        $0x00000020, R9
+	CMPQ        R9, l_Channels+8(FP)
+	JLT         vector3
+	JMP         end1
+
+skip2:
+	CMPB l_Bottom+25(FP), $0x00
+	JEQ  skip7
+	XORQ R8, R8
+
+vector8:
+	MOVQ         l_Source+16(FP), R9
+	ADDQ         R8, R9
+	MOVQ         l_W+48(FP), R10
+	ADDQ         R8, R10
+	VMOVUPS      (R10), Y0
+	VMOVUPS      (R10)(BX*1), Y1
+	VMOVUPS      (R10)(BX*2), Y2
+	VMOVUPS      (R10)(SI*1), Y3
+	VMOVUPS      (R10)(BX*4), Y4
+	VMOVUPS      (R10)(DI*1), Y5
+	VXORPS       Y6, Y6, Y6
+	VBROADCASTSS constant67<>+0(SB), Y7
+	CMPQ         l_Bias+72(FP), $0x00
+	JEQ          skip9
+	MOVQ         l_Bias+72(FP), R10
+	ADDQ         R8, R10
+	VMOVUPS      (R10), Y6
+
+skip9:
+	CMPB   l_ReLU+80(FP), $0x00
+	JEQ    skip10
+	VXORPS Y7, Y7, Y7
+
+skip10:
+	VXORPS      Y9, Y9, Y9
+	VXORPS      Y8, Y8, Y8
+	VMOVUPS     (R9), Y10
+	VFMADD231PS Y1, Y10, Y9
+	VFMADD231PS Y0, Y10, Y8
+	VMOVUPS     (R9)(AX*1), Y10
+	VFMADD231PS Y4, Y10, Y9
+	VFMADD231PS Y3, Y10, Y8
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R9
+	VMOVAPS     Y9, Y10
+	VMOVAPS     Y8, Y9
+	MOVQ        l_Cells+0(FP), R10
+	SUBQ        $0x02, R10
+
+loop11:
+	VXORPS      Y8, Y8, Y8
+	VMOVUPS     (R9), Y11
+	VFMADD231PS Y2, Y11, Y10
+	VFMADD231PS Y1, Y11, Y9
+	VFMADD231PS Y0, Y11, Y8
+	VMOVUPS     (R9)(AX*1), Y11
+	VFMADD231PS Y5, Y11, Y10
+	VFMADD231PS Y4, Y11, Y9
+	VFMADD231PS Y3, Y11, Y8
+	SUBQ        l_Channels+8(FP), R9
+	VADDPS      Y6, Y10, Y10
+	VMAXPS      Y10, Y7, Y10
+	VMOVUPS     Y10, (R9)(DX*1)
+	ADDQ        l_Channels+8(FP), R9
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R9
+	VMOVAPS     Y9, Y10
+	VMOVAPS     Y8, Y9
+	DECQ        R10
+	JNE         loop11
+	VMOVUPS     (R9), Y0
+	VFMADD231PS Y2, Y0, Y10
+	VFMADD231PS Y1, Y0, Y9
+	VMOVUPS     (R9)(AX*1), Y0
+	VFMADD231PS Y5, Y0, Y10
+	VFMADD231PS Y4, Y0, Y9
+	SUBQ        l_Channels+8(FP), R9
+	VADDPS      Y6, Y10, Y10
+	VMAXPS      Y10, Y7, Y10
+	VMOVUPS     Y10, (R9)(DX*1)
+	ADDQ        l_Channels+8(FP), R9
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	VADDPS      Y6, Y9, Y9
+	VMAXPS      Y9, Y7, Y9
+	VMOVUPS     Y9, (R9)(DX*1)
+	ADDQ        $0x00000020, R8
+	CMPQ        R8, l_Channels+8(FP)
+	JLT         vector8
+	JMP         end1
+
+skip7:
+	XORQ R9, R9
+
+vector12:
+	MOVQ         l_Source+16(FP), R10
+	ADDQ         R9, R10
+	MOVQ         l_W+48(FP), R11
+	ADDQ         R9, R11
+	VMOVUPS      (R11), Y0
+	VMOVUPS      (R11)(BX*1), Y1
+	VMOVUPS      (R11)(BX*2), Y2
+	VMOVUPS      (R11)(SI*1), Y3
+	VMOVUPS      (R11)(BX*4), Y4
+	VMOVUPS      (R11)(DI*1), Y5
+	VMOVUPS      (R11)(SI*2), Y6
+	VMOVUPS      (R11)(R8*1), Y7
+	VMOVUPS      (R11)(BX*8), Y8
+	VXORPS       Y9, Y9, Y9
+	VBROADCASTSS constant67<>+0(SB), Y10
+	CMPQ         l_Bias+72(FP), $0x00
+	JEQ          skip13
+	MOVQ         l_Bias+72(FP), R11
+	ADDQ         R9, R11
+	VMOVUPS      (R11), Y9
+
+skip13:
+	CMPB   l_ReLU+80(FP), $0x00
+	JEQ    skip14
+	VXORPS Y10, Y10, Y10
+
+skip14:
+	VXORPS      Y12, Y12, Y12
+	VXORPS      Y11, Y11, Y11
+	VMOVUPS     (R10), Y13
+	VFMADD231PS Y1, Y13, Y12
+	VFMADD231PS Y0, Y13, Y11
+	VMOVUPS     (R10)(AX*1), Y13
+	VFMADD231PS Y4, Y13, Y12
+	VFMADD231PS Y3, Y13, Y11
+	VMOVUPS     (R10)(AX*2), Y13
+	VFMADD231PS Y7, Y13, Y12
+	VFMADD231PS Y6, Y13, Y11
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Y12, Y13
+	VMOVAPS     Y11, Y12
+	MOVQ        l_Cells+0(FP), R11
+	SUBQ        $0x02, R11
+
+loop15:
+	VXORPS      Y11, Y11, Y11
+	VMOVUPS     (R10), Y14
+	VFMADD231PS Y2, Y14, Y13
+	VFMADD231PS Y1, Y14, Y12
+	VFMADD231PS Y0, Y14, Y11
+	VMOVUPS     (R10)(AX*1), Y14
+	VFMADD231PS Y5, Y14, Y13
+	VFMADD231PS Y4, Y14, Y12
+	VFMADD231PS Y3, Y14, Y11
+	VMOVUPS     (R10)(AX*2), Y14
+	VFMADD231PS Y8, Y14, Y13
+	VFMADD231PS Y7, Y14, Y12
+	VFMADD231PS Y6, Y14, Y11
+	SUBQ        l_Channels+8(FP), R10
+	VADDPS      Y9, Y13, Y13
+	VMAXPS      Y13, Y10, Y13
+	VMOVUPS     Y13, (R10)(DX*1)
+	ADDQ        l_Channels+8(FP), R10
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Y12, Y13
+	VMOVAPS     Y11, Y12
+	DECQ        R11
+	JNE         loop15
+	VMOVUPS     (R10), Y0
+	VFMADD231PS Y2, Y0, Y13
+	VFMADD231PS Y1, Y0, Y12
+	VMOVUPS     (R10)(AX*1), Y0
+	VFMADD231PS Y5, Y0, Y13
+	VFMADD231PS Y4, Y0, Y12
+	VMOVUPS     (R10)(AX*2), Y0
+	VFMADD231PS Y8, Y0, Y13
+	VFMADD231PS Y7, Y0, Y12
+	SUBQ        l_Channels+8(FP), R10
+	VADDPS      Y9, Y13, Y13
+	VMAXPS      Y13, Y10, Y13
+	VMOVUPS     Y13, (R10)(DX*1)
+	ADDQ        l_Channels+8(FP), R10
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	VADDPS      Y9, Y12, Y12
+	VMAXPS      Y12, Y10, Y12
+	VMOVUPS     Y12, (R10)(DX*1)
+	ADDQ        $0x00000020, R9
+	CMPQ        R9, l_Channels+8(FP)
+	JLT         vector12
+
+end1:
+	VZEROUPPER
+	RET
+
+DATA constant67<>+0(SB)/4, $0xff800000
+GLOBL constant67<>(SB), RODATA|NOPTR, $4
+
+// func avx2LineGradient(l Line[float32])
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2LineGradient(SB), NOSPLIT, $0-88
+	SHLQ  $0x02, l_Channels+8(FP)
+	MOVQ  l_Channels+8(FP), AX
+	IMULQ l_Cells+0(FP), AX
+	MOVQ  l_Source+16(FP), CX
+	SUBQ  AX, l_Source+16(FP)
+	MOVQ  l_X+40(FP), DX
+	SUBQ  l_Source+16(FP), DX
+	MOVQ  l_TapStep+64(FP), BX
+	SHLQ  $0x02, BX
+	LEAQ  (BX)(BX*2), SI
+	LEAQ  (SI)(BX*2), DI
+	LEAQ  (DI)(BX*2), R8
+	CMPB  l_Top+24(FP), $0x00
+	JEQ   skip2
+	XORQ  R9, R9
+
+vector3:
+	MOVQ        l_Source+16(FP), R10
+	ADDQ        R9, R10
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VXORPS      Y5, Y5, Y5
+	VMOVUPS     (R10)(DX*1), Y7
+	MOVQ        R10, R11
+	ADDQ        l_Channels+8(FP), R11
+	VMOVUPS     (R11)(DX*1), Y6
+	VMOVUPS     (R10)(AX*1), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VFMADD231PS Y6, Y8, Y0
+	VMOVUPS     (R10)(AX*2), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VFMADD231PS Y6, Y8, Y3
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Y7, Y8
+	VMOVAPS     Y6, Y7
+	MOVQ        l_Cells+0(FP), R11
+	SUBQ        $0x02, R11
+
+loop4:
+	MOVQ        R10, R12
+	ADDQ        l_Channels+8(FP), R12
+	VMOVUPS     (R12)(DX*1), Y6
+	VMOVUPS     (R10)(AX*1), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VFMADD231PS Y7, Y9, Y1
+	VFMADD231PS Y6, Y9, Y0
+	VMOVUPS     (R10)(AX*2), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VFMADD231PS Y7, Y9, Y4
+	VFMADD231PS Y6, Y9, Y3
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Y7, Y8
+	VMOVAPS     Y6, Y7
+	DECQ        R11
+	JNE         loop4
+	VMOVUPS     (R10)(AX*1), Y6
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y7, Y6, Y1
+	VMOVUPS     (R10)(AX*2), Y6
+	VFMADD231PS Y8, Y6, Y5
+	VFMADD231PS Y7, Y6, Y4
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	MOVQ        l_DW+56(FP), R10
+	ADDQ        R9, R10
+	VADDPS      (R10)(SI*1), Y0, Y0
+	VMOVUPS     Y0, (R10)(SI*1)
+	VADDPS      (R10)(BX*4), Y1, Y1
+	VMOVUPS     Y1, (R10)(BX*4)
+	VADDPS      (R10)(DI*1), Y2, Y2
+	VMOVUPS     Y2, (R10)(DI*1)
+	VADDPS      (R10)(SI*2), Y3, Y3
+	VMOVUPS     Y3, (R10)(SI*2)
+	VADDPS      (R10)(R8*1), Y4, Y4
+	VMOVUPS     Y4, (R10)(R8*1)
+	VADDPS      (R10)(BX*8), Y5, Y5
+	VMOVUPS     Y5, (R10)(BX*8)
+	ADDQ        $0x00000020, R9
+	CMPQ        R9, l_Channels+8(FP)
+	JLT         vector3
+	JMP         end1
+
+skip2:
+	CMPB l_Bottom+25(FP), $0x00
+	JEQ  skip5
+	XORQ R8, R8
+
+vector6:
+	MOVQ        l_Source+16(FP), R9
+	ADDQ        R8, R9
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VXORPS      Y5, Y5, Y5
+	VMOVUPS     (R9)(DX*1), Y7
+	MOVQ        R9, R10
+	ADDQ        l_Channels+8(FP), R10
+	VMOVUPS     (R10)(DX*1), Y6
+	VMOVUPS     (R9), Y8
+	VFMADD231PS Y7, Y8, Y1
+	VFMADD231PS Y6, Y8, Y0
+	VMOVUPS     (R9)(AX*1), Y8
+	VFMADD231PS Y7, Y8, Y4
+	VFMADD231PS Y6, Y8, Y3
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R9
+	VMOVAPS     Y7, Y8
+	VMOVAPS     Y6, Y7
+	MOVQ        l_Cells+0(FP), R10
+	SUBQ        $0x02, R10
+
+loop7:
+	MOVQ        R9, R11
+	ADDQ        l_Channels+8(FP), R11
+	VMOVUPS     (R11)(DX*1), Y6
+	VMOVUPS     (R9), Y9
+	VFMADD231PS Y8, Y9, Y2
+	VFMADD231PS Y7, Y9, Y1
+	VFMADD231PS Y6, Y9, Y0
+	VMOVUPS     (R9)(AX*1), Y9
+	VFMADD231PS Y8, Y9, Y5
+	VFMADD231PS Y7, Y9, Y4
+	VFMADD231PS Y6, Y9, Y3
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R9
+	VMOVAPS     Y7, Y8
+	VMOVAPS     Y6, Y7
+	DECQ        R10
+	JNE         loop7
+	VMOVUPS     (R9), Y6
+	VFMADD231PS Y8, Y6, Y2
+	VFMADD231PS Y7, Y6, Y1
+	VMOVUPS     (R9)(AX*1), Y6
+	VFMADD231PS Y8, Y6, Y5
+	VFMADD231PS Y7, Y6, Y4
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	MOVQ        l_DW+56(FP), R9
+	ADDQ        R8, R9
+	VADDPS      (R9), Y0, Y0
+	VMOVUPS     Y0, (R9)
+	VADDPS      (R9)(BX*1), Y1, Y1
+	VMOVUPS     Y1, (R9)(BX*1)
+	VADDPS      (R9)(BX*2), Y2, Y2
+	VMOVUPS     Y2, (R9)(BX*2)
+	VADDPS      (R9)(SI*1), Y3, Y3
+	VMOVUPS     Y3, (R9)(SI*1)
+	VADDPS      (R9)(BX*4), Y4, Y4
+	VMOVUPS     Y4, (R9)(BX*4)
+	VADDPS      (R9)(DI*1), Y5, Y5
+	VMOVUPS     Y5, (R9)(DI*1)
+	ADDQ        $0x00000020, R8
+	CMPQ        R8, l_Channels+8(FP)
+	JLT         vector6
+	JMP         end1
+
+skip5:
+	XORQ R9, R9
+
+vector8:
+	MOVQ        l_Source+16(FP), R10
+	ADDQ        R9, R10
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VXORPS      Y5, Y5, Y5
+	VXORPS      Y6, Y6, Y6
+	VXORPS      Y7, Y7, Y7
+	VXORPS      Y8, Y8, Y8
+	VMOVUPS     (R10)(DX*1), Y10
+	MOVQ        R10, R11
+	ADDQ        l_Channels+8(FP), R11
+	VMOVUPS     (R11)(DX*1), Y9
+	VMOVUPS     (R10), Y11
+	VFMADD231PS Y10, Y11, Y1
+	VFMADD231PS Y9, Y11, Y0
+	VMOVUPS     (R10)(AX*1), Y11
+	VFMADD231PS Y10, Y11, Y4
+	VFMADD231PS Y9, Y11, Y3
+	VMOVUPS     (R10)(AX*2), Y11
+	VFMADD231PS Y10, Y11, Y7
+	VFMADD231PS Y9, Y11, Y6
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Y10, Y11
+	VMOVAPS     Y9, Y10
+	MOVQ        l_Cells+0(FP), R11
+	SUBQ        $0x02, R11
+
+loop9:
+	MOVQ        R10, R12
+	ADDQ        l_Channels+8(FP), R12
+	VMOVUPS     (R12)(DX*1), Y9
+	VMOVUPS     (R10), Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS Y10, Y12, Y1
+	VFMADD231PS Y9, Y12, Y0
+	VMOVUPS     (R10)(AX*1), Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS Y10, Y12, Y4
+	VFMADD231PS Y9, Y12, Y3
+	VMOVUPS     (R10)(AX*2), Y12
+	VFMADD231PS Y11, Y12, Y8
+	VFMADD231PS Y10, Y12, Y7
+	VFMADD231PS Y9, Y12, Y6
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Y10, Y11
+	VMOVAPS     Y9, Y10
+	DECQ        R11
+	JNE         loop9
+	VMOVUPS     (R10), Y9
+	VFMADD231PS Y11, Y9, Y2
+	VFMADD231PS Y10, Y9, Y1
+	VMOVUPS     (R10)(AX*1), Y9
+	VFMADD231PS Y11, Y9, Y5
+	VFMADD231PS Y10, Y9, Y4
+	VMOVUPS     (R10)(AX*2), Y9
+	VFMADD231PS Y11, Y9, Y8
+	VFMADD231PS Y10, Y9, Y7
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000020, CX
+	MOVQ        l_DW+56(FP), R10
+	ADDQ        R9, R10
+	VADDPS      (R10), Y0, Y0
+	VMOVUPS     Y0, (R10)
+	VADDPS      (R10)(BX*1), Y1, Y1
+	VMOVUPS     Y1, (R10)(BX*1)
+	VADDPS      (R10)(BX*2), Y2, Y2
+	VMOVUPS     Y2, (R10)(BX*2)
+	VADDPS      (R10)(SI*1), Y3, Y3
+	VMOVUPS     Y3, (R10)(SI*1)
+	VADDPS      (R10)(BX*4), Y4, Y4
+	VMOVUPS     Y4, (R10)(BX*4)
+	VADDPS      (R10)(DI*1), Y5, Y5
+	VMOVUPS     Y5, (R10)(DI*1)
+	VADDPS      (R10)(SI*2), Y6, Y6
+	VMOVUPS     Y6, (R10)(SI*2)
+	VADDPS      (R10)(R8*1), Y7, Y7
+	VMOVUPS     Y7, (R10)(R8*1)
+	VADDPS      (R10)(BX*8), Y8, Y8
+	VMOVUPS     Y8, (R10)(BX*8)
+	ADDQ        $0x00000020, R9
+	CMPQ        R9, l_Channels+8(FP)
+	JLT         vector8
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx2LineBoth(l Line[float32])
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2LineBoth(SB), NOSPLIT, $0-88
+	SHLQ  $0x02, l_Channels+8(FP)
+	MOVQ  l_Channels+8(FP), AX
+	IMULQ l_Cells+0(FP), AX
+	MOVQ  l_Source+16(FP), CX
+	SUBQ  AX, l_Source+16(FP)
+	MOVQ  l_Y+32(FP), DX
+	SUBQ  l_Source+16(FP), DX
+	MOVQ  l_X+40(FP), BX
+	SUBQ  l_Source+16(FP), BX
+	MOVQ  l_TapStep+64(FP), SI
+	SHLQ  $0x02, SI
+	LEAQ  (SI)(SI*2), DI
+	LEAQ  (DI)(SI*2), R8
+	LEAQ  (R8)(SI*2), R9
+	CMPB  l_Top+24(FP), $0x00
+	JEQ   skip2
+	XORQ  R10, R10
+
+vector3:
+	MOVQ        l_Source+16(FP), R11
+	ADDQ        R10, R11
+	MOVQ        l_W+48(FP), R12
+	ADDQ        R10, R12
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VXORPS      Y5, Y5, Y5
+	VXORPS      Y8, Y8, Y8
+	VMOVUPS     (R11)(BX*1), Y9
+	VXORPS      Y6, Y6, Y6
+	MOVQ        R11, R13
+	ADDQ        l_Channels+8(FP), R13
+	VMOVUPS     (R13)(BX*1), Y7
+	VMOVUPS     (R11)(AX*1), Y10
+	VFMADD231PS Y9, Y10, Y1
+	VFMADD231PS (R12)(SI*4), Y10, Y8
+	VFMADD231PS Y7, Y10, Y0
+	VFMADD231PS (R12)(DI*1), Y10, Y6
+	VMOVUPS     (R11)(AX*2), Y10
+	VFMADD231PS Y9, Y10, Y4
+	VFMADD231PS (R12)(R9*1), Y10, Y8
+	VFMADD231PS Y7, Y10, Y3
+	VFMADD231PS (R12)(DI*2), Y10, Y6
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R11
+	VMOVAPS     Y8, Y10
+	VMOVAPS     Y9, Y11
+	VMOVAPS     Y6, Y8
+	VMOVAPS     Y7, Y9
+	MOVQ        l_Cells+0(FP), R13
+	SUBQ        $0x02, R13
+
+loop4:
+	VXORPS      Y6, Y6, Y6
+	MOVQ        R11, R14
+	ADDQ        l_Channels+8(FP), R14
+	VMOVUPS     (R14)(BX*1), Y7
+	VMOVUPS     (R11)(AX*1), Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS (R12)(R8*1), Y12, Y10
+	VFMADD231PS Y9, Y12, Y1
+	VFMADD231PS (R12)(SI*4), Y12, Y8
+	VFMADD231PS Y7, Y12, Y0
+	VFMADD231PS (R12)(DI*1), Y12, Y6
+	VMOVUPS     (R11)(AX*2), Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS (R12)(SI*8), Y12, Y10
+	VFMADD231PS Y9, Y12, Y4
+	VFMADD231PS (R12)(R9*1), Y12, Y8
+	VFMADD231PS Y7, Y12, Y3
+	VFMADD231PS (R12)(DI*2), Y12, Y6
+	SUBQ        l_Channels+8(FP), R11
+	VMOVUPS     Y10, (R11)(DX*1)
+	ADDQ        l_Channels+8(FP), R11
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R11
+	VMOVAPS     Y8, Y10
+	VMOVAPS     Y9, Y11
+	VMOVAPS     Y6, Y8
+	VMOVAPS     Y7, Y9
+	DECQ        R13
+	JNE         loop4
+	VMOVUPS     (R11)(AX*1), Y6
+	VFMADD231PS Y11, Y6, Y2
+	VFMADD231PS (R12)(R8*1), Y6, Y10
+	VFMADD231PS Y9, Y6, Y1
+	VFMADD231PS (R12)(SI*4), Y6, Y8
+	VMOVUPS     (R11)(AX*2), Y6
+	VFMADD231PS Y11, Y6, Y5
+	VFMADD231PS (R12)(SI*8), Y6, Y10
+	VFMADD231PS Y9, Y6, Y4
+	VFMADD231PS (R12)(R9*1), Y6, Y8
+	SUBQ        l_Channels+8(FP), R11
+	VMOVUPS     Y10, (R11)(DX*1)
+	ADDQ        l_Channels+8(FP), R11
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000020, CX
+	VMOVUPS     Y8, (R11)(DX*1)
+	MOVQ        l_DW+56(FP), R11
+	ADDQ        R10, R11
+	VADDPS      (R11)(DI*1), Y0, Y0
+	VMOVUPS     Y0, (R11)(DI*1)
+	VADDPS      (R11)(SI*4), Y1, Y1
+	VMOVUPS     Y1, (R11)(SI*4)
+	VADDPS      (R11)(R8*1), Y2, Y2
+	VMOVUPS     Y2, (R11)(R8*1)
+	VADDPS      (R11)(DI*2), Y3, Y3
+	VMOVUPS     Y3, (R11)(DI*2)
+	VADDPS      (R11)(R9*1), Y4, Y4
+	VMOVUPS     Y4, (R11)(R9*1)
+	VADDPS      (R11)(SI*8), Y5, Y5
+	VMOVUPS     Y5, (R11)(SI*8)
+	ADDQ        $0x00000020, R10
+	CMPQ        R10, l_Channels+8(FP)
+	JLT         vector3
+	JMP         end1
+
+skip2:
+	CMPB l_Bottom+25(FP), $0x00
+	JEQ  skip5
+	XORQ R9, R9
+
+vector6:
+	MOVQ        l_Source+16(FP), R10
+	ADDQ        R9, R10
+	MOVQ        l_W+48(FP), R11
+	ADDQ        R9, R11
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VXORPS      Y5, Y5, Y5
+	VXORPS      Y8, Y8, Y8
+	VMOVUPS     (R10)(BX*1), Y9
+	VXORPS      Y6, Y6, Y6
+	MOVQ        R10, R12
+	ADDQ        l_Channels+8(FP), R12
+	VMOVUPS     (R12)(BX*1), Y7
+	VMOVUPS     (R10), Y10
+	VFMADD231PS Y9, Y10, Y1
+	VFMADD231PS (R11)(SI*1), Y10, Y8
+	VFMADD231PS Y7, Y10, Y0
+	VFMADD231PS (R11), Y10, Y6
+	VMOVUPS     (R10)(AX*1), Y10
+	VFMADD231PS Y9, Y10, Y4
+	VFMADD231PS (R11)(SI*4), Y10, Y8
+	VFMADD231PS Y7, Y10, Y3
+	VFMADD231PS (R11)(DI*1), Y10, Y6
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Y8, Y10
+	VMOVAPS     Y9, Y11
+	VMOVAPS     Y6, Y8
+	VMOVAPS     Y7, Y9
+	MOVQ        l_Cells+0(FP), R12
+	SUBQ        $0x02, R12
+
+loop7:
+	VXORPS      Y6, Y6, Y6
+	MOVQ        R10, R13
+	ADDQ        l_Channels+8(FP), R13
+	VMOVUPS     (R13)(BX*1), Y7
+	VMOVUPS     (R10), Y12
+	VFMADD231PS Y11, Y12, Y2
+	VFMADD231PS (R11)(SI*2), Y12, Y10
+	VFMADD231PS Y9, Y12, Y1
+	VFMADD231PS (R11)(SI*1), Y12, Y8
+	VFMADD231PS Y7, Y12, Y0
+	VFMADD231PS (R11), Y12, Y6
+	VMOVUPS     (R10)(AX*1), Y12
+	VFMADD231PS Y11, Y12, Y5
+	VFMADD231PS (R11)(R8*1), Y12, Y10
+	VFMADD231PS Y9, Y12, Y4
+	VFMADD231PS (R11)(SI*4), Y12, Y8
+	VFMADD231PS Y7, Y12, Y3
+	VFMADD231PS (R11)(DI*1), Y12, Y6
+	SUBQ        l_Channels+8(FP), R10
+	VMOVUPS     Y10, (R10)(DX*1)
+	ADDQ        l_Channels+8(FP), R10
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Y8, Y10
+	VMOVAPS     Y9, Y11
+	VMOVAPS     Y6, Y8
+	VMOVAPS     Y7, Y9
+	DECQ        R12
+	JNE         loop7
+	VMOVUPS     (R10), Y6
+	VFMADD231PS Y11, Y6, Y2
+	VFMADD231PS (R11)(SI*2), Y6, Y10
+	VFMADD231PS Y9, Y6, Y1
+	VFMADD231PS (R11)(SI*1), Y6, Y8
+	VMOVUPS     (R10)(AX*1), Y6
+	VFMADD231PS Y11, Y6, Y5
+	VFMADD231PS (R11)(R8*1), Y6, Y10
+	VFMADD231PS Y9, Y6, Y4
+	VFMADD231PS (R11)(SI*4), Y6, Y8
+	SUBQ        l_Channels+8(FP), R10
+	VMOVUPS     Y10, (R10)(DX*1)
+	ADDQ        l_Channels+8(FP), R10
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000020, CX
+	VMOVUPS     Y8, (R10)(DX*1)
+	MOVQ        l_DW+56(FP), R10
+	ADDQ        R9, R10
+	VADDPS      (R10), Y0, Y0
+	VMOVUPS     Y0, (R10)
+	VADDPS      (R10)(SI*1), Y1, Y1
+	VMOVUPS     Y1, (R10)(SI*1)
+	VADDPS      (R10)(SI*2), Y2, Y2
+	VMOVUPS     Y2, (R10)(SI*2)
+	VADDPS      (R10)(DI*1), Y3, Y3
+	VMOVUPS     Y3, (R10)(DI*1)
+	VADDPS      (R10)(SI*4), Y4, Y4
+	VMOVUPS     Y4, (R10)(SI*4)
+	VADDPS      (R10)(R8*1), Y5, Y5
+	VMOVUPS     Y5, (R10)(R8*1)
+	ADDQ        $0x00000020, R9
+	CMPQ        R9, l_Channels+8(FP)
+	JLT         vector6
+	JMP         end1
+
+skip5:
+	XORQ R10, R10
+
+vector8:
+	MOVQ        l_Source+16(FP), R11
+	ADDQ        R10, R11
+	MOVQ        l_W+48(FP), R12
+	ADDQ        R10, R12
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	VXORPS      Y4, Y4, Y4
+	VXORPS      Y5, Y5, Y5
+	VXORPS      Y6, Y6, Y6
+	VXORPS      Y7, Y7, Y7
+	VXORPS      Y8, Y8, Y8
+	VXORPS      Y11, Y11, Y11
+	VMOVUPS     (R11)(BX*1), Y12
+	VXORPS      Y9, Y9, Y9
+	MOVQ        R11, R13
+	ADDQ        l_Channels+8(FP), R13
+	VMOVUPS     (R13)(BX*1), Y10
+	VMOVUPS     (R11), Y13
+	VFMADD231PS Y12, Y13, Y1
+	VFMADD231PS (R12)(SI*1), Y13, Y11
+	VFMADD231PS Y10, Y13, Y0
+	VFMADD231PS (R12), Y13, Y9
+	VMOVUPS     (R11)(AX*1), Y13
+	VFMADD231PS Y12, Y13, Y4
+	VFMADD231PS (R12)(SI*4), Y13, Y11
+	VFMADD231PS Y10, Y13, Y3
+	VFMADD231PS (R12)(DI*1), Y13, Y9
+	VMOVUPS     (R11)(AX*2), Y13
+	VFMADD231PS Y12, Y13, Y7
+	VFMADD231PS (R12)(R9*1), Y13, Y11
+	VFMADD231PS Y10, Y13, Y6
+	VFMADD231PS (R12)(DI*2), Y13, Y9
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R11
+	VMOVAPS     Y11, Y13
+	VMOVAPS     Y12, Y14
+	VMOVAPS     Y9, Y11
+	VMOVAPS     Y10, Y12
+	MOVQ        l_Cells+0(FP), R13
+	SUBQ        $0x02, R13
+
+loop9:
+	VXORPS      Y9, Y9, Y9
+	MOVQ        R11, R14
+	ADDQ        l_Channels+8(FP), R14
+	VMOVUPS     (R14)(BX*1), Y10
+	VMOVUPS     (R11), Y15
+	VFMADD231PS Y14, Y15, Y2
+	VFMADD231PS (R12)(SI*2), Y15, Y13
+	VFMADD231PS Y12, Y15, Y1
+	VFMADD231PS (R12)(SI*1), Y15, Y11
+	VFMADD231PS Y10, Y15, Y0
+	VFMADD231PS (R12), Y15, Y9
+	VMOVUPS     (R11)(AX*1), Y15
+	VFMADD231PS Y14, Y15, Y5
+	VFMADD231PS (R12)(R8*1), Y15, Y13
+	VFMADD231PS Y12, Y15, Y4
+	VFMADD231PS (R12)(SI*4), Y15, Y11
+	VFMADD231PS Y10, Y15, Y3
+	VFMADD231PS (R12)(DI*1), Y15, Y9
+	VMOVUPS     (R11)(AX*2), Y15
+	VFMADD231PS Y14, Y15, Y8
+	VFMADD231PS (R12)(SI*8), Y15, Y13
+	VFMADD231PS Y12, Y15, Y7
+	VFMADD231PS (R12)(R9*1), Y15, Y11
+	VFMADD231PS Y10, Y15, Y6
+	VFMADD231PS (R12)(DI*2), Y15, Y9
+	SUBQ        l_Channels+8(FP), R11
+	VMOVUPS     Y13, (R11)(DX*1)
+	ADDQ        l_Channels+8(FP), R11
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000020, CX
+	ADDQ        l_Channels+8(FP), R11
+	VMOVAPS     Y11, Y13
+	VMOVAPS     Y12, Y14
+	VMOVAPS     Y9, Y11
+	VMOVAPS     Y10, Y12
+	DECQ        R13
+	JNE         loop9
+	VMOVUPS     (R11), Y9
+	VFMADD231PS Y14, Y9, Y2
+	VFMADD231PS (R12)(SI*2), Y9, Y13
+	VFMADD231PS Y12, Y9, Y1
+	VFMADD231PS (R12)(SI*1), Y9, Y11
+	VMOVUPS     (R11)(AX*1), Y9
+	VFMADD231PS Y14, Y9, Y5
+	VFMADD231PS (R12)(R8*1), Y9, Y13
+	VFMADD231PS Y12, Y9, Y4
+	VFMADD231PS (R12)(SI*4), Y9, Y11
+	VMOVUPS     (R11)(AX*2), Y9
+	VFMADD231PS Y14, Y9, Y8
+	VFMADD231PS (R12)(SI*8), Y9, Y13
+	VFMADD231PS Y12, Y9, Y7
+	VFMADD231PS (R12)(R9*1), Y9, Y11
+	SUBQ        l_Channels+8(FP), R11
+	VMOVUPS     Y13, (R11)(DX*1)
+	ADDQ        l_Channels+8(FP), R11
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000020, CX
+	VMOVUPS     Y11, (R11)(DX*1)
+	MOVQ        l_DW+56(FP), R11
+	ADDQ        R10, R11
+	VADDPS      (R11), Y0, Y0
+	VMOVUPS     Y0, (R11)
+	VADDPS      (R11)(SI*1), Y1, Y1
+	VMOVUPS     Y1, (R11)(SI*1)
+	VADDPS      (R11)(SI*2), Y2, Y2
+	VMOVUPS     Y2, (R11)(SI*2)
+	VADDPS      (R11)(DI*1), Y3, Y3
+	VMOVUPS     Y3, (R11)(DI*1)
+	VADDPS      (R11)(SI*4), Y4, Y4
+	VMOVUPS     Y4, (R11)(SI*4)
+	VADDPS      (R11)(R8*1), Y5, Y5
+	VMOVUPS     Y5, (R11)(R8*1)
+	VADDPS      (R11)(DI*2), Y6, Y6
+	VMOVUPS     Y6, (R11)(DI*2)
+	VADDPS      (R11)(R9*1), Y7, Y7
+	VMOVUPS     Y7, (R11)(R9*1)
+	VADDPS      (R11)(SI*8), Y8, Y8
+	VMOVUPS     Y8, (R11)(SI*8)
+	ADDQ        $0x00000020, R10
+	CMPQ        R10, l_Channels+8(FP)
+	JLT         vector8
+
+end1:
+	VZEROUPPER
+	RET
+
 // func avx2Maximum(s Stencil[float32])
 // Requires: AVX, AVX2
 TEXT ·avx2Maximum(SB), NOSPLIT, $0-176
@@ -22504,15 +23473,15 @@ loop2:
 	VMOVUPS      32(CX), Y1
 	VPSRLD       $0x10, Y0, Y2
 	VPSRLD       $0x10, Y1, Y3
-	VBROADCASTSS constant67<>+0(SB), Y4
+	VBROADCASTSS constant68<>+0(SB), Y4
 	VANDPS       Y4, Y2, Y2
 	VANDPS       Y4, Y3, Y3
-	VBROADCASTSS constant68<>+0(SB), Y4
+	VBROADCASTSS constant69<>+0(SB), Y4
 	VPADDD       Y4, Y2, Y2
 	VPADDD       Y4, Y3, Y3
 	VPADDD       Y2, Y0, Y2
 	VPADDD       Y3, Y1, Y3
-	VBROADCASTSS constant69<>+0(SB), Y4
+	VBROADCASTSS constant70<>+0(SB), Y4
 	VANDPS       Y4, Y2, Y2
 	VANDPS       Y4, Y3, Y3
 	VMOVAPS      Y2, Y2
@@ -22536,12 +23505,12 @@ skip1:
 loop4:
 	VMOVUPS      (CX), Y0
 	VPSRLD       $0x10, Y0, Y1
-	VBROADCASTSS constant67<>+0(SB), Y2
-	VANDPS       Y2, Y1, Y1
 	VBROADCASTSS constant68<>+0(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS constant69<>+0(SB), Y2
 	VPADDD       Y2, Y1, Y1
 	VPADDD       Y1, Y0, Y1
-	VBROADCASTSS constant69<>+0(SB), Y2
+	VBROADCASTSS constant70<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y1
 	VMOVAPS      Y1, Y1
 	VCMPPS       $0x03, Y0, Y0, Y2
@@ -22561,12 +23530,12 @@ skip3:
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
 	VMASKMOVPS   (CX), Y0, Y0
 	VPSRLD       $0x10, Y0, Y1
-	VBROADCASTSS constant67<>+0(SB), Y2
-	VANDPS       Y2, Y1, Y1
 	VBROADCASTSS constant68<>+0(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS constant69<>+0(SB), Y2
 	VPADDD       Y2, Y1, Y1
 	VPADDD       Y1, Y0, Y1
-	VBROADCASTSS constant69<>+0(SB), Y2
+	VBROADCASTSS constant70<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y1
 	VMOVAPS      Y1, Y1
 	VCMPPS       $0x03, Y0, Y0, Y2
@@ -22599,14 +23568,14 @@ skip5:
 	VZEROUPPER
 	RET
 
-DATA constant67<>+0(SB)/4, $0x00000001
-GLOBL constant67<>(SB), RODATA|NOPTR, $4
-
-DATA constant68<>+0(SB)/4, $0x00007fff
+DATA constant68<>+0(SB)/4, $0x00000001
 GLOBL constant68<>(SB), RODATA|NOPTR, $4
 
-DATA constant69<>+0(SB)/4, $0xffff0000
+DATA constant69<>+0(SB)/4, $0x00007fff
 GLOBL constant69<>(SB), RODATA|NOPTR, $4
+
+DATA constant70<>+0(SB)/4, $0xffff0000
+GLOBL constant70<>(SB), RODATA|NOPTR, $4
 
 // func avx2Blend(y []float32, x []float32, a float32, b float32)
 // Requires: AVX, AVX2, FMA3
@@ -22928,7 +23897,7 @@ loop2:
 	VBROADCASTSS constant9<>+0(SB), Y3
 	VANDPS       Y3, Y5, Y4
 	VANDPS       Y3, Y2, Y3
-	VBROADCASTSS constant70<>+0(SB), Y6
+	VBROADCASTSS constant71<>+0(SB), Y6
 	VBROADCASTSS constant8<>+0(SB), Y7
 	VMOVAPS      Y5, Y5
 	VCMPPS       $0x11, Y6, Y4, Y4
@@ -22953,7 +23922,7 @@ loop2:
 	VBROADCASTSS constant9<>+0(SB), Y3
 	VANDPS       Y3, Y0, Y4
 	VANDPS       Y3, Y1, Y3
-	VBROADCASTSS constant70<>+0(SB), Y6
+	VBROADCASTSS constant71<>+0(SB), Y6
 	VBROADCASTSS constant8<>+0(SB), Y7
 	VMOVAPS      Y0, Y0
 	VCMPPS       $0x11, Y6, Y4, Y4
@@ -23018,7 +23987,7 @@ loop4:
 	VFMADD231PS  Y3, Y1, Y2
 	VBROADCASTSS constant9<>+0(SB), Y1
 	VANDPS       Y1, Y2, Y1
-	VBROADCASTSS constant70<>+0(SB), Y3
+	VBROADCASTSS constant71<>+0(SB), Y3
 	VBROADCASTSS constant8<>+0(SB), Y4
 	VMOVAPS      Y2, Y2
 	VCMPPS       $0x11, Y3, Y1, Y1
@@ -23033,7 +24002,7 @@ loop4:
 	VFMADD231PS  Y3, Y1, Y0
 	VBROADCASTSS constant9<>+0(SB), Y1
 	VANDPS       Y1, Y0, Y1
-	VBROADCASTSS constant70<>+0(SB), Y3
+	VBROADCASTSS constant71<>+0(SB), Y3
 	VBROADCASTSS constant8<>+0(SB), Y4
 	VMOVAPS      Y0, Y0
 	VCMPPS       $0x11, Y3, Y1, Y1
@@ -23085,7 +24054,7 @@ skip3:
 	VFMADD231PS  Y4, Y2, Y3
 	VBROADCASTSS constant9<>+0(SB), Y2
 	VANDPS       Y2, Y3, Y2
-	VBROADCASTSS constant70<>+0(SB), Y4
+	VBROADCASTSS constant71<>+0(SB), Y4
 	VBROADCASTSS constant8<>+0(SB), Y5
 	VMOVAPS      Y3, Y3
 	VCMPPS       $0x11, Y4, Y2, Y2
@@ -23120,7 +24089,7 @@ skip8:
 	VFMADD231PS  Y4, Y2, Y1
 	VBROADCASTSS constant9<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y2
-	VBROADCASTSS constant70<>+0(SB), Y4
+	VBROADCASTSS constant71<>+0(SB), Y4
 	VBROADCASTSS constant8<>+0(SB), Y5
 	VMOVAPS      Y1, Y1
 	VCMPPS       $0x11, Y4, Y2, Y2
@@ -23190,8 +24159,8 @@ skip5:
 	VZEROUPPER
 	RET
 
-DATA constant70<>+0(SB)/4, $0x00800000
-GLOBL constant70<>(SB), RODATA|NOPTR, $4
+DATA constant71<>+0(SB)/4, $0x00800000
+GLOBL constant71<>(SB), RODATA|NOPTR, $4
 
 // func avx2SGD(s SGD[float32])
 // Requires: AVX, AVX2, FMA3
@@ -23239,7 +24208,7 @@ loop5:
 	VBROADCASTSS constant9<>+0(SB), Y5
 	VANDPS       Y5, Y7, Y6
 	VANDPS       Y5, Y4, Y5
-	VBROADCASTSS constant70<>+0(SB), Y8
+	VBROADCASTSS constant71<>+0(SB), Y8
 	VBROADCASTSS constant8<>+0(SB), Y9
 	VMOVAPS      Y7, Y7
 	VCMPPS       $0x11, Y8, Y6, Y6
@@ -23292,7 +24261,7 @@ loop7:
 	VFMADD231PS  Y3, Y2, Y4
 	VBROADCASTSS constant9<>+0(SB), Y2
 	VANDPS       Y2, Y4, Y2
-	VBROADCASTSS constant70<>+0(SB), Y3
+	VBROADCASTSS constant71<>+0(SB), Y3
 	VBROADCASTSS constant8<>+0(SB), Y5
 	VMOVAPS      Y4, Y4
 	VCMPPS       $0x11, Y3, Y2, Y2
@@ -23337,7 +24306,7 @@ skip6:
 	VFMADD231PS  Y3, Y0, Y4
 	VBROADCASTSS constant9<>+0(SB), Y0
 	VANDPS       Y0, Y4, Y0
-	VBROADCASTSS constant70<>+0(SB), Y3
+	VBROADCASTSS constant71<>+0(SB), Y3
 	VBROADCASTSS constant8<>+0(SB), Y5
 	VMOVAPS      Y4, Y4
 	VCMPPS       $0x11, Y3, Y0, Y0
@@ -23434,7 +24403,7 @@ loop16:
 	VBROADCASTSS constant9<>+0(SB), Y4
 	VANDPS       Y4, Y2, Y5
 	VANDPS       Y4, Y3, Y4
-	VBROADCASTSS constant70<>+0(SB), Y6
+	VBROADCASTSS constant71<>+0(SB), Y6
 	VBROADCASTSS constant8<>+0(SB), Y7
 	VMOVAPS      Y2, Y2
 	VCMPPS       $0x11, Y6, Y5, Y5
@@ -23482,7 +24451,7 @@ loop18:
 	VFMADD231PS  Y3, Y2, Y1
 	VBROADCASTSS constant9<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y2
-	VBROADCASTSS constant70<>+0(SB), Y3
+	VBROADCASTSS constant71<>+0(SB), Y3
 	VBROADCASTSS constant8<>+0(SB), Y4
 	VMOVAPS      Y1, Y1
 	VCMPPS       $0x11, Y3, Y2, Y2
@@ -23524,7 +24493,7 @@ skip17:
 	VFMADD231PS  Y3, Y0, Y2
 	VBROADCASTSS constant9<>+0(SB), Y0
 	VANDPS       Y0, Y2, Y0
-	VBROADCASTSS constant70<>+0(SB), Y3
+	VBROADCASTSS constant71<>+0(SB), Y3
 	VBROADCASTSS constant8<>+0(SB), Y4
 	VMOVAPS      Y2, Y2
 	VCMPPS       $0x11, Y3, Y0, Y0

@@ -254,6 +254,15 @@ func avx2LSTMBackward(c LSTMBackward[float32])
 func avx2Correlate(s Stencil[float32])
 
 //go:noescape
+func avx2LineFilter(l Line[float32])
+
+//go:noescape
+func avx2LineGradient(l Line[float32])
+
+//go:noescape
+func avx2LineBoth(l Line[float32])
+
+//go:noescape
 func avx2Maximum(s Stencil[float32])
 
 //go:noescape

@@ -24643,6 +24643,975 @@ skip83:
 	VZEROUPPER
 	RET
 
+// func avx512LineFilter(l Line[float32])
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512LineFilter(SB), NOSPLIT, $0-88
+	SHLQ  $0x02, l_Channels+8(FP)
+	MOVQ  l_Channels+8(FP), AX
+	IMULQ l_Cells+0(FP), AX
+	MOVQ  l_Source+16(FP), CX
+	SUBQ  AX, l_Source+16(FP)
+	MOVQ  l_Y+32(FP), DX
+	SUBQ  l_Source+16(FP), DX
+	MOVQ  l_TapStep+64(FP), BX
+	SHLQ  $0x02, BX
+	LEAQ  (BX)(BX*2), SI
+	LEAQ  (SI)(BX*2), DI
+	LEAQ  (DI)(BX*2), R8
+	CMPB  l_Top+24(FP), $0x00
+	JEQ   skip2
+	XORQ  R9, R9
+
+vector3:
+	MOVQ         l_Source+16(FP), R10
+	ADDQ         R9, R10
+	MOVQ         l_W+48(FP), R11
+	ADDQ         R9, R11
+	VMOVUPS      (R11)(SI*1), Z0
+	VMOVUPS      (R11)(BX*4), Z1
+	VMOVUPS      (R11)(DI*1), Z2
+	VMOVUPS      (R11)(SI*2), Z3
+	VMOVUPS      (R11)(R8*1), Z4
+	VMOVUPS      (R11)(BX*8), Z5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS constant73<>+0(SB), Z7
+	CMPQ         l_Bias+72(FP), $0x00
+	JEQ          skip4
+	MOVQ         l_Bias+72(FP), R11
+	ADDQ         R9, R11
+	VMOVUPS      (R11), Z6
+
+skip4:
+	CMPB   l_ReLU+80(FP), $0x00
+	JEQ    skip5
+	VXORPS Z7, Z7, Z7
+
+skip5:
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z8, Z8, Z8
+	VMOVUPS     (R10)(AX*1), Z10
+	VFMADD231PS Z1, Z10, Z9
+	VFMADD231PS Z0, Z10, Z8
+	VMOVUPS     (R10)(AX*2), Z10
+	VFMADD231PS Z4, Z10, Z9
+	VFMADD231PS Z3, Z10, Z8
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Z9, Z10
+	VMOVAPS     Z8, Z9
+	MOVQ        l_Cells+0(FP), R11
+	SUBQ        $0x02, R11
+
+loop6:
+	VXORPS      Z8, Z8, Z8
+	VMOVUPS     (R10)(AX*1), Z11
+	VFMADD231PS Z2, Z11, Z10
+	VFMADD231PS Z1, Z11, Z9
+	VFMADD231PS Z0, Z11, Z8
+	VMOVUPS     (R10)(AX*2), Z11
+	VFMADD231PS Z5, Z11, Z10
+	VFMADD231PS Z4, Z11, Z9
+	VFMADD231PS Z3, Z11, Z8
+	SUBQ        l_Channels+8(FP), R10
+	VADDPS      Z6, Z10, Z10
+	VMAXPS      Z10, Z7, Z10
+	VMOVUPS     Z10, (R10)(DX*1)
+	ADDQ        l_Channels+8(FP), R10
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Z9, Z10
+	VMOVAPS     Z8, Z9
+	DECQ        R11
+	JNE         loop6
+	VMOVUPS     (R10)(AX*1), Z0
+	VFMADD231PS Z2, Z0, Z10
+	VFMADD231PS Z1, Z0, Z9
+	VMOVUPS     (R10)(AX*2), Z0
+	VFMADD231PS Z5, Z0, Z10
+	VFMADD231PS Z4, Z0, Z9
+	SUBQ        l_Channels+8(FP), R10
+	VADDPS      Z6, Z10, Z10
+	VMAXPS      Z10, Z7, Z10
+	VMOVUPS     Z10, (R10)(DX*1)
+	ADDQ        l_Channels+8(FP), R10
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	VADDPS      Z6, Z9, Z9
+	VMAXPS      Z9, Z7, Z9
+	VMOVUPS     Z9, (R10)(DX*1)
+	ADDQ        $0x00000040, R9
+	CMPQ        R9, l_Channels+8(FP)
+	JLT         vector3
+	JMP         end1
+
+skip2:
+	CMPB l_Bottom+25(FP), $0x00
+	JEQ  skip7
+	XORQ R8, R8
+
+vector8:
+	MOVQ         l_Source+16(FP), R9
+	ADDQ         R8, R9
+	MOVQ         l_W+48(FP), R10
+	ADDQ         R8, R10
+	VMOVUPS      (R10), Z0
+	VMOVUPS      (R10)(BX*1), Z1
+	VMOVUPS      (R10)(BX*2), Z2
+	VMOVUPS      (R10)(SI*1), Z3
+	VMOVUPS      (R10)(BX*4), Z4
+	VMOVUPS      (R10)(DI*1), Z5
+	VXORPS       Z6, Z6, Z6
+	VBROADCASTSS constant73<>+0(SB), Z7
+	CMPQ         l_Bias+72(FP), $0x00
+	JEQ          skip9
+	MOVQ         l_Bias+72(FP), R10
+	ADDQ         R8, R10
+	VMOVUPS      (R10), Z6
+
+skip9:
+	CMPB   l_ReLU+80(FP), $0x00
+	JEQ    skip10
+	VXORPS Z7, Z7, Z7
+
+skip10:
+	VXORPS      Z9, Z9, Z9
+	VXORPS      Z8, Z8, Z8
+	VMOVUPS     (R9), Z10
+	VFMADD231PS Z1, Z10, Z9
+	VFMADD231PS Z0, Z10, Z8
+	VMOVUPS     (R9)(AX*1), Z10
+	VFMADD231PS Z4, Z10, Z9
+	VFMADD231PS Z3, Z10, Z8
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R9
+	VMOVAPS     Z9, Z10
+	VMOVAPS     Z8, Z9
+	MOVQ        l_Cells+0(FP), R10
+	SUBQ        $0x02, R10
+
+loop11:
+	VXORPS      Z8, Z8, Z8
+	VMOVUPS     (R9), Z11
+	VFMADD231PS Z2, Z11, Z10
+	VFMADD231PS Z1, Z11, Z9
+	VFMADD231PS Z0, Z11, Z8
+	VMOVUPS     (R9)(AX*1), Z11
+	VFMADD231PS Z5, Z11, Z10
+	VFMADD231PS Z4, Z11, Z9
+	VFMADD231PS Z3, Z11, Z8
+	SUBQ        l_Channels+8(FP), R9
+	VADDPS      Z6, Z10, Z10
+	VMAXPS      Z10, Z7, Z10
+	VMOVUPS     Z10, (R9)(DX*1)
+	ADDQ        l_Channels+8(FP), R9
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R9
+	VMOVAPS     Z9, Z10
+	VMOVAPS     Z8, Z9
+	DECQ        R10
+	JNE         loop11
+	VMOVUPS     (R9), Z0
+	VFMADD231PS Z2, Z0, Z10
+	VFMADD231PS Z1, Z0, Z9
+	VMOVUPS     (R9)(AX*1), Z0
+	VFMADD231PS Z5, Z0, Z10
+	VFMADD231PS Z4, Z0, Z9
+	SUBQ        l_Channels+8(FP), R9
+	VADDPS      Z6, Z10, Z10
+	VMAXPS      Z10, Z7, Z10
+	VMOVUPS     Z10, (R9)(DX*1)
+	ADDQ        l_Channels+8(FP), R9
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	VADDPS      Z6, Z9, Z9
+	VMAXPS      Z9, Z7, Z9
+	VMOVUPS     Z9, (R9)(DX*1)
+	ADDQ        $0x00000040, R8
+	CMPQ        R8, l_Channels+8(FP)
+	JLT         vector8
+	JMP         end1
+
+skip7:
+	XORQ R9, R9
+
+vector12:
+	MOVQ         l_Source+16(FP), R10
+	ADDQ         R9, R10
+	MOVQ         l_W+48(FP), R11
+	ADDQ         R9, R11
+	VMOVUPS      (R11), Z0
+	VMOVUPS      (R11)(BX*1), Z1
+	VMOVUPS      (R11)(BX*2), Z2
+	VMOVUPS      (R11)(SI*1), Z3
+	VMOVUPS      (R11)(BX*4), Z4
+	VMOVUPS      (R11)(DI*1), Z5
+	VMOVUPS      (R11)(SI*2), Z6
+	VMOVUPS      (R11)(R8*1), Z7
+	VMOVUPS      (R11)(BX*8), Z8
+	VXORPS       Z9, Z9, Z9
+	VBROADCASTSS constant73<>+0(SB), Z10
+	CMPQ         l_Bias+72(FP), $0x00
+	JEQ          skip13
+	MOVQ         l_Bias+72(FP), R11
+	ADDQ         R9, R11
+	VMOVUPS      (R11), Z9
+
+skip13:
+	CMPB   l_ReLU+80(FP), $0x00
+	JEQ    skip14
+	VXORPS Z10, Z10, Z10
+
+skip14:
+	VXORPS      Z12, Z12, Z12
+	VXORPS      Z11, Z11, Z11
+	VMOVUPS     (R10), Z13
+	VFMADD231PS Z1, Z13, Z12
+	VFMADD231PS Z0, Z13, Z11
+	VMOVUPS     (R10)(AX*1), Z13
+	VFMADD231PS Z4, Z13, Z12
+	VFMADD231PS Z3, Z13, Z11
+	VMOVUPS     (R10)(AX*2), Z13
+	VFMADD231PS Z7, Z13, Z12
+	VFMADD231PS Z6, Z13, Z11
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Z12, Z13
+	VMOVAPS     Z11, Z12
+	MOVQ        l_Cells+0(FP), R11
+	SUBQ        $0x02, R11
+
+loop15:
+	VXORPS      Z11, Z11, Z11
+	VMOVUPS     (R10), Z14
+	VFMADD231PS Z2, Z14, Z13
+	VFMADD231PS Z1, Z14, Z12
+	VFMADD231PS Z0, Z14, Z11
+	VMOVUPS     (R10)(AX*1), Z14
+	VFMADD231PS Z5, Z14, Z13
+	VFMADD231PS Z4, Z14, Z12
+	VFMADD231PS Z3, Z14, Z11
+	VMOVUPS     (R10)(AX*2), Z14
+	VFMADD231PS Z8, Z14, Z13
+	VFMADD231PS Z7, Z14, Z12
+	VFMADD231PS Z6, Z14, Z11
+	SUBQ        l_Channels+8(FP), R10
+	VADDPS      Z9, Z13, Z13
+	VMAXPS      Z13, Z10, Z13
+	VMOVUPS     Z13, (R10)(DX*1)
+	ADDQ        l_Channels+8(FP), R10
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Z12, Z13
+	VMOVAPS     Z11, Z12
+	DECQ        R11
+	JNE         loop15
+	VMOVUPS     (R10), Z0
+	VFMADD231PS Z2, Z0, Z13
+	VFMADD231PS Z1, Z0, Z12
+	VMOVUPS     (R10)(AX*1), Z0
+	VFMADD231PS Z5, Z0, Z13
+	VFMADD231PS Z4, Z0, Z12
+	VMOVUPS     (R10)(AX*2), Z0
+	VFMADD231PS Z8, Z0, Z13
+	VFMADD231PS Z7, Z0, Z12
+	SUBQ        l_Channels+8(FP), R10
+	VADDPS      Z9, Z13, Z13
+	VMAXPS      Z13, Z10, Z13
+	VMOVUPS     Z13, (R10)(DX*1)
+	ADDQ        l_Channels+8(FP), R10
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	VADDPS      Z9, Z12, Z12
+	VMAXPS      Z12, Z10, Z12
+	VMOVUPS     Z12, (R10)(DX*1)
+	ADDQ        $0x00000040, R9
+	CMPQ        R9, l_Channels+8(FP)
+	JLT         vector12
+
+end1:
+	VZEROUPPER
+	RET
+
+DATA constant73<>+0(SB)/4, $0xff800000
+GLOBL constant73<>(SB), RODATA|NOPTR, $4
+
+// func avx512LineGradient(l Line[float32])
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512LineGradient(SB), NOSPLIT, $0-88
+	SHLQ  $0x02, l_Channels+8(FP)
+	MOVQ  l_Channels+8(FP), AX
+	IMULQ l_Cells+0(FP), AX
+	MOVQ  l_Source+16(FP), CX
+	SUBQ  AX, l_Source+16(FP)
+	MOVQ  l_X+40(FP), DX
+	SUBQ  l_Source+16(FP), DX
+	MOVQ  l_TapStep+64(FP), BX
+	SHLQ  $0x02, BX
+	LEAQ  (BX)(BX*2), SI
+	LEAQ  (SI)(BX*2), DI
+	LEAQ  (DI)(BX*2), R8
+	CMPB  l_Top+24(FP), $0x00
+	JEQ   skip2
+	XORQ  R9, R9
+
+vector3:
+	MOVQ        l_Source+16(FP), R10
+	ADDQ        R9, R10
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	VXORPS      Z3, Z3, Z3
+	VXORPS      Z4, Z4, Z4
+	VXORPS      Z5, Z5, Z5
+	VMOVUPS     (R10)(DX*1), Z7
+	MOVQ        R10, R11
+	ADDQ        l_Channels+8(FP), R11
+	VMOVUPS     (R11)(DX*1), Z6
+	VMOVUPS     (R10)(AX*1), Z8
+	VFMADD231PS Z7, Z8, Z1
+	VFMADD231PS Z6, Z8, Z0
+	VMOVUPS     (R10)(AX*2), Z8
+	VFMADD231PS Z7, Z8, Z4
+	VFMADD231PS Z6, Z8, Z3
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Z7, Z8
+	VMOVAPS     Z6, Z7
+	MOVQ        l_Cells+0(FP), R11
+	SUBQ        $0x02, R11
+
+loop4:
+	MOVQ        R10, R12
+	ADDQ        l_Channels+8(FP), R12
+	VMOVUPS     (R12)(DX*1), Z6
+	VMOVUPS     (R10)(AX*1), Z9
+	VFMADD231PS Z8, Z9, Z2
+	VFMADD231PS Z7, Z9, Z1
+	VFMADD231PS Z6, Z9, Z0
+	VMOVUPS     (R10)(AX*2), Z9
+	VFMADD231PS Z8, Z9, Z5
+	VFMADD231PS Z7, Z9, Z4
+	VFMADD231PS Z6, Z9, Z3
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Z7, Z8
+	VMOVAPS     Z6, Z7
+	DECQ        R11
+	JNE         loop4
+	VMOVUPS     (R10)(AX*1), Z6
+	VFMADD231PS Z8, Z6, Z2
+	VFMADD231PS Z7, Z6, Z1
+	VMOVUPS     (R10)(AX*2), Z6
+	VFMADD231PS Z8, Z6, Z5
+	VFMADD231PS Z7, Z6, Z4
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	MOVQ        l_DW+56(FP), R10
+	ADDQ        R9, R10
+	VADDPS      (R10)(SI*1), Z0, Z0
+	VMOVUPS     Z0, (R10)(SI*1)
+	VADDPS      (R10)(BX*4), Z1, Z1
+	VMOVUPS     Z1, (R10)(BX*4)
+	VADDPS      (R10)(DI*1), Z2, Z2
+	VMOVUPS     Z2, (R10)(DI*1)
+	VADDPS      (R10)(SI*2), Z3, Z3
+	VMOVUPS     Z3, (R10)(SI*2)
+	VADDPS      (R10)(R8*1), Z4, Z4
+	VMOVUPS     Z4, (R10)(R8*1)
+	VADDPS      (R10)(BX*8), Z5, Z5
+	VMOVUPS     Z5, (R10)(BX*8)
+	ADDQ        $0x00000040, R9
+	CMPQ        R9, l_Channels+8(FP)
+	JLT         vector3
+	JMP         end1
+
+skip2:
+	CMPB l_Bottom+25(FP), $0x00
+	JEQ  skip5
+	XORQ R8, R8
+
+vector6:
+	MOVQ        l_Source+16(FP), R9
+	ADDQ        R8, R9
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	VXORPS      Z3, Z3, Z3
+	VXORPS      Z4, Z4, Z4
+	VXORPS      Z5, Z5, Z5
+	VMOVUPS     (R9)(DX*1), Z7
+	MOVQ        R9, R10
+	ADDQ        l_Channels+8(FP), R10
+	VMOVUPS     (R10)(DX*1), Z6
+	VMOVUPS     (R9), Z8
+	VFMADD231PS Z7, Z8, Z1
+	VFMADD231PS Z6, Z8, Z0
+	VMOVUPS     (R9)(AX*1), Z8
+	VFMADD231PS Z7, Z8, Z4
+	VFMADD231PS Z6, Z8, Z3
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R9
+	VMOVAPS     Z7, Z8
+	VMOVAPS     Z6, Z7
+	MOVQ        l_Cells+0(FP), R10
+	SUBQ        $0x02, R10
+
+loop7:
+	MOVQ        R9, R11
+	ADDQ        l_Channels+8(FP), R11
+	VMOVUPS     (R11)(DX*1), Z6
+	VMOVUPS     (R9), Z9
+	VFMADD231PS Z8, Z9, Z2
+	VFMADD231PS Z7, Z9, Z1
+	VFMADD231PS Z6, Z9, Z0
+	VMOVUPS     (R9)(AX*1), Z9
+	VFMADD231PS Z8, Z9, Z5
+	VFMADD231PS Z7, Z9, Z4
+	VFMADD231PS Z6, Z9, Z3
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R9
+	VMOVAPS     Z7, Z8
+	VMOVAPS     Z6, Z7
+	DECQ        R10
+	JNE         loop7
+	VMOVUPS     (R9), Z6
+	VFMADD231PS Z8, Z6, Z2
+	VFMADD231PS Z7, Z6, Z1
+	VMOVUPS     (R9)(AX*1), Z6
+	VFMADD231PS Z8, Z6, Z5
+	VFMADD231PS Z7, Z6, Z4
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	MOVQ        l_DW+56(FP), R9
+	ADDQ        R8, R9
+	VADDPS      (R9), Z0, Z0
+	VMOVUPS     Z0, (R9)
+	VADDPS      (R9)(BX*1), Z1, Z1
+	VMOVUPS     Z1, (R9)(BX*1)
+	VADDPS      (R9)(BX*2), Z2, Z2
+	VMOVUPS     Z2, (R9)(BX*2)
+	VADDPS      (R9)(SI*1), Z3, Z3
+	VMOVUPS     Z3, (R9)(SI*1)
+	VADDPS      (R9)(BX*4), Z4, Z4
+	VMOVUPS     Z4, (R9)(BX*4)
+	VADDPS      (R9)(DI*1), Z5, Z5
+	VMOVUPS     Z5, (R9)(DI*1)
+	ADDQ        $0x00000040, R8
+	CMPQ        R8, l_Channels+8(FP)
+	JLT         vector6
+	JMP         end1
+
+skip5:
+	XORQ R9, R9
+
+vector8:
+	MOVQ        l_Source+16(FP), R10
+	ADDQ        R9, R10
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	VXORPS      Z3, Z3, Z3
+	VXORPS      Z4, Z4, Z4
+	VXORPS      Z5, Z5, Z5
+	VXORPS      Z6, Z6, Z6
+	VXORPS      Z7, Z7, Z7
+	VXORPS      Z8, Z8, Z8
+	VMOVUPS     (R10)(DX*1), Z10
+	MOVQ        R10, R11
+	ADDQ        l_Channels+8(FP), R11
+	VMOVUPS     (R11)(DX*1), Z9
+	VMOVUPS     (R10), Z11
+	VFMADD231PS Z10, Z11, Z1
+	VFMADD231PS Z9, Z11, Z0
+	VMOVUPS     (R10)(AX*1), Z11
+	VFMADD231PS Z10, Z11, Z4
+	VFMADD231PS Z9, Z11, Z3
+	VMOVUPS     (R10)(AX*2), Z11
+	VFMADD231PS Z10, Z11, Z7
+	VFMADD231PS Z9, Z11, Z6
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Z10, Z11
+	VMOVAPS     Z9, Z10
+	MOVQ        l_Cells+0(FP), R11
+	SUBQ        $0x02, R11
+
+loop9:
+	MOVQ        R10, R12
+	ADDQ        l_Channels+8(FP), R12
+	VMOVUPS     (R12)(DX*1), Z9
+	VMOVUPS     (R10), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS Z10, Z12, Z1
+	VFMADD231PS Z9, Z12, Z0
+	VMOVUPS     (R10)(AX*1), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS Z10, Z12, Z4
+	VFMADD231PS Z9, Z12, Z3
+	VMOVUPS     (R10)(AX*2), Z12
+	VFMADD231PS Z11, Z12, Z8
+	VFMADD231PS Z10, Z12, Z7
+	VFMADD231PS Z9, Z12, Z6
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Z10, Z11
+	VMOVAPS     Z9, Z10
+	DECQ        R11
+	JNE         loop9
+	VMOVUPS     (R10), Z9
+	VFMADD231PS Z11, Z9, Z2
+	VFMADD231PS Z10, Z9, Z1
+	VMOVUPS     (R10)(AX*1), Z9
+	VFMADD231PS Z11, Z9, Z5
+	VFMADD231PS Z10, Z9, Z4
+	VMOVUPS     (R10)(AX*2), Z9
+	VFMADD231PS Z11, Z9, Z8
+	VFMADD231PS Z10, Z9, Z7
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	ADDQ        $0x00000040, CX
+	MOVQ        l_DW+56(FP), R10
+	ADDQ        R9, R10
+	VADDPS      (R10), Z0, Z0
+	VMOVUPS     Z0, (R10)
+	VADDPS      (R10)(BX*1), Z1, Z1
+	VMOVUPS     Z1, (R10)(BX*1)
+	VADDPS      (R10)(BX*2), Z2, Z2
+	VMOVUPS     Z2, (R10)(BX*2)
+	VADDPS      (R10)(SI*1), Z3, Z3
+	VMOVUPS     Z3, (R10)(SI*1)
+	VADDPS      (R10)(BX*4), Z4, Z4
+	VMOVUPS     Z4, (R10)(BX*4)
+	VADDPS      (R10)(DI*1), Z5, Z5
+	VMOVUPS     Z5, (R10)(DI*1)
+	VADDPS      (R10)(SI*2), Z6, Z6
+	VMOVUPS     Z6, (R10)(SI*2)
+	VADDPS      (R10)(R8*1), Z7, Z7
+	VMOVUPS     Z7, (R10)(R8*1)
+	VADDPS      (R10)(BX*8), Z8, Z8
+	VMOVUPS     Z8, (R10)(BX*8)
+	ADDQ        $0x00000040, R9
+	CMPQ        R9, l_Channels+8(FP)
+	JLT         vector8
+
+end1:
+	VZEROUPPER
+	RET
+
+// func avx512LineBoth(l Line[float32])
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512LineBoth(SB), NOSPLIT, $0-88
+	SHLQ  $0x02, l_Channels+8(FP)
+	MOVQ  l_Channels+8(FP), AX
+	IMULQ l_Cells+0(FP), AX
+	MOVQ  l_Source+16(FP), CX
+	SUBQ  AX, l_Source+16(FP)
+	MOVQ  l_Y+32(FP), DX
+	SUBQ  l_Source+16(FP), DX
+	MOVQ  l_X+40(FP), BX
+	SUBQ  l_Source+16(FP), BX
+	MOVQ  l_TapStep+64(FP), SI
+	SHLQ  $0x02, SI
+	LEAQ  (SI)(SI*2), DI
+	LEAQ  (DI)(SI*2), R8
+	LEAQ  (R8)(SI*2), R9
+	CMPB  l_Top+24(FP), $0x00
+	JEQ   skip2
+	XORQ  R10, R10
+
+vector3:
+	MOVQ        l_Source+16(FP), R11
+	ADDQ        R10, R11
+	MOVQ        l_W+48(FP), R12
+	ADDQ        R10, R12
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	VXORPS      Z3, Z3, Z3
+	VXORPS      Z4, Z4, Z4
+	VXORPS      Z5, Z5, Z5
+	VXORPS      Z8, Z8, Z8
+	VMOVUPS     (R11)(BX*1), Z9
+	VXORPS      Z6, Z6, Z6
+	MOVQ        R11, R13
+	ADDQ        l_Channels+8(FP), R13
+	VMOVUPS     (R13)(BX*1), Z7
+	VMOVUPS     (R11)(AX*1), Z10
+	VFMADD231PS Z9, Z10, Z1
+	VFMADD231PS (R12)(SI*4), Z10, Z8
+	VFMADD231PS Z7, Z10, Z0
+	VFMADD231PS (R12)(DI*1), Z10, Z6
+	VMOVUPS     (R11)(AX*2), Z10
+	VFMADD231PS Z9, Z10, Z4
+	VFMADD231PS (R12)(R9*1), Z10, Z8
+	VFMADD231PS Z7, Z10, Z3
+	VFMADD231PS (R12)(DI*2), Z10, Z6
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R11
+	VMOVAPS     Z8, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z8
+	VMOVAPS     Z7, Z9
+	MOVQ        l_Cells+0(FP), R13
+	SUBQ        $0x02, R13
+
+loop4:
+	VXORPS      Z6, Z6, Z6
+	MOVQ        R11, R14
+	ADDQ        l_Channels+8(FP), R14
+	VMOVUPS     (R14)(BX*1), Z7
+	VMOVUPS     (R11)(AX*1), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS (R12)(R8*1), Z12, Z10
+	VFMADD231PS Z9, Z12, Z1
+	VFMADD231PS (R12)(SI*4), Z12, Z8
+	VFMADD231PS Z7, Z12, Z0
+	VFMADD231PS (R12)(DI*1), Z12, Z6
+	VMOVUPS     (R11)(AX*2), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS (R12)(SI*8), Z12, Z10
+	VFMADD231PS Z9, Z12, Z4
+	VFMADD231PS (R12)(R9*1), Z12, Z8
+	VFMADD231PS Z7, Z12, Z3
+	VFMADD231PS (R12)(DI*2), Z12, Z6
+	SUBQ        l_Channels+8(FP), R11
+	VMOVUPS     Z10, (R11)(DX*1)
+	ADDQ        l_Channels+8(FP), R11
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R11
+	VMOVAPS     Z8, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z8
+	VMOVAPS     Z7, Z9
+	DECQ        R13
+	JNE         loop4
+	VMOVUPS     (R11)(AX*1), Z6
+	VFMADD231PS Z11, Z6, Z2
+	VFMADD231PS (R12)(R8*1), Z6, Z10
+	VFMADD231PS Z9, Z6, Z1
+	VFMADD231PS (R12)(SI*4), Z6, Z8
+	VMOVUPS     (R11)(AX*2), Z6
+	VFMADD231PS Z11, Z6, Z5
+	VFMADD231PS (R12)(SI*8), Z6, Z10
+	VFMADD231PS Z9, Z6, Z4
+	VFMADD231PS (R12)(R9*1), Z6, Z8
+	SUBQ        l_Channels+8(FP), R11
+	VMOVUPS     Z10, (R11)(DX*1)
+	ADDQ        l_Channels+8(FP), R11
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000040, CX
+	VMOVUPS     Z8, (R11)(DX*1)
+	MOVQ        l_DW+56(FP), R11
+	ADDQ        R10, R11
+	VADDPS      (R11)(DI*1), Z0, Z0
+	VMOVUPS     Z0, (R11)(DI*1)
+	VADDPS      (R11)(SI*4), Z1, Z1
+	VMOVUPS     Z1, (R11)(SI*4)
+	VADDPS      (R11)(R8*1), Z2, Z2
+	VMOVUPS     Z2, (R11)(R8*1)
+	VADDPS      (R11)(DI*2), Z3, Z3
+	VMOVUPS     Z3, (R11)(DI*2)
+	VADDPS      (R11)(R9*1), Z4, Z4
+	VMOVUPS     Z4, (R11)(R9*1)
+	VADDPS      (R11)(SI*8), Z5, Z5
+	VMOVUPS     Z5, (R11)(SI*8)
+	ADDQ        $0x00000040, R10
+	CMPQ        R10, l_Channels+8(FP)
+	JLT         vector3
+	JMP         end1
+
+skip2:
+	CMPB l_Bottom+25(FP), $0x00
+	JEQ  skip5
+	XORQ R9, R9
+
+vector6:
+	MOVQ        l_Source+16(FP), R10
+	ADDQ        R9, R10
+	MOVQ        l_W+48(FP), R11
+	ADDQ        R9, R11
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	VXORPS      Z3, Z3, Z3
+	VXORPS      Z4, Z4, Z4
+	VXORPS      Z5, Z5, Z5
+	VXORPS      Z8, Z8, Z8
+	VMOVUPS     (R10)(BX*1), Z9
+	VXORPS      Z6, Z6, Z6
+	MOVQ        R10, R12
+	ADDQ        l_Channels+8(FP), R12
+	VMOVUPS     (R12)(BX*1), Z7
+	VMOVUPS     (R10), Z10
+	VFMADD231PS Z9, Z10, Z1
+	VFMADD231PS (R11)(SI*1), Z10, Z8
+	VFMADD231PS Z7, Z10, Z0
+	VFMADD231PS (R11), Z10, Z6
+	VMOVUPS     (R10)(AX*1), Z10
+	VFMADD231PS Z9, Z10, Z4
+	VFMADD231PS (R11)(SI*4), Z10, Z8
+	VFMADD231PS Z7, Z10, Z3
+	VFMADD231PS (R11)(DI*1), Z10, Z6
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Z8, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z8
+	VMOVAPS     Z7, Z9
+	MOVQ        l_Cells+0(FP), R12
+	SUBQ        $0x02, R12
+
+loop7:
+	VXORPS      Z6, Z6, Z6
+	MOVQ        R10, R13
+	ADDQ        l_Channels+8(FP), R13
+	VMOVUPS     (R13)(BX*1), Z7
+	VMOVUPS     (R10), Z12
+	VFMADD231PS Z11, Z12, Z2
+	VFMADD231PS (R11)(SI*2), Z12, Z10
+	VFMADD231PS Z9, Z12, Z1
+	VFMADD231PS (R11)(SI*1), Z12, Z8
+	VFMADD231PS Z7, Z12, Z0
+	VFMADD231PS (R11), Z12, Z6
+	VMOVUPS     (R10)(AX*1), Z12
+	VFMADD231PS Z11, Z12, Z5
+	VFMADD231PS (R11)(R8*1), Z12, Z10
+	VFMADD231PS Z9, Z12, Z4
+	VFMADD231PS (R11)(SI*4), Z12, Z8
+	VFMADD231PS Z7, Z12, Z3
+	VFMADD231PS (R11)(DI*1), Z12, Z6
+	SUBQ        l_Channels+8(FP), R10
+	VMOVUPS     Z10, (R10)(DX*1)
+	ADDQ        l_Channels+8(FP), R10
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R10
+	VMOVAPS     Z8, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z8
+	VMOVAPS     Z7, Z9
+	DECQ        R12
+	JNE         loop7
+	VMOVUPS     (R10), Z6
+	VFMADD231PS Z11, Z6, Z2
+	VFMADD231PS (R11)(SI*2), Z6, Z10
+	VFMADD231PS Z9, Z6, Z1
+	VFMADD231PS (R11)(SI*1), Z6, Z8
+	VMOVUPS     (R10)(AX*1), Z6
+	VFMADD231PS Z11, Z6, Z5
+	VFMADD231PS (R11)(R8*1), Z6, Z10
+	VFMADD231PS Z9, Z6, Z4
+	VFMADD231PS (R11)(SI*4), Z6, Z8
+	SUBQ        l_Channels+8(FP), R10
+	VMOVUPS     Z10, (R10)(DX*1)
+	ADDQ        l_Channels+8(FP), R10
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000040, CX
+	VMOVUPS     Z8, (R10)(DX*1)
+	MOVQ        l_DW+56(FP), R10
+	ADDQ        R9, R10
+	VADDPS      (R10), Z0, Z0
+	VMOVUPS     Z0, (R10)
+	VADDPS      (R10)(SI*1), Z1, Z1
+	VMOVUPS     Z1, (R10)(SI*1)
+	VADDPS      (R10)(SI*2), Z2, Z2
+	VMOVUPS     Z2, (R10)(SI*2)
+	VADDPS      (R10)(DI*1), Z3, Z3
+	VMOVUPS     Z3, (R10)(DI*1)
+	VADDPS      (R10)(SI*4), Z4, Z4
+	VMOVUPS     Z4, (R10)(SI*4)
+	VADDPS      (R10)(R8*1), Z5, Z5
+	VMOVUPS     Z5, (R10)(R8*1)
+	ADDQ        $0x00000040, R9
+	CMPQ        R9, l_Channels+8(FP)
+	JLT         vector6
+	JMP         end1
+
+skip5:
+	XORQ R10, R10
+
+vector8:
+	MOVQ        l_Source+16(FP), R11
+	ADDQ        R10, R11
+	MOVQ        l_W+48(FP), R12
+	ADDQ        R10, R12
+	VXORPS      Z0, Z0, Z0
+	VXORPS      Z1, Z1, Z1
+	VXORPS      Z2, Z2, Z2
+	VXORPS      Z3, Z3, Z3
+	VXORPS      Z4, Z4, Z4
+	VXORPS      Z5, Z5, Z5
+	VXORPS      Z6, Z6, Z6
+	VXORPS      Z7, Z7, Z7
+	VXORPS      Z8, Z8, Z8
+	VXORPS      Z11, Z11, Z11
+	VMOVUPS     (R11)(BX*1), Z12
+	VXORPS      Z9, Z9, Z9
+	MOVQ        R11, R13
+	ADDQ        l_Channels+8(FP), R13
+	VMOVUPS     (R13)(BX*1), Z10
+	VMOVUPS     (R11), Z13
+	VFMADD231PS Z12, Z13, Z1
+	VFMADD231PS (R12)(SI*1), Z13, Z11
+	VFMADD231PS Z10, Z13, Z0
+	VFMADD231PS (R12), Z13, Z9
+	VMOVUPS     (R11)(AX*1), Z13
+	VFMADD231PS Z12, Z13, Z4
+	VFMADD231PS (R12)(SI*4), Z13, Z11
+	VFMADD231PS Z10, Z13, Z3
+	VFMADD231PS (R12)(DI*1), Z13, Z9
+	VMOVUPS     (R11)(AX*2), Z13
+	VFMADD231PS Z12, Z13, Z7
+	VFMADD231PS (R12)(R9*1), Z13, Z11
+	VFMADD231PS Z10, Z13, Z6
+	VFMADD231PS (R12)(DI*2), Z13, Z9
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R11
+	VMOVAPS     Z11, Z13
+	VMOVAPS     Z12, Z14
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z10, Z12
+	MOVQ        l_Cells+0(FP), R13
+	SUBQ        $0x02, R13
+
+loop9:
+	VXORPS      Z9, Z9, Z9
+	MOVQ        R11, R14
+	ADDQ        l_Channels+8(FP), R14
+	VMOVUPS     (R14)(BX*1), Z10
+	VMOVUPS     (R11), Z15
+	VFMADD231PS Z14, Z15, Z2
+	VFMADD231PS (R12)(SI*2), Z15, Z13
+	VFMADD231PS Z12, Z15, Z1
+	VFMADD231PS (R12)(SI*1), Z15, Z11
+	VFMADD231PS Z10, Z15, Z0
+	VFMADD231PS (R12), Z15, Z9
+	VMOVUPS     (R11)(AX*1), Z15
+	VFMADD231PS Z14, Z15, Z5
+	VFMADD231PS (R12)(R8*1), Z15, Z13
+	VFMADD231PS Z12, Z15, Z4
+	VFMADD231PS (R12)(SI*4), Z15, Z11
+	VFMADD231PS Z10, Z15, Z3
+	VFMADD231PS (R12)(DI*1), Z15, Z9
+	VMOVUPS     (R11)(AX*2), Z15
+	VFMADD231PS Z14, Z15, Z8
+	VFMADD231PS (R12)(SI*8), Z15, Z13
+	VFMADD231PS Z12, Z15, Z7
+	VFMADD231PS (R12)(R9*1), Z15, Z11
+	VFMADD231PS Z10, Z15, Z6
+	VFMADD231PS (R12)(DI*2), Z15, Z9
+	SUBQ        l_Channels+8(FP), R11
+	VMOVUPS     Z13, (R11)(DX*1)
+	ADDQ        l_Channels+8(FP), R11
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000040, CX
+	ADDQ        l_Channels+8(FP), R11
+	VMOVAPS     Z11, Z13
+	VMOVAPS     Z12, Z14
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z10, Z12
+	DECQ        R13
+	JNE         loop9
+	VMOVUPS     (R11), Z9
+	VFMADD231PS Z14, Z9, Z2
+	VFMADD231PS (R12)(SI*2), Z9, Z13
+	VFMADD231PS Z12, Z9, Z1
+	VFMADD231PS (R12)(SI*1), Z9, Z11
+	VMOVUPS     (R11)(AX*1), Z9
+	VFMADD231PS Z14, Z9, Z5
+	VFMADD231PS (R12)(R8*1), Z9, Z13
+	VFMADD231PS Z12, Z9, Z4
+	VFMADD231PS (R12)(SI*4), Z9, Z11
+	VMOVUPS     (R11)(AX*2), Z9
+	VFMADD231PS Z14, Z9, Z8
+	VFMADD231PS (R12)(SI*8), Z9, Z13
+	VFMADD231PS Z12, Z9, Z7
+	VFMADD231PS (R12)(R9*1), Z9, Z11
+	SUBQ        l_Channels+8(FP), R11
+	VMOVUPS     Z13, (R11)(DX*1)
+	ADDQ        l_Channels+8(FP), R11
+	PREFETCHT0  (CX)(AX*2)
+	PREFETCHT0  (CX)(DX*1)
+	PREFETCHT0  (CX)(BX*1)
+	ADDQ        $0x00000040, CX
+	VMOVUPS     Z11, (R11)(DX*1)
+	MOVQ        l_DW+56(FP), R11
+	ADDQ        R10, R11
+	VADDPS      (R11), Z0, Z0
+	VMOVUPS     Z0, (R11)
+	VADDPS      (R11)(SI*1), Z1, Z1
+	VMOVUPS     Z1, (R11)(SI*1)
+	VADDPS      (R11)(SI*2), Z2, Z2
+	VMOVUPS     Z2, (R11)(SI*2)
+	VADDPS      (R11)(DI*1), Z3, Z3
+	VMOVUPS     Z3, (R11)(DI*1)
+	VADDPS      (R11)(SI*4), Z4, Z4
+	VMOVUPS     Z4, (R11)(SI*4)
+	VADDPS      (R11)(R8*1), Z5, Z5
+	VMOVUPS     Z5, (R11)(R8*1)
+	VADDPS      (R11)(DI*2), Z6, Z6
+	VMOVUPS     Z6, (R11)(DI*2)
+	VADDPS      (R11)(R9*1), Z7, Z7
+	VMOVUPS     Z7, (R11)(R9*1)
+	VADDPS      (R11)(SI*8), Z8, Z8
+	VMOVUPS     Z8, (R11)(SI*8)
+	ADDQ        $0x00000040, R10
+	CMPQ        R10, l_Channels+8(FP)
+	JLT         vector8
+
+end1:
+	VZEROUPPER
+	RET
+
 // func avx512Maximum(s Stencil[float32])
 // Requires: AVX, AVX512F
 TEXT ·avx512Maximum(SB), NOSPLIT, $0-176
@@ -26088,12 +27057,12 @@ loop2:
 	VPSRLD       $0x10, Z1, Z5
 	VPSRLD       $0x10, Z2, Z6
 	VPSRLD       $0x10, Z3, Z7
-	VBROADCASTSS constant73<>+0(SB), Z8
+	VBROADCASTSS constant74<>+0(SB), Z8
 	VANDPS       Z8, Z4, Z4
 	VANDPS       Z8, Z5, Z5
 	VANDPS       Z8, Z6, Z6
 	VANDPS       Z8, Z7, Z7
-	VBROADCASTSS constant74<>+0(SB), Z8
+	VBROADCASTSS constant75<>+0(SB), Z8
 	VPADDD       Z8, Z4, Z4
 	VPADDD       Z8, Z5, Z5
 	VPADDD       Z8, Z6, Z6
@@ -26102,7 +27071,7 @@ loop2:
 	VPADDD       Z5, Z1, Z5
 	VPADDD       Z6, Z2, Z6
 	VPADDD       Z7, Z3, Z7
-	VBROADCASTSS constant75<>+0(SB), Z8
+	VBROADCASTSS constant76<>+0(SB), Z8
 	VANDPS       Z8, Z4, Z4
 	VANDPS       Z8, Z5, Z5
 	VANDPS       Z8, Z6, Z6
@@ -26136,12 +27105,12 @@ skip1:
 loop4:
 	VMOVUPS      (CX), Z0
 	VPSRLD       $0x10, Z0, Z1
-	VBROADCASTSS constant73<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z1
 	VBROADCASTSS constant74<>+0(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VBROADCASTSS constant75<>+0(SB), Z2
 	VPADDD       Z2, Z1, Z1
 	VPADDD       Z1, Z0, Z1
-	VBROADCASTSS constant75<>+0(SB), Z2
+	VBROADCASTSS constant76<>+0(SB), Z2
 	VANDPS       Z2, Z1, Z1
 	VMOVAPS      Z1, Z1
 	VCMPPS       $0x03, Z0, Z0, K1
@@ -26162,12 +27131,12 @@ skip3:
 	KMOVW        BX, K1
 	VMOVUPS.Z    (CX), K1, Z0
 	VPSRLD       $0x10, Z0, Z1
-	VBROADCASTSS constant73<>+0(SB), Z2
-	VANDPS       Z2, Z1, Z1
 	VBROADCASTSS constant74<>+0(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VBROADCASTSS constant75<>+0(SB), Z2
 	VPADDD       Z2, Z1, Z1
 	VPADDD       Z1, Z0, Z1
-	VBROADCASTSS constant75<>+0(SB), Z2
+	VBROADCASTSS constant76<>+0(SB), Z2
 	VANDPS       Z2, Z1, Z1
 	VMOVAPS      Z1, Z1
 	VCMPPS       $0x03, Z0, Z0, K2
@@ -26180,14 +27149,14 @@ skip5:
 	VZEROUPPER
 	RET
 
-DATA constant73<>+0(SB)/4, $0x00000001
-GLOBL constant73<>(SB), RODATA|NOPTR, $4
-
-DATA constant74<>+0(SB)/4, $0x00007fff
+DATA constant74<>+0(SB)/4, $0x00000001
 GLOBL constant74<>(SB), RODATA|NOPTR, $4
 
-DATA constant75<>+0(SB)/4, $0xffff0000
+DATA constant75<>+0(SB)/4, $0x00007fff
 GLOBL constant75<>(SB), RODATA|NOPTR, $4
+
+DATA constant76<>+0(SB)/4, $0xffff0000
+GLOBL constant76<>(SB), RODATA|NOPTR, $4
 
 // func avx512Blend(y []float32, x []float32, a float32, b float32)
 // Requires: AVX, AVX512F
@@ -26556,7 +27525,7 @@ loop2:
 	VANDPS       Z7, Z4, Z10
 	VANDPS       Z7, Z5, Z11
 	VANDPS       Z7, Z6, Z7
-	VBROADCASTSS constant76<>+0(SB), Z12
+	VBROADCASTSS constant77<>+0(SB), Z12
 	VBROADCASTSS constant14<>+0(SB), Z13
 	VMOVAPS      Z9, Z9
 	VCMPPS       $0x11, Z12, Z8, K1
@@ -26601,7 +27570,7 @@ loop2:
 	VANDPS       Z7, Z1, Z10
 	VANDPS       Z7, Z2, Z11
 	VANDPS       Z7, Z3, Z7
-	VBROADCASTSS constant76<>+0(SB), Z12
+	VBROADCASTSS constant77<>+0(SB), Z12
 	VBROADCASTSS constant14<>+0(SB), Z13
 	VMOVAPS      Z0, Z0
 	VCMPPS       $0x11, Z12, Z8, K1
@@ -26694,7 +27663,7 @@ loop4:
 	VFMADD231PS  Z3, Z1, Z2
 	VBROADCASTSS constant15<>+0(SB), Z1
 	VANDPS       Z1, Z2, Z1
-	VBROADCASTSS constant76<>+0(SB), Z3
+	VBROADCASTSS constant77<>+0(SB), Z3
 	VBROADCASTSS constant14<>+0(SB), Z4
 	VMOVAPS      Z2, Z2
 	VCMPPS       $0x11, Z3, Z1, K1
@@ -26709,7 +27678,7 @@ loop4:
 	VFMADD231PS  Z3, Z1, Z0
 	VBROADCASTSS constant15<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSS constant76<>+0(SB), Z3
+	VBROADCASTSS constant77<>+0(SB), Z3
 	VBROADCASTSS constant14<>+0(SB), Z4
 	VMOVAPS      Z0, Z0
 	VCMPPS       $0x11, Z3, Z1, K1
@@ -26762,7 +27731,7 @@ skip3:
 	VFMADD231PS  Z3, Z1, Z2
 	VBROADCASTSS constant15<>+0(SB), Z1
 	VANDPS       Z1, Z2, Z1
-	VBROADCASTSS constant76<>+0(SB), Z3
+	VBROADCASTSS constant77<>+0(SB), Z3
 	VBROADCASTSS constant14<>+0(SB), Z4
 	VMOVAPS      Z2, Z2
 	VCMPPS       $0x11, Z3, Z1, K2
@@ -26777,7 +27746,7 @@ skip3:
 	VFMADD231PS  Z3, Z1, Z0
 	VBROADCASTSS constant15<>+0(SB), Z1
 	VANDPS       Z1, Z0, Z1
-	VBROADCASTSS constant76<>+0(SB), Z3
+	VBROADCASTSS constant77<>+0(SB), Z3
 	VBROADCASTSS constant14<>+0(SB), Z4
 	VMOVAPS      Z0, Z0
 	VCMPPS       $0x11, Z3, Z1, K2
@@ -26807,8 +27776,8 @@ skip5:
 	VZEROUPPER
 	RET
 
-DATA constant76<>+0(SB)/4, $0x00800000
-GLOBL constant76<>(SB), RODATA|NOPTR, $4
+DATA constant77<>+0(SB)/4, $0x00800000
+GLOBL constant77<>(SB), RODATA|NOPTR, $4
 
 // func avx512SGD(s SGD[float32])
 // Requires: AVX, AVX512DQ, AVX512F
@@ -26880,7 +27849,7 @@ loop5:
 	VANDPS       Z11, Z8, Z14
 	VANDPS       Z11, Z9, Z15
 	VANDPS       Z11, Z10, Z11
-	VBROADCASTSS constant76<>+0(SB), Z16
+	VBROADCASTSS constant77<>+0(SB), Z16
 	VBROADCASTSS constant14<>+0(SB), Z17
 	VMOVAPS      Z13, Z13
 	VCMPPS       $0x11, Z16, Z12, K1
@@ -26951,7 +27920,7 @@ loop7:
 	VFMADD231PS  Z3, Z2, Z4
 	VBROADCASTSS constant15<>+0(SB), Z2
 	VANDPS       Z2, Z4, Z2
-	VBROADCASTSS constant76<>+0(SB), Z3
+	VBROADCASTSS constant77<>+0(SB), Z3
 	VBROADCASTSS constant14<>+0(SB), Z5
 	VMOVAPS      Z4, Z4
 	VCMPPS       $0x11, Z3, Z2, K1
@@ -26997,7 +27966,7 @@ skip6:
 	VFMADD231PS  Z3, Z2, Z4
 	VBROADCASTSS constant15<>+0(SB), Z2
 	VANDPS       Z2, Z4, Z2
-	VBROADCASTSS constant76<>+0(SB), Z3
+	VBROADCASTSS constant77<>+0(SB), Z3
 	VBROADCASTSS constant14<>+0(SB), Z5
 	VMOVAPS      Z4, Z4
 	VCMPPS       $0x11, Z3, Z2, K2
@@ -27078,7 +28047,7 @@ loop10:
 	VANDPS       Z8, Z5, Z10
 	VANDPS       Z8, Z6, Z11
 	VANDPS       Z8, Z7, Z8
-	VBROADCASTSS constant76<>+0(SB), Z12
+	VBROADCASTSS constant77<>+0(SB), Z12
 	VBROADCASTSS constant14<>+0(SB), Z13
 	VMOVAPS      Z4, Z4
 	VCMPPS       $0x11, Z12, Z9, K1
@@ -27140,7 +28109,7 @@ loop12:
 	VFMADD231PS  Z3, Z2, Z1
 	VBROADCASTSS constant15<>+0(SB), Z2
 	VANDPS       Z2, Z1, Z2
-	VBROADCASTSS constant76<>+0(SB), Z3
+	VBROADCASTSS constant77<>+0(SB), Z3
 	VBROADCASTSS constant14<>+0(SB), Z4
 	VMOVAPS      Z1, Z1
 	VCMPPS       $0x11, Z3, Z2, K1
@@ -27183,7 +28152,7 @@ skip11:
 	VFMADD231PS  Z3, Z2, Z1
 	VBROADCASTSS constant15<>+0(SB), Z2
 	VANDPS       Z2, Z1, Z2
-	VBROADCASTSS constant76<>+0(SB), Z3
+	VBROADCASTSS constant77<>+0(SB), Z3
 	VBROADCASTSS constant14<>+0(SB), Z4
 	VMOVAPS      Z1, Z1
 	VCMPPS       $0x11, Z3, Z2, K2

@@ -338,6 +338,15 @@ func avx512LSTMBackward(c LSTMBackward[float32])
 func avx512Correlate(s Stencil[float32])
 
 //go:noescape
+func avx512LineFilter(l Line[float32])
+
+//go:noescape
+func avx512LineGradient(l Line[float32])
+
+//go:noescape
+func avx512LineBoth(l Line[float32])
+
+//go:noescape
 func avx512Maximum(s Stencil[float32])
 
 //go:noescape

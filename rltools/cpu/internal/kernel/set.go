@@ -57,6 +57,9 @@ type Set[T rltools.Float] struct {
 	// tap that equals the cell of Y or is NaN.
 	MaximumBackward func(s Stencil[T], dx, dy *T)
 
+	// Lines is faster than Correlate on its one kind of window. It is left empty where there is no assembly for it.
+	Lines Lines[T]
+
 	// Winograd is left empty where convolutions must sum their own terms.
 	Winograd Winograd[T]
 

@@ -23,6 +23,26 @@ type Stencil[T rltools.Float] struct {
 	Accumulate, ReLU bool
 }
 
+// MinLineCells is the fewest cells in a Line.
+const MinLineCells = 3
+
+// Line is one row of an image under a 3×3 window of stride 1 and padding 1, channel by channel.
+type Line[T rltools.Float] struct {
+	Cells, Channels int  // Channels is a multiple of Lanes
+	Source          *T   // [Cells, Channels], between the rows above and below
+	Top, Bottom     bool // at most one is set, and says that there is no row above, or below
+	Y, X            *T   // [Cells, Channels]
+	W, DW           *T   // [Channels] for the first tap
+	TapStep         int  // from one tap to the next, row by row
+	// Filter adds Bias [Channels] unless it is nil, and then applies ReLU if set.
+	Bias *T
+	ReLU bool
+}
+
+// Lines holds the kernels for a Line. Filter sets Y to the source's taps times W. Gradient adds to
+// each tap of DW the sum of that tap of the source times X. Both does the two in one pass.
+type Lines[T rltools.Float] struct{ Filter, Gradient, Both func(Line[T]) }
+
 // eachCell passes the offsets of each cell in Y and of its first tap in X.
 func (s *Stencil[T]) eachCell(visit func(y, x int)) {
 	for i := range s.Lines.Count {

@@ -51,6 +51,7 @@ func main() {
 			"LSTM: " + s.lstm(),
 			"LSTMBackward: " + s.lstmBackward(),
 			"Correlate: " + s.correlate(),
+			"Lines: " + s.lines(),
 			"Maximum: " + s.maximum(),
 			"MaximumBackward: " + s.maximumBackward(),
 			"ColumnSums: " + s.columnSums(),
