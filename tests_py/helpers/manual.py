@@ -1,6 +1,5 @@
-"""Reads the samples, links and headings of README.md and docs/."""
+"""Reads the samples and links of README.md and docs/."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -43,10 +42,3 @@ def samples(page):
 
 def links(page):
     return [link for span in spans(page) if (link := span.attrGet("href") or span.attrGet("src"))]
-
-
-def anchors(page):
-    """The headings' anchors, as GitHub spells them."""
-    found = tokens(page)
-    titles = (found[i + 1].content for i, token in enumerate(found) if token.type == "heading_open")
-    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}

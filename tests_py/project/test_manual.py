@@ -1,4 +1,4 @@
-"""The manual's samples run, and its links lead somewhere.
+"""The manual's samples run. `make docs` checks its links.
 
 A page's samples run in order, in one folder and one namespace. A `text` block is output of the sample
 before it, a `c` block is saved as main.c, and a `toml` block as drone.toml.
@@ -26,13 +26,12 @@ import hyperdrone as hd
 # What this file does not run, by page and a piece of the sample, and why.
 ELSEWHERE = {
     ("README.md", "make demo"): "CI runs both targets",
+    ("README.md", "hyperdrone train crazyflie"): "the tutorial runs these commands",
     ("docs/cuda.md", "go build -tags cuda"): "`make test-cuda` builds that way",
     ("docs/cuda.md", "hyperdrone-gpu/run.sh"): "`make test-cuda` unpacks and runs the bundle",
     ("docs/distributed.md", "comm."): "test_distributed.py runs these on two ranks",
     ("docs/distributed.md", "mpiexec -hosts"): "it needs several machines",
-    ("docs/files.md", "checkpoint.Save"): "a fragment",
     ("docs/flight.md", "hyperdrone train crazyflie"): "flight/test_flight_training.py runs these commands",
-    ("docs/flight.md", "flight.DefaultTrainOptions"): "a fragment",
     ("docs/go.md", ""): "tests_go/manual_test.go runs this page as a module",
     ("docs/reinforcement-learning.md", "comm="): "rl/test_rl_ranks.py trains that way on two ranks",
     ("docs/px4.md", "hyperdrone train x500"): "flight/test_px4_training.py runs these commands",
@@ -124,10 +123,12 @@ def give_logs():
 
 # What a page takes the reader to have.
 GIVEN = {
+    "README.md": [give_agent],
     "docs/command-line.md": [lambda: require_core("xtensa"), give_policy, give_agent],
     "docs/files.md": [give_policy],
     "docs/identify.md": [give_logs],
     "docs/importing.md": [give_agent],
+    "docs/int16.md": [give_policy],
     "docs/px4.md": [give_checkpoint],
     "docs/rltools.md": [give_checkpoint],
     "docs/vehicles.md": [give_flight_policy],
@@ -194,12 +195,7 @@ def test_the_docstrings_examples_run():
 
 
 @pytest.mark.parametrize("page", manual.PAGES)
-def test_a_pages_links_and_make_targets_exist(page):
-    for link in manual.links(page):
-        if "://" not in link:
-            path, _, anchor = link.partition("#")
-            target = (ROOT / page).parent / (path or Path(page).name)
-            assert target.exists() and (not anchor or anchor in manual.anchors(target)), link
+def test_a_pages_make_targets_exist(page):
     code = [s.content for s in manual.spans(page) if s.type == "code_inline"]
     code += [sample.code for sample in manual.samples(page)]
     named = set(re.findall(r"^make ([\w-]+)", "\n".join(code), re.M))
