@@ -20,7 +20,7 @@ CORE := pyproject.toml setup.py go.mod \
 	$(shell find rltools bindings internal -type f ! -name '*_test.go' ! -name '*.pyc')
 
 .PHONY: demo test test-go test-python test-race test-avx512 test-neon test-cuda wheel test-wheel \
-	gpu-bundle bench bench-more bench-rl bench-hopper bench-firmware lint generate surface \
+	gpu-bundle bench bench-more bench-rl bench-hopper bench-firmware docs lint generate surface \
 	check-generated frameworks clean
 
 demo: $(EXTENSION)
@@ -91,6 +91,11 @@ bench-hopper: $(EXTENSION) $(VENV)/hopper.installed
 # Needs the cross-compilers and QEMU; `hyperdrone doctor` says how to install them.
 bench-firmware: $(EXTENSION) $(VENV)/firmware.installed
 	$(BIN)/python -m benchmarks.firmware
+
+# The manual and the API reference as a site. A broken link or anchor is an error.
+docs: $(EXTENSION) $(VENV)/docs.installed
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs --doctree-dir build/doctrees . build/site
+	cp build/site/README.html build/site/index.html
 
 lint: $(EXTENSION) $(VENV)/lint.installed $(GOLANGCI)
 	$(GOLANGCI) run ./...
