@@ -1,4 +1,4 @@
-"""What the property tests draw from: arrays in every layout, wrong shapes, and things that are no arrays.
+"""What the property tests draw from: arrays in every layout, wrong shapes, and things that are not arrays.
 
 HYPOTHESIS_SCALE=20 runs twenty times the examples, from a fresh seed.
 """

@@ -195,7 +195,7 @@ def partial():
     optimizer, before = hd.optim.Adam(model), model.to()
     own_gradient(model)
     if rank:
-        model._with(hd._bridge.native.MARK_PARTIAL)  # as an interrupted backward pass does
+        model._call(hd._bridge.native.MARK_PARTIAL)  # as an interrupted backward pass does
     average_gradient(model)
     return refusal(optimizer.step), model.abs_diff(before), train(model, optimizer, [0])
 

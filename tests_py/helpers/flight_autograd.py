@@ -7,7 +7,7 @@ from flight_physics import DT, GRAVITY, Frame
 
 # Where the costs' soft norms turn from quadratic to linear.
 POSITION_CORNER, VELOCITY_CORNER, RATES_CORNER = 0.002, 0.1, 0.5
-# A drone that spins at the first costs nothing afterwards, and the second bounds each of its rates.
+# A drone that spins as fast as the first costs nothing afterwards. The second bounds each body rate.
 LOST_RATE, MOST_RATE = 35, 60
 
 

@@ -11,11 +11,11 @@ from hyperdrone import flight
 G, DT = 9.81, 0.001
 SPIN = np.array([-1, 1, -1, 1])
 HEADER = "t,acc_x,acc_y,acc_z,gyro_x,gyro_y,gyro_z,m1,m2,m3,m4"
-TAKE_OFF, LANDING = 3, 3  # the seconds before the first and after the second
+TAKE_OFF, LANDING = 3, 3  # the seconds before take-off and after landing
 
 
 def random_drone(seed):
-    """Return a drone, and a base that has its rotors and is up to twice off in the rest."""
+    """Return a drone, and a base that has its rotors and is otherwise wrong by up to a factor of 2."""
     rng = np.random.default_rng(seed)
 
     def between(low, high):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from flight_physics import DT, Drones, Frame, rotation, turn
 
-# Of position, attitude, velocity and body rates.
+# The standard deviations of the noise on position, attitude, velocity and body rates.
 NOISE = np.array([0.005, np.radians(1), 0.03, 0.05])
 LOST_DISTANCE, LOST_RATE = 1.5, 35
 LAP = 5.5
@@ -18,8 +18,8 @@ LAP = 5.5
 
 class Task(NamedTuple):
     steps: int
-    scored: int  # the last steps
-    roughness: float  # of the start
+    scored: int  # how many of the last steps are scored
+    roughness: float  # how rough the start is
     size: tuple  # of the figure-eight
 
 
@@ -35,7 +35,7 @@ class Case:
 
 
 class Score(NamedTuple):
-    survived: float  # a share
+    survived: float  # the fraction of flights
     error: float  # the survivors' RMS distance from the target, or NaN
 
 

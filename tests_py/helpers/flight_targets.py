@@ -28,7 +28,7 @@ def slow_and_weak(frame):
 def targets_for_any(name, px4=False):
     """Return {label: (case, the largest error allowed)} for one of FRAMES. No flight may be lost.
 
-    Of PX4's smaller network, late flights ask only that.
+    With delay, PX4's smaller network only has to survive.
     """
     frame, targets, late_error = FRAMES[name], {}, math.inf if px4 else LATE_ERROR
     for task in TASKS:

@@ -29,7 +29,7 @@ hd.flight.train(airframe, seed=seed, px4=px4, progress=False).save(sys.argv[1])
 
 @functools.cache
 def _train(airframe, seed, px4):
-    # Another rounding gives another policy, as another seed would. So every x86 machine rounds alike.
+    # Different rounding gives a different policy, as another seed would. So all x86 machines use AVX2.
     level = hd.cpu_level().replace("avx512", "avx2")
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "policy.safetensors")
@@ -37,7 +37,7 @@ def _train(airframe, seed, px4):
         try:
             run_python(TRAIN, str(file), HYPERDRONE_CPU=level)
         except AssertionError as error:
-            return error  # or each test would train again
+            return error  # cached, so that later tests do not train again
         return hd.load(file)
 
 

@@ -19,7 +19,7 @@ OBSERVATIONS, ACTIONS, STEPS, BATCH = 7, 3, 6, 5
 
 @contextlib.contextmanager
 def framework(folder, package):
-    """Several versions of one package take turns."""
+    """Several versions of one package can be imported, one at a time."""
     path = ROOT / ".tools" / "frameworks" / folder
     require(path.is_dir(), f"{folder} (`make frameworks`)")
     sys.path.insert(0, str(path))

@@ -1,4 +1,4 @@
-"""Policies as people write them in torch, and their way through torch's two ONNX exporters."""
+"""Policies as people write them in torch, and their export with torch's two ONNX exporters."""
 
 import warnings
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ STEPS, UNITS = 3, 7
 class Case:
     module: nn.Module
     shapes: list
-    """Of the inputs, with None for the batch."""
+    """The shapes of the inputs, with None for the batch."""
     kind: str = "plain"
     """Or "step" if a call is one step with state, or "sequence" if it takes steps, time first."""
     pixels: bool = False

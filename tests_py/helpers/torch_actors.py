@@ -142,7 +142,7 @@ class StateInBuffers(Legged):
 
 
 def with_random_norms(module):
-    """Give normalisation layers other numbers than the ones that do nothing."""
+    """Give normalisation layers parameters that are not the identity."""
     with torch.no_grad():
         for part in module.modules():
             if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d | nn.LayerNorm):

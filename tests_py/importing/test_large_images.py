@@ -11,8 +11,8 @@ from support import normal
 from hyperdrone._formats.lowering.counting import counting, slowest_first
 from hyperdrone._formats.lowering.refusal import RowError
 from hyperdrone._formats.lowering.steps import Step, describe
-from hyperdrone._formats.lowering.tensor import Slots, Tensor, block_rows, features_last, settled
-from hyperdrone._formats.onnx_in import stand_ins
+from hyperdrone._formats.lowering.tensor import Slots, Tensor, block_rows, compacted, features_last
+from hyperdrone._formats.onnx_in import reference
 
 
 def tensors():
@@ -71,7 +71,7 @@ def test_features_and_rows():
         along = [size if a == axis else 1 for a, size in enumerate(tensor.shape)]
         y, values = features_last(tensor, normal(*along), np.array(2.0))
         layers = describe([tensor.step], [y.step])[0] if y.step.layer else None
-        return y.index, values, layers, settled(tensor).index
+        return y.index, values, layers, compacted(tensor).index
 
     for tensor in tensors():
         assert np.array_equal(np.broadcast_to(block_rows(tensor), tensor.shape), tensor.rows)
@@ -105,9 +105,9 @@ def test_a_network_of_images_is_lowered_without_sorting_them(monkeypatch):
     ids=str,
 )
 def test_the_checks_convolution(monkeypatch, band, size, kernel, attributes):
-    monkeypatch.setattr(stand_ins, "_BAND", band)
+    monkeypatch.setattr(reference, "_BAND", band)
     g, x = Graph(), normal(2, 4, *size)
     weights = g.weights(6, 4 // attributes.get("group", 1), *kernel)
     proto = g.proto(g.Conv(g.input(*x.shape), weights, g.weights(6), **attributes))
-    (y,) = ReferenceEvaluator(proto, new_ops=[stand_ins.Conv]).run(None, {proto.graph.input[0].name: x})
+    (y,) = ReferenceEvaluator(proto, new_ops=[reference.Conv]).run(None, {proto.graph.input[0].name: x})
     assert_near(y, runtime(proto)(x)[0])

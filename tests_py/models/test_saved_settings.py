@@ -48,13 +48,13 @@ def test_a_run_resumes_bit_for_bit(kind, repeated):
 @pytest.mark.parametrize("kind", TUNED)
 def test_the_permanent_files_hold_their_settings(kind):
     model = hd.load(STORED / "rounded.safetensors")
-    twin = model.to()
-    plain, tuned = (SGD if kind == "sgd" else Adam)(model), TUNED[kind](twin)
+    other = model.to()
+    plain, tuned = (SGD if kind == "sgd" else Adam)(model), TUNED[kind](other)
     plain.load(STORED / f"rounded.{kind}.safetensors")
     tuned.load(STORED / f"rounded.{kind}.safetensors", keep_settings=True)
-    train(model, plain, X), train(twin, tuned, X)
+    train(model, plain, X), train(other, tuned, X)
     assert model.matmul == "bfloat16"
-    assert_all_same(model.parameters, twin.parameters)
+    assert_all_same(model.parameters, other.parameters)
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ def test_partial_gradients_stay_marked_wherever_they_go():
     model = hd.Model(nn.Dense(2), 4)
     model.backward(model.forward(normal(3, 4)))
     hd.optim.SGD(copy.deepcopy(model)).step()
-    model._with(native.MARK_PARTIAL)  # as an interrupted backward pass does
+    model._call(native.MARK_PARTIAL)  # as an interrupted backward pass does
     added, copied = model.to(), model.to()
     added.add_gradient(model)
     copied.copy_gradient(model)

@@ -1,1 +1,1 @@
-"""Other libraries' formats, in and out. Each loads on first use, with the packages behind it."""
+"""Readers and writers of file formats. Each is imported on first use, with the packages that it needs."""

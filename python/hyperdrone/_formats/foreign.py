@@ -1,6 +1,6 @@
-"""Names the files of other frameworks that `load` cannot read, and says how to convert them.
+"""Recognises files of other frameworks that `load` cannot read, and says how to convert them.
 
-Pickles are only searched for the names in them.
+Pickles are never loaded, only searched for the names in them.
 """
 
 import glob
@@ -35,7 +35,7 @@ _STABLE_BASELINES_2 = (
 HEAD_BYTES = 1 << 20
 _PICKLE, _MAP = rb"\x80[\x02-\x05]", rb"[\x81-\x8f\xde]"
 
-# How a file starts, what its first HEAD_BYTES hold, and what it then is. The first match counts.
+# A pattern for the file's start, one to find in its first HEAD_BYTES, and the message. The first match wins.
 _SIGNS = [
     (rb"...\0TFL3", rb"", "it is a TensorFlow Lite model; " + _TF2ONNX.format("--tflite FILE")),
     (rb"\x08\x01\x12", rb"Placeholder", f"it is part of {_SAVED_MODEL}"),
@@ -73,7 +73,7 @@ _ORBAX = ("_CHECKPOINT_METADATA", "_METADATA", "manifest.ocdbt", "[0-9]*/_CHECKP
 
 
 def of_file(head: bytes) -> str | None:
-    """Say what a file that starts like this is, if it is one of those that we know and cannot read."""
+    """Return the message for a file with this beginning, if it is a known format that we cannot read."""
     for start, mark, cause in _SIGNS:
         if re.match(start, head, re.DOTALL) and re.search(mark, head, re.DOTALL):
             return cause
@@ -81,7 +81,7 @@ def of_file(head: bytes) -> str | None:
 
 
 def of_zip(leaves: set[str]) -> str | None:
-    """The same for a zip, from its members' names without their folders."""
+    """The same for a zip, given its members' names without their folders."""
     if {"parameters", "parameter_list"} <= leaves:
         return _STABLE_BASELINES_2
     if "config.json" in leaves and leaves & {"model.weights.h5", "model.weights.npz"}:

@@ -1,4 +1,4 @@
-"""What an ONNX file holds beside its graph: metadata and, from `export_onnx`, its guards and what trains."""
+"""What an ONNX file holds besides its graph: metadata, and the annotations that `export_onnx` adds."""
 
 import json
 from dataclasses import replace
@@ -17,7 +17,7 @@ TRAINED = "hyperdrone: changed by training"
 
 
 def trained_initializers(proto: Any) -> list[str] | None:
-    """None if the file does not say."""
+    """Return the names of the trainable initializers, or None if the file does not mark them."""
     if proto.graph.doc_string != MARKS_TRAINED:
         return None
     return [tensor.name for tensor in proto.graph.initializer if tensor.doc_string == TRAINED]
@@ -31,14 +31,14 @@ def own_outputs(proto: Any) -> tuple[str, ...]:
 
 
 def drop_guards(proto: Any) -> None:
-    """A model needs none, as it lets NaN through, refuses a bad index and protects its state."""
+    """Remove the NaN guards that `export_onnx` added. A model handles bad values itself."""
     for node in proto.graph.node:
         if node.op_type == "Where" and node.doc_string == GUARD and len(node.input) == 3:
             node.op_type, node.input[:] = "Identity", [node.input[1]]
 
 
 def properties(model: Model) -> dict[str, str]:
-    """Each note keeps its name, under which other programs look for it, unless that could be one of ours."""
+    """Return the file's metadata. A note keeps its own name, unless that clashes with our prefix."""
     fields, notes = metadata_to_json(model.metadata), model.metadata.notes
     plain = {name: text for name, text in notes.items() if not name.startswith(_PREFIX)}
     fields["notes"] = {name: text for name, text in notes.items() if name not in plain}
@@ -46,7 +46,7 @@ def properties(model: Model) -> dict[str, str]:
 
 
 def restore_metadata(proto: Any, model: Model) -> list[str]:
-    """Return a warning for what does not fit, as after an edit of the graph."""
+    """Set the model's metadata from the file. Return warnings for whatever does not fit the model."""
     entries = [(_text(entry.key), _text(entry.value)) for entry in proto.metadata_props]
     if proto.doc_string:
         entries.append(("doc_string", _text(proto.doc_string)))
@@ -76,7 +76,7 @@ def _text(value: str | bytes) -> str:
 
 
 def _fitting(entries: list[tuple[str, str]]) -> tuple[dict[str, str], list[str]]:
-    """Give the notes that a model can hold, smallest first, and the names of the others."""
+    """Return the notes that a model can hold, smallest first, and the names of the others."""
     texts: dict[str, list[str]] = {}
     for name, text in dict.fromkeys(entries):
         texts.setdefault(name, []).append(text)

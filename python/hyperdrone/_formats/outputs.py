@@ -19,7 +19,7 @@ def own_names(count: int) -> list[str]:
 
 
 def name_outputs(model: Model, names: Sequence[str]) -> None:
-    """Keep the source's names for several outputs as signals, if each makes a C macro of its own."""
+    """Keep the source's names for several outputs as signals, if they give distinct C macros."""
     macros = {re.sub(r"[\W_]+", "_", name.upper()).strip("_") for name in names}
     if 1 < len(names) == len(macros) and all(re.fullmatch(r"[A-Za-z][\w.]{0,47}", n, re.A) for n in names):
         sizes = map(math.prod, model.output_shapes)
@@ -55,7 +55,7 @@ def _spans(sizes: list[int]) -> list[tuple[int, int]]:
 
 
 def in_asked_form(model: Model, outputs: object) -> Model:
-    """A list gives a tuple even of one output, and a name or a position never does."""
+    """Make the model return a tuple if `outputs` is a list, even of one, and an array otherwise."""
     as_tuple = isinstance(outputs, list | tuple)
     if outputs is None or model._tuples == as_tuple:
         return model

@@ -10,7 +10,7 @@ from .._arrays import Array
 from .._errors import Error
 
 FAST_ACTIVATIONS = ("FastSigmoid", "FastTanh")
-"""Those of a GRU node with fast_tanh. No file can ask for them, as its attributes are lists."""
+"""The activations of a GRU node with fast_tanh. A file cannot request them, since a file has no tuples."""
 
 GATES = {"GRU": [1, 0, 2], "LSTM": [0, 3, 1, 2]}
 """Where ONNX's gates lie among ours and torch's: z, r, h among r, z, n, and i, o, f, c among i, f, g, o."""
@@ -19,7 +19,7 @@ ELEMENT_TYPES = {
     "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7,
     "bool": 9, "float16": 10, "float64": 11, "uint32": 12, "uint64": 13,
 }  # fmt: skip
-"""The numbers that a Cast goes by."""
+"""ONNX's codes for element types, as a Cast uses them."""
 INDEX_TYPES = (ELEMENT_TYPES["int32"], ELEMENT_TYPES["int64"])
 
 TO_THE_END = 2**31 - 1
@@ -48,9 +48,9 @@ class Input:
     """With batch and time. A string stands for a free size; equal strings are equal sizes."""
     dtype: str = "float32"
     kept: bool = False
-    """The source keeps it between calls, so no caller can give it."""
+    """Whether the source stores it between calls, so that the caller does not pass it."""
     reset_after: int | None = None
-    """For recurrent state, the number of steps after which it starts afresh."""
+    """For recurrent state, the number of steps after which it is reset."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Program:
 
 
 def needed(nodes: list[Node], outputs: Iterable[str]) -> tuple[list[Node], set[str]]:
-    """Give the nodes and the values that some outputs depend on."""
+    """Return the nodes and the values that some outputs depend on."""
     names, kept = set(outputs), []
     for node in reversed(nodes):
         if names.intersection(node.outputs):
@@ -97,7 +97,7 @@ def in_onnx_order(op: str, parameter: Array) -> Array:
     return np.concatenate([blocks[gate] for gate in GATES[op]])[None]
 
 
-def claim(name: str, taken: set[str]) -> str:
+def unique_name(name: str, taken: set[str]) -> str:
     """Return a name for a new value, like the one asked for, and add it to those taken."""
     while name in taken:
         name += "'"
@@ -114,4 +114,4 @@ class UnsupportedError(Error):
 
 
 class ChoiceError(UnsupportedError):
-    """`outputs=` names nothing that a model can give."""
+    """`outputs=` does not name an output that a model can return."""

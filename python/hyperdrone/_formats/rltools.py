@@ -23,11 +23,11 @@ from .source import MAX_BYTES, Imported, Placement, Source, printable
 _FORMATS = {".tar": "tar", ".h5": "hdf5", ".hdf5": "hdf5"}
 _KERAS = {"Keras model": foreign.KERAS, "Keras weights": foreign.KERAS_WEIGHTS}
 
-# The child finds its packages where we do, and never in its working directory alone.
+# The child process gets our sys.path, so that it does not import from its working directory instead.
 _LAUNCH = (
     "import sys; sys.path[:] = sys.argv[3:]; import runpy; runpy.run_path(sys.argv[2], None, '__main__')"
 )
-# The child limits its own processor time. This is for one that blocks.
+# The child limits its own processor time. This timeout covers a child that blocks.
 _WAIT_SECONDS = 300
 
 

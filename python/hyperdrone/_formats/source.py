@@ -1,4 +1,4 @@
-"""What every reader is given, and what it returns."""
+"""The inputs and the result that all readers share. A "source" is the file or module being imported."""
 
 import io
 import os
@@ -18,7 +18,7 @@ from .._model.model import Model
 from ..nn import Layer
 from . import foreign
 
-# The most that a stream may hold, and that the parts which we read of an archive may expand to.
+# The size limit for a stream, and for the members that we decompress from an archive.
 MAX_BYTES = 2 << 30
 
 
@@ -52,15 +52,17 @@ class Source:
 
 @dataclass(frozen=True)
 class Placement:
+    """The dtype, device and capability that the imported model should have."""
+
     dtype: str | None
-    """None keeps the file's."""
+    """None keeps the file's dtype."""
     device: str
     capability: str
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What only the user can say about a graph or a torch module. `load` describes each."""
+    """The arguments of `load` and `from_torch` that say how to interpret a graph or a torch module."""
 
     outputs: tuple[str | int, ...] | None = None
     time_major: bool = False
@@ -70,7 +72,7 @@ class Choices:
 
 @dataclass(frozen=True)
 class Training:
-    """What only the user can say about a training checkpoint. `load` describes each."""
+    """The arguments of `load` that supply what a training checkpoint does not record."""
 
     activation: str | None = None
     output_activation: str | None = None
@@ -87,7 +89,7 @@ class Training:
 class Imported:
     model: Model
     notes: Sequence[str] = field(default=())
-    """Shown as warnings: what the file holds and the model does not. None may be about a wrong result."""
+    """Warnings about what the model leaves out. A wrong result must be an error instead."""
 
 
 def build(
@@ -106,6 +108,11 @@ def build(
     )
     model.load_state_dict({**model.state_dict(), **parameters})
     return model
+
+
+def one_if_equal(values: Array) -> Array:
+    """Shorten a layer's setting to one number if it is the same for every feature."""
+    return values[:1] if (values == values[0]).all() else values
 
 
 @contextmanager

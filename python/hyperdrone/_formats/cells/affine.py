@@ -10,11 +10,11 @@ from ..program import Node
 from .facts import FREE, Facts
 
 _DEPTH = 12
-"""No cell is spelled out in more nodes than this between a product and its gate."""
+"""The most nodes to search between a matrix product and its gate."""
 
 
 class Rows(NamedTuple):
-    """The rows of a value. With a layout, only those at one index once they are arranged in it."""
+    """The rows of a value. With a layout, only those at `position` on `axis` when reshaped to that layout."""
 
     name: str
     layout: Shape = ()
@@ -64,7 +64,7 @@ class Reader:
         return self._known[key]
 
     def step(self, name: str) -> Rows | None:
-        """Which step of a sequence, time first or batch first, a value is."""
+        """If a value is one time step of a sequence (time first or batch first), return which."""
         part = self.facts.parts.get(name)
         if not part or part.stop - part.start != 1:
             return None
@@ -81,7 +81,7 @@ class Reader:
             value = np.atleast_1d(facts.values[name])
             row = _repeated(value, 1)
             return None if row is None else Affine({}, {None: row.astype(np.float64)})
-        node = facts.makers.get(name)
+        node = facts.producers.get(name)
         if not node or facts.width(name) < 1:
             return None
         if node.op in ("Gemm", "MatMul"):
@@ -95,7 +95,7 @@ class Reader:
             if left and right and left.weights and right.weights and not any(facts.pairs(name, "Add")):
                 return None
             for operand, affine in zip(node.inputs, (left, right), strict=True):
-                if affine and affine.weights and _spread(facts.shapes[operand], facts.shapes[name]):
+                if affine and affine.weights and _repeats_rows(facts.shapes[operand], facts.shapes[name]):
                     return None
             return self._sum(name, left, right)
         part = facts.parts.get(name)
@@ -125,7 +125,7 @@ class Reader:
         plain = attributes.get("alpha", 1) == attributes.get("beta", 1) == 1 and not attributes.get("transA")
         value = facts.values.get(node.inputs[1])
         matrix = _repeated(value, 2) if plain and value is not None else None
-        if matrix is None or _spread(
+        if matrix is None or _repeats_rows(
             facts.shapes.get(node.inputs[0], (FREE, FREE)), facts.shapes[node.outputs[0]]
         ):
             return None
@@ -151,7 +151,7 @@ def fits(affine: Affine, width: int) -> bool:
     )
 
 
-def _spread(operand: Shape, result: Shape) -> bool:
+def _repeats_rows(operand: Shape, result: Shape) -> bool:
     """Whether broadcasting repeats an operand's rows."""
     return sum(size != 1 for size in operand[:-1]) < sum(size != 1 for size in result[:-1]) > 1
 

@@ -20,7 +20,7 @@ class Chain:
         return [rows for rows in self.steps[index].sources if rows != self.hidden[index]]
 
     def parameters(self, index: int) -> tuple[Array, Array | None, Array, Array]:
-        """One step's W, R and two biases in ONNX's layout. From a state of zeros, R does not show."""
+        """One step's W, R and two biases in ONNX's layout. R is None if the state is zeros."""
         step, hidden, inputs = self.steps[index], self.hidden[index], self.inputs(index)
         outer, inner = step.gates, step.gates
         if step.op == "GRU":
@@ -39,7 +39,7 @@ class Chain:
 
     def shares_weights(self) -> bool:
         w, r, w_bias, r_bias = self.parameters(-1)
-        # Only a GRU's last gate tells its two biases apart.
+        # Only in a GRU's last gate do the two biases act differently. Elsewhere only their sum matters.
         apart = slice(2 * self.steps[0].units, None) if self.steps[0].op == "GRU" else slice(0)
         for index in range(len(self.steps) - 1):
             if not self.inputs(index):

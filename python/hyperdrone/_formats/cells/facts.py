@@ -1,4 +1,4 @@
-"""What is known of a program's values without running it. Whatever is in doubt is left unknown."""
+"""Infers shapes and constants of a program's values without running it. Anything uncertain stays unknown."""
 
 import contextlib
 import math
@@ -38,7 +38,7 @@ class Facts:
             each.name: tuple(FREE if isinstance(size, str) else size for size in each.shape)
             for each in program.inputs
         }
-        self.makers: dict[str, Node] = {}
+        self.producers: dict[str, Node] = {}
         self.parts: dict[str, Part] = {}
         self.zeros: set[str] = set()
         self.values: dict[str, Array] = {}
@@ -49,7 +49,7 @@ class Facts:
             self._constant(name, np.asarray(value))
         for node in program.nodes:
             if not node.problem and node.outputs:
-                self.makers.update(dict.fromkeys(node.outputs, node))
+                self.producers.update(dict.fromkeys(node.outputs, node))
                 # A node that needs something unknown, or is malformed, only leaves its outputs unknown.
                 with contextlib.suppress(LookupError, ValueError, TypeError, ArithmeticError):
                     self._learn(node)
@@ -63,7 +63,7 @@ class Facts:
 
     def operands(self, name: str, op: str) -> list[str]:
         """The inputs of the node that made a value, if it is of the given kind."""
-        node = self.makers.get(self.origin(name))
+        node = self.producers.get(self.origin(name))
         return node.inputs if node and node.op == op else []
 
     def pairs(self, name: str, op: str) -> Iterator[tuple[str, str]]:
@@ -126,7 +126,7 @@ class Facts:
                     self._count(out, np.trunc(_ARITHMETIC[op](left, right)))
 
     def _derive(self, source: str, name: str, value: Array | None) -> None:
-        """Record a value that holds only entries of another."""
+        """Record a value that only rearranges or selects elements of another."""
         if value is not None:
             self.values[name] = np.asarray(value)
         for kind in (self.zeros, self._integers):

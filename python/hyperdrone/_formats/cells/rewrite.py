@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array, Shape
-from ..program import FAST_ACTIVATIONS, Node, Program, claim
+from ..program import FAST_ACTIVATIONS, Node, Program, unique_name
 from .affine import Reader, Rows
 from .chains import Chain
 from .facts import FREE
@@ -22,7 +22,7 @@ class Rewriter:
             *(n for node in program.nodes for n in node.outputs),
         }
         self._replacements: dict[str, list[Node]] = {}
-        """New nodes, by the value whose node they follow. Where they make that value too, they win."""
+        """New nodes, by the value after whose node they go. They may also replace that value."""
         self._steps: dict[str, Rows] = {}
         """Where the hidden states of fused chains now are, for the cells stacked on them."""
         self._nodes: list[Node] = []
@@ -34,9 +34,9 @@ class Rewriter:
         w, r, w_bias, r_bias = chain.parameters(-1)
         if sequences is None or r is None or first.outputs[-1] in self._replacements:
             return
-        maker = self._facts.makers[last.outputs[0]]
-        self._label = f"the {last.op} cell that ends at {maker.label or last.outputs[0]}"
-        # All that the chain reads is there by its first result.
+        producer = self._facts.producers[last.outputs[0]]
+        self._label = f"the {last.op} cell that ends at {producer.label or last.outputs[0]}"
+        # Everything that the chain reads has been computed before its first result.
         self._write_at(first.outputs[-1])
         widths = [len(last.gates[0].weights[rows]) for rows in chain.inputs(-1)]
         pieces = [self._time_first(*each, count) for each in zip(sequences, widths, strict=True)]
@@ -121,7 +121,7 @@ class Rewriter:
         self._nodes = self._replacements.setdefault(name, [])
 
     def _name(self) -> str:
-        return claim(f"cell:{len(self._taken)}", self._taken)
+        return unique_name(f"cell:{len(self._taken)}", self._taken)
 
     def _constant(self, value: Array) -> str:
         name = self._name()

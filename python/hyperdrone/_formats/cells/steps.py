@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from ..program import FAST_ACTIVATIONS
 from .affine import Affine, Reader, Rows, fits
 from .facts import Facts
-from .fast import fast_sigmoid_of, fast_tanh_of
 
 
 @dataclass
@@ -118,7 +117,7 @@ def _updates(reader: Reader, name: str, sigmoid: str) -> Iterator[tuple[Affine |
     for argument, first, second in _blends(reader.facts, name, sigmoid):
         update = reader.read(argument)
         yield update, first, second
-        # Some texts let the gate admit the new state instead, and 1 - sigmoid(a) is sigmoid(-a).
+        # In some formulations the gate multiplies the new state instead, and 1 - sigmoid(a) is sigmoid(-a).
         yield update and -update, second, first
 
 
@@ -145,3 +144,32 @@ def _summands(reader: Reader, name: str) -> Iterator[tuple[str, Affine]]:
             for inner, third in reader.facts.pairs(term, "Add"):
                 if (more := reader.read(third)) and fits(more, width):
                     yield inner, rest + more
+
+
+def fast_tanh_of(facts: Facts, name: str) -> str:
+    """If a value is fast_tanh as `export_onnx` writes it, return the argument, and otherwise "".
+
+    That form is c·(c² + 27)/(c²·9 + 27), where c is the argument clipped to ±3.
+    """
+    above, below, *_ = *facts.operands(name, "Div"), "", ""
+    clipped, factor, *_ = *facts.operands(above, "Mul"), "", ""
+    squares = _before(facts, factor, "Add", 27), _before(facts, _before(facts, below, "Add", 27), "Mul", 9)
+    squared = all(facts.operands(square, "Mul") == [clipped, clipped] for square in squares)
+    return _before(facts, clipped, "Clip", -3, 3) if squared else ""
+
+
+def fast_sigmoid_of(facts: Facts, name: str) -> str:
+    """The same for fast_sigmoid, which is fast_tanh(x·½)·½ + ½."""
+    curve = _before(facts, _before(facts, name, "Add", 0.5), "Mul", 0.5)
+    return _before(facts, fast_tanh_of(facts, curve), "Mul", 0.5)
+
+
+def _before(facts: Facts, name: str, op: str, *numbers: float) -> str:
+    """The first operand, if the others are these scalars."""
+    first, *rest = facts.operands(name, op) or [""]
+    found = [
+        facts.values[each].item() if facts.shapes[each] == () else None
+        for each in rest
+        if each in facts.values
+    ]
+    return first if len(rest) == len(numbers) and found == list(numbers) else ""

@@ -1,9 +1,16 @@
-"""Turns a Program into a model.
+"""Lowering: turns a `Program`, which is a graph of ONNX operators, into a model made of our layers.
 
-The program is walked with definite sizes for batch and time. Each tensor is held as a step of the model
-plus, for every element, the row and position that it comes from (tensor.py). So changes of layout cost
-nothing until a layer needs them, and an operator that mixes rows shows itself. Free sizes are walked
-twice, with different numbers, and must give the same model.
+A *walk* visits the program's nodes once, with concrete sizes for batch and time. It builds a graph of
+*steps*, each of which is one layer (steps.py). A *row* is one sample at one time, and layers never mix
+rows.
+
+Each tensor of the source is represented as a step and an index, which gives the row and the position that
+each element comes from (tensor.py). So a change of layout costs nothing until a layer needs it, and an
+operator that mixes rows is detected.
+
+The program does not say which axes are batch and time, so the possibilities are tried in turn (search.py).
+Sizes that it leaves free are walked twice, with different numbers, and must give the same model. The result
+is a *draft*: layers and parameters that have not been built into a model yet.
 """
 
 from dataclasses import replace
@@ -28,7 +35,7 @@ __all__ = [
 
 
 def drafted(program: Program, choices: Choices) -> Draft:
-    """Raise UnsupportedError with every reason why the outputs cannot be reproduced."""
+    """Lower a program, or raise UnsupportedError with every reason why that is not possible."""
     try:
         return select(fuse_cells(without_lists(program)), choices)
     except (ArgumentError, ShapeError) as error:
@@ -36,6 +43,7 @@ def drafted(program: Program, choices: Choices) -> Draft:
 
 
 def built(draft: Draft, placement: Placement) -> Lowered:
+    """Build the model that a draft describes."""
     placement = replace(placement, dtype=placement.dtype or draft.dtype)
     try:
         model = build(draft.layers, draft.input_shapes, draft.parameters, placement)

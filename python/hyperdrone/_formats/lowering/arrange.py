@@ -16,7 +16,7 @@ MAX_JOINED = 32
 
 
 def arrange(step: Step, wanted: Array) -> Step:
-    """Give a step with the shape of `wanted`, which lists positions in a row of `step`."""
+    """Return a step with the shape of `wanted`, which lists positions in a row of `step`."""
     flat = wanted.ravel()
     found = (_permuted(step, flat) if flat.size == step.size else None) or _by_axes(step, wanted)
     if found is None:
@@ -61,10 +61,10 @@ def join(steps: list[Step]) -> Step:
 
 
 def _permuted(step: Step, flat: Array) -> Step | None:
-    """Reach the order with one Transpose, if there is one that does it."""
+    """Produce the wanted order with a single Transpose, if that is possible."""
     if in_order(flat, step.size):
         return step
-    # Boundaries between axes, as strides: the value's own if they will do, else the fewest.
+    # Find the axes to transpose, as strides. Prefer the value's own axes, and otherwise use the fewest.
     found, rest = [], flat
     while rest.size > 1:
         stride = int(rest[1] - rest[0])
@@ -86,7 +86,7 @@ def _permuted(step: Step, flat: Array) -> Step | None:
 
 
 def _by_axes(step: Step, wanted: Array) -> Step | None:
-    """Choose along each axis, and repeat along new ones, if that is all that it takes."""
+    """Produce the wanted order by selecting along each axis and repeating along new ones, if possible."""
     choices = []
     targets: list[int] = []
     for coordinate in np.unravel_index(wanted, step.shape):
@@ -117,7 +117,7 @@ def _pick(step: Step, features: Array) -> Step:
 
 
 def _run(step: Step, start: int, size: int) -> Step:
-    """Give neighbouring features, straight from their source if a Concatenate only passed them on."""
+    """Slice out consecutive features, bypassing a Concatenate if they all come from one of its inputs."""
     while isinstance(step.layer, nn.Concatenate):
         ends = np.cumsum([part.shape[-1] for part in step.inputs])
         i = int(np.searchsorted(ends, start, "right"))

@@ -23,7 +23,7 @@ _SETTINGS = {
     "qk_matmul_output_mode",
     "softmax_precision",
 }
-# Those that are supported only where they are switched off.
+# Attributes that are supported only with the value that turns them off.
 _OFF = {"softcap": 0, "left_window_size": -1, "right_window_size": -1}
 
 
@@ -82,7 +82,7 @@ def _einsum(node: Node, *operands: Value) -> Value:
 
 
 def _labels(equation: str, ranks: list[int]) -> tuple[list[str], str]:
-    """Give one label for each axis of the operands and of the result. Those for "..." are digits."""
+    """Return one label for each axis of the operands and of the result. Those for "..." are digits."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = left.split(",")
     hidden = [rank - len(term) + 3 if "..." in term else 0 for term, rank in zip(terms, ranks, strict=True)]

@@ -1,4 +1,4 @@
-"""The possible readings of which axes of a program's inputs are batch and time."""
+"""The possible interpretations ("readings") of which input axes are batch and time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class Axes:
     steps: int = 1
     size: int = 1
     free: bool = False
-    """Some of these sizes stand in for free ones."""
+    """Whether a size is a trial value for one that the program leaves free."""
 
     @property
     def leading(self) -> int:
@@ -30,7 +30,7 @@ class Axes:
         return np.arange(self.steps * self.size).reshape(self.steps, self.size)
 
     def shape_of(self, source: Input) -> tuple[int, ...] | None:
-        """Give an input's shape with numbers for the free sizes, or None if it does not fit."""
+        """Return an input's shape with numbers for the free sizes, or None if it does not fit."""
         sizes = {self.time: self.steps, self.batch: self.size}
         shape = tuple(sizes.get(a, -1) if isinstance(n, str) else n for a, n in enumerate(source.shape))
         fits = len(shape) >= self.leading and all(n == sizes.get(a, n) and n > 0 for a, n in enumerate(shape))
@@ -38,7 +38,7 @@ class Axes:
 
 
 def sized(time: int | None, batch: int | None, inputs: list[Input], free: tuple[int, int]) -> Axes | None:
-    """Take the sizes from the inputs, and `free` (steps, batch size) where they name none."""
+    """Take the sizes from the inputs, or from `free` (steps, batch size) where they are not fixed."""
     sizes, guessed = [], False
     for axis, default in zip((time, batch), free, strict=True):
         fixed = [1] if axis is None else [n for x in inputs for n in x.shape[axis:][:1] if isinstance(n, int)]

@@ -13,10 +13,10 @@ Run = Callable[[dict[str, Array]], Mapping[str, Array]]
 
 _SCALES = {"moderate": 1.0, "saturating": 30.0}
 POSITIVE_SCALES = {"small positive": 0.1, "large positive": 30.0}
-"""Further inputs for a source that may give only NaN on the others, which proves nothing."""
+"""Further test inputs, for a source that may return only NaN for the others."""
 _CALLS = 4
 _NUDGES = 4
-# Whole numbers cannot be nudged to measure the rounding that they suffer.
+# Integer inputs cannot be perturbed to measure the effect of rounding, so they get a fixed tolerance.
 _WHOLE_TOLERANCE = 1e-3
 
 
@@ -72,7 +72,7 @@ def _nudged(random: np.random.Generator, x: Array) -> Array:
 
 
 def evaluated(lowered: Lowered, fed: Sequence[Mapping[str, Array]]) -> list[Array]:
-    """Give the model's outputs for the source's successive calls, which pass their state on."""
+    """Return the model's outputs for the source's successive calls, which pass their state on."""
     arrays = [np.concatenate([_time_major(lowered, feeds[name]) for feeds in fed]) for name in lowered.inputs]
     return _evaluate(lowered, arrays, len(fed))
 
@@ -86,8 +86,8 @@ def compare(
 ) -> str | None:
     """Say how the outputs that `evaluated` gave differ from the source's.
 
-    `wanted` holds the outputs of each call. With `ties`, which rounding may break either way, the outputs
-    that hold indices prove nothing.
+    `wanted` holds the outputs of each call. With `ties`, outputs that hold indices are not compared,
+    since rounding may break a tie either way.
     """
     bounds = np.broadcast_to(tolerance, len(actual))
     for i, output in enumerate(lowered.outputs):
@@ -101,7 +101,7 @@ def compare(
 
 
 def gradients(lowered: Lowered, feeds: Mapping[str, Array]) -> Mapping[str, Array]:
-    """Give the parameters' gradients of Σ(y²/2 + y), a loss to which the order of y makes no difference."""
+    """Return the parameters' gradients of Σ(y²/2 + y), a loss that does not depend on y's order."""
     arrays = [_time_major(lowered, feeds[name]) for name in lowered.inputs]
     if not lowered.recurrent:
         arrays = [x.reshape(-1, *x.shape[2:]) for x in arrays]
@@ -139,7 +139,7 @@ def _sample(random: np.random.Generator, lowered: Lowered, x: Input, scale: floa
 
 
 def _time_major(lowered: Lowered, x: Array) -> Array:
-    """Give [time, batch, ...]."""
+    """Return [time, batch, ...]."""
     if lowered.time_axis == 1:
         x = x.swapaxes(0, 1)
     if lowered.time_axis is None:
@@ -150,7 +150,7 @@ def _time_major(lowered: Lowered, x: Array) -> Array:
 
 
 def _evaluate(lowered: Lowered, arrays: list[Array], calls: int) -> list[Array]:
-    """Give each of the model's outputs in the order of the source's, with the calls first."""
+    """Return each of the model's outputs in the order of the source's, with the calls first."""
     steps, size = arrays[0].shape[:2]
     if not lowered.recurrent:
         arrays = [x.reshape(steps * size, *x.shape[2:]) for x in arrays]

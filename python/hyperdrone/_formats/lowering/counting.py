@@ -1,7 +1,7 @@
-"""Indices that are views of 0, 1, 2, ..., whose strides tell their contents without reading them.
+"""Indices that are views of the array 0, 1, 2, ..., so that their strides alone determine their contents.
 
-A camera image has millions of elements, and most of its layers only ever transpose them. A copy of such a
-view is an ordinary index, which gives the same results more slowly.
+This saves time on camera images, which have millions of elements and are mostly just transposed. A copy of
+such a view is an ordinary index, which gives the same results more slowly.
 """
 
 import math
@@ -24,7 +24,7 @@ _longest: Callable[[], _Numbers | None] = lambda: None  # noqa: E731
 
 
 def counting(shape: Sequence[int]) -> Array:
-    """Give 0, 1, 2, ... in that shape. The memory is shared, for as long as any view of it lives."""
+    """Return 0, 1, 2, ... in that shape. The memory is shared, for as long as any view of it lives."""
     global _longest
     size, numbers = math.prod(shape), _longest()
     if numbers is None or numbers.size < size:
@@ -45,6 +45,6 @@ def is_counting(index: Array) -> bool:
 
 
 def slowest_first(index: Array) -> list[int] | None:
-    """Give the transposition after which an index is counting, if one is known. Axes of size 1 come first."""
+    """Return the axis order in which an index holds 0, 1, 2, ..., if known. Axes of size 1 come first."""
     axes = sorted(range(index.ndim), key=lambda a: -index.strides[a] if index.shape[a] > 1 else -math.inf)
     return axes if index.size and is_counting(index.transpose(axes)) else None

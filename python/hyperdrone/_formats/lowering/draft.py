@@ -12,7 +12,16 @@ from ..._arrays import Array
 from ..program import Input, Program, Result, needed
 from ..source import Choices
 from .axes import Axes
-from .ends import Exit, entering, fed_back, leaving, next_state, repeated, state_inputs, state_outputs
+from .ends import (
+    ModelOutput,
+    fed_back,
+    input_tensor,
+    model_output,
+    next_state,
+    repeated,
+    state_inputs,
+    state_outputs,
+)
 from .fuse import fuse
 from .lowered import Interface, Output
 from .refusal import RefusalError, RowError, bounded
@@ -22,7 +31,7 @@ from .walk import Failed, Problem, Walk
 
 
 class StateOutputError(Exception):
-    """An output that was asked for is one of these, which are recurrent state."""
+    """A requested output is recurrent state. `states` names all outputs that are."""
 
     def __init__(self, states: set[str]) -> None:
         self.states = states
@@ -38,12 +47,12 @@ class Draft:
     dtype: str
     interface: Interface
     questions: list[str]
-    """Why the model could mislead, each with the argument by which the user accepts it."""
+    """Ways in which the model may surprise the user. Each names the argument that accepts it."""
     shapes: list[tuple[int, ...]]
-    """Of each layer's output."""
+    """The shape of each layer's output."""
 
     def with_layers(self, layers: list[nn.Layer], parameters: dict[str, Array]) -> "Draft":
-        """Give a draft with other layers, connected in the same way."""
+        """Return a draft with other layers, connected in the same way."""
         old = self.layers
         graph = isinstance(old, nn.Graph) and nn.Graph(*layers, inputs=old.inputs, outputs=old.outputs)
         return replace(self, layers=graph or nn.Sequential(*layers), parameters=parameters)
@@ -74,10 +83,10 @@ def draft(
     if not states.isdisjoint(outputs):
         raise StateOutputError(states)
     first = next((x for name, x in taken.items() if name in used), None)
-    found = [_exit(walk, output, first, stateful) for output in outputs]
+    found = [_output_of(walk, output, first, stateful) for output in outputs]
     if problems := [problem for each in found if isinstance(each, list) for problem in each]:
         return list(dict.fromkeys(problems))
-    ends = [end for end in found if isinstance(end, Exit)]
+    ends = [end for end in found if isinstance(end, ModelOutput)]
     layers = [step.layer for step in leading_to(*(end.step for end in ends))]
     recurrent = any(isinstance(layer, nn.GRU | nn.LSTM) for layer in layers)
     for output, end in zip(outputs, ends, strict=True):
@@ -154,7 +163,7 @@ def draft(
     )
 
 
-def _exit(walk: Walk, output: str, first: Tensor | None, stateful: bool) -> Exit | list[Problem]:
+def _output_of(walk: Walk, output: str, first: Tensor | None, stateful: bool) -> ModelOutput | list[Problem]:
     """`first` is an input that some output uses."""
     y = walk.values.get(output)
     if isinstance(y, Failed):
@@ -164,12 +173,12 @@ def _exit(walk: Walk, output: str, first: Tensor | None, stateful: bool) -> Exit
             y = repeated(y, first, walk.axes)
         if not isinstance(y, Tensor):
             return [Problem(f"the output {output!r} does not depend on the inputs")]
-        return leaving(y, walk.axes, stateful)
+        return model_output(y, walk.axes, stateful)
     except (RefusalError, ValueError) as error:
         return [Problem(f"the output {output!r}: {error}", rows=isinstance(error, RowError))]
 
 
-def _is_discrete(end: Exit) -> bool:
+def _is_discrete(end: ModelOutput) -> bool:
     return any(isinstance(step.layer, nn.ArgMax) for step in leading_to(end.step))
 
 
@@ -190,7 +199,7 @@ def _inputs(
             problem = Problem(f"the input {x.name!r} lacks the batch axis of the others", rows=True)
             values[x.name] = Failed(problem, shape=shape)
         else:
-            values[x.name] = entering(x, shape, axes)
+            values[x.name] = input_tensor(x, shape, axes)
     return shapes, numbers, values
 
 
@@ -206,7 +215,7 @@ def _state_problems(walk: Walk, numbers: dict[str, Array], pairs: list[tuple[str
     ]
 
 
-def _differences(axes: Axes, ends: list[Exit]) -> str:
+def _differences(axes: Axes, ends: list[ModelOutput]) -> str:
     """Say how the source's sequences differ from a recurrent model's, in more than their shape."""
     differences = []
     if axes.batch_first:

@@ -11,8 +11,8 @@ from ..program import Node
 from .arrange import MAX_JOINED, arrange
 from .refusal import RefusalError, bounded
 from .steps import Step
-from .tables import plus_blank_table
-from .tensor import Slots, Tensor, Value, computed, constant, features_last, settled
+from .tables import plus_zero_table
+from .tensor import Slots, Tensor, Value, compacted, computed, constant, features_last
 
 _NAMED = {
     "Relu": "relu",
@@ -30,8 +30,8 @@ _SHIFTED = (nn.Dense, nn.Conv2d, nn.LayerNorm)
 
 
 def apply(layer: nn.Layer, x: Tensor) -> Tensor:
-    """Follow with a layer that treats each element alone."""
-    x = settled(x)
+    """Apply an elementwise layer."""
+    x = compacted(x)
     return x.held_by(x.step.then(layer))
 
 
@@ -42,7 +42,10 @@ def activate(x: Tensor, function: str) -> Tensor:
 def affine(
     x: Tensor, scale: Array | float = 1.0, shift: Array | float = 0.0, *, of: tuple[type, ...] = ()
 ) -> Tensor:
-    """Behind the layers in `of`, even a step that changes nothing stays: it is their new bias or gain."""
+    """Return x·scale + shift.
+
+    An identity is dropped, except after a layer whose type is in `of`. There it is a trainable bias or gain.
+    """
     x, (scales, shifts) = features_last(x, np.asarray(scale), np.asarray(shift))
     if not (np.isfinite(scales).all() and np.isfinite(shifts).all()):
         raise RefusalError("it divides by zero, or has a constant that is not finite")
@@ -60,7 +63,7 @@ def combine(layer: nn.Layer, a: Tensor, b: Tensor) -> Tensor:
     shape = bounded(np.broadcast_shapes(a.shape, b.shape))
     swap = b.index.size > a.index.size or (b.index.size == a.index.size and a.step.layer is None)
     lead, other = (x.view(np.broadcast_to(x.index, shape)) for x in ((b, a) if swap else (a, b)))
-    lead = settled(lead)
+    lead = compacted(lead)
     wanted = Slots(lead, 0).of(other).reshape(lead.step.shape)
     if wanted.shape[-1] > MAX_JOINED and (wanted == wanted[..., :1]).all():
         wanted = wanted[..., :1]  # The layer repeats it, which would take several Concatenates.
@@ -69,7 +72,7 @@ def combine(layer: nn.Layer, a: Tensor, b: Tensor) -> Tensor:
 
 
 def _shifted(x: Tensor, shift: Array) -> Tensor:
-    return plus_blank_table(x, np.asarray(shift)) or affine(x, shift=shift, of=_SHIFTED)
+    return plus_zero_table(x, np.asarray(shift)) or affine(x, shift=shift, of=_SHIFTED)
 
 
 def add(a: Value, b: Value) -> Value:

@@ -1,4 +1,4 @@
-"""The two ends of a program: which inputs and outputs are state, and how the others meet the model."""
+"""A program's inputs and outputs: which are recurrent state, and how the others map to the model's."""
 
 import math
 from collections.abc import Iterable
@@ -33,7 +33,7 @@ def state_inputs(program: Program) -> list[Input]:
 
 
 def after_cells(program: Program) -> set[str]:
-    """Find the values that may be a cell's state: its outputs, but for layout and added constants."""
+    """Find the values that may be a cell's state: its outputs, perhaps rearranged or plus a constant."""
     names: set[str] = set()
     for node in program.nodes:
         data = node.inputs if node.op == "Concat" else node.inputs[:1]
@@ -43,7 +43,7 @@ def after_cells(program: Program) -> set[str]:
     return names
 
 
-def entering(source: Input, shape: tuple[int, ...], axes: Axes) -> Tensor:
+def input_tensor(source: Input, shape: tuple[int, ...], axes: Axes) -> Tensor:
     step = Step(None, [], bounded(shape)[axes.leading :] or (1,))
     index = counting(shape).reshape(axes.steps, axes.size, -1)
     return Tensor(step, (index.swapaxes(0, 1) if axes.batch_first else index).reshape(shape), source.dtype)
@@ -107,7 +107,7 @@ def fed_back(program: Program, walk: Walk, inputs: list[str], outputs: list[str]
 
 
 @dataclass(frozen=True)
-class Exit:
+class ModelOutput:
     step: Step
     last_step: bool
     batch_first: bool
@@ -115,13 +115,13 @@ class Exit:
     """The source's output starts with the same batch and time axes as its inputs."""
 
 
-def leaving(y: Tensor, axes: Axes, stateful: bool) -> Exit:
+def model_output(y: Tensor, axes: Axes, stateful: bool) -> ModelOutput:
     rows = block_rows(y)
     moving = [axis for axis in range(rows.ndim) if np.diff(rows, axis=axis).any()]
     outer = moving[-1] + 1 if moving else 0
     every = axes.rows()
     last_step = axes.steps > 1 and rows.min(initial=every.size) == every[-1, 0]
-    # Batch and time axes of size 1 do not show, so they are taken to be where the inputs have them.
+    # Batch and time axes of size 1 cannot be detected, so assume that they are where the inputs have them.
     # A single step's output may also have a time axis that its input lacks.
     leading = max(axes.leading - last_step, min(2, rows.ndim - 1) if stateful and axes.size == 1 else 0)
     while outer < leading and y.shape[outer : outer + 1] == (1,):
@@ -142,4 +142,4 @@ def leaving(y: Tensor, axes: Axes, stateful: bool) -> Exit:
         )
     ]
     in_front = list(slots.outer) == lead and slots.count == 1
-    return Exit(arrange(y.step, positions), bool(last_step), not time_first, in_front)
+    return ModelOutput(arrange(y.step, positions), bool(last_step), not time_first, in_front)

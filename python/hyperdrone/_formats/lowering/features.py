@@ -17,8 +17,8 @@ from .refusal import RefusalError
 from .tensor import Slots, Tensor, Value, computed, constant, features_last, same_in_all_rows
 
 
-def held_order(x: Tensor, weights: Array) -> tuple[Tensor, Array]:
-    """Reorder the columns of weights [units, n], which is free, instead of the features."""
+def reorder_weights(x: Tensor, weights: Array) -> tuple[Tensor, Array]:
+    """Reorder the columns of weights [units, n] instead of the features, which costs nothing at run time."""
     if weights.ndim != 2 or x.shape[-1:] != weights.shape[1:] or not weights.size:
         raise ValueError(f"weights of shape {list(weights.shape)} do not fit an input of {list(x.shape)}")
     order = np.argsort(x.index[(0,) * (len(x.shape) - 1)], kind="stable")
@@ -26,7 +26,7 @@ def held_order(x: Tensor, weights: Array) -> tuple[Tensor, Array]:
 
 
 def _dense(x: Tensor, weights: Array) -> Tensor:
-    x, weights = held_order(x, weights)
+    x, weights = reorder_weights(x, weights)
     slots, units = Slots(x, 1), len(weights)
     step = slots.gather()
     step = step.then(nn.Dense(units), (*step.shape[:-1], units), weights=weights)
@@ -87,7 +87,7 @@ def _concat(node: Node, *parts: Value) -> Tensor:
 
 
 def _stacked_rows(node: Node, tensors: list[Tensor]) -> Tensor:
-    """Join along the batch, as torch does with its layers' last states before it parts them again."""
+    """Join along the batch, as torch does with its layers' last states before it splits them again."""
     step = join([reshape(x.step, (x.step.size,)) for x in tensors])
     starts = np.cumsum([0, *(x.step.size for x in tensors[:-1])])
     parts = [x.rows * step.size + start + x.positions for x, start in zip(tensors, starts, strict=True)]
@@ -150,16 +150,20 @@ def _layer_norm(node: Node, x: Value, scale: Value | None = None, bias: Value | 
 
 
 def _epsilon(node: Node) -> float:
-    """Undo the rounding to float32 of an attribute such as 1e-5."""
     value = float(node.attributes.get("epsilon", 1e-5))
     if not value > 0:
         raise RefusalError(f"its epsilon must be positive, not {value}")
+    return unrounded(value)
+
+
+def unrounded(value: float) -> float:
+    """Undo the rounding to float32 of an attribute such as 1e-5."""
     return float(str(np.float32(value))) if float(np.float32(value)) == value else value
 
 
 def _batch_norm(node: Node, x: Value, *statistics: Value) -> Tensor:
     shape = (x.shape[1], *[1] * (len(x.shape) - 2))
-    # A new layer's numbers are the same in all channels, and would not show which axis those are.
+    # An untrained layer has the same values in all channels, so add 0, 1, 2, ... to identify that axis.
     given = [np.arange(shape[0]), *(constant(s, "statistics") for s in statistics)]
     x, (_, *arrays) = features_last(computed(x), *(each.reshape(shape) for each in given))
     parameters = dict(zip(("gamma", "beta", "running_mean", "running_var"), arrays, strict=True))

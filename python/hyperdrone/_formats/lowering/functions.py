@@ -9,6 +9,7 @@ from ... import nn
 from ..program import Node
 from .arrange import arrange
 from .elementwise import add, affine, apply, clip, combine, multiply
+from .features import unrounded
 from .folding import reduced_axes
 from .steps import Step, leading_to
 from .tensor import Slots, Tensor, Value, computed, constant
@@ -37,10 +38,6 @@ def _atan2(y: Value, x: Value) -> Tensor:
     return result
 
 
-def _angle(node: Node, y: Value, x: Value) -> Tensor:
-    return _atan2(y, x)
-
-
 def _tan(node: Node, x: Tensor) -> Tensor:
     return combine(nn.Divide(), apply(nn.Sin(), x), apply(nn.Cos(), x))
 
@@ -65,9 +62,7 @@ def _norm(node: Node, x: Value, axes: Value | None = None) -> Tensor:
 
 def _normalize(node: Node, x: Tensor) -> Tensor:
     get = node.attributes.get
-    axis, eps = get("axis", -1), get("epsilon", _TINY)
-    if float(np.float32(eps)) == eps:
-        eps = float(str(np.float32(eps)))  # Undo the rounding of a number such as 1e-12.
+    axis, eps = get("axis", -1), unrounded(get("epsilon", _TINY))
     slots = Slots(x.moved([axis], [-1]), 1)
     y = slots.result(slots.gather().then(nn.Normalize(get("p", 2), eps)), (x.shape[axis],))
     return y.moved([-1], [axis])
@@ -98,6 +93,6 @@ OPERATORS: dict[str, Callable[..., Value]] = {
     "Cross": _cross,
     "Tan": _tan,
     **dict.fromkeys(("Atan", "Asin", "Acos"), _inverse),
-    "Atan2": _angle,
+    "Atan2": lambda node, y, x: _atan2(y, x),
     "LpNormalization": _normalize,
 }

@@ -1,4 +1,4 @@
-"""Joins neighbouring steps into the layers that a person would have written."""
+"""Merges neighbouring steps into the layers that a person would have written."""
 
 from collections import Counter
 from dataclasses import replace
@@ -7,6 +7,7 @@ import numpy as np
 
 from ... import nn
 from ..._arrays import Array
+from ..source import one_if_equal
 from .products import factor_of
 from .steps import Step, leading_to
 
@@ -30,7 +31,7 @@ def fuse(ends: list[Step]) -> None:
 
 
 def _joined(first: Step, second: Step, observed: bool) -> tuple[nn.Layer, dict[str, Array]] | None:
-    """Only an `observed` value, which no weights come before, has statistics to standardize by."""
+    """Merge two steps, if possible. Only an `observed` value, before any weights, can get a Standardize."""
     a, b, p, q = first.layer, second.layer, first.parameters, second.parameters
     plain = isinstance(a, _ACTIVATED) and a.activation == "identity"
     if isinstance(b, nn.Activation) and isinstance(a, _ACTIVATED) and plain:
@@ -51,7 +52,7 @@ def _joined(first: Step, second: Step, observed: bool) -> tuple[nn.Layer, dict[s
     if a is None or not isinstance(b, nn.ScaleShift):
         return None
     only_shifts, only_scales = (q["scale"] == 1).all(), not q["shift"].any()
-    # Only an absent parameter takes a constant in, since the source's own may train.
+    # Fold a constant only into a parameter that the source lacks, since its own may be trainable.
     if isinstance(a, nn.Dense | nn.Conv2d) and plain and only_shifts and p.keys() == {"weights"}:
         return a, p | {"biases": q["shift"]}
     if isinstance(a, nn.LayerNorm) and "beta" not in p:
@@ -75,15 +76,11 @@ def _spell_out(step: Step) -> None:
     """Move the numbers of a ScaleShift or a Clip into its description, where a reader looks for them."""
     p = step.parameters
     if isinstance(step.layer, nn.ScaleShift):
-        step.layer, step.parameters = nn.ScaleShift(_brief(p["scale"]), _brief(p["shift"])), {}
+        step.layer, step.parameters = nn.ScaleShift(one_if_equal(p["scale"]), one_if_equal(p["shift"])), {}
     elif isinstance(step.layer, nn.Clip):
         # A description cannot hold infinity, and a float32 model no more than this.
         most = float(np.finfo(np.float32).max)
-        low = None if (p["low"] <= -most).all() else _brief(p["low"].clip(-most, most))
-        high = None if (p["high"] >= most).all() else _brief(p["high"].clip(-most, most))
+        low = None if (p["low"] <= -most).all() else one_if_equal(p["low"].clip(-most, most))
+        high = None if (p["high"] >= most).all() else one_if_equal(p["high"].clip(-most, most))
         step.layer = nn.Activation() if low is None and high is None else nn.Clip(low, high)
         step.parameters = {}
-
-
-def _brief(values: Array) -> Array:
-    return values[:1] if (values == values[0]).all() else values

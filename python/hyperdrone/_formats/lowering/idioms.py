@@ -10,7 +10,8 @@ import numpy as np
 from ..program import Node
 from .functions import ORDERS
 
-# A name stands for any one value, a number for that constant, a tuple for an operator and its inputs,
+# In a pattern, a name stands for any one value, a number for that constant, a tuple for an operator and its
+# inputs,
 # and a list for any of its items.
 Form: TypeAlias = str | float | tuple[Any, ...] | list[Any]
 
@@ -51,13 +52,13 @@ _NORMS = [(op, "x", "axes") for op in ORDERS]
 
 @dataclass
 class Idioms:
-    makers: Mapping[str, Node]
+    producers: Mapping[str, Node]
     values: Mapping[str, Any]
     _found: dict[str, str] = field(default_factory=dict)
     """The values that the names of a form stand for."""
 
     def simplified(self, node: Node) -> Node | None:
-        """Give one operator with the same output, if there is one."""
+        """Return one operator with the same output, if there is one."""
         self._found = {}
         if self._fits(_ATAN2, node.outputs[0]):
             return replace(node, op="Atan2", inputs=[self._found["y"], self._found["x"]])
@@ -67,7 +68,11 @@ class Idioms:
         if not self._fits(_NORMS, self._found["norm"]):
             return None
         found = self._found
-        norm, eps, axes = self.makers[found["norm"]], self._scalar(found["eps"]), self._scalar(found["axes"])
+        norm, eps, axes = (
+            self.producers[found["norm"]],
+            self._scalar(found["eps"]),
+            self._scalar(found["axes"]),
+        )
         shape, divisor = (getattr(self.values.get(name), "shape", None) for name in node.inputs)
         if not (eps and 0 < eps < 1e30 and axes is not None and norm.attributes.get("keepdims", 1)):
             return None
@@ -94,7 +99,7 @@ class Idioms:
             self._found = before
             return False
         if isinstance(form, tuple):
-            node = self.makers.get(name)
+            node = self.producers.get(name)
             if not node or (node.op, len(node.inputs)) != (form[0], len(form) - 1):
                 return False
             return all(map(self._fits, form[1:], node.inputs))

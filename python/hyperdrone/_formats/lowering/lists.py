@@ -1,11 +1,11 @@
-"""Takes parts of a split value directly. torch's exporter, unless it optimises, goes through a list."""
+"""Removes the lists through which torch's ONNX exporter, unless it optimises, passes the parts of a split."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from ..._arrays import Array
-from ..program import Node, Program, claim
+from ..program import Node, Program, unique_name
 
 
 def without_lists(program: Program) -> Program:
@@ -26,7 +26,7 @@ def without_lists(program: Program) -> Program:
     for node in program.nodes:
         split = splits.get(node.inputs[0]) if node.op == "SequenceAt" and len(node.inputs) == 2 else None
         if split and (cut := _cut(split, known, node.inputs[1])):
-            names = [claim(f"{key} of {node.outputs}", taken) for key in ("start", "stop", "axis")]
+            names = [unique_name(f"{key} of {node.outputs}", taken) for key in ("start", "stop", "axis")]
             constants.update((name, np.array([n])) for name, n in zip(names, cut, strict=True))
             node = replace(node, op="Slice", inputs=[split.inputs[0], *names])
         nodes.append(node)
@@ -34,7 +34,7 @@ def without_lists(program: Program) -> Program:
 
 
 def _cut(split: Node, known: dict[str, Array], position: str) -> tuple[int, int, int] | None:
-    """Give the start, the stop and the axis of one part."""
+    """Return the start, the stop and the axis of one part."""
     names, axis = [*split.inputs[1:], position], split.attributes.get("axis", 0)
     if split.problem or len(names) != 2 or not all(n in known and known[n].dtype.kind == "i" for n in names):
         return None

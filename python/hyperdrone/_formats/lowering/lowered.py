@@ -33,7 +33,7 @@ class Interface:
     shapes: dict[str, tuple[int, ...]]
     """A valid shape for each of the program's inputs, with numbers for the free sizes."""
     time_axis: int | None
-    """Of the source's inputs. None if they have no such axis."""
+    """The time axis of the source's inputs, or None if they have none."""
     batch_axis: int | None
     recurrent: bool
     classes: int | None

@@ -1,7 +1,7 @@
-"""Shows where a source's parameters end up in the model.
+"""Tracks where a source's parameters end up in the model.
 
-The source is lowered a second time, with a number of its own in place of each element of its parameters.
-Such a mark survives any change of layout, and no arithmetic.
+The source is lowered a second time, with each element of its parameters replaced by a unique number, its
+*mark*. A mark survives any change of layout, but not arithmetic.
 """
 
 import math
@@ -23,7 +23,7 @@ class Marks:
         self._starts: list[int] = []
 
     def add(self, name: str, shape: tuple[int, ...]) -> Array:
-        """Return the values that stand in for a tensor."""
+        """Return the marks for a tensor."""
         positions = np.arange(self.size, self.size + math.prod(shape))
         self.names.append(name)
         self._starts.append(self.size)
@@ -31,7 +31,7 @@ class Marks:
         return _mark(positions).reshape(shape)
 
     def find(self, values: Array) -> Array | None:
-        """Give each value's position among all that were added, or None unless all are marks."""
+        """Return each value's position among all that were added, or None unless all are marks."""
         if not ((values >= 1) & (values < 2)).all():
             return None
         positions = (values.astype(np.float64) * 2.0**_BITS).astype(np.int64) & ((1 << _POSITION_BITS) - 1)

@@ -17,9 +17,9 @@ from .tensor import Slots, Tensor, computed
 
 _COMPUTED_MASK = "a mask that depends on the input is not supported"
 
-# A score from here down is hidden. It also stands in for -inf, which a parameter cannot hold.
+# A score at or below this is masked out. It also stands in for -inf, which a parameter cannot hold.
 _HIDDEN = -1e30
-# What sources put in the place of a hidden score starts here.
+# Sources replace a masked score with this value or a lower one.
 _VERY_LOW = -1e4
 _LAYOUTS = ("Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze")
 # The operands through which scores can pass, where all others are constant.
@@ -29,7 +29,7 @@ Chain = list[tuple[Node, list[Any]]]
 """Nodes in order, each with its constant operands, and None for the scores."""
 
 
-def with_mask(node: Node, makers: Mapping[str, Node], values: Mapping[str, Any]) -> Node | None:
+def with_mask(node: Node, producers: Mapping[str, Node], values: Mapping[str, Any]) -> Node | None:
     """Make one node of a Softmax and the masking before it, or refuse a node whose mask is computed."""
 
     def constants(node: Node) -> list[Any]:
@@ -38,16 +38,16 @@ def with_mask(node: Node, makers: Mapping[str, Node], values: Mapping[str, Any])
     if node.op == "Attention" and any(node.inputs[3:4]) and constants(node)[3] is None:
         return replace(node, problem=_COMPUTED_MASK)
     if node.op == "Where":
-        return _without_guard(node, makers, values) or _refused(node, constants(node))
+        return _without_guard(node, producers, values) or _refused(node, constants(node))
     found, name = None, node.inputs[0] if node.op == "Softmax" else ""
     chain: Chain = []
-    while (maker := makers.get(name)) and maker.op in _PASSES and len(chain) < 16:
-        operands = constants(maker)
+    while (producer := producers.get(name)) and producer.op in _PASSES and len(chain) < 16:
+        operands = constants(producer)
         places = [i for i, x in enumerate(operands) if x is None]
-        if len(places) != 1 or places[0] not in _PASSES[maker.op]:
+        if len(places) != 1 or places[0] not in _PASSES[producer.op]:
             break
-        chain, name = [(maker, operands), *chain], maker.inputs[places[0]]
-        if maker.op == "Where" or any(x is not None and (np.abs(x) >= -_HIDDEN).any() for x in operands):
+        chain, name = [(producer, operands), *chain], producer.inputs[places[0]]
+        if producer.op == "Where" or any(x is not None and (np.abs(x) >= -_HIDDEN).any() for x in operands):
             found = replace(
                 node, op="MaskedSoftmax", inputs=[name], attributes={"softmax": node, "chain": chain}
             )
@@ -59,14 +59,14 @@ def _refused(where: Node, constants: list[Any]) -> Node | None:
     return replace(where, problem=_COMPUTED_MASK) if hides and constants[0] is None else None
 
 
-def _without_guard(where: Node, makers: Mapping[str, Node], values: Mapping[str, Any]) -> Node | None:
-    """Drop torch's Where(IsNaN(p), 0, p), which is there for rows that a mask hides whole."""
-    test, softmax = makers.get(where.inputs[0]), makers.get(where.inputs[-1])
+def _without_guard(where: Node, producers: Mapping[str, Node], values: Mapping[str, Any]) -> Node | None:
+    """Drop torch's Where(IsNaN(p), 0, p), which handles rows that are masked out entirely."""
+    test, softmax = producers.get(where.inputs[0]), producers.get(where.inputs[-1])
     if not (
         test and softmax and (test.op, softmax.op) == ("IsNaN", "Softmax") and test.inputs == softmax.outputs
     ):
         return None
-    total = makers.get(softmax.inputs[0])
+    total = producers.get(softmax.inputs[0])
     if total and total.op == "Add" and not any(isinstance(values.get(x), np.ndarray) for x in total.inputs):
         return replace(where, problem=_COMPUTED_MASK)
     return replace(where, op="Identity", inputs=softmax.outputs)
@@ -91,7 +91,7 @@ def lower_chain(node: Node, x: Tensor) -> Tensor:
 
 
 def masked_softmax(softmax: Node, x: Tensor, scale: Array, shift: Array) -> Tensor:
-    """Give the softmax of x·scale + shift, where the shift may be -inf."""
+    """Return the softmax of x·scale + shift, where the shift may be -inf."""
     shape = bounded(np.broadcast_shapes(x.shape, scale.shape, shift.shape))
     hidden, axis = np.broadcast_to(shift <= _HIDDEN, shape), softmax.attributes.get("axis", -1)
     if hidden.all(axis).any():

@@ -20,16 +20,16 @@ _CHAIN = [
 ]
 
 
-def with_patches(node: Node, makers: Mapping[str, Node], values: Mapping[str, Any]) -> Node | None:
+def with_patches(node: Node, producers: Mapping[str, Node], values: Mapping[str, Any]) -> Node | None:
     if node.op != "MatMul" or not all(isinstance(values.get(name), Tensor) for name in node.inputs):
         return None
     name = node.inputs[1]
     constants: list[Any] = []
     for op, attributes in _CHAIN:
-        maker = makers.get(name)
-        if not maker or (maker.op, maker.attributes) != (op, attributes):
+        producer = producers.get(name)
+        if not producer or (producer.op, producer.attributes) != (op, attributes):
             return None
-        name, constants = maker.inputs[0], constants + [values.get(each) for each in maker.inputs[1:]]
+        name, constants = producer.inputs[0], constants + [values.get(each) for each in producer.inputs[1:]]
     if len(constants) != 5 or not all(isinstance(each, np.ndarray) for each in constants):
         return None
     _, across, down, pads, fill = constants

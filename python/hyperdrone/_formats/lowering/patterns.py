@@ -1,4 +1,4 @@
-"""Recognises what exporters spell out: activations, layer normalisation, and the way to a discrete action."""
+"""Recognises operations that exporters split into several nodes, such as activations and normalisations."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,8 +13,9 @@ from .idioms import Idioms
 from .masks import with_mask
 from .patches import with_patches
 
-# An activation can be spelled in many orders, so it is known by its values. Only operators without
-# thresholds take part, so that nothing can hide between the points or beyond them.
+# An activation can be written in many ways, so it is recognised by its values at sample points. Only
+# operators
+# without thresholds are allowed, so that the function cannot differ between or beyond those points.
 _SMOOTH = {
     "Add",
     "Sub",
@@ -46,18 +47,18 @@ _MAX_SOURCES = 12
 
 
 class Patterns:
-    """Sees each node in turn, and may offer a single operator that gives the same output."""
+    """Is shown each node in order, and replaces the last node of a known pattern with one operator."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self._values = values
-        self._makers: dict[str, Node] = {}
+        self._producers: dict[str, Node] = {}
         # For each value, its curve as a function of each recent value that alone decides it.
         self._curves: dict[str, dict[str, Array]] = {}
 
     def simplified(self, node: Node) -> Node:
         if node.problem:
             return node
-        self._makers[node.outputs[0]] = node
+        self._producers[node.outputs[0]] = node
         if node.op == "ArgMax":
             return replace(node, inputs=[self._logits(node.inputs[0], node.attributes.get("axis", 0))])
         if node.op == "Gather" and isinstance(self._values.get(node.inputs[0]), np.ndarray):
@@ -68,12 +69,12 @@ class Patterns:
         if node.op == "Round" and self._made_by(node.inputs[0], "Sigmoid"):
             return node if self._is_constant(node.inputs[0]) else replace(node, op="RoundProbability")
         found = self._activation(node) or self._layer_norm(node) or self._rms_norm(node)
-        found = found or self._softplus(node) or with_mask(node, self._makers, self._values)
-        found = found or Idioms(self._makers, self._values).simplified(node)
-        return found or with_patches(node, self._makers, self._values) or node
+        found = found or self._softplus(node) or with_mask(node, self._producers, self._values)
+        found = found or Idioms(self._producers, self._values).simplified(node)
+        return found or with_patches(node, self._producers, self._values) or node
 
     def _made_by(self, name: str, *operators: str) -> Node | None:
-        node = self._makers.get(name)
+        node = self._producers.get(name)
         return node if node and node.op in operators else None
 
     def _is_constant(self, name: str) -> bool:
@@ -124,7 +125,7 @@ class Patterns:
         return replace(node, op="Identity", inputs=[smooth]) if same else None
 
     def _reduction(self, name: str, op: str) -> tuple[str, list[int]] | None:
-        """Give the operand and the axes, counted from the end, of a reduction that keeps them."""
+        """Return the operand and the axes, counted from the end, of a reduction that keeps them."""
         node = self._made_by(name, op)
         if not node or len(node.inputs) < 2 or not node.attributes.get("keepdims", 1):
             return None
@@ -134,7 +135,7 @@ class Patterns:
         return node.inputs[0], sorted(int(axis) % rank - rank for axis in self._values[node.inputs[1]].flat)
 
     def _logits(self, name: str, axis: int) -> str:
-        """Look back through what keeps the order along an axis."""
+        """Skip back over operations that do not change which element along an axis is largest."""
         rank = self._rank(name)
         while rank and (node := self._made_by(name, "Softmax", "LogSoftmax", "Sub", "Identity", "Log")):
             if node.op == "Sub":

@@ -9,7 +9,7 @@ from ..._arrays import Array
 from .arrange import arrange, reshape
 from .refusal import RowError, bounded
 from .steps import Step
-from .tensor import Slots, Tensor, Value, computed, same_in_all_rows, settled
+from .tensor import Slots, Tensor, Value, compacted, computed, same_in_all_rows
 
 _MIXES_ROWS = (
     "it mixes the rows of a batch; for a source that takes [tokens, batch, features], "
@@ -29,7 +29,7 @@ def swapped(value: Value) -> Value:
 
 
 def factor_of(step: Step) -> float | None:
-    """Give the number by which a step multiplies all its elements, if it does nothing else."""
+    """Return the number by which a step multiplies all its elements, if it does nothing else."""
     if not isinstance(step.layer, nn.ScaleShift) or step.parameters["shift"].any():
         return None
     factor = float(step.parameters["scale"][0])
@@ -61,11 +61,11 @@ def product(a: Value, b: Value) -> Tensor:
 
 
 def _operand(x: Value, lead: tuple[int, ...]) -> tuple[Value, float]:
-    """Give x with the leading axes of the result, and a factor that the product can apply for it."""
+    """Return x with the leading axes of the result, and a factor that the product can apply for it."""
     factor = None
     if isinstance(x, Tensor):
         factor = factor_of(x.step)
-        x = settled(x.held_by(x.step.inputs[0]) if factor else x)
+        x = compacted(x.held_by(x.step.inputs[0]) if factor else x)
     shape = bounded((*lead, *x.shape[-2:]))
     return viewed(x, lambda each: np.broadcast_to(each, shape)), factor or 1.0
 

@@ -1,4 +1,4 @@
-"""GRU and LSTM, and the way of their state from the source's inputs to its outputs."""
+"""Lowers GRU and LSTM nodes, and tracks their state from the source's inputs to its outputs."""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ from ..._arrays import Array
 from ..program import FAST_ACTIVATIONS, GATES, Node
 from .arrange import arrange
 from .axes import Axes
-from .features import held_order
+from .features import reorder_weights
 from .refusal import RefusalError, RowError
 from .tensor import Slots, Tensor, Value, computed, constant, same_in_all_rows
 
@@ -24,7 +24,7 @@ class State:
     offset: Array
     """A constant added to the input, so the state that an input of zeros stands for."""
     reset_after: frozenset[int | None]
-    """Those of the inputs that it comes from."""
+    """The `reset_after` of each input that it comes from."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -34,7 +34,7 @@ class State:
 def lower_cell(
     node: Node, axes: Axes, along_time: bool, operands: list[Value | State | None]
 ) -> list[Tensor]:
-    """Give the outputs Y and Y_h. Without state inputs or `along_time`, each row is a window of its own."""
+    """Return the outputs Y and Y_h. Without state inputs or `along_time`, each row is a window of its own."""
     *given, h, c, peepholes = operands + [None] * (8 - len(operands))
     sequence, w, r, b, lengths = (_not_state(value) for value in given)
     if sequence is None or len(sequence.shape) != 3:
@@ -47,7 +47,7 @@ def lower_cell(
     if peepholes is not None and constant(_not_state(peepholes), "peepholes").any():
         raise RefusalError("peepholes are not supported")
     parameters = _parameters(node, constant(w, "weights"), constant(r, "weights"), b)
-    x, parameters["weights_input"] = held_order(x, parameters["weights_input"])
+    x, parameters["weights_input"] = reorder_weights(x, parameters["weights_input"])
     units = parameters["weights_hidden"].shape[1]
 
     initial = dict(zip(_STATES[node.op], (h, c), strict=False))

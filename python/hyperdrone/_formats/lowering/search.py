@@ -6,14 +6,13 @@ from functools import partial
 
 from ..program import Input, Program, Result, UnsupportedError, needed
 from ..source import Choices
-from .advice import advised_once
 from .axes import Axes, readings, sized
 from .draft import Draft, draft
 from .ends import state_inputs
-from .refusal import RefusalError
+from .refusal import RefusalError, without_repeated_advice
 from .walk import CELLS, Problem
 
-# (steps, batch size) to stand in for free ones.
+# Trial values (steps, batch size) for sizes that the program leaves free.
 _FIRST, _SECOND, _SINGLE_ROW, _SINGLE = (3, 2), (5, 3), (3, 1), (1, 1)
 
 
@@ -55,11 +54,11 @@ def search(program: Program, results: list[Result], choices: Choices) -> Draft:
             [f"inputs must share their batch size and have fixed sizes otherwise: {shapes}"]
         )
     best = min(failures, key=lambda problems: any(p.rows or p.invalid for p in problems))
-    raise UnsupportedError(advised_once([problem.text for problem in best]))
+    raise UnsupportedError(without_repeated_advice([problem.text for problem in best]))
 
 
 def _accepted(result: Draft) -> Draft:
-    """The user's consent is asked for only now, so that its lack does not lead to another reading."""
+    """Raise the draft's questions only now. Raising them earlier would make the search try other axes."""
     if result.questions:
         raise UnsupportedError(result.questions)
     return result
@@ -80,7 +79,7 @@ def _attempt(
         if isinstance(again, Draft) and not result.same_model(again):
             return [Problem("what it computes depends on the size of the batch or the number of steps")]
         return result if isinstance(again, Draft) else again
-    # Exporters call sizes free that the graph has built in as 1. It then cannot run with others.
+    # An exporter may declare a size free although the graph only works if it is 1.
     if any(problem.invalid for problem in result):
         for free in (_SINGLE_ROW, _SINGLE):
             single = with_sizes(free)

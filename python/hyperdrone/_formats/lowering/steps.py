@@ -28,7 +28,7 @@ class Step:
         return Step(layer, [self], self.shape if shape is None else tuple(shape), parameters)
 
     def shared(self, layer: nn.Layer, shape: Sequence[int]) -> "Step":
-        """Follow with a layer without parameters, once for all who ask."""
+        """Append a layer without parameters, or reuse the step if the same layer was appended before."""
         if layer not in self.followers:
             self.followers[layer] = self.then(layer, shape)
         return self.followers[layer]
@@ -48,7 +48,7 @@ def leading_to(*ends: Step) -> list[Step]:
 
 
 def describe(inputs: list[Step], ends: list[Step]) -> tuple[nn.Layer, dict[str, Array], set[str]]:
-    """Give a Sequential for a chain and a Graph otherwise, the parameters, and the names of absent ones."""
+    """Return a Sequential for a chain and a Graph otherwise, the parameters, and the names of absent ones."""
     steps = leading_to(*ends)
     numbers = {step: number for number, step in enumerate([*inputs, *steps])}
     layers = [step.layer for step in steps if step.layer is not None]
@@ -64,7 +64,7 @@ def describe(inputs: list[Step], ends: list[Step]) -> tuple[nn.Layer, dict[str, 
 
 
 def _neutral(step: Step) -> dict[str, Array]:
-    """Give the parameters that a source may lack."""
+    """Return the parameters that a source may lack."""
     if isinstance(step.layer, nn.Dense | nn.Conv2d):
         return {"biases": np.zeros(step.shape[-1])}
     if isinstance(step.layer, nn.LayerNorm):

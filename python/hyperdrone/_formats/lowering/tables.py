@@ -8,20 +8,20 @@ from ... import nn
 from ..._arrays import Array
 from .arrange import reshape
 from .marks import Marks
-from .tensor import Tensor, settled
+from .tensor import Tensor, compacted
 
 if TYPE_CHECKING:
     from .draft import Draft
 
 
-def plus_blank_table(x: Tensor, table: Array) -> Tensor | None:
-    """Keep a step for a table of zeros, as for any other, since training may fill it."""
+def plus_zero_table(x: Tensor, table: Array) -> Tensor | None:
+    """Add a table of zeros as a step of its own, since it may be trainable. None if it is no such table."""
     if table.any() or np.broadcast_shapes(x.shape, table.shape) != x.shape:
         return None
     axes = [axis for axis in range(-table.ndim, 0) if table.shape[axis] > 1]
     if len(axes) < 2 or sum(not np.diff(x.rows, axis=axis).any() for axis in axes) < 2:
         return None
-    x = settled(x)
+    x = compacted(x)
     row = reshape(x.step, (x.step.size,))
     return x.held_by(row.then(nn.ScaleShift(), scale=np.ones(row.size), shift=np.zeros(row.size)))
 

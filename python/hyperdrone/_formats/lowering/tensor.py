@@ -21,7 +21,7 @@ class Tensor:
     index: Array
     """In the source's shape: row·step.size + position, where row is time·batch size + batch."""
     dtype: str
-    """The source's."""
+    """Its dtype in the source."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -39,7 +39,7 @@ class Tensor:
         return replace(self, index=np.asarray(index))
 
     def held_by(self, step: Step) -> "Tensor":
-        """Stand for the result of a layer that leaves every element in its place."""
+        """Return the same view of another step, whose layer keeps every element in place."""
         return replace(self, step=step)
 
     def moved(self, source: Sequence[int], destination: Sequence[int]) -> "Tensor":
@@ -64,7 +64,11 @@ def constant(value: Value | None, what: str) -> Array:
 
 
 class Slots:
-    """Sees a tensor as blocks of its last `inner` axes, of which every row must have the same ones."""
+    """Splits a tensor into blocks of its last `inner` axes, so that a layer can work on those axes.
+
+    Every row must have its blocks at the same positions, which are its *slots*. `gather` arranges them for
+    the layer, and `result` maps the layer's output back to the source's layout.
+    """
 
     def __init__(self, tensor: Tensor, inner: int, *, keep_order: bool = False) -> None:
         if len(tensor.shape) < inner or not tensor.index.size:
@@ -102,7 +106,7 @@ class Slots:
         return blocks.reshape(self.rows.size, self.count, *inner)
 
     def of(self, tensor: Tensor) -> Array:
-        """Give the positions [count, *inner] of a tensor that has the same outer axes."""
+        """Return the positions [count, *inner] of a tensor that has the same outer axes."""
         blocks = self.grouped(tensor.index)
         if (
             self._axes is not None
@@ -117,7 +121,7 @@ class Slots:
         return same_in_all_rows(blocks)
 
     def gather(self) -> Step:
-        """Give a step whose last axes are the inner ones."""
+        """Return a step whose last axes are the inner ones."""
         step, inner = self.tensor.step, self.positions.shape[1:]
         lead = step.shape[: len(step.shape) - len(inner)]
         if math.prod(lead) != self.count or self.count == 1:
@@ -136,7 +140,7 @@ class Slots:
 
 
 def _block_order(tensor: Tensor, outer: int) -> list[int] | None:
-    """Give the first axes, slowest first, if strides alone show whole rows that hold the same blocks."""
+    """Return the first axes, slowest first, if the strides prove that all rows are whole and alike."""
     index, size = tensor.index, tensor.step.size
     axes = slowest_first(index)
     if axes is None or index.size % size:
@@ -148,7 +152,7 @@ def _block_order(tensor: Tensor, outer: int) -> list[int] | None:
 
 
 def block_rows(tensor: Tensor) -> Array:
-    """Give `tensor.rows`, cut to size 1 on the last axes if those are known to stay within a row."""
+    """Return `tensor.rows`, cut to size 1 on the last axes if those are known to stay within a row."""
     rank = len(tensor.shape)
     outer = next((n for n in range(rank) if _block_order(tensor, n) is not None), rank)
     return tensor.view(tensor.index[(slice(None),) * outer + (slice(1),) * (rank - outer)]).rows
@@ -160,8 +164,8 @@ def same_in_all_rows(blocks: Array) -> Array:
     return np.asarray(blocks[0])
 
 
-def settled(tensor: Tensor) -> Tensor:
-    """Give an equal tensor whose step holds each of a row's elements exactly once, and nothing else."""
+def compacted(tensor: Tensor) -> Tensor:
+    """Return an equal tensor whose step holds each of a row's elements exactly once, and nothing else."""
     step = tensor.step
     if _block_order(tensor, len(tensor.shape)) is not None:
         return tensor
@@ -180,7 +184,7 @@ def settled(tensor: Tensor) -> Tensor:
 def features_last(tensor: Tensor, *constants: Array) -> tuple[Tensor, list[Array]]:
     """Lay a tensor out so that constants which broadcast to it become one number for each feature."""
     shape = bounded(np.broadcast_shapes(tensor.shape, *(c.shape for c in constants)))
-    tensor = settled(tensor.view(np.broadcast_to(tensor.index, shape)))
+    tensor = compacted(tensor.view(np.broadcast_to(tensor.index, shape)))
     step = tensor.step
     if all(c.size == 1 for c in constants):
         return tensor, [np.full(step.shape[-1], c.item(), np.float64) for c in constants]

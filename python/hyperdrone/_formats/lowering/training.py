@@ -17,12 +17,12 @@ _COMPUTED = "a parameter is used in a form that no layer trains"
 
 
 class UntrainableError(Exception):
-    """No model trains as the source does."""
+    """A model cannot be made to train the same parameters as the source."""
 
     def __init__(self, cause: str, found: frozenset[str] | None = None) -> None:
         super().__init__(cause)
         self.found = found
-        """If a parameter went missing, the names of those that did not."""
+        """If some parameters were not found in the model, the names of those that were."""
 
 
 @dataclass
@@ -40,7 +40,7 @@ class _Use:
 
 
 def frozen(draft: Draft, cause: UntrainableError, capability: str) -> Draft:
-    """Give a model that evaluates and exports, and that no optimizer takes, even after a conversion."""
+    """Return a model that evaluates and exports, and that no optimizer takes, even after a conversion."""
     note = (
         f"the model is frozen and optimizers refuse it, since it would not train as its source does: "
         f'{cause}. Change or freeze that part of the source, or pass capability="forward" if you do not train'
@@ -52,11 +52,11 @@ def frozen(draft: Draft, cause: UntrainableError, capability: str) -> Draft:
 def as_trained(
     draft: Draft, marked: Draft, marks: Marks, *, complete: bool
 ) -> tuple[Draft, dict[str, Array]]:
-    """Give the wrapped draft, and the positions of its trained parameters among the marks.
+    """Return the wrapped draft, and the positions of its trained parameters among the marks.
 
     Args:
         marked: the draft of the source with marks for values.
-        complete: all that trains in the source has marks. Otherwise so does any weight that has none.
+        complete: whether all trainable parameters have marks. If not, weights without marks are trained too.
     """
     if complete:
         draft, marked = with_learned_tables(draft, marked, marks)
@@ -161,7 +161,7 @@ def _same_layer(a: _Use, b: _Use) -> bool:
 
 
 def _wrapped(use: _Use, group: list[_Use]) -> tuple[nn.Layer, str]:
-    """Give the layer in its wrappers, and what they add to its parameters' names."""
+    """Return the layer in its wrappers, and what they add to its parameters' names."""
     apart = len({other.layer for other in group}) > 1
     layer = _kind(use.layer) if apart else use.layer
     fixed = [name for name in use.frozen if not name.startswith("initial")]

@@ -10,14 +10,12 @@ from ... import nn
 from ..._arrays import Array
 from ..program import TO_THE_END, Node, Program, UnsupportedError
 from . import attention, elementwise, features, functions, images, patches, windows
-from .advice import unsupported
 from .axes import Axes
 from .folding import ELEMENTWISE, FOLDS, cast_target, reduced_axes
 from .moving import MOVES, integers
-from .objections import objection
 from .patterns import Patterns
 from .recurrent import State, lower_cell
-from .refusal import MAX_ELEMENTS, RefusalError, RowError, bounded
+from .refusal import MAX_ELEMENTS, RefusalError, RowError, bounded, unsupported, why_unsupported
 from .tensor import Tensor, constant
 
 CELLS = ("GRU", "LSTM")
@@ -71,8 +69,8 @@ class Walk:
         """With `along_time`, a cell whose state is not an input remembers the earlier steps."""
         self.axes, self._along_time = axes, along_time
         self.values: dict[str, Any] = {name: np.asarray(a) for name, a in program.constants.items()} | inputs
-        # State's way through changes of layout: n for an element that came in, -n for its next value,
-        # and 0 for the last state of a layer that starts from constants.
+        # Tracks recurrent state through changes of layout: n for an element of a state input, -n for its
+        # next value, and 0 for the last state of a layer that starts from constants.
         self.state = dict(state)
         self._limits = [(state[x.name], x.reset_after) for x in program.inputs if x.name in state]
         # The constant that has been added to such a value on its way, if any.
@@ -127,7 +125,7 @@ class Walk:
         return self.values[name] if name else None
 
     def _shape(self, node: Node, output: str) -> tuple[int, ...] | None:
-        """Give the shape of a value that failed, where that is easy."""
+        """Return the shape of a value that failed, where that is easy."""
         if output in self.state:
             return self.state[output].shape
         try:
@@ -164,8 +162,8 @@ class Walk:
             self.offsets.update(zip(node.outputs, _listed(moved), strict=False))
 
     def _apply(self, node: Node, operands: list[Any], causes: list[Failed]) -> list[Any]:
-        """Give the outputs, or none if that only fails for an earlier node's sake."""
-        if reason := objection(node):
+        """Return the outputs, or none if an operand has already failed."""
+        if reason := why_unsupported(node):
             raise RefusalError(reason)
         if node.op in ("Shape", "Size") and operands[0].shape is not None:
             shape = np.array(operands[0].shape, np.int64)

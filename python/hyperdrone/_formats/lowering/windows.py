@@ -86,7 +86,7 @@ def padded(step: Step, before: _Pair, after: _Pair, value: float = 0.0) -> Step:
 
 
 def _zero_padded(step: Step, window: _Window) -> tuple[Step, _Pair]:
-    """Leave to the layer itself the padding that it can do."""
+    """Add a Pad2d only for uneven padding. Also return the padding that the layer should do itself."""
     if window.before == window.after:
         return step, window.before
     return padded(step, window.before, window.after), (0, 0)

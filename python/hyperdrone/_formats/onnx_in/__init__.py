@@ -12,7 +12,8 @@ from ..outputs import keep_outputs, name_outputs
 from ..program import ChoiceError, UnsupportedError
 from ..source import Choices, Imported, Placement, Source, printable
 
-# Of the largest output. Real float32 policies reach 1.2e-5 on saturating inputs, and most stay below 1e-6.
+# Relative to the largest output. Real float32 policies reach 1.2e-5 on saturating inputs, and most stay below
+# 1e-6.
 _TOLERANCE, _HALF_TOLERANCE = 3e-5, 2e-2
 
 

@@ -9,17 +9,17 @@ from dataclasses import replace
 from ..lowering import Lowered
 from ..program import Node, Program
 
-# A description holds no more.
+# The largest auto_reset_after that a layer accepts.
 _MAX_STEPS = 1 << 28
 
 
 def without_counters(program: Program) -> tuple[Program, list[str]]:
-    """Note the limits on the state inputs instead. Also give the names of the counters that are left out."""
-    makers = {name: node for node in program.nodes for name in node.outputs if not node.problem}
+    """Remove the counters, and record their limits on the state inputs. Also return the counters' names."""
+    producers = {name: node for node in program.nodes for name in node.outputs if not node.problem}
     readers = Counter(name for node in program.nodes for name in node.inputs)
 
     def operands(name: str, op: str, count: int) -> list[str]:
-        node = makers.get(name)
+        node = producers.get(name)
         return node.inputs if node and node.op == op and len(node.inputs) == count else [""] * count
 
     def number(name: str) -> float | None:
@@ -67,7 +67,7 @@ def next_of(name: str) -> str:
 
 
 def with_counters(lowered: Lowered, counters: list[str]) -> Lowered:
-    """Count them as state again, for running the file itself."""
+    """Add the counters back as state, which running the file's own graph needs."""
     rows = next((lowered.shapes[name][0] for name, _ in lowered.state), 1)
     state = [*lowered.state, *((name, next_of(name)) for name in counters)]
     return replace(lowered, state=state, shapes=lowered.shapes | dict.fromkeys(counters, (rows, 1)))

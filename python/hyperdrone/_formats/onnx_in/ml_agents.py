@@ -69,7 +69,7 @@ class _Graph:
     def __init__(self, graph: onnx.GraphProto) -> None:
         self._inputs = {value.name for value in graph.input}
         self._outputs = {value.name for value in graph.output}
-        self._makers = {name: node for node in graph.node for name in node.output if name}
+        self._producers = {name: node for node in graph.node for name in node.output if name}
 
     def remove_sampling(self, node: onnx.NodeProto) -> None:
         if node.op_type == "Multinomial" and node.input:
@@ -107,7 +107,7 @@ class _Graph:
         return chosen
 
     def _operands(self, name: str, op: str) -> list[str]:
-        node = self._makers.get(name)
+        node = self._producers.get(name)
         return list(node.input) if node is not None and node.op_type == op else []
 
     def _choose_in_branches(self, output: str) -> None:
@@ -123,10 +123,10 @@ class _Graph:
                     ]
                 )
             # Some versions normalise twice.
-            _choose_largest(self._makers[branch], self._logits(logits) or logits)
+            _choose_largest(self._producers[branch], self._logits(logits) or logits)
 
     def _logits(self, name: str) -> str:
-        """Give x if the value is log(softmax(x) + a small constant), or else no name."""
+        """Return x if the value is log(softmax(x) + a small constant), or else no name."""
         for op in ("Log", "Add", "Softmax"):
             name = next(iter(self._operands(name, op)), "")
         return name

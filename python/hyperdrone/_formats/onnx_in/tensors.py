@@ -12,7 +12,7 @@ from ..source import MAX_BYTES, Source
 
 
 def dtype_of(element_type: int) -> np.dtype | None:
-    """Give None for strings, complex numbers and the types that numpy lacks."""
+    """Return None for strings, complex numbers and the types that numpy lacks."""
     try:
         dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
     except KeyError:
@@ -26,7 +26,7 @@ class Tensors:
         self._external_bytes = 0
 
     def read(self, tensor: onnx.TensorProto) -> Array | None:
-        """Give None if the element type is not supported. External data is moved into the proto."""
+        """Return None if the element type is not supported. External data is moved into the proto."""
         dtype = dtype_of(tensor.data_type)
         if dtype is None:
             return None

@@ -1,6 +1,6 @@
-"""Decides what trains in a model from an ONNX file.
+"""Decides which parameters of a model from an ONNX file are trainable.
 
-A file of ours says so. In any other, weights train if they are initializers, and not if Constant nodes.
+A file from `export_onnx` marks them. In other files, initializers are trainable and Constant nodes are not.
 """
 
 from collections import Counter
@@ -47,7 +47,7 @@ def trainable(proto: Any, program: Program, draft: Draft, choices: Choices, capa
         marked = drafted(_with_values(program, values), choices) if values else draft
         return as_trained(draft, marked, marks, complete=own is not None)[0]
     except UnsupportedError:
-        return frozen(draft, UntrainableError("its graph holds only for these very weights"), capability)
+        return frozen(draft, UntrainableError("its graph is valid only for these exact weights"), capability)
     except UntrainableError as error:
         return frozen(draft, error, capability)
 
@@ -59,7 +59,7 @@ def _is_float(value: object) -> TypeGuard[Array]:
 def _in_doubt(program: Program, stored: dict[str, Array], literals: dict[str, Array]) -> list[str]:
     """Name the weights that are constants, or that several nodes use.
 
-    Exporters merge equal initializers, so one that holds a single value, as a new bias does, shows no tie.
+    Exporters merge equal initializers, so sharing a uniform one, such as a new bias, does not mean a tie.
     """
     varied = {name for name, value in (stored | literals).items() if _is_varied(value)}
     weights = varied.intersection(stored)

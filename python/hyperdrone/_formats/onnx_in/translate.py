@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 
 from ..._arrays import Array
-from ..lowering.advice import unsupported
-from ..program import Input, Node, Program, Result, claim
+from ..lowering.refusal import unsupported
+from ..program import Input, Node, Program, Result, unique_name
 from ..source import Source
 from .tensors import Tensors, dtype_of
 
@@ -32,7 +32,7 @@ def opset_of(proto: onnx.ModelProto) -> int:
 
 
 def translate(proto: onnx.ModelProto, source: Source) -> Program:
-    """Give one node for each of the graph's, in order, after one for each initializer that cannot be read."""
+    """Return one node for each of the graph's, in order, after one for each unreadable initializer."""
     graph, opset, tensors = proto.graph, opset_of(proto), Tensors(source)
     if opset < _OLDEST:
         raise source.error(f"its opset is {opset}; export it with {_OLDEST} or later")
@@ -109,7 +109,7 @@ def _modernize(node: Node, opset: int, constants: dict[str, Array], taken: set[s
         for key in moved:
             name = ""
             if key in attributes:
-                name = claim(f"{key} of {node.label}", taken)
+                name = unique_name(f"{key} of {node.label}", taken)
                 constants[name] = np.asarray(attributes.pop(key))
             node.inputs.append(name)
     if node.op == "Constant":

@@ -12,9 +12,8 @@ from ..onnx_metadata import properties
 from ..outputs import own_names
 from ..sink import write_file
 from . import functions, images, plain, recurrent  # noqa: F401 (they fill RULES)
-from .builder import Builder, Value
+from .builder import RULES, Builder, Value
 from .guards import guarded
-from .rules import RULES
 
 # What onnxruntime's CPU provider has no float64 kernel for.
 _FLOAT32_ONLY = {"AveragePool", "Conv", "Elu", "Erf", "Resize", "Softplus", "Softsign"}

@@ -1,8 +1,8 @@
 """An ONNX graph under construction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -41,7 +41,7 @@ class Builder:
         self.carried: dict[str, Value] = {}
         """The next value of each state input."""
         self.checks: list[str] = []
-        """Tensors [batch, 1] that are 0 in the rows with a bad value, and else 1."""
+        """Tensors [batch, 1] that are 0 in rows with a bad value, and 1 in the others."""
         self.nodes: list[Any] = []
         self._parameters, self._trained = parameters, trained
         self._constants: dict[str, Any] = {}
@@ -75,7 +75,7 @@ class Builder:
         return self.op("Reshape", name, self.integers(*form.shape))
 
     def literal(self, value: ArrayLike, dtype: DTypeLike | None = None) -> str:
-        with np.errstate(over="ignore"):  # A bound beyond float32 is no bound.
+        with np.errstate(over="ignore"):  # A bound too large for float32 may become infinite.
             array = np.asarray(value, self.dtype if dtype is None else dtype)
         key = (array.dtype.name, array.shape, array.tobytes())
         return self._store(self._literals.setdefault(key, f"constant_{len(self._literals)}"), array)
@@ -98,7 +98,7 @@ class Builder:
         return self.op("Cast", x, to=self._type(dtype))
 
     def reshape(self, x: str, shape: Sequence[int]) -> str:
-        """Give x the shape [whatever is left, *shape]."""
+        """Return x the shape [whatever is left, *shape]."""
         return self.op("Reshape", x, self.integers(-1, *shape))
 
     def repeat(self, row: str, units: int, like: str) -> str:
@@ -173,3 +173,19 @@ class Builder:
         self._bytes += size + _FRAMING
         if self._bytes > MAX_BYTES:
             raise ArgumentError("cannot export to ONNX: the model exceeds the 2 GB that one file can hold")
+
+
+# A rule writes one kind of operation. It takes the builder, the operation, its output shape and its inputs.
+# It returns a Value, or the name of a tensor [batch, *shape].
+Rule = Callable[..., str | Value]
+R = TypeVar("R", bound=Rule)
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(*kinds: str) -> Callable[[R], R]:
+    def register(write: R) -> R:
+        RULES.update(dict.fromkeys(kinds, write))
+        return write
+
+    return register

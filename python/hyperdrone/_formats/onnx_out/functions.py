@@ -6,9 +6,8 @@ import numpy as np
 
 from ..._arrays import Shape
 from ..._model.graph import Op
-from .builder import Builder, Value
+from .builder import Builder, Value, rule
 from .guards import require_numbers
-from .rules import rule
 
 _FUNCTIONS = {name.lower(): name for name in ("Exp", "Log", "Sqrt", "Sin", "Cos", "Abs", "Reciprocal")}
 _REDUCTIONS = {"mean": "ReduceMean", "length": "ReduceL2", "largest": "ReduceMax"}

@@ -7,10 +7,9 @@ import numpy as np
 from ..._arrays import Shape
 from ..._model.graph import Op
 from .activations import activate
-from .builder import Builder, Value
+from .builder import Builder, Value, rule
 from .guards import require_numbers
 from .normalization import batch_norm, layer_norm
-from .rules import rule
 
 
 def _window(window: Op) -> dict[str, list[int]]:

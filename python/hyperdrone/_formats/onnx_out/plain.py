@@ -5,11 +5,10 @@ import numpy as np
 from ..._arrays import Shape
 from ..._model.graph import Op
 from .activations import activate
-from .builder import Builder, Value
+from .builder import Builder, Value, rule
 from .functions import atan2
 from .guards import require_indices, require_numbers
 from .normalization import batch_norm, layer_norm
-from .rules import rule
 
 
 @rule("Affine")

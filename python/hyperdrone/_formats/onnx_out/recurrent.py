@@ -1,7 +1,7 @@
-"""Recurrent layers, as one step with state for the caller to carry, and Scan, which keeps its own.
+"""Writes GRU and LSTM layers as one time step whose state the caller carries, and Scan as a whole window.
 
-Zeros always mean a fresh state, since that is what every caller starts with. So a layer whose initial
-state is not zero exchanges the difference from it.
+Callers start with a state of zeros. So if a layer's initial state is not zero, the file's state is the
+difference from it. In the code, a state is a list: the hidden state, then an LSTM's cell state.
 """
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from ..._arrays import Shape
 from ..._errors import ArgumentError
 from ..._model.graph import Op
-from .builder import Builder, Value
-from .cells import has_operator, operator, state_parts, step
+from ..program import in_onnx_order
+from .activations import activate
+from .builder import Builder, Value, rule
 from .guards import require_finite
-from .rules import rule
 
 
 @rule("Recurrent")
@@ -75,3 +75,61 @@ def _scan(g: Builder, op: Op, shape: Shape, x: Value) -> str:
         state = step(g, cell, row, state)
         outputs.append(g.op("Unsqueeze", state[0], g.integers(1)))
     return g.op("Concat", *outputs, axis=1)
+
+
+def state_parts(cell: Op) -> tuple[str, ...]:
+    return ("hidden", "cell") if cell.cell == "lstm" else ("hidden",)
+
+
+def has_operator(g: Builder, cell: Op) -> bool:
+    """ONNX's operators lack fast_tanh, and onnxruntime runs them in float32 only."""
+    return g.dtype == np.float32 and cell.cell != "fast_gru"
+
+
+def operator(g: Builder, cell: Op, sequence: str, state: list[str]) -> list[str]:
+    """Run over [steps, batch, n] from a state, or from zeros if it is empty.
+
+    Returns the outputs [steps, 1, batch, units], then each part of the last state [1, batch, units].
+    """
+    kind = "LSTM" if cell.cell == "lstm" else "GRU"
+    weights = [g.parameter(n, in_onnx_order(kind, g[n])) for n in ("weights_input", "weights_hidden")]
+    sides = {n: in_onnx_order(kind, g[n]) for n in ("biases_input", "biases_hidden")}
+    if g.trains("biases_input") == g.trains("biases_hidden"):
+        biases = g.parameter("biases", np.hstack(list(sides.values())), like="biases_input")
+    else:
+        biases = g.op("Concat", *(g.parameter(n, side) for n, side in sides.items()), axis=1)
+    first = ["", *(g.op("Unsqueeze", part, g.integers(0)) for part in state)] if state else []
+    options = {"linear_before_reset": int(cell.cell == "gru")} if kind == "GRU" else {}
+    count = 1 + len(state_parts(cell))
+    return g.ops(kind, count, sequence, *weights, biases, *first, hidden_size=cell.units, **options)
+
+
+def step(g: Builder, cell: Op, x: str, state: list[str]) -> list[str]:
+    """Return the state after x [batch, n]."""
+    if has_operator(g, cell):
+        _, *last = operator(g, cell, g.op("Unsqueeze", x, g.integers(0)), state)
+        return [g.op("Squeeze", part, g.integers(0)) for part in last]
+    a = g.op("Gemm", x, g.parameter("weights_input"), g.parameter("biases_input"), transB=1)
+    recurrent = g.parameter("weights_hidden"), g.parameter("biases_hidden")
+    c = g.op("Gemm", state[0], *recurrent, transB=1)
+    return _lstm(g, a, c, state[1]) if cell.cell == "lstm" else [_gru(g, cell, a, c, state[0], recurrent)]
+
+
+def _gru(g: Builder, cell: Op, a: str, c: str, hidden: str, recurrent: tuple[str, str]) -> str:
+    sigmoid, tanh = ("fast_sigmoid", "fast_tanh") if cell.cell == "fast_gru" else ("sigmoid", "tanh")
+    (a_r, a_z, a_n), (c_r, c_z, c_n) = (g.ops("Split", 3, part, axis=1) for part in (a, c))
+    r = activate(g, sigmoid, g.op("Add", a_r, c_r))
+    z = activate(g, sigmoid, g.op("Add", a_z, c_z))
+    if cell.cell == "reset_before_gru":
+        *_, recalled = g.ops("Split", 3, g.op("Gemm", g.op("Mul", r, hidden), *recurrent, transB=1), axis=1)
+    else:
+        recalled = g.op("Mul", r, c_n)
+    n = activate(g, tanh, g.op("Add", a_n, recalled))
+    return g.op("Add", g.op("Mul", g.op("Sub", 1, z), n), g.op("Mul", z, hidden))
+
+
+def _lstm(g: Builder, a: str, c: str, memory: str) -> list[str]:
+    i, f, candidate, o = g.ops("Split", 4, g.op("Add", a, c), axis=1)
+    kept = g.op("Mul", g.op("Sigmoid", f), memory)
+    memory = g.op("Add", kept, g.op("Mul", g.op("Sigmoid", i), g.op("Tanh", candidate)))
+    return [g.op("Mul", g.op("Sigmoid", o), g.op("Tanh", memory)), memory]

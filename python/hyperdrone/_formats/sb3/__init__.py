@@ -10,21 +10,20 @@ from ..._bridge import File
 from ..._errors import ArgumentError, NotFiniteError, ShapeError
 from ..._model.metadata import Metadata, Signal
 from ..source import MAX_BYTES, Imported, Placement, Source, build, opened
-from ..torch_file.checks import RefusalError, blaming, listed
+from ..torch_file.checks import RefusalError, listed, naming_file
 from ..torch_file.pickles import mapping
 from ..torch_file.saved import read_saved
 from ..torch_file.weights import Weights
 from .actor import add_actor, extractor_name, unused
 from .archive import unpack
 from .features import features
-from .normalization import Statistics, precise_dtype, read_statistics
+from .normalization import Statistics, precise_dtype, read_statistics, require_raw_observations
 from .settings import read_settings
 from .spaces import Box, Observations, label, read_observations, read_space
-from .traces import require_raw_observations
 
 
 def read(source: Source, placement: Placement, vec_normalize: File | Literal[False] | None) -> Imported:
-    with blaming(source):
+    with naming_file(source):
         data, state_dict = unpack(source.stream)
         problems: list[str] = []
         settings = read_settings(data, problems)
@@ -71,7 +70,7 @@ def _unsupported(problems: list[str]) -> RefusalError:
 
 
 def _statistics(file: File, observations: Observations) -> dict[str | None, Statistics]:
-    with opened(file) as source, blaming(source):
+    with opened(file) as source, naming_file(source):
         if source.size > MAX_BYTES:
             raise RefusalError(f"it is larger than the limit of {MAX_BYTES} bytes")
         return read_statistics(source.read(), observations)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ... import nn
 from ..._arrays import Array
+from ..source import one_if_equal
 from ..torch_file.arrays import LARGEST, is_finite
 from ..torch_file.chain import Chain
 from ..torch_file.checks import RefusalError
@@ -14,8 +15,9 @@ from ..torch_file.weights import Weights
 from .settings import Settings
 from .spaces import Bits, Box, Choices, Space
 
-# Critics, targets and exploration noise. An extractor here is a copy, unless the actor has taken it.
-_OFF_PATH = (
+# Weights of critics, target networks and exploration noise. A listed extractor is a copy, unless the actor
+# uses it.
+_OUTSIDE_ACTOR = (
     *("value_net.", "mlp_extractor.value_net.", "lstm_critic.", "critic.", "vf_features_extractor."),
     *("critic_target.", "actor_target.", "q_net_target.", "quantile_net_target.", "features_extractor."),
     *("log_std", "actor.log_std", "sde_features_extractor.", "actor.sde_features_extractor."),
@@ -33,7 +35,9 @@ def extractor_name(settings: Settings, weights: Weights) -> str:
 def unused(weights: Weights, extractor: str) -> list[str]:
     """Name the weights that may act on the action, and that no layer has taken."""
     return [
-        name for name in weights.left if name.startswith(f"{extractor}.") or not name.startswith(_OFF_PATH)
+        name
+        for name in weights.left
+        if name.startswith(f"{extractor}.") or not name.startswith(_OUTSIDE_ACTOR)
     ]
 
 
@@ -60,7 +64,7 @@ def add_actor(chain: Chain, settings: Settings, weights: Weights, actions: Space
         chain.add(nn.Activation("tanh"))
     else:
         chain.dense(weights, last, "tanh" if squash else "identity", units)
-    _decide(chain, actions, settings.squash_output)
+    _add_action(chain, actions, settings.squash_output)
 
 
 def _linear_names(settings: Settings, weights: Weights) -> list[str]:
@@ -78,7 +82,7 @@ def _linear_names(settings: Settings, weights: Weights) -> list[str]:
     return stack(prefix) or [f"{prefix}.0"]
 
 
-def _decide(chain: Chain, actions: Space, rescale: bool) -> None:
+def _add_action(chain: Chain, actions: Space, rescale: bool) -> None:
     if isinstance(actions, Box):
         low, high = (bound.astype(np.float64).ravel() for bound in (actions.low, actions.high))
         chain.add(*(_rescale(low, high) if rescale else _clip(low, high)))
@@ -100,14 +104,10 @@ def _rescale(low: Array, high: Array) -> list[nn.Layer]:
         raise RefusalError("it rescales its actions to infinite bounds")
     if (low == -1).all() and (high == 1).all():
         return []
-    return [nn.ScaleShift(_brief(high / 2 - low / 2), _brief(high / 2 + low / 2))]
+    return [nn.ScaleShift(one_if_equal(high / 2 - low / 2), one_if_equal(high / 2 + low / 2))]
 
 
 def _clip(low: Array, high: Array) -> list[nn.Layer]:
     # A description holds only finite numbers.
-    bounds = [None if np.isinf(b).all() else _brief(b.clip(-LARGEST, LARGEST)) for b in (low, high)]
+    bounds = [None if np.isinf(b).all() else one_if_equal(b.clip(-LARGEST, LARGEST)) for b in (low, high)]
     return [] if all(bound is None for bound in bounds) else [nn.Clip(*bounds)]
-
-
-def _brief(values: Array) -> Array:
-    return values[:1] if (values == values[0]).all() else values

@@ -1,4 +1,4 @@
-"""VecNormalize's file of statistics, and the dtype that they need."""
+"""VecNormalize: its statistics, the dtype that they need, and whether a policy was trained with it."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from ..source import Placement
 from ..torch_file.arrays import LARGEST, array, is_finite, number
 from ..torch_file.checks import RefusalError, expect, listed
 from ..torch_file.pickles import Global, Reader, attributes, class_of, mapping, name_of
+from .archive import Data
 from .spaces import Box, Observations, Space, label
 
 _CLASS = Global("stable_baselines3.common.vec_env.vec_normalize", "VecNormalize")
@@ -16,7 +17,8 @@ _STACKED = (
     "; if VecFrameStack was wrapped around VecNormalize, load the zip with vec_normalize=False, and "
     "normalise each frame before stacking it"
 )
-# How far float32 may move a normalised observation, in standard deviations: unasked, and when asked for.
+# The rounding allowed in a normalised observation, in standard deviations: by default, and if float32 is
+# requested.
 _MAX_ROUNDING, _MAX_CHOSEN_ROUNDING = 1e-5, 1e-4
 
 
@@ -86,7 +88,7 @@ def _moment(moments: object, name: str, key: str | None, observations: Observati
 def precise_dtype(
     statistics: dict[str | None, Statistics], observations: Observations, placement: Placement
 ) -> str:
-    """VecNormalize subtracts in float64, which keeps small changes of a value that is far from zero."""
+    """Choose a dtype that is precise enough. VecNormalize subtracts the mean in float64."""
     if placement.dtype == "float64":
         return "float64"
     for key, part in statistics.items():
@@ -109,3 +111,47 @@ def _rounding(statistics: Statistics, space: Space) -> Array:
     if isinstance(space, Box) and not np.can_cast(space.dtype, np.float32):
         error += np.abs(statistics.mean) * 2.0**-24
     return np.asarray(error * statistics.precision)
+
+
+_ORIGINAL = "_last_original_obs"
+
+
+def require_raw_observations(data: Data, on_policy: bool, observations: Observations) -> None:
+    """Refuse the policy unless its zip shows that it was trained without VecNormalize."""
+    boxes = [key for key, space in observations.items() if isinstance(space, Box)]
+    if not boxes:  # VecNormalize takes nothing else.
+        return
+    finding = "the zip does not show whether it was trained with VecNormalize"
+    try:
+        # `learn` fills this entry under VecNormalize. Off-policy algorithms fill it in any case.
+        if data.get(_ORIGINAL) is None:
+            if data.has(_ORIGINAL) and number(data.get("num_timesteps"), "num_timesteps") > 0:
+                return
+        elif on_policy:
+            finding = "it was trained with VecNormalize"
+        elif all(_is_raw(data, key) for key in boxes):
+            return
+    except RefusalError:  # A missing or damaged entry shows nothing.
+        pass
+    raise RefusalError(
+        f"{finding}, whose statistics are a separate file. Pass what VecNormalize.save wrote as "
+        "vec_normalize= (--vec-normalize), or vec_normalize=False (--no-vec-normalize) if the "
+        "observations were not normalised"
+    )
+
+
+def _is_raw(data: Data, key: str | None) -> bool:
+    """Whether the last observation that the policy saw cannot be VecNormalize's, which are float32."""
+    if not data.has("_last_episode_starts"):  # Versions before this entry may give float64.
+        return False
+    seen, original = _part(data.get("_last_obs"), key), _part(data.get(_ORIGINAL), key)
+    if (seen.shape, seen.dtype) != (original.shape, original.dtype):
+        return False
+    # VecFrameStack casts to the dtype of the space, so float64 alone shows nothing.
+    with np.errstate(over="ignore"):
+        return seen.dtype.kind in "iu" or bool((np.isfinite(seen) & (seen.astype(np.float32) != seen)).any())
+
+
+def _part(observation: object, key: str | None) -> Array:
+    what = "the last observation"
+    return array(observation if key is None else mapping(observation, what).get(key), what)

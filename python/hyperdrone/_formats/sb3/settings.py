@@ -1,4 +1,4 @@
-"""What the weights do not tell: the policy's class and its policy_kwargs."""
+"""Reads what the weights do not show: the policy's class and its policy_kwargs."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -33,7 +33,8 @@ _ACTIVATIONS = {
     Global("torch.nn.modules.activation", name): name.lower()
     for name in ("ReLU", "Tanh", "Sigmoid", "GELU", "ELU", "SiLU", "Softplus", "Mish", "Softsign")
 }
-# Those read here, those that show in the weights, and those that only training or the critic uses.
+# The policy_kwargs that are read here, that are visible in the weights, or that only training or the critic
+# uses.
 # Any other is from a version that may compute something else.
 _KNOWN = {
     *("activation_fn", "features_extractor_class", "normalize_images", "squash_output", "clip_mean"),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ..._errors import ArgumentError, NotFiniteError, ShapeError
 from ..._model.metadata import Metadata
 from ..source import Imported, Placement, Source, Training, build
-from ..torch_file.checks import RefusalError, blaming
+from ..torch_file.checks import RefusalError, naming_file
 from ..torch_file.saved import read_saved
 from . import arguments, modules, plain, rl_games, rsl_rl, sample_factory, skrl
 from .contents import Contents
@@ -13,8 +13,8 @@ from .run import Run
 
 
 def read(source: Source, placement: Placement, given: Training, unnormalized: bool) -> Imported:
-    """`unnormalized` is the user's word that no wrapper's statistics are missing."""
-    with blaming(source):
+    """With `unnormalized`, the user has confirmed that the observations were not normalised by a wrapper."""
+    with naming_file(source):
         contents = Contents(read_saved(source.stream, "the checkpoint"))
         run = Run(contents, given, source.path)
         readers = (modules, rsl_rl, rl_games, sample_factory, skrl)

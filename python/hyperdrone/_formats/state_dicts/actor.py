@@ -1,4 +1,4 @@
-"""The layers of which the frameworks build their actors."""
+"""The layers from which the training frameworks build their actors."""
 
 import itertools
 from collections.abc import Sequence
@@ -128,7 +128,7 @@ def stack(contents: Contents, prefix: str) -> list[str]:
 
 
 def input_width(contents: Contents, layer: str) -> int:
-    """Of a linear or a recurrent layer."""
+    """Return the number of inputs of a linear or a recurrent layer."""
     recurrent = f"{layer}.weight_ih_l0"
     return contents.shape(recurrent if recurrent in contents else f"{layer}.weight", 2)[1]
 

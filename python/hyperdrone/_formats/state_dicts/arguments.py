@@ -1,11 +1,10 @@
-"""What a script's arguments in a checkpoint show. They can rule a model out, and never shape one."""
+"""Reads a training script's arguments from a checkpoint. They are used only to refuse a wrong model."""
 
 import re
 
 from ..torch_file.checks import RefusalError, shown
 from .actor import ACTIVATIONS, Actor, canonical
-from .contents import Contents
-from .sides import is_off_path
+from .contents import Contents, is_outside_actor
 
 _ACTIVATION = re.compile(r"(hidden_|actor_|policy_)?(activation(_fn|_func|_function)?|act_fn|nonlinearity)")
 _OBSERVATION, _NORMALIZE = "(obs|observation|state|input)s?", "(norm|normali[sz](e|ed|ation))"
@@ -16,7 +15,7 @@ def _named(contents: Contents, pattern: re.Pattern[str]) -> dict[str, bool | str
     return {
         name: value
         for name, value in contents.settings.items()
-        if pattern.fullmatch(name.rpartition(".")[2].lower()) and not is_off_path(name)
+        if pattern.fullmatch(name.rpartition(".")[2].lower()) and not is_outside_actor(name)
     }
 
 

@@ -11,7 +11,7 @@ import yaml
 
 from ..._bridge import File
 from ..source import opened, printable
-from ..torch_file.checks import RefusalError, blaming, listed, shown
+from ..torch_file.checks import RefusalError, listed, naming_file, shown
 from ..torch_file.pickles import Reader
 
 MAX_BYTES, MAX_DEPTH, MAX_ITEMS = 256 << 10, 32, 100
@@ -112,7 +112,7 @@ def _beside(path: str | None) -> Iterator[str]:
 
 
 def _read(file: File) -> Config:
-    with opened(file) as source, blaming(source):
+    with opened(file) as source, naming_file(source):
         if source.size > MAX_BYTES:
             raise RefusalError(f"it is larger than the limit of {MAX_BYTES} bytes for a configuration")
         data = source.read()
@@ -128,7 +128,7 @@ def _read(file: File) -> Config:
 
 
 def _from_genesis(value: object) -> object:
-    """It pickles a list of the environment's settings, which clip the actions, others, and rsl_rl's."""
+    """Genesis pickles a list of settings. The first are the environment's, and the last are rsl_rl's."""
     match value:
         case [{"clip_actions": limit}, *_, dict(training)]:
             return training | {"clip_actions": limit}

@@ -25,9 +25,9 @@ class Contents(Weights):
         self.top = entries(root)
         self.whole_modules: dict[str, Call] = {}
         self.module_names: set[str] = set()
-        """Also of those without parameters, if the file has kept what `state_dict()` notes about them."""
+        """Includes modules without parameters, if the file has kept the metadata of `state_dict()`."""
         self.settings: dict[str, bool | str] = {}
-        """The flags and the text, as of a script's arguments."""
+        """The entries that are flags or text, such as a script's arguments."""
         self._characters = 0
         self._walk(root, "", 0)
 
@@ -52,7 +52,7 @@ class Contents(Weights):
         return shape
 
     def modules_after(self, layer: str) -> int | None:
-        """Count those that follow in the layer's Sequential. None if the file does not show them."""
+        """Count the modules after a layer in its Sequential. None if the file does not show them."""
         parent, dot, index = layer.rpartition(".")
         if layer not in self.module_names or not is_index(index):
             return None
@@ -101,14 +101,14 @@ class Contents(Weights):
         return ".".join([name, *parts] if name else parts)
 
     def _count(self, characters: int) -> None:
-        """A pickle can refer to one part many times, so its size bounds nothing."""
+        """Limit the total work. A small pickle can refer to one part many times."""
         self._characters += characters + 4
         if self._characters > MAX_CHARACTERS:
             raise RefusalError(f"its entries' names exceed the limit of {MAX_CHARACTERS} characters")
 
 
 def entries(value: object) -> dict[Any, Any]:
-    """Those of a dict or of any subclass. Other values have none."""
+    """Return the items of a dict or of a pickled subclass, or {} for any other value."""
     return value.items if isinstance(value, Call) else value if isinstance(value, dict) else {}
 
 
@@ -132,3 +132,36 @@ def _is_array(value: object, name: str) -> bool:
     if callee.module.startswith("numpy"):
         return callee.name in ("_reconstruct", "_frombuffer")
     return callee.module.startswith("torch") and callee.name.startswith("_rebuild")
+
+
+_OTHER = re.compile(
+    r"(^|_)(critics?\d?|discriminator|teacher|optim\w*|scheduler|rewards?|returns?|loss(es)?|rng"
+    r"|log_alpha|log_ent_coef|epoch|iter|iteration|global_step)(_|$)"
+    # "target" alone may be the place to which a drone flies.
+    r"|(^|_)target_(actor|policy|q)(_|$)|(actor|policy|q|net|network)_targ(et)?(_|$)"
+)
+# These count only for a module. A tensor named "max_value" or "v" may well scale an observation.
+_OTHER_MODULE = re.compile(
+    r"(^|_)(value|vf|qf\d?|q\d)(_|\d|$)|^(amp|rnd|disc|opt|ret)(_|$)|^(fc_?)?v(_net|_head|_layer)?$"
+    r"|^target_net"
+)
+_SHARED = re.compile(
+    r"(actor|policy|shared)_?(and_)?(critic|value)|(critic|value)_?(and_)?(actor|policy|shared)"
+)
+_ACTOR = re.compile(r"(actor|student)(_[a-z_]+)?")
+_NOISE = re.compile(r"(^|[._])log_?(std|sigma)s?([._]|$)")
+
+
+def is_outside_actor(name: str) -> bool:
+    """Whether a tensor's name shows that it cannot affect the deterministic action.
+
+    That holds for critics, target networks, optimizers and exploration noise, but nothing else in an actor.
+    """
+    words = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    parts = _SHARED.sub("agent", words).split(".")
+    for count, part in enumerate(parts, 1):
+        if _OTHER.search(part) or (count < len(parts) and _OTHER_MODULE.search(part)):
+            return True
+        if _ACTOR.fullmatch(part):
+            break
+    return bool(_NOISE.search(words))

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from ..torch_file.checks import RefusalError, expect, fields
 from ..torch_file.pickles import Call, Global, Reference, name_of
 from .actor import Actor, input_width
-from .contents import MAX_DEPTH, entries
+from .contents import MAX_DEPTH, entries, is_outside_actor
 from .run import Run
-from .sides import is_off_path
 
 _MAX_MODULES = 1000
 # Each with the settings that it must have.
@@ -25,7 +24,7 @@ def wrote(run: Run) -> bool:
 
 
 def _candidates(run: Run) -> list[Call]:
-    return [module for name, module in run.contents.whole_modules.items() if not is_off_path(f"{name}.")]
+    return [module for name, module in run.contents.whole_modules.items() if not is_outside_actor(f"{name}.")]
 
 
 def read(run: Run) -> Actor:

@@ -6,9 +6,8 @@ import re
 from ..torch_file.checks import listed, shown
 from ..torch_file.saved import is_tensor
 from .actor import Actor, input_width, output_width
-from .contents import Contents
+from .contents import Contents, is_outside_actor
 from .run import Run
-from .sides import is_off_path
 
 _MAX_BLOCKS = 6
 _HEAD = re.compile(r"(^|[._])(mu|mean|logits|head|out|output|policy_layer)(_layer|_linear|_net)?(\.\d+)?$")
@@ -53,7 +52,7 @@ def chain(run: Run, prefix: str) -> list[str]:
     """Name the linear layers in their order. A file lists them as they were made, not as they are called."""
     contents = run.contents
     names = [n for n, value in contents.left.items() if n.startswith(prefix) and is_tensor(value)]
-    names = [name for name in names if not is_off_path(name)]
+    names = [name for name in names if not is_outside_actor(name)]
     weights = [name for name in names if name.endswith(".weight")]
     others = [name for name in names if _RECURRENT.search(name)]
     if others := others + [name for name in weights if contents.axes(name) != 2]:
@@ -92,7 +91,9 @@ def check_gaps(run: Run, layers: list[str]) -> None:
     """In a Sequential, each layer must have exactly one module after it, which is then its activation."""
     owners = {name.rpartition(".")[0] for name in run.contents.left}  # `finish` refuses what they leave
     bare = sorted(run.contents.module_names - owners)
-    if unseen := [n for n in bare if _NORMALIZER.search(n.rpartition(".")[2]) and not is_off_path(f"{n}.")]:
+    if unseen := [
+        n for n in bare if _NORMALIZER.search(n.rpartition(".")[2]) and not is_outside_actor(f"{n}.")
+    ]:
         raise run.unsupported(f"these modules may normalise, and it omits their settings: {listed(unseen)}")
     for parent, group in itertools.groupby(layers, lambda layer: layer.rstrip("0123456789")):
         block = list(group)

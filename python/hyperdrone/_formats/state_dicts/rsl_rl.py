@@ -9,7 +9,7 @@ from ... import nn
 from ..torch_file.checks import RefusalError
 from .actor import Actor, input_width, stack
 from .config import Config
-from .run import BY_HAND, GIVE_CONFIG, Run
+from .run import GIVE_CONFIG, USE_FROM_TORCH, Run
 
 _EPSILON = 0.01
 _CLASSES = (
@@ -72,7 +72,9 @@ def read(run: Run) -> Actor:
     if not (layers := stack(contents, prefix + layout.mlp)) or contents.has(f"{prefix}cnns."):
         raise run.unsupported("its actor is neither an MLP nor a recurrent network with one")
     if settings["network_cfg"]:
-        raise settings["network_cfg"].refusal(f"puts another network in the place of the MLP; {BY_HAND}")
+        raise settings["network_cfg"].refusal(
+            f"puts another network in the place of the MLP; {USE_FROM_TORCH}"
+        )
     *hidden, last = layers
     if widths := settings["hidden_dims"] or settings[f"{layout.role}_hidden_dims"]:
         run.check_widths(hidden, widths.items(), widths)

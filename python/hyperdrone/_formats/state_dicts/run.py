@@ -1,4 +1,4 @@
-"""Brings together what the checkpoint, its configuration and the user say, and asks for what none does."""
+"""Combines the checkpoint, its configuration and the user's arguments, and reports what is still unknown."""
 
 from collections.abc import Callable, Sequence
 
@@ -13,10 +13,9 @@ from ..torch_file.saved import is_tensor, shape_of
 from . import arguments
 from .actor import ACTIVATIONS, Actor, canonical, output_width
 from .config import Config, find_config
-from .contents import Contents
-from .sides import is_off_path
+from .contents import Contents, is_outside_actor
 
-BY_HAND = "load it into its module with PyTorch, and pass what computes the action to hd.from_torch"
+USE_FROM_TORCH = "load it into its module with PyTorch, and pass what computes the action to hd.from_torch"
 GIVE_CONFIG = "pass the run's configuration as config= (--config)"
 _OTHER_RUN = "if it is from another run, move it away, or pass the right one as config= (--config)"
 
@@ -36,7 +35,7 @@ class Run:
         self._layers = [
             f"{name.removesuffix('.weight')} ({shape[1]} -> {shape[0]})"
             for name, value in contents.left.items()
-            if "weight" in name and is_tensor(value) and not is_off_path(name)
+            if "weight" in name and is_tensor(value) and not is_outside_actor(name)
             if len(shape := shape_of(value, f"the tensor {shown(name)}")) == 2
         ]
 
@@ -49,7 +48,7 @@ class Run:
         return self._config
 
     def activation(self, setting: Config | None = None) -> str:
-        """Return the hidden layers'. If nobody says it, `finish` asks."""
+        """Return the hidden layers' activation. If it is unknown, `finish` will ask the user for it."""
         if setting:
             return self.settled("activation", known(setting), str(setting))
         recorded = arguments.activations(self.contents)
@@ -75,7 +74,7 @@ class Run:
         return self._output or "identity"
 
     def settled(self, argument: str, value: str, origin: str) -> str:
-        """Return a value that is known, unless the user has given another."""
+        """Return a value that the file determines. Raise if the user has given a different one."""
         given = self._hidden if argument == "activation" else self._output
         if given not in (None, value):
             raise RefusalError(f'{argument}="{given}" contradicts {origin}, by which it is "{value}"')
@@ -109,16 +108,16 @@ class Run:
             )
 
     def unsupported(self, cause: str) -> RefusalError:
-        return RefusalError(f"{cause}; {BY_HAND}. {self.found()}")
+        return RefusalError(f"{cause}; {USE_FROM_TORCH}. {self.found()}")
 
     def found(self) -> str:
         return f"The layers found: {listed(self._layers) or 'none'}"
 
     def finish(self, actor: Actor) -> None:
-        if unused := [name for name in self.contents.left if not is_off_path(name)]:
+        if unused := [name for name in self.contents.left if not is_outside_actor(name)]:
             raise RefusalError(
                 f"these entries may act on the action, as a normaliser does, and the file does not say how: "
-                f"{listed(unused)}. If they do, {BY_HAND}. If not, save the file without them"
+                f"{listed(unused)}. If they do, {USE_FROM_TORCH}. If not, save the file without them"
             )
         if self._given.config is not None and self._framework is None:
             raise RefusalError("config= is for rsl_rl, rl_games, skrl and Sample Factory, and none wrote it")
@@ -135,7 +134,7 @@ class Run:
         self.is_float64 = any(matrix.dtype == np.float64 for matrix in matrices)
 
     def action_bounds(self, actor: Actor) -> tuple[Array, Array]:
-        """Hand out the user's. `finish` clips to them if no reader has asked."""
+        """Return the user's bounds, once. If no reader takes them, `finish` clips the actions to them."""
         assert self.bounds is not None
         (low, high), self.bounds = self.bounds, None
         if actor.is_discrete:
@@ -147,7 +146,7 @@ class Run:
 
 def known(setting: Config) -> str:
     if (name := canonical(setting.text("identity"))) not in ACTIVATIONS:
-        raise setting.refusal(f"is {shown(name)}, which is not supported; {BY_HAND}")
+        raise setting.refusal(f"is {shown(name)}, which is not supported; {USE_FROM_TORCH}")
     return name
 
 

@@ -2,12 +2,14 @@
 
 import re
 
+import numpy as np
+
 from ..._model.metadata import Signal
 from ..torch_file.checks import RefusalError, listed
 from .actor import Actor, input_width, output_width, stack
 from .config import Config
-from .logits import recorded_choices
-from .run import Run
+from .contents import Contents
+from .run import USE_FROM_TORCH, Run
 
 _MAX_INPUTS = 32
 _HEAD = "action_parameterization.distribution_linear"
@@ -100,3 +102,41 @@ def _head(run: Run, actor: Actor, head: str, config: Config) -> None:
     else:
         output = run.settled("output_activation", "identity", "its optimizer's record of a continuous action")
         actor.linear(head, output, True)
+
+
+# Thresholds for a sum of rows, relative to their lengths. Rounding stays below the first, and chance above
+# the second.
+_ZERO, _NOT_ZERO = 1e-4, 1e-3
+# The gradients of a saturated softmax are mostly rounding errors, which are smaller than this.
+_ROUNDING = 1e-5
+_MAX_ROWS, _MAX_COLUMNS = 512, 256
+
+
+def recorded_choices(contents: Contents, shape: tuple[int, int]) -> list[int] | None:
+    """Return the sizes of the last layer's softmaxes, [] if it has none, and None if that is not clear.
+
+    This uses the optimizer's state. Adding one number to all logits does not change a softmax, so their
+    gradients sum to zero, and so do the rows of Adam's mean gradient of the weights. The gradients of a
+    Gaussian's means and deviations do not.
+    """
+    moments = [name for name in contents.left if name.startswith("optimizer.") and name.endswith(".exp_avg")]
+    matrices = [name for name in moments if contents.axes(name) == 2]
+    if not matrices or contents.shape(matrices[-1], 2) != shape or shape[0] > _MAX_ROWS:
+        return None
+    rows = contents.take(matrices[-1], *shape)[:, :_MAX_COLUMNS].astype(np.float64)
+    lengths = np.linalg.norm(rows, axis=1)
+    if not lengths.all():
+        return None
+    shares = np.linalg.norm(rows.cumsum(0), axis=1) / lengths.sum()
+    if shares[-1] < _ZERO:
+        counts = np.diff(np.flatnonzero(shares < _ZERO), prepend=-1)
+        # An action that is hardly ever taken blurs the border beside it.
+        clear = counts.min() > 1 and not ((shares >= _ZERO) & (shares < _NOT_ZERO)).any()
+        return list(map(int, counts)) if clear else None
+    least = min(
+        (np.linalg.norm(rows[start:].cumsum(0), axis=1) / lengths[start:].cumsum()).min()
+        for start in range(len(rows))
+    )
+    if least < _ZERO:
+        raise RefusalError(f"its action has discrete and continuous parts; {USE_FROM_TORCH}")
+    return [] if least > _NOT_ZERO and shares[-1] * lengths.sum() > _ROUNDING else None

@@ -6,13 +6,13 @@ import re
 import numpy as np
 
 from ..source import opened
-from ..torch_file.checks import RefusalError, blaming
+from ..torch_file.checks import RefusalError, naming_file
 from ..torch_file.saved import read_saved
 from . import plain
 from .actor import ACTIVATIONS, Actor, input_width, root
 from .config import Config
 from .contents import Contents
-from .run import BY_HAND, Run, known
+from .run import GIVE_CONFIG, USE_FROM_TORCH, Run, known
 
 _ROLES = ("policy", "q_network")
 _SCALERS = ("observation_preprocessor", "state_preprocessor")
@@ -79,7 +79,7 @@ def _scale(run: Run, actor: Actor, agent: Config, settings: Config) -> None:
             any(part["input"].text() == "STATES" for part in settings["network"].items())
             and _SCALERS[0] in agent
         ):
-            raise settings.refusal(f"takes STATES and not OBSERVATIONS; {BY_HAND}")
+            raise settings.refusal(f"takes STATES and not OBSERVATIONS; {USE_FROM_TORCH}")
         present = [name for name in present if name == _SCALERS[0]]
         contents.drop(f"{_SCALERS[1]}.")
     if agent:
@@ -87,18 +87,18 @@ def _scale(run: Run, actor: Actor, agent: Config, settings: Config) -> None:
     if not present:
         return
     if setting.text("RunningStandardScaler") != "RunningStandardScaler":
-        raise setting.refusal(f"is not skrl's RunningStandardScaler; {BY_HAND}")
+        raise setting.refusal(f"is not skrl's RunningStandardScaler; {USE_FROM_TORCH}")
     name = present[0]
     prefix = f"{name}."
     if not contents.has(prefix):
-        with opened(files[name]) as source, blaming(source):
+        with opened(files[name]) as source, naming_file(source):
             contents, prefix = Contents(read_saved(source.stream, "the checkpoint")), ""
     mean, variance = (contents.take(f"{prefix}running_{part}", actor.width) for part in ("mean", "variance"))
     contents.drop(f"{prefix}current_count")
     if name == _SCALERS[1] and not agent and not mean.any() and np.all(variance == 1):
         raise RefusalError(
             "its state_preprocessor has seen no data, and acts on the policy in skrl 1 but not in skrl 2; "
-            "pass the run's configuration as config= (--config), or save the file without it"
+            f"{GIVE_CONFIG}, or save the file without it"
         )
     options = agent[f"{setting.path.rpartition('.')[2]}_kwargs"]
     deviation = root(variance) + options["epsilon"].number(1e-8)
@@ -121,7 +121,7 @@ def _configured(run: Run, actor: Actor, layers: list[str], settings: Config) -> 
     if kind == "categoricalmixin" or settings.path.endswith("q_network"):
         actor.activate(output := "argmax")
     elif kind not in ("gaussianmixin", "multivariategaussianmixin", "deterministicmixin"):
-        raise settings["class"].refusal(f"is not supported; {BY_HAND}")
+        raise settings["class"].refusal(f"is not supported; {USE_FROM_TORCH}")
     run.settled("output_activation", output, str(settings))
     # A Gaussian's clip_actions acts on its samples alone.
     clip = settings["clip_actions" if kind == "deterministicmixin" else "clip_mean_actions"]
@@ -141,7 +141,9 @@ def _described(settings: Config) -> _Description:
     previous: tuple[str, ...] = _INPUTS
     for part in settings["network"].items():
         if part["input"].text() not in previous:
-            raise part["input"].refusal(f"is not the whole observation or the part before it; {BY_HAND}")
+            raise part["input"].refusal(
+                f"is not the whole observation or the part before it; {USE_FROM_TORCH}"
+            )
         layers = [layer["linear"] or layer for layer in part["layers"].items()]
         widths += [layer["out_features"] or layer["features"] or layer for layer in layers]
         activations += _activations(part["activations"], len(layers))
@@ -152,14 +154,14 @@ def _described(settings: Config) -> _Description:
         or (match[3] or match[4]) not in ("ACTIONS", "ONE", *previous)
         or match[2] not in (None, *ACTIVATIONS)
     ):
-        raise settings["output"].refusal(f"is not a scaled activation of the last layer; {BY_HAND}")
+        raise settings["output"].refusal(f"is not a scaled activation of the last layer; {USE_FROM_TORCH}")
     scale = float(match[1] or 1) * float(match[5] or 1)
     return widths, activations, match[2] or "identity", scale, (match[3] or match[4]) not in previous
 
 
 def _described_before_1_3(settings: Config) -> _Description:
     if settings["input_shape"].text("STATES") not in _INPUTS:
-        raise settings["input_shape"].refusal(f"is not the observation; {BY_HAND}")
+        raise settings["input_shape"].refusal(f"is not the observation; {USE_FROM_TORCH}")
     for key in ("hidden_activation", "output_activation"):
         if key not in settings:  # Its defaults are not the identity, and differ by class.
             raise settings[key].refusal("is missing; write out the value that the run used")
@@ -184,5 +186,5 @@ def _activations(setting: Config, count: int) -> list[str]:
 def _known(setting: Config) -> str:
     """skrl leaves out an activation that it does not know."""
     if setting.text().lower() in ("silu", "swish", "gelu", "gelu_tanh", "mish", "lrelu"):
-        raise setting.refusal(f"is not one of skrl's, which leaves it out; {BY_HAND}")
+        raise setting.refusal(f"is not one of skrl's, which leaves it out; {USE_FROM_TORCH}")
     return known(setting)

@@ -1,7 +1,7 @@
 """What the readers of torch's files share. None of it needs torch, or executes a pickle."""
 
 from ..source import MAX_BYTES, Source
-from .checks import blaming
+from .checks import naming_file
 from .saved import is_legacy
 from .zips import Zip
 
@@ -12,7 +12,7 @@ def kind(source: Source, container: str) -> str | None:
     """Return which of KINDS wrote the file, if any did. `container` is the source's format."""
     if container != "zip":
         return "torch.save" if is_legacy(source.read(32)) else None
-    with blaming(source):
+    with naming_file(source):
         members = Zip(source.stream, "the zip", MAX_BYTES).members
     # In a Stable-Baselines3 zip that is cut short, zipfile finds one of the torch files inside.
     if all(info.header_offset for info in members.values()) and members:

@@ -11,7 +11,7 @@ from .weights import Weights
 
 
 class Chain:
-    """A Sequential in the making. `width` is the number of features that it gives so far."""
+    """A Sequential under construction. `width` is the number of features of its current output."""
 
     def __init__(self, width: int) -> None:
         self.width = width

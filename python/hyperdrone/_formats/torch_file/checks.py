@@ -1,4 +1,4 @@
-"""How these readers refuse a file, and the checks on values whose types the file chose."""
+"""The error that refuses a file, and type checks for values that were read from one."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,11 +13,12 @@ _MAX_LISTED = 20
 
 
 class RefusalError(Exception):
-    """The cause alone. Whoever opened the file adds its name."""
+    """Why a file cannot be read. The code that opened the file adds its name."""
 
 
 @contextmanager
-def blaming(source: Source) -> Iterator[None]:
+def naming_file(source: Source) -> Iterator[None]:
+    """Turn a RefusalError into a FileError that names the file."""
     try:
         yield
     except RefusalError as error:

@@ -31,7 +31,7 @@ class Global:
 
 @dataclass(eq=False, repr=False)
 class Call:
-    """What would have made an object, and what would then have been put into it."""
+    """The call that would have created an object, and the state and items that it would have been given."""
 
     callee: object
     arguments: tuple[Any, ...]

@@ -71,7 +71,7 @@ def shape_of(value: object, what: str) -> tuple[int, ...]:
 
 
 def storage_of(value: object, what: str) -> tuple[str, str]:
-    """Give the key of a tensor's storage, and torch's name for its dtype."""
+    """Return the key of a tensor's storage, and torch's name for its dtype."""
     key, kind = _storage(_arguments(value, what)[0], what)
     return key, "bfloat16" if kind == "BFloat16Storage" else np.dtype(_STORAGES[kind]).name
 

@@ -9,7 +9,7 @@ from .saved import Saved
 
 
 class Weights:
-    """Hands out each tensor once, so that `left` holds those that the model would lack."""
+    """Each tensor can be taken once, so that `left` holds those that the model has not used."""
 
     def __init__(self, tensors: Mapping[str, object], saved: Saved) -> None:
         self.left, self._saved = dict(tensors), saved

@@ -30,7 +30,7 @@ class Code:
         return self._files.get(path, {}).get(leaf)
 
     def members(self, cls: str) -> dict[str, ast.AST]:
-        """Give a class's methods, its fields' declarations and the values that it assigns, in order."""
+        """Return a class's methods, its fields' declarations and the values that it assigns, in order."""
         if cls not in self._members:
             if not isinstance(definition := self.find(cls), ast.ClassDef):
                 raise RefusalError(f"it lacks the code of the class {shown(cls)}")
@@ -44,7 +44,7 @@ class Code:
         return self._members[cls]
 
     def listed(self, cls: str, name: str) -> list[object]:
-        """Give the names in a list such as `__parameters__`."""
+        """Return the names in a list such as `__parameters__`."""
         items = getattr(self.members(cls).get(name), "elts", ())
         return [item.value for item in items if isinstance(item, ast.Constant)]
 

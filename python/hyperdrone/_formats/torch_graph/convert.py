@@ -22,7 +22,7 @@ from .runs import Run, Runner, name_of
 from .tensors import FLOAT64, Computed, RunError
 
 _EXACT = Placement("float64", "cpu", "forward")
-# Of the largest output. Both sides compute in float64.
+# The tolerance, relative to the largest output. Both sides compute in float64.
 _TOLERANCE = 1e-7
 _ROWS = 3
 
@@ -31,13 +31,13 @@ def convert(graph: Graph, placement: Placement, choices: Choices) -> Imported:
     examples = inputs.given(graph, choices.input_shapes) if choices.input_shapes else graph.examples
     runner = Runner(graph, examples or inputs.inferred(graph))
     try:
-        run = runner.settled()
+        run = runner.find_state()
     except RunError as error:
         shapes = " and ".join(str(list(x.shape)) for x in runner.examples)
         raise RefusalError(f"on {shapes}, {error}") from None
     notes = list(_first_state(runner))
     run = runner.run() if notes else run
-    # With a single row, a graph that mixes the rows of a batch would pass for one that does not.
+    # With a single row, a graph that mixes the rows of a batch would look like one that does not.
     if not examples and not runner.state and (several := _with_rows(runner, _ROWS)):
         runner, run = several
     program = _program(runner, run.trace)
@@ -89,7 +89,7 @@ def _with_rows(runner: Runner, count: int) -> tuple[Runner, Run] | None:
 
 
 def _program(runner: Runner, trace: Trace) -> Program:
-    """A cell may run along the first axis, where that has size 1 and so does not show it."""
+    """Translate a trace. If the first axis has size 1, run again to see whether it is a cell's time axis."""
     hidden = any(map(extent, trace.calls)) and all(x.shape[:1] == (1,) for x in runner.examples)
     longer = _with_rows(runner, 2) if hidden else None
     any_length = bool(longer and any(sizes and sizes[0] == 2 for sizes in map(extent, longer[1].trace.calls)))
@@ -113,7 +113,7 @@ def _check(runner: Runner, trace: Trace, program: Program, lowered: Lowered) -> 
             f"its second call differs from its first, as each changes {listed(trace.changed)}; a model "
             "carries only the state of a GRU or an LSTM, in a buffer that holds a tensor from the start"
         )
-    # A controller gives one row, and the code may treat that apart.
+    # A controller passes one row, which the code may treat as a special case.
     rows = math.prod(runner.examples[0].shape[:1])
     if lowered.batch_axis == 0 and rows > 1 and (single := _with_rows(runner, 1)):
         sizes = [
@@ -155,6 +155,6 @@ def _trainable(
         marked = drafted(translate(runner.run(None, values).trace, None, program.any_length), choices)
         return as_trained(draft, marked, marks, complete=True)[0]
     except (UnsupportedError, RefusalError):
-        return frozen(draft, UntrainableError("its graph holds only for these very weights"), capability)
+        return frozen(draft, UntrainableError("its graph is valid only for these exact weights"), capability)
     except UntrainableError as error:
         return frozen(draft, error, capability)

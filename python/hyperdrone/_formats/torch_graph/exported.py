@@ -52,7 +52,7 @@ class Exported(Graph):
         self._stored = dict(self._tensors(programs[0].removeprefix("models/").removesuffix(".json")))
         self.stored = list(self._stored.values())
         specs = [spec for kind, spec in map(_chosen, self._signature["input_specs"]) if kind == "user_input"]
-        # An argument that is no tensor was built into the graph.
+        # An argument that is not a tensor was built into the graph.
         self.names = [str(a["name"]) for kind, a in (_chosen(s["arg"]) for s in specs) if kind == "as_tensor"]
         self.required = len(self.names)
         described = [self._graph["tensor_values"][name] for name in self.names]
@@ -117,7 +117,7 @@ class Exported(Graph):
 
 
 def _chosen(union: Any) -> tuple[str, Any]:
-    """Give the one alternative of a union that is set."""
+    """Return the one alternative of a union that is set."""
     if "$type" in union:
         return union["$type"], union["$value"]
     ((kind, value),) = ((kind, value) for kind, value in union.items() if value is not None)
@@ -173,7 +173,7 @@ def _with_gradients(m: Machine, arguments: list[Any], scope: Any) -> list[Any]:
 
 
 def _bind(outputs: list[Any], results: Any, scope: Any) -> None:
-    # An operation that we lack gives one tensor for any number of results.
+    # An unsupported operation gives one tensor for any number of results.
     parts = [results] * len(outputs) if isinstance(results, Tensor) or not outputs else results
     for output, result in zip(outputs, parts, strict=True):
         kind, value = ("name", output["name"]) if "name" in output else _chosen(output)

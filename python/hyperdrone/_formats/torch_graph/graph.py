@@ -19,7 +19,7 @@ class Example:
 class Graph(ABC):
     stored: list[Stored]
     names: list[str]
-    """Of the inputs."""
+    """The names of the inputs."""
     required: int
     """How many of them have no default."""
     examples: list[Example] | None
@@ -27,7 +27,7 @@ class Graph(ABC):
 
     @abstractmethod
     def fresh(self) -> dict[str, Any]:
-        """Return all that the module holds, as it was saved."""
+        """Return a new copy of the module's attributes and constants, as they were saved."""
 
     @abstractmethod
     def forward(self, m: Machine, held: dict[str, Any], inputs: list[Tensor]) -> Any: ...

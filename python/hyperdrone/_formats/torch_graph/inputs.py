@@ -1,4 +1,4 @@
-"""Settles the shapes of a graph's inputs, which a scripted file does not record."""
+"""Determines the shapes of a graph's inputs, which a scripted file does not record."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,8 @@ from .tensors import FLOAT32, RunError, WidthError
 
 ASK = "pass input_shape= (--input-shape on the command line), with the batch axis, as in (1, 3, 64, 64)"
 _MAX_TRIALS = 64
-# Wide enough for the slices of an observation to be whole, so that the first layer shows what is too much.
+# Wide enough for the slices of an observation to be whole, so that the first layer's error reveals the
+# excess.
 _WIDE = 4099
 
 
@@ -31,7 +32,7 @@ def inferred(graph: Graph) -> list[Example]:
         )
     widths = [x.shape[-1] for x in sorted(graph.stored, key=lambda x: len(x.shape) != 2) if x.shape]
     pending, errors, found = [_WIDE, *widths], dict[int, RunError](), list[int]()
-    lacking: dict[str, None] = {}
+    unknown: dict[str, None] = {}
     runner = Runner(graph, [])
     while pending and len(errors) + len(found) < _MAX_TRIALS and len(found) < 2:
         width = pending.pop(0)
@@ -51,14 +52,14 @@ def inferred(graph: Graph) -> list[Example]:
             if isinstance(error, WidthError):
                 pending.insert(0, width + error.missing)
         else:
-            lacking |= {f"{call.label}: {call.problem}": None for call in trace.calls if call.problem}
+            unknown |= {f"{call.label}: {call.problem}": None for call in trace.calls if call.problem}
             # A single number fits a normaliser of any width, by broadcasting.
             found = [*(n for n in found if n > 1), width] if width > 1 or not found else found
             pending[:0] = [width + 1, width - 1, 2 * width]
     if len(found) == 1:
         return [_floats(graph, (1, found[0]))]
-    if lacking:  # No width is wrong for what we cannot compute.
-        raise RefusalError("; ".join(lacking))
+    if unknown:  # An unsupported operation accepts any width.
+        raise RefusalError("; ".join(unknown))
     if found:
         cause = "it runs on inputs of several widths"
     else:

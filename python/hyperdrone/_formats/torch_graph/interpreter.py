@@ -105,7 +105,7 @@ class Interpreter:
 
     def _parts(self, value: Any, count: int) -> Any:
         self._m.count(count)
-        if isinstance(value, Tensor):  # An operation that we lack has any number of results.
+        if isinstance(value, Tensor):  # An unsupported operation has any number of results.
             return [value] * count if self._m.read(value).data is None else []
         return list(value.attributes.values()) if isinstance(value, Instance) else value
 
@@ -133,8 +133,8 @@ class Interpreter:
                 return self._attribute(self._value(owner, scope), name)
             case ast.Subscript(owner, index):
                 whole, position = self._value(owner, scope), scalars.key(self._value(index, scope))
-                lacking = isinstance(whole, Tensor) and self._m.read(whole).data is None
-                return whole if lacking else self._parts(whole, 1)[position]
+                unknown = isinstance(whole, Tensor) and self._m.read(whole).data is None
+                return whole if unknown else self._parts(whole, 1)[position]
             case ast.IfExp(test, yes, no):
                 return self._value(yes if self._holds(test, scope) else no, scope)
             case ast.BoolOp(op, tests):

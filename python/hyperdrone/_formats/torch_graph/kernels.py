@@ -1,7 +1,7 @@
 """torch's operations in numpy, with torch's argument names and defaults.
 
 They give a run its shapes and constants. They share nothing with the translation, which they also check.
-The translation never sees an operation on constants, so each must heed even the arguments that it refuses.
+The translation never sees an operation on constants, so these must honour even the arguments that it refuses.
 """
 
 import itertools
@@ -18,7 +18,7 @@ from .tensors import ELEMENTS, RunError, WidthError, within_limit
 
 Kernel = Callable[..., Any]
 
-# How many of each take about as long as a step of the interpreter.
+# How many products, slow elements and erfs take about as long as one step of the interpreter.
 _PRODUCTS, _SLOW_ELEMENTS, _ERFS = 1 << 16, 1 << 10, 1 << 6
 
 
@@ -263,7 +263,7 @@ def _each(numbers: Any, count: int) -> list[int]:
 
 
 def _windows(x: Array, kernel: Any, stride: Any, pads: Any, dilation: Any, fill: float = 0) -> Array:
-    """Give [batch, channel, *positions, *kernel]. `pads` has a pair for each axis."""
+    """Return [batch, channel, *positions, *kernel]. `pads` has a pair for each axis."""
     spans = [d * (k - 1) + 1 for d, k in zip(dilation, kernel, strict=True)]
     padded = _pad(x, [n for pair in reversed(pads) for n in pair], value=fill)
     every: Any = np.lib.stride_tricks.sliding_window_view(padded, spans, tuple(range(-len(spans), 0)))

@@ -39,14 +39,14 @@ _MAY_SHARE = "a write in place may or may not reach it, depending on torch's mem
 _signature = cache(inspect.signature)
 
 
-class LackingError(RefusalError):
+class UnknownValueError(RefusalError):
     """The run cannot go on without the numbers or the shape of a value that we cannot compute."""
 
 
 class Machine:
     def __init__(self, stored: Iterable[Stored], substitutes: Mapping[Stored, Array]) -> None:
         self.made: list[Value] = []
-        """What depends on the inputs, in order."""
+        """The values that depend on the inputs, in order."""
         self.bits = {each: 1 << i for i, each in enumerate(each for each in stored if each.trains)}
         self.place = ""
         """The module that is running, for messages."""
@@ -80,8 +80,8 @@ class Machine:
             x.value = Computed(data.shape, x.stored.element, constant=data, data=data, trains=trains)
         if (view := x.view) and (parent := self.read(view.parent)) is not view.seen:
             if view.op == "reshape":
-                x.value = self.lacking("reshape", _MAY_SHARE, [parent])
-            elif not self._written_beside(view, parent):
+                x.value = self.unknown("reshape", _MAY_SHARE, [parent])
+            elif not self._only_other_slices_changed(view, parent):
                 x.value = self._compute(view.op, {**view.arguments, "self": parent})[0]
             view.seen = parent
         return x.value
@@ -91,7 +91,7 @@ class Machine:
         value = self.read(x)
         if value.data is None:
             assert value.call
-            raise LackingError(f"{value.call.label}: {value.call.problem}")
+            raise UnknownValueError(f"{value.call.label}: {value.call.problem}")
         return value
 
     def numbers(self, x: Tensor) -> Array:
@@ -104,7 +104,7 @@ class Machine:
 
     def write(self, x: Tensor, value: Computed) -> None:
         """Give the tensor a value, and with it all those that it is a view of."""
-        self.known(x)  # The result of an operation that we lack may be a view too.
+        self.known(x)  # The result of an unsupported operation may be a view too.
         x.value, x.written = value, True
         if not (view := x.view):
             return
@@ -115,7 +115,7 @@ class Machine:
             whole = self._compute(f"{view.op}_scatter", arguments)[0]
         else:
             cause = _MAY_SHARE if view.op == "reshape" else "writing into its result is not supported"
-            whole = self.lacking(view.op, cause, [value])
+            whole = self.unknown(view.op, cause, [value])
         self.write(view.parent, whole)
         view.seen = whole
 
@@ -129,7 +129,7 @@ class Machine:
         return Tensor(values[0]) if len(values) == 1 else tuple(map(Tensor, values))
 
     def bind(self, op: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Arguments:
-        """Give all the arguments of a function that carries out `op`, by name."""
+        """Return all the arguments of a function that carries out `op`, by name."""
         try:
             bound = _signature(function).bind(*args, **kwargs)
         except TypeError:
@@ -137,14 +137,14 @@ class Machine:
         bound.apply_defaults()
         return bound.arguments
 
-    def lacking(self, op: str, cause: str, operands: list[Computed]) -> Computed:
-        """Stand in for a result that we cannot compute, which matters only if a chosen output needs it."""
+    def unknown(self, op: str, cause: str, operands: list[Computed]) -> Computed:
+        """Return a placeholder for an unsupported result. It is an error only if an output needs it."""
         return self._failed(Call(op, {"operands": operands}, self.label(op), cause))
 
     def label(self, op: str) -> str:
         return shown(f"{op} in {self.place}" if self.place else op)
 
-    def _written_beside(self, view: View, parent: Value) -> bool:
+    def _only_other_slices_changed(self, view: View, parent: Value) -> bool:
         """Whether only other slices have changed, as in a traced cell, whose gates must stay recognisable."""
 
         def span(a: Arguments) -> range:

@@ -13,7 +13,7 @@ from ..lowering.refusal import bounded
 from ..torch_file.checks import RefusalError
 from ..torch_in.calls import SAMPLING
 from .kernels import KERNELS, as_index
-from .machine import LackingError, Machine
+from .machine import Machine, UnknownValueError
 from .tensors import CODES, ELEMENTS, FLOAT32, Element, RunError, Tensor, leaves
 
 _ALIASES = {
@@ -53,8 +53,8 @@ def call(m: Machine, op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         elif op in KERNELS or op == "detach":
             result = m(op, *args, **kwargs)
         else:
-            result = _lacking(m, op, [*args, *kwargs.values()])
-    except LackingError:
+            result = _unsupported(m, op, [*args, *kwargs.values()])
+    except UnknownValueError:
         operands = [m.read(x) for _, x in leaves([args, kwargs]) if isinstance(x, Tensor)]
         result = Tensor(next(value for value in operands if value.data is None))
     if target is None or result is target:
@@ -71,13 +71,13 @@ def call(m: Machine, op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     return target
 
 
-def _lacking(m: Machine, op: str, args: list[Any]) -> Tensor:
+def _unsupported(m: Machine, op: str, args: list[Any]) -> Tensor:
     advice = "".join(f"; {text}" for pattern, text in _ADVICE.items() if re.search(pattern, op))
     cause = SAMPLING if _RANDOM.match(op) else _UNSUPPORTED + advice
     # An operation on a list or an object may change it, so the run cannot go on without it.
     if not (_RANDOM.match(op) or (args and isinstance(args[0], Tensor))):
         raise RefusalError(f"{m.label(op)}: {cause}")
-    return Tensor(m.lacking(op, cause, [m.read(x) for _, x in leaves(args) if isinstance(x, Tensor)]))
+    return Tensor(m.unknown(op, cause, [m.read(x) for _, x in leaves(args) if isinstance(x, Tensor)]))
 
 
 def shape(m: Machine, x: Tensor) -> list[int]:
@@ -188,7 +188,7 @@ def _index_put(m: Machine, self: Tensor, indices: list[Any], values: Tensor, acc
     constant = m.known(index).constant
     if accumulate or len(used) > 1 or constant is None or constant.ndim != 1:
         operands = [m.read(x) for x in (self, index, values)]
-        return Tensor(m.lacking("index_put", "only assigning to one constant list is supported", operands))
+        return Tensor(m.unknown("index_put", "only assigning to one constant list is supported", operands))
     picks = np.arange(sizes[axis])
     places = picks[as_index(constant)]
     picks[places] = sizes[axis] + np.arange(len(places))
@@ -258,7 +258,7 @@ def _convolution(
 
 def _with_extras(op: str, count: int, m: Machine, *args: Any, **kwargs: Any) -> Any:
     """For the forms that also give statistics or indices."""
-    extra = m.lacking(op, "only its first result is supported", [])
+    extra = m.unknown(op, "only its first result is supported", [])
     return (m(op, *args, **kwargs), *(Tensor(extra) for _ in range(count)))
 
 

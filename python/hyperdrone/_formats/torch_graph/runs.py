@@ -39,8 +39,8 @@ class Runner:
     spent: float = 0
     """Of all runs so far, as a share of the limits for one."""
 
-    def settled(self) -> Run:
-        """Run until all that a call changes is known as state."""
+    def find_state(self) -> Run:
+        """Run repeatedly, until every tensor that a call changes has been identified as state."""
         for _ in range(_MAX_RUNS):
             run = self.run()
             if self.state.keys() >= set(run.written):
@@ -76,7 +76,7 @@ class Runner:
             self.spent += m.spent
 
     def second_call(self, feeds: Mapping[str, Array]) -> dict[str, Value]:
-        """Give the outputs of a call that follows another, and finds what that has left behind."""
+        """Call the module twice without resetting it, and return the outputs of the second call."""
         m, held = self._start({})
         pairs = list(zip(self.graph.names, self.examples, strict=False))
         with np.errstate(all="ignore"):
@@ -144,7 +144,7 @@ def _dotted(keys: Keys) -> str:
 
 
 def _changes(before: dict[Keys, Any], after: dict[Keys, Any]) -> tuple[list[Keys], list[str]]:
-    """Give the attributes whose tensors have changed, and the names of the others that have."""
+    """Return the attributes whose tensors have changed, and the names of the others that have."""
     written, changed = [], []
     for keys in before | after:
         old, new = before.get(keys, ...), after.get(keys, ...)

@@ -1,4 +1,4 @@
-"""The operations of a graph on numbers, text and containers, and its questions about tensors."""
+"""The operations of a graph on numbers, text and containers, and its queries of tensors' properties."""
 
 import math
 import operator
@@ -33,8 +33,8 @@ def call(m: Machine, op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     given = [*args, *kwargs.values()]
     if op in _IGNORED:
         return None
-    if op in _QUESTIONS:
-        return _QUESTIONS[op](m, *given)
+    if op in _QUERIES:
+        return _QUERIES[op](m, *given)
     if op in _ARITHMETIC and all(isinstance(item, _NUMBERS) for item in given):
         return _bounded(_ARITHMETIC[op](*given))
     if op in ("eq", "ne") and not any(isinstance(item, Tensor) for item in given):
@@ -104,7 +104,7 @@ _IGNORED = {
     "warn", "print", "_assert_tensor_metadata", "_assert_scalar", "sym_constrain_range_for_size",
 }  # fmt: skip
 
-_QUESTIONS: dict[str, Callable[..., Any]] = {
+_QUERIES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("size", "sym_size", "shape"), _size),
     **dict.fromkeys(("numel", "sym_numel"), lambda m, x: math.prod(shape(m, x))),
     **dict.fromkeys(("int", "Int", "IntImplicit"), lambda m, x: _bounded(int(_number(m, x)))),

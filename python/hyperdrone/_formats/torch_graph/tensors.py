@@ -58,7 +58,7 @@ class Element:
         return "float64" if self.is_floating_point else self.name
 
     def rounded(self, numbers: Any) -> Array:
-        """Give the nearest numbers that this dtype holds, still in the one that we compute in."""
+        """Return the nearest numbers that this dtype holds, still in the one that we compute in."""
         with np.errstate(over="ignore"):
             if self.name != "bfloat16":
                 return np.asarray(numbers, self.name).astype(self.computed, copy=False)
@@ -78,7 +78,7 @@ class Computed(Value):
     """A value with its numbers in this run."""
 
     data: Array | None = None
-    """None if it comes from an operation that we lack."""
+    """None if it comes from an unsupported operation."""
     trains: int = 0
     """A bit for each parameter that gets a gradient through it."""
     detached: int = 0

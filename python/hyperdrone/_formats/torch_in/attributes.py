@@ -1,4 +1,4 @@
-"""What a module keeps in its attributes, to name it and to put it back."""
+"""Finds the values that a module keeps in its attributes, in order to name them and to restore them."""
 
 import itertools
 import zlib
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from .twin import layout
+from .shadow import layout
 
 # How far to follow containers and plain objects, which may lead to a whole simulator.
 _DEPTH = 3

@@ -16,7 +16,7 @@ _MAX_GUESSES = 64
 
 
 def retrace(subject: Subject, first: Trace) -> tuple[Trace, Batch] | None:
-    """Trace again with a batch that stands out. None if the module takes only the example's."""
+    """Trace again with a distinctive batch size. None if the module takes only the example's."""
     taken = {size for value in first.values() for size in value.shape if size}
     primes = (n for n in itertools.count(3) if all(n % k for k in range(2, math.isqrt(n) + 1)))
     prime = next(n for n in primes if all(size % n for size in taken))
@@ -35,7 +35,7 @@ def retrace(subject: Subject, first: Trace) -> tuple[Trace, Batch] | None:
 
 
 def takes_sequences(subject: Subject, first: Trace) -> bool:
-    """Whether a cell runs along the example's first axis, where that has size 1 and so does not show it."""
+    """Whether a cell runs along the example's first axis, which a size of 1 would not reveal."""
     if not any(map(extent, first.calls)) or any(len(x) != 1 for x in subject.example):
         return False
     with suppress(ModuleFailedError):

@@ -1,4 +1,4 @@
-"""Collects a Program's nodes, and gives sizes that follow the batch a form that holds for any batch."""
+"""Collects a Program's nodes, and writes sizes that depend on the batch so that any batch works."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -70,7 +70,7 @@ class Builder:
         return value.constant
 
     def whole(self, value: Value) -> Value | Array:
-        """For weights and tables. A constant goes as it is: its size says nothing about the batch."""
+        """For weights and tables. A constant is kept whole, even if a size looks like the batch's."""
         return value if value.constant is None else self.array(value)
 
     def collapsed(self, value: Value) -> Array:

@@ -11,7 +11,7 @@ SAMPLING = "it draws random numbers; return the deterministic action, such as a 
 
 Arguments = dict[str, Any]
 Keys = tuple[Any, ...]
-"""The way to an item through tuples, dicts, named tuples and dataclasses."""
+"""The path to an item through tuples, dicts, named tuples and dataclasses."""
 
 
 class DType(Protocol):
@@ -116,7 +116,7 @@ def path_of(root: str, keys: Keys) -> str:
 
 
 def questions(trace: Trace, forgets: bool, choices: Choices) -> Iterator[str]:
-    """Say how the model could mislead though it passed the check, and how the user accepts that."""
+    """Yield each way in which a checked model may surprise the user, with the argument that accepts it."""
     for name in trace.changed:
         if name not in choices.not_state:
             yield (

@@ -11,12 +11,12 @@ from torch import Tensor
 from ..lowering import POSITIVE_SCALES, Lowered, compare, evaluated, is_singular, noise
 from .batch import resized
 from .calls import Batch, Trace
+from .shadow import Shadow
 from .subject import ModuleFailedError, Subject
-from .twin import Twin
 
-# Of the largest output. Rounding in float64 is far below this, and gelu for gelu_tanh far above.
+# Relative to the largest output. Rounding in float64 is far below this, and gelu for gelu_tanh far above.
 _TOLERANCE = 1e-7
-# The module's own result is rounded, on a GPU to as few as 10 bits. This shows if its twin has lost track.
+# For the module's own result, which a GPU may round to 10 bits. It detects a float64 run that has diverged.
 _OWN_TOLERANCE = 0.05
 _STEPS = 4
 # name: (standard deviation, batch size)
@@ -67,10 +67,10 @@ class Check:
     def _episode(
         self, what: str, calls: list[list[Tensor]], *, rounded_too: bool = False, ties: bool = False
     ) -> None:
-        subject, lowered, twin = self.subject, self.lowered, Twin()
+        subject, lowered, shadow = self.subject, self.lowered, Shadow()
         feeds, wanted = [], []
         results: dict[str, Tensor] = {}
-        with subject.episode(twin):
+        with subject.episode(shadow):
             for inputs in calls:
                 placed = dict(zip(subject.names, subject.place(inputs), strict=True))
                 for before, after in lowered.state:
@@ -79,12 +79,12 @@ class Check:
                         placed[before] = (
                             results[after].reshape_as(placed[before]) if carry else placed[before].zero_()
                         )
-                feeds.append({name: twin.exact(placed[name]).numpy().copy() for name in lowered.inputs})
-                results = subject.call_by_path(twin, list(placed.values()))
+                feeds.append({name: shadow.exact(placed[name]).numpy().copy() for name in lowered.inputs})
+                results = subject.call_by_path(shadow, list(placed.values()))
                 own = [results[value] for value in lowered.values if isinstance(results.get(value), Tensor)]
                 if len(own) < len(lowered.outputs):
-                    raise subject.error(f"on {what}, it returns other things than when it was traced")
-                wanted.append([twin.exact(y).numpy().copy() for y in own])
+                    raise subject.error(f"on {what}, it returns different outputs than when it was traced")
+                wanted.append([shadow.exact(y).numpy().copy() for y in own])
                 rounded = [y.cpu().double().numpy().copy() for y in own]
         parts = [slice(None)] if self._carried else [slice(i, i + 1) for i in range(len(calls))]
         actual = [evaluated(lowered, feeds[part]) for part in parts]

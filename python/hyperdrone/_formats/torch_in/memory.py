@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .calls import Arguments, Call, Value
-from .twin import Layout, Twin, layout
+from .shadow import Layout, Shadow, layout
 
 _RESHAPES = {"view", "_unsafe_view", "reshape", "squeeze", "unsqueeze"}
 
@@ -30,8 +30,8 @@ class Block:
 
 
 class Memory:
-    def __init__(self, twin: Twin) -> None:
-        self._twin = twin
+    def __init__(self, shadow: Shadow) -> None:
+        self._twin = shadow
         self._blocks: WeakKeyDictionary[Any, Block] = WeakKeyDictionary()
         self.steps: list[list[Value]] = [[]]
         """The values that each run made, in order. The first is for what precedes the runs."""
@@ -44,7 +44,7 @@ class Memory:
         return list(self._block(tensor).values.values())
 
     def varies(self, tensor: Tensor) -> bool:
-        """Whether it depends on an input, on chance, or on what an earlier run wrote."""
+        """Whether it depends on an input, on random numbers, or on what an earlier run wrote."""
         return tensor.numel() > 0 and any(map(self._varies, self.values(tensor)))
 
     def make(self, shape: Any, dtype: torch.dtype, call: Call | None = None) -> Value:

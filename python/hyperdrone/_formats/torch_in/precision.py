@@ -1,4 +1,4 @@
-"""Finds a module with narrower weights that prepares its observations in float64."""
+"""Detects a module that preprocesses its observations in float64, although its weights are narrower."""
 
 from contextlib import suppress
 

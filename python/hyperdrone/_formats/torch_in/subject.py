@@ -1,4 +1,4 @@
-"""The user's module and example, and how to run them without leaving a mark."""
+"""The user's module and example, and how to run them without changing them."""
 
 import dataclasses
 import itertools
@@ -13,7 +13,7 @@ from torch import Tensor
 from ..._errors import ArgumentError
 from .attributes import snapshot
 from .calls import Keys, path_of
-from .twin import Twin
+from .shadow import Shadow
 
 
 class ModuleFailedError(Exception):
@@ -64,15 +64,15 @@ class Subject:
             for tensor, dtype in zip(inputs, dtypes, strict=True)
         ]
 
-    def call_by_path(self, twin: Twin, placed: Sequence[Tensor]) -> dict[str, Any]:
+    def call_by_path(self, shadow: Shadow, placed: Sequence[Tensor]) -> dict[str, Any]:
         """Like `call`, with the names that a trace gives the results."""
-        return {path_of("result", keys): item for keys, item in self.call(twin, placed).items()}
+        return {path_of("result", keys): item for keys, item in self.call(shadow, placed).items()}
 
     def _stays(self, x: Tensor) -> bool:
         return self.takes_float64 and x.dtype == torch.float64
 
     @contextmanager
-    def episode(self, twin: Twin, *, gradients: bool = False) -> Iterator[None]:
+    def episode(self, shadow: Shadow, *, gradients: bool = False) -> Iterator[None]:
         """Put the module in evaluation mode for some calls, and afterwards everything back as it was."""
         restore = snapshot(self.module)
         gpus = sorted({device.index for device in self._devices if device.type == "cuda"})
@@ -81,19 +81,19 @@ class Subject:
             plain = torch.jit.optimized_execution(False)  # type: ignore[attr-defined]
             with torch.random.fork_rng(gpus), torch.inference_mode(not gradients), plain:
                 # What torch.export made has its mode built in.
-                with twin, suppress(NotImplementedError):
+                with shadow, suppress(NotImplementedError):
                     self.module.eval()
                 yield
         finally:
-            twin.undo()
+            shadow.undo()
             restore()
 
-    def call(self, twin: Twin, placed: Sequence[Tensor]) -> dict[Keys, Any]:
+    def call(self, shadow: Shadow, placed: Sequence[Tensor]) -> dict[Keys, Any]:
         """Run the module within an episode, and return its results in order."""
         supply = iter(placed)
         arguments = _rebuilt(self._arguments, lambda: next(supply))
         try:
-            with twin:
+            with shadow:
                 result = self._function(*arguments)
         except Exception as error:
             lines = str(error).strip().splitlines() or [""]

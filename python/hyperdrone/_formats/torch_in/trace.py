@@ -20,7 +20,7 @@ def record(subject: Subject, inputs: Sequence[Tensor], values: Sequence[tuple[Te
         trace = _run(subject, tracer, inputs)
         if not _held(subject, tracer) and not trace.changed:
             return trace
-        # The first run may start from nothing. The second and the third then do the same as each other.
+        # The first run may be special, as it has no earlier state. The second and the third must be alike.
         changed = _run(subject, tracer, inputs).changed
         held = _held(subject, tracer)
         trace = _run(subject, tracer, inputs)

@@ -17,7 +17,7 @@ from torch.overrides import TorchFunctionMode
 from .calls import SAMPLING, Arguments, Call
 from .memory import Memory, View
 from .operators import OPERATORS
-from .twin import Twin, bind, is_random, layout, tensors, written
+from .shadow import Shadow, bind, is_random, layout, tensors, written
 
 _SPLITS = {"split", "unsafe_split", "split_with_sizes", "unsafe_split_with_sizes"}
 _SHAPE_ONLY = {"new_zeros", "new_ones", "new_full", "new_empty", "zero", "fill"} | {
@@ -25,13 +25,13 @@ _SHAPE_ONLY = {"new_zeros", "new_ones", "new_full", "new_empty", "zero", "fill"}
 }
 
 
-class Tracer(Twin):  # type: ignore[no-untyped-call]
+class Tracer(Shadow):  # type: ignore[no-untyped-call]
     def __init__(self, paths: Mapping[int, str]) -> None:
         """paths names the submodules, by id."""
         super().__init__()
         self.memory = Memory(self)
         self.escapes: list[str] = []
-        """Problems that no path to the output shows: where values have left torch."""
+        """The places where values left torch. The trace cannot show whether the output depends on them."""
         self._paths = paths
         self._outer = ""
 
@@ -112,7 +112,7 @@ class Tracer(Twin):  # type: ignore[no-untyped-call]
 
 
 class Exits(TorchFunctionMode):
-    """Notices the ways out of torch that are not operations."""
+    """Detects conversions to numpy, lists and DLPack, which are not dispatched as operations."""
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer

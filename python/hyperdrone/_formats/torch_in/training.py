@@ -1,4 +1,4 @@
-"""Finds what trains in a module, and checks that the same does in its model."""
+"""Finds a module's trainable parameters, and checks that the model trains the same ones."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,17 +13,17 @@ from ..lowering import Draft, Marks, UntrainableError, as_trained, built, drafte
 from ..source import Choices, Placement
 from .batch import resized
 from .check import Check
+from .shadow import Shadow
 from .subject import ModuleFailedError, Subject
 from .trace import record
 from .translate import translate
-from .twin import Twin
 
 _MOMENTUM = 0.1
-# Of a parameter's gradient, and of the largest one. The module's are rounded, on a GPU to as few as 10 bits.
+# Relative to a parameter's gradient, and to the largest gradient. A GPU may round the module's to 10 bits.
 _TOLERANCE, _FLOOR = 2e-2, 1e-4
 
 
-class _Plain(Twin):  # type: ignore[no-untyped-call]
+class _UndoOnly(Shadow):  # type: ignore[no-untyped-call]
     """Only keeps what is needed to undo a run."""
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -57,7 +57,7 @@ def _marked(check: Check, values: list[tuple[Tensor, Array]], choices: Choices) 
     try:
         return drafted(translate(record(subject, inputs, values), batch, check.any_length), choices)
     except (Error, ModuleFailedError):
-        raise UntrainableError("its translation holds only for these very parameters") from None
+        raise UntrainableError("its translation is valid only for these exact parameters") from None
 
 
 def _batch_norms(subject: Subject) -> Iterator[tuple[str, Any]]:
@@ -69,7 +69,7 @@ def _batch_norms(subject: Subject) -> Iterator[tuple[str, Any]]:
 
 
 def _statistics(subject: Subject) -> dict[str, Tensor]:
-    """Give the running statistics that training moves.
+    """Return the running statistics that training moves.
 
     A module is often in evaluation mode only for its import. That freezes no batch norm whose weight trains.
     """
@@ -93,21 +93,21 @@ def _require_usual_layers(subject: Subject, trained: set[str]) -> None:
 
 
 def _autograd(check: Check, parameters: dict[str, Tensor]) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Give inputs, and the gradients of Σ(y²/2 + y) for the parameters that it reaches.
+    """Return inputs, and the gradients of Σ(y²/2 + y) for the parameters that it reaches.
 
     There are none for a discrete action, or for a method that runs without gradients.
     """
-    subject, lowered, twin = check.subject, check.lowered, _Plain()
+    subject, lowered, shadow = check.subject, check.lowered, _UndoOnly()
     probe = list(
         check.probe(np.random.default_rng(0), 0.5 if lowered.has_domain else 1.0, 1, lowered.has_domain)
     )
-    with subject.episode(twin, gradients=True):
+    with subject.episode(shadow, gradients=True):
         placed = dict(zip(subject.names, subject.place(probe), strict=True))
         for name in placed.keys() & dict(lowered.state):
             placed[name].zero_()
         feeds = {name: placed[name].cpu().double().numpy().copy() for name in lowered.inputs}
         try:
-            results = subject.call_by_path(twin, list(placed.values()))
+            results = subject.call_by_path(shadow, list(placed.values()))
             if not (ys := [results[value] for value in lowered.values if results[value].requires_grad]):
                 return feeds, {}
             dy = [y.detach() + 1 for y in ys]

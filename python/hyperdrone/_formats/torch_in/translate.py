@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..lowering.advice import unsupported
+from ..lowering.refusal import unsupported
 from ..program import Input, Node, Program, Result
 from .builder import Builder, RefusedError, dtype_name
 from .calls import Batch, Call, Trace, Value, path_of, values_in

@@ -1,4 +1,4 @@
-"""Runs a module as it is, on its own device and in its own dtype, and each operation again in float64."""
+"""Runs a module on its own device and in its own dtype, while repeating each operation in float64."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ def layout(tensor: Tensor) -> Layout:
 
 
 def tensors(value: Any) -> Iterator[Tensor]:
-    """Those in an operation's arguments or results."""
+    """Yield the tensors in an operation's arguments or results."""
     if isinstance(value, Tensor):
         yield value
     elif isinstance(value, list | tuple | dict):
@@ -55,10 +55,11 @@ def is_random(op: Any, arguments: Arguments) -> bool:
     return torch.Tag.nondeterministic_seeded in op.tags and all(switches)
 
 
-class Twin(TorchDispatchMode):
-    """Keeps a float64 copy of every storage on the CPU, so that views and writes agree by themselves.
+class Shadow(TorchDispatchMode):
+    """Keeps a float64 copy on the CPU of every tensor storage, and repeats each operation on those copies.
 
-    Converting the module instead would fail on those that cannot be copied, or that name a dtype or a device.
+    Copying storages instead of tensors keeps views and in-place writes consistent. Converting the whole
+    module would fail for modules that cannot be copied, or whose code names a dtype or a device.
     """
 
     def __init__(self) -> None:
@@ -68,7 +69,7 @@ class Twin(TorchDispatchMode):
         self._backups: list[tuple[Any, Any]] = []
 
     def exact(self, tensor: Tensor, where: Layout | None = None) -> Tensor:
-        """The float64 twin of a tensor, or of other elements of its storage. Integers stay as they are."""
+        """Return the float64 copy of a tensor, or of another part of its storage. Integers are kept."""
         storage = tensor.untyped_storage()
         if storage not in self._copies:
             whole = tensor.detach().as_strided([storage.nbytes() // tensor.element_size()], [1], 0).cpu()
@@ -76,7 +77,7 @@ class Twin(TorchDispatchMode):
         return self._copies[storage].as_strided(*(where or layout(tensor)))
 
     def undo(self) -> None:
-        """Take back what was written to tensors from before the run."""
+        """Restore the tensors that existed before the run and were written to."""
         with torch.inference_mode():
             for storage, backup in self._backups:
                 storage.copy_(backup)
@@ -88,7 +89,7 @@ class Twin(TorchDispatchMode):
         if op._schema.name == "aten::_cudnn_rnn_flatten_weight":
             return torch.empty(0)  # It would move the module's weights, only for speed.
         if op._schema.name == "aten::rms_norm" and (named := bind(op, args, kwargs))["eps"] is None:
-            # The default depends on the dtype, and the twin must have the module's.
+            # The default depends on the dtype, and the float64 run must use the module's.
             named["eps"] = torch.finfo(torch.promote_types(named["input"].dtype, torch.float32)).eps
             args, kwargs = tuple(named.values()), {}
         # The module's own generator must not advance. torch's is put back afterwards.
@@ -100,30 +101,30 @@ class Twin(TorchDispatchMode):
             if (storage := tensor.untyped_storage()) not in self._safe:
                 self._safe[storage] = None
                 self._backups.append((storage, storage.clone()))  # type: ignore[no-untyped-call]
-        twins = self._convert([args, kwargs]) if twice else None
+        in_float64 = self._convert([args, kwargs]) if twice else None
         given = {tensor.untyped_storage() for tensor in tensors(arguments)}
         result = op(*args, **kwargs)
         results = list(tensors(result))
         fresh = [i for i, tensor in enumerate(results) if tensor.untyped_storage() not in given]
         self._safe.update({results[i].untyped_storage(): None for i in fresh})
-        if twins and is_random(op, arguments):
+        if in_float64 and is_random(op, arguments):
             for tensor in targets:
                 self.exact(tensor).copy_(tensor)
-        elif twins and (fresh or targets):
-            self._repeat(op, twins[0], twins[1], results, fresh)
+        elif in_float64 and (fresh or targets):
+            self._repeat(op, in_float64[0], in_float64[1], results, fresh)
         return result
 
     def _repeat(self, op: Any, args: Any, kwargs: Any, results: list[Tensor], fresh: list[int]) -> None:
         floats = any(tensor.is_floating_point() for tensor in tensors([args, kwargs]))
         if not floats and args and isinstance(args[0], Tensor) and results and results[0].is_floating_point():
             args = (args[0].double(), *args[1:])  # image / 255 would be float32
-        twins = list(tensors(op(*args, **kwargs)))
+        in_float64 = list(tensors(op(*args, **kwargs)))
         if "empty" in op._schema.name:
-            twins[0].zero_()  # Garbage would look like a constant that differs between rows.
+            in_float64[0].zero_()  # Garbage would look like a constant that differs between rows.
         for i in fresh:
-            # Shapes differ where they depend on rounding, and the rounded result then stands.
-            if twins[i].shape == results[i].shape:
-                self.exact(results[i]).copy_(twins[i])
+            # Shapes differ where they depend on rounding, and then the module's own result is used.
+            if in_float64[i].shape == results[i].shape:
+                self.exact(results[i]).copy_(in_float64[i])
 
     def _convert(self, value: Any) -> Any:
         if isinstance(value, Tensor):
