@@ -1,4 +1,4 @@
-"""Sphinx's settings for `make docs`. The source folder is the repository's root, so the pages' links work as they are."""
+"""Settings for `make docs`. Sphinx reads from the repository's root, so links work as they do there."""
 
 project = html_title = "hyperdrone"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
@@ -6,11 +6,12 @@ root_doc = "docs/index"
 include_patterns = ["*.md", "docs/**", "api/*.md", "testdata/*/*.md", "tools/*/*.md"]
 exclude_patterns = [".*", "build"]
 myst_heading_anchors = 3
+smartquotes = False
 
 default_role = "code"
-autodoc_default_options = {"members": True}
+autodoc_default_options = {"members": True, "show-inheritance": True}
 autodoc_member_order = "bysource"
-autodoc_preserve_defaults = True
+autodoc_typehints = "none"
 python_maximum_signature_line_length = 90
 
 html_theme = "furo"

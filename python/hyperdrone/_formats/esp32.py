@@ -121,7 +121,7 @@ def export_esp32(
             generic.
         precision: "float32", or "int16" for chips without an FPU. Inputs and outputs are floats either way.
         calibration: for int16, typical inputs, shaped as for `Model.evaluate`. A recurrent model also
-            accepts one sequence of shape [time, *input_shape]. It is needed if the inputs are far from 0 or
+            accepts one sequence of shape `[time, *input_shape]`. It is needed if the inputs are far from 0 or
             differ much in magnitude, unless a leading `Standardize` or `ScaleShift` or the signals' ranges
             show that.
         tolerance: for int16, the largest error allowed, relative to each output's magnitude. The default is

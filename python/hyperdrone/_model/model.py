@@ -255,7 +255,7 @@ class Model(Owner):
         library.
 
         Args:
-            x: the input, of shape [..., *input_shape], or [time, batch, *input_shape] for a recurrent
+            x: the input, of shape `[..., *input_shape]`, or `[time, batch, *input_shape]` for a recurrent
                 model. For several inputs, a tuple of such arrays.
             out: an array to write the result into, or a tuple of them for several outputs. It may be on the
                 model's GPU.
@@ -296,7 +296,7 @@ class Model(Owner):
         """Compute the output for one time step, and update the recurrent state.
 
         Args:
-            x: the input, of shape [batch, *input_shape]. For several inputs, a tuple of such arrays.
+            x: the input, of shape `[batch, *input_shape]`. For several inputs, a tuple of such arrays.
             state: a state from `initial_state`, which is updated in place.
             out: as for `evaluate`.
             mode: as for `evaluate`.

@@ -49,7 +49,7 @@ class Unroll:
         """Compute one time step, and keep its intermediate values for `backward`.
 
         The arguments and the result are those of `Model.forward`, but `x` has the shape
-        [batch, *input_shape] and `reset` the shape [batch]. Batch normalisation uses the statistics of this
+        `[batch, *input_shape]` and `reset` the shape [batch]. Batch normalisation uses the statistics of this
         step alone.
         """
         if _:

@@ -34,7 +34,7 @@ def huber(
 ) -> tuple[float, Array]:
     """Huber loss, which is quadratic for small errors and linear for large ones.
 
-    With d = prediction - target, it is the mean of ½d² where |d| ≤ delta, and of delta·(|d| - ½delta)
+    With d = prediction - target, it is the mean of ½d² where `|d| ≤ delta`, and of `delta·(|d| - ½delta)`
     elsewhere.
 
     Args:

@@ -28,7 +28,7 @@ class Optimizer:
     - `model`: the model to train, which must have capability "gradient".
     - `lr`: the learning rate.
     - `update`: a selector for the parameters to train. The others and their moments do not change. A batch
-    normalisation that is not selected uses its running statistics, and does not update them.
+      normalisation that is not selected uses its running statistics, and does not update them.
     - `decay`: a selector for the trained parameters to which `weight_decay` applies.
     - `clip_norm`: scale the gradient of the trained parameters down to at most this L2 norm.
     - `clip_value`: after that, clamp each element of the gradient to ± this value.
@@ -174,7 +174,7 @@ def _moments(betas: tuple[float, float], eps: float, eps_sqrt: float) -> dict[st
 class Adam(Optimizer):
     """The Adam optimizer, with decoupled weight decay as in AdamW. The defaults match PyTorch's Adam.
 
-    With the gradient g and the step count t, which starts at 1:
+    With the gradient g and the step count t, which starts at 1::
 
         m ← β₁m + (1-β₁)g        v ← β₂v + (1-β₂)g²
         θ ← (1 - lr·weight_decay)·θ - lr·(m/(1-β₁ᵗ)) / (√max(v/(1-β₂ᵗ), eps_sqrt) + eps)
@@ -258,7 +258,7 @@ class Adam(Optimizer):
 class SGD(Optimizer):
     """Stochastic gradient descent with optional momentum, as in PyTorch.
 
-    With the gradient g:
+    With the gradient g::
 
         g ← g + weight_decay·θ     v ← momentum·v + g     θ ← θ - lr·(momentum·v + g if nesterov else v)
 

@@ -2,7 +2,7 @@
 
 Shapes in these docstrings omit the batch and time axes. Activations are given by name. The names identity,
 relu, tanh, sigmoid, gelu, gelu_tanh, elu, leaky_relu, silu, softplus, mish and softsign mean the same as in
-PyTorch. There are two more:
+PyTorch. There are two more::
 
     fast_tanh      f = c(27 + c²)/(27 + 9c²), where c is x clamped to ±3; backward passes use the slope 1 - f²
     gelu_rltools   ½x(1 + tanh((x + 0.044715x³)/√(2π))), which RLtools calls GELU

@@ -28,7 +28,7 @@ class Attention(Layer):
     Inputs have the shape [..., tokens, features]. With one input, this is self-attention. With two, the
     second supplies the keys and the values. With three, the third supplies the values. The second and third
     may have other numbers of tokens and features than the first. Each head uses d = features/heads of the
-    projected features:
+    projected features::
 
         head = softmax(query(x₁)·key(x₂)ᵀ/√d)·value(x₃)
         y = output([head₁ | head₂ | ...])

@@ -98,7 +98,7 @@ class Graph(Layer):
     """Connects layers in any way that has no cycles.
 
     Values are numbered from 0: first the graph's inputs, then the output of each layer. For example, a
-    gated unit is
+    gated unit is::
 
         Graph(Dense(8), Dense(8, "sigmoid"), Multiply(), inputs=[[0], [0], [1, 2]])
 

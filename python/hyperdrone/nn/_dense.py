@@ -9,7 +9,7 @@ from ._layer import Layer, description, nonzero
 class Dense(Layer):
     """A fully connected layer, y = activation(x·Wᵀ + b), on the last axis: [..., in] -> [..., units].
 
-    Its parameters are `weights` [units, in] and `biases` [units]. They can be initialised in three ways:
+    Its parameters are `weights` [units, in] and `biases` [units]. They can be initialised in three ways::
 
         "kaiming_legacy"   both uniform in ±1/√in, as in PyTorch
         "kaiming"          weights uniform in ±√(6/in), biases 0

@@ -81,7 +81,7 @@ class DynamicConv2d(Layer):
     """A convolution whose weights K are its second input, so that each sample can have its own.
 
     It has no parameters and no bias. `kernel`, `stride` and `padding` are as for `Conv2d`. The number of
-    axes of K decides the kind of convolution. With x' the padded image [H, W, C] and s the stride:
+    axes of K decides the kind of convolution. With x' the padded image [H, W, C] and s the stride::
 
         depthwise, K [C, kh, kw]:    y[i,j,c] = activation(Σ_pq K[c,p,q]·x'[i·s+p, j·s+q, c])
         full, K [O, C, kh, kw]:      y[i,j,o] = activation(Σ_cpq K[o,c,p,q]·x'[i·s+p, j·s+q, c])

@@ -31,7 +31,7 @@ class Cos(Layer):
 
 @description("abs")
 class Abs(Layer):
-    """y = |x| on each element. The slope at 0 is 0."""
+    """`y = |x|` on each element. The slope at 0 is 0."""
 
 
 @description("power")
@@ -68,7 +68,7 @@ class Norm(Layer):
     """The vector norm over the last axis: [..., n] -> [..., 1]. The gradient at the zero vector is 0.
 
     Args:
-        ord: 1 for Σ|x|, 2 for √Σx², and math.inf or "inf" for max |x|. Equal maxima share the gradient
+        ord: 1 for `Σ|x|`, 2 for √Σx², and math.inf or "inf" for `max |x|`. Equal maxima share the gradient
             evenly.
     """
 

@@ -20,7 +20,7 @@ class Flatten(Layer):
 
 @description("unflatten")
 class Unflatten(Layer):
-    """Splits the last axis: [..., n] -> [..., *shape]."""
+    """Splits the last axis: [..., n] -> `[..., *shape]`."""
 
     shape: Sequence[int]
 

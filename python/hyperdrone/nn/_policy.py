@@ -26,7 +26,7 @@ class Standardize(Layer):
 class SampleAndSquash(Layer):
     """The head of a SAC policy: [..., 2n] -> [..., n].
 
-    The input is [μ | ℓ], and ℓ is clamped to [-20, 2]. With standard normal ε, or 0 in evaluation mode:
+    The input is [μ | ℓ], and ℓ is clamped to [-20, 2]. With standard normal ε, or 0 in evaluation mode::
 
         a = tanh(μ + e^ℓ·ε)        log π = Σ(-½ε² - ℓ - ½ln 2π - ln(1 - a² + 1e-6))
 

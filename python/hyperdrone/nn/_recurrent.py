@@ -9,7 +9,7 @@ from ._layer import Layer, description, nonzero
 class GRU(Layer):
     """A gated recurrent unit with PyTorch's equations: [in] -> [units] at each time step.
 
-    With a = Wᵢx + bᵢ and c = Wₕh + bₕ, each split into the blocks r, z and n:
+    With a = Wᵢx + bᵢ and c = Wₕh + bₕ, each split into the blocks r, z and n::
 
         r = σ(a_r + c_r)    z = σ(a_z + c_z)    n = tanh(a_n + r⊙c_n)    h' = (1-z)⊙n + z⊙h
 
@@ -40,7 +40,7 @@ class GRU(Layer):
 class LSTM(Layer):
     """A long short-term memory with PyTorch's equations: [in] -> [units] at each time step.
 
-    With Wᵢx + bᵢ + Wₕh + bₕ split into the blocks i, f, g and o:
+    With Wᵢx + bᵢ + Wₕh + bₕ split into the blocks i, f, g and o::
 
         c' = σ(f)⊙c + σ(i)⊙tanh g        h' = σ(o)⊙tanh c'
 

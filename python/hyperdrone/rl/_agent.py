@@ -50,9 +50,9 @@ class Agent:
     All three accept the arguments below. One that is left at None gets its default, which `settings` shows.
 
     - `env`: a Gymnasium id, an `Env`, a `VectorEnv`, or a function that creates one. If other code steps or
-    resets it, the agent starts new episodes.
+      resets it, the agent starts new episodes.
     - `num_envs`: how many environments to create from an id or a function. The default is 4 for PPO, and 1
-    for the others.
+      for the others.
     - `seed`: the random seed for the whole run, including the environments' episodes.
     - `hidden`, `activation`: the sizes of the hidden layers, and their activation.
     - `actor`, `critic`: your own layers to use instead of those. The agent adds the output layer.
