@@ -170,6 +170,7 @@ def test_every_layer_runs_on_every_core_within_its_memory(name, precision, core,
     firmware = build(find_export(export.folder), tmp_path, core=core, flags=WARNINGS)
     result = run(firmware, export.inputs)
     export.check(result)
+    print(f"{name}, {precision}, {core}: off by {np.abs(result.outputs - export.expected).max():.2g}")
     assert 0 < result.stack_bytes < STACK_LIMIT
     assert (result.instructions is not None) == firmware.countable
     assert firmware.countable or core == "xtensa"
@@ -232,6 +233,7 @@ def test_raptor_follows_its_example_and_survives_bad_inputs(precision, core, tmp
     assert result.self_test == 0 and result.stack_bytes < STACK_LIMIT
     assert np.flatnonzero(result.codes).tolist() == bad and np.isnan(result.outputs[bad]).all()
     error = np.abs(np.delete(result.outputs, bad, axis=0) - y[:, 0]).max()
+    print(f"RAPTOR, {precision}, {core}: off by {error:.2g}")
     assert error <= (INT16_TOLERANCE if precision == "int16" else EXAMPLE_TOLERANCE)
 
 
