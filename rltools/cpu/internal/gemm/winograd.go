@@ -23,6 +23,8 @@ const (
 	minPieceTiles, maxPieceColumns = 12, 64
 	// sharedPoint is the point that every output of a tile takes once, and so the place for the bias.
 	sharedPoint = 5
+	// The points from firstLowerPoint on reach only the lower two outputs of a tile.
+	firstLowerPoint = 12
 )
 
 // winograd is the job that a Driver shares among threads.
@@ -189,7 +191,13 @@ func (s *panelConvolution[T]) Run(part int) {
 // finishTiles computes n columns from j on, of the tiles whose transformed inputs it is given.
 func (w *workspace[T]) finishTiles(c *winograd[T], sums, inputs *pointBlock[T], first, tiles, j, n int) {
 	for point := range kernel.Points {
-		w.multiplyPoint(c, sums, inputs, point, tiles, j, n)
+		rows := tiles
+		if point >= firstLowerPoint {
+			rows -= c.X.overhanging(first, tiles)
+		}
+		if rows > 0 {
+			w.multiplyPoint(c, sums, inputs, point, rows, j, n)
+		}
 	}
 	result := Product[T]{C: c.Y, CStride: c.Out, Activation: c.Activation, Pre: c.Pre}
 	output := w.kernels.Winograd.Output

@@ -8,6 +8,17 @@ import (
 // tiles is the number of 2×2 squares that cover the windows.
 func (x *Patches[T]) tiles() int { return x.Images * ceilDiv(x.outHeight, 2) * ceilDiv(x.outWidth, 2) }
 
+// overhanging returns how many at the end of some tiles have their lower outputs below the image.
+func (x *Patches[T]) overhanging(first, tiles int) int {
+	if x.outHeight%2 == 0 {
+		return 0
+	}
+	across := ceilDiv(x.outWidth, 2)
+	image := ceilDiv(x.outHeight, 2) * across
+	last := (first + tiles - 1) % image
+	return min(max(last+1-(image-across), 0), tiles)
+}
+
 // squares is some channels of the cells that each tile reads or writes.
 type squares[T rltools.Float] struct {
 	data                    []T // [images, height, width, channels]
