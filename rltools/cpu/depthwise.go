@@ -9,7 +9,7 @@ import (
 
 const (
 	// minDepthwiseWork is the vector multiply-adds that are worth a second thread.
-	minDepthwiseWork = 1 << 17
+	minDepthwiseWork = 1 << 15
 	// A kernel's gradient is summed in three levels: termsPerSum products, then sumsPerMerge such
 	// sums, and the rest in float64.
 	termsPerSum  = 64
@@ -95,7 +95,7 @@ type depthwiseTask[T rltools.Float] struct {
 	slider                          slider[T]
 	images, parts, taps, kernelSize int
 	// If dynamic, weights is [images, channels, taps], dWeights is overwritten, and threads take whole images.
-	// Otherwise it is [taps, channels], dWeights is added to, and threads take bands.
+	// Otherwise it is [taps, channels], dWeights is added to, and threads take rows.
 	dynamic                bool
 	byLines                bool
 	activation             rltools.Activation
@@ -143,27 +143,28 @@ func (t *depthwiseTask[T]) scratch(part int) ([]T, kernelGradient[T]) {
 }
 
 func (t *depthwiseTask[T]) Run(part int) {
-	s, bands := t.slider, t.slider.bandCount()
+	s, height := t.slider, t.slider.rows.out
 	weights, gradient := t.scratch(part)
-	// run takes some bands, counted through all the images, and leaves their gradient in gradient.recent.
+	// run takes some rows of output, counted through all the images, and leaves their gradient in gradient.recent.
 	run := func(from, to int, weights []T) {
 		if t.dWeights != nil {
 			gradient.reset()
 			defer gradient.finish()
 		}
-		for i := from; i < to; i++ {
-			t.runBand(&s, i/bands, i%bands*s.band, weights, &gradient)
+		for i := from; i < to; i += s.band {
+			s.band = min(t.slider.band, to-i, height-i%height)
+			t.runBand(&s, i/height, i%height, weights, &gradient)
 		}
 	}
 	if !t.dynamic {
-		run(t.images*bands*part/t.parts, t.images*bands*(part+1)/t.parts, t.weights)
+		run(t.images*height*part/t.parts, t.images*height*(part+1)/t.parts, t.weights)
 		return
 	}
 	for image := t.images * part / t.parts; image < t.images*(part+1)/t.parts; image++ {
 		if t.weights != nil {
 			t.transpose(weights, t.weights[image*t.kernelSize:], s.channels, t.taps)
 		}
-		run(image*bands, (image+1)*bands, weights)
+		run(image*height, (image+1)*height, weights)
 		if t.dWeights != nil {
 			t.transpose(t.dWeights[image*t.kernelSize:], gradient.recent, t.taps, s.channels)
 		}

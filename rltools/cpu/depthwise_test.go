@@ -71,11 +71,12 @@ func TestDepthwiseConvOnThreads(t *testing.T) {
 	if testing.Short() {
 		t.Skip("too large to emulate")
 	}
-	s := squareConv(1, 70, 96, 96, 5, 1, 2).with(96, 1)
 	eachDevice(t, func(r *rig) {
 		setThreads(r.t, 3)
-		r.checkConv(s, 0)
-		r.checkConvBackward(s, 3)
+		for _, s := range []convShape{squareConv(1, 70, 96, 96, 5, 1, 2), squareConv(2, 31, 48, 48, 3, 1, 1), squareConv(2, 61, 50, 50, 3, 2, 1)} {
+			r.checkConv(s.with(s.out, 1), 0)
+			r.checkConvBackward(s.with(s.out, 1), 3)
+		}
 	})
 }
 
