@@ -16,7 +16,7 @@ import pytest
 from cases import POLICY
 from forking import assert_names_spawn, in_child, isolated
 from numpy.testing import assert_equal
-from support import copies, normal, run, run_python, tool
+from support import assert_refused, assert_same, copies, normal, run, run_python, tool
 from test_out_of_memory import leave
 
 import hyperdrone as hd
@@ -229,6 +229,25 @@ def a_fork_may_come_while_handles_are_made():
     with repeating(lambda: held.append(model.initial_state(1)), model.to, lambda: hd.optim.Adam(model)):
         for _ in range(4):
             assert_equal(in_child(child), [y] * 50)
+
+
+@scenario
+def a_child_makes_its_own_unroll():
+    model = hd.Model(nn.Sequential(nn.Dense(5, "tanh"), nn.GRU(4), nn.Dense(2)), 2, dtype="float64")
+    x, dy = normal(6, 3, 2), normal(3, 2, seed=1)
+
+    def stepped():
+        unroll = model.unroll()
+        for step in x:
+            unroll.forward(step)
+        return unroll
+
+    def child():
+        assert_refused(lambda: inherited.backward(dy), hd.DeviceError, ["make a new one"])
+        return stepped().backward(dy)
+
+    inherited = stepped()
+    assert_same(in_child(child), inherited.backward(dy))
 
 
 @scenario

@@ -7,7 +7,6 @@ import pytest
 import reference
 import torch
 from cases import CASES, as_tuple
-from forking import in_child, isolated
 from reference import Scope, apply, tensor
 from support import assert_all_close, assert_all_same, assert_close, assert_refused, assert_same, normal
 
@@ -198,18 +197,3 @@ def test_changes_behind_its_back_are_refused():
         change()
         assert_refused(lambda u=unroll: u.forward(X[0]), hd.CallOrderError, ["parameters have changed"])
         assert_refused(lambda u=unroll: u.backward(DY[0]), hd.CallOrderError, ["parameters have changed"])
-
-
-def forked():
-    model = policy()
-    unroll = stepped(model)
-
-    def child():
-        assert_refused(lambda: unroll.backward(DY[0]), hd.DeviceError, ["make a new one"])
-        return stepped(model).backward(DY[0])
-
-    assert_same(in_child(child), unroll.backward(DY[0]))
-
-
-def test_a_forked_child_makes_its_own():
-    isolated(forked)
