@@ -104,7 +104,8 @@ func (m *Model) checkRange(name string, values backend.Buffer, dtype rltools.DTy
 
 func (m *Model) InitWeights(seed uint64) error {
 	return m.locked("init_weights", rltools.CapabilityForward, func() error {
-		// The values are made aside, so that an interrupt or a lack of memory leaves the old ones.
+		// The values are made in a separate buffer, so that an interrupt or a lack of memory leaves
+		// the old ones intact.
 		aside, err := m.device.Alloc(m.values.Len())
 		if err != nil {
 			return err

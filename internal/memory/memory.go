@@ -1,5 +1,6 @@
-// Package memory makes aligned slices on the Go heap, or refuses to. Go itself would end the process
-// when the system denies it memory, and the system would when it has granted more pages than it has.
+// Package memory makes aligned slices on the Go heap, or returns an error. Without these checks, Go
+// ends the process when the system denies it memory, and the system ends it after granting more
+// pages than it has.
 package memory
 
 import (
@@ -64,11 +65,11 @@ func Aligned[T Element](n int) []T {
 	return block
 }
 
-// IsAligned reports whether p lies on a 64-byte boundary.
+// IsAligned reports whether p is on a 64-byte boundary.
 func IsAligned[T rltools.Float](p *T) bool { return uintptr(unsafe.Pointer(p))%alignment == 0 }
 
-// Check returns an rltools.ErrMemory unless n elements can be had, in several pieces. It is for work
-// that allocates by other means than Make, or that must not fail halfway.
+// Check returns an rltools.ErrMemory unless n elements can be allocated, in several pieces. It is
+// for work that allocates by other means than Make, or that must not fail halfway.
 func Check[T Element](n int) error {
 	bytes, err := bytesOf[T](n)
 	if err != nil || !due(bytes) {

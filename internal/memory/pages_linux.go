@@ -21,7 +21,7 @@ func preferHugePages(block []byte) {
 	}
 }
 
-// eachPage visits the pages that some bytes touch. One that the system says nothing of counts as resident.
+// eachPage visits the pages that some bytes touch. A page whose status is unknown counts as resident.
 func eachPage(start uintptr, bytes int, visit func(address uintptr, size int, resident bool)) {
 	size := uintptr(os.Getpagesize())
 	var flags [4096]byte

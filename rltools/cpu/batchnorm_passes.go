@@ -44,7 +44,7 @@ func (n *normalizer[T]) startPasses() *channelPass[T] {
 	return p
 }
 
-// finishPasses forgets the operands, which may be the caller's to free, and returns the first failure.
+// finishPasses drops the references to the operands, which the caller may free, and returns the first failure.
 func (p *channelPass[T]) finishPasses() error {
 	err := p.failure
 	p.normalizer, p.failure = normalizer[T]{}, nil
