@@ -31,10 +31,11 @@ func TestRepeatedCallsAllocateNothing(t *testing.T) {
 				require.NoError(t, err)
 				steps := s.steps()
 				calls := func() {
+					var onStack [4]rltools.Tensor // as Python's calls have them
 					evaluated, forward := s.Evaluate(s.y, &s.options, s.x...), s.Forward(s.y, &s.options, s.x...)
 					_, lost := loss.MSE(s.dy, s.y, target.dy, nil)
 					err = errors.Join(err, evaluated, forward, lost,
-						s.ZeroGradient(), s.Backward(s.dy, &s.back), s.BackwardInput(s.dy, &s.back, s.dx...),
+						s.ZeroGradient(), s.Backward(s.dy, &s.back), s.BackwardInput(s.dy, &s.back, append(onStack[:0], s.dx...)...),
 						s.BackwardFull(s.dy, &s.back, s.dx...), adam.Step(), target.PolyakUpdate(s.Model, 0.9),
 						s.EvaluateStep(one.y, state, nil, one.x...), state.Reset(one.options.Reset), thereAndBack(unroll, steps))
 				}

@@ -9,6 +9,10 @@ type Products interface {
 	MatMul(op MatMul)
 }
 
+// ReLUFuser is a Device that reads ThroughReLU in AffineBackward and SequenceGradients. That says that X is
+// a ReLU's output, and asks for the gradient of the ReLU's input in place of X's, which saves a pass over it.
+type ReLUFuser interface{ FusesReLU() }
+
 // MatMul is Y = A·B for Count pairs of matrices. At most one of the two is transposed.
 type MatMul struct {
 	Count, M, K, N         int
@@ -34,7 +38,8 @@ type AffineBackward struct {
 	Rows, In, Out int
 	Activation    rltools.Activation
 	AddDX         bool   // add to DX rather than overwrite it
-	X, Weights    Buffer // as in Affine; X is needed for DWeights only
+	ThroughReLU   bool   // only for a ReLUFuser
+	X, Weights    Buffer // as in Affine; X is needed for DWeights and ThroughReLU only
 	DY            Buffer // [Rows, Out]
 	Saved         Buffer // [Rows, Out], as for ActivateBackward; unused for Identity
 	Scratch       Buffer // [Rows, Out]; unused for Identity

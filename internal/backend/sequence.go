@@ -53,4 +53,5 @@ type SequenceGradients struct {
 	X             Buffer     // written
 	Input, Hidden Projection // added to
 	Initial       [2]Buffer  // added to
+	ThroughReLU   bool       // only for a ReLUFuser
 }

@@ -3,6 +3,7 @@ package compute
 import (
 	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
+	"hyperdrone/rltools"
 )
 
 type affineOp struct{ graph.Affine }
@@ -28,8 +29,12 @@ func (d *affineOp) Bind(c *Call, device backend.Binder) []func() {
 }
 
 func (d *affineOp) Backward(c *Call) {
+	activation := d.Activation
+	if c.DOutThroughReLU {
+		activation = rltools.Identity
+	}
 	c.Device.AffineBackward(backend.AffineBackward{
-		Rows: c.Rows() * d.Positions, In: d.In, Out: d.Out, Activation: d.Activation,
+		Rows: c.Rows() * d.Positions, In: d.In, Out: d.Out, Activation: activation, ThroughReLU: c.DInThroughReLU,
 		X: c.In[0], Weights: c.Parameters[0],
 		DY: c.DOut, Saved: savedForActivation(c), Scratch: c.BackwardScratch[preActivation],
 		DX: c.DIn[0], DWeights: c.Gradients[0], DBiases: c.Gradients[1],

@@ -109,6 +109,8 @@ type Call struct {
 	DIn       []backend.Buffer
 	DOut      backend.Buffer
 	Gradients []backend.Buffer
+	// DInThroughReLU and DOutThroughReLU say that DIn[0] and DOut are gradients of a ReLU's input. See FuseReLUs.
+	DInThroughReLU, DOutThroughReLU bool
 
 	// State is advanced in place by a graph.Recurrent's Forward. Reset, [Steps, Batch], marks the
 	// rows whose state is replaced by the initial one before a step; it is empty if none is.

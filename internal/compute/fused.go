@@ -2,6 +2,7 @@ package compute
 
 import (
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 )
 
@@ -26,6 +27,31 @@ func savedForActivation(c *Call) backend.Buffer {
 		return c.Out
 	}
 	return c.Cache[preActivation]
+}
+
+// FuseReLUs marks the calls of a training pass where the only reader of a dense layer's ReLU can take the
+// gradient back through it, as part of its own product.
+func FuseReLUs(device backend.Device, g *graph.Graph, ops []Op, calls []Call) {
+	if _, ok := device.(backend.ReLUFuser); !ok {
+		return
+	}
+	readers, lastReader := make([]int, len(g.Widths)), make([]int, len(g.Widths))
+	for n, node := range g.Nodes {
+		for _, in := range node.Inputs {
+			readers[in.ID]++
+			lastReader[in.ID] = n
+		}
+	}
+	for n, node := range g.Nodes {
+		id := node.Output.ID
+		if op, ok := ops[n].(*affineOp); !ok || op.Activation != rltools.ReLU || readers[id] != 1 || id == g.Output.ID {
+			continue
+		}
+		switch reader := lastReader[id]; ops[reader].(type) {
+		case *affineOp, *gruOp, *lstmOp:
+			calls[n].DOutThroughReLU, calls[reader].DInThroughReLU = true, true
+		}
+	}
 }
 
 // noMemory gives its Needs to an op that has none.

@@ -45,7 +45,7 @@ func (r *recurrence) sequence(c *Call) backend.Sequence {
 }
 
 func sequenceGradients(c *Call) backend.SequenceGradients {
-	d := backend.SequenceGradients{Y: c.DOut, X: c.DIn[0]}
+	d := backend.SequenceGradients{Y: c.DOut, X: c.DIn[0], ThroughReLU: c.DInThroughReLU}
 	d.Input, d.Hidden, d.Initial = byRole(c.Gradients)
 	return d
 }
@@ -129,7 +129,7 @@ func (r *recurrence) hiddenBackward(c *Call, dState, dHidden backend.Buffer, add
 func (r *recurrence) sequenceBackward(c *Call, dInput, dHidden, history backend.Buffer) {
 	c.Device.AffineBackward(backend.AffineBackward{
 		Rows: c.Rows(), In: r.In, Out: r.width, X: c.In[0], Weights: c.Parameters[graph.WeightsInput],
-		DY: dInput, DX: c.DIn[0], DWeights: c.Gradients[graph.WeightsInput], DBiases: c.Gradients[graph.BiasesInput],
+		ThroughReLU: c.DInThroughReLU, DY: dInput, DX: c.DIn[0], DWeights: c.Gradients[graph.WeightsInput], DBiases: c.Gradients[graph.BiasesInput],
 	})
 	c.Device.AffineBackward(backend.AffineBackward{
 		Rows: c.Rows(), In: r.Units, Out: r.width, X: history, Weights: c.Parameters[graph.WeightsHidden],

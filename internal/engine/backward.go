@@ -23,10 +23,15 @@ type BackwardOptions struct {
 
 // backwardCall is the arguments of a backward pass.
 type backwardCall struct {
+	// Go's escape analysis treats a struct as a whole. Without this pointer, the caller's dx would move to the heap.
+	*backwardArguments
+	dx []rltools.Tensor
+}
+
+type backwardArguments struct {
 	backwardPass
 	BackwardOptions
 	dy rltools.Tensor
-	dx []rltools.Tensor
 }
 
 // backwardPass is one of the three ways to go back.
@@ -49,11 +54,11 @@ func (m *Model) BackwardFull(dy rltools.Tensor, options *BackwardOptions, dx ...
 }
 
 func newBackwardCall(pass backwardPass, dy rltools.Tensor, options *BackwardOptions, dx []rltools.Tensor) backwardCall {
-	call := backwardCall{backwardPass: pass, dy: dy, dx: dx}
+	arguments := backwardArguments{backwardPass: pass, dy: dy}
 	if options != nil {
-		call.BackwardOptions = *options
+		arguments.BackwardOptions = *options
 	}
-	return call
+	return backwardCall{&arguments, dx}
 }
 
 func (m *Model) backward(pass backwardPass, dy rltools.Tensor, options *BackwardOptions, dx []rltools.Tensor) error {

@@ -328,7 +328,8 @@ func (u *Unroll) addWeightGradients() error {
 	defer subnormal.Flush().Restore()
 	u.visit(u.steps, u.waiting)
 	u.waiting = 0
-	t.route(&backwardCall{backwardPass: backwardPass{parameters: true}, dy: backend.View(u.dy, m.home)})
+	call := newBackwardCall(backwardPass{parameters: true}, backend.View(u.dy, m.home), nil, nil)
+	t.route(&call)
 	for n, op := range m.ops {
 		if op, ok := op.(compute.Deferring); ok && !t.calls[n].DOut.Empty() {
 			clear(t.calls[n].DIn)

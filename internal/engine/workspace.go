@@ -79,6 +79,9 @@ func (m *Model) newWorkspace(device backend.Device, plan, gradientPlan *graph.Pl
 			c.Gradients = make([]backend.Buffer, len(node.Parameters))
 		}
 	}
+	if gradientPlan != nil {
+		compute.FuseReLUs(device, g, m.ops, w.calls)
+	}
 	return w
 }
 

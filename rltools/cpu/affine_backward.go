@@ -20,7 +20,8 @@ func (d *device[T]) AffineBackward(op backend.AffineBackward) {
 		d.backwardByRows(&op, parts)
 		return
 	}
-	dWeights, dx := gradientProducts(&op, d.throughActivation(&op))
+	var dWeights, dx gemm.Product[T]
+	d.gradientProducts(&op, &dWeights, &dx)
 	if dWeights.C != nil {
 		d.note(d.driver.Multiply(&dWeights))
 	}
@@ -29,20 +30,31 @@ func (d *device[T]) AffineBackward(op backend.AffineBackward) {
 	}
 }
 
-// gradientProducts returns what follows from dz. A product that is not wanted has no C.
-func gradientProducts[T rltools.Float](op *backend.AffineBackward, dz []T) (dWeights, dx gemm.Product[T]) {
+// FusesReLU implements backend.ReLUFuser.
+func (d *device[T]) FusesReLU() {}
+
+// gradientProducts computes dz and describes the products that follow from it. One that is not wanted is left alone.
+func (d *device[T]) gradientProducts(op *backend.AffineBackward, dWeights, dx *gemm.Product[T]) {
+	// The biases' gradient is summed by the first pass that reads dz.
+	var dz, dBiases []T
+	if op.Activation == rltools.Identity && !op.DWeights.Empty() {
+		dz, dBiases = operand[T](op.DY, op.Rows*op.Out), optional[T](op.DBiases, op.Out)
+	} else {
+		dz = d.throughActivation(op)
+	}
 	if !op.DWeights.Empty() {
-		dWeights = gemm.Product[T]{
+		*dWeights = gemm.Product[T]{
 			M: op.In, N: op.Out, K: op.Rows,
 			A:          gemm.RowMajor(backend.Host[T](op.X), op.In).Transposed(),
 			B:          gemm.RowMajor(dz, op.Out),
 			C:          backend.Host[T](op.DWeights),
 			CStride:    op.Out,
 			Accumulate: true,
+			ColumnSums: dBiases,
 		}
 	}
 	if !op.DX.Empty() {
-		dx = gemm.Product[T]{
+		*dx = gemm.Product[T]{
 			M: op.Rows, N: op.In, K: op.Out,
 			A:          gemm.RowMajor(dz, op.Out),
 			B:          gemm.RowMajor(backend.Host[T](op.Weights), op.Out).Transposed(),
@@ -50,8 +62,10 @@ func gradientProducts[T rltools.Float](op *backend.AffineBackward, dz []T) (dWei
 			CStride:    op.In,
 			Accumulate: op.AddDX,
 		}
+		if op.ThroughReLU {
+			dx.Rectified = operand[T](op.X, op.Rows*op.In)
+		}
 	}
-	return dWeights, dx
 }
 
 // rowShares is a backward pass in which each thread keeps the rows that it had going forward, so
@@ -94,7 +108,7 @@ func (s *rowShares[T]) Run(part int) {
 	op.Rows = op.Rows*(part+1)/s.parts - first
 	rows := band{first, op.Rows}
 	op.DY, op.DX = rows.of(op.DY, op.Out), rows.of(op.DX, op.In)
-	if !op.DWeights.Empty() {
+	if !op.DWeights.Empty() || op.ThroughReLU {
 		op.X = rows.of(op.X, op.In)
 	}
 	if op.Activation != rltools.Identity {
@@ -105,7 +119,8 @@ func (s *rowShares[T]) Run(part int) {
 		clear(own.biases)
 		op.DWeights, op.DBiases = backend.Wrap(own.weights), backend.Wrap(own.biases)
 	}
-	dWeights, dx := gradientProducts(&op, s.device.throughActivation(&op))
+	var dWeights, dx gemm.Product[T]
+	s.device.gradientProducts(&op, &dWeights, &dx)
 	if dWeights.C != nil {
 		dWeights.Accumulate = part == 0
 		s.drivers[part].MultiplyAlone(&dWeights)

@@ -109,8 +109,16 @@ func (r *rig) checkAffineBackward(s shape, f rltools.Activation, variant int) {
 	if variant&8 != 0 {
 		op.DBiases, db = r.uniform(s.out, -1, 1)
 	}
+	if op.ThroughReLU = variant&16 != 0; op.ThroughReLU {
+		op.X, _ = r.uniform(s.rows*s.in, -1, 1)
+		r.Activate(rltools.ReLU, op.X, op.X)
+		x = r.read(op.X)
+	}
 	r.AffineBackward(op)
 	r.expect([]any{"DX", s, f}, op.DX, sumULPs(s.out), func(i int) (float64, float64) {
+		if op.ThroughReLU && x[i] == 0 {
+			return 0, 0
+		}
 		return dot(dx[i], s.out, func(k int) float64 { return dz[i/s.in*s.out+k] * w[i%s.in*s.out+k] })
 	})
 	r.expect([]any{"DWeights", s, f}, op.DWeights, sumULPs(s.rows), func(i int) (float64, float64) {
@@ -128,7 +136,9 @@ func TestAffineBackward(t *testing.T) {
 			for variant := 16 - pick(2, 16); variant < 16; variant++ {
 				r.each(func() { r.checkAffineBackward(s, rltools.Activation((i+variant)%14), variant) })
 			}
-			r.each(func() { r.checkAffineBackward(s, rltools.Identity, 14) })
+			for _, variant := range []int{14, 18, 30} {
+				r.each(func() { r.checkAffineBackward(s, rltools.Identity, variant) })
+			}
 		}
 	})
 }
@@ -186,7 +196,9 @@ func TestThreadsChangeOnlyRounding(t *testing.T) {
 				r.Fill(dx, 0)
 				r.AffineBackward(backend.AffineBackward{Rows: s.rows, In: s.in, Out: s.out, Weights: w, DY: dz, DX: dx, AddDX: true})
 				require.True(r.t, slices.Equal(got[y.Len():][:dx.Len()], r.read(dx)), "%+v on %d threads, DX alone", s, threads)
-				if want == nil {
+				r.AffineBackward(backend.AffineBackward{Rows: s.rows, In: s.in, Out: s.out, ThroughReLU: true, X: x, Weights: w, DY: dz, DX: dx})
+				r.AffineBackward(backend.AffineBackward{Rows: s.rows, In: s.in, Out: s.out, X: x, DY: dz, DWeights: dw, DBiases: db})
+				if got = slices.Concat(got, r.read(dx), r.read(db)); want == nil {
 					want = got
 				}
 				require.True(r.t, slices.Equal(want, got), "%+v on %d threads", s, threads)

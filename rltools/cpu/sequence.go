@@ -100,6 +100,10 @@ func (b band) of(matrix backend.Buffer, width int) backend.Buffer {
 	return matrix.Slice(b.first*width, b.rows*width)
 }
 
+func rowsOf[T rltools.Float](b band, matrix backend.Buffer, width int) []T {
+	return optional[T](b.of(matrix, width), b.rows*width)
+}
+
 func (d *device[T]) Sequence(op backend.Sequence) bool {
 	s := d.planSequence(&op)
 	if s == nil {
@@ -145,6 +149,10 @@ func (s *sequenceWork[T]) forward(l *lane[T], b band) {
 		}
 		x, h := gemm.RowMajor(backend.Host[T](step.of(s.X, s.In)), s.In), gemm.RowMajor(backend.Host[T](entering[0]), units)
 		l.Multiply(backend.Host[T](gates), b.rows, x, &s.input, backend.Host[T](s.Input.Biases), false)
+		if next := (band{step.first + s.Batch, b.rows}); t+1 < s.Steps {
+			l.Fetch(rowsOf[T](step, s.Y, units), rowsOf[T](step, s.Saved, units), rowsOf[T](next, s.X, s.In),
+				rowsOf[T](next, s.History[0], units), rowsOf[T](next, s.History[1], units), rowsOf[T](next, s.Gates, s.width))
+		}
 		l.Multiply(l.hidden, b.rows, h, &s.hidden, backend.Host[T](s.Hidden.Biases), false)
 		if left[0] = step.of(s.Y, units); s.Cell == backend.LSTM {
 			d.LSTMCell(backend.LSTMCell{

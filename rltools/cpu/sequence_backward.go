@@ -9,7 +9,7 @@ import (
 )
 
 // blockRows is how many rows are gathered before they are added to the weights' gradients.
-const blockRows = 2 * maxBandRows
+const blockRows = maxBandRows
 
 // stepBlock gathers a few steps of a band: what entered each projection, followed by a column of
 // ones that sums the biases' gradient, and the gradient of what left it.
@@ -109,15 +109,21 @@ func (s *sequenceWork[T]) backward(l *lane[T], b band) {
 	clear(l.dState[0])
 	clear(l.dState[1])
 	for t := s.Steps - 1; t >= 0; t-- {
-		step := band{t*s.Batch + b.first, b.rows}
+		step, next := band{t*s.Batch + b.first, b.rows}, band{max(t-1, 0)*s.Batch + b.first, b.rows}
 		dGates, dHidden := block.next(block.dGates), block.next(block.dHidden)
 		s.cellBackward(l, step, dGates, dHidden)
+		l.Fetch(rowsOf[T](step, s.X, s.In), rowsOf[T](step, s.d.X, s.In), rowsOf[T](next, s.Saved, s.Units), rowsOf[T](next, s.d.Y, s.Units))
 		l.Multiply(l.dState[0], b.rows, dHidden, &s.hidden, nil, s.Cell != backend.LSTM)
 		for i := range s.states {
 			d.ResetRowsBackward(backend.Wrap(l.dState[i][:size]), backend.Wrap(sums.initial[i]), step.of(s.Reset, 1), s.Units)
 		}
 		if !s.d.X.Empty() {
-			l.Multiply(backend.Host[T](step.of(s.d.X, s.In)), b.rows, dGates, &s.input, nil, false)
+			var rectified []T
+			if s.d.ThroughReLU {
+				rectified = rowsOf[T](step, s.X, s.In)
+			}
+			l.Fetch(rowsOf[T](next, s.Gates, s.width), rowsOf[T](next, s.History[s.states-1], s.Units))
+			l.MultiplyThroughReLU(rowsOf[T](step, s.d.X, s.In), b.rows, dGates, &s.input, rectified)
 		}
 		if sums.input == nil && sums.hidden == nil {
 			continue

@@ -124,6 +124,9 @@ func checkSequence(r *rig, shape backend.Sequence, resets bool) {
 		r.Activate(rltools.ReLU, want.X, want.X)
 	}
 	want.stepByStep(r)
+	if got.d.ThroughReLU = shape.In > 32 && resets; got.d.ThroughReLU {
+		r.ActivateBackward(rltools.ReLU, want.d.X, want.d.X, want.X)
+	}
 
 	// An evaluation comes first, on a copy of the state.
 	device, evaluation := r.Device.(backend.Sequencer), got.Sequence

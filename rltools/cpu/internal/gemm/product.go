@@ -35,6 +35,11 @@ type Product[T rltools.Float] struct {
 	Bias       []T // [N], optional
 	Activation rltools.Activation
 	Pre        []T // [M, N], optional, written: the activation's input. Not with Accumulate.
+	// Rectified is optional: a ReLU's output, laid out like C. C is then a gradient, which is taken
+	// back through that ReLU. Not with an Activation or Pre.
+	Rectified []T
+	// ColumnSums [N] is optional, and has the rows of B added to it. B must be row-major, without gaps.
+	ColumnSums []T
 }
 
 // check panics unless every operand holds its last element, since the kernels check nothing.
@@ -47,17 +52,25 @@ func (p *Product[T]) check() {
 	if p.Pre != nil {
 		_ = p.Pre[last]
 	}
+	if p.Rectified != nil {
+		_ = p.Rectified[last]
+	}
+	if p.ColumnSums != nil {
+		_ = p.ColumnSums[p.N-1]
+	}
 	plainB := p.B.ColumnStride == 1 && (p.K == 1 || p.B.RowStride >= p.N)
 	transposedB := p.B.RowStride == 1 && p.B.ColumnStride >= p.K
 	if min(p.M, p.N, p.K, p.A.RowStride, p.A.ColumnStride) < 1 || !plainB && !transposedB ||
-		p.CStride < p.N || p.Accumulate && p.Pre != nil {
+		p.CStride < p.N || p.Accumulate && p.Pre != nil ||
+		p.Rectified != nil && (p.Pre != nil || p.Activation != rltools.Identity) ||
+		p.ColumnSums != nil && (p.B.ColumnStride != 1 || p.B.RowStride != p.N) {
 		panic("gemm: malformed product")
 	}
 }
 
-// window narrows p to m rows from i on and n columns from j on.
+// window narrows p to m rows from i on and n columns from j on. It drops ColumnSums.
 func (p *Product[T]) window(i, m, j, n int) {
-	p.M, p.N = m, n
+	p.M, p.N, p.ColumnSums = m, n, nil
 	p.A.Data = p.A.Data[i*p.A.RowStride:]
 	p.B.Data = p.B.Data[j*p.B.ColumnStride:]
 	p.C = p.C[i*p.CStride+j:]
@@ -66,6 +79,9 @@ func (p *Product[T]) window(i, m, j, n int) {
 	}
 	if p.Pre != nil {
 		p.Pre = p.Pre[i*p.CStride+j:]
+	}
+	if p.Rectified != nil {
+		p.Rectified = p.Rectified[i*p.CStride+j:]
 	}
 }
 

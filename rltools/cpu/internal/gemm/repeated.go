@@ -15,11 +15,14 @@ type Panels[T rltools.Float] struct {
 }
 
 // Repeater runs products whose operands the caller has already cut to fit the caches, on one thread.
-type Repeater[T rltools.Float] struct{ w workspace[T] }
+type Repeater[T rltools.Float] struct {
+	w       workspace[T]
+	regions [][]T // that have yet to be fetched
+}
 
 // NewRepeater returns a Repeater that has no buffers yet.
 func NewRepeater[T rltools.Float](kernels *kernel.Set[T], watch *interrupt.Watch) Repeater[T] {
-	return Repeater[T]{workspace[T]{kernels: kernels, watch: watch}}
+	return Repeater[T]{w: workspace[T]{kernels: kernels, watch: watch}}
 }
 
 // Skips reports whether a [m, k] has enough zeros to skip them in a product of n columns.
@@ -60,6 +63,44 @@ func (r *Repeater[T]) Multiply(c []T, m int, a Matrix[T], b *Panels[T], bias []T
 	r.run(&p, b.k, b.skips, b.sparse)
 }
 
+// MultiplyThroughReLU sets c [m, N] to a·b. rectified is optional, and as in Product.
+func (r *Repeater[T]) MultiplyThroughReLU(c []T, m int, a Matrix[T], b *Panels[T], rectified []T) {
+	p := Product[T]{M: m, N: b.n, K: b.k, A: a, B: RowMajor(b.dense, r.w.kernels.Width), C: c, CStride: b.n}
+	if rectified != nil {
+		p.Rectified = rectified[:m*b.n]
+	}
+	if r.run(&p, b.k, b.skips, b.sparse); !r.w.kernels.FusesRectified {
+		r.w.throughReLU(&p)
+	}
+}
+
+// Fetch asks the next product to bring regions into the cache while it computes.
+func (r *Repeater[T]) Fetch(regions ...[]T) {
+	r.regions = r.regions[:0]
+	for _, region := range regions {
+		if len(region) > 0 {
+			r.regions = append(r.regions, region)
+		}
+	}
+}
+
+// fetchSome gives the block its share of the regions, of which calls blocks are left to fetch the rest.
+func (r *Repeater[T]) fetchSome(calls int) {
+	b, last := &r.w.block, len(r.regions)-1
+	if b.Next = nil; last < 0 {
+		return
+	}
+	total := 0
+	for _, region := range r.regions {
+		total += len(region)
+	}
+	region := r.regions[last]
+	b.Next, b.NextLength = &region[0], ceilDiv(len(region), max(calls*len(region)/total, 1))
+	if r.regions[last] = region[b.NextLength:]; b.NextLength == len(region) {
+		r.regions[last], r.regions = nil, r.regions[:last]
+	}
+}
+
 // Add adds a [m, k]·b [k, n] to c [m, n]. It reads b in place, so its rows should lie OddLines apart.
 // zeros is as for Pack.
 func (r *Repeater[T]) Add(c []T, m, n, k int, a, b Matrix[T], zeros bool) {
@@ -83,8 +124,11 @@ func (r *Repeater[T]) run(p *Product[T], columnStep int, skips bool, sparsePanel
 		for j := done; j < p.N; j += width {
 			b.B, b.Columns = &p.B.Data[j*columnStep+k*b.BStride], min(width, p.N-j)
 			w.aim(p, 0, j, k)
+			r.fetchSome(ceilDiv(p.N-j, width))
 			w.kernels.Panel(b)
 		}
 	}
 	w.release()
+	clear(r.regions)
+	r.regions = r.regions[:0]
 }

@@ -25,11 +25,43 @@ func (w *workspace[T]) multiply(p *Product[T], m method) {
 	case byPanels:
 		w.general(p)
 	case byDots:
+		w.sumColumns(p, 0, p.K)
 		w.dots(p)
 	case byColumns:
+		w.sumColumns(p, 0, p.K)
 		w.columns(p)
 	}
+	if m != byPanels || !w.kernels.FusesRectified {
+		w.throughReLU(p)
+	}
 	w.release()
+}
+
+// throughReLU applies p.Rectified, if there is one, in a pass of its own.
+func (w *workspace[T]) throughReLU(p *Product[T]) {
+	if p.Rectified == nil {
+		return
+	}
+	m, n := p.M, p.N
+	if n == p.CStride {
+		m, n = 1, m*n
+	}
+	for row := range m {
+		c := p.C[row*p.CStride:][:n]
+		w.kernels.ActivateBackward[rltools.ReLU](c, c, p.Rectified[row*p.CStride:][:n])
+	}
+}
+
+// sumColumns adds B's rows from k up to end to p.ColumnSums, if there are any.
+func (w *workspace[T]) sumColumns(p *Product[T], k, end int) {
+	if p.ColumnSums == nil {
+		return
+	}
+	ones, sums := w.kernels.Ones, &p.ColumnSums[0]
+	for rows := min(max(nearElements/p.N, minSumRows), len(ones)); k < end; k += rows {
+		w.watch.Poll()
+		w.kernels.Row(sums, &ones[0], p.B.at(k, 0), sums, min(rows, end-k), p.N, false)
+	}
 }
 
 // general skips the zeros of A in as many columns as that pays for.
@@ -39,12 +71,16 @@ func (w *workspace[T]) general(p *Product[T]) {
 		w.panels(p)
 		return
 	}
-	w.sparse(p, n, nil)
-	if n < p.N {
-		rest := *p
-		rest.window(0, p.M, n, p.N-n)
-		w.panels(&rest)
+	if n == p.N {
+		w.sparse(p, n, nil)
+		return
 	}
+	w.sumColumns(p, 0, p.K)
+	part := *p
+	part.window(0, p.M, 0, n)
+	w.sparse(&part, n, nil)
+	part.window(0, p.M, n, p.N-n)
+	w.panels(&part)
 }
 
 // release forgets the operands, which may be the caller's to free.
@@ -98,7 +134,10 @@ func (w *workspace[T]) aim(p *Product[T], i, j, k int) {
 	b.C, b.CStride = &p.sums()[i*p.CStride+j], p.CStride
 	b.Accumulate = p.Accumulate || k > 0
 	b.ReLU = k+b.Depth == p.K && p.Activation == rltools.ReLU && p.fused()
-	b.Bias = nil
+	b.Bias, b.Rectified = nil, nil
+	if p.Rectified != nil && k+b.Depth == p.K {
+		b.Rectified = &p.Rectified[i*p.CStride+j]
+	}
 	if k == 0 && p.Bias != nil {
 		b.Bias = &p.Bias[j]
 	}

@@ -2,6 +2,8 @@
 
 package kernel
 
+import "cmp"
+
 // strip computes count tiles of a Block, one below the other, from row first on.
 type strip func(b *Block[float32], first, count int)
 
@@ -31,6 +33,7 @@ func (a *assembly) complete(blocking Blocking) *Set[float32] {
 	s.Blocking, s.Ones = blocking, Generic().Ones
 	s.Lanes, s.Width = a.lanes, a.lanes*len(a.tiles)
 	s.Panel, s.Dots, s.Transpose = a.panel, a.dotProducts, a.transposeAny
+	s.FusesRectified = true
 	return &s
 }
 
@@ -46,9 +49,7 @@ func (a *assembly) panel(b *Block[float32]) {
 		whole, rest = whole-1, rest+tallest
 	}
 	if b.Next != nil && whole > 0 && a.fetching != nil && b.Columns == a.lanes*len(a.tiles) {
-		// At a step of one cache line, two tiles fetch a panel. More tiles spread that out.
-		const line = 64
-		a.fetching(b, 0, whole, min(int(uint32(2*line+whole-1)/uint32(whole)), line))
+		a.fetching(b, 0, whole, fetchStep(b, whole))
 	} else if whole > 0 {
 		byHeight[tallest-1](b, 0, whole)
 	}
@@ -59,6 +60,15 @@ func (a *assembly) panel(b *Block[float32]) {
 	if rest > 0 {
 		byHeight[rest-1](b, b.Rows-rest, 1)
 	}
+}
+
+// fetchStep returns the bytes between fetches that spread b.Next over so many tiles. At a step of
+// one cache line, two tiles fetch a panel.
+func fetchStep(b *Block[float32], tiles int) int {
+	const line = 64
+	panel := b.Depth * b.Columns
+	bytes, fetches := 2*line*cmp.Or(b.NextLength, panel), panel*tiles
+	return min((bytes+fetches-1)/fetches, line)
 }
 
 func (a *assembly) dotProducts(b *Block[float32]) {

@@ -59,6 +59,18 @@ skip4:
 	VMAXPS Y0, Y1, Y0
 
 skip5:
+	CMPQ      112(AX), $0x00
+	JEQ       skip6
+	VXORPS    Y1, Y1, Y1
+	MOVQ      112(AX), R8
+	SUBQ      64(AX), R8
+	ADDQ      SI, R8
+	VMOVUPS   (R8), Y2
+	VCMPPS    $0x15, Y2, Y1, Y1
+	VBLENDVPS Y1, Y2, Y0, Y0
+	ADDQ      DI, R8
+
+skip6:
 	VMOVUPS Y0, (SI)
 	ADDQ    DI, SI
 	ADDQ    CX, DX
@@ -128,6 +140,22 @@ skip4:
 	VMAXPS Y1, Y2, Y1
 
 skip5:
+	CMPQ      112(AX), $0x00
+	JEQ       skip6
+	VXORPS    Y2, Y2, Y2
+	MOVQ      112(AX), R8
+	SUBQ      64(AX), R8
+	ADDQ      SI, R8
+	VMOVUPS   (R8), Y3
+	VCMPPS    $0x15, Y3, Y2, Y4
+	VBLENDVPS Y4, Y3, Y0, Y0
+	ADDQ      DI, R8
+	VMOVUPS   (R8), Y3
+	VCMPPS    $0x15, Y3, Y2, Y2
+	VBLENDVPS Y2, Y3, Y1, Y1
+	ADDQ      DI, R8
+
+skip6:
 	VMOVUPS Y0, (SI)
 	ADDQ    DI, SI
 	VMOVUPS Y1, (SI)
@@ -206,6 +234,26 @@ skip4:
 	VMAXPS Y2, Y3, Y2
 
 skip5:
+	CMPQ      112(AX), $0x00
+	JEQ       skip6
+	VXORPS    Y3, Y3, Y3
+	MOVQ      112(AX), R8
+	SUBQ      64(AX), R8
+	ADDQ      SI, R8
+	VMOVUPS   (R8), Y4
+	VCMPPS    $0x15, Y4, Y3, Y5
+	VBLENDVPS Y5, Y4, Y0, Y0
+	ADDQ      DI, R8
+	VMOVUPS   (R8), Y4
+	VCMPPS    $0x15, Y4, Y3, Y5
+	VBLENDVPS Y5, Y4, Y1, Y1
+	ADDQ      DI, R8
+	VMOVUPS   (R8), Y4
+	VCMPPS    $0x15, Y4, Y3, Y3
+	VBLENDVPS Y3, Y4, Y2, Y2
+	ADDQ      DI, R8
+
+skip6:
 	VMOVUPS Y0, (SI)
 	ADDQ    DI, SI
 	VMOVUPS Y1, (SI)
@@ -293,6 +341,30 @@ skip4:
 	VMAXPS Y3, Y4, Y3
 
 skip5:
+	CMPQ      112(AX), $0x00
+	JEQ       skip6
+	VXORPS    Y4, Y4, Y4
+	MOVQ      112(AX), R9
+	SUBQ      64(AX), R9
+	ADDQ      DI, R9
+	VMOVUPS   (R9), Y5
+	VCMPPS    $0x15, Y5, Y4, Y6
+	VBLENDVPS Y6, Y5, Y0, Y0
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y5
+	VCMPPS    $0x15, Y5, Y4, Y6
+	VBLENDVPS Y6, Y5, Y1, Y1
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y5
+	VCMPPS    $0x15, Y5, Y4, Y6
+	VBLENDVPS Y6, Y5, Y2, Y2
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y5
+	VCMPPS    $0x15, Y5, Y4, Y4
+	VBLENDVPS Y4, Y5, Y3, Y3
+	ADDQ      R8, R9
+
+skip6:
 	VMOVUPS Y0, (DI)
 	ADDQ    R8, DI
 	VMOVUPS Y1, (DI)
@@ -388,6 +460,34 @@ skip4:
 	VMAXPS Y4, Y5, Y4
 
 skip5:
+	CMPQ      112(AX), $0x00
+	JEQ       skip6
+	VXORPS    Y5, Y5, Y5
+	MOVQ      112(AX), R9
+	SUBQ      64(AX), R9
+	ADDQ      DI, R9
+	VMOVUPS   (R9), Y6
+	VCMPPS    $0x15, Y6, Y5, Y7
+	VBLENDVPS Y7, Y6, Y0, Y0
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y6
+	VCMPPS    $0x15, Y6, Y5, Y7
+	VBLENDVPS Y7, Y6, Y1, Y1
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y6
+	VCMPPS    $0x15, Y6, Y5, Y7
+	VBLENDVPS Y7, Y6, Y2, Y2
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y6
+	VCMPPS    $0x15, Y6, Y5, Y7
+	VBLENDVPS Y7, Y6, Y3, Y3
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y6
+	VCMPPS    $0x15, Y6, Y5, Y5
+	VBLENDVPS Y5, Y6, Y4, Y4
+	ADDQ      R8, R9
+
+skip6:
 	VMOVUPS Y0, (DI)
 	ADDQ    R8, DI
 	VMOVUPS Y1, (DI)
@@ -492,6 +592,38 @@ skip4:
 	VMAXPS Y5, Y6, Y5
 
 skip5:
+	CMPQ      112(AX), $0x00
+	JEQ       skip6
+	VXORPS    Y6, Y6, Y6
+	MOVQ      112(AX), R10
+	SUBQ      64(AX), R10
+	ADDQ      R8, R10
+	VMOVUPS   (R10), Y7
+	VCMPPS    $0x15, Y7, Y6, Y8
+	VBLENDVPS Y8, Y7, Y0, Y0
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y7
+	VCMPPS    $0x15, Y7, Y6, Y8
+	VBLENDVPS Y8, Y7, Y1, Y1
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y7
+	VCMPPS    $0x15, Y7, Y6, Y8
+	VBLENDVPS Y8, Y7, Y2, Y2
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y7
+	VCMPPS    $0x15, Y7, Y6, Y8
+	VBLENDVPS Y8, Y7, Y3, Y3
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y7
+	VCMPPS    $0x15, Y7, Y6, Y8
+	VBLENDVPS Y8, Y7, Y4, Y4
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y7
+	VCMPPS    $0x15, Y7, Y6, Y6
+	VBLENDVPS Y6, Y7, Y5, Y5
+	ADDQ      R9, R10
+
+skip6:
 	VMOVUPS Y0, (R8)
 	ADDQ    R9, R8
 	VMOVUPS Y1, (R8)
@@ -604,6 +736,42 @@ skip4:
 	VMAXPS Y6, Y7, Y6
 
 skip5:
+	CMPQ      112(AX), $0x00
+	JEQ       skip6
+	VXORPS    Y7, Y7, Y7
+	MOVQ      112(AX), R10
+	SUBQ      64(AX), R10
+	ADDQ      R8, R10
+	VMOVUPS   (R10), Y8
+	VCMPPS    $0x15, Y8, Y7, Y9
+	VBLENDVPS Y9, Y8, Y0, Y0
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y8
+	VCMPPS    $0x15, Y8, Y7, Y9
+	VBLENDVPS Y9, Y8, Y1, Y1
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y8
+	VCMPPS    $0x15, Y8, Y7, Y9
+	VBLENDVPS Y9, Y8, Y2, Y2
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y8
+	VCMPPS    $0x15, Y8, Y7, Y9
+	VBLENDVPS Y9, Y8, Y3, Y3
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y8
+	VCMPPS    $0x15, Y8, Y7, Y9
+	VBLENDVPS Y9, Y8, Y4, Y4
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y8
+	VCMPPS    $0x15, Y8, Y7, Y9
+	VBLENDVPS Y9, Y8, Y5, Y5
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y8
+	VCMPPS    $0x15, Y8, Y7, Y7
+	VBLENDVPS Y7, Y8, Y6, Y6
+	ADDQ      R9, R10
+
+skip6:
 	VMOVUPS Y0, (R8)
 	ADDQ    R9, R8
 	VMOVUPS Y1, (R8)
@@ -814,6 +982,46 @@ skip7:
 	VMAXPS Y7, Y8, Y7
 
 skip8:
+	CMPQ      112(AX), $0x00
+	JEQ       skip9
+	VXORPS    Y8, Y8, Y8
+	MOVQ      112(AX), R11
+	SUBQ      64(AX), R11
+	ADDQ      R9, R11
+	VMOVUPS   (R11), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y0, Y0
+	ADDQ      R10, R11
+	VMOVUPS   (R11), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y1, Y1
+	ADDQ      R10, R11
+	VMOVUPS   (R11), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y2, Y2
+	ADDQ      R10, R11
+	VMOVUPS   (R11), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y3, Y3
+	ADDQ      R10, R11
+	VMOVUPS   (R11), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y4, Y4
+	ADDQ      R10, R11
+	VMOVUPS   (R11), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y5, Y5
+	ADDQ      R10, R11
+	VMOVUPS   (R11), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y6, Y6
+	ADDQ      R10, R11
+	VMOVUPS   (R11), Y9
+	VCMPPS    $0x15, Y9, Y8, Y8
+	VBLENDVPS Y8, Y9, Y7, Y7
+	ADDQ      R10, R11
+
+skip9:
 	VMOVUPS Y0, (R9)
 	ADDQ    R10, R9
 	VMOVUPS Y1, (R9)
@@ -899,28 +1107,40 @@ skip4:
 	VMAXPS Y1, Y2, Y1
 
 skip5:
+	CMPQ       112(AX), $0x00
+	JEQ        skip6
+	VXORPS     Y2, Y2, Y2
+	MOVQ       112(AX), R8
+	SUBQ       64(AX), R8
+	ADDQ       SI, R8
+	VMASKMOVPS (R8), Y0, Y3
+	VCMPPS     $0x15, Y3, Y2, Y2
+	VBLENDVPS  Y2, Y3, Y1, Y1
+	ADDQ       DI, R8
+
+skip6:
 	MOVQ         8(AX), R8
 	LEAQ         (SI), R9
 	VMOVAPS      X1, X2
 	TESTB        $0x04, R8
-	JEQ          skip6
+	JEQ          skip7
 	VMOVUPS      X2, (R9)
 	VEXTRACTF128 $0x01, Y1, X2
 	ADDQ         $0x00000010, R9
 
-skip6:
+skip7:
 	TESTB     $0x02, R8
-	JEQ       skip7
+	JEQ       skip8
 	VMOVSD    X2, (R9)
 	VUNPCKHPD X2, X2, X2
 	ADDQ      $0x00000008, R9
 
-skip7:
+skip8:
 	TESTB  $0x01, R8
-	JEQ    skip8
+	JEQ    skip9
 	VMOVSS X2, (R9)
 
-skip8:
+skip9:
 	ADDQ DI, SI
 	ADDQ CX, DX
 	DECQ BX
@@ -1007,50 +1227,66 @@ skip4:
 	VMAXPS Y2, Y3, Y2
 
 skip5:
+	CMPQ       112(AX), $0x00
+	JEQ        skip6
+	VXORPS     Y3, Y3, Y3
+	MOVQ       112(AX), R8
+	SUBQ       64(AX), R8
+	ADDQ       SI, R8
+	VMASKMOVPS (R8), Y0, Y4
+	VCMPPS     $0x15, Y4, Y3, Y5
+	VBLENDVPS  Y5, Y4, Y1, Y1
+	ADDQ       DI, R8
+	VMASKMOVPS (R8), Y0, Y4
+	VCMPPS     $0x15, Y4, Y3, Y3
+	VBLENDVPS  Y3, Y4, Y2, Y2
+	ADDQ       DI, R8
+
+skip6:
 	MOVQ         8(AX), R8
 	LEAQ         (SI), R9
 	VMOVAPS      X1, X3
 	TESTB        $0x04, R8
-	JEQ          skip6
+	JEQ          skip7
 	VMOVUPS      X3, (R9)
 	VEXTRACTF128 $0x01, Y1, X3
 	ADDQ         $0x00000010, R9
 
-skip6:
+skip7:
 	TESTB     $0x02, R8
-	JEQ       skip7
+	JEQ       skip8
 	VMOVSD    X3, (R9)
 	VUNPCKHPD X3, X3, X3
 	ADDQ      $0x00000008, R9
 
-skip7:
+skip8:
 	TESTB  $0x01, R8
-	JEQ    skip8
+	JEQ    skip9
 	VMOVSS X3, (R9)
 
-skip8:
+skip9:
 	ADDQ         DI, SI
 	LEAQ         (SI), R9
 	VMOVAPS      X2, X1
 	TESTB        $0x04, R8
-	JEQ          skip9
+	JEQ          skip10
 	VMOVUPS      X1, (R9)
 	VEXTRACTF128 $0x01, Y2, X1
 	ADDQ         $0x00000010, R9
 
-skip9:
+skip10:
 	TESTB     $0x02, R8
-	JEQ       skip10
+	JEQ       skip11
 	VMOVSD    X1, (R9)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R9
 
-skip10:
+skip11:
 	TESTB  $0x01, R8
-	JEQ    skip11
+	JEQ    skip12
 	VMOVSS X1, (R9)
 
-skip11:
+skip12:
 	ADDQ DI, SI
 	LEAQ (DX)(CX*1), DX
 	ADDQ CX, DX
@@ -1135,72 +1371,92 @@ skip4:
 	VMAXPS Y3, Y4, Y3
 
 skip5:
+	CMPQ       112(AX), $0x00
+	JEQ        skip6
+	VXORPS     Y4, Y4, Y4
+	MOVQ       112(AX), R8
+	SUBQ       64(AX), R8
+	ADDQ       SI, R8
+	VMASKMOVPS (R8), Y0, Y5
+	VCMPPS     $0x15, Y5, Y4, Y6
+	VBLENDVPS  Y6, Y5, Y1, Y1
+	ADDQ       DI, R8
+	VMASKMOVPS (R8), Y0, Y5
+	VCMPPS     $0x15, Y5, Y4, Y6
+	VBLENDVPS  Y6, Y5, Y2, Y2
+	ADDQ       DI, R8
+	VMASKMOVPS (R8), Y0, Y5
+	VCMPPS     $0x15, Y5, Y4, Y4
+	VBLENDVPS  Y4, Y5, Y3, Y3
+	ADDQ       DI, R8
+
+skip6:
 	MOVQ         8(AX), R8
 	LEAQ         (SI), R9
 	VMOVAPS      X1, X4
 	TESTB        $0x04, R8
-	JEQ          skip6
+	JEQ          skip7
 	VMOVUPS      X4, (R9)
 	VEXTRACTF128 $0x01, Y1, X4
 	ADDQ         $0x00000010, R9
 
-skip6:
+skip7:
 	TESTB     $0x02, R8
-	JEQ       skip7
+	JEQ       skip8
 	VMOVSD    X4, (R9)
 	VUNPCKHPD X4, X4, X4
 	ADDQ      $0x00000008, R9
 
-skip7:
+skip8:
 	TESTB  $0x01, R8
-	JEQ    skip8
+	JEQ    skip9
 	VMOVSS X4, (R9)
 
-skip8:
+skip9:
 	ADDQ         DI, SI
 	LEAQ         (SI), R9
 	VMOVAPS      X2, X1
 	TESTB        $0x04, R8
-	JEQ          skip9
+	JEQ          skip10
 	VMOVUPS      X1, (R9)
 	VEXTRACTF128 $0x01, Y2, X1
 	ADDQ         $0x00000010, R9
 
-skip9:
+skip10:
 	TESTB     $0x02, R8
-	JEQ       skip10
+	JEQ       skip11
 	VMOVSD    X1, (R9)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R9
 
-skip10:
+skip11:
 	TESTB  $0x01, R8
-	JEQ    skip11
+	JEQ    skip12
 	VMOVSS X1, (R9)
 
-skip11:
+skip12:
 	ADDQ         DI, SI
 	LEAQ         (SI), R9
 	VMOVAPS      X3, X1
 	TESTB        $0x04, R8
-	JEQ          skip12
+	JEQ          skip13
 	VMOVUPS      X1, (R9)
 	VEXTRACTF128 $0x01, Y3, X1
 	ADDQ         $0x00000010, R9
 
-skip12:
+skip13:
 	TESTB     $0x02, R8
-	JEQ       skip13
+	JEQ       skip14
 	VMOVSD    X1, (R9)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R9
 
-skip13:
+skip14:
 	TESTB  $0x01, R8
-	JEQ    skip14
+	JEQ    skip15
 	VMOVSS X1, (R9)
 
-skip14:
+skip15:
 	ADDQ DI, SI
 	LEAQ (DX)(CX*2), DX
 	ADDQ CX, DX
@@ -1293,94 +1549,118 @@ skip4:
 	VMAXPS Y4, Y5, Y4
 
 skip5:
+	CMPQ       112(AX), $0x00
+	JEQ        skip6
+	VXORPS     Y5, Y5, Y5
+	MOVQ       112(AX), R9
+	SUBQ       64(AX), R9
+	ADDQ       DI, R9
+	VMASKMOVPS (R9), Y0, Y6
+	VCMPPS     $0x15, Y6, Y5, Y7
+	VBLENDVPS  Y7, Y6, Y1, Y1
+	ADDQ       R8, R9
+	VMASKMOVPS (R9), Y0, Y6
+	VCMPPS     $0x15, Y6, Y5, Y7
+	VBLENDVPS  Y7, Y6, Y2, Y2
+	ADDQ       R8, R9
+	VMASKMOVPS (R9), Y0, Y6
+	VCMPPS     $0x15, Y6, Y5, Y7
+	VBLENDVPS  Y7, Y6, Y3, Y3
+	ADDQ       R8, R9
+	VMASKMOVPS (R9), Y0, Y6
+	VCMPPS     $0x15, Y6, Y5, Y5
+	VBLENDVPS  Y5, Y6, Y4, Y4
+	ADDQ       R8, R9
+
+skip6:
 	MOVQ         8(AX), R9
 	LEAQ         (DI), R10
 	VMOVAPS      X1, X5
 	TESTB        $0x04, R9
-	JEQ          skip6
+	JEQ          skip7
 	VMOVUPS      X5, (R10)
 	VEXTRACTF128 $0x01, Y1, X5
 	ADDQ         $0x00000010, R10
 
-skip6:
+skip7:
 	TESTB     $0x02, R9
-	JEQ       skip7
+	JEQ       skip8
 	VMOVSD    X5, (R10)
 	VUNPCKHPD X5, X5, X5
 	ADDQ      $0x00000008, R10
 
-skip7:
+skip8:
 	TESTB  $0x01, R9
-	JEQ    skip8
+	JEQ    skip9
 	VMOVSS X5, (R10)
 
-skip8:
+skip9:
 	ADDQ         R8, DI
 	LEAQ         (DI), R10
 	VMOVAPS      X2, X1
 	TESTB        $0x04, R9
-	JEQ          skip9
+	JEQ          skip10
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y2, X1
 	ADDQ         $0x00000010, R10
 
-skip9:
+skip10:
 	TESTB     $0x02, R9
-	JEQ       skip10
+	JEQ       skip11
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip10:
+skip11:
 	TESTB  $0x01, R9
-	JEQ    skip11
+	JEQ    skip12
 	VMOVSS X1, (R10)
 
-skip11:
+skip12:
 	ADDQ         R8, DI
 	LEAQ         (DI), R10
 	VMOVAPS      X3, X1
 	TESTB        $0x04, R9
-	JEQ          skip12
+	JEQ          skip13
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y3, X1
 	ADDQ         $0x00000010, R10
 
-skip12:
+skip13:
 	TESTB     $0x02, R9
-	JEQ       skip13
+	JEQ       skip14
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip13:
+skip14:
 	TESTB  $0x01, R9
-	JEQ    skip14
+	JEQ    skip15
 	VMOVSS X1, (R10)
 
-skip14:
+skip15:
 	ADDQ         R8, DI
 	LEAQ         (DI), R10
 	VMOVAPS      X4, X1
 	TESTB        $0x04, R9
-	JEQ          skip15
+	JEQ          skip16
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y4, X1
 	ADDQ         $0x00000010, R10
 
-skip15:
+skip16:
 	TESTB     $0x02, R9
-	JEQ       skip16
+	JEQ       skip17
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip16:
+skip17:
 	TESTB  $0x01, R9
-	JEQ    skip17
+	JEQ    skip18
 	VMOVSS X1, (R10)
 
-skip17:
+skip18:
 	ADDQ R8, DI
 	LEAQ (BX)(DX*1), BX
 	ADDQ CX, BX
@@ -1480,116 +1760,144 @@ skip4:
 	VMAXPS Y5, Y6, Y5
 
 skip5:
+	CMPQ       112(AX), $0x00
+	JEQ        skip6
+	VXORPS     Y6, Y6, Y6
+	MOVQ       112(AX), R9
+	SUBQ       64(AX), R9
+	ADDQ       DI, R9
+	VMASKMOVPS (R9), Y0, Y7
+	VCMPPS     $0x15, Y7, Y6, Y8
+	VBLENDVPS  Y8, Y7, Y1, Y1
+	ADDQ       R8, R9
+	VMASKMOVPS (R9), Y0, Y7
+	VCMPPS     $0x15, Y7, Y6, Y8
+	VBLENDVPS  Y8, Y7, Y2, Y2
+	ADDQ       R8, R9
+	VMASKMOVPS (R9), Y0, Y7
+	VCMPPS     $0x15, Y7, Y6, Y8
+	VBLENDVPS  Y8, Y7, Y3, Y3
+	ADDQ       R8, R9
+	VMASKMOVPS (R9), Y0, Y7
+	VCMPPS     $0x15, Y7, Y6, Y8
+	VBLENDVPS  Y8, Y7, Y4, Y4
+	ADDQ       R8, R9
+	VMASKMOVPS (R9), Y0, Y7
+	VCMPPS     $0x15, Y7, Y6, Y6
+	VBLENDVPS  Y6, Y7, Y5, Y5
+	ADDQ       R8, R9
+
+skip6:
 	MOVQ         8(AX), R9
 	LEAQ         (DI), R10
 	VMOVAPS      X1, X6
 	TESTB        $0x04, R9
-	JEQ          skip6
+	JEQ          skip7
 	VMOVUPS      X6, (R10)
 	VEXTRACTF128 $0x01, Y1, X6
 	ADDQ         $0x00000010, R10
 
-skip6:
+skip7:
 	TESTB     $0x02, R9
-	JEQ       skip7
+	JEQ       skip8
 	VMOVSD    X6, (R10)
 	VUNPCKHPD X6, X6, X6
 	ADDQ      $0x00000008, R10
 
-skip7:
+skip8:
 	TESTB  $0x01, R9
-	JEQ    skip8
+	JEQ    skip9
 	VMOVSS X6, (R10)
 
-skip8:
+skip9:
 	ADDQ         R8, DI
 	LEAQ         (DI), R10
 	VMOVAPS      X2, X1
 	TESTB        $0x04, R9
-	JEQ          skip9
+	JEQ          skip10
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y2, X1
 	ADDQ         $0x00000010, R10
 
-skip9:
+skip10:
 	TESTB     $0x02, R9
-	JEQ       skip10
+	JEQ       skip11
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip10:
+skip11:
 	TESTB  $0x01, R9
-	JEQ    skip11
+	JEQ    skip12
 	VMOVSS X1, (R10)
 
-skip11:
+skip12:
 	ADDQ         R8, DI
 	LEAQ         (DI), R10
 	VMOVAPS      X3, X1
 	TESTB        $0x04, R9
-	JEQ          skip12
+	JEQ          skip13
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y3, X1
 	ADDQ         $0x00000010, R10
 
-skip12:
+skip13:
 	TESTB     $0x02, R9
-	JEQ       skip13
+	JEQ       skip14
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip13:
+skip14:
 	TESTB  $0x01, R9
-	JEQ    skip14
+	JEQ    skip15
 	VMOVSS X1, (R10)
 
-skip14:
+skip15:
 	ADDQ         R8, DI
 	LEAQ         (DI), R10
 	VMOVAPS      X4, X1
 	TESTB        $0x04, R9
-	JEQ          skip15
+	JEQ          skip16
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y4, X1
 	ADDQ         $0x00000010, R10
 
-skip15:
+skip16:
 	TESTB     $0x02, R9
-	JEQ       skip16
+	JEQ       skip17
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip16:
+skip17:
 	TESTB  $0x01, R9
-	JEQ    skip17
+	JEQ    skip18
 	VMOVSS X1, (R10)
 
-skip17:
+skip18:
 	ADDQ         R8, DI
 	LEAQ         (DI), R10
 	VMOVAPS      X5, X1
 	TESTB        $0x04, R9
-	JEQ          skip18
+	JEQ          skip19
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y5, X1
 	ADDQ         $0x00000010, R10
 
-skip18:
+skip19:
 	TESTB     $0x02, R9
-	JEQ       skip19
+	JEQ       skip20
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip19:
+skip20:
 	TESTB  $0x01, R9
-	JEQ    skip20
+	JEQ    skip21
 	VMOVSS X1, (R10)
 
-skip20:
+skip21:
 	ADDQ R8, DI
 	LEAQ (BX)(CX*4), BX
 	ADDQ CX, BX
@@ -1697,138 +2005,170 @@ skip4:
 	VMAXPS Y6, Y7, Y6
 
 skip5:
+	CMPQ       112(AX), $0x00
+	JEQ        skip6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       112(AX), R10
+	SUBQ       64(AX), R10
+	ADDQ       R8, R10
+	VMASKMOVPS (R10), Y0, Y8
+	VCMPPS     $0x15, Y8, Y7, Y9
+	VBLENDVPS  Y9, Y8, Y1, Y1
+	ADDQ       R9, R10
+	VMASKMOVPS (R10), Y0, Y8
+	VCMPPS     $0x15, Y8, Y7, Y9
+	VBLENDVPS  Y9, Y8, Y2, Y2
+	ADDQ       R9, R10
+	VMASKMOVPS (R10), Y0, Y8
+	VCMPPS     $0x15, Y8, Y7, Y9
+	VBLENDVPS  Y9, Y8, Y3, Y3
+	ADDQ       R9, R10
+	VMASKMOVPS (R10), Y0, Y8
+	VCMPPS     $0x15, Y8, Y7, Y9
+	VBLENDVPS  Y9, Y8, Y4, Y4
+	ADDQ       R9, R10
+	VMASKMOVPS (R10), Y0, Y8
+	VCMPPS     $0x15, Y8, Y7, Y9
+	VBLENDVPS  Y9, Y8, Y5, Y5
+	ADDQ       R9, R10
+	VMASKMOVPS (R10), Y0, Y8
+	VCMPPS     $0x15, Y8, Y7, Y7
+	VBLENDVPS  Y7, Y8, Y6, Y6
+	ADDQ       R9, R10
+
+skip6:
 	MOVQ         8(AX), R10
 	LEAQ         (R8), R11
 	VMOVAPS      X1, X7
 	TESTB        $0x04, R10
-	JEQ          skip6
+	JEQ          skip7
 	VMOVUPS      X7, (R11)
 	VEXTRACTF128 $0x01, Y1, X7
 	ADDQ         $0x00000010, R11
 
-skip6:
+skip7:
 	TESTB     $0x02, R10
-	JEQ       skip7
+	JEQ       skip8
 	VMOVSD    X7, (R11)
 	VUNPCKHPD X7, X7, X7
 	ADDQ      $0x00000008, R11
 
-skip7:
+skip8:
 	TESTB  $0x01, R10
-	JEQ    skip8
+	JEQ    skip9
 	VMOVSS X7, (R11)
 
-skip8:
+skip9:
 	ADDQ         R9, R8
 	LEAQ         (R8), R11
 	VMOVAPS      X2, X1
 	TESTB        $0x04, R10
-	JEQ          skip9
+	JEQ          skip10
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y2, X1
 	ADDQ         $0x00000010, R11
 
-skip9:
+skip10:
 	TESTB     $0x02, R10
-	JEQ       skip10
+	JEQ       skip11
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip10:
+skip11:
 	TESTB  $0x01, R10
-	JEQ    skip11
+	JEQ    skip12
 	VMOVSS X1, (R11)
 
-skip11:
+skip12:
 	ADDQ         R9, R8
 	LEAQ         (R8), R11
 	VMOVAPS      X3, X1
 	TESTB        $0x04, R10
-	JEQ          skip12
+	JEQ          skip13
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y3, X1
 	ADDQ         $0x00000010, R11
 
-skip12:
+skip13:
 	TESTB     $0x02, R10
-	JEQ       skip13
+	JEQ       skip14
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip13:
+skip14:
 	TESTB  $0x01, R10
-	JEQ    skip14
+	JEQ    skip15
 	VMOVSS X1, (R11)
 
-skip14:
+skip15:
 	ADDQ         R9, R8
 	LEAQ         (R8), R11
 	VMOVAPS      X4, X1
 	TESTB        $0x04, R10
-	JEQ          skip15
+	JEQ          skip16
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y4, X1
 	ADDQ         $0x00000010, R11
 
-skip15:
+skip16:
 	TESTB     $0x02, R10
-	JEQ       skip16
+	JEQ       skip17
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip16:
+skip17:
 	TESTB  $0x01, R10
-	JEQ    skip17
+	JEQ    skip18
 	VMOVSS X1, (R11)
 
-skip17:
+skip18:
 	ADDQ         R9, R8
 	LEAQ         (R8), R11
 	VMOVAPS      X5, X1
 	TESTB        $0x04, R10
-	JEQ          skip18
+	JEQ          skip19
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y5, X1
 	ADDQ         $0x00000010, R11
 
-skip18:
+skip19:
 	TESTB     $0x02, R10
-	JEQ       skip19
+	JEQ       skip20
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip19:
+skip20:
 	TESTB  $0x01, R10
-	JEQ    skip20
+	JEQ    skip21
 	VMOVSS X1, (R11)
 
-skip20:
+skip21:
 	ADDQ         R9, R8
 	LEAQ         (R8), R11
 	VMOVAPS      X6, X1
 	TESTB        $0x04, R10
-	JEQ          skip21
+	JEQ          skip22
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y6, X1
 	ADDQ         $0x00000010, R11
 
-skip21:
+skip22:
 	TESTB     $0x02, R10
-	JEQ       skip22
+	JEQ       skip23
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip22:
+skip23:
 	TESTB  $0x01, R10
-	JEQ    skip23
+	JEQ    skip24
 	VMOVSS X1, (R11)
 
-skip23:
+skip24:
 	ADDQ R9, R8
 	LEAQ (SI)(BX*1), SI
 	ADDQ CX, SI
@@ -1943,160 +2283,196 @@ skip4:
 	VMAXPS Y7, Y8, Y7
 
 skip5:
+	CMPQ       112(AX), $0x00
+	JEQ        skip6
+	VXORPS     Y8, Y8, Y8
+	MOVQ       112(AX), R10
+	SUBQ       64(AX), R10
+	ADDQ       R8, R10
+	VMASKMOVPS (R10), Y0, Y9
+	VCMPPS     $0x15, Y9, Y8, Y10
+	VBLENDVPS  Y10, Y9, Y1, Y1
+	ADDQ       R9, R10
+	VMASKMOVPS (R10), Y0, Y9
+	VCMPPS     $0x15, Y9, Y8, Y10
+	VBLENDVPS  Y10, Y9, Y2, Y2
+	ADDQ       R9, R10
+	VMASKMOVPS (R10), Y0, Y9
+	VCMPPS     $0x15, Y9, Y8, Y10
+	VBLENDVPS  Y10, Y9, Y3, Y3
+	ADDQ       R9, R10
+	VMASKMOVPS (R10), Y0, Y9
+	VCMPPS     $0x15, Y9, Y8, Y10
+	VBLENDVPS  Y10, Y9, Y4, Y4
+	ADDQ       R9, R10
+	VMASKMOVPS (R10), Y0, Y9
+	VCMPPS     $0x15, Y9, Y8, Y10
+	VBLENDVPS  Y10, Y9, Y5, Y5
+	ADDQ       R9, R10
+	VMASKMOVPS (R10), Y0, Y9
+	VCMPPS     $0x15, Y9, Y8, Y10
+	VBLENDVPS  Y10, Y9, Y6, Y6
+	ADDQ       R9, R10
+	VMASKMOVPS (R10), Y0, Y9
+	VCMPPS     $0x15, Y9, Y8, Y8
+	VBLENDVPS  Y8, Y9, Y7, Y7
+	ADDQ       R9, R10
+
+skip6:
 	MOVQ         8(AX), R10
 	LEAQ         (R8), R11
 	VMOVAPS      X1, X8
 	TESTB        $0x04, R10
-	JEQ          skip6
+	JEQ          skip7
 	VMOVUPS      X8, (R11)
 	VEXTRACTF128 $0x01, Y1, X8
 	ADDQ         $0x00000010, R11
 
-skip6:
+skip7:
 	TESTB     $0x02, R10
-	JEQ       skip7
+	JEQ       skip8
 	VMOVSD    X8, (R11)
 	VUNPCKHPD X8, X8, X8
 	ADDQ      $0x00000008, R11
 
-skip7:
+skip8:
 	TESTB  $0x01, R10
-	JEQ    skip8
+	JEQ    skip9
 	VMOVSS X8, (R11)
 
-skip8:
+skip9:
 	ADDQ         R9, R8
 	LEAQ         (R8), R11
 	VMOVAPS      X2, X1
 	TESTB        $0x04, R10
-	JEQ          skip9
+	JEQ          skip10
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y2, X1
 	ADDQ         $0x00000010, R11
 
-skip9:
+skip10:
 	TESTB     $0x02, R10
-	JEQ       skip10
+	JEQ       skip11
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip10:
+skip11:
 	TESTB  $0x01, R10
-	JEQ    skip11
+	JEQ    skip12
 	VMOVSS X1, (R11)
 
-skip11:
+skip12:
 	ADDQ         R9, R8
 	LEAQ         (R8), R11
 	VMOVAPS      X3, X1
 	TESTB        $0x04, R10
-	JEQ          skip12
+	JEQ          skip13
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y3, X1
 	ADDQ         $0x00000010, R11
 
-skip12:
+skip13:
 	TESTB     $0x02, R10
-	JEQ       skip13
+	JEQ       skip14
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip13:
+skip14:
 	TESTB  $0x01, R10
-	JEQ    skip14
+	JEQ    skip15
 	VMOVSS X1, (R11)
 
-skip14:
+skip15:
 	ADDQ         R9, R8
 	LEAQ         (R8), R11
 	VMOVAPS      X4, X1
 	TESTB        $0x04, R10
-	JEQ          skip15
+	JEQ          skip16
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y4, X1
 	ADDQ         $0x00000010, R11
 
-skip15:
+skip16:
 	TESTB     $0x02, R10
-	JEQ       skip16
+	JEQ       skip17
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip16:
+skip17:
 	TESTB  $0x01, R10
-	JEQ    skip17
+	JEQ    skip18
 	VMOVSS X1, (R11)
 
-skip17:
+skip18:
 	ADDQ         R9, R8
 	LEAQ         (R8), R11
 	VMOVAPS      X5, X1
 	TESTB        $0x04, R10
-	JEQ          skip18
+	JEQ          skip19
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y5, X1
 	ADDQ         $0x00000010, R11
 
-skip18:
+skip19:
 	TESTB     $0x02, R10
-	JEQ       skip19
+	JEQ       skip20
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip19:
+skip20:
 	TESTB  $0x01, R10
-	JEQ    skip20
+	JEQ    skip21
 	VMOVSS X1, (R11)
 
-skip20:
+skip21:
 	ADDQ         R9, R8
 	LEAQ         (R8), R11
 	VMOVAPS      X6, X1
 	TESTB        $0x04, R10
-	JEQ          skip21
+	JEQ          skip22
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y6, X1
 	ADDQ         $0x00000010, R11
 
-skip21:
+skip22:
 	TESTB     $0x02, R10
-	JEQ       skip22
+	JEQ       skip23
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip22:
+skip23:
 	TESTB  $0x01, R10
-	JEQ    skip23
+	JEQ    skip24
 	VMOVSS X1, (R11)
 
-skip23:
+skip24:
 	ADDQ         R9, R8
 	LEAQ         (R8), R11
 	VMOVAPS      X7, X1
 	TESTB        $0x04, R10
-	JEQ          skip24
+	JEQ          skip25
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y7, X1
 	ADDQ         $0x00000010, R11
 
-skip24:
+skip25:
 	TESTB     $0x02, R10
-	JEQ       skip25
+	JEQ       skip26
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip25:
+skip26:
 	TESTB  $0x01, R10
-	JEQ    skip26
+	JEQ    skip27
 	VMOVSS X1, (R11)
 
-skip26:
+skip27:
 	ADDQ R9, R8
 	LEAQ (SI)(DX*2), SI
 	ADDQ CX, SI
@@ -2308,182 +2684,222 @@ skip7:
 	VMAXPS Y8, Y9, Y8
 
 skip8:
+	CMPQ       112(AX), $0x00
+	JEQ        skip9
+	VXORPS     Y9, Y9, Y9
+	MOVQ       112(AX), R11
+	SUBQ       64(AX), R11
+	ADDQ       R9, R11
+	VMASKMOVPS (R11), Y0, Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y1, Y1
+	ADDQ       R10, R11
+	VMASKMOVPS (R11), Y0, Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y2, Y2
+	ADDQ       R10, R11
+	VMASKMOVPS (R11), Y0, Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y3, Y3
+	ADDQ       R10, R11
+	VMASKMOVPS (R11), Y0, Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y4, Y4
+	ADDQ       R10, R11
+	VMASKMOVPS (R11), Y0, Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y5, Y5
+	ADDQ       R10, R11
+	VMASKMOVPS (R11), Y0, Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y6, Y6
+	ADDQ       R10, R11
+	VMASKMOVPS (R11), Y0, Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y7, Y7
+	ADDQ       R10, R11
+	VMASKMOVPS (R11), Y0, Y10
+	VCMPPS     $0x15, Y10, Y9, Y9
+	VBLENDVPS  Y9, Y10, Y8, Y8
+	ADDQ       R10, R11
+
+skip9:
 	MOVQ         8(AX), R11
 	LEAQ         (R9), R12
 	VMOVAPS      X1, X9
 	TESTB        $0x04, R11
-	JEQ          skip9
+	JEQ          skip10
 	VMOVUPS      X9, (R12)
 	VEXTRACTF128 $0x01, Y1, X9
 	ADDQ         $0x00000010, R12
 
-skip9:
+skip10:
 	TESTB     $0x02, R11
-	JEQ       skip10
+	JEQ       skip11
 	VMOVSD    X9, (R12)
 	VUNPCKHPD X9, X9, X9
 	ADDQ      $0x00000008, R12
 
-skip10:
+skip11:
 	TESTB  $0x01, R11
-	JEQ    skip11
+	JEQ    skip12
 	VMOVSS X9, (R12)
 
-skip11:
+skip12:
 	ADDQ         R10, R9
 	LEAQ         (R9), R12
 	VMOVAPS      X2, X1
 	TESTB        $0x04, R11
-	JEQ          skip12
+	JEQ          skip13
 	VMOVUPS      X1, (R12)
 	VEXTRACTF128 $0x01, Y2, X1
 	ADDQ         $0x00000010, R12
 
-skip12:
+skip13:
 	TESTB     $0x02, R11
-	JEQ       skip13
+	JEQ       skip14
 	VMOVSD    X1, (R12)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R12
 
-skip13:
+skip14:
 	TESTB  $0x01, R11
-	JEQ    skip14
+	JEQ    skip15
 	VMOVSS X1, (R12)
 
-skip14:
+skip15:
 	ADDQ         R10, R9
 	LEAQ         (R9), R12
 	VMOVAPS      X3, X1
 	TESTB        $0x04, R11
-	JEQ          skip15
+	JEQ          skip16
 	VMOVUPS      X1, (R12)
 	VEXTRACTF128 $0x01, Y3, X1
 	ADDQ         $0x00000010, R12
 
-skip15:
+skip16:
 	TESTB     $0x02, R11
-	JEQ       skip16
+	JEQ       skip17
 	VMOVSD    X1, (R12)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R12
 
-skip16:
+skip17:
 	TESTB  $0x01, R11
-	JEQ    skip17
+	JEQ    skip18
 	VMOVSS X1, (R12)
 
-skip17:
+skip18:
 	ADDQ         R10, R9
 	LEAQ         (R9), R12
 	VMOVAPS      X4, X1
 	TESTB        $0x04, R11
-	JEQ          skip18
+	JEQ          skip19
 	VMOVUPS      X1, (R12)
 	VEXTRACTF128 $0x01, Y4, X1
 	ADDQ         $0x00000010, R12
 
-skip18:
+skip19:
 	TESTB     $0x02, R11
-	JEQ       skip19
+	JEQ       skip20
 	VMOVSD    X1, (R12)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R12
 
-skip19:
+skip20:
 	TESTB  $0x01, R11
-	JEQ    skip20
+	JEQ    skip21
 	VMOVSS X1, (R12)
 
-skip20:
+skip21:
 	ADDQ         R10, R9
 	LEAQ         (R9), R12
 	VMOVAPS      X5, X1
 	TESTB        $0x04, R11
-	JEQ          skip21
+	JEQ          skip22
 	VMOVUPS      X1, (R12)
 	VEXTRACTF128 $0x01, Y5, X1
 	ADDQ         $0x00000010, R12
 
-skip21:
+skip22:
 	TESTB     $0x02, R11
-	JEQ       skip22
+	JEQ       skip23
 	VMOVSD    X1, (R12)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R12
 
-skip22:
+skip23:
 	TESTB  $0x01, R11
-	JEQ    skip23
+	JEQ    skip24
 	VMOVSS X1, (R12)
 
-skip23:
+skip24:
 	ADDQ         R10, R9
 	LEAQ         (R9), R12
 	VMOVAPS      X6, X1
 	TESTB        $0x04, R11
-	JEQ          skip24
+	JEQ          skip25
 	VMOVUPS      X1, (R12)
 	VEXTRACTF128 $0x01, Y6, X1
 	ADDQ         $0x00000010, R12
 
-skip24:
+skip25:
 	TESTB     $0x02, R11
-	JEQ       skip25
+	JEQ       skip26
 	VMOVSD    X1, (R12)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R12
 
-skip25:
+skip26:
 	TESTB  $0x01, R11
-	JEQ    skip26
+	JEQ    skip27
 	VMOVSS X1, (R12)
 
-skip26:
+skip27:
 	ADDQ         R10, R9
 	LEAQ         (R9), R12
 	VMOVAPS      X7, X1
 	TESTB        $0x04, R11
-	JEQ          skip27
+	JEQ          skip28
 	VMOVUPS      X1, (R12)
 	VEXTRACTF128 $0x01, Y7, X1
 	ADDQ         $0x00000010, R12
 
-skip27:
+skip28:
 	TESTB     $0x02, R11
-	JEQ       skip28
+	JEQ       skip29
 	VMOVSD    X1, (R12)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R12
 
-skip28:
+skip29:
 	TESTB  $0x01, R11
-	JEQ    skip29
+	JEQ    skip30
 	VMOVSS X1, (R12)
 
-skip29:
+skip30:
 	ADDQ         R10, R9
 	LEAQ         (R9), R12
 	VMOVAPS      X8, X1
 	TESTB        $0x04, R11
-	JEQ          skip30
+	JEQ          skip31
 	VMOVUPS      X1, (R12)
 	VEXTRACTF128 $0x01, Y8, X1
 	ADDQ         $0x00000010, R12
 
-skip30:
+skip31:
 	TESTB     $0x02, R11
-	JEQ       skip31
+	JEQ       skip32
 	VMOVSD    X1, (R12)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R12
 
-skip31:
+skip32:
 	TESTB  $0x01, R11
-	JEQ    skip32
+	JEQ    skip33
 	VMOVSS X1, (R12)
 
-skip32:
+skip33:
 	ADDQ R10, R9
 	LEAQ (DI)(SI*1), DI
 	ADDQ CX, DI
@@ -2553,6 +2969,21 @@ skip4:
 	VMAXPS Y1, Y2, Y1
 
 skip5:
+	CMPQ      112(AX), $0x00
+	JEQ       skip6
+	VXORPS    Y2, Y2, Y2
+	MOVQ      112(AX), R8
+	SUBQ      64(AX), R8
+	ADDQ      SI, R8
+	VMOVUPS   (R8), Y3
+	VCMPPS    $0x15, Y3, Y2, Y4
+	VBLENDVPS Y4, Y3, Y0, Y0
+	VMOVUPS   32(R8), Y3
+	VCMPPS    $0x15, Y3, Y2, Y2
+	VBLENDVPS Y2, Y3, Y1, Y1
+	ADDQ      DI, R8
+
+skip6:
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y1, 32(SI)
 	ADDQ    DI, SI
@@ -2633,6 +3064,28 @@ skip4:
 	VMAXPS Y3, Y4, Y3
 
 skip5:
+	CMPQ      112(AX), $0x00
+	JEQ       skip6
+	VXORPS    Y4, Y4, Y4
+	MOVQ      112(AX), R8
+	SUBQ      64(AX), R8
+	ADDQ      SI, R8
+	VMOVUPS   (R8), Y5
+	VCMPPS    $0x15, Y5, Y4, Y6
+	VBLENDVPS Y6, Y5, Y0, Y0
+	VMOVUPS   32(R8), Y5
+	VCMPPS    $0x15, Y5, Y4, Y6
+	VBLENDVPS Y6, Y5, Y1, Y1
+	ADDQ      DI, R8
+	VMOVUPS   (R8), Y5
+	VCMPPS    $0x15, Y5, Y4, Y6
+	VBLENDVPS Y6, Y5, Y2, Y2
+	VMOVUPS   32(R8), Y5
+	VCMPPS    $0x15, Y5, Y4, Y4
+	VBLENDVPS Y4, Y5, Y3, Y3
+	ADDQ      DI, R8
+
+skip6:
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y1, 32(SI)
 	ADDQ    DI, SI
@@ -2727,6 +3180,35 @@ skip4:
 	VMAXPS Y5, Y6, Y5
 
 skip5:
+	CMPQ      112(AX), $0x00
+	JEQ       skip6
+	VXORPS    Y6, Y6, Y6
+	MOVQ      112(AX), R8
+	SUBQ      64(AX), R8
+	ADDQ      SI, R8
+	VMOVUPS   (R8), Y7
+	VCMPPS    $0x15, Y7, Y6, Y8
+	VBLENDVPS Y8, Y7, Y0, Y0
+	VMOVUPS   32(R8), Y7
+	VCMPPS    $0x15, Y7, Y6, Y8
+	VBLENDVPS Y8, Y7, Y1, Y1
+	ADDQ      DI, R8
+	VMOVUPS   (R8), Y7
+	VCMPPS    $0x15, Y7, Y6, Y8
+	VBLENDVPS Y8, Y7, Y2, Y2
+	VMOVUPS   32(R8), Y7
+	VCMPPS    $0x15, Y7, Y6, Y8
+	VBLENDVPS Y8, Y7, Y3, Y3
+	ADDQ      DI, R8
+	VMOVUPS   (R8), Y7
+	VCMPPS    $0x15, Y7, Y6, Y8
+	VBLENDVPS Y8, Y7, Y4, Y4
+	VMOVUPS   32(R8), Y7
+	VCMPPS    $0x15, Y7, Y6, Y6
+	VBLENDVPS Y6, Y7, Y5, Y5
+	ADDQ      DI, R8
+
+skip6:
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y1, 32(SI)
 	ADDQ    DI, SI
@@ -2835,6 +3317,42 @@ skip4:
 	VMAXPS Y7, Y8, Y7
 
 skip5:
+	CMPQ      112(AX), $0x00
+	JEQ       skip6
+	VXORPS    Y8, Y8, Y8
+	MOVQ      112(AX), R9
+	SUBQ      64(AX), R9
+	ADDQ      DI, R9
+	VMOVUPS   (R9), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y0, Y0
+	VMOVUPS   32(R9), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y1, Y1
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y2, Y2
+	VMOVUPS   32(R9), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y3, Y3
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y4, Y4
+	VMOVUPS   32(R9), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y5, Y5
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y9
+	VCMPPS    $0x15, Y9, Y8, Y10
+	VBLENDVPS Y10, Y9, Y6, Y6
+	VMOVUPS   32(R9), Y9
+	VCMPPS    $0x15, Y9, Y8, Y8
+	VBLENDVPS Y8, Y9, Y7, Y7
+	ADDQ      R8, R9
+
+skip6:
 	VMOVUPS Y0, (DI)
 	VMOVUPS Y1, 32(DI)
 	ADDQ    R8, DI
@@ -2956,6 +3474,49 @@ skip4:
 	VMAXPS Y9, Y10, Y9
 
 skip5:
+	CMPQ      112(AX), $0x00
+	JEQ       skip6
+	VXORPS    Y10, Y10, Y10
+	MOVQ      112(AX), R9
+	SUBQ      64(AX), R9
+	ADDQ      DI, R9
+	VMOVUPS   (R9), Y11
+	VCMPPS    $0x15, Y11, Y10, Y12
+	VBLENDVPS Y12, Y11, Y0, Y0
+	VMOVUPS   32(R9), Y11
+	VCMPPS    $0x15, Y11, Y10, Y12
+	VBLENDVPS Y12, Y11, Y1, Y1
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y11
+	VCMPPS    $0x15, Y11, Y10, Y12
+	VBLENDVPS Y12, Y11, Y2, Y2
+	VMOVUPS   32(R9), Y11
+	VCMPPS    $0x15, Y11, Y10, Y12
+	VBLENDVPS Y12, Y11, Y3, Y3
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y11
+	VCMPPS    $0x15, Y11, Y10, Y12
+	VBLENDVPS Y12, Y11, Y4, Y4
+	VMOVUPS   32(R9), Y11
+	VCMPPS    $0x15, Y11, Y10, Y12
+	VBLENDVPS Y12, Y11, Y5, Y5
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y11
+	VCMPPS    $0x15, Y11, Y10, Y12
+	VBLENDVPS Y12, Y11, Y6, Y6
+	VMOVUPS   32(R9), Y11
+	VCMPPS    $0x15, Y11, Y10, Y12
+	VBLENDVPS Y12, Y11, Y7, Y7
+	ADDQ      R8, R9
+	VMOVUPS   (R9), Y11
+	VCMPPS    $0x15, Y11, Y10, Y12
+	VBLENDVPS Y12, Y11, Y8, Y8
+	VMOVUPS   32(R9), Y11
+	VCMPPS    $0x15, Y11, Y10, Y10
+	VBLENDVPS Y10, Y11, Y9, Y9
+	ADDQ      R8, R9
+
+skip6:
 	VMOVUPS Y0, (DI)
 	VMOVUPS Y1, 32(DI)
 	ADDQ    R8, DI
@@ -3192,6 +3753,56 @@ skip7:
 	VMAXPS Y11, Y12, Y11
 
 skip8:
+	CMPQ      112(AX), $0x00
+	JEQ       skip9
+	VXORPS    Y12, Y12, Y12
+	MOVQ      112(AX), R10
+	SUBQ      64(AX), R10
+	ADDQ      R8, R10
+	VMOVUPS   (R10), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y0, Y0
+	VMOVUPS   32(R10), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y1, Y1
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y2, Y2
+	VMOVUPS   32(R10), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y3, Y3
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y4, Y4
+	VMOVUPS   32(R10), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y5, Y5
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y6, Y6
+	VMOVUPS   32(R10), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y7, Y7
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y8, Y8
+	VMOVUPS   32(R10), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y9, Y9
+	ADDQ      R9, R10
+	VMOVUPS   (R10), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y10, Y10
+	VMOVUPS   32(R10), Y13
+	VCMPPS    $0x15, Y13, Y12, Y12
+	VBLENDVPS Y12, Y13, Y11, Y11
+	ADDQ      R9, R10
+
+skip9:
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
 	ADDQ    R9, R8
@@ -3285,29 +3896,44 @@ skip4:
 	VMAXPS Y2, Y3, Y2
 
 skip5:
+	CMPQ       112(AX), $0x00
+	JEQ        skip6
+	VXORPS     Y3, Y3, Y3
+	MOVQ       112(AX), R8
+	SUBQ       64(AX), R8
+	ADDQ       SI, R8
+	VMOVUPS    (R8), Y4
+	VCMPPS     $0x15, Y4, Y3, Y5
+	VBLENDVPS  Y5, Y4, Y1, Y1
+	VMASKMOVPS 32(R8), Y0, Y4
+	VCMPPS     $0x15, Y4, Y3, Y3
+	VBLENDVPS  Y3, Y4, Y2, Y2
+	ADDQ       DI, R8
+
+skip6:
 	MOVQ         8(AX), R8
 	VMOVUPS      Y1, (SI)
 	LEAQ         32(SI), R9
 	VMOVAPS      X2, X1
 	TESTB        $0x04, R8
-	JEQ          skip6
+	JEQ          skip7
 	VMOVUPS      X1, (R9)
 	VEXTRACTF128 $0x01, Y2, X1
 	ADDQ         $0x00000010, R9
 
-skip6:
+skip7:
 	TESTB     $0x02, R8
-	JEQ       skip7
+	JEQ       skip8
 	VMOVSD    X1, (R9)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R9
 
-skip7:
+skip8:
 	TESTB  $0x01, R8
-	JEQ    skip8
+	JEQ    skip9
 	VMOVSS X1, (R9)
 
-skip8:
+skip9:
 	ADDQ DI, SI
 	ADDQ CX, DX
 	DECQ BX
@@ -3394,52 +4020,74 @@ skip4:
 	VMAXPS Y4, Y5, Y4
 
 skip5:
+	CMPQ       112(AX), $0x00
+	JEQ        skip6
+	VXORPS     Y5, Y5, Y5
+	MOVQ       112(AX), R8
+	SUBQ       64(AX), R8
+	ADDQ       SI, R8
+	VMOVUPS    (R8), Y6
+	VCMPPS     $0x15, Y6, Y5, Y7
+	VBLENDVPS  Y7, Y6, Y1, Y1
+	VMASKMOVPS 32(R8), Y0, Y6
+	VCMPPS     $0x15, Y6, Y5, Y7
+	VBLENDVPS  Y7, Y6, Y2, Y2
+	ADDQ       DI, R8
+	VMOVUPS    (R8), Y6
+	VCMPPS     $0x15, Y6, Y5, Y7
+	VBLENDVPS  Y7, Y6, Y3, Y3
+	VMASKMOVPS 32(R8), Y0, Y6
+	VCMPPS     $0x15, Y6, Y5, Y5
+	VBLENDVPS  Y5, Y6, Y4, Y4
+	ADDQ       DI, R8
+
+skip6:
 	MOVQ         8(AX), R8
 	VMOVUPS      Y1, (SI)
 	LEAQ         32(SI), R9
 	VMOVAPS      X2, X1
 	TESTB        $0x04, R8
-	JEQ          skip6
+	JEQ          skip7
 	VMOVUPS      X1, (R9)
 	VEXTRACTF128 $0x01, Y2, X1
 	ADDQ         $0x00000010, R9
 
-skip6:
+skip7:
 	TESTB     $0x02, R8
-	JEQ       skip7
+	JEQ       skip8
 	VMOVSD    X1, (R9)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R9
 
-skip7:
+skip8:
 	TESTB  $0x01, R8
-	JEQ    skip8
+	JEQ    skip9
 	VMOVSS X1, (R9)
 
-skip8:
+skip9:
 	ADDQ         DI, SI
 	VMOVUPS      Y3, (SI)
 	LEAQ         32(SI), R9
 	VMOVAPS      X4, X1
 	TESTB        $0x04, R8
-	JEQ          skip9
+	JEQ          skip10
 	VMOVUPS      X1, (R9)
 	VEXTRACTF128 $0x01, Y4, X1
 	ADDQ         $0x00000010, R9
 
-skip9:
+skip10:
 	TESTB     $0x02, R8
-	JEQ       skip10
+	JEQ       skip11
 	VMOVSD    X1, (R9)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R9
 
-skip10:
+skip11:
 	TESTB  $0x01, R8
-	JEQ    skip11
+	JEQ    skip12
 	VMOVSS X1, (R9)
 
-skip11:
+skip12:
 	ADDQ DI, SI
 	LEAQ (DX)(CX*1), DX
 	ADDQ CX, DX
@@ -3538,75 +4186,104 @@ skip4:
 	VMAXPS Y6, Y7, Y6
 
 skip5:
+	CMPQ       112(AX), $0x00
+	JEQ        skip6
+	VXORPS     Y7, Y7, Y7
+	MOVQ       112(AX), R8
+	SUBQ       64(AX), R8
+	ADDQ       SI, R8
+	VMOVUPS    (R8), Y8
+	VCMPPS     $0x15, Y8, Y7, Y9
+	VBLENDVPS  Y9, Y8, Y1, Y1
+	VMASKMOVPS 32(R8), Y0, Y8
+	VCMPPS     $0x15, Y8, Y7, Y9
+	VBLENDVPS  Y9, Y8, Y2, Y2
+	ADDQ       DI, R8
+	VMOVUPS    (R8), Y8
+	VCMPPS     $0x15, Y8, Y7, Y9
+	VBLENDVPS  Y9, Y8, Y3, Y3
+	VMASKMOVPS 32(R8), Y0, Y8
+	VCMPPS     $0x15, Y8, Y7, Y9
+	VBLENDVPS  Y9, Y8, Y4, Y4
+	ADDQ       DI, R8
+	VMOVUPS    (R8), Y8
+	VCMPPS     $0x15, Y8, Y7, Y9
+	VBLENDVPS  Y9, Y8, Y5, Y5
+	VMASKMOVPS 32(R8), Y0, Y8
+	VCMPPS     $0x15, Y8, Y7, Y7
+	VBLENDVPS  Y7, Y8, Y6, Y6
+	ADDQ       DI, R8
+
+skip6:
 	MOVQ         8(AX), R8
 	VMOVUPS      Y1, (SI)
 	LEAQ         32(SI), R9
 	VMOVAPS      X2, X1
 	TESTB        $0x04, R8
-	JEQ          skip6
+	JEQ          skip7
 	VMOVUPS      X1, (R9)
 	VEXTRACTF128 $0x01, Y2, X1
 	ADDQ         $0x00000010, R9
 
-skip6:
+skip7:
 	TESTB     $0x02, R8
-	JEQ       skip7
+	JEQ       skip8
 	VMOVSD    X1, (R9)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R9
 
-skip7:
+skip8:
 	TESTB  $0x01, R8
-	JEQ    skip8
+	JEQ    skip9
 	VMOVSS X1, (R9)
 
-skip8:
+skip9:
 	ADDQ         DI, SI
 	VMOVUPS      Y3, (SI)
 	LEAQ         32(SI), R9
 	VMOVAPS      X4, X1
 	TESTB        $0x04, R8
-	JEQ          skip9
+	JEQ          skip10
 	VMOVUPS      X1, (R9)
 	VEXTRACTF128 $0x01, Y4, X1
 	ADDQ         $0x00000010, R9
 
-skip9:
+skip10:
 	TESTB     $0x02, R8
-	JEQ       skip10
+	JEQ       skip11
 	VMOVSD    X1, (R9)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R9
 
-skip10:
+skip11:
 	TESTB  $0x01, R8
-	JEQ    skip11
+	JEQ    skip12
 	VMOVSS X1, (R9)
 
-skip11:
+skip12:
 	ADDQ         DI, SI
 	VMOVUPS      Y5, (SI)
 	LEAQ         32(SI), R9
 	VMOVAPS      X6, X1
 	TESTB        $0x04, R8
-	JEQ          skip12
+	JEQ          skip13
 	VMOVUPS      X1, (R9)
 	VEXTRACTF128 $0x01, Y6, X1
 	ADDQ         $0x00000010, R9
 
-skip12:
+skip13:
 	TESTB     $0x02, R8
-	JEQ       skip13
+	JEQ       skip14
 	VMOVSD    X1, (R9)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R9
 
-skip13:
+skip14:
 	TESTB  $0x01, R8
-	JEQ    skip14
+	JEQ    skip15
 	VMOVSS X1, (R9)
 
-skip14:
+skip15:
 	ADDQ DI, SI
 	LEAQ (DX)(CX*2), DX
 	ADDQ CX, DX
@@ -3717,98 +4394,134 @@ skip4:
 	VMAXPS Y8, Y9, Y8
 
 skip5:
+	CMPQ       112(AX), $0x00
+	JEQ        skip6
+	VXORPS     Y9, Y9, Y9
+	MOVQ       112(AX), R9
+	SUBQ       64(AX), R9
+	ADDQ       DI, R9
+	VMOVUPS    (R9), Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y1, Y1
+	VMASKMOVPS 32(R9), Y0, Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y2, Y2
+	ADDQ       R8, R9
+	VMOVUPS    (R9), Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y3, Y3
+	VMASKMOVPS 32(R9), Y0, Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y4, Y4
+	ADDQ       R8, R9
+	VMOVUPS    (R9), Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y5, Y5
+	VMASKMOVPS 32(R9), Y0, Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y6, Y6
+	ADDQ       R8, R9
+	VMOVUPS    (R9), Y10
+	VCMPPS     $0x15, Y10, Y9, Y11
+	VBLENDVPS  Y11, Y10, Y7, Y7
+	VMASKMOVPS 32(R9), Y0, Y10
+	VCMPPS     $0x15, Y10, Y9, Y9
+	VBLENDVPS  Y9, Y10, Y8, Y8
+	ADDQ       R8, R9
+
+skip6:
 	MOVQ         8(AX), R9
 	VMOVUPS      Y1, (DI)
 	LEAQ         32(DI), R10
 	VMOVAPS      X2, X1
 	TESTB        $0x04, R9
-	JEQ          skip6
+	JEQ          skip7
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y2, X1
 	ADDQ         $0x00000010, R10
 
-skip6:
+skip7:
 	TESTB     $0x02, R9
-	JEQ       skip7
+	JEQ       skip8
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip7:
+skip8:
 	TESTB  $0x01, R9
-	JEQ    skip8
+	JEQ    skip9
 	VMOVSS X1, (R10)
 
-skip8:
+skip9:
 	ADDQ         R8, DI
 	VMOVUPS      Y3, (DI)
 	LEAQ         32(DI), R10
 	VMOVAPS      X4, X1
 	TESTB        $0x04, R9
-	JEQ          skip9
+	JEQ          skip10
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y4, X1
 	ADDQ         $0x00000010, R10
 
-skip9:
+skip10:
 	TESTB     $0x02, R9
-	JEQ       skip10
+	JEQ       skip11
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip10:
+skip11:
 	TESTB  $0x01, R9
-	JEQ    skip11
+	JEQ    skip12
 	VMOVSS X1, (R10)
 
-skip11:
+skip12:
 	ADDQ         R8, DI
 	VMOVUPS      Y5, (DI)
 	LEAQ         32(DI), R10
 	VMOVAPS      X6, X1
 	TESTB        $0x04, R9
-	JEQ          skip12
+	JEQ          skip13
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y6, X1
 	ADDQ         $0x00000010, R10
 
-skip12:
+skip13:
 	TESTB     $0x02, R9
-	JEQ       skip13
+	JEQ       skip14
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip13:
+skip14:
 	TESTB  $0x01, R9
-	JEQ    skip14
+	JEQ    skip15
 	VMOVSS X1, (R10)
 
-skip14:
+skip15:
 	ADDQ         R8, DI
 	VMOVUPS      Y7, (DI)
 	LEAQ         32(DI), R10
 	VMOVAPS      X8, X1
 	TESTB        $0x04, R9
-	JEQ          skip15
+	JEQ          skip16
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y8, X1
 	ADDQ         $0x00000010, R10
 
-skip15:
+skip16:
 	TESTB     $0x02, R9
-	JEQ       skip16
+	JEQ       skip17
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip16:
+skip17:
 	TESTB  $0x01, R9
-	JEQ    skip17
+	JEQ    skip18
 	VMOVSS X1, (R10)
 
-skip17:
+skip18:
 	ADDQ R8, DI
 	LEAQ (BX)(DX*1), BX
 	ADDQ CX, BX
@@ -3930,121 +4643,164 @@ skip4:
 	VMAXPS Y10, Y11, Y10
 
 skip5:
+	CMPQ       112(AX), $0x00
+	JEQ        skip6
+	VXORPS     Y11, Y11, Y11
+	MOVQ       112(AX), R9
+	SUBQ       64(AX), R9
+	ADDQ       DI, R9
+	VMOVUPS    (R9), Y12
+	VCMPPS     $0x15, Y12, Y11, Y13
+	VBLENDVPS  Y13, Y12, Y1, Y1
+	VMASKMOVPS 32(R9), Y0, Y12
+	VCMPPS     $0x15, Y12, Y11, Y13
+	VBLENDVPS  Y13, Y12, Y2, Y2
+	ADDQ       R8, R9
+	VMOVUPS    (R9), Y12
+	VCMPPS     $0x15, Y12, Y11, Y13
+	VBLENDVPS  Y13, Y12, Y3, Y3
+	VMASKMOVPS 32(R9), Y0, Y12
+	VCMPPS     $0x15, Y12, Y11, Y13
+	VBLENDVPS  Y13, Y12, Y4, Y4
+	ADDQ       R8, R9
+	VMOVUPS    (R9), Y12
+	VCMPPS     $0x15, Y12, Y11, Y13
+	VBLENDVPS  Y13, Y12, Y5, Y5
+	VMASKMOVPS 32(R9), Y0, Y12
+	VCMPPS     $0x15, Y12, Y11, Y13
+	VBLENDVPS  Y13, Y12, Y6, Y6
+	ADDQ       R8, R9
+	VMOVUPS    (R9), Y12
+	VCMPPS     $0x15, Y12, Y11, Y13
+	VBLENDVPS  Y13, Y12, Y7, Y7
+	VMASKMOVPS 32(R9), Y0, Y12
+	VCMPPS     $0x15, Y12, Y11, Y13
+	VBLENDVPS  Y13, Y12, Y8, Y8
+	ADDQ       R8, R9
+	VMOVUPS    (R9), Y12
+	VCMPPS     $0x15, Y12, Y11, Y13
+	VBLENDVPS  Y13, Y12, Y9, Y9
+	VMASKMOVPS 32(R9), Y0, Y12
+	VCMPPS     $0x15, Y12, Y11, Y11
+	VBLENDVPS  Y11, Y12, Y10, Y10
+	ADDQ       R8, R9
+
+skip6:
 	MOVQ         8(AX), R9
 	VMOVUPS      Y1, (DI)
 	LEAQ         32(DI), R10
 	VMOVAPS      X2, X1
 	TESTB        $0x04, R9
-	JEQ          skip6
+	JEQ          skip7
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y2, X1
 	ADDQ         $0x00000010, R10
 
-skip6:
+skip7:
 	TESTB     $0x02, R9
-	JEQ       skip7
+	JEQ       skip8
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip7:
+skip8:
 	TESTB  $0x01, R9
-	JEQ    skip8
+	JEQ    skip9
 	VMOVSS X1, (R10)
 
-skip8:
+skip9:
 	ADDQ         R8, DI
 	VMOVUPS      Y3, (DI)
 	LEAQ         32(DI), R10
 	VMOVAPS      X4, X1
 	TESTB        $0x04, R9
-	JEQ          skip9
+	JEQ          skip10
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y4, X1
 	ADDQ         $0x00000010, R10
 
-skip9:
+skip10:
 	TESTB     $0x02, R9
-	JEQ       skip10
+	JEQ       skip11
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip10:
+skip11:
 	TESTB  $0x01, R9
-	JEQ    skip11
+	JEQ    skip12
 	VMOVSS X1, (R10)
 
-skip11:
+skip12:
 	ADDQ         R8, DI
 	VMOVUPS      Y5, (DI)
 	LEAQ         32(DI), R10
 	VMOVAPS      X6, X1
 	TESTB        $0x04, R9
-	JEQ          skip12
+	JEQ          skip13
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y6, X1
 	ADDQ         $0x00000010, R10
 
-skip12:
+skip13:
 	TESTB     $0x02, R9
-	JEQ       skip13
+	JEQ       skip14
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip13:
+skip14:
 	TESTB  $0x01, R9
-	JEQ    skip14
+	JEQ    skip15
 	VMOVSS X1, (R10)
 
-skip14:
+skip15:
 	ADDQ         R8, DI
 	VMOVUPS      Y7, (DI)
 	LEAQ         32(DI), R10
 	VMOVAPS      X8, X1
 	TESTB        $0x04, R9
-	JEQ          skip15
+	JEQ          skip16
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y8, X1
 	ADDQ         $0x00000010, R10
 
-skip15:
+skip16:
 	TESTB     $0x02, R9
-	JEQ       skip16
+	JEQ       skip17
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip16:
+skip17:
 	TESTB  $0x01, R9
-	JEQ    skip17
+	JEQ    skip18
 	VMOVSS X1, (R10)
 
-skip17:
+skip18:
 	ADDQ         R8, DI
 	VMOVUPS      Y9, (DI)
 	LEAQ         32(DI), R10
 	VMOVAPS      X10, X1
 	TESTB        $0x04, R9
-	JEQ          skip18
+	JEQ          skip19
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y10, X1
 	ADDQ         $0x00000010, R10
 
-skip18:
+skip19:
 	TESTB     $0x02, R9
-	JEQ       skip19
+	JEQ       skip20
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip19:
+skip20:
 	TESTB  $0x01, R9
-	JEQ    skip20
+	JEQ    skip21
 	VMOVSS X1, (R10)
 
-skip20:
+skip21:
 	ADDQ R8, DI
 	LEAQ (BX)(CX*4), BX
 	ADDQ CX, BX
@@ -4279,144 +5035,194 @@ skip7:
 	VMAXPS Y12, Y13, Y12
 
 skip8:
+	CMPQ       112(AX), $0x00
+	JEQ        skip9
+	VXORPS     Y13, Y13, Y13
+	MOVQ       112(AX), R10
+	SUBQ       64(AX), R10
+	ADDQ       R8, R10
+	VMOVUPS    (R10), Y14
+	VCMPPS     $0x15, Y14, Y13, Y15
+	VBLENDVPS  Y15, Y14, Y1, Y1
+	VMASKMOVPS 32(R10), Y0, Y14
+	VCMPPS     $0x15, Y14, Y13, Y15
+	VBLENDVPS  Y15, Y14, Y2, Y2
+	ADDQ       R9, R10
+	VMOVUPS    (R10), Y14
+	VCMPPS     $0x15, Y14, Y13, Y15
+	VBLENDVPS  Y15, Y14, Y3, Y3
+	VMASKMOVPS 32(R10), Y0, Y14
+	VCMPPS     $0x15, Y14, Y13, Y15
+	VBLENDVPS  Y15, Y14, Y4, Y4
+	ADDQ       R9, R10
+	VMOVUPS    (R10), Y14
+	VCMPPS     $0x15, Y14, Y13, Y15
+	VBLENDVPS  Y15, Y14, Y5, Y5
+	VMASKMOVPS 32(R10), Y0, Y14
+	VCMPPS     $0x15, Y14, Y13, Y15
+	VBLENDVPS  Y15, Y14, Y6, Y6
+	ADDQ       R9, R10
+	VMOVUPS    (R10), Y14
+	VCMPPS     $0x15, Y14, Y13, Y15
+	VBLENDVPS  Y15, Y14, Y7, Y7
+	VMASKMOVPS 32(R10), Y0, Y14
+	VCMPPS     $0x15, Y14, Y13, Y15
+	VBLENDVPS  Y15, Y14, Y8, Y8
+	ADDQ       R9, R10
+	VMOVUPS    (R10), Y14
+	VCMPPS     $0x15, Y14, Y13, Y15
+	VBLENDVPS  Y15, Y14, Y9, Y9
+	VMASKMOVPS 32(R10), Y0, Y14
+	VCMPPS     $0x15, Y14, Y13, Y15
+	VBLENDVPS  Y15, Y14, Y10, Y10
+	ADDQ       R9, R10
+	VMOVUPS    (R10), Y14
+	VCMPPS     $0x15, Y14, Y13, Y15
+	VBLENDVPS  Y15, Y14, Y11, Y11
+	VMASKMOVPS 32(R10), Y0, Y14
+	VCMPPS     $0x15, Y14, Y13, Y13
+	VBLENDVPS  Y13, Y14, Y12, Y12
+	ADDQ       R9, R10
+
+skip9:
 	MOVQ         8(AX), R10
 	VMOVUPS      Y1, (R8)
 	LEAQ         32(R8), R11
 	VMOVAPS      X2, X1
 	TESTB        $0x04, R10
-	JEQ          skip9
+	JEQ          skip10
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y2, X1
 	ADDQ         $0x00000010, R11
 
-skip9:
+skip10:
 	TESTB     $0x02, R10
-	JEQ       skip10
+	JEQ       skip11
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip10:
+skip11:
 	TESTB  $0x01, R10
-	JEQ    skip11
+	JEQ    skip12
 	VMOVSS X1, (R11)
 
-skip11:
+skip12:
 	ADDQ         R9, R8
 	VMOVUPS      Y3, (R8)
 	LEAQ         32(R8), R11
 	VMOVAPS      X4, X1
 	TESTB        $0x04, R10
-	JEQ          skip12
+	JEQ          skip13
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y4, X1
 	ADDQ         $0x00000010, R11
 
-skip12:
+skip13:
 	TESTB     $0x02, R10
-	JEQ       skip13
+	JEQ       skip14
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip13:
+skip14:
 	TESTB  $0x01, R10
-	JEQ    skip14
+	JEQ    skip15
 	VMOVSS X1, (R11)
 
-skip14:
+skip15:
 	ADDQ         R9, R8
 	VMOVUPS      Y5, (R8)
 	LEAQ         32(R8), R11
 	VMOVAPS      X6, X1
 	TESTB        $0x04, R10
-	JEQ          skip15
+	JEQ          skip16
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y6, X1
 	ADDQ         $0x00000010, R11
 
-skip15:
+skip16:
 	TESTB     $0x02, R10
-	JEQ       skip16
+	JEQ       skip17
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip16:
+skip17:
 	TESTB  $0x01, R10
-	JEQ    skip17
+	JEQ    skip18
 	VMOVSS X1, (R11)
 
-skip17:
+skip18:
 	ADDQ         R9, R8
 	VMOVUPS      Y7, (R8)
 	LEAQ         32(R8), R11
 	VMOVAPS      X8, X1
 	TESTB        $0x04, R10
-	JEQ          skip18
+	JEQ          skip19
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y8, X1
 	ADDQ         $0x00000010, R11
 
-skip18:
+skip19:
 	TESTB     $0x02, R10
-	JEQ       skip19
+	JEQ       skip20
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip19:
+skip20:
 	TESTB  $0x01, R10
-	JEQ    skip20
+	JEQ    skip21
 	VMOVSS X1, (R11)
 
-skip20:
+skip21:
 	ADDQ         R9, R8
 	VMOVUPS      Y9, (R8)
 	LEAQ         32(R8), R11
 	VMOVAPS      X10, X1
 	TESTB        $0x04, R10
-	JEQ          skip21
+	JEQ          skip22
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y10, X1
 	ADDQ         $0x00000010, R11
 
-skip21:
+skip22:
 	TESTB     $0x02, R10
-	JEQ       skip22
+	JEQ       skip23
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip22:
+skip23:
 	TESTB  $0x01, R10
-	JEQ    skip23
+	JEQ    skip24
 	VMOVSS X1, (R11)
 
-skip23:
+skip24:
 	ADDQ         R9, R8
 	VMOVUPS      Y11, (R8)
 	LEAQ         32(R8), R11
 	VMOVAPS      X12, X1
 	TESTB        $0x04, R10
-	JEQ          skip24
+	JEQ          skip25
 	VMOVUPS      X1, (R11)
 	VEXTRACTF128 $0x01, Y12, X1
 	ADDQ         $0x00000010, R11
 
-skip24:
+skip25:
 	TESTB     $0x02, R10
-	JEQ       skip25
+	JEQ       skip26
 	VMOVSD    X1, (R11)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R11
 
-skip25:
+skip26:
 	TESTB  $0x01, R10
-	JEQ    skip26
+	JEQ    skip27
 	VMOVSS X1, (R11)
 
-skip26:
+skip27:
 	ADDQ R9, R8
 	LEAQ (SI)(BX*1), SI
 	ADDQ CX, SI
@@ -4645,6 +5451,56 @@ skip7:
 	VMAXPS Y11, Y12, Y11
 
 skip8:
+	CMPQ      112(AX), $0x00
+	JEQ       skip9
+	VXORPS    Y12, Y12, Y12
+	MOVQ      112(AX), R12
+	SUBQ      64(AX), R12
+	ADDQ      R10, R12
+	VMOVUPS   (R12), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y0, Y0
+	VMOVUPS   32(R12), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y1, Y1
+	ADDQ      R11, R12
+	VMOVUPS   (R12), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y2, Y2
+	VMOVUPS   32(R12), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y3, Y3
+	ADDQ      R11, R12
+	VMOVUPS   (R12), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y4, Y4
+	VMOVUPS   32(R12), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y5, Y5
+	ADDQ      R11, R12
+	VMOVUPS   (R12), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y6, Y6
+	VMOVUPS   32(R12), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y7, Y7
+	ADDQ      R11, R12
+	VMOVUPS   (R12), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y8, Y8
+	VMOVUPS   32(R12), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y9, Y9
+	ADDQ      R11, R12
+	VMOVUPS   (R12), Y13
+	VCMPPS    $0x15, Y13, Y12, Y14
+	VBLENDVPS Y14, Y13, Y10, Y10
+	VMOVUPS   32(R12), Y13
+	VCMPPS    $0x15, Y13, Y12, Y12
+	VBLENDVPS Y12, Y13, Y11, Y11
+	ADDQ      R11, R12
+
+skip9:
 	VMOVUPS Y0, (R10)
 	VMOVUPS Y1, 32(R10)
 	ADDQ    R11, R10
@@ -7596,7 +8452,17 @@ found7:
 	PREFETCHT0 64(DX)(DI*1)
 	PREFETCHT0 128(DX)(DI*1)
 	PREFETCHT0 192(DX)(DI*1)
+	CMPQ       112(AX), $0x00
+	JEQ        skip11
+	MOVQ       112(AX), R11
+	SUBQ       64(AX), R11
+	ADDQ       DX, R11
+	PREFETCHT0 (R11)(DI*1)
+	PREFETCHT0 64(R11)(DI*1)
+	PREFETCHT0 128(R11)(DI*1)
+	PREFETCHT0 192(R11)(DI*1)
 
+skip11:
 skip6:
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -7607,7 +8473,7 @@ skip6:
 	VXORPS  Y7, Y7, Y7
 	VXORPS  Y8, Y8, Y8
 	CMPQ    80(AX), $0x00
-	JEQ     skip11
+	JEQ     skip12
 	MOVQ    80(AX), R11
 	VMOVUPS (R11), Y1
 	VMOVUPS 32(R11), Y2
@@ -7618,9 +8484,9 @@ skip6:
 	VMOVUPS 192(R11), Y7
 	VMOVUPS 224(R11), Y8
 
-skip11:
+skip12:
 	CMPB    resume+8(FP), $0x00
-	JEQ     skip12
+	JEQ     skip13
 	VMOVUPS (DX), Y1
 	VMOVUPS 32(DX), Y2
 	VMOVUPS 64(DX), Y3
@@ -7630,14 +8496,14 @@ skip11:
 	VMOVUPS 192(DX), Y7
 	VMOVUPS 224(DX), Y8
 
-skip12:
+skip13:
 	TESTQ   R10, R10
-	JEQ     skip13
+	JEQ     skip14
 	MOVQ    48(AX), R11
 	ADDQ    $0x00000080, R11
 	PCALIGN $0x40
 
-term14:
+term15:
 	TZCNTQ       R10, R12
 	VBROADCASTSS (CX)(R12*4), Y9
 	SHLQ         $0x08, R12
@@ -7652,11 +8518,11 @@ term14:
 	VFMADD231PS  96(R12), Y9, Y8
 	LEAQ         -1(R10), R12
 	ANDQ         R12, R10
-	JNE          term14
+	JNE          term15
 
-skip13:
+skip14:
 	CMPB   88(AX), $0x00
-	JEQ    skip15
+	JEQ    skip16
 	VADDPS (DX), Y1, Y1
 	VADDPS 32(DX), Y2, Y2
 	VADDPS 64(DX), Y3, Y3
@@ -7666,9 +8532,9 @@ skip13:
 	VADDPS 192(DX), Y7, Y7
 	VADDPS 224(DX), Y8, Y8
 
-skip15:
+skip16:
 	CMPB   89(AX), $0x00
-	JEQ    skip16
+	JEQ    skip17
 	VXORPS Y9, Y9, Y9
 	VMAXPS Y1, Y9, Y1
 	VMAXPS Y2, Y9, Y2
@@ -7679,7 +8545,39 @@ skip15:
 	VMAXPS Y7, Y9, Y7
 	VMAXPS Y8, Y9, Y8
 
-skip16:
+skip17:
+	CMPQ      112(AX), $0x00
+	JEQ       skip18
+	VXORPS    Y9, Y9, Y9
+	MOVQ      112(AX), R10
+	SUBQ      64(AX), R10
+	ADDQ      DX, R10
+	VMOVUPS   (R10), Y10
+	VCMPPS    $0x15, Y10, Y9, Y11
+	VBLENDVPS Y11, Y10, Y1, Y1
+	VMOVUPS   32(R10), Y10
+	VCMPPS    $0x15, Y10, Y9, Y11
+	VBLENDVPS Y11, Y10, Y2, Y2
+	VMOVUPS   64(R10), Y10
+	VCMPPS    $0x15, Y10, Y9, Y11
+	VBLENDVPS Y11, Y10, Y3, Y3
+	VMOVUPS   96(R10), Y10
+	VCMPPS    $0x15, Y10, Y9, Y11
+	VBLENDVPS Y11, Y10, Y4, Y4
+	VMOVUPS   128(R10), Y10
+	VCMPPS    $0x15, Y10, Y9, Y11
+	VBLENDVPS Y11, Y10, Y5, Y5
+	VMOVUPS   160(R10), Y10
+	VCMPPS    $0x15, Y10, Y9, Y11
+	VBLENDVPS Y11, Y10, Y6, Y6
+	VMOVUPS   192(R10), Y10
+	VCMPPS    $0x15, Y10, Y9, Y11
+	VBLENDVPS Y11, Y10, Y7, Y7
+	VMOVUPS   224(R10), Y10
+	VCMPPS    $0x15, Y10, Y9, Y9
+	VBLENDVPS Y9, Y10, Y8, Y8
+
+skip18:
 	VMOVUPS Y1, (DX)
 	VMOVUPS Y2, 32(DX)
 	VMOVUPS Y3, 64(DX)
@@ -12990,10 +13888,121 @@ TEXT ·avx2GRU(SB), NOSPLIT, $0-56
 loop1:
 	MOVQ c_Units+8(FP), SI
 	ADDQ SI, SI
-	SUBQ $0x00000010, SI
+	SUBQ $0x00000018, SI
 	JLT  skip2
 
 loop3:
+	VMOVUPS      (CX), Y0
+	VMOVUPS      32(CX), Y1
+	VMOVUPS      64(CX), Y2
+	VMOVUPS      (DX), Y3
+	VMOVUPS      32(DX), Y4
+	VMOVUPS      64(DX), Y5
+	VADDPS       Y3, Y0, Y0
+	VADDPS       Y4, Y1, Y1
+	VADDPS       Y5, Y2, Y2
+	VBROADCASTSS constant22<>+0(SB), Y3
+	VXORPS       Y3, Y0, Y0
+	VXORPS       Y3, Y1, Y1
+	VXORPS       Y3, Y2, Y2
+	VBROADCASTSS constant23<>+0(SB), Y3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constant24<>+0(SB), Y3
+	VMINPS       Y0, Y3, Y0
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+	VBROADCASTSS constant11<>+0(SB), Y3
+	VBROADCASTSS constant12<>+0(SB), Y4
+	VFMADD231PS  Y3, Y0, Y4
+	VBROADCASTSS constant12<>+0(SB), Y5
+	VFMADD231PS  Y3, Y1, Y5
+	VBROADCASTSS constant12<>+0(SB), Y6
+	VFMADD231PS  Y3, Y2, Y6
+	VBROADCASTSS constant12<>+0(SB), Y3
+	VSUBPS       Y3, Y4, Y7
+	VSUBPS       Y3, Y5, Y8
+	VSUBPS       Y3, Y6, Y3
+	VBROADCASTSS constant13<>+0(SB), Y9
+	VMOVAPS      Y0, Y0
+	VFNMADD231PS Y9, Y7, Y0
+	VMOVAPS      Y1, Y1
+	VFNMADD231PS Y9, Y8, Y1
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y9, Y3, Y2
+	VBROADCASTSS constant14<>+0(SB), Y9
+	VMOVAPS      Y0, Y0
+	VFNMADD231PS Y9, Y7, Y0
+	VMOVAPS      Y1, Y1
+	VFNMADD231PS Y9, Y8, Y1
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y9, Y3, Y2
+	VBROADCASTSS constant15<>+0(SB), Y3
+	VBROADCASTSS constant16<>+0(SB), Y7
+	VFMADD231PS  Y0, Y3, Y7
+	VBROADCASTSS constant16<>+0(SB), Y8
+	VFMADD231PS  Y1, Y3, Y8
+	VBROADCASTSS constant16<>+0(SB), Y9
+	VFMADD231PS  Y2, Y3, Y9
+	VBROADCASTSS constant17<>+0(SB), Y3
+	VFMADD231PS  Y0, Y7, Y3
+	VBROADCASTSS constant17<>+0(SB), Y7
+	VFMADD231PS  Y1, Y8, Y7
+	VBROADCASTSS constant17<>+0(SB), Y8
+	VFMADD231PS  Y2, Y9, Y8
+	VBROADCASTSS constant18<>+0(SB), Y9
+	VFMADD231PS  Y0, Y3, Y9
+	VBROADCASTSS constant18<>+0(SB), Y3
+	VFMADD231PS  Y1, Y7, Y3
+	VBROADCASTSS constant18<>+0(SB), Y7
+	VFMADD231PS  Y2, Y8, Y7
+	VBROADCASTSS constant19<>+0(SB), Y8
+	VFMADD231PS  Y0, Y9, Y8
+	VBROADCASTSS constant19<>+0(SB), Y9
+	VFMADD231PS  Y1, Y3, Y9
+	VBROADCASTSS constant19<>+0(SB), Y3
+	VFMADD231PS  Y2, Y7, Y3
+	VMULPS       Y0, Y0, Y7
+	VMULPS       Y1, Y1, Y10
+	VMULPS       Y2, Y2, Y11
+	VMOVAPS      Y0, Y0
+	VFMADD231PS  Y8, Y7, Y0
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y9, Y10, Y1
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y3, Y11, Y2
+	VPSLLD       $0x17, Y4, Y3
+	VPSLLD       $0x17, Y5, Y4
+	VPSLLD       $0x17, Y6, Y5
+	VBROADCASTSS constant20<>+0(SB), Y6
+	VADDPS       Y6, Y0, Y0
+	VADDPS       Y6, Y1, Y1
+	VADDPS       Y6, Y2, Y2
+	VBROADCASTSS constant20<>+0(SB), Y6
+	VFMADD231PS  Y0, Y3, Y6
+	VBROADCASTSS constant20<>+0(SB), Y0
+	VFMADD231PS  Y1, Y4, Y0
+	VBROADCASTSS constant20<>+0(SB), Y1
+	VFMADD231PS  Y2, Y5, Y1
+	VBROADCASTSS constant20<>+0(SB), Y2
+	VDIVPS       Y6, Y2, Y3
+	VDIVPS       Y0, Y2, Y0
+	VDIVPS       Y1, Y2, Y1
+	VMOVUPS      Y3, (CX)
+	VMOVUPS      Y0, 32(CX)
+	VMOVUPS      Y1, 64(CX)
+	ADDQ         $0x00000060, CX
+	ADDQ         $0x00000060, DX
+	SUBQ         $0x00000018, SI
+	JGE          loop3
+
+skip2:
+	ADDQ $0x00000018, SI
+	SUBQ $0x00000010, SI
+	JLT  skip4
+
+loop5:
 	VMOVUPS      (CX), Y0
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      (DX), Y2
@@ -13067,14 +14076,14 @@ loop3:
 	ADDQ         $0x00000040, CX
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x00000010, SI
-	JGE          loop3
+	JGE          loop5
 
-skip2:
+skip4:
 	ADDQ $0x00000010, SI
 	SUBQ $0x00000008, SI
-	JLT  skip4
+	JLT  skip6
 
-loop5:
+loop7:
 	VMOVUPS      (CX), Y0
 	VMOVUPS      (DX), Y1
 	VADDPS       Y1, Y0, Y0
@@ -13118,12 +14127,12 @@ loop5:
 	ADDQ         $0x00000020, CX
 	ADDQ         $0x00000020, DX
 	SUBQ         $0x00000008, SI
-	JGE          loop5
+	JGE          loop7
 
-skip4:
+skip6:
 	ADDQ         $0x00000008, SI
 	TESTQ        SI, SI
-	JEQ          skip6
+	JEQ          skip8
 	VMOVD        SI, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
@@ -13169,28 +14178,28 @@ skip4:
 	LEAQ         (CX), DI
 	VMOVAPS      X0, X1
 	TESTB        $0x04, SI
-	JEQ          skip7
+	JEQ          skip9
 	VMOVUPS      X1, (DI)
 	VEXTRACTF128 $0x01, Y0, X1
 	ADDQ         $0x00000010, DI
 
-skip7:
+skip9:
 	TESTB     $0x02, SI
-	JEQ       skip8
+	JEQ       skip10
 	VMOVSD    X1, (DI)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, DI
 
-skip8:
+skip10:
 	TESTB  $0x01, SI
-	JEQ    skip9
+	JEQ    skip11
 	VMOVSS X1, (DI)
 
-skip9:
+skip11:
 	LEAQ (CX)(SI*4), CX
 	LEAQ (DX)(SI*4), DX
 
-skip6:
+skip8:
 	ADDQ AX, CX
 	ADDQ AX, DX
 	DECQ BX
@@ -13202,20 +14211,178 @@ skip6:
 	MOVQ c_HiddenN+48(FP), DI
 	MOVQ c_Rows+0(FP), R8
 
-loop10:
-	MOVQ c_Units+8(FP), R9
-	SUBQ $0x00000010, R9
-	JLT  skip11
-
 loop12:
+	MOVQ c_Units+8(FP), R9
+	SUBQ $0x00000018, R9
+	JLT  skip13
+
+loop14:
+	VMOVUPS (DX)(AX*2), Y0
+	VMOVUPS 32(DX)(AX*2), Y1
+	VMOVUPS 64(DX)(AX*2), Y2
+	CMPQ    c_HiddenN+48(FP), $0x00
+	JEQ     skip15
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+
+skip15:
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y4
+	VMOVUPS      64(CX), Y5
+	VMOVUPS      (CX)(AX*2), Y6
+	VMOVUPS      32(CX)(AX*2), Y7
+	VMOVUPS      64(CX)(AX*2), Y8
+	VMOVAPS      Y6, Y6
+	VFMADD231PS  Y0, Y3, Y6
+	VMOVAPS      Y7, Y0
+	VFMADD231PS  Y1, Y4, Y0
+	VMOVAPS      Y8, Y1
+	VFMADD231PS  Y2, Y5, Y1
+	VBROADCASTSS constant9<>+0(SB), Y2
+	VANDPS       Y2, Y6, Y3
+	VANDPS       Y2, Y0, Y4
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS constant10<>+0(SB), Y5
+	VMINPS       Y3, Y5, Y3
+	VMINPS       Y4, Y5, Y4
+	VMINPS       Y2, Y5, Y2
+	VADDPS       Y3, Y3, Y3
+	VADDPS       Y4, Y4, Y4
+	VADDPS       Y2, Y2, Y2
+	VBROADCASTSS constant11<>+0(SB), Y5
+	VBROADCASTSS constant12<>+0(SB), Y7
+	VFMADD231PS  Y5, Y3, Y7
+	VBROADCASTSS constant12<>+0(SB), Y8
+	VFMADD231PS  Y5, Y4, Y8
+	VBROADCASTSS constant12<>+0(SB), Y9
+	VFMADD231PS  Y5, Y2, Y9
+	VBROADCASTSS constant12<>+0(SB), Y5
+	VSUBPS       Y5, Y7, Y10
+	VSUBPS       Y5, Y8, Y11
+	VSUBPS       Y5, Y9, Y5
+	VBROADCASTSS constant13<>+0(SB), Y12
+	VMOVAPS      Y3, Y3
+	VFNMADD231PS Y12, Y10, Y3
+	VMOVAPS      Y4, Y4
+	VFNMADD231PS Y12, Y11, Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y12, Y5, Y2
+	VBROADCASTSS constant14<>+0(SB), Y12
+	VMOVAPS      Y3, Y3
+	VFNMADD231PS Y12, Y10, Y3
+	VMOVAPS      Y4, Y4
+	VFNMADD231PS Y12, Y11, Y4
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y12, Y5, Y2
+	VBROADCASTSS constant15<>+0(SB), Y5
+	VBROADCASTSS constant16<>+0(SB), Y10
+	VFMADD231PS  Y3, Y5, Y10
+	VBROADCASTSS constant16<>+0(SB), Y11
+	VFMADD231PS  Y4, Y5, Y11
+	VBROADCASTSS constant16<>+0(SB), Y12
+	VFMADD231PS  Y2, Y5, Y12
+	VBROADCASTSS constant17<>+0(SB), Y5
+	VFMADD231PS  Y3, Y10, Y5
+	VBROADCASTSS constant17<>+0(SB), Y10
+	VFMADD231PS  Y4, Y11, Y10
+	VBROADCASTSS constant17<>+0(SB), Y11
+	VFMADD231PS  Y2, Y12, Y11
+	VBROADCASTSS constant18<>+0(SB), Y12
+	VFMADD231PS  Y3, Y5, Y12
+	VBROADCASTSS constant18<>+0(SB), Y5
+	VFMADD231PS  Y4, Y10, Y5
+	VBROADCASTSS constant18<>+0(SB), Y10
+	VFMADD231PS  Y2, Y11, Y10
+	VBROADCASTSS constant19<>+0(SB), Y11
+	VFMADD231PS  Y3, Y12, Y11
+	VBROADCASTSS constant19<>+0(SB), Y12
+	VFMADD231PS  Y4, Y5, Y12
+	VBROADCASTSS constant19<>+0(SB), Y5
+	VFMADD231PS  Y2, Y10, Y5
+	VMULPS       Y3, Y3, Y10
+	VMULPS       Y4, Y4, Y13
+	VMULPS       Y2, Y2, Y14
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y11, Y10, Y3
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y12, Y13, Y4
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y5, Y14, Y2
+	VPSLLD       $0x17, Y7, Y5
+	VPSLLD       $0x17, Y8, Y7
+	VPSLLD       $0x17, Y9, Y8
+	VBROADCASTSS constant20<>+0(SB), Y9
+	VSUBPS       Y9, Y5, Y10
+	VSUBPS       Y9, Y7, Y11
+	VSUBPS       Y9, Y8, Y9
+	VMOVAPS      Y10, Y10
+	VFMADD231PS  Y3, Y5, Y10
+	VMOVAPS      Y11, Y3
+	VFMADD231PS  Y4, Y7, Y3
+	VMOVAPS      Y9, Y4
+	VFMADD231PS  Y2, Y8, Y4
+	VBROADCASTSS constant21<>+0(SB), Y2
+	VADDPS       Y2, Y10, Y5
+	VADDPS       Y2, Y3, Y7
+	VADDPS       Y2, Y4, Y2
+	VDIVPS       Y5, Y10, Y5
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y2, Y4, Y2
+	VBROADCASTSS constant22<>+0(SB), Y4
+	VANDPS       Y4, Y6, Y6
+	VANDPS       Y4, Y0, Y0
+	VANDPS       Y4, Y1, Y1
+	VORPS        Y6, Y5, Y4
+	VORPS        Y0, Y3, Y0
+	VORPS        Y1, Y2, Y1
+	VMOVUPS      Y4, (CX)(AX*2)
+	VMOVUPS      Y0, 32(CX)(AX*2)
+	VMOVUPS      Y1, 64(CX)(AX*2)
+	VMOVUPS      (CX)(AX*1), Y2
+	VMOVUPS      32(CX)(AX*1), Y3
+	VMOVUPS      64(CX)(AX*1), Y5
+	VBROADCASTSS constant20<>+0(SB), Y6
+	VSUBPS       Y2, Y6, Y7
+	VSUBPS       Y3, Y6, Y8
+	VSUBPS       Y5, Y6, Y6
+	VMOVUPS      (BX), Y9
+	VMOVUPS      32(BX), Y10
+	VMOVUPS      64(BX), Y11
+	VMULPS       Y9, Y2, Y2
+	VMULPS       Y10, Y3, Y3
+	VMULPS       Y11, Y5, Y5
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y7, Y2
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y0, Y8, Y3
+	VMOVAPS      Y5, Y0
+	VFMADD231PS  Y1, Y6, Y0
+	VMOVUPS      Y2, (SI)
+	VMOVUPS      Y3, 32(SI)
+	VMOVUPS      Y0, 64(SI)
+	ADDQ         $0x00000060, CX
+	ADDQ         $0x00000060, DX
+	ADDQ         $0x00000060, BX
+	ADDQ         $0x00000060, SI
+	ADDQ         $0x00000060, DI
+	SUBQ         $0x00000018, R9
+	JGE          loop14
+
+skip13:
+	ADDQ $0x00000018, R9
+	SUBQ $0x00000010, R9
+	JLT  skip16
+
+loop17:
 	VMOVUPS (DX)(AX*2), Y0
 	VMOVUPS 32(DX)(AX*2), Y1
 	CMPQ    c_HiddenN+48(FP), $0x00
-	JEQ     skip13
+	JEQ     skip18
 	VMOVUPS Y0, (DI)
 	VMOVUPS Y1, 32(DI)
 
-skip13:
+skip18:
 	VMOVUPS      (CX), Y2
 	VMOVUPS      32(CX), Y3
 	VMOVUPS      (CX)(AX*2), Y4
@@ -13315,20 +14482,20 @@ skip13:
 	ADDQ         $0x00000040, SI
 	ADDQ         $0x00000040, DI
 	SUBQ         $0x00000010, R9
-	JGE          loop12
-
-skip11:
-	ADDQ $0x00000010, R9
-	SUBQ $0x00000008, R9
-	JLT  skip14
-
-loop15:
-	VMOVUPS (DX)(AX*2), Y0
-	CMPQ    c_HiddenN+48(FP), $0x00
-	JEQ     skip16
-	VMOVUPS Y0, (DI)
+	JGE          loop17
 
 skip16:
+	ADDQ $0x00000010, R9
+	SUBQ $0x00000008, R9
+	JLT  skip19
+
+loop20:
+	VMOVUPS (DX)(AX*2), Y0
+	CMPQ    c_HiddenN+48(FP), $0x00
+	JEQ     skip21
+	VMOVUPS Y0, (DI)
+
+skip21:
 	VMOVUPS      (CX), Y1
 	VMOVUPS      (CX)(AX*2), Y2
 	VMOVAPS      Y2, Y2
@@ -13387,40 +14554,40 @@ skip16:
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	SUBQ         $0x00000008, R9
-	JGE          loop15
+	JGE          loop20
 
-skip14:
+skip19:
 	ADDQ         $0x00000008, R9
 	TESTQ        R9, R9
-	JEQ          skip17
+	JEQ          skip22
 	VMOVD        R9, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
 	VMASKMOVPS   (DX)(AX*2), Y0, Y1
 	CMPQ         c_HiddenN+48(FP), $0x00
-	JEQ          skip18
+	JEQ          skip23
 	LEAQ         (DI), R10
 	VMOVAPS      X1, X2
 	TESTB        $0x04, R9
-	JEQ          skip19
+	JEQ          skip24
 	VMOVUPS      X2, (R10)
 	VEXTRACTF128 $0x01, Y1, X2
 	ADDQ         $0x00000010, R10
 
-skip19:
+skip24:
 	TESTB     $0x02, R9
-	JEQ       skip20
+	JEQ       skip25
 	VMOVSD    X2, (R10)
 	VUNPCKHPD X2, X2, X2
 	ADDQ      $0x00000008, R10
 
-skip20:
+skip25:
 	TESTB  $0x01, R9
-	JEQ    skip21
+	JEQ    skip26
 	VMOVSS X2, (R10)
 
-skip21:
-skip18:
+skip26:
+skip23:
 	VMASKMOVPS   (CX), Y0, Y2
 	VMASKMOVPS   (CX)(AX*2), Y0, Y3
 	VMOVAPS      Y3, Y3
@@ -13467,24 +14634,24 @@ skip18:
 	LEAQ         (CX)(AX*2), R10
 	VMOVAPS      X1, X2
 	TESTB        $0x04, R9
-	JEQ          skip22
+	JEQ          skip27
 	VMOVUPS      X2, (R10)
 	VEXTRACTF128 $0x01, Y1, X2
 	ADDQ         $0x00000010, R10
 
-skip22:
+skip27:
 	TESTB     $0x02, R9
-	JEQ       skip23
+	JEQ       skip28
 	VMOVSD    X2, (R10)
 	VUNPCKHPD X2, X2, X2
 	ADDQ      $0x00000008, R10
 
-skip23:
+skip28:
 	TESTB  $0x01, R9
-	JEQ    skip24
+	JEQ    skip29
 	VMOVSS X2, (R10)
 
-skip24:
+skip29:
 	VMASKMOVPS   (CX)(AX*1), Y0, Y2
 	VBROADCASTSS constant20<>+0(SB), Y3
 	VSUBPS       Y2, Y3, Y3
@@ -13495,35 +14662,35 @@ skip24:
 	LEAQ         (SI), R10
 	VMOVAPS      X0, X1
 	TESTB        $0x04, R9
-	JEQ          skip25
+	JEQ          skip30
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y0, X1
 	ADDQ         $0x00000010, R10
 
-skip25:
+skip30:
 	TESTB     $0x02, R9
-	JEQ       skip26
+	JEQ       skip31
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip26:
+skip31:
 	TESTB  $0x01, R9
-	JEQ    skip27
+	JEQ    skip32
 	VMOVSS X1, (R10)
 
-skip27:
+skip32:
 	LEAQ (CX)(R9*4), CX
 	LEAQ (DX)(R9*4), DX
 	LEAQ (BX)(R9*4), BX
 	LEAQ (SI)(R9*4), SI
 	LEAQ (DI)(R9*4), DI
 
-skip17:
+skip22:
 	LEAQ (CX)(AX*2), CX
 	LEAQ (DX)(AX*2), DX
 	DECQ R8
-	JNE  loop10
+	JNE  loop12
 	VZEROUPPER
 	RET
 
@@ -13539,10 +14706,80 @@ TEXT ·avx2FastGRU(SB), NOSPLIT, $0-56
 loop1:
 	MOVQ c_Units+8(FP), SI
 	ADDQ SI, SI
-	SUBQ $0x00000010, SI
+	SUBQ $0x00000018, SI
 	JLT  skip2
 
 loop3:
+	VMOVUPS      (CX), Y0
+	VMOVUPS      32(CX), Y1
+	VMOVUPS      64(CX), Y2
+	VMOVUPS      (DX), Y3
+	VMOVUPS      32(DX), Y4
+	VMOVUPS      64(DX), Y5
+	VADDPS       Y3, Y0, Y0
+	VADDPS       Y4, Y1, Y1
+	VADDPS       Y5, Y2, Y2
+	VBROADCASTSS constant19<>+0(SB), Y3
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS constant25<>+0(SB), Y3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constant26<>+0(SB), Y3
+	VMINPS       Y0, Y3, Y0
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+	VMULPS       Y0, Y0, Y3
+	VMULPS       Y1, Y1, Y4
+	VMULPS       Y2, Y2, Y5
+	VBROADCASTSS constant27<>+0(SB), Y6
+	VADDPS       Y6, Y3, Y7
+	VADDPS       Y6, Y4, Y8
+	VADDPS       Y6, Y5, Y6
+	VMULPS       Y7, Y0, Y0
+	VMULPS       Y8, Y1, Y1
+	VMULPS       Y6, Y2, Y2
+	VBROADCASTSS constant28<>+0(SB), Y6
+	VBROADCASTSS constant27<>+0(SB), Y7
+	VFMADD231PS  Y6, Y3, Y7
+	VBROADCASTSS constant27<>+0(SB), Y3
+	VFMADD231PS  Y6, Y4, Y3
+	VBROADCASTSS constant27<>+0(SB), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VDIVPS       Y7, Y0, Y0
+	VDIVPS       Y3, Y1, Y1
+	VDIVPS       Y4, Y2, Y2
+	VBROADCASTSS constant29<>+0(SB), Y3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS constant20<>+0(SB), Y3
+	VMINPS       Y0, Y3, Y0
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+	VBROADCASTSS constant19<>+0(SB), Y3
+	VBROADCASTSS constant19<>+0(SB), Y4
+	VFMADD231PS  Y3, Y0, Y4
+	VBROADCASTSS constant19<>+0(SB), Y0
+	VFMADD231PS  Y3, Y1, Y0
+	VBROADCASTSS constant19<>+0(SB), Y1
+	VFMADD231PS  Y3, Y2, Y1
+	VMOVUPS      Y4, (CX)
+	VMOVUPS      Y0, 32(CX)
+	VMOVUPS      Y1, 64(CX)
+	ADDQ         $0x00000060, CX
+	ADDQ         $0x00000060, DX
+	SUBQ         $0x00000018, SI
+	JGE          loop3
+
+skip2:
+	ADDQ $0x00000018, SI
+	SUBQ $0x00000010, SI
+	JLT  skip4
+
+loop5:
 	VMOVUPS      (CX), Y0
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      (DX), Y2
@@ -13588,14 +14825,14 @@ loop3:
 	ADDQ         $0x00000040, CX
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x00000010, SI
-	JGE          loop3
+	JGE          loop5
 
-skip2:
+skip4:
 	ADDQ $0x00000010, SI
 	SUBQ $0x00000008, SI
-	JLT  skip4
+	JLT  skip6
 
-loop5:
+loop7:
 	VMOVUPS      (CX), Y0
 	VMOVUPS      (DX), Y1
 	VADDPS       Y1, Y0, Y0
@@ -13624,12 +14861,12 @@ loop5:
 	ADDQ         $0x00000020, CX
 	ADDQ         $0x00000020, DX
 	SUBQ         $0x00000008, SI
-	JGE          loop5
+	JGE          loop7
 
-skip4:
+skip6:
 	ADDQ         $0x00000008, SI
 	TESTQ        SI, SI
-	JEQ          skip6
+	JEQ          skip8
 	VMOVD        SI, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
@@ -13660,28 +14897,28 @@ skip4:
 	LEAQ         (CX), DI
 	VMOVAPS      X2, X0
 	TESTB        $0x04, SI
-	JEQ          skip7
+	JEQ          skip9
 	VMOVUPS      X0, (DI)
 	VEXTRACTF128 $0x01, Y2, X0
 	ADDQ         $0x00000010, DI
 
-skip7:
+skip9:
 	TESTB     $0x02, SI
-	JEQ       skip8
+	JEQ       skip10
 	VMOVSD    X0, (DI)
 	VUNPCKHPD X0, X0, X0
 	ADDQ      $0x00000008, DI
 
-skip8:
+skip10:
 	TESTB  $0x01, SI
-	JEQ    skip9
+	JEQ    skip11
 	VMOVSS X0, (DI)
 
-skip9:
+skip11:
 	LEAQ (CX)(SI*4), CX
 	LEAQ (DX)(SI*4), DX
 
-skip6:
+skip8:
 	ADDQ AX, CX
 	ADDQ AX, DX
 	DECQ BX
@@ -13693,20 +14930,117 @@ skip6:
 	MOVQ c_HiddenN+48(FP), DI
 	MOVQ c_Rows+0(FP), R8
 
-loop10:
-	MOVQ c_Units+8(FP), R9
-	SUBQ $0x00000010, R9
-	JLT  skip11
-
 loop12:
+	MOVQ c_Units+8(FP), R9
+	SUBQ $0x00000018, R9
+	JLT  skip13
+
+loop14:
+	VMOVUPS (DX)(AX*2), Y0
+	VMOVUPS 32(DX)(AX*2), Y1
+	VMOVUPS 64(DX)(AX*2), Y2
+	CMPQ    c_HiddenN+48(FP), $0x00
+	JEQ     skip15
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	VMOVUPS Y2, 64(DI)
+
+skip15:
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y4
+	VMOVUPS      64(CX), Y5
+	VMOVUPS      (CX)(AX*2), Y6
+	VMOVUPS      32(CX)(AX*2), Y7
+	VMOVUPS      64(CX)(AX*2), Y8
+	VMOVAPS      Y6, Y6
+	VFMADD231PS  Y0, Y3, Y6
+	VMOVAPS      Y7, Y0
+	VFMADD231PS  Y1, Y4, Y0
+	VMOVAPS      Y8, Y1
+	VFMADD231PS  Y2, Y5, Y1
+	VBROADCASTSS constant25<>+0(SB), Y2
+	VMAXPS       Y6, Y2, Y3
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constant26<>+0(SB), Y2
+	VMINPS       Y3, Y2, Y3
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+	VMULPS       Y3, Y3, Y2
+	VMULPS       Y0, Y0, Y4
+	VMULPS       Y1, Y1, Y5
+	VBROADCASTSS constant27<>+0(SB), Y6
+	VADDPS       Y6, Y2, Y7
+	VADDPS       Y6, Y4, Y8
+	VADDPS       Y6, Y5, Y6
+	VMULPS       Y7, Y3, Y3
+	VMULPS       Y8, Y0, Y0
+	VMULPS       Y6, Y1, Y1
+	VBROADCASTSS constant28<>+0(SB), Y6
+	VBROADCASTSS constant27<>+0(SB), Y7
+	VFMADD231PS  Y6, Y2, Y7
+	VBROADCASTSS constant27<>+0(SB), Y2
+	VFMADD231PS  Y6, Y4, Y2
+	VBROADCASTSS constant27<>+0(SB), Y4
+	VFMADD231PS  Y6, Y5, Y4
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y2, Y0, Y0
+	VDIVPS       Y4, Y1, Y1
+	VBROADCASTSS constant29<>+0(SB), Y2
+	VMAXPS       Y3, Y2, Y3
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
+	VBROADCASTSS constant20<>+0(SB), Y2
+	VMINPS       Y3, Y2, Y3
+	VMINPS       Y0, Y2, Y0
+	VMINPS       Y1, Y2, Y1
+	VMOVUPS      Y3, (CX)(AX*2)
+	VMOVUPS      Y0, 32(CX)(AX*2)
+	VMOVUPS      Y1, 64(CX)(AX*2)
+	VMOVUPS      (CX)(AX*1), Y2
+	VMOVUPS      32(CX)(AX*1), Y4
+	VMOVUPS      64(CX)(AX*1), Y5
+	VBROADCASTSS constant20<>+0(SB), Y6
+	VSUBPS       Y2, Y6, Y7
+	VSUBPS       Y4, Y6, Y8
+	VSUBPS       Y5, Y6, Y6
+	VMOVUPS      (BX), Y9
+	VMOVUPS      32(BX), Y10
+	VMOVUPS      64(BX), Y11
+	VMULPS       Y9, Y2, Y2
+	VMULPS       Y10, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y3, Y7, Y2
+	VMOVAPS      Y4, Y3
+	VFMADD231PS  Y0, Y8, Y3
+	VMOVAPS      Y5, Y0
+	VFMADD231PS  Y1, Y6, Y0
+	VMOVUPS      Y2, (SI)
+	VMOVUPS      Y3, 32(SI)
+	VMOVUPS      Y0, 64(SI)
+	ADDQ         $0x00000060, CX
+	ADDQ         $0x00000060, DX
+	ADDQ         $0x00000060, BX
+	ADDQ         $0x00000060, SI
+	ADDQ         $0x00000060, DI
+	SUBQ         $0x00000018, R9
+	JGE          loop14
+
+skip13:
+	ADDQ $0x00000018, R9
+	SUBQ $0x00000010, R9
+	JLT  skip16
+
+loop17:
 	VMOVUPS (DX)(AX*2), Y0
 	VMOVUPS 32(DX)(AX*2), Y1
 	CMPQ    c_HiddenN+48(FP), $0x00
-	JEQ     skip13
+	JEQ     skip18
 	VMOVUPS Y0, (DI)
 	VMOVUPS Y1, 32(DI)
 
-skip13:
+skip18:
 	VMOVUPS      (CX), Y2
 	VMOVUPS      32(CX), Y3
 	VMOVUPS      (CX)(AX*2), Y4
@@ -13764,20 +15098,20 @@ skip13:
 	ADDQ         $0x00000040, SI
 	ADDQ         $0x00000040, DI
 	SUBQ         $0x00000010, R9
-	JGE          loop12
-
-skip11:
-	ADDQ $0x00000010, R9
-	SUBQ $0x00000008, R9
-	JLT  skip14
-
-loop15:
-	VMOVUPS (DX)(AX*2), Y0
-	CMPQ    c_HiddenN+48(FP), $0x00
-	JEQ     skip16
-	VMOVUPS Y0, (DI)
+	JGE          loop17
 
 skip16:
+	ADDQ $0x00000010, R9
+	SUBQ $0x00000008, R9
+	JLT  skip19
+
+loop20:
+	VMOVUPS (DX)(AX*2), Y0
+	CMPQ    c_HiddenN+48(FP), $0x00
+	JEQ     skip21
+	VMOVUPS Y0, (DI)
+
+skip21:
 	VMOVUPS      (CX), Y1
 	VMOVUPS      (CX)(AX*2), Y2
 	VMOVAPS      Y2, Y2
@@ -13813,40 +15147,40 @@ skip16:
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	SUBQ         $0x00000008, R9
-	JGE          loop15
+	JGE          loop20
 
-skip14:
+skip19:
 	ADDQ         $0x00000008, R9
 	TESTQ        R9, R9
-	JEQ          skip17
+	JEQ          skip22
 	VMOVD        R9, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
 	VMASKMOVPS   (DX)(AX*2), Y0, Y1
 	CMPQ         c_HiddenN+48(FP), $0x00
-	JEQ          skip18
+	JEQ          skip23
 	LEAQ         (DI), R10
 	VMOVAPS      X1, X2
 	TESTB        $0x04, R9
-	JEQ          skip19
+	JEQ          skip24
 	VMOVUPS      X2, (R10)
 	VEXTRACTF128 $0x01, Y1, X2
 	ADDQ         $0x00000010, R10
 
-skip19:
+skip24:
 	TESTB     $0x02, R9
-	JEQ       skip20
+	JEQ       skip25
 	VMOVSD    X2, (R10)
 	VUNPCKHPD X2, X2, X2
 	ADDQ      $0x00000008, R10
 
-skip20:
+skip25:
 	TESTB  $0x01, R9
-	JEQ    skip21
+	JEQ    skip26
 	VMOVSS X2, (R10)
 
-skip21:
-skip18:
+skip26:
+skip23:
 	VMASKMOVPS   (CX), Y0, Y2
 	VMASKMOVPS   (CX)(AX*2), Y0, Y3
 	VMOVAPS      Y3, Y3
@@ -13870,24 +15204,24 @@ skip18:
 	LEAQ         (CX)(AX*2), R10
 	VMOVAPS      X1, X2
 	TESTB        $0x04, R9
-	JEQ          skip22
+	JEQ          skip27
 	VMOVUPS      X2, (R10)
 	VEXTRACTF128 $0x01, Y1, X2
 	ADDQ         $0x00000010, R10
 
-skip22:
+skip27:
 	TESTB     $0x02, R9
-	JEQ       skip23
+	JEQ       skip28
 	VMOVSD    X2, (R10)
 	VUNPCKHPD X2, X2, X2
 	ADDQ      $0x00000008, R10
 
-skip23:
+skip28:
 	TESTB  $0x01, R9
-	JEQ    skip24
+	JEQ    skip29
 	VMOVSS X2, (R10)
 
-skip24:
+skip29:
 	VMASKMOVPS   (CX)(AX*1), Y0, Y2
 	VBROADCASTSS constant20<>+0(SB), Y3
 	VSUBPS       Y2, Y3, Y3
@@ -13898,35 +15232,35 @@ skip24:
 	LEAQ         (SI), R10
 	VMOVAPS      X0, X1
 	TESTB        $0x04, R9
-	JEQ          skip25
+	JEQ          skip30
 	VMOVUPS      X1, (R10)
 	VEXTRACTF128 $0x01, Y0, X1
 	ADDQ         $0x00000010, R10
 
-skip25:
+skip30:
 	TESTB     $0x02, R9
-	JEQ       skip26
+	JEQ       skip31
 	VMOVSD    X1, (R10)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, R10
 
-skip26:
+skip31:
 	TESTB  $0x01, R9
-	JEQ    skip27
+	JEQ    skip32
 	VMOVSS X1, (R10)
 
-skip27:
+skip32:
 	LEAQ (CX)(R9*4), CX
 	LEAQ (DX)(R9*4), DX
 	LEAQ (BX)(R9*4), BX
 	LEAQ (SI)(R9*4), SI
 	LEAQ (DI)(R9*4), DI
 
-skip17:
+skip22:
 	LEAQ (CX)(AX*2), CX
 	LEAQ (DX)(AX*2), DX
 	DECQ R8
-	JNE  loop10
+	JNE  loop12
 	VZEROUPPER
 	RET
 
@@ -23866,10 +25200,147 @@ TEXT ·avx2Adam(SB), NOSPLIT, $0-144
 	MOVQ a_M_base+48(FP), DX
 	MOVQ a_V_base+72(FP), BX
 	MOVQ a_Parameters_len+8(FP), SI
-	SUBQ $0x00000010, SI
+	SUBQ $0x00000018, SI
 	JLT  skip1
 
 loop2:
+	VMOVUPS      (CX), Y0
+	VMOVUPS      32(CX), Y1
+	VMOVUPS      64(CX), Y2
+	VBROADCASTSS a_GradientScale+112(FP), Y3
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS a_Clamp+116(FP), Y3
+	VMINPS       Y0, Y3, Y0
+	VMINPS       Y1, Y3, Y1
+	VMINPS       Y2, Y3, Y2
+	VBROADCASTSS a_Clamp+116(FP), Y3
+	VBROADCASTSS constant22<>+0(SB), Y4
+	VXORPS       Y4, Y3, Y5
+	VXORPS       Y4, Y3, Y6
+	VXORPS       Y4, Y3, Y3
+	VMAXPS       Y0, Y5, Y0
+	VMAXPS       Y1, Y6, Y1
+	VMAXPS       Y2, Y3, Y2
+	VBROADCASTSS a_Rest1+104(FP), Y3
+	VMULPS       Y3, Y0, Y4
+	VMULPS       Y3, Y1, Y5
+	VMULPS       Y3, Y2, Y3
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VMOVUPS      64(DX), Y8
+	VBROADCASTSS a_Beta1+96(FP), Y9
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y9, Y6, Y4
+	VMOVAPS      Y5, Y5
+	VFMADD231PS  Y9, Y7, Y5
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y9, Y8, Y3
+	VBROADCASTSS constant9<>+0(SB), Y6
+	VANDPS       Y6, Y4, Y7
+	VANDPS       Y6, Y5, Y8
+	VANDPS       Y6, Y3, Y6
+	VBROADCASTSS constant71<>+0(SB), Y9
+	VBROADCASTSS constant8<>+0(SB), Y10
+	VMOVAPS      Y4, Y4
+	VCMPPS       $0x11, Y9, Y7, Y7
+	VBLENDVPS    Y7, Y10, Y4, Y4
+	VMOVAPS      Y5, Y5
+	VCMPPS       $0x11, Y9, Y8, Y7
+	VBLENDVPS    Y7, Y10, Y5, Y5
+	VMOVAPS      Y3, Y3
+	VCMPPS       $0x11, Y9, Y6, Y6
+	VBLENDVPS    Y6, Y10, Y3, Y3
+	VMOVUPS      Y4, (DX)
+	VMOVUPS      Y5, 32(DX)
+	VMOVUPS      Y3, 64(DX)
+	VBROADCASTSS a_Rest2+108(FP), Y3
+	VMULPS       Y3, Y0, Y4
+	VMULPS       Y3, Y1, Y5
+	VMULPS       Y3, Y2, Y3
+	VMULPS       Y0, Y4, Y0
+	VMULPS       Y1, Y5, Y1
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      (BX), Y3
+	VMOVUPS      32(BX), Y4
+	VMOVUPS      64(BX), Y5
+	VBROADCASTSS a_Beta2+100(FP), Y6
+	VMOVAPS      Y0, Y0
+	VFMADD231PS  Y6, Y3, Y0
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y6, Y4, Y1
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS constant9<>+0(SB), Y3
+	VANDPS       Y3, Y0, Y4
+	VANDPS       Y3, Y1, Y5
+	VANDPS       Y3, Y2, Y3
+	VBROADCASTSS constant71<>+0(SB), Y6
+	VBROADCASTSS constant8<>+0(SB), Y7
+	VMOVAPS      Y0, Y0
+	VCMPPS       $0x11, Y6, Y4, Y4
+	VBLENDVPS    Y4, Y7, Y0, Y0
+	VMOVAPS      Y1, Y1
+	VCMPPS       $0x11, Y6, Y5, Y4
+	VBLENDVPS    Y4, Y7, Y1, Y1
+	VMOVAPS      Y2, Y2
+	VCMPPS       $0x11, Y6, Y3, Y3
+	VBLENDVPS    Y3, Y7, Y2, Y2
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y1, 32(BX)
+	VMOVUPS      Y2, 64(BX)
+	VBROADCASTSS a_VarianceScale+128(FP), Y3
+	VMULPS       Y3, Y0, Y0
+	VMULPS       Y3, Y1, Y1
+	VMULPS       Y3, Y2, Y2
+	VBROADCASTSS a_EpsilonSqrt+136(FP), Y3
+	VMAXPS       Y0, Y3, Y0
+	VMAXPS       Y1, Y3, Y1
+	VMAXPS       Y2, Y3, Y2
+	VSQRTPS      Y0, Y0
+	VSQRTPS      Y1, Y1
+	VSQRTPS      Y2, Y2
+	VMOVUPS      (DX), Y3
+	VMOVUPS      32(DX), Y4
+	VMOVUPS      64(DX), Y5
+	VBROADCASTSS a_Epsilon+132(FP), Y6
+	VADDPS       Y6, Y0, Y0
+	VADDPS       Y6, Y1, Y1
+	VADDPS       Y6, Y2, Y2
+	VDIVPS       Y0, Y3, Y0
+	VDIVPS       Y1, Y4, Y1
+	VDIVPS       Y2, Y5, Y2
+	VMOVUPS      (AX), Y3
+	VMOVUPS      32(AX), Y4
+	VMOVUPS      64(AX), Y5
+	VBROADCASTSS a_Keep+120(FP), Y6
+	VMULPS       Y6, Y3, Y3
+	VMULPS       Y6, Y4, Y4
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS a_StepSize+124(FP), Y6
+	VMOVAPS      Y3, Y3
+	VFNMADD231PS Y6, Y0, Y3
+	VMOVAPS      Y4, Y0
+	VFNMADD231PS Y6, Y1, Y0
+	VMOVAPS      Y5, Y1
+	VFNMADD231PS Y6, Y2, Y1
+	VMOVUPS      Y3, (AX)
+	VMOVUPS      Y0, 32(AX)
+	VMOVUPS      Y1, 64(AX)
+	ADDQ         $0x00000060, AX
+	ADDQ         $0x00000060, CX
+	ADDQ         $0x00000060, DX
+	ADDQ         $0x00000060, BX
+	SUBQ         $0x00000018, SI
+	JGE          loop2
+
+skip1:
+	ADDQ $0x00000018, SI
+	SUBQ $0x00000010, SI
+	JLT  skip3
+
+loop4:
 	VMOVUPS      (CX), Y0
 	VMOVUPS      32(CX), Y1
 	VBROADCASTSS a_GradientScale+112(FP), Y2
@@ -23884,67 +25355,69 @@ loop2:
 	VXORPS       Y3, Y2, Y2
 	VMAXPS       Y0, Y4, Y0
 	VMAXPS       Y1, Y2, Y1
-	VMOVUPS      (DX), Y2
-	VMOVUPS      32(DX), Y3
-	VBROADCASTSS a_Rest1+104(FP), Y4
-	VMULPS       Y4, Y0, Y5
-	VMULPS       Y4, Y1, Y4
+	VBROADCASTSS a_Rest1+104(FP), Y2
+	VMULPS       Y2, Y0, Y3
+	VMULPS       Y2, Y1, Y2
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
 	VBROADCASTSS a_Beta1+96(FP), Y6
-	VMOVAPS      Y5, Y5
-	VFMADD231PS  Y6, Y2, Y5
-	VMOVAPS      Y4, Y2
-	VFMADD231PS  Y6, Y3, Y2
-	VBROADCASTSS constant9<>+0(SB), Y3
-	VANDPS       Y3, Y5, Y4
-	VANDPS       Y3, Y2, Y3
-	VBROADCASTSS constant71<>+0(SB), Y6
-	VBROADCASTSS constant8<>+0(SB), Y7
-	VMOVAPS      Y5, Y5
-	VCMPPS       $0x11, Y6, Y4, Y4
-	VBLENDVPS    Y4, Y7, Y5, Y5
+	VMOVAPS      Y3, Y3
+	VFMADD231PS  Y6, Y4, Y3
 	VMOVAPS      Y2, Y2
-	VCMPPS       $0x11, Y6, Y3, Y3
-	VBLENDVPS    Y3, Y7, Y2, Y2
-	VMOVUPS      Y5, (DX)
-	VMOVUPS      Y2, 32(DX)
-	VMOVUPS      (BX), Y3
-	VMOVUPS      32(BX), Y4
-	VBROADCASTSS a_Rest2+108(FP), Y6
-	VMULPS       Y6, Y0, Y7
-	VMULPS       Y6, Y1, Y6
-	VMULPS       Y0, Y7, Y0
-	VMULPS       Y1, Y6, Y1
-	VBROADCASTSS a_Beta2+100(FP), Y6
-	VMOVAPS      Y0, Y0
-	VFMADD231PS  Y6, Y3, Y0
-	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y6, Y4, Y1
-	VBROADCASTSS constant9<>+0(SB), Y3
-	VANDPS       Y3, Y0, Y4
-	VANDPS       Y3, Y1, Y3
+	VFMADD231PS  Y6, Y5, Y2
+	VBROADCASTSS constant9<>+0(SB), Y4
+	VANDPS       Y4, Y3, Y5
+	VANDPS       Y4, Y2, Y4
 	VBROADCASTSS constant71<>+0(SB), Y6
 	VBROADCASTSS constant8<>+0(SB), Y7
-	VMOVAPS      Y0, Y0
+	VMOVAPS      Y3, Y3
+	VCMPPS       $0x11, Y6, Y5, Y5
+	VBLENDVPS    Y5, Y7, Y3, Y3
+	VMOVAPS      Y2, Y2
 	VCMPPS       $0x11, Y6, Y4, Y4
-	VBLENDVPS    Y4, Y7, Y0, Y0
+	VBLENDVPS    Y4, Y7, Y2, Y2
+	VMOVUPS      Y3, (DX)
+	VMOVUPS      Y2, 32(DX)
+	VBROADCASTSS a_Rest2+108(FP), Y2
+	VMULPS       Y2, Y0, Y3
+	VMULPS       Y2, Y1, Y2
+	VMULPS       Y0, Y3, Y0
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      (BX), Y2
+	VMOVUPS      32(BX), Y3
+	VBROADCASTSS a_Beta2+100(FP), Y4
+	VMOVAPS      Y0, Y0
+	VFMADD231PS  Y4, Y2, Y0
 	VMOVAPS      Y1, Y1
-	VCMPPS       $0x11, Y6, Y3, Y3
-	VBLENDVPS    Y3, Y7, Y1, Y1
+	VFMADD231PS  Y4, Y3, Y1
+	VBROADCASTSS constant9<>+0(SB), Y2
+	VANDPS       Y2, Y0, Y3
+	VANDPS       Y2, Y1, Y2
+	VBROADCASTSS constant71<>+0(SB), Y4
+	VBROADCASTSS constant8<>+0(SB), Y5
+	VMOVAPS      Y0, Y0
+	VCMPPS       $0x11, Y4, Y3, Y3
+	VBLENDVPS    Y3, Y5, Y0, Y0
+	VMOVAPS      Y1, Y1
+	VCMPPS       $0x11, Y4, Y2, Y2
+	VBLENDVPS    Y2, Y5, Y1, Y1
 	VMOVUPS      Y0, (BX)
 	VMOVUPS      Y1, 32(BX)
-	VBROADCASTSS a_VarianceScale+128(FP), Y3
-	VMULPS       Y3, Y0, Y0
-	VMULPS       Y3, Y1, Y1
-	VBROADCASTSS a_EpsilonSqrt+136(FP), Y3
-	VMAXPS       Y0, Y3, Y0
-	VMAXPS       Y1, Y3, Y1
+	VBROADCASTSS a_VarianceScale+128(FP), Y2
+	VMULPS       Y2, Y0, Y0
+	VMULPS       Y2, Y1, Y1
+	VBROADCASTSS a_EpsilonSqrt+136(FP), Y2
+	VMAXPS       Y0, Y2, Y0
+	VMAXPS       Y1, Y2, Y1
 	VSQRTPS      Y0, Y0
 	VSQRTPS      Y1, Y1
-	VBROADCASTSS a_Epsilon+132(FP), Y3
-	VADDPS       Y3, Y0, Y0
-	VADDPS       Y3, Y1, Y1
-	VDIVPS       Y0, Y5, Y0
-	VDIVPS       Y1, Y2, Y1
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS a_Epsilon+132(FP), Y4
+	VADDPS       Y4, Y0, Y0
+	VADDPS       Y4, Y1, Y1
+	VDIVPS       Y0, Y2, Y0
+	VDIVPS       Y1, Y3, Y1
 	VMOVUPS      (AX), Y2
 	VMOVUPS      32(AX), Y3
 	VBROADCASTSS a_Keep+120(FP), Y4
@@ -23962,14 +25435,14 @@ loop2:
 	ADDQ         $0x00000040, DX
 	ADDQ         $0x00000040, BX
 	SUBQ         $0x00000010, SI
-	JGE          loop2
+	JGE          loop4
 
-skip1:
+skip3:
 	ADDQ $0x00000010, SI
 	SUBQ $0x00000008, SI
-	JLT  skip3
+	JLT  skip5
 
-loop4:
+loop6:
 	VMOVUPS      (CX), Y0
 	VBROADCASTSS a_GradientScale+112(FP), Y1
 	VMULPS       Y1, Y0, Y0
@@ -23979,43 +25452,44 @@ loop4:
 	VBROADCASTSS constant22<>+0(SB), Y2
 	VXORPS       Y2, Y1, Y1
 	VMAXPS       Y0, Y1, Y0
-	VMOVUPS      (DX), Y1
-	VBROADCASTSS a_Rest1+104(FP), Y2
-	VMULPS       Y2, Y0, Y2
+	VBROADCASTSS a_Rest1+104(FP), Y1
+	VMULPS       Y1, Y0, Y1
+	VMOVUPS      (DX), Y2
 	VBROADCASTSS a_Beta1+96(FP), Y3
-	VMOVAPS      Y2, Y2
-	VFMADD231PS  Y3, Y1, Y2
-	VBROADCASTSS constant9<>+0(SB), Y1
-	VANDPS       Y1, Y2, Y1
+	VMOVAPS      Y1, Y1
+	VFMADD231PS  Y3, Y2, Y1
+	VBROADCASTSS constant9<>+0(SB), Y2
+	VANDPS       Y2, Y1, Y2
 	VBROADCASTSS constant71<>+0(SB), Y3
 	VBROADCASTSS constant8<>+0(SB), Y4
-	VMOVAPS      Y2, Y2
-	VCMPPS       $0x11, Y3, Y1, Y1
-	VBLENDVPS    Y1, Y4, Y2, Y2
-	VMOVUPS      Y2, (DX)
+	VMOVAPS      Y1, Y1
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBLENDVPS    Y2, Y4, Y1, Y1
+	VMOVUPS      Y1, (DX)
+	VBROADCASTSS a_Rest2+108(FP), Y1
+	VMULPS       Y1, Y0, Y1
+	VMULPS       Y0, Y1, Y0
 	VMOVUPS      (BX), Y1
-	VBROADCASTSS a_Rest2+108(FP), Y3
-	VMULPS       Y3, Y0, Y3
-	VMULPS       Y0, Y3, Y0
-	VBROADCASTSS a_Beta2+100(FP), Y3
+	VBROADCASTSS a_Beta2+100(FP), Y2
 	VMOVAPS      Y0, Y0
-	VFMADD231PS  Y3, Y1, Y0
+	VFMADD231PS  Y2, Y1, Y0
 	VBROADCASTSS constant9<>+0(SB), Y1
 	VANDPS       Y1, Y0, Y1
-	VBROADCASTSS constant71<>+0(SB), Y3
-	VBROADCASTSS constant8<>+0(SB), Y4
+	VBROADCASTSS constant71<>+0(SB), Y2
+	VBROADCASTSS constant8<>+0(SB), Y3
 	VMOVAPS      Y0, Y0
-	VCMPPS       $0x11, Y3, Y1, Y1
-	VBLENDVPS    Y1, Y4, Y0, Y0
+	VCMPPS       $0x11, Y2, Y1, Y1
+	VBLENDVPS    Y1, Y3, Y0, Y0
 	VMOVUPS      Y0, (BX)
 	VBROADCASTSS a_VarianceScale+128(FP), Y1
 	VMULPS       Y1, Y0, Y0
 	VBROADCASTSS a_EpsilonSqrt+136(FP), Y1
 	VMAXPS       Y0, Y1, Y0
 	VSQRTPS      Y0, Y0
-	VBROADCASTSS a_Epsilon+132(FP), Y1
-	VADDPS       Y1, Y0, Y0
-	VDIVPS       Y0, Y2, Y0
+	VMOVUPS      (DX), Y1
+	VBROADCASTSS a_Epsilon+132(FP), Y2
+	VADDPS       Y2, Y0, Y0
+	VDIVPS       Y0, Y1, Y0
 	VMOVUPS      (AX), Y1
 	VBROADCASTSS a_Keep+120(FP), Y2
 	VMULPS       Y2, Y1, Y1
@@ -24028,12 +25502,12 @@ loop4:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000020, BX
 	SUBQ         $0x00000008, SI
-	JGE          loop4
+	JGE          loop6
 
-skip3:
+skip5:
 	ADDQ         $0x00000008, SI
 	TESTQ        SI, SI
-	JEQ          skip5
+	JEQ          skip7
 	VMOVD        SI, X0
 	VPBROADCASTD X0, Y0
 	VPCMPGTD     constant0<>+0(SB), Y0, Y0
@@ -24046,83 +25520,84 @@ skip3:
 	VBROADCASTSS constant22<>+0(SB), Y3
 	VXORPS       Y3, Y2, Y2
 	VMAXPS       Y1, Y2, Y1
-	VMASKMOVPS   (DX), Y0, Y2
-	VBROADCASTSS a_Rest1+104(FP), Y3
-	VMULPS       Y3, Y1, Y3
+	VBROADCASTSS a_Rest1+104(FP), Y2
+	VMULPS       Y2, Y1, Y2
+	VMASKMOVPS   (DX), Y0, Y3
 	VBROADCASTSS a_Beta1+96(FP), Y4
-	VMOVAPS      Y3, Y3
-	VFMADD231PS  Y4, Y2, Y3
-	VBROADCASTSS constant9<>+0(SB), Y2
-	VANDPS       Y2, Y3, Y2
+	VMOVAPS      Y2, Y2
+	VFMADD231PS  Y4, Y3, Y2
+	VBROADCASTSS constant9<>+0(SB), Y3
+	VANDPS       Y3, Y2, Y3
 	VBROADCASTSS constant71<>+0(SB), Y4
 	VBROADCASTSS constant8<>+0(SB), Y5
-	VMOVAPS      Y3, Y3
-	VCMPPS       $0x11, Y4, Y2, Y2
-	VBLENDVPS    Y2, Y5, Y3, Y3
+	VMOVAPS      Y2, Y2
+	VCMPPS       $0x11, Y4, Y3, Y3
+	VBLENDVPS    Y3, Y5, Y2, Y2
 	LEAQ         (DX), DI
-	VMOVAPS      X3, X2
+	VMOVAPS      X2, X3
 	TESTB        $0x04, SI
-	JEQ          skip6
-	VMOVUPS      X2, (DI)
-	VEXTRACTF128 $0x01, Y3, X2
+	JEQ          skip8
+	VMOVUPS      X3, (DI)
+	VEXTRACTF128 $0x01, Y2, X3
 	ADDQ         $0x00000010, DI
 
-skip6:
+skip8:
 	TESTB     $0x02, SI
-	JEQ       skip7
-	VMOVSD    X2, (DI)
-	VUNPCKHPD X2, X2, X2
+	JEQ       skip9
+	VMOVSD    X3, (DI)
+	VUNPCKHPD X3, X3, X3
 	ADDQ      $0x00000008, DI
 
-skip7:
+skip9:
 	TESTB  $0x01, SI
-	JEQ    skip8
-	VMOVSS X2, (DI)
+	JEQ    skip10
+	VMOVSS X3, (DI)
 
-skip8:
+skip10:
+	VBROADCASTSS a_Rest2+108(FP), Y2
+	VMULPS       Y2, Y1, Y2
+	VMULPS       Y1, Y2, Y1
 	VMASKMOVPS   (BX), Y0, Y2
-	VBROADCASTSS a_Rest2+108(FP), Y4
-	VMULPS       Y4, Y1, Y4
-	VMULPS       Y1, Y4, Y1
-	VBROADCASTSS a_Beta2+100(FP), Y4
+	VBROADCASTSS a_Beta2+100(FP), Y3
 	VMOVAPS      Y1, Y1
-	VFMADD231PS  Y4, Y2, Y1
+	VFMADD231PS  Y3, Y2, Y1
 	VBROADCASTSS constant9<>+0(SB), Y2
 	VANDPS       Y2, Y1, Y2
-	VBROADCASTSS constant71<>+0(SB), Y4
-	VBROADCASTSS constant8<>+0(SB), Y5
+	VBROADCASTSS constant71<>+0(SB), Y3
+	VBROADCASTSS constant8<>+0(SB), Y4
 	VMOVAPS      Y1, Y1
-	VCMPPS       $0x11, Y4, Y2, Y2
-	VBLENDVPS    Y2, Y5, Y1, Y1
+	VCMPPS       $0x11, Y3, Y2, Y2
+	VBLENDVPS    Y2, Y4, Y1, Y1
 	LEAQ         (BX), DI
 	VMOVAPS      X1, X2
 	TESTB        $0x04, SI
-	JEQ          skip9
+	JEQ          skip11
 	VMOVUPS      X2, (DI)
 	VEXTRACTF128 $0x01, Y1, X2
 	ADDQ         $0x00000010, DI
 
-skip9:
+skip11:
 	TESTB     $0x02, SI
-	JEQ       skip10
+	JEQ       skip12
 	VMOVSD    X2, (DI)
 	VUNPCKHPD X2, X2, X2
 	ADDQ      $0x00000008, DI
 
-skip10:
+skip12:
 	TESTB  $0x01, SI
-	JEQ    skip11
+	JEQ    skip13
 	VMOVSS X2, (DI)
 
-skip11:
+skip13:
 	VBROADCASTSS a_VarianceScale+128(FP), Y2
 	VMULPS       Y2, Y1, Y1
 	VBROADCASTSS a_EpsilonSqrt+136(FP), Y2
 	VMAXPS       Y1, Y2, Y1
 	VSQRTPS      Y1, Y1
-	VBROADCASTSS a_Epsilon+132(FP), Y2
-	VADDPS       Y2, Y1, Y1
-	VDIVPS       Y1, Y3, Y1
+	VMASKMOVPS   (DX), Y0, Y2
+	VBROADCASTSS a_Epsilon+132(FP), Y3
+	VADDPS       Y3, Y1, Y1
+	VDIVPS       Y1, Y2, Y1
 	VMASKMOVPS   (AX), Y0, Y0
 	VBROADCASTSS a_Keep+120(FP), Y2
 	VMULPS       Y2, Y0, Y0
@@ -24132,30 +25607,30 @@ skip11:
 	LEAQ         (AX), DI
 	VMOVAPS      X0, X1
 	TESTB        $0x04, SI
-	JEQ          skip12
+	JEQ          skip14
 	VMOVUPS      X1, (DI)
 	VEXTRACTF128 $0x01, Y0, X1
 	ADDQ         $0x00000010, DI
 
-skip12:
+skip14:
 	TESTB     $0x02, SI
-	JEQ       skip13
+	JEQ       skip15
 	VMOVSD    X1, (DI)
 	VUNPCKHPD X1, X1, X1
 	ADDQ      $0x00000008, DI
 
-skip13:
+skip15:
 	TESTB  $0x01, SI
-	JEQ    skip14
+	JEQ    skip16
 	VMOVSS X1, (DI)
 
-skip14:
+skip16:
 	LEAQ (AX)(SI*4), AX
 	LEAQ (CX)(SI*4), CX
 	LEAQ (DX)(SI*4), DX
 	LEAQ (BX)(SI*4), BX
 
-skip5:
+skip7:
 	VZEROUPPER
 	RET
 

@@ -22,8 +22,13 @@ type Block[T rltools.Float] struct {
 	CStride              int
 	Bias                 *T // [Columns], or nil
 	Accumulate, ReLU     bool
-	// Next is a hint to Panel, or nil: Depth×Width adjacent elements that are worth fetching meanwhile.
-	Next *T
+	// Next is a hint to Panel, or nil: adjacent elements that are worth fetching meanwhile.
+	// There are NextLength of them, or Depth×Width if that is 0.
+	Next       *T
+	NextLength int
+	// Rectified is nil, or a ReLU's output laid out like C. Wherever it is not positive, it replaces
+	// the result, which takes a gradient back through that ReLU. Only a Set with FusesRectified reads it.
+	Rectified *T
 }
 
 // Move is the copy of a matrix Src [Rows, Columns] to Dst.

@@ -29,6 +29,8 @@ type Set[T rltools.Float] struct {
 	// contiguous rows and whose B has no gaps. It skips the zeros of A, whatever B holds. With resume,
 	// the sums start from C in place of the bias.
 	Sparse func(b *Block[T], resume bool)
+	// FusesRectified says that Panel and Sparse apply a Block's Rectified.
+	FusesRectified bool
 	// Row sets y [out] to x [in]·w [in, out] + bias, rectified on request. bias may be nil, or y.
 	Row func(y, x, w, bias *T, in, out int, relu bool)
 	// Ones, as the x of Row, sums rows.

@@ -29,7 +29,7 @@ func (s *isa) gru(name string, gate, candidate formula) string {
 		repeat(word(c.Field("Rows")), func() {
 			both := word(c.Field("Units"))
 			ADDQ(both, both)
-			s.sweep(both, streams{gates, hidden}, func(v *vectors) {
+			s.sweepLong(both, streams{gates, hidden}, func(v *vectors) {
 				v.write(gate(v, v.add(v.read(at(gates)), v.read(at(hidden)))), at(gates))
 			})
 			ADDQ(blocks.bytes, gates)
@@ -38,7 +38,7 @@ func (s *isa) gru(name string, gate, candidate formula) string {
 		gates, hidden = word(c.Field("Gates")), word(c.Field("Hidden"))
 		previous, next, hiddenN := word(c.Field("Previous")), word(c.Field("Next")), word(c.Field("HiddenN"))
 		repeat(word(c.Field("Rows")), func() {
-			s.sweep(word(c.Field("Units")), streams{gates, hidden, previous, next, hiddenN}, func(v *vectors) {
+			s.sweepLong(word(c.Field("Units")), streams{gates, hidden, previous, next, hiddenN}, func(v *vectors) {
 				cn := v.read(blocks.n(hidden))
 				ifNotNil(c.Field("HiddenN"), func() { v.write(cn, at(hiddenN)) })
 				n := candidate(v, v.mulAdd(v.read(at(gates)), cn, v.read(blocks.n(gates))))

@@ -131,13 +131,14 @@ func (s *isa) store(v vector, m Mem, p *partial, count reg.GPVirtual) {
 	}
 }
 
-// The predicates of VCMPPS. All but unordered and notEqual are false for NaN.
+// The predicates of VCMPPS. All but unordered, notEqual and notLess are false for NaN.
 const (
 	equal     = 0x00
 	unordered = 0x03
 	notEqual  = 0x04
 	less      = 0x11
 	lessEqual = 0x12
+	notLess   = 0x15
 )
 
 // replaceWhere sets dst to v in the lanes where a and b satisfy the predicate.

@@ -53,6 +53,7 @@ func (s sparseRows) emit() {
 			s.findTerms(next, below, whole, last)
 			s.prefetch(below, aStride, sparseTerms*floatSize)
 			s.prefetch(c, cStride, sparseVectors*s.bytes())
+			ifNotNil(s.block.Field("Rectified"), func() { s.prefetch(rectifiedRow(s.block, c), cStride, sparseVectors*s.bytes()) })
 		})
 		sums := s.start(c)
 		ifRemainder(terms, func() { s.multiply(sums, a, terms) })
@@ -149,6 +150,11 @@ func (s sparseRows) finish(sums []vector, c reg.GPVirtual) {
 		}
 	})
 	ifTrue(s.block.Field("ReLU"), func() { s.rectify(s.lanes, sums...) })
+	s.throughReLU(s.block, c, func(row reg.GPVirtual, apply func(sum, rectified vector)) {
+		for j, sum := range sums {
+			apply(sum, s.load(at(row).Offset(j*s.bytes()), nil))
+		}
+	})
 	for j, sum := range sums {
 		VMOVUPS(sum, at(c).Offset(j*s.bytes()))
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"slices"
 
 	. "github.com/mmcloughlin/avo/build" //nolint:revive,staticcheck // reads as assembly
 	"github.com/mmcloughlin/avo/gotypes"
@@ -18,6 +19,11 @@ func at(pointer reg.GPVirtual) Mem { return Mem{Base: pointer} }
 // It destroys n, and leaves each pointer just past its last element.
 func (s *isa) sweep(n reg.GPVirtual, pointers streams, body func(*vectors)) {
 	s.sweepBy([]int{s.interleave, 1}, n, pointers, body)
+}
+
+// sweepLong is sweep for a body that is one long chain of instructions, and needs few registers.
+func (s *isa) sweepLong(n reg.GPVirtual, pointers streams, body func(*vectors)) {
+	s.sweepBy(slices.Compact([]int{max(3, s.interleave), s.interleave, 1}), n, pointers, body)
 }
 
 // sweepBy is sweep with a choice of how many vectors each loop takes. The last count must be 1.

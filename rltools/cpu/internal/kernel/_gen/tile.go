@@ -177,6 +177,14 @@ func (t *tile) finish(c reg.GPVirtual) {
 		}
 		t.rectify(t.lanes, all...)
 	})
+	t.throughReLU(t.block, c, func(row reg.GPVirtual, apply func(sum, rectified vector)) {
+		for _, sums := range t.sums {
+			for j, sum := range sums {
+				apply(sum, t.load(t.column(row, j), t.part(j)))
+			}
+			ADDQ(cStride, row)
+		}
+	})
 	var columns reg.GPVirtual
 	if t.ragged && !t.masks {
 		columns = word(t.block.Field("Columns"))
@@ -187,4 +195,19 @@ func (t *tile) finish(c reg.GPVirtual) {
 		}
 		ADDQ(cStride, c)
 	}
+}
+
+// throughReLU applies a Block's Rectified, if it has one. each is given the row of it that matches c.
+func (s *isa) throughReLU(block gotypes.Component, c reg.GPVirtual, each func(row reg.GPVirtual, apply func(sum, rectified vector))) {
+	ifNotNil(block.Field("Rectified"), func() {
+		zero := s.zero()
+		each(rectifiedRow(block, c), func(sum, rectified vector) { s.replaceWhere(zero, notLess, rectified, rectified, sum) })
+	})
+}
+
+func rectifiedRow(block gotypes.Component, c reg.GPVirtual) reg.GPVirtual {
+	row := word(block.Field("Rectified"))
+	SUBQ(address(block.Field("C")), row)
+	ADDQ(c, row)
+	return row
 }

@@ -20,14 +20,15 @@ func (s *isa) adam() string {
 		field := func(name string) value { return parameter(a.Field(name)) }
 		theta, gradients := word(a.Field("Parameters").Base()), word(a.Field("Gradients").Base())
 		first, second := word(a.Field("M").Base()), word(a.Field("V").Base())
-		s.sweep(word(a.Field("Parameters").Len()), streams{theta, gradients, first, second}, func(v *vectors) {
+		s.sweepLong(word(a.Field("Parameters").Len()), streams{theta, gradients, first, second}, func(v *vectors) {
 			g := v.clipped(v.read(at(gradients)), a)
-			m := v.flush(v.mulAdd(v.read(at(first)), field("Beta1"), v.mul(g, field("Rest1"))))
-			v.write(m, at(first))
-			variance := v.flush(v.mulAdd(v.read(at(second)), field("Beta2"), v.mul(v.mul(g, field("Rest2")), g)))
+			fresh := v.mul(g, field("Rest1"))
+			v.write(v.flush(v.mulAdd(v.read(at(first)), field("Beta1"), fresh)), at(first))
+			fresh = v.mul(v.mul(g, field("Rest2")), g)
+			variance := v.flush(v.mulAdd(v.read(at(second)), field("Beta2"), fresh))
 			v.write(variance, at(second))
 			deviation := v.sqrt(v.atLeast(v.mul(variance, field("VarianceScale")), field("EpsilonSqrt")))
-			direction := v.div(m, v.add(deviation, field("Epsilon")))
+			direction := v.div(v.read(at(first)), v.add(deviation, field("Epsilon")))
 			v.write(v.subMul(v.mul(v.read(at(theta)), field("Keep")), direction, field("StepSize")), at(theta))
 		})
 	})
