@@ -17,6 +17,32 @@ def test_every_pass_matches_torch(name, dtype):
     assert_passes_match(run_passes(CASES[name], dtype), CASES[name], dtype)
 
 
+RELU_READERS = {
+    "dense": nn.MLP(4, (64,), "relu"),
+    "gru": nn.GRU(48),
+    "lstm": nn.LSTM(20),
+    "two readers": nn.Residual(nn.Dense(64)),
+}
+
+
+@pytest.mark.parametrize("leading", [(2, 3), (4, 64)])
+@pytest.mark.parametrize("reader", RELU_READERS)
+def test_gradients_pass_through_a_relu_whatever_reads_it(reader, leading, dtype):
+    case = Case(nn.Sequential(nn.Dense(64, "relu"), RELU_READERS[reader]), (13,), leading)
+    assert_passes_match(run_passes(case, dtype), case, dtype)
+
+
+@pytest.mark.parametrize("reader", RELU_READERS)
+def test_a_nan_behind_a_relu_reaches_the_gradient_of_its_row(reader, dtype):
+    model = hd.Model(nn.Sequential(nn.Dense(64, "relu"), RELU_READERS[reader]), (13,), dtype=dtype)
+    x = normal(4, 64, 13, dtype=dtype)
+    x[3, 5, 0] = np.nan
+    spoiled = np.isnan(model.backward_full(np.ones_like(model.forward(x))))
+    assert spoiled[3, 5].all()
+    assert not np.delete(spoiled, 5, axis=1).any()
+    assert np.isnan(model.gradients["0.biases"]).all()
+
+
 def test_every_layer_has_a_rule_and_a_row():
     layers = {getattr(nn, name) for name in nn.__all__} - {nn.Layer}
     assert set(RULES) == layers
