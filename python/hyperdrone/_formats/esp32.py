@@ -17,20 +17,23 @@ from .._model.model import Inputs, Model, model_handle
 
 @dataclass(frozen=True, kw_only=True)
 class LayerReport:
-    """The memory and arithmetic that one layer of an export needs."""
+    """The memory and arithmetic that one layer of an export needs.
+
+    Attributes:
+        path: the layer's position in the model, which is the prefix of its parameters' names.
+        kind: the type of the layer, such as "dense".
+        output_shape: the shape of its output.
+        weight_bytes: the size of its weights.
+        ram_bytes: its recurrent state, plus the scratch memory in use while it runs, which layers share.
+        multiply_adds: the multiply-adds in one step.
+    """
 
     path: str
-    """The layer's position in the model, which is the prefix of its parameters' names."""
     kind: str
-    """The type of the layer, such as "dense"."""
     output_shape: tuple[int, ...]
-    """The shape of its output."""
     weight_bytes: int
-    """The size of its weights."""
     ram_bytes: int
-    """Its recurrent state, plus the scratch memory in use while it runs, which layers share."""
     multiply_adds: int
-    """The multiply-adds in one step."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,49 +41,49 @@ class ExportReport:
     """The files that `export_esp32` wrote, and the memory that the export needs.
 
     Sizes exclude machine code and the stack. Print the report to see a table.
+
+    Attributes:
+        name: the prefix of the files and of every C name.
+        target: the chip.
+        precision: the number format: "float32" or "int16".
+        vehicle: the `vehicle` argument of the export.
+        files: the files that were written, relative to the folder.
+        kept: the files that were preserved: an edited sketch or manifest, or an old source's backup. A
+            source is backed up if it has no checksum to show that it is unedited.
+        layers: a report for each layer.
+        weight_bytes: the size of the constants that a step reads.
+        state_bytes: the size of the state struct, which includes all scratch memory.
+        flash_bytes: the size of the weights and of the self-test's expected outputs.
+        ram_bytes: the size of one state, any vehicle's variables and, with `weights_in_ram`, the weights.
+        flash_limit: the flash available on the target or beside the Crazyflie's firmware; 0 for "generic".
+        ram_limit: the RAM available, in the same sense.
+        fits: whether the export is within both limits.
+        conditions: what else is needed to link and flash the export, such as a larger app partition.
+        multiply_adds: the multiply-adds in one step.
+        max_error: for int16, the largest error that the export measured, relative to each output's size.
+        tolerance: for int16, the largest `max_error` that it would have accepted.
+        warnings: things to know before using the export. Each is also issued as a Python warning.
     """
 
     name: str
-    """The prefix of the files and of every C name."""
     target: str
-    """The chip."""
     precision: str
-    """The number format: "float32" or "int16"."""
     vehicle: str | None = None
-    """The `vehicle` argument of the export."""
     files: tuple[str, ...]
-    """The files that were written, relative to the folder."""
     kept: tuple[str, ...] = ()
-    """The files that were preserved: an edited sketch or manifest, or an old source's backup.
-
-    A source is backed up if it has no checksum to show that it is unedited.
-    """
     layers: tuple[LayerReport, ...]
-    """A report for each layer."""
     weight_bytes: int
-    """The size of the constants that a step reads."""
     state_bytes: int
-    """The size of the state struct, which includes all scratch memory."""
     flash_bytes: int
-    """The size of the weights and of the self-test's expected outputs."""
     ram_bytes: int
-    """The size of one state, any vehicle's variables and, with `weights_in_ram`, the weights."""
     flash_limit: int
-    """The flash available on the target or beside the Crazyflie's firmware; 0 for "generic"."""
     ram_limit: int
-    """The RAM available, in the same sense."""
     fits: bool
-    """Whether the export is within both limits."""
     conditions: tuple[str, ...] = ()
-    """What else is needed to link and flash the export, such as a larger app partition."""
     multiply_adds: int
-    """The multiply-adds in one step."""
     max_error: float | None
-    """For int16, the largest error that the export measured, relative to each output's size."""
     tolerance: float | None = None
-    """For int16, the largest `max_error` that it would have accepted."""
     warnings: tuple[str, ...]
-    """Things to know before using the export. Each is also issued as a Python warning."""
     _table: InitVar[str] = ""
 
     def __post_init__(self, _table: str) -> None:

@@ -37,22 +37,23 @@ _NO_NOTES = _Notes()
 
 @dataclass(frozen=True)
 class Signal:
-    """A named group of consecutive inputs or outputs, such as `Signal("position", 3, "m")`."""
+    """A named group of consecutive inputs or outputs, such as `Signal("position", 3, "m")`.
+
+    Attributes:
+        name: the name, which also appears in the exported C header.
+        size: the number of elements.
+        unit: the physical unit, such as "m/s".
+        frame: the coordinate frame, such as "world, z up".
+        range: the (low, high) to which the caller should clamp an input, or the range of an action. It is
+            only documentation: the model does not clamp.
+    """
 
     name: str
-    """The name, which also appears in the exported C header."""
     size: int = 1
-    """The number of elements."""
     unit: str = ""
-    """The physical unit, such as "m/s"."""
     _: KW_ONLY
     frame: str = ""
-    """The coordinate frame, such as "world, z up"."""
     range: tuple[float, float] | None = None
-    """The (low, high) to which the caller should clamp an input, or the range of an action.
-
-    It is only documentation: the model does not clamp.
-    """
 
     def __post_init__(self) -> None:
         for text in (self.name, self.unit, self.frame):
@@ -75,21 +76,21 @@ class Metadata:
 
     Assign it to `Model.metadata`. It is saved with the model and written into the exported C header, and it
     does not change what the model computes.
+
+    Attributes:
+        inputs: empty, or signals that cover all elements of one sample in order, through all inputs in turn.
+        outputs: empty, or signals that cover all elements of the outputs in the same way.
+        control_rate: the steps per second that the model was trained for.
+        log_std: the log standard deviation of a PPO actor's exploration noise, as RLtools' files store it.
+            There is one for each output, or for each output of one agent in a multi-agent policy.
+        notes: free text under names of your choice, up to 1 MiB in all.
     """
 
     inputs: Sequence[Signal] = ()
-    """Empty, or signals that cover all elements of one sample in order, through all inputs in turn."""
     outputs: Sequence[Signal] = ()
-    """Empty, or signals that cover all elements of the outputs in the same way."""
     control_rate: float | None = None
-    """The steps per second that the model was trained for."""
     log_std: Sequence[float] = ()
-    """The log standard deviation of a PPO actor's exploration noise, as RLtools' files store it.
-
-    There is one for each output, or for each output of one agent in a multi-agent policy.
-    """
     notes: Mapping[str, str] = _NO_NOTES
-    """Free text under names of your choice, up to 1 MiB in all."""
 
     def __post_init__(self) -> None:
         for name in ("inputs", "outputs"):

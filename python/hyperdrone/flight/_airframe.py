@@ -23,36 +23,38 @@ class Airframe:
     The fields are the keys of its TOML file. Use `Airframe.load` to read a file or a preset, and
     `dataclasses.replace` to make a changed copy. Values that describe a drone that cannot fly raise an
     error, which names the key and the reason.
+
+    Attributes:
+        name: a name for people to read.
+        mass: the mass in kg, including the battery.
+        inertia: the moments of inertia about x, y and z, in kg m².
+        rotors: each rotor's x and y from the centre of mass, in the order of the actions.
+        spin: the sign of each rotor's yaw torque.
+        thrust: c₀, c₁ and c₂. One rotor gives c₀ + c₁r + c₂r² newtons, where r follows the command, 0 to 1.
+        torque: the yaw torque for each newton of thrust, in metres.
+        lag: the time constants with which r follows a rising and a falling command, in seconds.
+        drag: the deceleration for each m/s of airspeed, in 1/s.
+        delay: the time that an action takes to reach the motors, in seconds.
+        dead_zone: the command, from 0 to 1, below which a motor stops.
+        command: what a command from 0 to 1 represents: "force", "pwm" or "speed". Empty if unknown.
+        any: sample drones from all common quadrotors. The other fields then only describe a typical one.
+        ranges: the (low, high) of each quantity that is randomised per flight. Omitted keys get defaults.
     """
 
     name: str = ""
-    """A name for people to read."""
     mass: float
-    """The mass in kg, including the battery."""
     inertia: Sequence[float]
-    """The moments of inertia about x, y and z, in kg m²."""
     rotors: Sequence[Sequence[float]]
-    """Each rotor's x and y from the centre of mass, in the order of the actions."""
     spin: Sequence[float]
-    """The sign of each rotor's yaw torque."""
     thrust: Sequence[float]
-    """c₀, c₁ and c₂. One rotor gives c₀ + c₁r + c₂r² newtons, where r follows the command, 0 to 1."""
     torque: float
-    """The yaw torque for each newton of thrust, in metres."""
     lag: Sequence[float]
-    """The time constants with which r follows a rising and a falling command, in seconds."""
     drag: float = 0.0
-    """The deceleration for each m/s of airspeed, in 1/s."""
     delay: float = 0.0
-    """The time that an action takes to reach the motors, in seconds."""
     dead_zone: float = 0.0
-    """The command, from 0 to 1, below which a motor stops."""
     command: str = ""
-    """What a command from 0 to 1 represents: "force", "pwm" or "speed". Empty if unknown."""
     any: bool = False
-    """Sample drones from all common quadrotors. The other fields then only describe a typical one."""
     ranges: Ranges = dataclasses.field(default_factory=dict, hash=False)
-    """The (low, high) of each quantity that is randomised per flight. Omitted keys get defaults."""
 
     def __post_init__(self) -> None:
         for key, value in self._describe()["fields"].items():

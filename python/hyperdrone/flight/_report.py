@@ -10,52 +10,55 @@ from ._plot import draw
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
-    """The result of one test case, which is several flights of one task under the same conditions."""
+    """The result of one test case, which is several flights of one task under the same conditions.
+
+    Attributes:
+        name: the name of the case, such as "hover" or "eight, late".
+        flights: the number of flights.
+        survived: the number of flights in which the drone was not lost.
+        spinning: the number of survivors with an RMS yaw rate above 2 rad/s. They do not count towards
+            passing.
+        error: the survivors' RMS distance from the target, in metres. None if none survived.
+        motor_activity: the survivors' RMS change of action from one step to the next. None if none survived.
+        required: whether the whole test fails if this case does.
+        passed: whether the policy passed this case.
+        positions: the drones' positions, of shape [steps, flights, 3]. NaN once a drone is lost.
+        targets: the target positions, in the same shape.
+    """
 
     name: str
-    """The name of the case, such as "hover" or "eight, late"."""
     flights: int
-    """The number of flights."""
     survived: int
-    """The number of flights in which the drone was not lost."""
     spinning: int
-    """The number of survivors with an RMS yaw rate above 2 rad/s. They do not count towards passing."""
     error: float | None
-    """The survivors' RMS distance from the target, in metres. None if none survived."""
     motor_activity: float | None
-    """The survivors' RMS change of action from one step to the next. None if none survived."""
     required: bool
-    """Whether the whole test fails if this case does."""
     passed: bool
-    """Whether the policy passed this case."""
     positions: Array = field(repr=False, compare=False)
-    """The drones' positions, of shape [steps, flights, 3]. NaN once a drone is lost."""
     targets: Array = field(repr=False, compare=False)
-    """The target positions, in the same shape."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The result of `evaluate`. Print it to see a table, or look up a case, as in `report["hover"]`."""
+    """The result of `evaluate`. Print it to see a table, or look up a case, as in `report["hover"]`.
+
+    Attributes:
+        cases: the result of each test case.
+        failing_delay: the smallest added delay, in seconds, at which the policy fails to hover. It is 0 if
+            the policy fails without any, and None if it hovers with every delay that was tried.
+        failing_mass: the smallest factor on the mass at which the policy fails to hover. It is 1 if the
+            policy fails at the normal mass, and None if it hovers with every factor that was tried.
+        longest_delay_tried: the longest added delay that was tried, in seconds.
+        heaviest_tried: the largest factor on the mass that was tried.
+        passed: whether the policy passed every required case.
+    """
 
     cases: tuple[Case, ...]
-    """The result of each test case."""
     failing_delay: float | None
-    """The smallest added delay, in seconds, at which the policy fails to hover.
-
-    It is 0 if the policy fails without any, and None if it hovers with every delay that was tried.
-    """
     failing_mass: float | None
-    """The smallest factor on the mass at which the policy fails to hover.
-
-    It is 1 if the policy fails at the normal mass, and None if it hovers with every factor that was tried.
-    """
     longest_delay_tried: float
-    """The longest added delay that was tried, in seconds."""
     heaviest_tried: float
-    """The largest factor on the mass that was tried."""
     passed: bool
-    """Whether the policy passed every required case."""
     _table: InitVar[str] = ""
 
     def __post_init__(self, _table: str) -> None:

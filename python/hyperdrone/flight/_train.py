@@ -20,30 +20,36 @@ from ._scenario import Weights, count, scenario
 
 
 class FlightTestError(Error, RuntimeError):
-    """Training finished, but the policy failed the flight test."""
+    """Training finished, but the policy failed the flight test.
+
+    Attributes:
+        policy: the trained policy.
+        report: the results of its flight test.
+    """
 
     policy: Model
-    """The trained policy."""
     report: Report
-    """The results of its flight test."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
-    """The state of training after an iteration, as `Trainer.step` returns it."""
+    """The state of training after an iteration, as `Trainer.step` returns it.
+
+    Attributes:
+        iteration: the number of iterations done.
+        iterations: the number of iterations in the whole training.
+        samples: the time steps flown so far, summed over all drones.
+        cost: the cost that training minimises, in this iteration.
+        error: the mean distance from the targets, in metres, including difficult starts and target jumps.
+        lost: the fraction of drones that were lost.
+    """
 
     iteration: int
-    """The number of iterations done."""
     iterations: int
-    """The number of iterations in the whole training."""
     samples: int
-    """The time steps flown so far, summed over all drones."""
     cost: float
-    """The cost that training minimises, in this iteration."""
     error: float
-    """The mean distance from the targets, in metres, including difficult starts and target jumps."""
     lost: float
-    """The fraction of drones that were lost."""
 
 
 class Trainer:

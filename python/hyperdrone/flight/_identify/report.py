@@ -24,40 +24,47 @@ _MEASURED, _PREDICTED = "#888888", "#1f6fb5"
 
 @dataclass(frozen=True, kw_only=True)
 class Fit:
-    """One fitted quantity of an `Identification`."""
+    """One fitted quantity of an `Identification`.
+
+    Attributes:
+        name: one of "thrust", "roll", "pitch", "yaw", "rising lag", "falling lag" and "delay".
+        value: its value in the airframe. For roll, pitch and yaw, the angular acceleration per newton at a
+            rotor.
+        unit: the unit of the value.
+        error: the standard error, or None if the quantity was not fitted.
+        r2: R² on held-out data, or None for the lags and the delay.
+        fitted: False if the flight did not move the drone enough to determine it.
+    """
 
     name: str
-    """One of "thrust", "roll", "pitch", "yaw", "rising lag", "falling lag" and "delay"."""
     value: float
-    """Its value in the airframe. For roll, pitch and yaw, the angular acceleration per newton at a rotor."""
     unit: str
-    """The unit of the value."""
     error: float | None
-    """The standard error, or None if the quantity was not fitted."""
     r2: float | None
-    """R² on held-out data, or None for the lags and the delay."""
     fitted: bool
-    """False if the flight did not move the drone enough to determine it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Identification:
-    """The result of `fit_logs`. Print it to see a table, or index it by name, as in `result["roll"]`."""
+    """The result of `fit_logs`. Print it to see a table, or index it by name, as in `result["roll"]`.
+
+    Attributes:
+        airframe: the fitted airframe.
+        fits: the value and the quality of each fitted quantity.
+        airborne: the parts that were used: a log's name, and the start and end in seconds from its start.
+        flown: the range of motor commands in the logs. Outside it, the thrust curve is extrapolated.
+        notes: warnings about damaged logs, and about what was not fitted and how to fly to fit it.
+        measured: the acceleration along z and about x, y and z in those parts, at 50 Hz: [samples, 4].
+        predicted: the predictions of `measured`, each from a fit that left that sample out.
+    """
 
     airframe: Airframe
-    """The fitted airframe."""
     fits: tuple[Fit, ...]
-    """The value and the quality of each fitted quantity."""
     airborne: tuple[tuple[str, float, float], ...]
-    """The parts that were used: a log's name, and the start and end in seconds from its start."""
     flown: tuple[float, float]
-    """The range of motor commands in the logs. Outside it, the thrust curve is extrapolated."""
     notes: tuple[str, ...]
-    """Warnings about damaged logs, and about what was not fitted and how to fly to fit it."""
     measured: Floats = field(repr=False, compare=False)
-    """The acceleration along z and about x, y and z in those parts, at 50 Hz: [samples, 4]."""
     predicted: Floats = field(repr=False, compare=False)
-    """The predictions of `measured`, each from a fit that left that sample out."""
 
     def __getitem__(self, name: str) -> Fit:
         for fit in self.fits:
