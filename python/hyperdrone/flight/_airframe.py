@@ -20,7 +20,8 @@ Ranges: TypeAlias = Mapping[str, Sequence[float]]
 class Airframe:
     """The physical description of a quadrotor, in SI units, with x forward, y left and z up.
 
-    The fields are the keys of its TOML file. Use `Airframe.load` to read a file or a preset, and
+    The fields are the keys of its TOML file, which docs/airframes.md describes.
+    Use `Airframe.load` to read a file or a preset, and
     `dataclasses.replace` to make a changed copy. Values that describe a drone that cannot fly raise an
     error, which names the key and the reason.
 
