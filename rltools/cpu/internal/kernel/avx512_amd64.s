@@ -13941,7 +13941,7 @@ term13:
 
 skip12:
 	CMPB   88(AX), $0x00
-	JEQ    skip14
+	JEQ    skip15
 	VADDPS (DX), Z0, Z0
 	VADDPS 64(DX), Z1, Z1
 	VADDPS 128(DX), Z2, Z2
@@ -13951,9 +13951,9 @@ skip12:
 	VADDPS 384(DX), Z6, Z6
 	VADDPS 448(DX), Z7, Z7
 
-skip14:
+skip15:
 	CMPB   89(AX), $0x00
-	JEQ    skip15
+	JEQ    skip16
 	VXORPS Z8, Z8, Z8
 	VMAXPS Z0, Z8, Z0
 	VMAXPS Z1, Z8, Z1
@@ -13964,9 +13964,9 @@ skip14:
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z7, Z8, Z7
 
-skip15:
+skip16:
 	CMPQ    112(AX), $0x00
-	JEQ     skip16
+	JEQ     skip17
 	VXORPS  Z8, Z8, Z8
 	MOVQ    112(AX), R10
 	SUBQ    64(AX), R10
@@ -13996,7 +13996,7 @@ skip15:
 	VCMPPS  $0x15, Z9, Z8, K2
 	VMOVAPS Z9, K2, Z7
 
-skip16:
+skip17:
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)

@@ -125,22 +125,28 @@ func (s sparseRows) start(c reg.GPVirtual) []vector {
 }
 
 func (s sparseRows) multiply(sums []vector, a, terms reg.GPVirtual) {
-	b, top := word(s.block.Field("B")), newLabel("term")
+	b, top, done := word(s.block.Field("B")), newLabel("term"), newLabel("done")
 	rowBytes := sparseVectors * s.bytes()
 	advance(rowBytes/2, b) // from the middle of a row, displacements take one byte
 	Instruction(&ir.Instruction{Opcode: "PCALIGN", Operands: []Op{U8(lineBytes)}})
 	place(top)
-	k, rest := GP64(), GP64()
-	TZCNTQ(terms, k) // runs as BSF on a processor that lacks it
-	left := s.broadcast(Mem{Base: a, Index: k, Scale: floatSize})
-	SHLQ(U8(mathbits.TrailingZeros(uint(rowBytes))), k)
-	ADDQ(b, k)
-	for j, sum := range sums {
-		VFMADD231PS(at(k).Offset(j*s.bytes()-rowBytes/2), left, sum)
+	for i := range s.sparseUnroll {
+		if i > 0 {
+			JEQ(done)
+		}
+		k, rest := GP64(), GP64()
+		TZCNTQ(terms, k) // runs as BSF on a processor that lacks it
+		left := s.broadcast(Mem{Base: a, Index: k, Scale: floatSize})
+		SHLQ(U8(mathbits.TrailingZeros(uint(rowBytes))), k)
+		ADDQ(b, k)
+		for j, sum := range sums {
+			VFMADD231PS(at(k).Offset(j*s.bytes()-rowBytes/2), left, sum)
+		}
+		LEAQ(at(terms).Offset(-1), rest)
+		ANDQ(rest, terms)
 	}
-	LEAQ(at(terms).Offset(-1), rest)
-	ANDQ(rest, terms)
 	JNE(top)
+	place(done)
 }
 
 func (s sparseRows) finish(sums []vector, c reg.GPVirtual) {
