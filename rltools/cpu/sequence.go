@@ -21,6 +21,8 @@ const (
 	// maxSequenceWeights bounds the packed weights, and the gradients that each thread sums for itself.
 	maxSequenceWeights = 1 << 19
 	maxBandRows        = 64
+	// cachedElements is what stays in the second-level cache while other data passes through.
+	cachedElements = 96 << 10
 )
 
 var _ backend.Sequencer = (*device[float32])(nil)
@@ -32,6 +34,8 @@ type sequenceWork[T rltools.Float] struct {
 	d               backend.SequenceGradients
 	width, states   int // of all the gates, and how many parts the state has
 	parts, bandRows int
+	blockRows       int  // gathered before they are added to the weights' gradients
+	prefetches      bool // because a thread's steps do not stay in its cache
 
 	input, hidden gemm.Panels[T]
 	values        arena[T]
@@ -69,6 +73,7 @@ func (d *device[T]) planSequence(op *backend.Sequence) *sequenceWork[T] {
 	}
 	s.parts = min(threads, op.Batch/minSequenceBatch)
 	s.bandRows = min(maxBandRows, (op.Batch+s.parts-1)/s.parts)
+	s.prefetches = s.bandRows >= 2*minSequenceBatch && rows*width/s.parts > cachedElements
 	for len(s.lanes) < s.parts {
 		s.lanes = append(s.lanes, lane[T]{Repeater: gemm.NewRepeater(d.kernels, d.watch)})
 	}
@@ -149,7 +154,7 @@ func (s *sequenceWork[T]) forward(l *lane[T], b band) {
 		}
 		x, h := gemm.RowMajor(backend.Host[T](step.of(s.X, s.In)), s.In), gemm.RowMajor(backend.Host[T](entering[0]), units)
 		l.Multiply(backend.Host[T](gates), b.rows, x, &s.input, backend.Host[T](s.Input.Biases), false)
-		if next := (band{step.first + s.Batch, b.rows}); t+1 < s.Steps {
+		if next := (band{step.first + s.Batch, b.rows}); s.prefetches && t+1 < s.Steps {
 			l.Fetch(rowsOf[T](step, s.Y, units), rowsOf[T](step, s.Saved, units), rowsOf[T](next, s.X, s.In),
 				rowsOf[T](next, s.History[0], units), rowsOf[T](next, s.History[1], units), rowsOf[T](next, s.Gates, s.width))
 		}

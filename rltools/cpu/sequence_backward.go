@@ -8,9 +8,6 @@ import (
 	"hyperdrone/rltools/cpu/internal/kernel"
 )
 
-// blockRows is how many rows are gathered before they are added to the weights' gradients.
-const blockRows = maxBandRows
-
 // stepBlock gathers a few steps of a band: what entered each projection, followed by a column of
 // ones that sums the biases' gradient, and the gradient of what left it.
 type stepBlock[T rltools.Float] struct {
@@ -60,12 +57,17 @@ func (s *sequenceWork[T]) addSums(gradient backend.Buffer, sums []T, from int) {
 
 func (s *sequenceWork[T]) carveBackward() error {
 	x, h, gates := gemm.OddLines(s.In+1), gemm.OddLines(s.Units+1), gemm.OddLines(s.width)
-	rows := blockRows*(x+h+2*gates) + 2*backend.Align(s.bandRows*s.Units)
+	// A long block makes fewer passes over the sums, but a short one may fit the cache beside them and the weights.
+	room := (cachedElements - 2*(s.In+s.Units)*s.width) / (x + h + 2*gates)
+	if s.blockRows = 2 * maxBandRows; s.prefetches && room >= maxBandRows && room < s.blockRows {
+		s.blockRows = maxBandRows
+	}
+	rows := s.blockRows*(x+h+2*gates) + 2*backend.Align(s.bandRows*s.Units)
 	sums := backend.Align((s.In+1)*s.width) + backend.Align((s.Units+1)*s.width) + 2*backend.Align(s.Units)
 	if err := s.values.reset(s.parts, rows+sums); err != nil {
 		return err
 	}
-	matrix := func(stride int) gemm.Matrix[T] { return gemm.RowMajor(s.values.take(blockRows*stride), stride) }
+	matrix := func(stride int) gemm.Matrix[T] { return gemm.RowMajor(s.values.take(s.blockRows*stride), stride) }
 	for i := range s.parts {
 		l := &s.lanes[i]
 		l.block = stepBlock[T]{x: matrix(x), h: matrix(h), dGates: matrix(gates), dHidden: matrix(gates)}
@@ -95,7 +97,7 @@ type sequenceBackward[T rltools.Float] sequenceWork[T]
 func (b *sequenceBackward[T]) Run(part int) {
 	s := (*sequenceWork[T])(b)
 	l := &s.lanes[part]
-	for row := range blockRows {
+	for row := range s.blockRows {
 		l.block.x.Data[row*l.block.x.RowStride+s.In], l.block.h.Data[row*l.block.h.RowStride+s.Units] = 1, 1
 	}
 	for _, sum := range [...][]T{l.sums.input, l.sums.hidden, l.sums.initial[0], l.sums.initial[1]} {
@@ -112,7 +114,9 @@ func (s *sequenceWork[T]) backward(l *lane[T], b band) {
 		step, next := band{t*s.Batch + b.first, b.rows}, band{max(t-1, 0)*s.Batch + b.first, b.rows}
 		dGates, dHidden := block.next(block.dGates), block.next(block.dHidden)
 		s.cellBackward(l, step, dGates, dHidden)
-		l.Fetch(rowsOf[T](step, s.X, s.In), rowsOf[T](step, s.d.X, s.In), rowsOf[T](next, s.Saved, s.Units), rowsOf[T](next, s.d.Y, s.Units))
+		if s.prefetches {
+			l.Fetch(rowsOf[T](step, s.X, s.In), rowsOf[T](step, s.d.X, s.In), rowsOf[T](next, s.Saved, s.Units), rowsOf[T](next, s.d.Y, s.Units))
+		}
 		l.Multiply(l.dState[0], b.rows, dHidden, &s.hidden, nil, s.Cell != backend.LSTM)
 		for i := range s.states {
 			d.ResetRowsBackward(backend.Wrap(l.dState[i][:size]), backend.Wrap(sums.initial[i]), step.of(s.Reset, 1), s.Units)
@@ -122,7 +126,9 @@ func (s *sequenceWork[T]) backward(l *lane[T], b band) {
 			if s.d.ThroughReLU {
 				rectified = rowsOf[T](step, s.X, s.In)
 			}
-			l.Fetch(rowsOf[T](next, s.Gates, s.width), rowsOf[T](next, s.History[s.states-1], s.Units))
+			if s.prefetches {
+				l.Fetch(rowsOf[T](next, s.Gates, s.width), rowsOf[T](next, s.History[s.states-1], s.Units))
+			}
 			l.MultiplyThroughReLU(rowsOf[T](step, s.d.X, s.In), b.rows, dGates, &s.input, rectified)
 		}
 		if sums.input == nil && sums.hidden == nil {
@@ -130,7 +136,7 @@ func (s *sequenceWork[T]) backward(l *lane[T], b band) {
 		}
 		s.gather(block.next(block.x), step, s.X, s.In)
 		s.gather(block.next(block.h), step, s.History[0], s.Units)
-		if block.rows += b.rows; t > 0 && block.rows+b.rows <= blockRows {
+		if block.rows += b.rows; t > 0 && block.rows+b.rows <= s.blockRows {
 			continue
 		}
 		if sums.hidden != nil {

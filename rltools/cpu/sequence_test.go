@@ -90,7 +90,8 @@ func TestSequenceMatchesItsSteps(t *testing.T) {
 	shapes := []backend.Sequence{
 		{Steps: 3, Batch: 64, In: 1, Units: 13}, {Steps: 28, Batch: 7, In: 20, Units: 35},
 		{Steps: 5, Batch: 131, In: 77, Units: 45}, {Steps: 11, Batch: 19, In: 300, Units: 91}, {Steps: 3, Batch: 500, In: 9, Units: 16},
-	}[:pick(1, 5)]
+		{Steps: 25, Batch: 64, In: 64, Units: 64}, // long enough to prefetch
+	}[:pick(1, 6)]
 	setThreads(t, 3)
 	eachDevice(t, func(r *rig) {
 		for n, shape := range shapes {

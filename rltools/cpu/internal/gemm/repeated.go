@@ -74,7 +74,7 @@ func (r *Repeater[T]) MultiplyThroughReLU(c []T, m int, a Matrix[T], b *Panels[T
 	}
 }
 
-// Fetch asks the next product to bring regions into the cache while it computes.
+// Fetch is a hint: the next product may prefetch regions while it computes.
 func (r *Repeater[T]) Fetch(regions ...[]T) {
 	r.regions = r.regions[:0]
 	for _, region := range regions {
@@ -84,18 +84,14 @@ func (r *Repeater[T]) Fetch(regions ...[]T) {
 	}
 }
 
-// fetchSome gives the block its share of the regions, of which calls blocks are left to fetch the rest.
-func (r *Repeater[T]) fetchSome(calls int) {
-	b, last := &r.w.block, len(r.regions)-1
-	if b.Next = nil; last < 0 {
-		return
-	}
-	total := 0
+// fetchSome points the block at its share of the regions, which so many blocks are left to fetch.
+func (r *Repeater[T]) fetchSome(blocks int) {
+	b, last, total := &r.w.block, len(r.regions)-1, 0
 	for _, region := range r.regions {
 		total += len(region)
 	}
 	region := r.regions[last]
-	b.Next, b.NextLength = &region[0], ceilDiv(len(region), max(calls*len(region)/total, 1))
+	b.Next, b.NextLength = &region[0], ceilDiv(len(region), max(blocks*len(region)/total, 1))
 	if r.regions[last] = region[b.NextLength:]; b.NextLength == len(region) {
 		r.regions[last], r.regions = nil, r.regions[:last]
 	}
@@ -124,7 +120,9 @@ func (r *Repeater[T]) run(p *Product[T], columnStep int, skips bool, sparsePanel
 		for j := done; j < p.N; j += width {
 			b.B, b.Columns = &p.B.Data[j*columnStep+k*b.BStride], min(width, p.N-j)
 			w.aim(p, 0, j, k)
-			r.fetchSome(ceilDiv(p.N-j, width))
+			if b.Next = nil; len(r.regions) > 0 {
+				r.fetchSome(ceilDiv(p.N-j, width))
+			}
 			w.kernels.Panel(b)
 		}
 	}
