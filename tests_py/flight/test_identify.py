@@ -221,7 +221,7 @@ def test_unusable_logs_and_arguments_are_refused(flown):
         assert_refused(lambda: fit(data), hd.FileError, words)  # noqa: B023
     assert_refused(lambda: fit(text, mass=1000 * DRONES[1].mass), hd.ArgumentError, ["grams"])
     assert_refused(lambda: fit(text, base="x500", mass=27), hd.ArgumentError, ["grams"])
-    assert_refused(lambda: fit(text, base="any"), hd.ArgumentError, ["any", "rotors"])
+    assert_refused(lambda: fit(text, base="any"), hd.ArgumentError, ["any", "rotor positions"])
     assert_refused(lambda: fit(card, command="force"), hd.ArgumentError, ["PWM", "leave the command out"])
     assert_refused(lambda: fit(text, command="volts"), hd.ArgumentError, ["pwm"])
     options = {"base": BASES[1], "mass": DRONES[1].mass}
