@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"hyperdrone/internal/allocations"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/loss"
 	"hyperdrone/rltools/optim"
@@ -39,13 +40,9 @@ func TestRepeatedCallsAllocateNothing(t *testing.T) {
 						s.BackwardFull(s.dy, &s.back, s.dx...), adam.Step(), target.PolyakUpdate(s.Model, 0.9),
 						s.EvaluateStep(one.y, state, nil, one.x...), state.Reset(one.options.Reset), thereAndBack(unroll, steps))
 				}
-				allocations := testing.AllocsPerRun(5, calls)
-				if allocations > 0 {
-					// The count is the whole process's, and Go's runtime allocates when it starts a thread.
-					allocations = testing.AllocsPerRun(5, calls)
-				}
+				found := allocations.Of(5, calls)
 				require.NoError(t, err)
-				require.Zero(t, allocations)
+				require.Empty(t, found)
 			})
 		}
 	}

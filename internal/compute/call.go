@@ -90,6 +90,9 @@ type Needs struct {
 // Call is what an Op sees of one pass.
 type Call struct {
 	Device backend.Device
+	// Sequencer and Packer are Device, if it has those optional operations.
+	Sequencer backend.Sequencer
+	Packer    backend.PackedConvolutions
 	// Watch is for an Op that loops over many small operations to poll.
 	Watch *interrupt.Watch
 	Extent

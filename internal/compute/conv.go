@@ -33,8 +33,8 @@ func (o *convOp) Forward(c *Call) {
 
 // convolvePacked computes op with n folded in, if the model and the device keep packed weights.
 func convolvePacked(c *Call, op *backend.Conv, n *backend.Normalize) bool {
-	device, ok := c.Device.(backend.PackedConvolutions)
-	if !ok || c.Derived == nil {
+	device := c.Packer
+	if device == nil || c.Derived == nil {
 		return false
 	}
 	packed, fresh := c.Derived.Fresh()

@@ -25,11 +25,7 @@ func newRecurrent(op graph.Recurrent) Op {
 
 // sequencer returns the device if it may take all the steps at once.
 func sequencer(c *Call) (backend.Sequencer, bool) {
-	if c.Batch == 1 { // a control step has no time for the question
-		return nil, false
-	}
-	device, ok := c.Device.(backend.Sequencer)
-	return device, ok
+	return c.Sequencer, c.Sequencer != nil && c.Batch > 1
 }
 
 // sequence describes a call whose Cache is the gates, each part's history, and what the cell saves.

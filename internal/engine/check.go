@@ -117,7 +117,7 @@ func (m *Model) checkValues(x []rltools.Tensor, rows int) error {
 			node := &nodes[n]
 			if node.FeedsIndices {
 				m.ops[n].Forward(&w.calls[n])
-			} else if op, ok := m.ops[n].(compute.Validator); ok {
+			} else if op := m.optional[n].validator; op != nil {
 				if err := op.Validate(&w.calls[n]); err != nil {
 					return backend.Finish(w.device, fault.New(rltools.ErrArgument, "%s: %w", node.Label, err))
 				}
@@ -137,7 +137,7 @@ func (m *Model) checkBatch(r *request) error {
 		if err := m.checkTrainers(node); err != nil {
 			return err
 		}
-		if r.extent.Rows() == 1 && m.ops[n].(compute.Batched).NeedsTwoRows() && !m.frozen(node) {
+		if r.extent.Rows() == 1 && m.optional[n].batched.NeedsTwoRows() && !m.frozen(node) {
 			return fault.New(rltools.ErrShape, "%s: batch normalisation needs more than one value for each channel; "+
 				"give more rows, or use evaluation mode", node.Label)
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"hyperdrone/internal/backend"
-	"hyperdrone/internal/compute"
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/internal/subnormal"
@@ -76,8 +75,8 @@ func (m *Model) forwardOntoTape(r *request, y rltools.Tensor, x []rltools.Tensor
 			if err := t.bind(r.extent); err != nil {
 				return backend.Finish(t.device, err)
 			}
-			op, repeatable := m.ops[len(m.ops)-1].(compute.Repeatable)
-			t.recorded, t.outputDue = false, repeatable && op.Repeatable() && backend.PlaceOf(y) == m.home
+			op := m.optional[len(m.ops)-1].repeatable
+			t.recorded, t.outputDue = false, op != nil && op.Repeatable() && backend.PlaceOf(y) == m.home
 			return t.forward(r, y, x)
 		}); err != nil {
 			return err

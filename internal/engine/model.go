@@ -45,6 +45,7 @@ type Model struct {
 	rank uint64
 
 	ops       []compute.Op // by node
+	optional  []optionalOp // by node
 	recurrent []int        // nodes
 	samplers  []int        // nodes
 	batched   []int        // nodes
@@ -61,6 +62,23 @@ type Model struct {
 	idle       []*workspace
 
 	tape tape
+}
+
+// optionalOp holds an op as each optional interface that passes ask for, or nil. They are resolved once,
+// because an assertion to an interface type allocates now and then, when Go extends its cache of them.
+type optionalOp struct {
+	batched    compute.Batched
+	deferring  compute.Deferring
+	repeatable compute.Repeatable
+	validator  compute.Validator
+}
+
+func optionalOf(op compute.Op) (o optionalOp) {
+	o.batched, _ = op.(compute.Batched)
+	o.deferring, _ = op.(compute.Deferring)
+	o.repeatable, _ = op.(compute.Repeatable)
+	o.validator, _ = op.(compute.Validator)
+	return o
 }
 
 var modelsBuilt atomic.Uint64
@@ -158,7 +176,7 @@ func (m *Model) adopt(g *graph.Graph, provider backend.Provider) (err error) {
 		if err != nil {
 			return err
 		}
-		m.ops = append(m.ops, op)
+		m.ops, m.optional = append(m.ops, op), append(m.optional, optionalOf(op))
 		if cell, ok := node.Op.(graph.Recurrent); ok {
 			m.recurrent = append(m.recurrent, n)
 			m.counts = m.counts || cell.AutoResetAfter > 0
@@ -166,12 +184,10 @@ func (m *Model) adopt(g *graph.Graph, provider backend.Provider) (err error) {
 		if graph.Samples(node.Op) {
 			m.samplers = append(m.samplers, n)
 		}
-		switch op.(type) {
-		case compute.Batched:
+		if m.optional[n].batched != nil {
 			m.batched = append(m.batched, n)
-		case compute.Validator:
-			m.validates = true
 		}
+		m.validates = m.validates || m.optional[n].validator != nil
 	}
 	m.allowSingle()
 	if m.capability == rltools.CapabilityForward {

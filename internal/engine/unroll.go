@@ -302,8 +302,8 @@ func (u *Unroll) backward(call *backwardCall) error {
 		call.dy = backend.View(u.dy, m.home)
 	}
 	t.route(call)
-	for n, op := range m.ops {
-		if op, ok := op.(compute.Deferring); ok && defers {
+	for n := range m.ops {
+		if op := m.optional[n].deferring; op != nil && defers {
 			c := &t.calls[n]
 			if clear(c.Gradients[:op.Deferred()]); c.DState == nil && c.DIn[0].Empty() {
 				c.DOut = backend.Buffer{} // It has nothing to do yet.
@@ -330,8 +330,8 @@ func (u *Unroll) addWeightGradients() error {
 	u.waiting = 0
 	call := newBackwardCall(backwardPass{parameters: true}, backend.View(u.dy, m.home), nil, nil)
 	t.route(&call)
-	for n, op := range m.ops {
-		if op, ok := op.(compute.Deferring); ok && !t.calls[n].DOut.Empty() {
+	for n := range m.ops {
+		if op := m.optional[n].deferring; op != nil && !t.calls[n].DOut.Empty() {
 			clear(t.calls[n].DIn)
 			op.WeightGradients(&t.calls[n])
 		}

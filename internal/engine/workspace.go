@@ -63,6 +63,8 @@ func (m *Model) newWorkspace(device backend.Device, plan, gradientPlan *graph.Pl
 	for n, node := range g.Nodes {
 		c := &w.calls[n]
 		c.Device, c.Watch, c.Training = device, w.watch, gradientPlan != nil
+		c.Sequencer, _ = device.(backend.Sequencer)
+		c.Packer, _ = device.(backend.PackedConvolutions)
 		if m.derived != nil {
 			c.Derived = &m.derived[n]
 		}
@@ -149,7 +151,7 @@ func (w *workspace) carve(e compute.Extent, own, kept, pending *carver) int {
 			c.Cache = forward.takeAll(needs.Cache)
 		}
 		c.Scratch = forward.takeAll(needs.Scratch)
-		if _, defers := op.(compute.Deferring); defers && pending.steps > 1 {
+		if pending.steps > 1 && w.model.optional[n].deferring != nil {
 			c.BackwardScratch = pending.takeAll(needs.BackwardScratch)
 		} else {
 			c.BackwardScratch = backward.takeAll(needs.BackwardScratch)
