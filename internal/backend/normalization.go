@@ -53,3 +53,15 @@ type NormalizeBackward struct {
 	DX            Buffer // like X, overwritten
 	DGamma, DBeta Buffer // added to
 }
+
+// GroupedNormalizations is optional. It splits a normalisation by channel into the sums over the whole batch, and
+// the work that a group of samples can do alone. Saved is not used: it is computed again from X.
+type GroupedNormalizations interface {
+	// Measure writes the Mean and Variance of each channel.
+	Measure(op Normalize)
+	// SumGradients adds to DGamma and DBeta. It writes correction, [2, Channels] and optional, which is
+	// what the gradients of the statistics add to DX.
+	SumGradients(op NormalizeBackward, correction Buffer)
+	// GroupGradient writes DX for some of the samples. Without a correction the statistics count as constants.
+	GroupGradient(op NormalizeBackward, correction Buffer)
+}

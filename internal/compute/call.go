@@ -13,7 +13,8 @@ type Op interface {
 	// Forward writes c.Out.
 	Forward(c *Call)
 	// Backward overwrites each c.DIn and adds to each c.Gradients that is not empty.
-	// It changes neither c.DOut nor c.Cache, so that it can be repeated.
+	// It changes neither c.Cache nor c.DOut, so that it can be repeated, unless c.DIn[0] is c.DOut.
+	// graph.GradientPlan allows that for only a few operations.
 	Backward(c *Call)
 }
 

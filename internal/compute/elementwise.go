@@ -1,6 +1,8 @@
 package compute
 
 import (
+	"slices"
+
 	"hyperdrone/internal/backend"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
@@ -35,8 +37,8 @@ func (o *addOp) Forward(c *Call) {
 }
 
 func (o *addOp) Backward(c *Call) {
-	for _, d := range c.DIn {
-		if !d.Empty() {
+	for _, d := range slices.Backward(c.DIn) { // The first may be DOut.
+		if !d.Empty() && (d != c.DOut || o.activation != rltools.Identity) {
 			c.Device.ActivateBackward(o.activation, d, c.DOut, savedForActivation(c))
 		}
 	}

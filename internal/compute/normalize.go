@@ -26,13 +26,17 @@ func useBatchStatistics(c *Call, n *backend.Normalize) {
 func normalize(c *Call, n backend.Normalize, pre backend.Buffer) {
 	c.Device.Normalize(n, c.Out, pre)
 	if n.Statistics == backend.PerChannel {
-		count := float64(n.Samples * n.Positions)
-		mean, variance := runningStatistics(c)
-		c.Device.MoveStatistics(backend.MoveStatistics{
-			RunningMean: mean, RunningVariance: variance, Mean: n.Mean, Variance: n.Variance,
-			Keep: 1 - runningShare, MeanShare: runningShare, VarianceShare: runningShare * count / (count - 1),
-		})
+		moveStatistics(c, &n)
 	}
+}
+
+func moveStatistics(c *Call, n *backend.Normalize) {
+	count := float64(n.Samples * n.Positions)
+	mean, variance := runningStatistics(c)
+	c.Device.MoveStatistics(backend.MoveStatistics{
+		RunningMean: mean, RunningVariance: variance, Mean: n.Mean, Variance: n.Variance,
+		Keep: 1 - runningShare, MeanShare: runningShare, VarianceShare: runningShare * count / (count - 1),
+	})
 }
 
 type layerNormOp struct{ graph.Normalize }

@@ -102,7 +102,22 @@ func (t *tape) backward(call *backwardCall) error {
 		return err
 	}
 	m.partial = partial
+	t.releaseGradients()
 	return nil
+}
+
+// releaseGradients gives the pages of one gradient back to the system, if the output is too large for the tape to keep.
+// The caller's next output needs as many, and the page faults cost little beside such a pass.
+func (t *tape) releaseGradients() {
+	if !t.grouping.Drops(len(t.ops) - 1) {
+		return
+	}
+	slot := t.gradientSlots[0].Slice(0, t.rows*t.model.graph.Output.Width()) // that of one of the last node's inputs
+	if t.model.record.DType == rltools.Float64 {
+		memory.Release(backend.Host[float64](slot))
+	} else {
+		memory.Release(backend.Host[float32](slot))
+	}
 }
 
 func (t *tape) checkBackward(call *backwardCall) error {
@@ -172,7 +187,7 @@ func (t *tape) route(call *backwardCall) {
 		switch id := node.Output.ID; {
 		case !wanted:
 		case id != m.graph.Output.ID:
-			t.gradients[id] = t.gradientSlots[t.gradientPlan.Slots[id]].Slice(0, c.Out.Len())
+			t.gradients[id] = t.gradientSlots[t.gradientPlan.Slots[id]].Slice(0, c.Rows()*node.Output.Width())
 		case call.DOutputs == nil:
 			t.gradients[id] = t.fetch(t.staging.y, call.dy, 0, node.Output.Width())
 		default:
@@ -205,7 +220,7 @@ func (t *tape) runBackward(dOutputs []rltools.Tensor) {
 		case reached != nil && !reached[nodes[n].Output.ID]:
 			t.spread(c.DIn, nil)
 		default:
-			t.model.ops[n].Backward(c)
+			t.ops[n].Backward(c)
 		}
 		for i, partial := range t.gradientPlan.Partials[n] {
 			if partial != graph.External && !c.DIn[i].Empty() {

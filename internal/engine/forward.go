@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"hyperdrone/internal/backend"
+	"hyperdrone/internal/compute"
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/internal/subnormal"
@@ -30,6 +31,15 @@ type tape struct {
 func (m *Model) newTape(keepsGradients bool) tape {
 	g := m.graph
 	return tape{workspace: m.newWorkspace(m.device, g.TrainingPlan(), g.GradientPlan(keepsGradients)), gradients: make([]backend.Buffer, len(g.Widths))}
+}
+
+// makeTape makes the model's own tape. Unlike an Unroll's, it works through large batches in groups if the device can.
+func (m *Model) makeTape() {
+	t := &m.tape
+	*t = m.newTape(false)
+	if device, ok := m.device.(backend.GroupedNormalizations); ok && len(m.batched) > 0 {
+		t.ops, t.grouping = slices.Clone(m.ops), compute.NewGrouping(m.graph, m.ops, t.calls, device, m.groupElements)
+	}
 }
 
 func (t *tape) empty() bool { return graph.Count(t.leading) == 0 }
@@ -68,15 +78,16 @@ func (m *Model) forwardOntoTape(r *request, y rltools.Tensor, x []rltools.Tensor
 	defer runtime.KeepAlive(y)
 	t := &m.tape
 	if t.workspace == nil {
-		*t = m.newTape(false)
+		m.makeTape()
 	}
 	if r.extent.Rows() > 0 {
 		if err := t.stoppable(r.State, true, func() error {
 			if err := t.bind(r.extent); err != nil {
 				return backend.Finish(t.device, err)
 			}
-			op := m.optional[len(m.ops)-1].repeatable
-			t.recorded, t.outputDue = false, op != nil && op.Repeatable() && backend.PlaceOf(y) == m.home
+			last := len(m.ops) - 1
+			op := m.optional[last].repeatable
+			t.recorded, t.outputDue = false, t.grouping.Drops(last) || op != nil && op.Repeatable() && backend.PlaceOf(y) == m.home
 			return t.forward(r, y, x)
 		}); err != nil {
 			return err
@@ -110,13 +121,30 @@ func (t *tape) forward(r *request, y rltools.Tensor, x []rltools.Tensor) error {
 	return backend.Finish(t.device, cmp.Or(t.skipBadSteps(r, x), t.noteParameters()))
 }
 
-// completeOutput computes the tape's copy of the output, if that is due.
+// completeOutput computes the tape's copy of the output, if that is due and the tape has memory for it.
 func (t *tape) completeOutput() {
-	if last := len(t.calls) - 1; t.outputDue {
-		defer subnormal.Flush().Restore()
-		t.model.ops[last].Forward(&t.calls[last])
+	if t.outputDue && !t.grouping.Drops(len(t.ops)-1) {
+		t.repeatLastNode()
 		t.outputDue = false
 	}
+}
+
+func (t *tape) repeatLastNode() {
+	defer subnormal.Flush().Restore()
+	last := len(t.ops) - 1
+	t.ops[last].Forward(&t.calls[last])
+}
+
+// deliverOutput writes the output, or one of several, to dst.
+func (t *tape) deliverOutput(dst rltools.Tensor, id int) {
+	if t.grouping.Drops(len(t.ops) - 1) {
+		defer t.place(id, backend.Buffer{})
+		t.place(id, backend.Borrow(dst))
+		t.repeatLastNode()
+		return
+	}
+	t.completeOutput()
+	t.deliver(dst, t.value(id))
 }
 
 // Output takes one tensor, or else one for each of several outputs.
@@ -135,8 +163,7 @@ func (m *Model) Output(dst ...rltools.Tensor) error {
 				return fault.New(rltools.ErrShape, "output: %w", err)
 			}
 			if !t.empty() {
-				t.completeOutput()
-				t.deliver(dst[i], t.value(v.ID))
+				t.deliverOutput(dst[i], v.ID)
 			}
 		}
 		return nil

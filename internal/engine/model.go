@@ -62,6 +62,8 @@ type Model struct {
 	idle       []*workspace
 
 	tape tape
+	// groupElements is compute.GroupElements, except in tests.
+	groupElements int
 }
 
 // optionalOp holds an op as each optional interface that passes ask for, or nil. They are resolved once,
@@ -196,7 +198,7 @@ func (m *Model) adopt(g *graph.Graph, provider backend.Provider) (err error) {
 			m.derived[n].Version = &m.version
 		}
 	}
-	m.evaluation = g.EvaluationPlan()
+	m.evaluation, m.groupElements = g.EvaluationPlan(), compute.GroupElements
 	width := g.Output.Width()
 	for _, slot := range m.evaluation.Widths {
 		width += slot

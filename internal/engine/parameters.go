@@ -156,7 +156,7 @@ func (m *Model) IsNaN(parametersOnly bool) (found bool, err error) {
 		found = has(m.gradients)
 		for n := 0; !found && m.tape.recorded && !m.tape.empty() && n < len(m.tape.calls); n++ {
 			m.tape.completeOutput()
-			found = has(m.tape.calls[n].Out) || has(m.tape.calls[n].LogProb)
+			found = has(m.tape.calls[n].Out) || has(m.tape.calls[n].LogProb) || m.tape.grouping.HasNaN(n)
 		}
 		return nil
 	})

@@ -19,6 +19,9 @@ type workspace struct {
 	plan   *graph.Plan
 	// gradientPlan is set if backward passes may follow.
 	gradientPlan *graph.Plan
+	// ops are the model's, unless grouping, which is optional, replaces some for a large batch.
+	ops      []compute.Op
+	grouping *compute.Grouping
 
 	extent compute.Extent
 	rows   int
@@ -45,7 +48,7 @@ type workspace struct {
 func (m *Model) newWorkspace(device backend.Device, plan, gradientPlan *graph.Plan) *workspace {
 	g := m.graph
 	w := &workspace{
-		model: m, device: device, watch: backend.WatchOf(device), plan: plan, gradientPlan: gradientPlan,
+		model: m, device: device, watch: backend.WatchOf(device), plan: plan, gradientPlan: gradientPlan, ops: m.ops,
 		calls:  make([]compute.Call, len(g.Nodes)),
 		extras: make([]backend.Buffer, len(g.Nodes)),
 		slots:  make([]backend.Buffer, len(plan.Widths)),
@@ -119,7 +122,13 @@ func (w *workspace) carve(e compute.Extent, own, kept, pending *carver) int {
 	// The state comes first, so that it stays put when a sequence's last part is shorter.
 	w.state.layOut(own, e.Batch)
 	w.staging.layOut(own, kept, w.model, rows, training)
+	if w.grouping != nil {
+		w.grouping.Arrange(rows, w.ops)
+	}
 	for i, width := range w.plan.Widths {
+		if w.grouping.Drops(i) { // In a training plan, slot i is node i's.
+			width = 0
+		}
 		w.slots[i] = kept.take(rows * width)
 	}
 	for i := range w.gradientSlots {
@@ -140,11 +149,11 @@ func (w *workspace) carve(e compute.Extent, own, kept, pending *carver) int {
 			c.LogProb = kept.take(rows * op.Positions)
 		}
 		if training {
-			c.Cache = kept.takeAll(w.model.ops[n].Needs(e, true).Cache)
+			c.Cache = kept.takeAll(w.ops[n].Needs(e, true).Cache)
 		}
 	}
 	size := own.used
-	for n, op := range w.model.ops {
+	for n, op := range w.ops {
 		c, needs := &w.calls[n], op.Needs(e, training)
 		forward, backward := *own, *own
 		if !training {
@@ -223,7 +232,7 @@ func (w *workspace) run(mode rltools.Mode, count int) {
 		defer subnormal.Flush().Restore()
 	}
 	calls := w.calls[:count]
-	for n, op := range w.model.ops[:count] {
+	for n, op := range w.ops[:count] {
 		w.watch.Poll()
 		calls[n].Mode = mode
 		if w.guardsState && w.model.isRecurrent(n) {

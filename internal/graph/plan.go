@@ -1,6 +1,10 @@
 package graph
 
-import "slices"
+import (
+	"slices"
+
+	"hyperdrone/rltools"
+)
 
 // External marks a value that lives in the caller's memory rather than in a slot.
 const External = -1
@@ -69,6 +73,7 @@ func (g *Graph) EvaluationPlan() *Plan {
 }
 
 // TrainingPlan keeps every node's value, the output too: the caller is free to change its copy.
+// Node n gets slot n.
 func (g *Graph) TrainingPlan() *Plan {
 	p := g.newPlan()
 	for _, node := range g.Nodes {
@@ -84,12 +89,20 @@ func (g *Graph) GradientPlan(keep bool) *Plan {
 	p.Partials = make([][]int, len(g.Nodes))
 	started := make([]bool, len(g.Widths))
 	for n, node := range slices.Backward(g.Nodes) {
-		for _, in := range node.Inputs {
+		spent := p.Slots[node.Output.ID]
+		for i, in := range node.Inputs {
+			take := func() (slot int) {
+				if i > 0 || keep || spent == External || !node.overwritesGradient() {
+					return p.take(in.Width())
+				}
+				slot, spent = spent, External
+				return slot
+			}
 			partial := External
 			if started[in.ID] {
-				partial = p.take(in.Width())
+				partial = take()
 			} else if in.ID >= len(g.Inputs) {
-				p.Slots[in.ID] = p.take(in.Width())
+				p.Slots[in.ID] = take()
 			}
 			started[in.ID] = true
 			p.Partials[n] = append(p.Partials[n], partial)
@@ -100,7 +113,21 @@ func (g *Graph) GradientPlan(keep bool) *Plan {
 		for _, partial := range p.Partials[n] {
 			p.release(partial)
 		}
-		p.release(p.Slots[node.Output.ID])
+		p.release(spent)
 	}
 	return p
+}
+
+// overwritesGradient reports whether the backward pass can write its first input's gradient over its output's.
+func (n *Node) overwritesGradient() bool {
+	switch op := n.Op.(type) {
+	case Activate:
+		return true
+	case Binary:
+		return op.Operator == Add
+	case Conv: // The gradient first goes through the normalisation or the activation, into scratch.
+		return (op.Norm != NoNorm || op.Activation != rltools.Identity) && n.Inputs[0].Width() == n.Output.Width()
+	default:
+		return false
+	}
 }

@@ -65,6 +65,12 @@ func Aligned[T Element](n int) []T {
 	return block
 }
 
+// Release lets the system take back the pages of a part of a block, whose contents become undefined.
+// They return when it is next written.
+func Release[T rltools.Float](part []T) {
+	releasePages(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(part))), len(part)*int(unsafe.Sizeof(T(0)))))
+}
+
 // IsAligned reports whether p is on a 64-byte boundary.
 func IsAligned[T rltools.Float](p *T) bool { return uintptr(unsafe.Pointer(p))%alignment == 0 }
 

@@ -7,6 +7,8 @@ func absent(_ uintptr, bytes int) int { return bytes }
 
 func preferHugePages([]byte) {}
 
+func releasePages([]byte) {}
+
 func checkAddresses(int) (int, error) { return 0, nil }
 
 func checkAddressesOfPieces(int) error { return nil }

@@ -21,6 +21,13 @@ func preferHugePages(block []byte) {
 	}
 }
 
+// releasePages drops the huge pages that lie wholly within part. It is only advice.
+func releasePages(part []byte) {
+	if first := int(-uintptr(unsafe.Pointer(unsafe.SliceData(part))) % hugePage); len(part)-first >= hugePage {
+		_ = unix.Madvise(part[first:][:(len(part)-first)&^(hugePage-1)], unix.MADV_DONTNEED)
+	}
+}
+
 // eachPage visits the pages that some bytes touch. A page whose status is unknown counts as resident.
 func eachPage(start uintptr, bytes int, visit func(address uintptr, size int, resident bool)) {
 	size := uintptr(os.Getpagesize())

@@ -47,8 +47,13 @@ func (p *channelPass[T]) channelScale() []T {
 
 func (n *normalizer[T]) folded(values []T) []T { return n.spread(n.work.values.take(n.width), values) }
 
+// outputRescaling returns what turns x into the activation's input.
+func (p *channelPass[T]) outputRescaling() kernel.Rescale[T] {
+	return kernel.Rescale[T]{Centre: &p.folded(p.mean)[0], Scale: &p.channelScale()[0], Shift: &p.folded(p.beta)[0]}
+}
+
 func (p *channelPass[T]) normalizeChannels() {
-	p.rescaling = kernel.Rescale[T]{Centre: &p.folded(p.mean)[0], Scale: &p.channelScale()[0], Shift: &p.folded(p.beta)[0]}
+	p.rescaling = p.outputRescaling()
 	p.run(writeOutput)
 }
 
@@ -74,12 +79,22 @@ func (p *channelPass[T]) channelsBackward() {
 		return
 	}
 	gain, scale, shift := p.channelScale(), values.take(p.width), values.take(p.width)
+	p.correct(scale, shift, gain, sums)
+	repeatPrefix(scale, p.channels)
+	repeatPrefix(shift, p.channels)
+	p.writeGradient(finishGradient, p.centre, scale, shift, gain)
+}
+
+// correct writes the scale and shift of each channel, with which dx = gain·g + scale·(x - mean) + shift.
+func (p *channelPass[T]) correct(scale, shift, gain []T, sums sumPair) {
 	for c := range p.channels {
 		share := -float64(gain[c]) / float64(len(p.x)/p.channels)
 		scale[c], shift[c] = T(share*sums.second[c]/(float64(p.variance[c])+p.epsilon)), T(share*sums.first[c])
 	}
-	repeatPrefix(scale, p.channels)
-	repeatPrefix(shift, p.channels)
-	p.rescaling = kernel.Rescale[T]{Centre: &p.centre[0], Scale: &scale[0], Shift: &shift[0], Gain: &gain[0]}
-	p.run(finishGradient)
+}
+
+// writeGradient takes folded rows.
+func (p *channelPass[T]) writeGradient(step channelStep, mean, scale, shift, gain []T) {
+	p.rescaling = kernel.Rescale[T]{Centre: &mean[0], Scale: &scale[0], Shift: &shift[0], Gain: &gain[0]}
+	p.run(step)
 }

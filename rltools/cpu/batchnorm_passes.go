@@ -20,6 +20,7 @@ const (
 	sumGradient                       // g and g·(x - centre), leaving g in dx
 	givenGradient                     // sumGradient if wanted, and dx by rescale
 	finishGradient                    // dx by rescale, from x and g
+	wholeGradient                     // g, and dx from it as in finishGradient
 )
 
 // channelPass goes once through a normalisation by channel, as a parallel.Task.
@@ -32,6 +33,10 @@ type channelPass[T rltools.Float] struct {
 	chunks        int
 	rooms         [maxChunks][]T
 	sums          [maxChunks]sumPair
+
+	// Without saved activations, recomputing gives a block of them, in each chunk's recomputed.
+	recomputing kernel.Rescale[T]
+	recomputed  [maxChunks][]T
 }
 
 // startPasses readies the passes of one operation.
@@ -91,9 +96,9 @@ func (p *channelPass[T]) Run(chunk int) {
 			if p.dx != nil {
 				room = p.dx[from:to]
 			}
-			p.addSums(sums, p.gradient(room, from, to), p.zeros, x, p.centre)
+			p.addSums(sums, p.blockGradient(chunk, room, from, to), p.zeros, x, p.centre)
 		case givenGradient:
-			g := p.gradient(room, from, to)
+			g := p.blockGradient(chunk, room, from, to)
 			if p.learns() {
 				p.addSums(sums, g, p.zeros, x, p.centre)
 			}
@@ -106,6 +111,8 @@ func (p *channelPass[T]) Run(chunk int) {
 				g = p.dy
 			}
 			p.rescale(p.rescaling, p.dx[from:to], x, g[from:to])
+		case wholeGradient:
+			p.rescale(p.rescaling, p.dx[from:to], x, p.blockGradient(chunk, room, from, to))
 		}
 	}
 }

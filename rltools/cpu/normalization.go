@@ -36,7 +36,7 @@ func (d *device[T]) newNormalizer(op *backend.Normalize) (normalizer[T], bool) {
 	// The most that any pass takes, none longer than a block, beside those of each chunk.
 	const valuePieces, sumPieces = 8, 4
 	chunks := channelChunks(len(n.x))
-	return n, d.makeRoom(valuePieces+chunks, n.block, sumPieces+2*chunks, max(n.width, groupSamples)+kernel.SumsPadding)
+	return n, d.makeRoom(valuePieces+2*chunks, n.block, sumPieces+2*chunks, max(n.width, groupSamples)+kernel.SumsPadding)
 }
 
 func (d *device[T]) Normalize(op backend.Normalize, y, pre backend.Buffer) {

@@ -175,6 +175,21 @@ def test_a_large_evaluation_is_cut_into_chunks_with_the_same_result(dtype):
     assert_close(model(x, mode="rollout"), hd.Model(layers, (3,), dtype=dtype).forward(x), dtype)
 
 
+def test_a_batch_that_trains_in_groups_matches_torch():
+    dtype = "float32"
+    # Over 2²³ numbers in a layer, with no kink at which rounding could flip a gradient.
+    convolutions = [nn.Conv2d(8, 1, activation=name, normalization="batch") for name in ("tanh", "identity")]
+    case = Case(nn.Residual(nn.Sequential(*convolutions), "tanh"), (32, 32, 8), (1031,))
+    model = case.build(dtype)
+    x, dy, _, _ = case.data(model)
+    reference = Reference(model)
+    assert_close(model.forward(x), reference(x, mode="default"), dtype)
+    (expected_dx,), expected = reference.backward(dy)
+    assert_close(model.backward_full(dy), expected_dx, dtype)
+    for name, gradient in model.gradients.items():
+        assert_close(gradient, expected[name], dtype, name, scale_of(name, expected))
+
+
 @pytest.mark.parametrize("leading", [(211, 37), (3, 3301)], ids=["long", "wide"])
 @pytest.mark.parametrize("limit", [None, 50])
 @pytest.mark.parametrize("resets", [False, True])
