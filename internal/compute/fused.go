@@ -54,7 +54,7 @@ func FuseReLUs(device backend.Device, g *graph.Graph, ops []Op, calls []Call) {
 	}
 }
 
-// noMemory gives its Needs to an op that has none.
+// noMemory provides Needs for an op that needs no working memory.
 type noMemory struct{}
 
 func (noMemory) Needs(Extent, bool) Needs { return Needs{} }

@@ -34,7 +34,7 @@ type backwardArguments struct {
 	dy rltools.Tensor
 }
 
-// backwardPass is one of the three ways to go back.
+// backwardPass is one of the three kinds of backward pass.
 type backwardPass struct {
 	name               string
 	least              rltools.Capability
@@ -78,7 +78,7 @@ func (m *Model) backward(pass backwardPass, dy rltools.Tensor, options *Backward
 			t.route(&call)
 			return t.backward(&call)
 		}
-		// What has been added to the gradients cannot be taken back for a repeat.
+		// Additions to the gradients cannot be undone, so a call that might be repeated must not be stopped.
 		if pass.parameters && !interrupt.Final() {
 			return run()
 		}
@@ -89,7 +89,7 @@ func (m *Model) backward(pass backwardPass, dy rltools.Tensor, options *Backward
 // stale reports whether the parameters have changed since the forward pass.
 func (t *tape) stale() bool { return t.version != t.model.version || t.parametersWritten() }
 
-// backward follows route.
+// backward runs the pass. route must have been called first.
 func (t *tape) backward(call *backwardCall) error {
 	m := t.model
 	partial := m.partial

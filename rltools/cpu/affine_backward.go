@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	// minShareRows is the fewest rows worth another thread, whose gradient has to be added to the others.
+	// minShareRows is the fewest rows worth another thread, since each thread's gradient has to be added
+	// to the others.
 	minShareRows = 64
 	// maxShareElements bounds those gradients together.
 	maxShareElements = 2 << 20
@@ -68,8 +69,8 @@ func (d *device[T]) gradientProducts(op *backend.AffineBackward, dWeights, dx *g
 	}
 }
 
-// rowShares is a backward pass in which each thread keeps the rows that it had going forward, so
-// that only weights and their gradients pass between the caches.
+// rowShares is a backward pass in which each thread keeps the rows that it had in the forward pass,
+// so that only weights and their gradients pass between the caches.
 type rowShares[T rltools.Float] struct {
 	device  *device[T]
 	op      backend.AffineBackward

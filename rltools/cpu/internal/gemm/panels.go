@@ -22,8 +22,8 @@ const (
 	cacheLine = 16
 )
 
-// panels is the general loop nest: a slab of B is packed once and meets every block of A's rows,
-// one panel at a time.
+// panels is the general loop nest: a slab of B is packed once and multiplied by every block of A's
+// rows, one panel at a time.
 func (w *workspace[T]) panels(p *Product[T]) {
 	size, b := &w.kernels.Blocking, &w.block
 	depth := p.K

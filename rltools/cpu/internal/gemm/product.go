@@ -93,7 +93,7 @@ func (p *Product[T]) sums() []T {
 	return p.C
 }
 
-// bare reports whether nothing follows the sum.
+// bare reports whether there is no bias, activation or Pre.
 func (p *Product[T]) bare() bool {
 	return p.Bias == nil && p.Pre == nil && p.Activation == rltools.Identity
 }

@@ -83,7 +83,7 @@ func (w *workspace[T]) general(p *Product[T]) {
 	w.panels(&part)
 }
 
-// release forgets the operands, which may be the caller's to free.
+// release drops the references to the operands, which the caller may free.
 func (w *workspace[T]) release() { w.block = kernel.Block[T]{} }
 
 // queuedBuffers returns the buffers that the pieces of a queued task use.

@@ -95,7 +95,7 @@ func (s *isa) squaredError() string {
 	})
 }
 
-// squareSum gathers squares in float64, with a register for each half of each vector.
+// squareSum sums squares in float64, with a register for each half of each vector.
 type squareSum struct {
 	*isa
 	sums []vector
