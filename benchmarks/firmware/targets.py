@@ -52,7 +52,7 @@ TARGETS = (
     _gain(FLIGHT, FLOAT, PEER, FPU_CORES, 1.5),
     _gain(MLP, PLAIN_C, BASELINE, FPU_CORES, 1.6),
     _gain(MLP, FLOAT, BASELINE, ("xtensa",), 2.3),
-    _gain(MLP, INT16, BASELINE, ("rv32imc",), 33),
+    _gain(MLP, INT16, BASELINE, ("rv32imc",), 35),
     Target("int16: ELU MLP ÷ MLP", ("rv32imc",), (ELU_MLP, INT16), (MLP, INT16), 1.3, at_most=True),
     Target("int16: SiLU MLP ÷ MLP", ("rv32imc",), (SILU_MLP, INT16), (MLP, INT16), 1.3, at_most=True),
     Target("MLP: int16", ("cortex-m4f",), (MLP, INT16), None, 10_000, at_most=True),

@@ -1,5 +1,5 @@
-// Package accuracy measures how far an export lies from its float64 model, on inputs that it was not fitted to.
-// An export and `hyperdrone verify` share it, so that they judge alike.
+// Package accuracy measures how far an export differs from its float64 model, on inputs that it was not fitted to.
+// An export and `hyperdrone verify` share it, so that they agree.
 package accuracy
 
 import (
@@ -14,12 +14,14 @@ import (
 
 // Bench holds inputs, and the model's outputs for them.
 type Bench struct {
-	// Usual holds one for each input.
+	// Usual has one entry for each input.
 	Usual     []Usual
 	model     *engine.Model
 	graph     *graph.Graph
 	tolerance float64
 	trials    []trial
+	// extents summarises each output over all trials.
+	extents []extent
 }
 
 // trial is inputs of one size.
@@ -33,7 +35,7 @@ type trial struct {
 // New generates inputs around the usual ones, or around those of the calibration if there is one.
 // m is a float64 model on the CPU. tolerance says what a near tie is.
 func New(m *engine.Model, usual []Usual, calibration []rltools.Tensor, tolerance float64) (*Bench, error) {
-	b := &Bench{Usual: usual, model: m, graph: m.Graph(), tolerance: tolerance}
+	b := &Bench{Usual: usual, model: m, graph: m.Graph(), tolerance: tolerance, extents: make([]extent, m.Graph().Output.Width())}
 	if len(calibration) > 0 {
 		if err := b.calibrate(calibration); err != nil {
 			return nil, fmt.Errorf("calibration: %w", err)
@@ -66,7 +68,7 @@ func (b *Bench) calibrate(tensors []rltools.Tensor) error {
 
 func (b *Bench) add(name string, atUsual bool, x batch) error {
 	want, err := b.expected(x)
-	b.trials = append(b.trials, trial{x, name, atUsual, want})
+	b.trials, b.extents = append(b.trials, trial{x, name, atUsual, want}), extended(b.extents, want)
 	return err
 }
 
@@ -98,7 +100,7 @@ func (w *Worst) include(name string, got, want, sizes []float64) {
 	}
 }
 
-// Result is how an export did.
+// Result is the outcome of a measurement.
 type Result struct {
 	Worst
 	// Usual counts the steps of the usual size for which the model has outputs, and Failed those of them
@@ -126,7 +128,7 @@ func (b *Bench) measure(run Runner, limit float64, trials []trial) (r Result, er
 		if err != nil {
 			return r, err
 		}
-		if r.include(t.name, got, want, sizes(want, b.ever(want))); r.Error > limit {
+		if r.include(t.name, got, want, sizes(want, extended(b.extents, want))); r.Error > limit {
 			break
 		}
 		for row := range t.rows() {
@@ -141,15 +143,6 @@ func (b *Bench) measure(run Runner, limit float64, trials []trial) (r Result, er
 		}
 	}
 	return r, nil
-}
-
-// ever sums up each output over all trials, and one more run.
-func (b *Bench) ever(run []float64) []extent {
-	runs := [][]float64{run}
-	for _, t := range b.trials {
-		runs = append(runs, t.want)
-	}
-	return extents(b.graph.Output.Width(), runs...)
 }
 
 // Compare measures the outputs that an export gave for other inputs, each of whose steps succeeded.
@@ -173,6 +166,6 @@ func (b *Bench) Compare(inputs []rltools.Tensor, outputs []float32, atUsual bool
 			alike = slices.Concat(alike, t.want)
 		}
 	}
-	w.include("", got, want, sizes(alike, b.ever(want)))
+	w.include("", got, want, sizes(alike, extended(b.extents, want)))
 	return w, nil
 }

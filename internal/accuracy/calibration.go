@@ -13,7 +13,7 @@ import (
 // mostSamples bounds the values from which one feature's statistics come.
 const mostSamples = 4096
 
-// record is the user's inputs, which stay where they are.
+// record is the user's inputs, read in place.
 type record struct {
 	graph           *graph.Graph
 	tensors         []rltools.Tensor
@@ -27,12 +27,12 @@ func newRecord(g *graph.Graph, tensors []rltools.Tensor) (*record, error) {
 	first := tensors[0].Shape()
 	leading := first[:max(0, len(first)-len(g.Inputs[0].Shape))]
 	names := []string{"..."}
-	if recurrent(g) {
+	if Recurrent(g) {
 		names = []string{"time", "batch"}
 	}
 	for i, t := range tensors {
 		switch shape := g.Inputs[i].Shape; {
-		case !slices.Equal(t.Shape(), slices.Concat(leading, shape)) || recurrent(g) && len(leading) < 2:
+		case !slices.Equal(t.Shape(), slices.Concat(leading, shape)) || Recurrent(g) && len(leading) < 2:
 			return nil, fault.New(rltools.ErrShape, "input %d: expected shape %s, with the same leading axes for all inputs, got %s",
 				i, graph.Format(shape, names...), graph.Format(t.Shape()))
 		case t.Len() == 0:
@@ -48,7 +48,7 @@ func newRecord(g *graph.Graph, tensors []rltools.Tensor) (*record, error) {
 		}
 	}
 	r := &record{graph: g, tensors: tensors, steps: graph.Count(leading), episodes: 1}
-	if recurrent(g) {
+	if Recurrent(g) {
 		r.steps, r.episodes = leading[0], graph.Count(leading[1:])
 	}
 	return r, nil
@@ -88,7 +88,7 @@ func (r *record) halves() (fitted, heldOut part) {
 		switch {
 		case r.episodes > 1:
 			return part{r, r.steps, (r.episodes + 1 - second) / 2, func(step, episode int) int { return step*r.episodes + 2*episode + second }}
-		case recurrent(r.graph):
+		case Recurrent(r.graph):
 			return part{r, (r.steps + 1 - second) / 2, 1, func(step, _ int) int { return second*((r.steps+1)/2) + step }}
 		default:
 			return part{r, (r.steps + 1 - second) / 2, 1, func(step, _ int) int { return 2*step + second }}
@@ -101,12 +101,12 @@ func (r *record) halves() (fitted, heldOut part) {
 func (p part) within(rows int) part {
 	q := p
 	q.steps = min(p.steps, rows)
-	if recurrent(p.graph) {
+	if Recurrent(p.graph) {
 		q.steps = min(p.steps, rows/min(p.episodes, len(paces)))
 	}
 	q.episodes = min(p.episodes, rows/q.steps)
 	q.row = func(step, episode int) int {
-		if !recurrent(p.graph) {
+		if !Recurrent(p.graph) {
 			step = step * p.steps / q.steps
 		}
 		return p.row(step, episode*p.episodes/q.episodes)
@@ -178,7 +178,7 @@ func (r *record) calibrate(stated []Usual) (usual []Usual, heldOut batch, err er
 		places, x := make([]place, in.Features()), heldOut.inputs[n].Float64()
 		for j := range places {
 			places[j] = robust(fitted.sorted(in, j))
-			// A glitch would give outputs so large that they excuse any error in the other rows.
+			// A glitch would give outputs so large that they hide any error in the other rows.
 			low, high := trimmed(r.whole().sorted(in, j), 0.01)
 			for i := j; i < len(x); i += len(places) {
 				x[i] = single(min(max(x[i], low-(high-low)), high+(high-low)))

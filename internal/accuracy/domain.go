@@ -7,7 +7,7 @@ import (
 	"hyperdrone/internal/graph"
 )
 
-// moves shift the inputs' centres and scale their spreads, both in spreads. They lie where the self-test looks.
+// moves shift the inputs' centres and scale their spreads, both in spreads. They match the ranges that the self-test tries.
 var moves = []place{unit, {0.5, 0.125}, {0, 0.0625}, {0.125, 0.03125}, {-0.5, 0.125}, {4, 1}, {64, 16}, {1024, 256}}
 
 // HasDomain reports whether a graph has a logarithm, a root or the like.
@@ -16,7 +16,7 @@ func HasDomain(g *graph.Graph) bool {
 }
 
 // IntoDomain moves the usual inputs until a float64 model's functions are defined for a good part of them.
-// If no move serves, they stay.
+// If no move helps, they are unchanged.
 func IntoDomain(m *engine.Model, usual []Usual) ([]Usual, error) {
 	g := m.Graph()
 	steps, _ := affordable(g)

@@ -70,7 +70,7 @@ func (b *Bench) eachChoice(n int, in [][]float64, visit func(row int, scores []f
 	}
 }
 
-// without returns what the model gives if it never sees the failed steps, as is so for the C. They get NaN.
+// without returns what the model gives if it never sees the failed steps, just as the C's state does not. Those steps get NaN.
 func (b *Bench) without(t trial, failed []bool) ([]float64, error) {
 	if !slices.Contains(failed, true) {
 		return t.want, nil

@@ -12,7 +12,7 @@ const (
 	fewSteps = 16
 )
 
-// extent sums up one output's values. It leaves out NaN.
+// extent summarises one output's values. It leaves out NaN.
 type extent struct {
 	low, high    float64
 	count, zeros int
@@ -31,7 +31,7 @@ func (e extent) with(y float64) extent {
 	return extent{min(e.low, y), max(e.high, y), e.count + 1, e.zeros}
 }
 
-// size is the largest magnitude, but no more than the output ever varies, so that an offset excuses no error.
+// size is the largest magnitude, but no more than the output ever varies, so that an offset cannot hide an error.
 func (e extent) size(ever extent) float64 {
 	size := max(-e.low, e.high)
 	if variation := ever.high - ever.low; variation > leastVariation*size {
@@ -40,20 +40,20 @@ func (e extent) size(ever extent) float64 {
 	return size
 }
 
-// extents sums up each output over several runs.
-func extents(width int, runs ...[]float64) []extent {
-	all := make([]extent, width)
-	for _, run := range runs {
-		for i, y := range run {
-			all[i%width] = all[i%width].with(y)
+// extended returns a copy of each output's extent that includes one more run.
+func extended(extents []extent, run []float64) []extent {
+	all := slices.Clone(extents)
+	for row := range slices.Chunk(run, len(all)) {
+		for j, y := range row {
+			all[j] = all[j].with(y)
 		}
 	}
 	return all
 }
 
-// sizes returns what each output's error in one run is relative to. ever sums up all the runs.
+// sizes returns what each output's error in one run is relative to. ever summarises all the runs.
 func sizes(want []float64, ever []extent) []float64 {
-	here, own := extents(len(ever), want), make([]float64, len(ever))
+	here, own := extended(make([]extent, len(ever)), want), make([]float64, len(ever))
 	for j, e := range here {
 		own[j] = e.size(ever[j])
 	}

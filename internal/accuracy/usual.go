@@ -8,7 +8,7 @@ import (
 	"hyperdrone/rltools"
 )
 
-// Usual says where the elements of one input usually lie. A list that is shorter than the input repeats.
+// Usual gives the usual centre and spread of each element of one input. A list that is shorter than the input repeats.
 type Usual struct {
 	Centre []float32 `json:"centre"`
 	// Spread stands for a standard deviation.

@@ -66,11 +66,12 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	if err := checkRoom(m, renderBytes); err != nil {
 		return nil, err
 	}
-	test, err := selftest.New(p.folded, p.Program)
-	if err != nil {
-		return nil, err
+	if p.test == nil {
+		if p.test, err = selftest.New(p.folded, nil); err != nil {
+			return nil, err
+		}
 	}
-	page, err := newPage(p, test, metadata)
+	page, err := newPage(p, metadata)
 	if err != nil {
 		return nil, err
 	}
@@ -89,12 +90,14 @@ func Export(dir string, m *model.Model, options Options) (_ *Report, err error) 
 	return report, nil
 }
 
-// program is what the passes make of a model.
+// program is the result of the passes.
 type program struct {
 	*emit.Program
 	folded  *fold.Program
 	options Options
 	usual   []accuracy.Usual
+	// test is made with the integers for int16. For float32 it waits until the model is known to fit.
+	test *selftest.Test
 	// measured is nil for float32.
 	measured *accuracy.Result
 }

@@ -10,19 +10,17 @@ import (
 	"hyperdrone/internal/fault"
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
-	"hyperdrone/rltools/esp32/internal/emit"
 	"hyperdrone/rltools/esp32/internal/fold"
-	"hyperdrone/rltools/esp32/internal/plan"
 	"hyperdrone/rltools/esp32/internal/quantize"
 	"hyperdrone/rltools/esp32/internal/reference"
 	"hyperdrone/rltools/esp32/internal/selftest"
 	"hyperdrone/rltools/model"
 )
 
-// An effort serves if its error is this many times below the tolerance, since other inputs may give a larger one.
+// An effort is accepted if its error is this many times below the tolerance, since other inputs may give a larger one.
 const int16Margin = 2
 
-// quantize takes the fastest integers that are within the tolerance, or refuses.
+// quantize returns the fastest integer arithmetic that is within the tolerance, or an error.
 func (p *program) quantize() (*quantize.Program, error) {
 	exact, err := reference.Model(p.folded.Graph, p.folded.Parameters)
 	if err != nil {
@@ -67,12 +65,10 @@ func (p *program) quantize() (*quantize.Program, error) {
 // limitInputs makes the first layers return an error code beyond the size of input at which the tolerance was seen to hold.
 // A model that holds it at every scale tried grows with its inputs, and gets no limit.
 func (p *program) limitInputs(integers *quantize.Program, bench *accuracy.Bench, stated []accuracy.Usual) error {
-	// The self-test's inputs have to pass, and so do those that the model states, however calm the calibration was.
-	code, err := emit.New(p.folded, plan.New(p.folded), emit.Options{Integers: integers})
-	if err != nil {
-		return err
-	}
-	if _, err := selftest.New(p.folded, code); err != nil {
+	// The self-test's inputs have to pass, and so do those that the model describes, however narrow the calibration was.
+	// Running them raises each matrix's SeenTop.
+	var err error
+	if p.test, err = selftest.New(p.folded, integers); err != nil {
 		return err
 	}
 	if _, _, err := integers.Run(bench.Sample(stated)); err != nil {
@@ -172,7 +168,7 @@ func typicalInputs(p *fold.Program, bench *accuracy.Bench, calibrated bool) (map
 	for _, l := range layers {
 		if size := l.hiddenOffset(p, found[l.input]); size > largestBias && !calibrated {
 			return nil, fault.New(rltools.ErrArgument, "%s: its biases of about %.2g suggest inputs far from 0, and int16 cannot be "+
-				"measured without knowing where they lie; give typical inputs with calibration=", l.Label, size)
+				"measured without knowing their range; give typical inputs with calibration=", l.Label, size)
 		}
 	}
 	typical := map[int][]quantize.Feature{}

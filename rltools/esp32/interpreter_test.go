@@ -68,6 +68,7 @@ func TestTheInterpreterGivesTheBitsOfTheC(t *testing.T) {
 		"images": {[]rltools.Layer{
 			flat(layers.Conv2d{Channels: 13, Kernel: three, Padding: one, Activation: rltools.ReLU}, layers.MaxPool2d{Kernel: two}),
 			flat(layers.Conv2d{Channels: 4, Kernel: three, Padding: two, Dilation: two, Groups: 4, Activation: rltools.SiLU}),
+			flat(layers.Conv2d{Channels: 3, Kernel: one}, layers.Conv2d{Channels: 12, Kernel: three, Stride: two, Padding: layers.Square(4)}),
 			flat(layers.Conv2d{Channels: 10, Kernel: two, Stride: two, Padding: three, Groups: 2}),
 		}, []int{4, 3, 4}},
 	} {
@@ -129,9 +130,9 @@ func writeAtEffort(t *testing.T, dir string, m *model.Model, effort int) *quanti
 	require.NoError(t, err)
 	p.Program, err = emit.New(p.folded, plan.New(p.folded), emit.Options{Macro: options.macro(), Integers: integers})
 	require.NoError(t, err)
-	test, err := selftest.New(p.folded, p.Program)
+	p.test, err = selftest.New(p.folded, integers)
 	require.NoError(t, err)
-	page, err := newPage(p, test, m.Metadata())
+	page, err := newPage(p, m.Metadata())
 	require.NoError(t, err)
 	page.SourceID = "0"
 	files, err := render(page)

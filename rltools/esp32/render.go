@@ -21,7 +21,7 @@ import (
 //go:embed templates/*.tmpl
 var templateFiles embed.FS
 
-// page is what the templates see.
+// page is the data for the templates.
 type page struct {
 	Options
 	Marker, Macro, ID, SourceID       string
@@ -91,7 +91,7 @@ func flightExamples(name string) [][2]string {
 	}
 }
 
-func newPage(p *program, test *selftest.Test, metadata rltools.Metadata) (*page, error) {
+func newPage(p *program, metadata rltools.Metadata) (*page, error) {
 	inputs, err := signalMacros(p.options.macro()+"_IN", metadata.Inputs)
 	if err != nil {
 		return nil, err
@@ -100,6 +100,7 @@ func newPage(p *program, test *selftest.Test, metadata rltools.Metadata) (*page,
 	if err != nil {
 		return nil, err
 	}
+	test, shaping := p.test, p.test.Shaping(p.Program)
 	// The source template calls these itself.
 	for _, name := range []string{"all_finite", "copy", "fill_noise", "all_close"} {
 		p.Kernels.Use(name)
@@ -116,7 +117,7 @@ func newPage(p *program, test *selftest.Test, metadata rltools.Metadata) (*page,
 		Weights: p.Weights, Answers: test.Constants,
 		Reset: p.Reset, Step: p.Step, Turns: p.Turns, Commit: p.Commit, Result: p.Memory.Values[g.Output.ID], TestInput: p.Memory.Room,
 		TestStride: test.Stride, TestOutputs: test.Outputs(),
-		TestSeed: selftest.Seed, TestSteps: test.Steps, TestShaping: test.Shaping, Checksum: csyntax.Word(csyntax.Checksum(p.Weights)),
+		TestSeed: selftest.Seed, TestSteps: test.Steps, TestShaping: shaping, Checksum: csyntax.Word(csyntax.Checksum(p.Weights)),
 	}
 	if p.measured != nil {
 		// Two digits do not depend on the last bits of this machine's arithmetic.

@@ -65,7 +65,7 @@ type LayerReport struct {
 	MultiplyAdds int `json:"multiply_adds"`
 }
 
-// newReport leaves out the files and the self-test, which a model that does not fit is spared.
+// newReport leaves out the files and the self-test, which are not made for a model that does not fit.
 func newReport(p *program, vehicle *flightPage) *Report {
 	o := p.options
 	c := chipFor(o.Target, o.Vehicle)

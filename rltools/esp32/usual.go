@@ -15,7 +15,7 @@ import (
 	"hyperdrone/rltools/esp32/internal/selftest"
 )
 
-// usualInputs returns where the inputs lie as far as the model tells. whole still has the layers that the export
+// usualInputs returns the usual inputs that the model itself implies. whole still has the layers that the export
 // leaves out, whose indices the library checks too.
 func usualInputs(p *fold.Program, whole *graph.Graph, signals []rltools.Signal) ([]accuracy.Usual, error) {
 	usual := accuracy.Stated(p.Graph, p.Parameters, signals, selftest.IndexLimits(whole))
@@ -32,7 +32,7 @@ func usualInputs(p *fold.Program, whole *graph.Graph, signals []rltools.Signal) 
 // Activations expect sums of about 1, so a first layer's biases beyond this are there to cancel the inputs' offset.
 const largestBias = 16
 
-// firstLayer is a node with a matrix, whose input has met no other.
+// firstLayer is a node with a weight matrix and no such node before it.
 type firstLayer struct {
 	*fold.Node
 	// input is the value that the C reads.
@@ -63,7 +63,7 @@ func firstLayers(p *fold.Program) (layers []firstLayer) {
 }
 
 // hiddenOffset returns the size of the layer's biases, as far as inputs at x do not cancel them.
-// A normalisation behind a Dense counts as part of it.
+// A normalisation after a Dense counts as part of it.
 func (l firstLayer) hiddenOffset(p *fold.Program, x []accuracy.Feature) float64 {
 	columns, groups := len(l.weights)/len(l.biases), 1
 	if conv, ok := l.Op.(graph.Conv); ok {

@@ -15,7 +15,7 @@ const genericVehicle, crazyflieVehicle = "generic", "crazyflie"
 
 var vehicles = []string{genericVehicle, crazyflieVehicle}
 
-// flightPage is what the templates of a vehicle see.
+// flightPage is the data for a vehicle's templates.
 type flightPage struct {
 	Rate                         int
 	PositionClamp, VelocityClamp string

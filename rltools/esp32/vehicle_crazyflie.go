@@ -30,7 +30,7 @@ var (
 // was fitted to PWM reaches beyond the firmware's limit. Stock motors have 2/3 of the next stronger ones' thrust.
 const leastThrustShare = 0.7
 
-// crazyfliePage is what the controller's template sees.
+// crazyfliePage is the data for the controller's template.
 type crazyfliePage struct {
 	Any                          bool
 	Order, DeadZone, LeastThrust string
@@ -74,7 +74,7 @@ func newCrazyfliePage(a flight.Airframe, name string) (*crazyfliePage, error) {
 	return page, nil
 }
 
-// checkIsCrazyflie has room for every Crazyflie 2, brushed or brushless, with decks and with errors of measurement.
+// checkIsCrazyflie accepts every Crazyflie 2, brushed or brushless, with decks and with errors of measurement.
 func checkIsCrazyflie(a flight.Airframe, fullThrust float64) error {
 	if a.Mass < 0.02 || a.Mass > 0.08 {
 		return notCrazyflie("its mass is %g kg, outside 0.02 to 0.08", a.Mass)

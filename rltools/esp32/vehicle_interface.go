@@ -13,7 +13,7 @@ import (
 )
 
 // checkFlightInterface refuses a model that has other sizes than a flight policy, or whose metadata
-// contradicts what NAME_fly does. What the metadata leaves out is taken on trust.
+// contradicts what NAME_fly does. What the metadata leaves out is not checked.
 func checkFlightInterface(m *model.Model, stated rltools.Metadata) error {
 	if err := flight.CheckPolicy(m); err != nil {
 		return err

@@ -87,7 +87,7 @@ def test_a_miss_gives_exit_code_1(elu, code, monkeypatch, capsys):
         require_core(core)
 
     def instructions(workload, core, variant, optimize):
-        return 33_000 if variant in (BASELINE, PEER) else elu if workload == ELU_MLP else 1000
+        return 35_000 if variant in (BASELINE, PEER) else elu if workload == ELU_MLP else 1000
 
     monkeypatch.setattr(measure, "instructions", instructions)
     assert benchmark.main() == code

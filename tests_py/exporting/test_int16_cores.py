@@ -17,6 +17,9 @@ BUILDS = [
     ("cortex-m4f", "s", ()),
     ("cortex-m4f", "2", ("POLICY_NO_ASSEMBLY",)),
     ("rv32imc", "s", ()),
+    ("xtensa", "0", ()),
+    ("xtensa", "2", ("POLICY_NO_ASSEMBLY",)),
+    ("xtensa-windowed", "2", ()),
 ]
 
 
@@ -28,6 +31,7 @@ def export(request, tmp_path_factory):
         nn.Sequential(nn.Dense(70, "relu"), nn.Dense(13, "silu"), nn.Dense(1), nn.Dense(8, "softsign")),
         nn.Sequential(nn.GRU(6), nn.LSTM(4)),
         nn.Sequential(image, nn.Conv2d(4, 3, 1, 1, groups=4), nn.Conv2d(6, 2, groups=2), nn.Flatten()),
+        nn.Sequential(nn.Dense(36), nn.Unflatten((4, 3, 3)), nn.Conv2d(12, 3, 2, 3, "relu"), nn.Flatten()),
         nn.Dense(8),
     )
     folder, precise = tmp_path_factory.mktemp("int16"), request.param == "most precise"

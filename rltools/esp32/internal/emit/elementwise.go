@@ -10,7 +10,7 @@ func (e *emitter) bareActivation(op graph.Activate) {
 	e.activate(op.Function)
 }
 
-// bound stores one of a Clip's, if it has it.
+// bound stores one of a Clip's bounds, if it has that bound.
 func (e *emitter) bound(name string, given bool) string {
 	if !given {
 		return "NULL"

@@ -41,7 +41,7 @@ func (e *emitter) emit() error {
 	case e.node.Folded:
 		e.Step.Add("/* Folded into the weights and biases that follow. */")
 	case e.out.IsView:
-		e.Step.Add("/* Nothing moves: it lies at %s. */", e.out)
+		e.Step.Add("/* No copy is needed: the value is at %s. */", e.out)
 	case isView:
 		e.run("copy", e.out, csyntax.Plus(e.in[0], start), e.out.Size)
 	case e.integers != nil:
@@ -110,7 +110,7 @@ func (e *emitter) vector(parameter string) string {
 // run adds a call to a kernel.
 func (e *emitter) run(kernel string, args ...any) { e.Step.Add("%s;", e.Kernels.Call(kernel, args...)) }
 
-// check adds a call to a kernel that returns 0 when it meets a value that is not finite.
+// check adds a call to a kernel that returns 0 for a value that is not finite.
 func (e *emitter) check(kernel string, args ...any) {
 	e.Step.Add("if (!%s) return %s_ERROR_RESULT;", e.Kernels.Call(kernel, args...), e.macro)
 }

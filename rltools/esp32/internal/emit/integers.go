@@ -57,7 +57,7 @@ func (e *emitter) writeInt16(inFloats func(*emitter)) {
 	}
 }
 
-// checkRange adds a call to a kernel that returns 0 at a result that it cannot hold.
+// checkRange adds a call to a kernel that returns 0 for a result that it cannot hold.
 func (e *emitter) checkRange(kernel string, args ...any) {
 	e.Step.Add("if (!%s) return %s_ERROR_RANGE;", e.Kernels.Call(kernel, args...), e.macro)
 }
@@ -80,16 +80,20 @@ func (e *emitter) fixedDense(op graph.Affine) {
 
 func (e *emitter) fixedConv(op graph.Conv) {
 	m := e.layer().Input
-	matrix, window, grouping := e.matrix("", m), e.window(op.Window), e.grouping(op)
+	matrix, window := e.matrix("", m), e.window(op.Window)
 	relu := op.Activation == rltools.ReLU
 	e.eachPart(op.Window.Images, func(y, x string) {
 		if op.Window.GroupChannels() == 1 && m.Outputs == 1 && m.Inputs <= m.Run && m.Columns == nil {
 			taps := e.Memory.Reserve(int32s, e.symbol("taps"), 2*m.Inputs, e.index)
-			e.checkRange("fixed_depthwise", y, x, matrix, window, grouping, flag(relu), taps)
+			e.checkRange("fixed_depthwise", y, x, matrix, window, e.grouping(op), flag(relu), taps)
 			return
 		}
 		sums, rounded := e.integerScratch(m)
-		e.checkRange("fixed_conv", y, x, matrix, window, grouping, flag(relu), e.scratch("patch", m.Inputs), sums, rounded)
+		if isPlain(op.Window) && m.LowBits == 0 {
+			e.checkRange("fixed_conv", y, x, matrix, window, flag(relu), sums, rounded)
+			return
+		}
+		e.checkRange("fixed_grouped_conv", y, x, matrix, window, e.grouping(op), flag(relu), e.scratch("patch", m.Inputs), sums, rounded)
 	})
 	if !relu {
 		e.activate(op.Activation)
@@ -129,10 +133,10 @@ func (e *emitter) fixedActivate(f rltools.Activation) {
 	for i, where := range []string{"above", "below"} {
 		s := curve[i]
 		words := []string{e.table(fmt.Sprintf("%s_%s", f, where), fmt.Sprintf("%s %s zero, for fixed_curve()", f, where), s.Table)}
-		for _, word := range []uint32{s.End, s.Kept, s.Beyond} {
+		for _, word := range []uint32{s.End, s.Kept, s.Beyond, s.ThroughZero} {
 			words = append(words, csyntax.Word(word))
 		}
-		e.Step.Add("%s{%s, %d},", csyntax.Indent, strings.Join(words, ", "), s.ThroughZero)
+		e.Step.Add("%s{%s},", csyntax.Indent, strings.Join(words, ", "))
 	}
 	e.Step.Add("};")
 	e.run("fixed_curve", e.out, e.out.Size, name)

@@ -49,6 +49,9 @@ func (e *emitter) integerScratch(matrices ...*quantize.Matrix) (sums, rounded *p
 	for _, m := range matrices {
 		outputs, inputs = outputs+m.Outputs, max(inputs, m.Padded()*(1+flag(m.LowBits > 0)))
 	}
+	if e.Kernels.xtensa {
+		inputs += 4 // kernels/fixed_blocks_xtensa.c loads two pairs ahead
+	}
 	return e.Memory.Reserve(int32s, e.symbol("sums"), outputs, e.index), e.Memory.Reserve(int16s, e.symbol("rounded"), inputs, e.index)
 }
 

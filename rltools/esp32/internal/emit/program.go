@@ -23,7 +23,7 @@ type Program struct {
 	Reset, Step, Commit csyntax.Statements
 	// Turns holds the function that Step calls for each strip.
 	Turns []Function
-	// Costs follows the nodes.
+	// Costs has one entry for each node.
 	Costs []Cost
 
 	source *fold.Program

@@ -17,7 +17,7 @@ func (e *emitter) cell(op graph.Recurrent) {
 	e.cellStep(op, next, e.carry(op, next), e.in[0])
 }
 
-// scan keeps its state in scratch, since it starts afresh in every step.
+// scan keeps its state in scratch, since it starts again in every step.
 func (e *emitter) scan(op graph.Scan) {
 	var state []*plan.Buffer
 	var addresses []string
@@ -70,12 +70,16 @@ func (e *emitter) cellStep(op graph.Recurrent, next []*plan.Buffer, state []stri
 func (e *emitter) carry(op graph.Recurrent, next []*plan.Buffer) (current []string) {
 	parts, units := op.StateParts(), op.Units
 	var restart csyntax.Statements
+	commit := "copy"
+	if e.integers != nil {
+		commit = "fixed_copy"
+	}
 	for i, part := range parts {
 		next[i].KeepUntil(plan.UntilCommit)
 		e.Fields = append(e.Fields, Field{fmt.Sprintf("float %s[%d]", e.symbol(part), units), units})
 		member := "state->" + e.symbol(part)
 		restart.Add("%s;", e.Kernels.Call("copy", member, e.vector("initial_"+part+"_state"), units))
-		e.Commit.Add("%s;", e.Kernels.Call("copy", member, next[i], units))
+		e.Commit.Add("%s;", e.Kernels.Call(commit, member, next[i], units))
 		current = append(current, member)
 	}
 	e.restartWith(restart, op.AutoResetAfter)

@@ -53,7 +53,7 @@ func (p *Program) strip(s *plan.Strip) error {
 	p.Turns, p.Step = append(p.Turns, turn), outer
 	p.Kernels.Use("out_of_line")
 	p.Step.Add("")
-	p.Step.Add("/* Some layers take turns, a row at a time, so that their images need not exist whole. */")
+	p.Step.Add("/* Some layers take turns, a row at a time, so that their images need not be stored whole. */")
 	p.Step.Add("for (const uint16_t *row = %s; row != %[1]s + %d; row += %s) {", table.Name, len(fields), p.Kernels.Use("strip_fields"))
 	p.Step.Add("%sconst int code = %s(state, input, row);", csyntax.Indent, turn.Name)
 	p.Step.Add("%sif (code != %s_OK) return code;", csyntax.Indent, p.macro)

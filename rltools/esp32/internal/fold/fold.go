@@ -1,4 +1,4 @@
-// Package fold is the first pass of an export. It works out beforehand what depends only on the parameters.
+// Package fold is the first pass of an export. It precomputes what depends only on the parameters.
 package fold
 
 import (

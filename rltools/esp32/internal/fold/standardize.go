@@ -17,7 +17,7 @@ const (
 	maxFoldedScale = 1e18
 )
 
-// foldStandardize leaves a node to its only reader, if that has a weight matrix which can take it in and stay accurate.
+// foldStandardize folds a node into its only reader, if that has a weight matrix and the result stays accurate.
 func (p *Program) foldStandardize(n *Node) error {
 	readers := p.Readers[n.Output.ID]
 	if len(readers) != 1 {

@@ -46,7 +46,7 @@ func Install(dir, name string, files []File) (written, kept []string, err error)
 // transaction changes the file system in steps that can be undone.
 type transaction struct{ undo []func() error }
 
-// replace writes everything aside first, so that a full disk strikes before any file has moved.
+// replace writes everything aside first, so that a full disk causes an error before any file has moved.
 func (t *transaction) replace(dir string, p *plan) error {
 	files := p.write
 	for _, f := range files {

@@ -69,7 +69,7 @@ func newPlan(dir, name string, files []File) (*plan, error) {
 				return nil, err
 			}
 		}
-		// A bystander that cannot be read is left alone.
+		// An unrelated file that cannot be read is left alone.
 		if c, err := inspect(dir, name, File{Path: relative}); err == nil {
 			if err := p.clear(dir, relative, c); err != nil {
 				return nil, err
@@ -112,7 +112,7 @@ func wayAround(relative string) string {
 	return "another name"
 }
 
-// inspect judges whatever lies in f's place.
+// inspect classifies whatever is already at f's path.
 func inspect(dir, name string, f File) (condition, error) {
 	mark := Marker(name, f.Path)
 	switch text, err := readMarked(filepath.Join(dir, f.Path), mark); {

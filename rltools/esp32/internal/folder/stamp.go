@@ -16,7 +16,7 @@ const unstamped = " Edits are lost at the next export."
 
 var stampPattern = regexp.MustCompile(`^ Checksum [0-9a-f]{8}\.`)
 
-// Marker is how an export knows its own files, also those of earlier releases: never reword it.
+// Marker is how an export recognises its own files, also those of earlier releases: never reword it.
 // It holds the path, so that a copy which the user saved under another name is the user's.
 func Marker(name, relative string) string {
 	if slices.Contains(Manifests, relative) {
@@ -57,7 +57,7 @@ const (
 	unknown // it has no checksum, and differs from the file that would replace it
 )
 
-// conditionOf judges a text that holds the marker. fresh is its replacement, if it has one.
+// conditionOf classifies a text that holds the marker. fresh is its replacement, if it has one.
 func conditionOf(text, fresh []byte, marker string) condition {
 	before, after, _ := bytes.Cut(withUnixLines(text), []byte(marker))
 	if rest, old := bytes.CutPrefix(after, []byte(unstamped)); old {

@@ -49,7 +49,7 @@ func withOneMore(p *Plan) (best *Plan) {
 			slices.SortFunc(strips, func(a, b *Strip) int { return a.First - b.First })
 			tried := layOut(p.program, strips)
 			after := tried.BytesInUse()
-			// What comes first counts most.
+			// Earlier entries have priority.
 			if cost := []int{slices.Max(after), after[at], last - first}; after[at] < peak && (best == nil || slices.Compare(cost, least) < 0) {
 				best, least = tried, cost
 			}

@@ -1,5 +1,5 @@
-// Package plan is the pass of an export that decides where each value lies. Values share memory where they can,
-// and large images are computed in strips, so that they never exist whole.
+// Package plan is the pass of an export that decides where each value is stored. Values share memory where they can,
+// and large images are computed in strips, so that they are never stored whole.
 package plan
 
 import (
@@ -13,7 +13,7 @@ import (
 
 // Plan is the scratch of one step.
 type Plan struct {
-	// Values follows the graph's numbering.
+	// Values is indexed by the graph's value IDs.
 	Values []*Buffer
 	// Room is kept free for an input, as the self-test and NAME_input_buffer need.
 	Room *Buffer
@@ -114,7 +114,7 @@ func View(node *graph.Node) (start int, is bool) {
 	return 0, false
 }
 
-// overwrites reports whether an operation's kernels cope with an output that is exactly one of their inputs.
+// overwrites reports whether an operation's kernels allow an output that is exactly one of their inputs.
 func overwrites(op graph.Op) bool {
 	switch op.(type) {
 	case graph.Activate, graph.Clip, graph.Perturb, graph.ScaleShift, graph.Binary, graph.Math, graph.Normalize, graph.Standardize, graph.Softmax:

@@ -165,7 +165,7 @@ func (s *Strip) measureLead(written int) {
 	}
 }
 
-// lay sizes the output of one of the strip's nodes.
+// lay sets the size of the output of one of the strip's nodes.
 func (s *Strip) lay(p *Plan, n int, out *Buffer) {
 	i := slices.IndexFunc(s.Stages, func(stage Stage) bool { return n <= stage.Last })
 	out.first, out.Size = s.First, s.Stages[i].capacity*RowSize(s.output(i))
@@ -175,7 +175,7 @@ func (s *Strip) lay(p *Plan, n int, out *Buffer) {
 	}
 }
 
-// overlay lets the strip's last image grow over an input that ends here, if it never catches up with the reading.
+// overlay lets the strip's last image overwrite an input that is not needed later, if the writes always stay behind the reads.
 func (s *Strip) overlay(p *Plan) {
 	out := p.Values[len(p.Values)-1].owner()
 	for _, id := range slices.Sorted(maps.Keys(s.lead)) {

@@ -83,7 +83,8 @@ func newSide(f func(float64) float64, direction, limit float64) (s Side) {
 	for i := range quarters {
 		c := cubicOf(size, i)
 		if i == 0 && f(0) == 0 {
-			s.ThroughZero, c = 1, cubicOf(func(x float64) float64 { x = max(x, 0x1p-60); return size(x) / x }, 0)
+			s.ThroughZero = math.Float32bits(float32(direction / 4))
+			c = cubicOf(func(x float64) float64 { x = max(x, 0x1p-60); return size(x) / x }, 0)
 		}
 		// This bounds each step of Horner's rule.
 		bound := math.Abs(c[3])
@@ -103,7 +104,7 @@ func newSide(f func(float64) float64, direction, limit float64) (s Side) {
 	return s
 }
 
-// quartersUntil returns the number of quarters after which settled holds for good.
+// quartersUntil returns the number of quarters after which settled is always true.
 func quartersUntil(settled func(x float64) bool) int {
 	quarters := mostQuarters
 	for quarters > 0 && settled(float64(quarters-1)/4) && settled(float64(quarters)/4-0.125) {
@@ -112,7 +113,7 @@ func quartersUntil(settled func(x float64) bool) int {
 	return quarters
 }
 
-// cubicOf returns the polynomial in -½ ≤ t ≤ ½ that meets f at both ends of a quarter and at t = ±¼.
+// cubicOf returns the polynomial in -½ ≤ t ≤ ½ that equals f at both ends of a quarter and at t = ±¼.
 func cubicOf(f func(float64) float64, quarter int) [4]float64 {
 	parts := func(t float64) (even, odd float64) {
 		right, left := f((float64(quarter)+0.5+t)/4), f((float64(quarter)+0.5-t)/4)
@@ -145,11 +146,11 @@ func (c *Curve) at(x float32) float32 {
 	position := mantissa(bits) >> (131 - field(bits))
 	quarter := s.Table[position>>quarterBits*4:]
 	value, exponent := cubic(quarter, position), quarter[3]&0x1ff
-	if position>>quarterBits < s.ThroughZero {
+	if bits < s.ThroughZero {
 		if field(bits) < 8 {
 			return 0
 		}
-		value, exponent = high(value, int32(mantissa(bits)>>1))*2, exponent+field(bits)-126
+		value, exponent = int32(uint64(value)*uint64(mantissa(bits))>>32), exponent+field(bits)-126
 	}
 	for value |= 1; value < one; value *= 2 {
 		exponent--

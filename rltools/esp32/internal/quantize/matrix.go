@@ -20,8 +20,8 @@ const (
 	evenColumns = 2
 	// An input is shifted down by at most farthestColumn bits, unless its weights are all zero.
 	farthestColumn, unusedColumn = 80, 255
-	// A weight of this many times the next one leaves that about 9 bits.
-	towering = 64
+	// A weight that is this many times the next smaller one leaves only about 9 bits for that one.
+	outlierRatio = 64
 	// absent is the exponent of a row of zeros, or of a bias of zero: so low that the other always wins.
 	absent = -800
 	// rowOffset makes a row's exponent positive.
@@ -43,7 +43,7 @@ type Matrix struct {
 	Columns             []uint8
 	// Offsets, unless nil, are added to x first. The biases make up for them.
 	Offsets []float32
-	// MostTop is the largest exponent field that the inputs may share, and SeenTop the largest that Run has met.
+	// MostTop is the largest exponent field that the inputs may share, and SeenTop the largest that Run has seen.
 	MostTop, SeenTop int32
 }
 
@@ -71,8 +71,8 @@ func newMatrix(w, b []float32, groups, taps int, e effort, typical []Feature) *M
 	return m
 }
 
-// centre takes away offsets that would use up most of the bits, such as that of a pressure of 101325 ± 8 Pa.
-// One that moves the sums by little is left, so that a calm calibration changes nothing.
+// centre subtracts offsets that would use up most of the bits, such as that of a pressure of 101325 ± 8 Pa.
+// An offset that hardly moves the sums is kept, so that a narrow calibration changes nothing.
 func (m *Matrix) centre(rows [][]float64, biases []float64, typical []Feature) {
 	const leastSpreads, leastEffect, farthest = 16, 8, 0x1p90 // so that the sum is in range
 	for j, f := range typical {
@@ -125,8 +125,8 @@ func (m *Matrix) balance(rows [][]float64, channels int, always bool) {
 	}
 }
 
-// lopsided reports whether a few weights tower over the rest of their row, and so take its bits. The rest are all that
-// counts while the inputs of those few are 0, and a measurement would excuse that error by the other steps' large outputs.
+// lopsided reports whether a few weights are so much larger than the rest of their row that they use up its bits. Only the rest
+// count while the inputs of those few are 0, and the large outputs of other steps would hide that error in a measurement.
 func lopsided(rows [][]float64) bool {
 	heaviest := 0.0
 	for _, row := range rows {
@@ -143,7 +143,7 @@ func lopsided(rows [][]float64) bool {
 		slices.Sort(sizes)
 		for i := len(sizes) - len(sizes)/4; i < len(sizes); i++ {
 			// Weight decay leaves such gaps in the rows of dead units, which are far lighter than the others.
-			if sizes[i] > towering*sizes[i-1] && sizes[len(sizes)-1] > heaviest/towering {
+			if sizes[i] > outlierRatio*sizes[i-1] && sizes[len(sizes)-1] > heaviest/outlierRatio {
 				return true
 			}
 		}
@@ -203,7 +203,7 @@ func (m *Matrix) round(rows [][]float64, lowWeights bool) {
 // Padded returns the inputs, rounded up to whole pairs.
 func (m *Matrix) Padded() int { return m.Inputs + m.Inputs%2 }
 
-// Weights returns them in the order in which the C reads them. low may be nil.
+// Weights returns the weights in the order in which the C reads them. low may be nil.
 func (m *Matrix) Weights() (upper, low []int16) {
 	return m.interleave(m.weights), m.interleave(m.lowWeights)
 }

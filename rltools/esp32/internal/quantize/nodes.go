@@ -35,7 +35,7 @@ func (r *run) prepare() error {
 	return nil
 }
 
-// library leaves a node to the model's own layer.
+// library computes a node in float64 with the model's own layer.
 func (r *run) library(node *fold.Node) (func(y []float32, in [][]float32, rows int) error, error) {
 	m, err := reference.Model(graph.Alone(node.Node), r.source.Parameters)
 	return func(y []float32, in [][]float32, rows int) error {
@@ -50,7 +50,7 @@ func (r *run) library(node *fold.Node) (func(y []float32, in [][]float32, rows i
 	}, err
 }
 
-// integers returns what comes before a node's activation, or nil if the library gives the C's answer.
+// integers returns a function that computes a node up to its activation, or nil if the library gives the C's answer.
 func (r *run) integers(node *fold.Node, l Layer) func(y []float32, in [][]float32) {
 	switch op := node.Op.(type) {
 	case graph.Reshape:

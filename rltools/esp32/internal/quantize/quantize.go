@@ -1,7 +1,7 @@
 // Package quantize is the pass of an int16 export that chooses the nodes that run in integers, and makes their
 // constants. Its interpreter gives the same bits as their C.
 //
-// Values between layers stay float32. Each vector that meets a weight matrix is rounded to int16 at an exponent
+// Values between layers stay float32. Each vector that a weight matrix multiplies is rounded to int16 at an exponent
 // that is chosen at run time, so nothing saturates.
 package quantize
 
@@ -58,20 +58,20 @@ const (
 // Layer is what a node needs to run in int16.
 type Layer struct {
 	Kind Kind
-	// Input is the matrix that meets the node's input, and Hidden the one that meets a cell's state.
-	// Candidate meets the gated state of a ResetBeforeGRU.
+	// Input is the matrix that multiplies the node's input, and Hidden the one that multiplies a cell's state.
+	// Candidate multiplies the gated state of a ResetBeforeGRU.
 	Input, Hidden, Candidate *Matrix
 	Tail                     Tail
 }
 
-// Matrices returns those that the layer has.
+// Matrices returns the layer's matrices, without the nil ones.
 func (l Layer) Matrices() []*Matrix {
 	return slices.DeleteFunc([]*Matrix{l.Input, l.Hidden, l.Candidate}, func(m *Matrix) bool { return m == nil })
 }
 
 // Program is a model in int16.
 type Program struct {
-	// Layers follows the nodes.
+	// Layers has one entry for each node.
 	Layers []Layer
 	// Curves has the table of each activation that needs one.
 	Curves map[rltools.Activation]*Curve
@@ -186,7 +186,7 @@ func kindOf(node *graph.Node) Kind {
 	return Float
 }
 
-// activationOf returns the one that ends an Integer node.
+// activationOf returns the activation at the end of an Integer node.
 func activationOf(op graph.Op) rltools.Activation {
 	switch op := op.(type) {
 	case graph.Affine:

@@ -14,7 +14,7 @@ import (
 const mostElements = 1 << 21
 
 // Run gives the C's outputs, bit for bit if Exact. inputs are float64 tensors shaped as for Evaluate, and a
-// recurrent model starts afresh. failed marks the rows at which the C would not return OK. Their outputs are
+// recurrent model starts again. failed marks the rows at which the C would not return OK. Their outputs are
 // zero, and they leave the state as it was.
 func (p *Program) Run(inputs []rltools.Tensor) (outputs []float64, failed []bool, err error) {
 	return p.Dithered(inputs, nil)

@@ -6,16 +6,15 @@ import (
 	"hyperdrone/internal/graph"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/csyntax"
+	"hyperdrone/rltools/esp32/internal/emit"
 )
 
 // indexLimits says, for each element of each value, that the self-test must make it a whole number
 // below that limit for the embeddings to get valid indices. 0, or no list, leaves it free.
 type indexLimits [][]int
 
-// IndexLimits returns those limits, by value.
-func IndexLimits(g *graph.Graph) [][]int { return newIndexLimits(g) }
-
-func newIndexLimits(g *graph.Graph) indexLimits {
+// IndexLimits returns those limits, indexed by value.
+func IndexLimits(g *graph.Graph) [][]int {
 	limits := make(indexLimits, len(g.Widths))
 	for _, node := range slices.Backward(g.Nodes) {
 		if op, ok := node.Op.(graph.Gather); ok {
@@ -88,14 +87,16 @@ func (t *Test) shapeIndices(in graph.Value, x []float32, limits []int) {
 	if n := in.Features(); slices.Equal(limits[n:], limits[:len(limits)-n]) && slices.Min(limits) != slices.Max(limits) {
 		row = limits[:n]
 	}
-	t.Shaping.Repeat(len(limits)/len(row), func(part func(string, int) string) {
-		for start, stop := 0, 0; start < len(row); start = stop {
-			for stop < len(row) && row[stop] == row[start] {
-				stop++
+	t.shaping = append(t.shaping, func(c *csyntax.Statements, code *emit.Program) {
+		c.Repeat(len(limits)/len(row), func(part func(string, int) string) {
+			for start, stop := 0, 0; start < len(row); start = stop {
+				for stop < len(row) && row[stop] == row[start] {
+					stop++
+				}
+				if row[start] > 0 {
+					c.Add("%s;", code.Kernels.Call("to_indices", csyntax.Plus(part(code.Memory.Values[in.ID].String(), len(row)), start), stop-start, row[start]))
+				}
 			}
-			if row[start] > 0 {
-				t.Shaping.Add("%s;", t.code.Kernels.Call("to_indices", csyntax.Plus(part(t.code.Memory.Values[in.ID].String(), len(row)), start), stop-start, row[start]))
-			}
-		}
+		})
 	})
 }

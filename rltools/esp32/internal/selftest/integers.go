@@ -13,7 +13,7 @@ import (
 // ditherMargin is smaller than margin, since dither moves every integer and a processor only a few.
 const ditherMargin = 4
 
-// integerAnswers returns those of an int16 export, which every processor must give exactly. Only float layers earn
+// integerAnswers returns the answers of an int16 export, which every processor must give exactly. Only float layers get
 // a tolerance: their own, which allowed holds, and that of rounding their results the other way.
 func integerAnswers(p *quantize.Program, inputs []rltools.Tensor, allowed []float64) ([]float64, error) {
 	answers, failed, err := p.Run(inputs)

@@ -138,8 +138,8 @@ func (r *rounding) exactOperands(node graph.Node) bool {
 	return standardizes && !folded && node.Inputs[0].ID < len(r.inputs)
 }
 
-// breakNearTies gives each row's choice to the furthest rival that rounding might let win, since the
-// few trials would seldom happen on it.
+// breakNearTies changes each row's choice to the furthest index that could win after rounding, since the
+// few trials would seldom find it.
 func breakNearTies(choices, exact, rounded []float64, features int) {
 	for row := range choices {
 		x, moved := exact[row*features:][:features], rounded[row*features:][:features]
@@ -156,7 +156,7 @@ func breakNearTies(choices, exact, rounded []float64, features int) {
 	}
 }
 
-// disturbed stands in for rounding: a rounded sum of n products is the exact sum for weights that are
+// disturbed simulates rounding: a rounded sum of n products is the exact sum for weights that are
 // off by about √n roundoffs. The shared part covers sums whose errors do not average out.
 func (r *rounding) disturbed(values []float64, relative float64) []float64 {
 	if relative == 0 {
@@ -188,7 +188,7 @@ func exact(node *graph.Node) bool {
 	return false
 }
 
-// terms returns the length of a node's sums, where no parameter can stand in for their errors.
+// terms returns the length of a node's sums, if it has no parameter whose noise could simulate their errors.
 func terms(node *graph.Node) int {
 	switch op := node.Op.(type) {
 	case graph.MatMul:

@@ -7,11 +7,13 @@ import (
 	"math"
 	"slices"
 
+	"hyperdrone/internal/accuracy"
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/csyntax"
 	"hyperdrone/rltools/esp32/internal/emit"
 	"hyperdrone/rltools/esp32/internal/fold"
+	"hyperdrone/rltools/esp32/internal/quantize"
 	"hyperdrone/rltools/esp32/internal/reference"
 )
 
@@ -30,16 +32,21 @@ const (
 // Test is a known-answer sequence. Its inputs are generated, so they take no flash.
 type Test struct {
 	Steps int
-	// Shaping turns noise into inputs.
-	Shaping csyntax.Statements
 	// Every Stride-th output is checked.
 	Stride     int
 	answers    []float32 // [steps, checked outputs]
 	tolerances []float32 // [checked outputs]
-	// Constants holds those that Shaping reads, then the answers and their tolerances.
+	// Constants holds the arrays that Shaping reads, then the answers and their tolerances.
 	Constants []csyntax.Array
-	// code gets the kernels that Shaping calls.
-	code *emit.Program
+	shaping   []func(c *csyntax.Statements, code *emit.Program)
+}
+
+// Shaping returns the C that turns noise into the test's inputs, and adds the kernels that it calls to code.
+func (t *Test) Shaping(code *emit.Program) (c csyntax.Statements) {
+	for _, add := range t.shaping {
+		add(&c, code)
+	}
+	return c
 }
 
 // span is where the noise lies, before it is shaped into inputs. Its radius is a power of two.
@@ -48,10 +55,10 @@ type span struct{ centre, radius float32 }
 // spans are tried in turn, until the model's logarithms, roots and exponentials have finite results.
 var spans = []span{{0, 1}, {0.5, 0.25}, {0, 0.125}, {0.125, 0.0625}, {-0.5, 0.25}, {4, 2}, {64, 32}, {1024, 512}}
 
-// New chooses the inputs and works out the answers.
-func New(p *fold.Program, code *emit.Program) (t *Test, err error) {
+// New chooses the inputs and computes the answers. integers is nil for float32.
+func New(p *fold.Program, integers *quantize.Program) (t *Test, err error) {
 	for _, s := range spans {
-		t, err = within(p, code, s)
+		t, err = within(p, integers, s)
 		if _, retry := errors.AsType[domainError](err); !retry {
 			break
 		}
@@ -59,8 +66,8 @@ func New(p *fold.Program, code *emit.Program) (t *Test, err error) {
 	return t, err
 }
 
-func within(p *fold.Program, code *emit.Program, s span) (*Test, error) {
-	t := &Test{Steps: testSteps(p, code), code: code}
+func within(p *fold.Program, integers *quantize.Program, s span) (*Test, error) {
+	t := &Test{Steps: testSteps(p)}
 	r, err := newRounding(p, t.inputs(p, s))
 	if err != nil {
 		return nil, fmt.Errorf("the model refuses the self-test's inputs: %w", err)
@@ -78,7 +85,7 @@ func within(p *fold.Program, code *emit.Program, s span) (*Test, error) {
 		}
 	}
 	origin := "the library computes them in float64"
-	if integers := code.Integers(); integers != nil {
+	if integers != nil {
 		origin = "the int16 arithmetic gives them"
 		if exact, err = integerAnswers(integers, r.inputs, allowed); err != nil {
 			return nil, err
@@ -131,9 +138,9 @@ func gcd(a, b int) int {
 	return a
 }
 
-func testSteps(p *fold.Program, code *emit.Program) int {
+func testSteps(p *fold.Program) int {
 	usual, least := 4, 1
-	if len(code.Reset) > 0 {
+	if accuracy.Recurrent(p.Graph) {
 		usual, least = 8, 3
 	}
 	if p.MultiplyAdds() > manyMultiplyAdds || p.Graph.Output.Width() > manyOutputs {
@@ -148,7 +155,7 @@ func (t *Test) inputs(p *fold.Program, s span) []rltools.Tensor {
 	noise := make([]float32, t.Steps*size)
 	fillNoise(noise, &seed)
 	var tensors []rltools.Tensor
-	limits := newIndexLimits(p.Graph)
+	limits := IndexLimits(p.Graph)
 	var moves []inputRange
 	if s != spans[0] && slices.ContainsFunc(limits[:len(p.Graph.Inputs)], func(l []int) bool { return l == nil }) {
 		r := inputRange{[]float32{s.centre}, []float32{1 / s.radius}, "test_centre", "test_precision"}
@@ -173,7 +180,9 @@ func (t *Test) inputs(p *fold.Program, s span) []rltools.Tensor {
 		}
 		for _, r := range ranges {
 			r.unstandardize(x)
-			t.Shaping.Add("%s;", t.code.Kernels.Call("unstandardize", t.code.Memory.Values[in.ID].String(), in.Width(), r.meanName, r.precisionName, len(r.mean)))
+			t.shaping = append(t.shaping, func(c *csyntax.Statements, code *emit.Program) {
+				c.Add("%s;", code.Kernels.Call("unstandardize", code.Memory.Values[in.ID].String(), in.Width(), r.meanName, r.precisionName, len(r.mean)))
+			})
 		}
 		tensors = append(tensors, rltools.NewTensor(reference.Widen(x), slices.Concat([]int{t.Steps, 1}, in.Shape)...))
 	}

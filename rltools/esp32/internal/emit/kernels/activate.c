@@ -2,7 +2,7 @@
 #include "is_finite.c"
 #include "out_of_line.c"
 
-/* Applies f in place. Returns 0 at a value that is not finite, which f could hide. */
+/* Applies f in place. Returns 0 for a value that is not finite, which f could hide. */
 OUT_OF_LINE
 static int activate(float *y, size_t count, float (*f)(float))
 {

@@ -7,5 +7,5 @@ static inline float activation_elu(float x)
     if (x < -20.0f) return -1.0f;
     const struct exp_ratio e = exp_ratio(-x);
     const float above = (e.scale - 1.0f) * e.even + (e.scale + 1.0f) * e.odd;
-    return -above / (above + (e.even - e.odd));
+    return above / ((e.odd - e.even) - above);
 }

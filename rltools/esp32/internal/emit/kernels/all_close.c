@@ -2,7 +2,7 @@
 #include "is_finite.c"
 #include "out_of_line.c"
 
-/* Compares count elements of x that lie stride apart. */
+/* Compares count elements of x that are stride apart. */
 OUT_OF_LINE
 static int all_close(const float *x, size_t stride, const float *expected, const float *tolerance, size_t count)
 {

@@ -3,7 +3,7 @@
 #include "is_finite.c"
 #include "out_of_line.c"
 
-/* y may be a or b. Returns 0 at a value that is not finite, which atan2f could hide. */
+/* y may be a or b. Returns 0 for a value that is not finite, which atan2f could hide. */
 OUT_OF_LINE
 static int angles(float *y, const float *a, const float *b, size_t count)
 {

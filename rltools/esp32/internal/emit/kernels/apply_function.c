@@ -2,7 +2,7 @@
 #include "is_finite.c"
 #include "out_of_line.c"
 
-/* y may be x. Returns 0 at a value that is not finite, or that f refuses as outside its domain. */
+/* y may be x. Returns 0 for a value that is not finite, or that f refuses as outside its domain. */
 OUT_OF_LINE
 static int apply_function(float *y, const float *x, size_t count, int (*f)(float *, float))
 {

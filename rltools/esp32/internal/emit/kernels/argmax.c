@@ -3,7 +3,7 @@
 #include "first_largest.c"
 #include "out_of_line.c"
 
-/* Returns 0 at a value that is not finite, which an index would hide. */
+/* Returns 0 for a value that is not finite, which an index would hide. */
 OUT_OF_LINE
 static int argmax(float *y, const float *x, size_t count)
 {

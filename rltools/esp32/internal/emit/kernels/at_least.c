@@ -1,7 +1,7 @@
 #include <stddef.h>
 #include "is_finite.c"
 
-/* Works in place. Returns 0 at a value that is not finite, which the bound could hide. */
+/* Works in place. Returns 0 for a value that is not finite, which the bound could hide. */
 static int at_least(float *y, size_t count, float bound)
 {
     for (size_t i = 0; i < count; i++) {

@@ -1,7 +1,7 @@
 #include <stddef.h>
 #include "out_of_line.c"
 
-/* The cells of a kernel that meet the image, of which there is at least one, and the floats from each to the next. */
+/* The cells of a kernel that overlap the image, of which there is at least one, and the floats from each to the next. */
 struct taps { size_t rows, columns, x_down, x_across, w_down, w_across; };
 
 /* The outputs of one pixel, copies from each channel. Adjacent channels go eight at a time, to share the loops. */

@@ -2,7 +2,7 @@
 #include "clamp.c"
 #include "is_finite.c"
 
-/* Keeps y within the limit. Returns 0 at a value that is not finite, which clipping would hide. */
+/* Keeps y within the limit. Returns 0 for a value that is not finite, which clipping would hide. */
 static int clip(float *y, size_t count, float limit)
 {
     for (size_t i = 0; i < count; i++) {

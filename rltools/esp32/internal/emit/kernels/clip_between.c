@@ -2,7 +2,7 @@
 #include "is_finite.c"
 #include "out_of_line.c"
 
-/* Either bound may be NULL, and y may be x. Returns 0 at a value that is not finite, which clipping would hide. */
+/* Either bound may be NULL, and y may be x. Returns 0 for a value that is not finite, which clipping would hide. */
 OUT_OF_LINE
 static int clip_between(float *y, const float *x, const float *low, const float *high, size_t features)
 {

@@ -4,7 +4,7 @@
 #include "overlap.c"
 #include "weighted_sums.c"
 
-/* W is [outputs, kernel height, kernel width, channels]. Each row of a window is read where it lies. */
+/* W is [outputs, kernel height, kernel width, channels]. Each row of a window is read in place. */
 OUT_OF_LINE
 static void conv(float *y, const float *x, const float *w, const float *b, const struct window *window, size_t outputs)
 {

@@ -2,7 +2,7 @@
 #include "is_finite.c"
 #include "out_of_line.c"
 
-/* y may be a or b. Returns 0 at a quotient that is not finite, or at such a divisor, which a zero would hide. */
+/* y may be a or b. Returns 0 for a quotient that is not finite, or for such a divisor, which a zero would hide. */
 OUT_OF_LINE
 static int divide(float *y, const float *a, const float *b, size_t count)
 {

@@ -3,7 +3,7 @@
 #include "is_finite.c"
 #include "out_of_line.c"
 
-/* Returns 0 at an index that is not a whole number below classes. */
+/* Returns 0 for an index that is not a whole number below classes. */
 OUT_OF_LINE
 static int embedding(float *y, const float *indices, size_t count, const float *table, size_t classes, size_t units)
 {

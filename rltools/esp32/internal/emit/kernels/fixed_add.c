@@ -4,7 +4,7 @@
 #include "fixed_unpack.c"
 #include "out_of_line.c"
 
-/* Returns 0 at a sum that is out of range. */
+/* Returns 0 for a sum that is out of range. */
 OUT_OF_LINE
 static int fixed_add(float *y, const float *a, const float *b, size_t count)
 {

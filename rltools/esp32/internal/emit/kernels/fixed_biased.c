@@ -1,3 +1,4 @@
+#include "fixed_likely.c"
 #include "fixed_lower.c"
 #include "fixed_number.c"
 
@@ -9,7 +10,7 @@ static inline struct fixed_number fixed_biased(int32_t sum, const int32_t *row, 
 {
     const int32_t bias = row[0], aligned = row[1] >> 16, own = row[1] & 0xffff, base = top - 1024;
     struct fixed_number y;
-    if ((uint32_t)(top - aligned) < 32) {
+    if (FIXED_LIKELY((uint32_t)(top - aligned) < 32)) {
         y.value = sum + (bias >> (top - aligned));
         y.exponent = own + base;
     } else if (top > aligned) {

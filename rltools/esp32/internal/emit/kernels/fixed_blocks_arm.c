@@ -1,7 +1,7 @@
 #include "fixed_run.c"
 
 /*
- * The rows are a multiple of four, and there are at most 32 pairs. SMLAD multiplies and adds a pair at once.
+ * The number of rows is a multiple of four, and there are at most 32 pairs. SMLAD multiplies and adds a pair at once.
  * The loop takes all 14 registers, which only a naked function has at every level of optimisation:
  * r0 y, r1 x, r2 w, r3 where to enter the unrolled steps, r4-r7 sums, r8-r9 inputs, and the rest weights.
  */

@@ -2,7 +2,7 @@
 #include "fixed_order.c"
 #include "out_of_line.c"
 
-/* For finite values. Either bound may be NULL, and y may be x. Each input's bounds lie stride after the last's. */
+/* For finite values. Either bound may be NULL, and y may be x. The bounds of consecutive inputs are stride apart. */
 OUT_OF_LINE
 static void fixed_clip(float *y, const float *x, const float *low, const float *high, size_t stride, size_t count)
 {

@@ -31,7 +31,7 @@ static int fixed_channels(float *y, const float *x, const struct fixed_matrix *m
     return 1;
 }
 
-/* Gives the bits of fixed_conv() sooner, where each group is one channel and one plain run. */
+/* A faster fixed_grouped_conv(), for groups of one channel whose weights are one run, without column scales. */
 OUT_OF_LINE
 static int fixed_depthwise(float *y, const float *x, const struct fixed_matrix *m, const struct window *window,
                            const struct grouping *g, int relu, int32_t *taps)

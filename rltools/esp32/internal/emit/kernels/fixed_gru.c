@@ -7,7 +7,7 @@
 #include "fixed_unpack.c"
 #include "out_of_line.c"
 
-/* The gates are in blocks r, z, n. next may be h. Returns 0 at an input or a state that is out of range. */
+/* The gates are in blocks r, z, n. next may be h. Returns 0 for an input or a state that is out of range. */
 OUT_OF_LINE
 static int fixed_gru(float *next, const float *h, const float *x, const struct fixed_cell *cell, int32_t *sums, int16_t *q)
 {

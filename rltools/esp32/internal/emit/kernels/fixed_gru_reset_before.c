@@ -8,8 +8,8 @@
 #include "out_of_line.c"
 
 /*
- * The cell's hidden matrix has the blocks r and z, and candidate has n, which meets r * h. next may be h.
- * Returns 0 at an input or a state that is out of range.
+ * The cell's hidden matrix has the blocks r and z, and candidate has n, which multiplies r * h. next may be h.
+ * Returns 0 for an input or a state that is out of range.
  */
 OUT_OF_LINE
 static int fixed_gru_reset_before(float *next, const float *h, const float *x, const struct fixed_cell *cell,

@@ -35,7 +35,7 @@ static int fixed_lstm_units(float *next_h, float *next_c, const float *c, const 
     return 1;
 }
 
-/* Each next part may be the present one. Returns 0 at an input or a cell that is out of range. */
+/* next_h may be h, and next_c may be c. Returns 0 for an input or a cell that is out of range. */
 OUT_OF_LINE
 static int fixed_lstm(float *next_h, float *next_c, const float *h, const float *c, const float *x,
                       const struct fixed_cell *cell, int32_t *sums, int16_t *q)

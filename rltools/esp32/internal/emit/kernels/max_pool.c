@@ -3,7 +3,7 @@
 #include "out_of_line.c"
 #include "overlap.c"
 
-/* Every window holds a cell of the image. Returns 0 at a value that is not finite, which could lose. */
+/* Every window holds a cell of the image. Returns 0 for a value that is not finite, which the maximum could hide. */
 OUT_OF_LINE
 static int max_pool(float *y, const float *x, const struct window *window)
 {

@@ -1,7 +1,7 @@
 #include <stddef.h>
 #include "out_of_line.c"
 
-/* Fills count floats with value, but for x's lines, which lie stride apart from start on. */
+/* Fills count floats with value, except for x's lines, which begin at start and are stride apart. */
 OUT_OF_LINE
 static void pad(float *y, const float *x, size_t count, size_t start, size_t stride, size_t lines, size_t length,
                 float value)

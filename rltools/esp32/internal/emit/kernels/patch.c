@@ -1,7 +1,7 @@
 #include <stddef.h>
 
 /*
- * The inputs of a weighted sum: runs of adjacent floats, each of which meets adjacent columns of W.
+ * The inputs of a weighted sum: runs of adjacent floats, each multiplied by adjacent columns of W.
  * There is at least one run, of at least one float.
  */
 struct patch {

@@ -2,7 +2,7 @@
 #include <stdint.h>
 #include "exponent_mask.c"
 
-/* Works on the bits, which spares a comparison of floats. */
+/* Works on the bits, which avoids a comparison of floats. */
 static inline int rectify(float *y, uint32_t exponent)
 {
     union { float value; uint32_t bits; } word;
@@ -12,7 +12,7 @@ static inline int rectify(float *y, uint32_t exponent)
     return (word.bits & exponent) != exponent;
 }
 
-/* Returns 0 at a value that is not finite, which a zero would hide. */
+/* Returns 0 for a value that is not finite, which a zero would hide. */
 static int relu(float *y, size_t count)
 {
     const uint32_t e = exponent_mask();

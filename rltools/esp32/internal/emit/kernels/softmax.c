@@ -4,7 +4,7 @@
 #include "first_largest.c"
 #include "out_of_line.c"
 
-/* y may be x. Returns 0 at a value that is not finite, which could pass for a probability of 0. */
+/* y may be x. Returns 0 for a value that is not finite, which could be mistaken for a probability of 0. */
 OUT_OF_LINE
 static int softmax(float *y, const float *x, size_t count)
 {

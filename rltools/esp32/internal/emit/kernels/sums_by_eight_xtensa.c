@@ -18,7 +18,7 @@ static void sums_by_eight(float *y, const float *x, const float *w, const float 
     size_t left;
     __asm__ volatile(
         "   j 1f\n"
-        "   .balign 4\n" /* puts the loop at 2 mod 4, as it must be, where the assembler does not see to it */
+        "   .balign 4\n" /* puts the loop at 2 mod 4, as it must be, where the assembler does not align it */
         "1: lsip f0, %[b], 4\n lsip f1, %[b], 4\n lsip f2, %[b], 4\n lsip f3, %[b], 4\n"
         "   lsip f4, %[b], 4\n lsip f5, %[b], 4\n lsip f6, %[b], 4\n lsip f7, %[b], 4\n"
         "   or %[left], %[runs], %[runs]\n"

@@ -3,7 +3,7 @@
 #include "out_of_line.c"
 #include "patch.c"
 
-/* Computes one block of four rows, in the way of sums_by_eight. */
+/* Computes one block of four rows, like sums_by_eight. */
 OUT_OF_LINE
 static void sums_by_four(float *y, const float *x, const float *w, const float *b, const struct patch *patch)
 {

@@ -2,7 +2,7 @@
 #include "bits_of.c"
 
 /*
- * sin(x + quarters * pi/2) for any finite x. It stands in for sinf and cosf, which in some libraries take
+ * sin(x + quarters * pi/2) for any finite x. It replaces sinf and cosf, which in some libraries take
  * 64-bit floats or hundreds of bytes of stack. Whole turns are removed in integers, which -ffast-math leaves alone.
  */
 static float turned_sine(float x, uint32_t quarters)
