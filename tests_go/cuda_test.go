@@ -200,8 +200,8 @@ func TestCUDATensorsAreRefusedWhereTheyCannotBeRead(t *testing.T) {
 	host := tensorOf(rltools.Float32, []float64{1, 2}, 2)
 	there := resident(t, host)
 	require.Nil(t, there.Float32())
-	require.ErrorContains(t, m.Evaluate(poisoned(rltools.Float32, 2), nil, there), "it lies on cuda:0, but the model is on cpu")
-	require.ErrorContains(t, m.Evaluate(there, nil, host), "it lies on cuda:0, but the model is on cpu")
+	require.ErrorContains(t, m.Evaluate(poisoned(rltools.Float32, 2), nil, there), "it is on cuda:0, but the model is on cpu")
+	require.ErrorContains(t, m.Evaluate(there, nil, host), "it is on cuda:0, but the model is on cpu")
 	parameters := must(m.StateDict())
 	parameters["biases"] = there
 	require.ErrorContains(t, m.LoadStateDict(parameters), "expected host memory")

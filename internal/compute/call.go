@@ -8,7 +8,7 @@ import (
 
 // Op is a graph.Op's arithmetic, written once against backend.Device. It keeps nothing between calls.
 type Op interface {
-	// Needs sizes the working memory. training says that Backward may follow Forward.
+	// Needs returns the sizes of the working memory. training says that Backward may follow Forward.
 	Needs(e Extent, training bool) Needs
 	// Forward writes c.Out.
 	Forward(c *Call)
@@ -18,18 +18,18 @@ type Op interface {
 	Backward(c *Call)
 }
 
-// Observer is an Op whose parameters follow from a summary of the data that reaches it. The summary
+// Observer is an Op whose parameters are derived from a summary of the data that reaches it. The summary
 // is kept in float64, where one more row still counts after millions. The parameters start as constants.
 type Observer interface {
 	Op
-	// Observe returns the summary of c.In and of the seenRows rows that summary stands for.
+	// Observe returns the summary of c.In together with the seenRows rows that summary covers.
 	Observe(c *Call, summary []float64, seenRows int64) ([]float64, error)
 	// Derive and Summarize convert between a summary and the node's parameters.
 	Derive(summary []float64) [][]float64
 	Summarize(parameters [][]float64) []float64
 }
 
-// Validator is an Op that refuses some values. It is asked before the pass changes anything.
+// Validator is an Op that refuses some input values. It is called before the pass changes anything.
 type Validator interface {
 	Op
 	// Validate reads only c.Device and c.In.
@@ -94,7 +94,7 @@ type Call struct {
 	// Sequencer and Packer are Device, if it has those optional operations.
 	Sequencer backend.Sequencer
 	Packer    backend.PackedConvolutions
-	// Watch is for an Op that loops over many small operations to poll.
+	// Watch is for an Op to poll when it loops over many small operations.
 	Watch *interrupt.Watch
 	Extent
 	Mode     rltools.Mode

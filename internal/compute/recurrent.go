@@ -95,7 +95,7 @@ func (r *recurrence) enter(c *Call, t, part int, left, history backend.Buffer) b
 
 func (r *recurrence) Deferred() int { return graph.InitialState }
 
-// leaving returns the gradient of one part of the state that leaves the call: the one carried, or zeros in scratch.
+// leaving returns the gradient of one part of the final state: c.DState if it is set, or zeros in scratch.
 func leaving(c *Call, part int, scratch backend.Buffer) backend.Buffer {
 	if c.DState != nil {
 		return c.DState[part]

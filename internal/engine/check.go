@@ -40,7 +40,7 @@ var errForeignState = fault.New(rltools.ErrArgument, "state: it belongs to anoth
 
 var errNotBuilt = fault.New(rltools.ErrArgument, "expected a model made by model.New")
 
-// Built is an error for a nil or zero model.
+// Built returns an error for a nil or zero model.
 func (m *Model) Built() error {
 	if m == nil || m.graph == nil {
 		return errNotBuilt
@@ -100,7 +100,7 @@ func (m *Model) checkOutput(r *request, y rltools.Tensor, shape []int, x []rltoo
 	return nil
 }
 
-// checkValues shows each compute.Validator its inputs, computing only what they come from.
+// checkValues passes each compute.Validator its inputs, running only the nodes that those depend on.
 func (m *Model) checkValues(x []rltools.Tensor, rows int) error {
 	w, err := m.acquire()
 	if err != nil {
@@ -219,7 +219,7 @@ func (m *Model) checkOptions(r *request) error {
 		return fault.New(rltools.ErrArgument, "noise: expected a model with one sampling layer, but this has %d", len(m.samplers))
 	}
 	if r.Mode == rltools.ModeEvaluation {
-		return fault.New(rltools.ErrArgument, "noise: evaluation mode uses none")
+		return fault.New(rltools.ErrArgument, "noise: evaluation mode does not use noise")
 	}
 	if err := m.fits(r.Noise, r.leading, m.graph.Nodes[m.samplers[0]].Output.Shape); err != nil {
 		return fault.New(rltools.ErrShape, "noise: %w", err)
@@ -245,7 +245,7 @@ func (m *Model) fits(t rltools.Tensor, leading, shape []int) error {
 		return m.misfit(t, leading, shape)
 	}
 	if place := backend.PlaceOf(t); place != backend.OnHost && place != m.home {
-		return fmt.Errorf("it lies on %s, but the model is on %s", place, m.home)
+		return fmt.Errorf("it is on %s, but the model is on %s", place, m.home)
 	}
 	return nil
 }

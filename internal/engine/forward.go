@@ -17,14 +17,14 @@ import (
 type tape struct {
 	*workspace
 	recorded bool
-	// version is the parameters' at the time.
+	// version is the parameters' version during that pass.
 	version uint64
 	leading []int
-	// seen is the parameters' values at the time, if views can write them.
+	// seen is a fingerprint of the parameters during that pass, if views can write them.
 	seen fingerprint
 	// outputDue says that the last node wrote to the caller's memory, so that the tape's copy has yet to be computed.
 	outputDue bool
-	// gradients follows the graph's values.
+	// gradients has an entry for each of the graph's values.
 	gradients []backend.Buffer
 }
 

@@ -1,7 +1,7 @@
 // Package engine plans a graph's memory and runs its passes. It holds models, their states and their
 // optimizers, for the public packages, the files, the exporters and the Python extension.
 //
-// A method that package model or optim hands on is documented there.
+// A method that package model or optim wraps is documented there.
 package engine
 
 import (
@@ -41,7 +41,7 @@ type Model struct {
 	device   backend.Device
 	// owned keeps values and gradients alive.
 	owned [2]backend.Allocation
-	// rank orders the locks of two models.
+	// rank gives the order in which to lock two models.
 	rank uint64
 
 	ops       []compute.Op // by node
@@ -53,7 +53,7 @@ type Model struct {
 	counts    bool         // whether a layer resets itself after a number of steps
 
 	single single
-	// derived follows the nodes. It is nil if views can write the parameters.
+	// derived has an entry for each node. It is nil if views can write the parameters.
 	derived []compute.Derived
 
 	evaluation *graph.Plan
@@ -164,7 +164,7 @@ const (
 	gpuChunkElements = 1 << 27
 )
 
-// adopt makes all that follows from the graph and the lasting fields.
+// adopt builds everything that is derived from the graph and the lasting fields.
 func (m *Model) adopt(g *graph.Graph, provider backend.Provider) (err error) {
 	if err := memory.Check[byte](bookkeepingBytes(g, m.description)); err != nil {
 		return err

@@ -22,24 +22,24 @@ type Unroll struct {
 	given, state *State
 	// changes is the state's count after the last step.
 	changes uint64
-	// carried is the gradient of the state that leaves the last step.
+	// carried is the gradient of the state after the latest remaining step.
 	carried State
 
 	chunkSteps, chunkSize int
 	chunks                []backend.Allocation
-	// pending holds, for one chunk, what its weight gradients need from the backward passes. dy lies in it.
+	// pending holds, for one chunk, what its weight gradients need from the backward passes. dy is part of it.
 	pending backend.Allocation
 	dy      backend.Buffer
 	// everyRow is the mask that starts a sequence.
 	everyRow []bool
 
-	// steps have yet to be gone back through. calls has an entry for each node of each.
+	// steps counts those that have not had their backward pass. calls has an entry for each node of each.
 	steps int
 	calls []stepCall
 	// waiting counts the steps after those whose weight gradients have yet to be added.
 	waiting   int
 	goingBack bool
-	// clearings is the model's count when the way back began.
+	// clearings is the model's count when the backward pass began.
 	clearings int
 }
 

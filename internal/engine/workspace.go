@@ -27,7 +27,7 @@ type workspace struct {
 	rows   int
 	memory backend.Allocation
 	calls  []compute.Call
-	// slots and gradientSlots follow the plans.
+	// slots and gradientSlots have an entry for each slot of the plans.
 	slots, gradientSlots []backend.Buffer
 	// uses holds, for each value, the fields of calls that refer to it.
 	uses [][]*backend.Buffer
@@ -36,7 +36,7 @@ type workspace struct {
 
 	staging staging
 
-	// state serves the calls that bring none. For the others it keeps what theirs was at the start.
+	// state is used by calls that have no State. For the others it holds a copy of theirs from before the pass.
 	state State
 	flags []bool
 	// guardsState says that the pass advances a caller's State.
@@ -222,12 +222,12 @@ func (w *workspace) place(id int, b backend.Buffer) {
 	}
 }
 
-// value returns where a value lies. Every value has a use, if only a stand-in.
+// value returns a value's buffer. Every value has at least one use, which may be a placeholder.
 func (w *workspace) value(id int) backend.Buffer { return *w.uses[id][0] }
 
 // run computes the first count nodes, in order.
 func (w *workspace) run(mode rltools.Mode, count int) {
-	// A vector that finds single taken comes here, and must get the same bits.
+	// A single vector comes here if another thread is using the fast path, and must get the same bits.
 	if subnormal.SlowProducts || w.rows > 1 || w.gradientPlan != nil || w.model.single.in == 0 {
 		defer subnormal.Flush().Restore()
 	}

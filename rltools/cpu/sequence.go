@@ -90,7 +90,7 @@ func (s *sequenceWork[T]) eachBand(part int, visit func(band)) {
 	}
 }
 
-// release forgets the operands, which may be the caller's to free.
+// release drops the references to the operands, which the caller may free.
 func (s *sequenceWork[T]) release() {
 	s.Sequence, s.d = backend.Sequence{}, backend.SequenceGradients{}
 }

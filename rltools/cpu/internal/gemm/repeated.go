@@ -97,7 +97,7 @@ func (r *Repeater[T]) fetchSome(blocks int) {
 	}
 }
 
-// Add adds a [m, k]·b [k, n] to c [m, n]. It reads b in place, so its rows should lie OddLines apart.
+// Add adds a [m, k]·b [k, n] to c [m, n]. It reads b in place, so its rows should be OddLines apart.
 // zeros is as for Pack.
 func (r *Repeater[T]) Add(c []T, m, n, k int, a, b Matrix[T], zeros bool) {
 	_ = b.at(k-1, n-1)
