@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"unsafe"
 )
 
 // stack holds the innermost calls that led to an allocation.
@@ -26,6 +27,7 @@ func Of(runs int, f func()) (stacks []string) {
 	runtime.MemProfileRate = 0
 	before := profile()
 	f()
+	fillTinyBlock()
 	record(runs, f)
 	for s, count := range profile() {
 		if count -= before[s]; count > 0 {
@@ -35,6 +37,18 @@ func Of(runs int, f func()) (stacks []string) {
 		}
 	}
 	return stacks
+}
+
+var filler *byte
+
+// fillTinyBlock uses up the block of 16 bytes in which Go packs small objects. One that fitted there would not be recorded.
+func fillTinyBlock() {
+	const size = 16
+	for range size {
+		if filler = new(byte); uintptr(unsafe.Pointer(filler))%size == size-1 {
+			return
+		}
+	}
 }
 
 // record is found by its name in the stacks.

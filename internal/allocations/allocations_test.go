@@ -36,6 +36,22 @@ func TestOneAllocationInManyRunsIsFound(t *testing.T) {
 	}
 }
 
+var tiny []byte
+
+func TestATinyAllocationIsFoundAfterAnyOther(t *testing.T) {
+	for size := 1; size < 16; size++ {
+		calls := 0
+		require.Len(t, allocations.Of(3, func() {
+			if calls++; calls == 1 {
+				tiny = make([]byte, size)
+			} else if calls == 3 {
+				tiny = make([]byte, 1)
+			}
+		}), 1, "after %d bytes", size)
+		require.Len(t, tiny, 1)
+	}
+}
+
 func TestOtherGoroutinesDoNotCount(t *testing.T) {
 	asked := make(chan struct{})
 	defer close(asked)
