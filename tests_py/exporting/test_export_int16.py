@@ -122,7 +122,9 @@ def test_verify_takes_the_exports_tolerance(cli):
     assert TOLERANCE < fields["max_error"] < fields["allowed_error"] == pytest.approx(0.5)
     cli("verify", "steep", "out", "--inputs", "x.npy", "--tolerance", TOLERANCE, code=1)
     refusal = cli("export", "steep", "out", "--precision", "int16", "--tolerance", 1e-8, code=2)
-    assert refusal["error"]["message"].endswith("a larger --tolerance")
+    assert refusal["error"]["message"].endswith(
+        "a larger --tolerance and verify the export on recorded inputs"
+    )
 
 
 def test_small_outputs_are_judged_by_their_own_size(cli, tmp_path):
