@@ -310,10 +310,10 @@ func TestInt16SelfTestFindsDamage(t *testing.T) {
 		layer     rltools.Layer
 		old, with string
 	}{
-		"rounding":       {core, "(bits >> 31)) + 1) >> 1", "(bits >> 31)) + 0) >> 1"},
+		"rounding":       {core, ">> shift) + 1) >> 1", ">> shift) + 0) >> 1"},
 		"interpolation":  {core, "fixed_high(c[3], t)", "0"},
-		"after a float":  {layers.Sequential{layers.LayerNorm{}, core}, "s[3] += (w)[6] * x", "s[3] += (w)[4] * x"},
-		"before a float": {layers.Sequential{core, layers.Softmax{}}, "s[3] += (w)[6] * x", "s[3] += (w)[4] * x"},
+		"after a float":  {layers.Sequential{layers.LayerNorm{}, core}, "FIXED_TERM(s[3], (w)[6], x)", "FIXED_TERM(s[3], (w)[4], x)"},
+		"before a float": {layers.Sequential{core, layers.Softmax{}}, "FIXED_TERM(s[3], (w)[6], x)", "FIXED_TERM(s[3], (w)[4], x)"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
