@@ -36,13 +36,7 @@ func (d *device[T]) FusesReLU() {}
 
 // gradientProducts computes dz and describes the products that follow from it. One that is not wanted is left alone.
 func (d *device[T]) gradientProducts(op *backend.AffineBackward, dWeights, dx *gemm.Product[T]) {
-	// The biases' gradient is summed by the first pass that reads dz.
-	var dz, dBiases []T
-	if op.Activation == rltools.Identity && !op.DWeights.Empty() {
-		dz, dBiases = operand[T](op.DY, op.Rows*op.Out), optional[T](op.DBiases, op.Out)
-	} else {
-		dz = d.throughActivation(op)
-	}
+	dz := d.throughActivation(op)
 	if !op.DWeights.Empty() {
 		*dWeights = gemm.Product[T]{
 			M: op.In, N: op.Out, K: op.Rows,
@@ -51,7 +45,6 @@ func (d *device[T]) gradientProducts(op *backend.AffineBackward, dWeights, dx *g
 			C:          backend.Host[T](op.DWeights),
 			CStride:    op.Out,
 			Accumulate: true,
-			ColumnSums: dBiases,
 		}
 	}
 	if !op.DX.Empty() {

@@ -289,7 +289,9 @@ def _training(
     if bounds is None:
         return Training(activation, output_activation, config)
     try:
-        low, high = np.broadcast_arrays(*(np.array(bound, np.float64, ndmin=1) for bound in bounds))
+        low, high = np.broadcast_arrays(
+            *(np.atleast_1d(bound).astype(np.float64, casting="same_kind") for bound in bounds)
+        )
         if low.ndim == 1 and (low < high).all():
             return Training(activation, output_activation, config, (low, high))
     except (TypeError, ValueError, OverflowError):

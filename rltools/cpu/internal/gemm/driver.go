@@ -62,7 +62,6 @@ func (d *Driver[T]) Multiply(p *Product[T]) error {
 		d.workspaces[0].multiply(p, d.method)
 		return nil
 	}
-	d.workspaces[0].sumColumns(p, 0, p.K)
 	d.product = *p
 	err := parallel.For(parts, (*sharedProduct[T])(d))
 	d.product = Product[T]{}

@@ -23,7 +23,7 @@ type problem struct {
 	transposeB                  bool
 	padding                     int // added to every leading dimension
 	accumulate, bias, relu, pre bool
-	rectified, columnSums       bool
+	rectified                   bool
 	zeros                       float64 // the share of A that is cleared
 }
 
@@ -33,7 +33,7 @@ func varied(random *rand.Rand, m, n, k int) problem {
 	p := problem{m: m, n: n, k: k, layoutA: random.IntN(3), transposeB: coin(), padding: 3 * random.IntN(2)}
 	p.accumulate, p.bias, p.relu = coin(), coin(), coin()
 	p.pre = !p.accumulate && coin()
-	p.rectified, p.columnSums = !p.pre && !p.relu && coin(), !p.transposeB && p.padding == 0
+	p.rectified = !p.pre && !p.relu && coin()
 	return p
 }
 
@@ -100,7 +100,7 @@ func newSolver[T rltools.Float](t *testing.T, set *kernel.Set[T]) solver {
 		if q.pre {
 			p.Pre = fence.Place[T](yard, fence.NaNs(len(c.Data)))
 		}
-		var rectified, sums []float64
+		var rectified []float64
 		if q.rectified {
 			rectified = integers(random, q.m, q.n, c.RowStride, 1).Data
 			for i, v := range rectified {
@@ -110,19 +110,7 @@ func newSolver[T rltools.Float](t *testing.T, set *kernel.Set[T]) solver {
 			}
 			p.Rectified = fence.Place[T](yard, rectified)
 		}
-		if q.columnSums {
-			sums = integers(random, 1, q.n, q.n, 1).Data
-			p.ColumnSums = fence.Place[T](yard, sums)
-		}
 		require.NoError(t, driver.Multiply(&p))
-		for j, want := range sums {
-			for k := range q.k {
-				want += *b.at(k, j)
-			}
-			if float64(p.ColumnSums[j]) != want {
-				t.Fatalf("%+v: column %d sums to %v, want %v", q, j, p.ColumnSums[j], want)
-			}
-		}
 		for at, got := range p.C {
 			i, j := at/p.CStride, at%p.CStride
 			if j >= q.n {
@@ -164,7 +152,7 @@ func TestEveryTileShape(t *testing.T) {
 			for m := 1; m <= 17; m++ {
 				// In place and with every step of the epilogue, so that each access meets the fence.
 				s.solve(problem{m: m, n: n, k: 5, accumulate: true, bias: true, relu: true})
-				s.solve(problem{m: m, n: n, k: 2, rectified: true, columnSums: true})
+				s.solve(problem{m: m, n: n, k: 2, rectified: true})
 				s.solve(varied(s.random, m, n, 1+s.random.IntN(9)))
 			}
 		}
@@ -186,8 +174,8 @@ func TestSkinnyProducts(t *testing.T) {
 			}
 		}
 		s.solve(problem{m: 3, n: 3, k: 2*dotDepth + 1, bias: true, relu: true})
-		s.solve(problem{m: 3, n: 3, k: 2*dotDepth + 1, rectified: true, columnSums: true})
-		s.solve(problem{m: 3, n: 64, k: 200, layoutA: 1, rectified: true, columnSums: true})
+		s.solve(problem{m: 3, n: 3, k: 2*dotDepth + 1, rectified: true})
+		s.solve(problem{m: 3, n: 64, k: 200, layoutA: 1, rectified: true})
 		s.solve(problem{m: flipRows + 3, n: 2, k: lanes + 1, layoutA: 1, accumulate: true})
 	})
 }
@@ -222,7 +210,7 @@ func TestSharedProducts(t *testing.T) {
 		n := 8 * s.blocking.Lanes
 		s.solve(varied(s.random, 131, n+1, 230))
 		s.solve(varied(s.random, 9, 16*n+1, 230))
-		s.solve(problem{m: 131, n: n + 1, k: 230, rectified: true, columnSums: true})
+		s.solve(problem{m: 131, n: n + 1, k: 230, rectified: true})
 	})
 }
 
@@ -238,8 +226,6 @@ func TestMalformedProductsPanicBeforeAnyKernel(t *testing.T) {
 		func(p *Product[float32]) { p.CStride = 2 },
 		func(p *Product[float32]) { p.Rectified = make([]float32, 8) },
 		func(p *Product[float32]) { p.Rectified, p.Activation = make([]float32, 9), rltools.ReLU },
-		func(p *Product[float32]) { p.ColumnSums = make([]float32, 2) },
-		func(p *Product[float32]) { p.ColumnSums, p.B = make([]float32, 3), p.B.Transposed() },
 	} {
 		square := func() Matrix[float32] { return RowMajor(make([]float32, 9), 3) }
 		p := Product[float32]{M: 3, N: 3, K: 3, A: square(), B: square(), C: square().Data, CStride: 3}

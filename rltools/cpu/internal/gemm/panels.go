@@ -9,11 +9,6 @@ const (
 	farElements  = 64 << 10
 	// minReuse is how many rows or columns must use an operand to make copying it worthwhile.
 	minReuse = 32
-	// A B that is not copied stays in the first-level cache from its column sums to its product,
-	// if at least minNearDepth of its rows fit there.
-	minNearDepth = 32
-	// minSumRows is the fewest rows to add to the column sums at once.
-	minSumRows = 8
 	// With at most streamTerms, a C of more than streamElements is bound by memory. It is then walked
 	// in a few long rows, which the processor's prefetcher can follow.
 	streamTerms, streamElements = 8, 128 << 10
@@ -30,9 +25,6 @@ func (w *workspace[T]) panels(p *Product[T]) {
 	if depth > size.Depth {
 		depth = evenly(p.K, size.Depth)
 	}
-	if near := nearElements / p.N; p.ColumnSums != nil && p.M < minReuse && near >= minNearDepth {
-		depth = evenly(p.K, min(near, size.Depth))
-	}
 	height, breadth := size.Height, size.Breadth
 	if p.K <= streamTerms && p.M*p.CStride > streamElements {
 		height, breadth = streamHeight, streamBreadth
@@ -41,9 +33,6 @@ func (w *workspace[T]) panels(p *Product[T]) {
 		n := min(breadth, p.N-j)
 		for k := 0; k < p.K; k += depth {
 			b.Depth = min(depth, p.K-k)
-			if j == 0 {
-				w.sumColumns(p, k, k+b.Depth)
-			}
 			slab, panelStep := w.slab(p, k, j, n)
 			for i := 0; i < p.M; i += b.Rows {
 				b.Rows = min(height, p.M-i)

@@ -38,8 +38,6 @@ type Product[T rltools.Float] struct {
 	// Rectified is optional: a ReLU's output, laid out like C. C is then a gradient, which is taken
 	// back through that ReLU. Not with an Activation or Pre.
 	Rectified []T
-	// ColumnSums [N] is optional, and has the rows of B added to it. B must be row-major, without gaps.
-	ColumnSums []T
 }
 
 // check panics unless every operand holds its last element, since the kernels check nothing.
@@ -55,22 +53,18 @@ func (p *Product[T]) check() {
 	if p.Rectified != nil {
 		_ = p.Rectified[last]
 	}
-	if p.ColumnSums != nil {
-		_ = p.ColumnSums[p.N-1]
-	}
 	plainB := p.B.ColumnStride == 1 && (p.K == 1 || p.B.RowStride >= p.N)
 	transposedB := p.B.RowStride == 1 && p.B.ColumnStride >= p.K
 	if min(p.M, p.N, p.K, p.A.RowStride, p.A.ColumnStride) < 1 || !plainB && !transposedB ||
 		p.CStride < p.N || p.Accumulate && p.Pre != nil ||
-		p.Rectified != nil && (p.Pre != nil || p.Activation != rltools.Identity) ||
-		p.ColumnSums != nil && (p.B.ColumnStride != 1 || p.B.RowStride != p.N) {
+		p.Rectified != nil && (p.Pre != nil || p.Activation != rltools.Identity) {
 		panic("gemm: malformed product")
 	}
 }
 
-// window narrows p to m rows from i on and n columns from j on. It drops ColumnSums.
+// window narrows p to m rows from i on and n columns from j on.
 func (p *Product[T]) window(i, m, j, n int) {
-	p.M, p.N, p.ColumnSums = m, n, nil
+	p.M, p.N = m, n
 	p.A.Data = p.A.Data[i*p.A.RowStride:]
 	p.B.Data = p.B.Data[j*p.B.ColumnStride:]
 	p.C = p.C[i*p.CStride+j:]

@@ -70,7 +70,7 @@ func (w *workspace[T]) sparse(p *Product[T], n int, ready []T) {
 					w.aim(p, i, j, k)
 					if ready != nil {
 						b.B = &ready[j*p.K+k*width]
-					} else if !w.preparePanel(p, i, j, k) {
+					} else if w.placePanel(p, k, j); !w.finitePanel() {
 						w.everyTerm(p, i, j, k)
 						continue
 					}
@@ -98,17 +98,6 @@ func (w *workspace[T]) placeRows(p *Product[T], i, k int) {
 	}
 }
 
-// preparePanel places the panel of B at (k, j), and reports whether it is finite. That check sums
-// its columns, so the first block of rows also adds them to p.ColumnSums.
-func (w *workspace[T]) preparePanel(p *Product[T], i, j, k int) bool {
-	w.placePanel(p, k, j)
-	finite := w.finitePanel()
-	if n := w.block.Columns; i == 0 && p.ColumnSums != nil {
-		w.kernels.Blend(p.ColumnSums[j:j+n], w.panelSums[:n], 1, 1)
-	}
-	return finite
-}
-
 // placePanel points the block at B from (k, j) on, without gaps and on whole cache lines.
 func (w *workspace[T]) placePanel(p *Product[T], k, j int) {
 	b := &w.block
@@ -120,14 +109,12 @@ func (w *workspace[T]) placePanel(p *Product[T], k, j int) {
 }
 
 // finitePanel reports whether the block's B is sure to be finite. If not, 0·B may be NaN.
-// It leaves the sums of B's columns in panelSums.
 func (w *workspace[T]) finitePanel() bool {
 	b := &w.block
-	sums := reserve(&w.panelSums, b.Columns+1)
-	total := &sums[b.Columns]
+	sums := reserve(&w.panelSums, b.Columns)
 	w.kernels.Row(&sums[0], &w.kernels.Ones[0], b.B, nil, b.Depth, b.Columns, false)
-	w.kernels.Row(total, &w.kernels.Ones[0], &sums[0], nil, b.Columns, 1, false)
-	return *total*0 == 0
+	w.kernels.Row(&sums[0], &w.kernels.Ones[0], &sums[0], nil, b.Columns, 1, false)
+	return sums[0]*0 == 0
 }
 
 // everyTerm computes the block without skipping anything.

@@ -33,7 +33,7 @@ func TestSkippingZeros(t *testing.T) {
 		solve(problem{m: minSparseRows, n: width, k: 35, accumulate: true, bias: true, relu: true})
 		solve(problem{m: minSparseRows + 1, n: width + 1, k: 65, layoutA: 1, transposeB: true, bias: true, relu: true})
 		solve(problem{m: minSparseRows, n: width, k: 64, pre: true})
-		solve(problem{m: minSparseRows, n: width, k: 65, layoutA: 1, accumulate: true, rectified: true, columnSums: true})
+		solve(problem{m: minSparseRows, n: width, k: 65, layoutA: 1, accumulate: true, rectified: true})
 		if testing.Short() {
 			return
 		}
@@ -44,8 +44,8 @@ func TestSkippingZeros(t *testing.T) {
 			solve(varied(s.random, sparseHeight+3, width, 40))
 			solve(varied(s.random, minSparseRows, sparseBreadth+width+3, set.Depth+7))
 		}
-		solve(problem{m: minSparseRows, n: width + 5, k: 65, rectified: true, columnSums: true})
-		solve(problem{m: sparseHeight + 3, n: sparseBreadth + width, k: 65, rectified: true, columnSums: true})
+		solve(problem{m: minSparseRows, n: width + 5, k: 65, rectified: true})
+		solve(problem{m: sparseHeight + 3, n: sparseBreadth + width, k: 65, rectified: true})
 		s.solve(problem{m: minSparseRows, n: width, k: 70, zeros: 1, bias: true})
 	})
 }

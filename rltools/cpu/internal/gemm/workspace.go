@@ -25,10 +25,8 @@ func (w *workspace[T]) multiply(p *Product[T], m method) {
 	case byPanels:
 		w.general(p)
 	case byDots:
-		w.sumColumns(p, 0, p.K)
 		w.dots(p)
 	case byColumns:
-		w.sumColumns(p, 0, p.K)
 		w.columns(p)
 	}
 	if m != byPanels || !w.kernels.FusesRectified {
@@ -52,18 +50,6 @@ func (w *workspace[T]) throughReLU(p *Product[T]) {
 	}
 }
 
-// sumColumns adds B's rows from k up to end to p.ColumnSums, if there are any.
-func (w *workspace[T]) sumColumns(p *Product[T], k, end int) {
-	if p.ColumnSums == nil {
-		return
-	}
-	ones, sums := w.kernels.Ones, &p.ColumnSums[0]
-	for rows := min(max(nearElements/p.N, minSumRows), len(ones)); k < end; k += rows {
-		w.watch.Poll()
-		w.kernels.Row(sums, &ones[0], p.B.at(k, 0), sums, min(rows, end-k), p.N, false)
-	}
-}
-
 // general skips the zeros of A in as many columns as that pays for.
 func (w *workspace[T]) general(p *Product[T]) {
 	n := w.sparseColumns(p)
@@ -71,16 +57,12 @@ func (w *workspace[T]) general(p *Product[T]) {
 		w.panels(p)
 		return
 	}
-	if n == p.N {
-		w.sparse(p, n, nil)
-		return
+	w.sparse(p, n, nil)
+	if n < p.N {
+		rest := *p
+		rest.window(0, p.M, n, p.N-n)
+		w.panels(&rest)
 	}
-	w.sumColumns(p, 0, p.K)
-	part := *p
-	part.window(0, p.M, 0, n)
-	w.sparse(&part, n, nil)
-	part.window(0, p.M, n, p.N-n)
-	w.panels(&part)
 }
 
 // release drops the references to the operands, which the caller may free.
