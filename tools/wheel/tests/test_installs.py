@@ -52,10 +52,13 @@ def install(base, *requirements, env=None):
     return python
 
 
-def train_and_export(python, env=None):
+def train_fly_and_export(python, env=None):
     """Return the versions used."""
     printed = run(python, SMOKE, env=env)
     run(python, "-m", "hyperdrone", "verify", "policy.safetensors", "firmware")
+    run(python, "-m", "hyperdrone", "train", "crazyflie", "flight.safetensors", env=env)
+    run(python, "-m", "hyperdrone", "export", "flight.safetensors", "controller", env=env)
+    run(python, "-m", "hyperdrone", "fly", "controller", "crazyflie")
     return printed.splitlines()[-1]
 
 
@@ -64,7 +67,7 @@ def test_the_wheel_needs_no_compiler(wheel, version, numpy):
     bare = os.environ | {"PATH": os.path.abspath("venv/bin")}
     python = install(conda_python(version), shutil.copy(wheel, "."), numpy, "pytest", env=bare)
     assert not any(shutil.which(name, path=bare["PATH"]) for name in ("go", "cc", "gcc", "clang"))
-    versions = train_and_export(python, bare)
+    versions = train_fly_and_export(python, bare)
     assert f"Python {version}." in versions and numpy.replace("==", " ") in versions
     # With no GPU, the CUDA device gets as far as looking for the driver.
     assert "no CUDA support" not in run(python, "-m", "hyperdrone", "doctor", env=bare)
@@ -90,8 +93,8 @@ def test_the_wheel_runs_on_the_oldest_glibc(wheel):
 
 
 def test_the_sdist_builds_on_the_newest_python(sdist):
-    train_and_export(install(conda_python(ENDS[-1][0]), os.path.abspath(shutil.copy(sdist, "."))))
+    train_fly_and_export(install(conda_python(ENDS[-1][0]), os.path.abspath(shutil.copy(sdist, "."))))
 
 
 def test_the_last_commit_installs_from_a_git_url():
-    train_and_export(install(sys.executable, f"git+{ROOT.as_uri()}"))
+    train_fly_and_export(install(sys.executable, f"git+{ROOT.as_uri()}"))
