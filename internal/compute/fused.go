@@ -35,19 +35,13 @@ func FuseReLUs(device backend.Device, g *graph.Graph, ops []Op, calls []Call) {
 	if _, ok := device.(backend.ReLUFuser); !ok {
 		return
 	}
-	readers, lastReader := make([]int, len(g.Widths)), make([]int, len(g.Widths))
-	for n, node := range g.Nodes {
-		for _, in := range node.Inputs {
-			readers[in.ID]++
-			lastReader[in.ID] = n
-		}
-	}
+	readers := g.Readers()
 	for n, node := range g.Nodes {
 		id := node.Output.ID
-		if op, ok := ops[n].(*affineOp); !ok || op.Activation != rltools.ReLU || readers[id] != 1 || id == g.Output.ID {
+		if op, ok := ops[n].(*affineOp); !ok || op.Activation != rltools.ReLU || len(readers[id]) != 1 || id == g.Output.ID {
 			continue
 		}
-		switch reader := lastReader[id]; ops[reader].(type) {
+		switch reader := readers[id][0]; ops[reader].(type) {
 		case *affineOp, *gruOp, *lstmOp:
 			calls[n].DOutThroughReLU, calls[reader].DInThroughReLU = true, true
 		}

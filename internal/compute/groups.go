@@ -66,12 +66,7 @@ const (
 
 // NewGrouping takes an op and a call for each node, and the size of a group.
 func NewGrouping(g *graph.Graph, ops []Op, calls []Call, device backend.GroupedNormalizations, elements int) *Grouping {
-	nodes, readers := make([]groupedOp, len(ops)), make([]int, len(g.Widths))
-	for _, node := range g.Nodes {
-		for _, in := range node.Inputs {
-			readers[in.ID]++
-		}
-	}
+	nodes, readers := make([]groupedOp, len(ops)), g.Readers()
 	for n, node := range g.Nodes {
 		o, inputs := &nodes[n], len(node.Inputs)
 		*o = groupedOp{op: ops[n], call: &calls[n], device: device, inWidth: node.Inputs[0].Width(), outWidth: node.Output.Width()}
@@ -82,7 +77,7 @@ func NewGrouping(g *graph.Graph, ops []Op, calls []Call, device backend.GroupedN
 		}
 		o.sources, o.part.In, o.part.DIn = make([]*groupedOp, inputs), make([]backend.Buffer, inputs), make([]backend.Buffer, inputs)
 		for i, in := range node.Inputs {
-			if source := in.ID - len(g.Inputs); source >= 0 && nodes[source].normalized != nil && readers[in.ID] == 1 {
+			if source := in.ID - len(g.Inputs); source >= 0 && nodes[source].normalized != nil && len(readers[in.ID]) == 1 {
 				o.sources[i], nodes[source].droppable = &nodes[source], true
 			}
 		}

@@ -149,3 +149,14 @@ func CheckLength(t rltools.Tensor) error {
 	}
 	return nil
 }
+
+// Readers lists, for each value, the nodes that read it. A node that reads it twice is listed twice.
+func (g *Graph) Readers() [][]int {
+	readers := make([][]int, len(g.Widths))
+	for n, node := range g.Nodes {
+		for _, in := range node.Inputs {
+			readers[in.ID] = append(readers[in.ID], n)
+		}
+	}
+	return readers
+}

@@ -46,12 +46,9 @@ type Node struct {
 
 // New folds in float64, so that each number is rounded once.
 func New(g *graph.Graph, parameters map[string][]float32) (*Program, error) {
-	p := &Program{Graph: g, Parameters: parameters, Readers: make([][]int, len(g.Widths))}
-	for n, node := range g.Nodes {
+	p := &Program{Graph: g, Parameters: parameters, Readers: g.Readers()}
+	for _, node := range g.Nodes {
 		p.Nodes = append(p.Nodes, p.unfolded(node))
-		for _, v := range node.Inputs {
-			p.Readers[v.ID] = append(p.Readers[v.ID], n)
-		}
 	}
 	for n := range p.Nodes {
 		if err := p.fold(&p.Nodes[n]); err != nil {
