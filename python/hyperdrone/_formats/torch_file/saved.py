@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -55,11 +55,20 @@ class Saved:
         self._bytes_left -= math.prod(shape) * element.itemsize
         if self._bytes_left < 0:
             raise RefusalError(f"with {what}, the weights are larger than their file")
-        steps = [stride * element.itemsize for stride in strides]
-        view: Array = np.ndarray(shape, element, data, offset * element.itemsize, steps)
-        return (
-            np.asarray(view.astype(np.uint32) << 16).view(np.float32) if kind == "BFloat16Storage" else view
-        )
+        return strided(data, element, offset, shape, strides)
+
+
+def strided(
+    data: bytes | memoryview,
+    element: np.dtype[Any],
+    offset: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+) -> Array:
+    """View a storage. The offset and strides count elements. "<u2" means bfloat16, and becomes float32."""
+    steps = [stride * element.itemsize for stride in strides]
+    view: Array = np.ndarray(shape, element, data, offset * element.itemsize, steps)
+    return np.asarray(view.astype(np.uint32) << 16).view(np.float32) if element == "<u2" else view
 
 
 def is_tensor(value: object) -> bool:

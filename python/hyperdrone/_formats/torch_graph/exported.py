@@ -13,7 +13,7 @@ import numpy as np
 from ..._arrays import Array
 from ..torch_file.checks import RefusalError, shown, sizes
 from ..torch_file.pickles import mapping
-from ..torch_file.saved import is_tensor, read_saved, requires_grad
+from ..torch_file.saved import is_tensor, read_saved, requires_grad, strided
 from ..torch_file.zips import Zip
 from . import scalars
 from .graph import Example, Graph, pickled
@@ -110,10 +110,7 @@ class Exported(Graph):
         last = offset + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
         if not math.prod(shape) or max(last + 1, math.prod(shape) // 64) * dtype.itemsize > len(data):
             raise RefusalError(f"the tensor in {shown(path)} is empty, or reaches beyond its storage")
-        view: Array = np.ndarray(
-            shape, dtype, data, offset * dtype.itemsize, [n * dtype.itemsize for n in strides]
-        )
-        return np.asarray(view.astype(np.uint32) << 16).view(np.float32) if dtype == "<u2" else view
+        return strided(data, dtype, offset, shape, strides)
 
 
 def _chosen(union: Any) -> tuple[str, Any]:
