@@ -7,7 +7,6 @@ its compilation. Each job has its own process, and they take turns, so that a dr
 import argparse
 import multiprocessing
 import statistics
-import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -17,7 +16,7 @@ from importlib.metadata import version
 from typing import TypeAlias
 
 from . import machine
-from .command import PAUSE_SECONDS, describe_cores, prepare
+from .command import PAUSE_SECONDS, conclude, describe_cores, prepare
 
 PACKAGES = ("gymnasium", "jax")
 SPEED_TARGET, TIME_TARGET, TWO_CORE_TARGET = 2.5, 2 / 3, 1.6
@@ -156,12 +155,11 @@ def main() -> None:
     print(f"Cores:     up to {describe_cores(2, cpus)}")
     print(f"Kernels:   {hd.cpu_level()}")
     print(f"Versions:  {', '.join(f'{package} {version(package)}' for package in PACKAGES)}\n", flush=True)
-    if not judge(measure(args.seed)):
-        sys.exit(1)
+    judge(measure(args.seed))
 
 
-def judge(tallies: dict[tuple[str, int], Tally]) -> bool:
-    """Print the comparison, and say whether all targets are met."""
+def judge(tallies: dict[tuple[str, int], Tally]) -> None:
+    """Print the comparison, and exit with 1 if a target was missed."""
     from . import report
 
     rows = [["job", "cores", "samples", "samples a second", "whole time"]]
@@ -171,18 +169,15 @@ def judge(tallies: dict[tuple[str, int], Tally]) -> bool:
 
     peer, one, two = tallies["JAX, any", 1], tallies["hyperdrone, any", 1], tallies["hyperdrone, any", 2]
     speed, share, gain = one.speed / peer.speed, one.seconds / peer.seconds, one.seconds / two.seconds
-    verdicts = {
-        f"Samples a second: {speed:.2f}× JAX's; target {SPEED_TARGET}×": speed >= SPEED_TARGET,
-        f"Whole time:       {share:.2f} of JAX's; target {TIME_TARGET:.2f}": share <= TIME_TARGET,
-        f"Two cores:        {gain:.2f}× one, in whole time; target {TWO_CORE_TARGET}×": gain
-        >= TWO_CORE_TARGET,
-    }
-    for line, met in verdicts.items():
-        print(line, "met" if met else "missed")
-    failed = dict.fromkeys(name for (name, _), tally in tallies.items() if not tally.passed)
-    for name in failed:
-        print(f"{name}: the policy did not learn to fly, so its time does not count")
-    return all(verdicts.values()) and not failed
+    failed = "; ".join(dict.fromkeys(name for (name, _), tally in tallies.items() if not tally.passed))
+    conclude(
+        {
+            f"{speed:.2f}× JAX's samples a second; target {SPEED_TARGET}×": speed >= SPEED_TARGET,
+            f"{share:.2f} of JAX's whole time; target {TIME_TARGET:.2f}": share <= TIME_TARGET,
+            f"two cores are {gain:.2f}× as fast as one; target {TWO_CORE_TARGET}×": gain >= TWO_CORE_TARGET,
+            "every policy learned to fly" + (f"; these did not: {failed}" if failed else ""): not failed,
+        }
+    )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 from benchmarks import __main__ as benchmark
-from benchmarks import command, harness, ours, peak
+from benchmarks import command, flight, harness, ours, peak
 from benchmarks.peers import with_jax, with_onnxruntime, with_torch
 
 
@@ -22,6 +22,20 @@ def test_resnet18_is_judged_by_the_target_for_its_cores(monkeypatch, capsys, rat
     with contextlib.nullcontext() if passes else pytest.raises(SystemExit, match="1"):
         benchmark.run(args, None)
     assert ("missed" not in capsys.readouterr().out) == passes
+
+
+@pytest.mark.parametrize(
+    ("seconds", "flies", "missed"), [(2, True, 0), (5, True, 1), (8, True, 2), (2, False, 1)]
+)
+def test_flight_training_must_be_fast_and_succeed(capsys, seconds, flies, missed):
+    tallies = {
+        ("JAX, any", 1): flight.Tally(100, 10),
+        ("hyperdrone, any", 1): flight.Tally(100, seconds),
+        ("hyperdrone, any", 2): flight.Tally(100, seconds / 2, passed=flies),
+    }
+    with pytest.raises(SystemExit, match="1") if missed else contextlib.nullcontext():
+        flight.judge(tallies)
+    assert capsys.readouterr().out.count("missed:") == missed
 
 
 def test_every_verdict_is_shown_before_a_miss_ends_the_run(capsys):
