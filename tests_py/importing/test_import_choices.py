@@ -123,6 +123,18 @@ def test_other_formats_have_no_choices(options):
     )
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"fast_tanh": False}, {"input_shape": (1, 3)}, {"vec_normalize": False}, {"activation": "elu"}],
+    ids=" ".join,
+)
+def test_an_option_for_another_format_is_refused(options):
+    hd.export_onnx(hd.Model(hd.nn.Dense(2), (3,)), file := io.BytesIO())
+    assert_refused(
+        lambda: hd.load(io.BytesIO(file.getvalue()), **options), hd.ArgumentError, [*options, "is not one"]
+    )
+
+
 def assert_same_episode(model, step):
     state = model.initial_state(1)
     for x in normal(6, 1, 5):

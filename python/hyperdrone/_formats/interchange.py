@@ -18,6 +18,17 @@ from .._model.model import Model, model_handle, placement
 if TYPE_CHECKING:
     from .source import Choices, Imported, Placement, Training
 
+_GRAPHS = ("onnx", "torchscript", "pt2")
+# The options that only some files take: those files as a message names them, and their formats.
+_OPTIONS = {
+    # For the last two formats, the core gives the error.
+    "fast_tanh": ("RLtools' files", ("tar", "header", "hdf5", "safetensors", "unsupported")),
+    "time_major": ("ONNX, TorchScript and .pt2 files", _GRAPHS),
+    "not_state": ("ONNX, TorchScript and .pt2 files", _GRAPHS),
+    "input_shape": ("TorchScript and .pt2 files", ("torchscript", "pt2")),
+    "vec_normalize": ("Stable-Baselines3 zips", ("zip",)),
+}
+
 
 def load(
     file: File,
@@ -113,20 +124,18 @@ def _read(
         kind = torch_file.kind(source, kind) or kind
         if kind in ("unsupported", "onnx") and (cause := foreign.of_file(source.read(foreign.HEAD_BYTES))):
             raise source.error(cause)
-        if fast_tanh is not None and kind in ("zip", "onnx", *torch_file.KINDS):
-            raise ArgumentError(f"fast_tanh is for RLtools' files, and {source.name} is not one")
-        if kind not in ("onnx", "torchscript", "pt2") and (choices.time_major or choices.not_state):
-            name = "time_major" if choices.time_major else "not_state"
-            raise ArgumentError(
-                f"{name} is for ONNX, TorchScript and .pt2 files, and {source.name} is not one"
-            )
-        if kind not in ("torchscript", "pt2") and choices.input_shapes:
-            raise ArgumentError(
-                f"input_shape is for TorchScript and .pt2 files, and {source.name} is not one"
-            )
-        if kind != "zip" and vec_normalize is not None and (kind, vec_normalize) != ("torch.save", False):
-            raise ArgumentError(f"vec_normalize is for Stable-Baselines3 zips, and {source.name} is not one")
-        if kind in ("onnx", "torchscript", "pt2"):
+        given = {
+            "fast_tanh": fast_tanh is not None,
+            "time_major": choices.time_major,
+            "not_state": bool(choices.not_state),
+            "input_shape": bool(choices.input_shapes),
+            # A state dict accepts only False.
+            "vec_normalize": vec_normalize is not None and (kind, vec_normalize) != ("torch.save", False),
+        }
+        for name, (files, kinds) in _OPTIONS.items():
+            if given[name] and kind not in kinds:
+                raise source.wrong_option(name, files)
+        if kind in _GRAPHS:
             training.refuse_for(source)
         if kind == "onnx":
             with importing():
@@ -150,9 +159,7 @@ def _read(
             if (policy := agent.member(source, agent.POLICY)) is None:
                 whole = sb3.read(source, where, vec_normalize)
             elif vec_normalize is not None:
-                raise ArgumentError(
-                    f"vec_normalize is for Stable-Baselines3 zips, and {source.name} is not one"
-                )
+                raise source.wrong_option("vec_normalize", "Stable-Baselines3 zips")
             else:
                 whole = checkpoint.read(policy, where, rounded, None)
         elif kind == "hdf5":

@@ -35,6 +35,9 @@ class Source:
     def error(self, cause: str) -> FileError:
         return FileError(f"cannot load {self.name}: {cause}")
 
+    def wrong_option(self, option: str, files: str) -> ArgumentError:
+        return ArgumentError(f"{option} is for {files}, and {self.name} is not one")
+
     def read(self, count: int = -1, offset: int = 0) -> bytes:
         self.stream.seek(offset)
         return self.stream.read(count)
@@ -82,7 +85,7 @@ class Training:
     def refuse_for(self, source: Source) -> None:
         for name, value in vars(self).items():
             if value is not None:
-                raise ArgumentError(f"{name} is for training checkpoints, and {source.name} is not one")
+                raise source.wrong_option(name, "training checkpoints")
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,9 @@ from .checks import naming_file
 from .saved import is_legacy
 from .zips import Zip
 
-KINDS = ("torch.save", "torchscript", "pt2")
-
 
 def kind(source: Source, container: str) -> str | None:
-    """Return which of KINDS wrote the file, if any did. `container` is the source's format."""
+    """Return "torch.save", "torchscript" or "pt2" if torch wrote the file. `container` is its format."""
     if container != "zip":
         return "torch.save" if is_legacy(source.read(32)) else None
     with naming_file(source):
