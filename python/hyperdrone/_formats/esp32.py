@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from dataclasses import InitVar, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -84,13 +84,10 @@ class ExportReport:
     max_error: float | None
     tolerance: float | None = None
     warnings: tuple[str, ...]
-    _table: InitVar[str] = ""
-
-    def __post_init__(self, _table: str) -> None:
-        object.__setattr__(self, "_text", _table)
+    _table = ""  # Not a field, so it is left out of the signature and of `asdict`.
 
     def __str__(self) -> str:
-        return str(vars(self)["_text"] or repr(self))
+        return self._table or repr(self)
 
 
 def export_esp32(
@@ -164,7 +161,8 @@ def export_esp32(
     )
     lists = ("files", "kept", "conditions", "warnings")
     tuples = {key: tuple(fields[key]) for key in lists} | {"layers": layers}
-    report = ExportReport(**fields | tuples, _table=result["text"])
+    report = ExportReport(**fields | tuples)
+    object.__setattr__(report, "_table", result["text"])
     for warning in report.warnings:
         warnings.warn(warning, stacklevel=2)
     if not quiet:

@@ -97,7 +97,9 @@ class _Test:
         reply = json.loads(control(core.FlightTestReport, self._handle))
         fields = reply["report"]
         cases = tuple(self._case(i, row, reply["steps"][i]) for i, row in enumerate(fields["cases"]))
-        return Report(**fields | {"cases": cases}, _table=reply["text"])
+        report = Report(**fields | {"cases": cases})
+        object.__setattr__(report, "_table", reply["text"])
+        return report
 
     def _case(self, index: int, row: dict[str, Any], steps: int) -> Case:
         positions, targets = (_arrays.empty((steps, row["flights"], 3), _FLOAT32) for _ in range(2))

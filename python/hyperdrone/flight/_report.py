@@ -1,6 +1,6 @@
 """The result of a flight test."""
 
-from dataclasses import InitVar, dataclass, field
+from dataclasses import dataclass, field
 
 from .._arrays import Array
 from .._bridge import Path
@@ -59,13 +59,10 @@ class Report:
     longest_delay_tried: float
     heaviest_tried: float
     passed: bool
-    _table: InitVar[str] = ""
-
-    def __post_init__(self, _table: str) -> None:
-        object.__setattr__(self, "_text", _table)
+    _table = ""  # Not a field, so it is left out of the signature and of `asdict`.
 
     def __str__(self) -> str:
-        return str(vars(self)["_text"] or repr(self))
+        return self._table or repr(self)
 
     def __getitem__(self, name: str) -> Case:
         for case in self.cases:
