@@ -22,7 +22,7 @@ MAX_EXPANSION = 100
 KERAS_MODEL, KERAS_WEIGHTS = {"model_config", "model_weights"}, {"keras_version", "layer_names", "vars"}
 
 
-class RefusedError(Exception):
+class RefusalError(Exception):
     pass
 
 
@@ -35,15 +35,15 @@ class Walk:
 
     def visit(self, parent: Any, name: str | bytes, path: str) -> None:
         if isinstance(name, bytes) or name == ".." or path.count("/") > MAX_DEPTH:
-            raise RefusedError(f"{path!a:.200} is too deep or has a name that RLtools never writes")
+            raise RefusalError(f"{path!a:.200} is too deep or has a name that RLtools never writes")
         if parent.id.links.get_info(name.encode()).type != h5py.h5l.TYPE_HARD:
-            raise RefusedError(f"{path!a:.200} is a soft or external link, which is not followed")
+            raise RefusalError(f"{path!a:.200} is a soft or external link, which is not followed")
         item = parent[name]
         if isinstance(item, h5py.Dataset):
             self.dataset(item, path)
         elif isinstance(item, h5py.Group):
             if item.id in self.groups:
-                raise RefusedError(f"{path!a:.200} links to a group again, as in a cycle")
+                raise RefusalError(f"{path!a:.200} links to a group again, as in a cycle")
             self.groups.add(item.id)
             self.meta(path, {key: text(item.attrs[key]) for key in item.attrs if str(key).isidentifier()})
             for child in item:
@@ -51,18 +51,18 @@ class Walk:
 
     def dataset(self, item: Any, path: str) -> None:
         if item.is_virtual or item.external:
-            raise RefusedError(f"{path!a:.200} has external or virtual storage, which is not read")
+            raise RefusalError(f"{path!a:.200} has external or virtual storage, which is not read")
         if item.shape is None or item.dtype.kind not in "fiub":
             return
         size = max(math.prod(shape) for shape in (item.shape, item.chunks or ())) * item.dtype.itemsize
         self.left -= size
         if self.left < 0:
-            raise RefusedError(
+            raise RefusalError(
                 f"{path!a:.200} declares {size} bytes, and this file's datasets may have {self.budget} in all"
             )
         last = (item.id.get_offset() or 0) + item.id.get_storage_size() - item.dtype.itemsize
         if path.endswith("/parameters") and last >= self.trusted:
-            raise RefusedError(
+            raise RefusalError(
                 f"possibly truncated: the file ends in zeros from within {path!a:.200}, and no example "
                 "shows that the model is whole; copy the file again, or save it with an example"
             )
@@ -96,10 +96,10 @@ def convert(data: bytes, budget: int) -> None:
         if "actor" not in names:
             # The parent knows these two messages, and adds how to convert the file.
             if KERAS_MODEL & (names | set(file.attrs)):
-                raise RefusedError("Keras model")
+                raise RefusalError("Keras model")
             if KERAS_WEIGHTS & (names | set(file.attrs)):
-                raise RefusedError("Keras weights")
-            raise RefusedError('it is an HDF5 file, but not an RLtools checkpoint: it has no "actor"')
+                raise RefusalError("Keras weights")
+            raise RefusalError('it is an HDF5 file, but not an RLtools checkpoint: it has no "actor"')
         walk = Walk(archive, budget, len(data if "example" in names else data.rstrip(b"\0")))
         for name in sorted(names & {"actor", "example"}):
             walk.visit(file, name, name)
@@ -117,7 +117,7 @@ def main() -> None:
     signal.setitimer(signal.ITIMER_PROF, 2 + len(data) / 1e6)
     try:
         convert(data, budget)
-    except RefusedError as error:
+    except RefusalError as error:
         sys.exit(str(error))
     except Exception as error:  # h5py raises many kinds.
         sys.exit(f"truncated or damaged HDF5: {text(error):.300}")

@@ -8,7 +8,7 @@ import numpy as np
 from ... import nn
 from ..._arrays import Array
 from .counting import is_counting
-from .refusal import RefusalError
+from .refusal import NodeError
 from .steps import Step
 
 _MAX_PIECES = 4096
@@ -112,7 +112,7 @@ def _by_axes(step: Step, wanted: Array) -> Step | None:
 def _pick(step: Step, features: Array) -> Step:
     runs = np.flatnonzero(np.diff(features) != 1) + 1
     if runs.size >= _MAX_PIECES:
-        raise RefusalError(f"rearranging its input would take more than {_MAX_PIECES} slices")
+        raise NodeError(f"rearranging its input would take more than {_MAX_PIECES} slices")
     return join([_run(step, int(run[0]), run.size) for run in np.split(features, runs)])
 
 

@@ -12,7 +12,7 @@ from .elementwise import add, multiply
 from .features import OPERATORS as FEATURES
 from .masks import lower_chain, masked_softmax
 from .products import swapped, viewed
-from .refusal import RefusalError, bounded
+from .refusal import NodeError, bounded
 from .tensor import Tensor, Value, computed
 
 _SETTINGS = {
@@ -31,17 +31,17 @@ def _attention(node: Node, q: Value, k: Value, v: Value, mask: Array | None = No
     """Without q_num_heads, the operands are [..., tokens, features] of any rank, as in torch."""
     get = node.attributes.get
     if past:
-        raise RefusalError("past keys and values, and their lengths, are not supported")
+        raise NodeError("past keys and values, and their lengths, are not supported")
     if wrong := [
         name for name, value in node.attributes.items() if name not in _SETTINGS and value != _OFF.get(name)
     ]:
-        raise RefusalError(f"{wrong[0]}={get(wrong[0])!r} is not supported")
+        raise NodeError(f"{wrong[0]}={get(wrong[0])!r} is not supported")
     if packed := len(q.shape) == 3 and "q_num_heads" in node.attributes:
         q = _heads(q, node.attributes["q_num_heads"])
         k, v = (_heads(x, node.attributes["kv_num_heads"]) for x in (k, v))
     k, v = _for_each_head(k, q), _for_each_head(v, q)
     if not isinstance(q, Tensor) and not isinstance(k, Tensor):
-        raise RefusalError("its queries and keys are both constant")
+        raise NodeError("its queries and keys are both constant")
     scale = np.asarray(get("scale", 1 / math.sqrt(q.shape[-1])))
     scores = multiply(FEATURES["MatMul"](node, q, swapped(k)), scale)
     shift = np.zeros(()) if mask is None else np.where(mask, 0.0, -np.inf) if mask.dtype == bool else mask
@@ -74,7 +74,7 @@ def _einsum(node: Node, *operands: Value) -> Value:
     everywhere = "".join(terms)
     summed = [label for label in dict.fromkeys(everywhere) if label not in wanted]
     if any(len(set(term)) < len(term) for term in terms) or any(everywhere.count(n) < 2 for n in summed):
-        raise RefusalError("a diagonal, or a sum within one operand, is not supported")
+        raise NodeError("a diagonal, or a sum within one operand, is not supported")
     y, held = operands[0], terms[0]
     for i in range(1, len(operands)):
         y, held = _contracted(node, y, held, operands[i], terms[i], wanted + "".join(terms[i + 1 :]))
@@ -111,7 +111,7 @@ def _contracted(node: Node, a: Value, left: str, b: Value, right: str, kept: str
     sizes = [a.shape[left.index(n)] for n in rows] + [b.shape[right.index(n)] for n in columns]
     a, b = matrices(a, left, rows, summed), matrices(b, right, summed, columns)
     if not isinstance(a, Tensor) and not isinstance(b, Tensor):
-        raise RefusalError("its first two operands are both constant")
+        raise NodeError("its first two operands are both constant")
     y = FEATURES["MatMul"](node, a, b)
     return viewed(y, lambda x: x.reshape((*x.shape[:-2], *sizes))), "".join(shared + rows + columns)
 

@@ -24,7 +24,7 @@ from .ends import (
 )
 from .fuse import fuse
 from .lowered import Interface, Output
-from .refusal import RefusalError, RowError, bounded
+from .refusal import NodeError, RowError, bounded
 from .steps import describe, leading_to
 from .tensor import Tensor
 from .walk import Failed, Problem, Walk
@@ -174,7 +174,7 @@ def _output_of(walk: Walk, output: str, first: Tensor | None, stateful: bool) ->
         if not isinstance(y, Tensor):
             return [Problem(f"the output {output!r} does not depend on the inputs")]
         return model_output(y, walk.axes, stateful)
-    except (RefusalError, ValueError) as error:
+    except (NodeError, ValueError) as error:
         return [Problem(f"the output {output!r}: {error}", rows=isinstance(error, RowError))]
 
 

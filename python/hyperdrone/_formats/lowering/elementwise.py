@@ -9,7 +9,7 @@ from ... import nn
 from ..._arrays import Array
 from ..program import Node
 from .arrange import MAX_JOINED, arrange
-from .refusal import RefusalError, bounded
+from .refusal import NodeError, bounded
 from .steps import Step
 from .tables import plus_zero_table
 from .tensor import Slots, Tensor, Value, compacted, computed, constant, features_last
@@ -48,7 +48,7 @@ def affine(
     """
     x, (scales, shifts) = features_last(x, np.asarray(scale), np.asarray(shift))
     if not (np.isfinite(scales).all() and np.isfinite(shifts).all()):
-        raise RefusalError("it divides by zero, or has a constant that is not finite")
+        raise NodeError("it divides by zero, or has a constant that is not finite")
     if (scales == 1).all() and not shifts.any() and not isinstance(x.step.layer, of):
         return x
     return x.held_by(x.step.then(nn.ScaleShift(), scale=scales, shift=shifts))
@@ -104,7 +104,7 @@ def _power(node: Node, x: Value, exponent: Value) -> Value:
         return apply(nn.Exp(), affine(computed(exponent), np.log(x.astype(np.float64))))
     power = constant(exponent, "exponent")
     if power.size != 1 or abs(power.item()) not in (0.5, *range(1, 17)):
-        raise RefusalError("its exponent must be 0.5, -0.5, or a whole number from -16 to 16 other than 0")
+        raise NodeError("its exponent must be 0.5, -0.5, or a whole number from -16 to 16 other than 0")
     base = affine(computed(x), np.ones(power.shape))
     if power.item() not in (1, 2, 3, 4):
         return apply(nn.Power(power.item()), base)
@@ -157,7 +157,7 @@ def _selu(node: Node, x: Tensor) -> Value:
 def _celu(node: Node, x: Tensor) -> Tensor:
     alpha = node.attributes.get("alpha", 1.0)
     if alpha <= 0:
-        raise RefusalError("alpha must be positive")
+        raise NodeError("alpha must be positive")
     return affine(activate(affine(x, 1 / alpha), "elu"), alpha)
 
 
@@ -177,7 +177,7 @@ def _swish(node: Node, x: Tensor) -> Value:
 def cast(x: Tensor, dtype: str) -> Tensor:
     indices = x.dtype == "int64" and dtype == "int32"
     if not (dtype in ("float32", "float64") or indices or np.can_cast(x.dtype, dtype)):
-        raise RefusalError(f"casting {x.dtype} to {dtype} changes values")
+        raise NodeError(f"casting {x.dtype} to {dtype} changes values")
     return Tensor(x.step, x.index, dtype)
 
 

@@ -13,7 +13,7 @@ from .arrange import arrange
 from .axes import Axes
 from .counting import counting
 from .moving import MOVES
-from .refusal import RefusalError, RowError, bounded
+from .refusal import NodeError, RowError, bounded
 from .steps import Step
 from .tensor import Slots, Tensor, block_rows, same_in_all_rows
 from .walk import CELLS, Walk
@@ -53,7 +53,7 @@ def repeated(y: Array, x: Tensor, axes: Axes) -> Tensor:
     """Make a tensor of a constant that the source repeats for each row of the input x, such as a log_std."""
     lead = x.shape[: axes.leading]
     if y.shape[: axes.leading] != lead or y.ndim <= axes.leading or not y.size or y.dtype.kind != "f":
-        raise RefusalError("it does not depend on the inputs, and is not a vector for each of their rows")
+        raise NodeError("it does not depend on the inputs, and is not a vector for each of their rows")
     values = same_in_all_rows(y.reshape(math.prod(lead), -1))
     step = x.step.then(nn.LearnedVector(values.size), values.shape, values=values)
     rows = x.rows.reshape(*lead, -1)[..., :1]
@@ -134,7 +134,7 @@ def model_output(y: Tensor, axes: Axes, stateful: bool) -> ModelOutput:
         raise RowError("it does not have one row for each row of the input, in order")
     positions = slots.positions if slots.count > 1 or not slots.positions[0].ndim else slots.positions[0]
     if positions.ndim > 8:
-        raise RefusalError("it has more than 8 axes")
+        raise NodeError("it has more than 8 axes")
     lead = [
         size
         for _, size in sorted(

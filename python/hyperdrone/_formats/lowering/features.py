@@ -13,7 +13,7 @@ from .arrange import arrange, join, reshape
 from .elementwise import add, affine, clip, multiply
 from .moving import concatenate
 from .products import product
-from .refusal import RefusalError
+from .refusal import NodeError
 from .tensor import Slots, Tensor, Value, computed, constant, features_last, same_in_all_rows
 
 
@@ -152,7 +152,7 @@ def _layer_norm(node: Node, x: Value, scale: Value | None = None, bias: Value | 
 def _epsilon(node: Node) -> float:
     value = float(node.attributes.get("epsilon", 1e-5))
     if not value > 0:
-        raise RefusalError(f"its epsilon must be positive, not {value}")
+        raise NodeError(f"its epsilon must be positive, not {value}")
     return unrounded(value)
 
 

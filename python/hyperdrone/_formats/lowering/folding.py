@@ -10,14 +10,14 @@ import numpy as np
 from ..._arrays import Array
 from ..program import ELEMENT_TYPES, Node
 from .moving import MOVES, concatenate, crop, integers, pad_widths
-from .refusal import RefusalError, bounded
+from .refusal import NodeError, bounded
 
 _DTYPES = {number: name for name, number in ELEMENT_TYPES.items()}
 
 
 def cast_target(node: Node) -> str:
     if node.attributes["to"] not in _DTYPES:
-        raise RefusalError(f"it casts to the unsupported element type {node.attributes['to']}")
+        raise NodeError(f"it casts to the unsupported element type {node.attributes['to']}")
     return _DTYPES[node.attributes["to"]]
 
 

@@ -12,7 +12,7 @@ from .counting import slowest_first
 from .elementwise import affine
 from .folding import reduced_axes
 from .moving import crop, integers, pad_widths
-from .refusal import RefusalError, bounded
+from .refusal import NodeError, bounded
 from .tensor import Slots, Tensor, Value, computed, constant
 from .windows import image_result, image_slots, padded
 
@@ -76,18 +76,18 @@ def _resize(
         wanted = [shape[a] * s for a, s in zip(axes, constant(scales, "scales").tolist(), strict=True)]
     for axis, size in zip(axes, wanted, strict=True):
         if size != int(size):
-            raise RefusalError("its scales must give whole sizes")
+            raise NodeError("its scales must give whole sizes")
         shape[axis] = int(size)
     bounded(shape)
     mode, mapping = get("mode", "nearest"), get("coordinate_transformation_mode", "half_pixel")
     if mode == "nearest" and mapping == "asymmetric" and get("nearest_mode") == "floor":
         if any(new % old for new, old in zip(shape, x.shape, strict=True)):
-            raise RefusalError("nearest-neighbour resizing is supported only by whole factors")
+            raise NodeError("nearest-neighbour resizing is supported only by whole factors")
         sources = [np.arange(new) * old // new for new, old in zip(shape, x.shape, strict=True)]
         return x.view(x.index[np.ix_(*sources)])
     centred = mapping == "half_pixel" or (mapping == "pytorch_half_pixel" and 1 not in shape[2:])
     if mode != "linear" or not centred or len(shape) != 4 or tuple(shape[:2]) != x.shape[:2]:
-        raise RefusalError(
+        raise NodeError(
             f"mode={mode!r} with {mapping!r} is not supported: images can be resized bilinearly "
             "with half_pixel (align_corners=False), or to the nearest with asymmetric and floor"
         )

@@ -12,7 +12,7 @@ from ..program import Node
 from .elementwise import affine
 from .features import OPERATORS as FEATURES
 from .folding import FOLDS
-from .refusal import RefusalError, bounded
+from .refusal import NodeError, bounded
 from .tensor import Slots, Tensor, computed
 
 _COMPUTED_MASK = "a mask that depends on the input is not supported"
@@ -95,7 +95,7 @@ def masked_softmax(softmax: Node, x: Tensor, scale: Array, shift: Array) -> Tens
     shape = bounded(np.broadcast_shapes(x.shape, scale.shape, shift.shape))
     hidden, axis = np.broadcast_to(shift <= _HIDDEN, shape), softmax.attributes.get("axis", -1)
     if hidden.all(axis).any():
-        raise RefusalError("its mask hides all the scores of a row")
+        raise NodeError("its mask hides all the scores of a row")
     last = len(shape) > 1 and axis in (-1, len(shape) - 1)
     if last and hidden.any() and (hidden != np.tri(*shape[-2:], dtype=np.bool_)).all():
         slots = Slots(affine(x, np.where(hidden, scale.flat[0], scale), np.where(hidden, 0.0, shift)), 2)

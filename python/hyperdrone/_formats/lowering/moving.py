@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._arrays import Array
 from ..program import Node
-from .refusal import RefusalError, bounded
+from .refusal import NodeError, bounded
 
 
 def integers(values: Any) -> list[int]:
@@ -45,7 +45,7 @@ def _gather(node: Node, x: Array, indices: Array) -> Array:
 
 def _gather_nd(node: Node, x: Array, indices: Array) -> Array:
     if node.attributes.get("batch_dims"):
-        raise RefusalError("batch_dims is not supported")
+        raise NodeError("batch_dims is not supported")
     bounded((*indices.shape[:-1], *x.shape[indices.shape[-1] :]))
     return np.asarray(x[tuple(np.moveaxis(indices, -1, 0))])
 
@@ -76,7 +76,7 @@ def concatenate(node: Node, *parts: Array) -> Array:
 
 def _dropout(node: Node, x: Array, ratio: Array | None = None, training: Array | None = None) -> Array:
     if training is not None and training.any() and (ratio is None or ratio.any()):
-        raise RefusalError("it drops at random; export in evaluation mode")
+        raise NodeError("it drops at random; export in evaluation mode")
     return x
 
 

@@ -10,7 +10,7 @@ from ..program import FAST_ACTIVATIONS, GATES, Node
 from .arrange import arrange
 from .axes import Axes
 from .features import reorder_weights
-from .refusal import RefusalError, RowError
+from .refusal import NodeError, RowError
 from .tensor import Slots, Tensor, Value, computed, constant, same_in_all_rows
 
 _STATES = {"GRU": ["initial_hidden_state"], "LSTM": ["initial_hidden_state", "initial_cell_state"]}
@@ -43,9 +43,9 @@ def lower_cell(
     x = computed(sequence).moved([0], [1]) if flipped else computed(sequence)
     steps, batch, _ = x.shape
     if lengths is not None and (constant(lengths, "sequence_lens") != steps).any():
-        raise RefusalError("sequences of different lengths are not supported")
+        raise NodeError("sequences of different lengths are not supported")
     if peepholes is not None and constant(_not_state(peepholes), "peepholes").any():
-        raise RefusalError("peepholes are not supported")
+        raise NodeError("peepholes are not supported")
     parameters = _parameters(node, constant(w, "weights"), constant(r, "weights"), b)
     x, parameters["weights_input"] = reorder_weights(x, parameters["weights_input"])
     units = parameters["weights_hidden"].shape[1]
@@ -56,7 +56,7 @@ def lower_cell(
         if value is not None and value.shape != ((batch, 1, units) if flipped else (1, batch, units)):
             raise ValueError(f"an initial state of shape {list(value.shape)} does not fit {list(x.shape)}")
         if isinstance(value, Tensor):
-            raise RefusalError(
+            raise NodeError(
                 "its initial state must be constant or an unchanged input, not computed from the input; "
                 "leave a done mask out, and call state.reset(done) on the model's state instead"
             )
@@ -64,12 +64,12 @@ def lower_cell(
             start = value.offset if isinstance(value, State) else value
             parameters[name] = same_in_all_rows(start.reshape(batch, units))
     if any(carried) != all(carried):
-        raise RefusalError("only one of its two states is an input")
+        raise NodeError("only one of its two states is an input")
 
     fast = node.attributes.get("activations") is FAST_ACTIVATIONS
     limits = {n for value in initial.values() if isinstance(value, State) for n in value.reset_after}
     if len(limits) > 1:
-        raise RefusalError("the parts of its state are reset after different numbers of steps")
+        raise NodeError("the parts of its state are reset after different numbers of steps")
     before = not node.attributes.get("linear_before_reset")
     cell = nn.GRU(units, fast_tanh=fast, reset_before_linear=before) if node.op == "GRU" else nn.LSTM(units)
     layer = replace(cell, auto_reset_after=next(iter(limits), None))
@@ -91,7 +91,7 @@ def lower_cell(
 
 def _not_state(value: Value | State | None) -> Value | None:
     if isinstance(value, State):
-        raise RefusalError("it takes recurrent state as something other than its initial state")
+        raise NodeError("it takes recurrent state as something other than its initial state")
     return value
 
 

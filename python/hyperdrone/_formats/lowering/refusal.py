@@ -1,6 +1,6 @@
 """Reasons why a node is unsupported, and advice on what to use instead.
 
-A `RefusalError` means that we cannot lower a valid node. A ValueError means that the source could not run
+A `NodeError` means that we cannot lower a valid node. A ValueError means that the source could not run
 either.
 """
 
@@ -13,11 +13,11 @@ from ..program import FAST_ACTIVATIONS, Node
 MAX_ELEMENTS = 1 << 26
 
 
-class RefusalError(Exception):
-    """A node cannot be lowered. The message is shown after the node's label."""
+class NodeError(Exception):
+    """A node cannot be translated or lowered. The message is shown after the node's label."""
 
 
-class RowError(RefusalError):
+class RowError(NodeError):
     """A node mixes rows. A different choice of batch and time axes may avoid that."""
 
     def __init__(self, cause: str = "it mixes the rows of a batch or the steps of a sequence") -> None:
@@ -30,7 +30,7 @@ def bounded(shape: Iterable[int]) -> tuple[int, ...]:
     if min(sizes, default=0) < 0:
         raise ValueError(f"the shape {list(sizes)} has a negative size")
     if math.prod(max(size, 1) for size in sizes) > MAX_ELEMENTS:
-        raise RefusalError(f"a value of shape {list(sizes)} is too large")
+        raise NodeError(f"a value of shape {list(sizes)} is too large")
     return sizes
 
 

@@ -9,7 +9,7 @@ from ..source import Choices
 from .axes import Axes, readings, sized
 from .draft import Draft, draft
 from .ends import state_inputs
-from .refusal import RefusalError, without_repeated_advice
+from .refusal import NodeError, without_repeated_advice
 from .walk import CELLS, Problem
 
 # Trial values (steps, batch size) for sizes that the program leaves free.
@@ -36,7 +36,7 @@ def search(program: Program, results: list[Result], choices: Choices) -> Draft:
     ):
         try:
             result = _attempt(partial(draft, program, results, choices, strict), used, time, batch)
-        except (RefusalError, ValueError) as error:
+        except (NodeError, ValueError) as error:
             raise UnsupportedError([f"its inputs: {error}"]) from None
         if isinstance(result, Draft):
             shape = result.interface.shapes[used[0].name]

@@ -11,7 +11,7 @@ import numpy as np
 from ..._arrays import Array
 from .arrange import arrange, in_order, reshape
 from .counting import counting, slowest_first
-from .refusal import RefusalError, RowError, bounded
+from .refusal import NodeError, RowError, bounded
 from .steps import Step
 
 
@@ -51,13 +51,13 @@ Value: TypeAlias = Tensor | Array
 
 def computed(value: Value, what: str = "input") -> Tensor:
     if not isinstance(value, Tensor):
-        raise RefusalError(f"its {what} is a constant and its other operands are not")
+        raise NodeError(f"its {what} is a constant and its other operands are not")
     return value
 
 
 def constant(value: Value | None, what: str) -> Array:
     if isinstance(value, Tensor):
-        raise RefusalError(f"its {what} must be constant, not computed from the input")
+        raise NodeError(f"its {what} must be constant, not computed from the input")
     if value is None:
         raise ValueError(f"its {what} is missing")
     return value

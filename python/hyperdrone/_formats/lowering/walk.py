@@ -15,7 +15,7 @@ from .folding import ELEMENTWISE, FOLDS, cast_target, reduced_axes
 from .moving import MOVES, integers
 from .patterns import Patterns
 from .recurrent import State, lower_cell
-from .refusal import MAX_ELEMENTS, RefusalError, RowError, bounded, unsupported, why_unsupported
+from .refusal import MAX_ELEMENTS, NodeError, RowError, bounded, unsupported, why_unsupported
 from .tensor import Tensor, constant
 
 CELLS = ("GRU", "LSTM")
@@ -98,7 +98,7 @@ class Walk:
             causes = [value for value in operands if isinstance(value, Failed)]
             self._move_state(node, operands)
             results = self._apply(node, operands, causes)
-        except RefusalError as error:
+        except NodeError as error:
             problem = Problem(f"{label}: {error}", rows=isinstance(error, RowError))
         except _INVALID as error:
             problem = Problem(f"{label} is not valid: {error}", invalid=True)
@@ -138,7 +138,7 @@ class Walk:
             if node.op.endswith("Like"):
                 return bounded(shapes[0])
             return bounded(np.broadcast_shapes(*shapes)) if node.op in _SAME_SHAPE else None
-        except (RefusalError, *_INVALID):
+        except (NodeError, *_INVALID):
             return None
 
     def _move_state(self, node: Node, operands: list[Any]) -> None:
@@ -164,14 +164,14 @@ class Walk:
     def _apply(self, node: Node, operands: list[Any], causes: list[Failed]) -> list[Any]:
         """Return the outputs, or none if an operand has already failed."""
         if reason := why_unsupported(node):
-            raise RefusalError(reason)
+            raise NodeError(reason)
         if node.op in ("Shape", "Size") and operands[0].shape is not None:
             shape = np.array(operands[0].shape, np.int64)
             part = slice(node.attributes.get("start"), node.attributes.get("end"))
             return [shape[part] if node.op == "Shape" else np.asarray(shape.prod())]
         tensors = [value for value in operands if isinstance(value, Tensor)]
         if node.op not in _KNOWN and (tensors or causes or node.op not in FOLDS):
-            raise RefusalError(unsupported(node.op))
+            raise NodeError(unsupported(node.op))
         if causes:
             return []
         if node.op in ("Cast", "CastLike"):
@@ -179,14 +179,14 @@ class Walk:
             return [elementwise.cast(x, dtype) if isinstance(x, Tensor) else x.astype(dtype)]
         if not tensors:
             if node.op not in FOLDS:
-                raise RefusalError("this operator is not supported on constants alone")
+                raise NodeError("this operator is not supported on constants alone")
             return _listed(FOLDS[node.op](node, *operands))
         if node.op == "Gather" and isinstance(operands[1], Tensor):
             return [features.embed(node, *operands)]
         if node.op in MOVES:
             return self._move(node, *operands)
         if node.op not in ("Concat", "ArgMax", "ArgMin") and "float" not in tensors[0].dtype:
-            raise RefusalError(f"arithmetic in {tensors[0].dtype} is not supported")
+            raise NodeError(f"arithmetic in {tensors[0].dtype} is not supported")
         self.dtypes.add(tensors[0].dtype)
         return self._cell(node, operands) if node.op in CELLS else [_OPERATORS[node.op](node, *operands)]
 

@@ -10,7 +10,7 @@ from ..._arrays import Array
 from ..program import Node
 from .arrange import arrange
 from .elementwise import add, affine
-from .refusal import RefusalError, RowError, bounded
+from .refusal import NodeError, RowError, bounded
 from .steps import Step
 from .tensor import Slots, Tensor, Value, computed
 
@@ -37,7 +37,7 @@ def _pair(values: Sequence[int] | Array, missing: int) -> _Pair:
 def _window(node: Node, shape: Sequence[int], kernel_shape: Sequence[int]) -> _Window:
     get, count = node.attributes.get, len(shape) - 2
     if count not in (1, 2):
-        raise RefusalError(f"only 1 and 2 dimensions are supported, and its input is {list(shape)}")
+        raise NodeError(f"only 1 and 2 dimensions are supported, and its input is {list(shape)}")
     size, kernel = np.array(shape[2:]), np.reshape(bounded(kernel_shape), count)
     stride = np.reshape(bounded(get("strides") or [1] * count), count)
     dilation = np.reshape(bounded(get("dilations") or [1] * count), count)
@@ -121,7 +121,7 @@ def _conv(node: Node, x: Value, weights: Value, bias: Value | None = None) -> Va
 def _dynamic_conv(x: Tensor, weights: Tensor, window: _Window, groups: int) -> Tensor:
     """Lower the idiom that gives each row its own kernels: the batch is folded into the groups."""
     if window.dilation != (1, 1):
-        raise RefusalError(f"dilations={list(window.dilation)} is not supported with computed weights")
+        raise NodeError(f"dilations={list(window.dilation)} is not supported with computed weights")
     rows = np.unique(weights.rows).size
     if x.shape[0] != 1 or groups % rows:
         raise RowError
@@ -130,7 +130,7 @@ def _dynamic_conv(x: Tensor, weights: Tensor, window: _Window, groups: int) -> T
     if groups == x.shape[1] == weights.shape[0]:
         kernels = kernels[:, 0]
     elif groups != rows:
-        raise RefusalError("with computed weights it must be depthwise or have one group for each row")
+        raise NodeError("with computed weights it must be depthwise or have one group for each row")
     step, padding = _zero_padded(slots.gather(), window)
     layer = nn.DynamicConv2d(window.kernel, window.stride, padding)
     step = Step(layer, [step, arrange(weights.step, kernels)], (*window.output, len(kernels)))
@@ -141,7 +141,7 @@ def _dynamic_conv(x: Tensor, weights: Tensor, window: _Window, groups: int) -> T
 def _pool(node: Node, x: Tensor) -> Tensor:
     w = _window(node, x.shape, node.attributes["kernel_shape"])
     if any(max(a, b) >= k for a, b, k in zip(w.before, w.after, w.kernel, strict=True)):
-        raise RefusalError("its padding must be smaller than its kernel")
+        raise NodeError("its padding must be smaller than its kernel")
     slots, largest = image_slots(x), node.op == "MaxPool"
     size, after = slots.tensor.shape[1:3], _pair(np.add(w.after, w.beyond), 0)
     native = after == w.before and all(2 * p <= k for p, k in zip(after, w.kernel, strict=True))

@@ -5,7 +5,7 @@ as `from_torch` makes of a module, and `torch_in` translates it.
 """
 
 from ..._errors import ArgumentError, Error
-from ..lowering.refusal import RefusalError as TooLargeError
+from ..lowering.refusal import NodeError
 from ..program import ChoiceError, UnsupportedError
 from ..source import MAX_BYTES, Choices, Imported, Placement, Source, printable
 from ..torch_file.checks import RefusalError, shown
@@ -25,7 +25,7 @@ def read(source: Source, kind: str, placement: Placement, choices: Choices) -> I
         raise ArgumentError(f"cannot load {source.name}: {printable(str(error))}") from None
     except UnsupportedError as error:
         raise source.error(printable("; ".join(dict.fromkeys(error.problems)))) from None
-    except (RefusalError, TooLargeError) as error:
+    except (RefusalError, NodeError) as error:
         raise source.error(printable(str(error)[:2000])) from None
     except RecursionError:
         raise source.error("it is nested too deeply") from None

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array
-from ..lowering.refusal import RefusalError as TooLargeError
-from ..lowering.refusal import bounded
+from ..lowering.refusal import NodeError, bounded
 from ..torch_file.checks import RefusalError
 from ..torch_in.calls import Kept, Keys, Trace, Value, kept_problem, needed, path_of
 from .graph import Example, Graph
@@ -68,7 +67,7 @@ class Runner:
         try:
             with np.errstate(all="ignore"):
                 return self._call(m, held, feeds or {})
-        except TooLargeError as error:
+        except NodeError as error:
             raise RefusalError(f"{m.place or 'its graph'}: {error}") from None
         except INVALID as error:
             raise RunError(f"{m.place or 'its graph'} fails with {type(error).__name__}: {error}") from None

@@ -6,17 +6,14 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array
+from ..lowering.refusal import NodeError
 from ..program import Node
 from .calls import Call, DType, Value
 
 
-class RefusedError(Exception):
-    """An operation has options that no operator expresses."""
-
-
 def require(condition: object, what: str) -> None:
     if not condition:
-        raise RefusedError(f"{what} is not supported")
+        raise NodeError(f"{what} is not supported")
 
 
 def dtype_name(dtype: DType) -> str:

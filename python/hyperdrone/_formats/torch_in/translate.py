@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..lowering.refusal import unsupported
+from ..lowering.refusal import NodeError, unsupported
 from ..program import Input, Node, Program, Result
-from .builder import Builder, RefusedError, dtype_name
+from .builder import Builder, dtype_name
 from .calls import Batch, Call, Trace, Value, path_of, values_in
 from .operators import OPERATORS
 
@@ -19,7 +19,7 @@ def translate(trace: Trace, batch: Batch | None, any_length: bool) -> Program:
         b.label = call.label
         try:
             names = _apply(b, call)
-        except RefusedError as error:
+        except NodeError as error:
             sources = [b.names[value] for value in values_in(call.arguments) if value in b.names]
             names = b.node(call.op, sources, len(call.outputs))
             b.nodes[-1].problem = str(error)
@@ -27,7 +27,7 @@ def translate(trace: Trace, batch: Batch | None, any_length: bool) -> Program:
     for name, value in outputs.items():
         try:
             source = b.name(value)
-        except RefusedError:  # A constant that differs between rows matters only if it is chosen.
+        except NodeError:  # A constant that differs between rows matters only if it is chosen.
             source = b.name(b.array(value))
         b.nodes.append(Node("Identity", [source], [name], label=name))
 
@@ -55,7 +55,7 @@ def _results(trace: Trace, batch: int | None) -> Iterator[Result]:
 
 def _apply(b: Builder, call: Call) -> list[str]:
     if call.problem or call.op not in OPERATORS:
-        raise RefusedError(call.problem or unsupported(call.op, "operation"))
+        raise NodeError(call.problem or unsupported(call.op, "operation"))
     result = OPERATORS[call.op](b, call.arguments, call.outputs[0])
     names = [result] if isinstance(result, str) else result
     # What a translation leaves out, such as the indices of a pooling, matters only if it is used.

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ...lowering.refusal import NodeError
 from ...program import GATES, in_onnx_order
-from ..builder import Builder, RefusedError, integers, require
+from ..builder import Builder, integers, require
 from ..calls import Arguments, Call, Value
 from .table import OPERATORS, translates
 
@@ -91,7 +92,7 @@ def _spelled_out(op: str, b: Builder, a: Arguments) -> list[str]:
 
 @translates("rnn_tanh", "rnn_relu")
 def _plain_rnn(b: Builder, a: Arguments, out: Value) -> str:
-    raise RefusedError("of recurrent layers, only GRU and LSTM are supported")
+    raise NodeError("of recurrent layers, only GRU and LSTM are supported")
 
 
 for _op in GATES:
