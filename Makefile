@@ -31,8 +31,9 @@ test: test-go test-python
 test-go:
 	go test ./...
 
+# One process for each core. Each needs up to 2 GB, and more than eight would wait for the same training runs.
 test-python: $(EXTENSION) $(VENV)/test.installed $(RLTOOLS) $(FRAMEWORKS)
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(PYTEST_FLAGS)
 
 test-race:
 	go test -race ./tests_go/threads

@@ -1,4 +1,9 @@
+import atexit
+import fcntl
+import functools
+import gc
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -10,6 +15,20 @@ from hyperdrone._cli import main
 # Here and not in pyproject.toml, which the GPU bundle lacks.
 sys.path.insert(0, str(Path(__file__).with_name("helpers")))
 pytest.register_assert_rewrite("support")
+# torch's idle threads would spin on cores that other tests need.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Hide the imported modules from the garbage collector, which takes most of a second to walk them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.unfreeze)  # Or triton reports its objects as leaks.
 
 
 @pytest.fixture(params=["float32", "float64"])
@@ -39,15 +58,41 @@ def no_preemption():
 
 
 @pytest.fixture(scope="session")
-def peer(tmp_path_factory):
+def once(tmp_path_factory):
+    """Return a file that `write(path)` makes once in a run, however many processes share the tests."""
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        folder = folder.parent
+
+    def file(name, write):
+        path, unfinished = folder / name, folder / f"unfinished-{name}"
+        with open(folder / f"{name}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not path.exists():
+                write(unfinished)
+                unfinished.rename(path)
+        return path
+
+    return file
+
+
+@pytest.fixture(scope="session")
+def trained(once):
+    """A function that returns the flight policy for an airframe and a seed."""
+    from flight_training import default_policy
+
+    return functools.partial(default_policy, once)
+
+
+@pytest.fixture(scope="session")
+def peer(once):
     """The program rltools_peer.cpp, which runs RLtools' own code. It is slow to compile."""
     from support import HELPERS, ROOT, require, run, tool
 
     headers = ROOT / ".tools" / "rltools-include"
     require(headers.is_dir(), "RLtools' code (`make .tools/rltools-include`)")
-    program = tmp_path_factory.mktemp("peer") / "peer"
-    run(tool("g++"), "-std=c++17", "-w", "-I", headers, HELPERS / "rltools_peer.cpp", "-o", program)
-    return program
+    command = tool("g++"), "-std=c++17", "-w", "-I", headers, HELPERS / "rltools_peer.cpp"
+    return once("peer", lambda program: run(*command, "-o", program))
 
 
 @pytest.fixture

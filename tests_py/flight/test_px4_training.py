@@ -4,7 +4,6 @@ import dataclasses
 import os
 
 import pytest
-from flight_training import trained
 from support import assert_all_same, assert_refused, run
 
 import hyperdrone as hd
@@ -36,7 +35,7 @@ def test_a_setting_counts_even_if_it_is_the_general_default(group, key, general,
     assert cost(**{group: {key: own}}) == cost() != cost(**{group: {key: general}})
 
 
-def test_the_command_writes_the_tar(peer, cli):
+def test_the_command_writes_the_tar(peer, cli, trained):
     hd.export_rltools(trained("any", 0, px4=True), "any.tar")
     assert cli("train", "x500", "policy.tar", *GO_ON)["file"] == "policy.tar"
     assert sorted(os.listdir()) == ["any.tar", "policy.tar"]
@@ -44,7 +43,7 @@ def test_the_command_writes_the_tar(peer, cli):
     assert cli("fly", "policy.tar", "x500", "--flights", 4)["passed"]
 
 
-def test_a_policy_that_px4_would_refuse_is_set_aside(cli, monkeypatch):
+def test_a_policy_that_px4_would_refuse_is_set_aside(cli, monkeypatch, trained):
     hd.export_rltools(trained("any", 0, px4=True), "any.tar")
     monkeypatch.setattr("hyperdrone._verify.px4._TOLERANCE", 1e-12)
     fields = cli("train", "x500", "policy.tar", *GO_ON, code=1)

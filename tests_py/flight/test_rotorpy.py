@@ -6,7 +6,7 @@ from exported import Exported, pointer
 from flight_protocol import fly, in_python
 from flight_rotorpy import RotorPy
 from flight_targets import targets_for_any
-from flight_training import SEEDS, WHOLE, assert_reached, trained
+from flight_training import SEEDS, WHOLE, assert_reached
 
 import hyperdrone as hd
 
@@ -32,7 +32,7 @@ def in_c(exported):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_any_reaches_its_targets_in_rotorpy_as_compiled_c(seed, tmp_path):
+def test_any_reaches_its_targets_in_rotorpy_as_compiled_c(seed, tmp_path, trained):
     exported = Exported(trained("any", seed), tmp_path, optimize="-O2")
     targets = targets_for_any("rotorpy")
     cases = [case for case, _ in targets.values()]
@@ -40,7 +40,7 @@ def test_any_reaches_its_targets_in_rotorpy_as_compiled_c(seed, tmp_path):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_any_for_px4_reaches_its_targets_in_rotorpy_from_its_tar(seed, tmp_path):
+def test_any_for_px4_reaches_its_targets_in_rotorpy_from_its_tar(seed, tmp_path, trained):
     hd.export_rltools(trained("any", seed, px4=True), tmp_path / "policy.tar")
     pilot, targets = in_python(hd.load(tmp_path / "policy.tar")), targets_for_any("rotorpy", px4=True)
     cases = [case for case, _ in targets.values()]

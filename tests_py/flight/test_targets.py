@@ -7,7 +7,7 @@ import pytest
 from flight_physics import SPIN, Drones, Frame, cross_layout, turn
 from flight_protocol import NOISE, fly, in_python, observe
 from flight_targets import FRAMES, OWN_SURVIVAL, random_frames, targets_for_any, targets_for_own
-from flight_training import SEEDS, WHOLE, assert_reached, trained
+from flight_training import SEEDS, WHOLE, assert_reached
 from support import run
 
 import hyperdrone as hd
@@ -28,18 +28,18 @@ def check(policy, targets, seed, survival=1):
 
 @pytest.mark.parametrize("name", FRAMES)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_any_reaches_its_targets(seed, name):
+def test_any_reaches_its_targets(seed, name, trained):
     check(trained("any", seed), targets_for_any(name), seed)
 
 
 @pytest.mark.parametrize("name", FRAMES)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_any_for_px4_reaches_its_targets(seed, name):
+def test_any_for_px4_reaches_its_targets(seed, name, trained):
     check(trained("any", seed, px4=True), targets_for_any(name, px4=True), seed)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_any_for_px4_passes_its_start_check_with_room_to_spare(seed, peer, cli):
+def test_any_for_px4_passes_its_start_check_with_room_to_spare(seed, peer, cli, trained):
     hd.export_rltools(trained("any", seed, px4=True), "policy.tar")
     errors = float(run(peer, "px4", "policy.tar")), cli("verify", "policy.tar", "--px4")["start_error"]
     print("start check: {:.2g} in RLtools, {:.2g} in verify".format(*errors))
@@ -48,14 +48,14 @@ def test_any_for_px4_passes_its_start_check_with_room_to_spare(seed, peer, cli):
 
 @pytest.mark.parametrize("index", CHOSEN)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_random_airframes_own_policy_flies_it_heavy_and_late(seed, index, tmp_path):
+def test_a_random_airframes_own_policy_flies_it_heavy_and_late(seed, index, tmp_path, trained):
     frame, file = RANDOM_FRAMES[index], tmp_path / "drone.toml"
     file.write_text(frame.toml())
     check(trained(file, seed), targets_for_own(frame), seed, OWN_SURVIVAL)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_crazyflie_takes_off_and_recovers_in_our_simulator(seed):
+def test_the_crazyflie_takes_off_and_recovers_in_our_simulator(seed, trained):
     # The seed is not the one of the test that ended the training.
     report = flight.evaluate(trained("crazyflie", seed), "crazyflie", seed=seed + 100, flights=STARTS)
     for case in report["take-off"], report["upset"]:
@@ -94,7 +94,7 @@ class LaggingSpeed(Drones):
 @pytest.mark.parametrize("simulator", [Drones, LaggingSpeed])
 @pytest.mark.parametrize("start", ["take-off", "upset"])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_crazyflie_takes_off_and_recovers_in_another_simulator(seed, start, simulator):
+def test_the_crazyflie_takes_off_and_recovers_in_another_simulator(seed, start, simulator, trained):
     frame, rng, state = stock_crazyflie(), np.random.default_rng(seed), np.zeros((17, STARTS))
     if start == "take-off":
         height, state[6] = 1, 1

@@ -18,7 +18,6 @@ from flight_crazyflie import (
     setpoint,
 )
 from flight_physics import turn
-from flight_training import trained
 from support import assert_refused, require_core, run, tool
 
 import hyperdrone as hd
@@ -49,7 +48,7 @@ def switched_on(model, folder, thrust_max=0.12):
 
 
 @pytest.fixture(scope="module")
-def library(tmp_path_factory):
+def library(tmp_path_factory, trained):
     folder = tmp_path_factory.mktemp("controller")
     export(trained("crazyflie", 0), folder)
     return compile_controller(folder, folder)
@@ -95,14 +94,14 @@ def test_the_motors_stay_off_at_power_on(drone):
 
 
 @pytest.mark.parametrize("airframe", ["crazyflie", "any"])
-def test_it_takes_off_moves_and_turns(airframe, tmp_path):
+def test_it_takes_off_moves_and_turns(airframe, tmp_path, trained):
     export(trained(airframe, 0), tmp_path)
     result = fly_controller(tmp_path, STOCK)
     assert result.policy_flew and max(result.hover_error, result.moved_error) < 0.05, result
     assert result.heading_error < 10, result
 
 
-def test_the_same_policy_flies_on_firmware_whose_full_force_is_larger(tmp_path):
+def test_the_same_policy_flies_on_firmware_whose_full_force_is_larger(tmp_path, trained):
     export(trained("crazyflie", 0), tmp_path)
     result = fly_controller(tmp_path, STOCK, thrust_max=0.18)
     assert result.policy_flew and max(result.hover_error, result.moved_error) < 0.05, result
@@ -328,7 +327,7 @@ def test_ram_is_checked_against_what_the_firmware_leaves(tmp_path):
     assert not export(model, tmp_path, weights_in_ram=True, allow_oversize=True).fits
 
 
-def test_on_its_chip_it_compiles_cleanly_within_the_reported_ram_and_a_small_stack(tmp_path):
+def test_on_its_chip_it_compiles_cleanly_within_the_reported_ram_and_a_small_stack(tmp_path, trained):
     require_core("cortex-m4f")
     report = export(trained("crazyflie", 0), tmp_path, name="pilot")
     sources = tmp_path.glob("src/*.c")
@@ -357,7 +356,7 @@ def test_it_does_not_compile_without_battery_compensation(tmp_path):
     assert done.returncode != 0 and "battery compensation" in done.stderr
 
 
-def test_an_int16_controller_flies(tmp_path):
+def test_an_int16_controller_flies(tmp_path, trained):
     policy = trained("crazyflie", 0)
     export(policy, tmp_path, precision="int16")
     result = fly_controller(tmp_path, STOCK)
@@ -365,7 +364,7 @@ def test_an_int16_controller_flies(tmp_path):
 
 
 @pytest.mark.parametrize("calibrated", [False, True])
-def test_an_int16_policy_passes_the_flight_test_like_the_float_one(calibrated, tmp_path):
+def test_an_int16_policy_passes_the_flight_test_like_the_float_one(calibrated, tmp_path, trained):
     policy = trained("crazyflie", 0)
     seen = flight.record_observations(policy, STOCK, seed=1) if calibrated else None
     report = hd.export_esp32(policy, tmp_path, precision="int16", calibration=seen, quiet=True)

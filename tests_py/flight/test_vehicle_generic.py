@@ -9,7 +9,6 @@ from cases import POLICY
 from exported import FLAGS, pointer
 from flight_crazyflie import STRICT
 from flight_physics import rotation, turn
-from flight_training import trained
 from support import assert_refused, run, tool
 
 import hyperdrone as hd
@@ -190,7 +189,7 @@ def test_an_export_with_the_flight_headers_name_is_in_the_way(other, tmp_path):
     assert_refused(lambda: export(policy(), tmp_path), hd.FileError, [f"{other}.h"])
 
 
-def test_the_command_line_exports_verifies_and_flies_the_folder(cli):
+def test_the_command_line_exports_verifies_and_flies_the_folder(cli, trained):
     trained("crazyflie", 0).save("policy.safetensors")
     fields = cli("export", "policy.safetensors", "out", "--vehicle", "crazyflie", "--name", "pilot")
     assert (fields["vehicle"], fields["target"]) == ("crazyflie", "cortex-m4f")

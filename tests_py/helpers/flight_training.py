@@ -4,10 +4,8 @@ FLIGHT_TARGETS=all tries five seeds and ten random airframes, with more flights.
 """
 
 import functools
+import hashlib
 import os
-import pickle
-import tempfile
-from pathlib import Path
 
 from support import run_python
 
@@ -17,32 +15,29 @@ WHOLE = {"": False, "all": True}[os.environ.get("FLIGHT_TARGETS", "")]
 SEEDS = range(5 if WHOLE else 1)
 
 TRAIN = """
-import pickle, sys
+import sys
 import hyperdrone as hd
 
-with open(sys.argv[1], "rb") as file:
-    airframe, seed, px4 = pickle.load(file)
+airframe, seed, px4, path = sys.argv[1:]
 hd.set_num_threads(2)
-hd.flight.train(airframe, seed=seed, px4=px4, progress=False).save(sys.argv[1])
+hd.flight.train(airframe, seed=int(seed), px4=px4 == "True", progress=False).save(path)
 """
 
 
 @functools.cache
-def _train(airframe, seed, px4):
+def _train(once, *arguments):
     # Different rounding gives a different policy, as another seed would. So all x86 machines use AVX2.
     level = hd.cpu_level().replace("avx512", "avx2")
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "policy.safetensors")
-        file.write_bytes(pickle.dumps((airframe, seed, px4)))
-        try:
-            run_python(TRAIN, str(file), HYPERDRONE_CPU=level)
-        except AssertionError as error:
-            return error  # cached, so that later tests do not train again
-        return hd.load(file)
+    name = f"{hashlib.sha256(repr(arguments).encode()).hexdigest()}.safetensors"
+    try:
+        return hd.load(once(name, lambda path: run_python(TRAIN, *arguments, path, HYPERDRONE_CPU=level)))
+    except AssertionError as error:
+        return error  # cached, so that later tests do not train again
 
 
-def trained(airframe, seed, px4=False):
-    if isinstance(result := _train(airframe, seed, px4), Exception):
+def default_policy(once, airframe, seed, px4=False):
+    """Tests call this as the fixture `trained`. `airframe` is a preset's name or a file."""
+    if isinstance(result := _train(once, str(airframe), str(seed), str(px4)), Exception):
         raise result
     return result
 
