@@ -264,6 +264,26 @@ def test_the_harness_counts_instructions_and_stack_exactly(core, tmp_path):
     assert short.pop() < 25 and 100 < long.pop() < 125
 
 
+def test_the_harness_gives_xtensa_the_high_half_of_a_product_as_one_instruction(tmp_path):
+    require_core("xtensa")
+    edges = [0, 1, 0xFFFF, 0x10000, 2**31 - 1, 2**31, 2**32 - 1]
+    pairs = np.uint32([(a, b) for a in edges for b in edges])
+    x = np.concatenate([pairs, np.random.default_rng(0).integers(2**32, size=(200, 2), dtype="u4")])
+
+    def run(signed, unsigned):
+        step = f"""const int *a = (const int *)x; int *b = (int *)y;
+            __asm__("{signed} %0, %1, %2" : "=r"(b[0]) : "r"(a[0]), "r"(a[1]));
+            __asm__("{unsigned} %0, %1, %2" : "=r"(b[1]) : "r"(a[0]), "r"(a[1]))"""
+        return run_export(fake_export(tmp_path / signed, step, 2), x.view("f4"), core="xtensa")
+
+    high = run("mulsh", "muluh")
+    assert np.array_equal(high.outputs.view("i4")[:, 0], x.view("i4").prod(axis=1, dtype="i8") >> 32)
+    assert np.array_equal(high.outputs.view("u4")[:, 1], x.prod(axis=1, dtype="u8") >> 32)
+    assert np.array_equal(high.instructions, run("mull", "mull").instructions)
+    with pytest.raises(RunError, match="stopped on xtensa"):
+        run_export(fake_export(tmp_path / "illegal", '__asm__(".byte 0, 0, 0")'), [0], core="xtensa")
+
+
 def test_the_harness_reports_a_stray_write_and_a_hang(tmp_path):
     require_core("host"), require_core("rv32imc")
     with pytest.raises(RunError, match=r"Sanitizer|runtime error"):

@@ -115,9 +115,9 @@ def _assemble(source: Path, output: Path) -> Path:
 
 
 def _xtensa_support(core: Core, workspace: Path) -> list[Path]:
-    start = "start_windowed.s" if "+windowed" in core.features else "start.s"
+    parts = ["start_windowed"] if "+windowed" in core.features else ["start", "multiply_high"]
     return [
-        _assemble(_XTENSA / start, workspace / "start.o"),
+        *(_assemble(_XTENSA / f"{part}.s", workspace / f"{part}.o") for part in parts),
         _compile(core, _XTENSA / "libm.c", workspace / "libm.o", "2", ()),
         _compile(core, _XTENSA / "runtime.c", workspace / "runtime.o", "2", ()),
     ]

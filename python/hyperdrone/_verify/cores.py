@@ -104,7 +104,7 @@ CORES = {
             compiler=_XTENSA_COMPILER,
             tools=_XTENSA_TOOLS,
             packages=f"{_XTENSA_PACKAGES} qemu-system-misc",
-            features="-windowed,-mul32high",
+            features="-windowed",
             emulator=(
                 *("qemu-system-xtensa", "-M", "sim", "-cpu", "de233_fpu", *_SEMIHOSTED),
                 *("-icount", "shift=6", "-device", "loader,file=firmware.elf,cpu-num=0"),
@@ -115,7 +115,7 @@ CORES = {
         _riscv("rv32imafc", "ESP32-P4", "ilp32f", "rv32,d=false"),
         _cortex("cortex-m4f", "Crazyflie's STM32F4", "cortex-m4", "fpv4-sp-d16", "mps2-an386"),
         _cortex("cortex-m7", "PX4's STM32F7, H7", "cortex-m7", "fpv5-d16", "mps2-an500"),
-        # QEMU's user mode spills the register windows itself, but has no counter.
+        # QEMU's user mode spills the register windows itself, but has no counter and cannot run multiply_high.s.
         Core(
             name="xtensa-windowed",
             chips="ESP32, S3 with ESP-IDF's calling convention",

@@ -17,7 +17,7 @@ void *memset(void *to, int value, size_t bytes)
     return to;
 }
 
-/* The emulated core has no instruction for the high half of a product. */
+/* QEMU's user mode has no instruction for the high half of a product. */
 uint64_t __muldi3(uint64_t a, uint64_t b)
 {
     const uint32_t x = (uint32_t)a, y = (uint32_t)b;

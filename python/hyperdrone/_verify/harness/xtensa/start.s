@@ -2,6 +2,8 @@
 	.literal_position
 	.literal .Lstack, __stack
 	.literal .Lmain, main
+	.literal .Lvectors, vectors
+	.literal .Lhidden, hidden_ticks
 
 	.macro function name
 	.global \name
@@ -21,6 +23,8 @@ function _start
 	wsr a2, ps
 	movi a2, 255
 	wsr a2, cpenable
+	l32r a2, .Lvectors
+	wsr a2, vecbase
 	rsync
 	l32r a1, .Lstack
 	l32r a8, .Lmain
@@ -54,6 +58,9 @@ function board_start_counter
 
 function board_ticks
 	rsr a2, ccount
+	l32r a3, .Lhidden
+	l32i a3, a3, 0
+	sub a2, a2, a3
 	ret
 
 function board_stack
