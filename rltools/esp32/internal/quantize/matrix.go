@@ -37,8 +37,9 @@ type Matrix struct {
 	// Inputs and Outputs are those of one group.
 	Inputs, Outputs, Groups int
 	Run, Shift, LowBits     int
-	// weights and lowWeights are row by row.
+	// weights and lowWeights are row by row. packed and lowPacked are the same, by group, for Run.
 	weights, lowWeights []int16
+	packed, lowPacked   [][]fourRows
 	Rows                []int32
 	Columns             []uint8
 	// Offsets, unless nil, are added to x first. The biases make up for them.
@@ -58,6 +59,7 @@ func newMatrix(w, b []float32, groups, taps int, e effort, typical []Feature) *M
 	}
 	exponents := m.scale(rows)
 	m.round(rows, e.lowBits)
+	m.packed, m.lowPacked = m.pack(m.weights), m.pack(m.lowWeights)
 	for i, bias := range biases {
 		// A rounded input is x·2^(141 - top), and a number is value·2^(exponent - exponentOffset).
 		own := exponents[i] + m.Shift + exponentOffset - 141

@@ -139,17 +139,18 @@ func (p *product) refuse(y []float32) {
 func (p *product) conv(y, x []float32, op graph.Conv) {
 	w, patch := op.Window, make([]float32, p.Inputs)
 	down, across, channels := w.Axis(0), w.Axis(1), w.GroupChannels()
+	height, width := down.Out(), across.Out()
 	for cell := range len(y) / op.Out {
 		interrupt.Poll()
-		line := cell / across.Out()
-		top, left := down.Start(line%down.Out()), across.Start(cell%across.Out())
+		image, line := cell/width/height, cell/width%height
+		top, left := down.Start(line), across.Start(cell%width)
 		firstRow, rows := down.Inside(top)
 		firstColumn, columns := across.Inside(left)
 		clear(patch)
 		for group := range w.Groups {
 			for i := firstRow; i < rows; i++ {
 				for j := firstColumn; j < columns; j++ {
-					from := (line/down.Out()*w.Height+top+i*down.Dilation)*w.Width + left + j*across.Dilation
+					from := (image*w.Height+top+i*down.Dilation)*w.Width + left + j*across.Dilation
 					copy(patch[(i*across.Kernel+j)*channels:][:channels], x[from*w.Channels+group*channels:])
 				}
 			}

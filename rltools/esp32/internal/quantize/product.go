@@ -13,6 +13,7 @@ type product struct {
 	*Matrix
 	centred  []float32
 	q, low   []int16
+	sums     []int32
 	results  []number
 	noColumn []uint8
 	// dither, unless nil, moves each rounded input by a step.
@@ -24,7 +25,7 @@ type product struct {
 func newProduct(m *Matrix, dither *rand.PCG) *product {
 	return &product{
 		Matrix: m, centred: make([]float32, m.Inputs), q: make([]int16, m.Inputs), low: make([]int16, m.Inputs),
-		results: make([]number, m.Outputs), noColumn: make([]uint8, m.Inputs), dither: dither,
+		sums: make([]int32, (m.Outputs+3)/4*4), results: make([]number, m.Outputs), noColumn: make([]uint8, m.Inputs), dither: dither,
 	}
 }
 
@@ -40,14 +41,21 @@ func (p *product) apply(x []float32, group int) []number {
 	}
 	top := p.narrow(x, columns)
 	p.SeenTop, p.beyond = max(p.SeenTop, top), top > p.MostTop
-	for i := range p.results {
-		row := group*p.Outputs + i
-		w, sum := p.weights[row*p.Inputs:][:p.Inputs], int32(0)
-		if p.LowBits > 0 {
-			sum = p.dot(w, p.low)>>(15-p.LowBits) + p.dot(p.lowWeights[row*p.Inputs:][:p.Inputs], p.q)
-			sum = (sum>>(p.LowBits-1) + 1) >> 1
+	sums := p.sums
+	clear(sums)
+	if p.LowBits > 0 {
+		p.addProducts(sums, p.packed[group], p.low)
+		for i := range sums {
+			sums[i] >>= 15 - p.LowBits
 		}
-		p.results[i] = biased(sum+p.dot(w, p.q), p.Rows[2*row:], top)
+		p.addProducts(sums, p.lowPacked[group], p.q)
+		for i, sum := range sums {
+			sums[i] = (sum>>(p.LowBits-1) + 1) >> 1
+		}
+	}
+	p.addProducts(sums, p.packed[group], p.q)
+	for i := range p.results {
+		p.results[i] = biased(sums[i], p.Rows[2*(group*p.Outputs+i):], top)
 	}
 	return p.results
 }
@@ -72,19 +80,6 @@ func (p *product) narrow(x []float32, columns []uint8) (top int32) {
 		}
 	}
 	return top
-}
-
-func (p *product) dot(w, x []int16) (total int32) {
-	shift := uint(p.Shift) & 31
-	for len(w) > 0 {
-		n := min(p.Run, len(w))
-		sum, run := int32(1)<<shift>>1, x[:n]
-		for j, v := range w[:n] {
-			sum += int32(v) * int32(run[j])
-		}
-		total, w, x = total+sum>>shift, w[n:], x[n:]
-	}
-	return total
 }
 
 func biased(sum int32, row []int32, top int32) number {
