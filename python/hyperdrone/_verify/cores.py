@@ -115,7 +115,7 @@ CORES = {
         _riscv("rv32imafc", "ESP32-P4", "ilp32f", "rv32,d=false"),
         _cortex("cortex-m4f", "Crazyflie's STM32F4", "cortex-m4", "fpv4-sp-d16", "mps2-an386"),
         _cortex("cortex-m7", "PX4's STM32F7, H7", "cortex-m7", "fpv5-d16", "mps2-an500"),
-        # QEMU's user mode spills the register windows itself, but has no counter and cannot run multiply_high.s.
+        # QEMU's user mode spills the register windows itself, but has no counter and no exception handlers.
         Core(
             name="xtensa-windowed",
             chips="ESP32, S3 with ESP-IDF's calling convention",
