@@ -9,10 +9,17 @@ import (
 // Winograd's F(2×2, 3×3) computes a tile of 2×2 outputs with 16 multiplications for each pair of
 // channels, instead of 36. Inputs and weights are transformed to 16 points, each point is a matrix
 // product over the channels, and the sums are transformed back.
+//
+// At stride 2 it takes 25. Along one axis, with inputs d and weights g, the two outputs share a product:
+//
+//	y0 = (d0-d2)·g0 + d1·g1 + d2·(g0+g2)
+//	y1 = d2·(g0+g2) + d3·g1 + (d4-d2)·g2
+//
+// Larger tiles would save more, but would let an input's size or NaN reach outputs beyond its windows.
 
 const (
 	// Transforming the images is worthwhile from minWinogradChannels, both in and out.
-	minWinogradChannels = 16
+	minWinogradChannels, minStridedChannels = 16, 32
 	// Transforming the weights is worthwhile from minWinogradTiles, or twice that above nearPairs of channels.
 	minWinogradTiles, nearPairs = 32, 128 << 10
 	// pointElements bounds one point of a block of tiles, so that all 16 stay in the second-level cache.
@@ -21,11 +28,46 @@ const (
 	minBlockTiles = 64
 	// A thread's last pieces of work have minPieceTiles, or one panel, and its first at most maxPieceColumns.
 	minPieceTiles, maxPieceColumns = 12, 64
-	// sharedPoint is the point that every output of a tile takes once, and so the place for the bias.
-	sharedPoint = 5
-	// The points from firstLowerPoint on reach only the lower two outputs of a tile.
-	firstLowerPoint = 12
 )
+
+// point says what becomes of one point of the inputs.
+type point struct {
+	// It is multiplied by this point of the weights, and sets this sum or adds to it.
+	weights, sum int
+	adds         bool
+	// shared says that every output of a tile takes it once, which makes it the place for the bias.
+	shared bool
+	// lower says that it reaches only the lower two outputs.
+	lower bool
+}
+
+// pointsByStride is for strides 1 and 2.
+var pointsByStride = [2][]point{
+	onBothAxes([]point{{weights: 0, sum: 0}, {weights: 1, sum: 1, shared: true}, {weights: 2, sum: 2}, {weights: 3, sum: 3, lower: true}}),
+	onBothAxes([]point{
+		{weights: 0, sum: 0}, {weights: 1, sum: 0, adds: true}, {weights: 2, sum: 1, shared: true},
+		{weights: 1, sum: 2, lower: true}, {weights: 3, sum: 2, adds: true, lower: true},
+	}),
+}
+
+func onBothAxes(axis []point) (square []point) {
+	last := axis[len(axis)-1]
+	for _, y := range axis {
+		for _, x := range axis {
+			square = append(square, point{
+				weights: y.weights*(last.weights+1) + x.weights, sum: y.sum*(last.sum+1) + x.sum,
+				adds: y.adds || x.adds, shared: y.shared && x.shared, lower: y.lower,
+			})
+		}
+	}
+	return square
+}
+
+func (x *Patches[T]) points() []point { return pointsByStride[x.Stride[0]-1] }
+
+func (w *workspace[T]) transforms(x *Patches[T]) *kernel.Transforms[T] {
+	return &w.kernels.Winograd.ByStride[x.Stride[0]-1]
+}
 
 // winograd is the job that a Driver shares among threads.
 type winograd[T rltools.Float] struct {
@@ -38,18 +80,28 @@ type winograd[T rltools.Float] struct {
 	height  int // the most tiles in a block
 }
 
-// suitsWinograd reports whether it saves a third of the multiplications, and has that many tiles.
+// suitsWinograd reports whether it saves enough multiplications, and has that many tiles.
 func (d *Driver[T]) suitsWinograd(x *Patches[T], out, minTiles int) bool {
-	return d.kernels.Winograd.Input != nil && !x.Direct && x.Kernel == [2]int{3, 3} && x.Stride == [2]int{1, 1} && !x.Dilated() &&
-		min(x.Channels, out) >= minWinogradChannels && x.tiles() >= minTiles && kernel.Points*x.tiles() <= 6*x.Rows()
+	if d.kernels.Winograd.WeightGradient == nil || x.Direct || x.Kernel != [2]int{3, 3} || x.Dilated() || x.tiles() < minTiles {
+		return false
+	}
+	switch channels := min(x.Channels, out); x.Stride {
+	case [2]int{1, 1}:
+		return channels >= minWinogradChannels && 8*x.tiles() <= 3*x.Rows()
+	case [2]int{2, 2}:
+		return channels >= minStridedChannels && 3*x.tiles() <= x.Rows()
+	default:
+		return false
+	}
 }
 
 // suitsWinogradOnce is suitsWinograd for a call that has to transform the weights, or their gradient.
 func (d *Driver[T]) suitsWinogradOnce(x *Patches[T], out int) bool {
+	minTiles := minWinogradTiles
 	if x.Channels*out > nearPairs {
-		return d.suitsWinograd(x, out, 2*minWinogradTiles)
+		minTiles *= 2
 	}
-	return d.suitsWinograd(x, out, minWinogradTiles)
+	return x.Stride[0] == 1 && d.suitsWinograd(x, out, minTiles)
 }
 
 func (d *Driver[T]) pointPacking(c *Convolution[T]) packing {
@@ -82,7 +134,7 @@ func (d *Driver[T]) convolveTiles(c *Convolution[T], points []T) error {
 	x := &c.X
 	(&patchProduct[T]{Product: c.product(), patches: *x}).check()
 	d.winograd = winograd[T]{Convolution: *c, points: points, packing: d.pointPacking(c)}
-	d.rowParts, d.columnParts = d.grid(&Product[T]{M: x.tiles(), N: c.Out, K: kernel.Points * x.Channels})
+	d.rowParts, d.columnParts = d.grid(&Product[T]{M: x.tiles(), N: c.Out, K: len(x.points()) * x.Channels})
 	if parts := d.rowParts * d.columnParts; c.Out/parts >= max(x.tiles(), d.kernels.Width) { // the weights are most of the traffic
 		d.rowParts, d.columnParts = 1, parts
 	}
@@ -148,7 +200,7 @@ func (s *weightTransform[T]) Run(part int) {
 					Src: &c.Weights[((taps-1-tap)*c.Out+j)*in+k], SrcStride: in,
 				})
 			}
-			w.kernels.Winograd.Weights(t)
+			w.transforms(&c.X).Weights(t)
 		}
 	}
 }
@@ -163,11 +215,11 @@ func (s *tileConvolution[T]) Run(part int) {
 		if n <= 0 {
 			continue
 		}
-		// Each point's sums take the place of the previous point's inputs.
-		sums := newPointBlock(&w.packedA, kernel.Points+1, c.height, max(c.X.Channels, n))
+		// Each sum takes the place of inputs that have been used.
+		sums := newPointBlock(&w.packedA, len(c.X.points())+1, c.height, max(c.X.Channels, n))
 		inputs := sums
 		inputs.data = sums.data[sums.stride:]
-		w.transform(s.kernels.Winograd.Input, &inputs, c.X.inputSquares(0, c.X.Channels), tiles.First, tiles.Count)
+		w.transform(w.transforms(&c.X).Input, &inputs, c.X.inputSquares(0, c.X.Channels), tiles.First, tiles.Count)
 		w.finishTiles(c, &sums, &inputs, tiles.First, tiles.Count, j, n)
 	}
 }
@@ -180,8 +232,8 @@ func (s *panelConvolution[T]) Run(part int) {
 	var inputs pointBlock[T]
 	for columns, ok := s.queue.Take(part); ok; columns, ok = s.queue.Take(part) {
 		if inputs.data == nil {
-			inputs = newPointBlock(&w.packedA, kernel.Points, tiles, c.X.Channels)
-			w.transform(s.kernels.Winograd.Input, &inputs, c.X.inputSquares(0, c.X.Channels), 0, tiles)
+			inputs = newPointBlock(&w.packedA, len(c.X.points()), tiles, c.X.Channels)
+			w.transform(w.transforms(&c.X).Input, &inputs, c.X.inputSquares(0, c.X.Channels), 0, tiles)
 		}
 		sums := newPointBlock(&w.packedB, kernel.Points, tiles, columns.Count)
 		w.finishTiles(c, &sums, &inputs, 0, tiles, columns.First, columns.Count)
@@ -190,19 +242,19 @@ func (s *panelConvolution[T]) Run(part int) {
 
 // finishTiles computes n columns from j on, of the tiles whose transformed inputs it is given.
 func (w *workspace[T]) finishTiles(c *winograd[T], sums, inputs *pointBlock[T], first, tiles, j, n int) {
-	for point := range kernel.Points {
+	for i, p := range c.X.points() {
 		rows := tiles
-		if point >= firstLowerPoint {
+		if p.lower {
 			rows -= c.X.overhanging(first, tiles)
 		}
 		if rows > 0 {
-			w.multiplyPoint(c, sums, inputs, point, rows, j, n)
+			w.multiplyPoint(c, sums, inputs, i, rows, j, n)
 		}
 	}
 	result := Product[T]{C: c.Y, CStride: c.Out, Activation: c.Activation, Pre: c.Pre}
-	output := w.kernels.Winograd.Output
+	output := w.transforms(&c.X).Output
 	if result.fused() && c.Activation == rltools.ReLU {
-		output = w.kernels.Winograd.RectifiedOutput
+		output = w.transforms(&c.X).RectifiedOutput
 	}
 	outputs := c.X.outputSquares(result.sums(), c.Out, j, n)
 	outputs.written = true
@@ -212,23 +264,23 @@ func (w *workspace[T]) finishTiles(c *winograd[T], sums, inputs *pointBlock[T], 
 	}
 }
 
-// multiplyPoint sets one point of sums to that of inputs times n columns of its weights, from j0 on.
-func (w *workspace[T]) multiplyPoint(c *winograd[T], sums, inputs *pointBlock[T], point, rows, j0, n int) {
-	b, in, width := &w.block, c.X.Channels, c.packing.width
-	depth := w.passDepth(in)
+// multiplyPoint multiplies point i of the inputs by n columns of its weights, from j0 on.
+func (w *workspace[T]) multiplyPoint(c *winograd[T], sums, inputs *pointBlock[T], i, rows, j0, n int) {
+	b, in, width, points := &w.block, c.X.Channels, c.packing.width, c.X.points()
+	p, depth := &points[i], w.passDepth(in)
 	w.watch.Poll()
 	*b = kernel.Block[T]{Rows: rows, ARowStride: inputs.step, ADepthStride: 1, BStride: width, CStride: sums.step}
 	for j := j0; j < j0+n; j += width {
-		b.C, b.Columns = sums.at(point, j-j0), min(width, j0+n-j)
+		b.C, b.Columns = sums.at(p.sum, j-j0), min(width, j0+n-j)
 		for k := 0; k < in; k += depth {
-			b.A, b.B, b.Depth = inputs.at(point, k), &c.points[c.packing.at(point, k, j)], min(depth, in-k)
-			b.Accumulate, b.Bias = k > 0, nil
+			b.A, b.B, b.Depth = inputs.at(i, k), &c.points[c.packing.at(p.weights, k, j)], min(depth, in-k)
+			b.Accumulate, b.Bias = p.adds || k > 0, nil
 			if k+depth < in || j+width < j0+n {
-				b.Next = &c.points[c.packing.at(point, k+b.Depth, j)]
+				b.Next = &c.points[c.packing.at(p.weights, k+b.Depth, j)]
 			} else {
-				b.Next = &c.points[c.packing.at((point+1)%kernel.Points, 0, j0)]
+				b.Next = &c.points[c.packing.at(points[(i+1)%len(points)].weights, 0, j0)]
 			}
-			if k == 0 && point == sharedPoint && c.Bias != nil {
+			if k == 0 && p.shared && c.Bias != nil {
 				b.Bias = &c.Bias[j]
 			}
 			w.kernels.Panel(b)

@@ -76,7 +76,7 @@ func (w *workspace[T]) sumTiles(x, dy squares[T], first, tiles int) pointBlock[T
 	for done := 0; done < tiles; done += depth {
 		w.watch.Poll()
 		b.Depth, b.Accumulate = min(depth, tiles-done), done > 0
-		w.transform(w.kernels.Winograd.Input, &left, x, first+done, b.Depth)
+		w.transform(w.kernels.Winograd.ByStride[0].Input, &left, x, first+done, b.Depth)
 		w.transform(w.kernels.Winograd.OutputGradient, &right, dy, first+done, b.Depth)
 		for point := range kernel.Points {
 			for j := 0; j < dy.count; j += width {

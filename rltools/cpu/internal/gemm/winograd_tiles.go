@@ -24,7 +24,7 @@ type squares[T rltools.Float] struct {
 	data                    []T // [images, height, width, channels]
 	height, width, channels int
 	first, count            int // of the channels
-	side                    int
+	side, step              int // in cells: of a square, and from one to the next
 	padding                 [2]int
 	down, across            int // tiles in an image
 	written                 bool
@@ -33,14 +33,14 @@ type squares[T rltools.Float] struct {
 func (x *Patches[T]) inputSquares(first, count int) squares[T] {
 	return squares[T]{
 		data: x.Data, height: x.Height, width: x.Width, channels: x.Channels, first: first, count: count,
-		side: 4, padding: x.Padding, down: ceilDiv(x.outHeight, 2), across: ceilDiv(x.outWidth, 2),
+		side: 3 + x.Stride[0], step: 2 * x.Stride[0], padding: x.Padding, down: ceilDiv(x.outHeight, 2), across: ceilDiv(x.outWidth, 2),
 	}
 }
 
 // outputSquares is for y [x.Rows(), out].
 func (x *Patches[T]) outputSquares(y []T, out, first, count int) squares[T] {
 	s := x.inputSquares(first, count)
-	s.data, s.height, s.width, s.channels, s.side, s.padding = y, x.outHeight, x.outWidth, out, 2, [2]int{}
+	s.data, s.height, s.width, s.channels, s.side, s.step, s.padding = y, x.outHeight, x.outWidth, out, 2, 2, [2]int{}
 	return s
 }
 
@@ -79,14 +79,14 @@ func (w *workspace[T]) transform(f func(*kernel.Tiles[T]), block *pointBlock[T],
 	if s.written {
 		outside = &w.patches
 	}
-	t.Channels, t.CellStep, t.PointStride, t.PointStep = s.count, 2*s.channels, block.stride, block.step
+	t.Channels, t.CellStep, t.PointStride, t.PointStep = s.count, s.step*s.channels, block.stride, block.step
 	beyond := &reserve(outside, min(tiles, s.across)*t.CellStep)[0]
 	image, i, j := first/s.across/s.down, first/s.across%s.down, first%s.across
 	for done := 0; done < tiles; done += t.Count {
-		top, left := 2*i-s.padding[0], 2*j-s.padding[1]
+		top, left := s.step*i-s.padding[0], s.step*j-s.padding[1]
 		t.Count, t.Points = 1, block.at(0, done*block.step)
 		if room := s.width - s.side - left; left >= 0 && room > 0 {
-			t.Count = min(room/2+1, s.across-j, tiles-done)
+			t.Count = min(room/s.step+1, s.across-j, tiles-done)
 		}
 		for row := range s.side {
 			y, cells := top+row, t.Cells[row*s.side:][:s.side]

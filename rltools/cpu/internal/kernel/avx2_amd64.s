@@ -17492,16 +17492,15 @@ skip6:
 // func avx2WinogradInput(t *Tiles[float32])
 // Requires: AVX, AVX2
 TEXT ·avx2WinogradInput(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ 152(AX), CX
-	MOVQ 160(AX), BX
-	SHLQ $0x02, BX
-	XORQ DX, DX
-	MOVQ BX, SI
-	SHLQ $0x02, SI
-	LEAQ (SI)(SI*2), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ (AX), R9
+	MOVQ   t+0(FP), AX
+	MOVQ   224(AX), CX
+	MOVQ   232(AX), BX
+	SHLQ   $0x02, BX
+	XORQ   DX, DX
+	IMUL3Q $0x04, BX, SI
+	LEAQ   (SI)(SI*2), DI
+	LEAQ   (BX)(BX*2), R8
+	MOVQ   (AX), R9
 
 loop1:
 	MOVQ 8(AX), R10
@@ -18093,10 +18092,10 @@ skip52:
 	LEAQ (DX)(R10*4), DX
 
 skip4:
-	MOVQ 168(AX), R10
+	MOVQ 240(AX), R10
 	SUBQ 8(AX), R10
 	LEAQ (CX)(R10*4), CX
-	MOVQ 144(AX), R10
+	MOVQ 216(AX), R10
 	SUBQ 8(AX), R10
 	LEAQ (DX)(R10*4), DX
 	DECQ R9
@@ -18107,16 +18106,15 @@ skip4:
 // func avx2WinogradWeights(t *Tiles[float32])
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2WinogradWeights(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ 152(AX), CX
-	MOVQ 160(AX), BX
-	SHLQ $0x02, BX
-	XORQ DX, DX
-	MOVQ BX, SI
-	SHLQ $0x02, SI
-	LEAQ (SI)(SI*2), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ (AX), R9
+	MOVQ   t+0(FP), AX
+	MOVQ   224(AX), CX
+	MOVQ   232(AX), BX
+	SHLQ   $0x02, BX
+	XORQ   DX, DX
+	IMUL3Q $0x04, BX, SI
+	LEAQ   (SI)(SI*2), DI
+	LEAQ   (BX)(BX*2), R8
+	MOVQ   (AX), R9
 
 loop1:
 	MOVQ 8(AX), R10
@@ -18836,10 +18834,10 @@ skip52:
 	LEAQ (DX)(R10*4), DX
 
 skip4:
-	MOVQ 168(AX), R10
+	MOVQ 240(AX), R10
 	SUBQ 8(AX), R10
 	LEAQ (CX)(R10*4), CX
-	MOVQ 144(AX), R10
+	MOVQ 216(AX), R10
 	SUBQ 8(AX), R10
 	LEAQ (DX)(R10*4), DX
 	DECQ R9
@@ -18847,19 +18845,2322 @@ skip4:
 	VZEROUPPER
 	RET
 
+// func avx2WinogradOutput(t *Tiles[float32])
+// Requires: AVX, AVX2
+TEXT ·avx2WinogradOutput(SB), NOSPLIT, $0-8
+	MOVQ   t+0(FP), AX
+	MOVQ   224(AX), CX
+	MOVQ   232(AX), BX
+	SHLQ   $0x02, BX
+	XORQ   DX, DX
+	IMUL3Q $0x04, BX, SI
+	LEAQ   (SI)(SI*2), DI
+	LEAQ   (BX)(BX*2), R8
+	MOVQ   (AX), R9
+
+loop1:
+	MOVQ 8(AX), R10
+	SUBQ $0x00000008, R10
+	JLT  skip2
+
+loop3:
+	VMOVUPS (CX), Y0
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11), Y1
+	VADDPS  Y1, Y0, Y0
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS (CX)(BX*1), Y1
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11)(BX*1), Y2
+	VADDPS  Y2, Y1, Y1
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11)(BX*1), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS (CX)(BX*2), Y2
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11)(BX*2), Y3
+	VADDPS  Y3, Y2, Y2
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11)(BX*2), Y3
+	VADDPS  Y3, Y2, Y2
+	VMOVUPS (CX)(R8*1), Y3
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11)(R8*1), Y4
+	VADDPS  Y4, Y3, Y3
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11)(R8*1), Y4
+	VADDPS  Y4, Y3, Y3
+	VADDPS  Y1, Y0, Y0
+	VADDPS  Y2, Y0, Y0
+	MOVQ    16(AX), R11
+	VMOVUPS Y0, (R11)(DX*1)
+	VSUBPS  Y2, Y1, Y0
+	VSUBPS  Y3, Y0, Y0
+	MOVQ    24(AX), R11
+	VMOVUPS Y0, (R11)(DX*1)
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11), Y0
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11), Y1
+	VSUBPS  Y1, Y0, Y0
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS (R11), Y1
+	VSUBPS  Y1, Y0, Y0
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11)(BX*1), Y1
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11)(BX*1), Y2
+	VSUBPS  Y2, Y1, Y1
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS (R11)(BX*1), Y2
+	VSUBPS  Y2, Y1, Y1
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11)(BX*2), Y2
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11)(BX*2), Y3
+	VSUBPS  Y3, Y2, Y2
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS (R11)(BX*2), Y3
+	VSUBPS  Y3, Y2, Y2
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11)(R8*1), Y3
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11)(R8*1), Y4
+	VSUBPS  Y4, Y3, Y3
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS (R11)(R8*1), Y4
+	VSUBPS  Y4, Y3, Y3
+	VADDPS  Y1, Y0, Y0
+	VADDPS  Y2, Y0, Y0
+	MOVQ    32(AX), R11
+	VMOVUPS Y0, (R11)(DX*1)
+	VSUBPS  Y2, Y1, Y0
+	VSUBPS  Y3, Y0, Y0
+	MOVQ    40(AX), R11
+	VMOVUPS Y0, (R11)(DX*1)
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000008, R10
+	JGE     loop3
+
+skip2:
+	ADDQ         $0x00000008, R10
+	TESTQ        R10, R10
+	JEQ          skip4
+	VMOVD        R10, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX), Y0, Y1
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+	VMASKMOVPS   (CX)(BX*1), Y0, Y2
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11)(BX*1), Y0, Y3
+	VADDPS       Y3, Y2, Y2
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11)(BX*1), Y0, Y3
+	VADDPS       Y3, Y2, Y2
+	VMASKMOVPS   (CX)(BX*2), Y0, Y3
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11)(BX*2), Y0, Y4
+	VADDPS       Y4, Y3, Y3
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11)(BX*2), Y0, Y4
+	VADDPS       Y4, Y3, Y3
+	VMASKMOVPS   (CX)(R8*1), Y0, Y4
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11)(R8*1), Y0, Y5
+	VADDPS       Y5, Y4, Y4
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11)(R8*1), Y0, Y5
+	VADDPS       Y5, Y4, Y4
+	VADDPS       Y2, Y1, Y1
+	VADDPS       Y3, Y1, Y1
+	MOVQ         16(AX), R11
+	LEAQ         (R11)(DX*1), R11
+	VMOVAPS      X1, X5
+	TESTB        $0x04, R10
+	JEQ          skip5
+	VMOVUPS      X5, (R11)
+	VEXTRACTF128 $0x01, Y1, X5
+	ADDQ         $0x00000010, R11
+
+skip5:
+	TESTB     $0x02, R10
+	JEQ       skip6
+	VMOVSD    X5, (R11)
+	VUNPCKHPD X5, X5, X5
+	ADDQ      $0x00000008, R11
+
+skip6:
+	TESTB  $0x01, R10
+	JEQ    skip7
+	VMOVSS X5, (R11)
+
+skip7:
+	VSUBPS       Y3, Y2, Y1
+	VSUBPS       Y4, Y1, Y1
+	MOVQ         24(AX), R11
+	LEAQ         (R11)(DX*1), R11
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R10
+	JEQ          skip8
+	VMOVUPS      X2, (R11)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R11
+
+skip8:
+	TESTB     $0x02, R10
+	JEQ       skip9
+	VMOVSD    X2, (R11)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R11
+
+skip9:
+	TESTB  $0x01, R10
+	JEQ    skip10
+	VMOVSS X2, (R11)
+
+skip10:
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11), Y0, Y1
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11), Y0, Y2
+	VSUBPS       Y2, Y1, Y1
+	LEAQ         (CX)(DI*1), R11
+	VMASKMOVPS   (R11), Y0, Y2
+	VSUBPS       Y2, Y1, Y1
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11)(BX*1), Y0, Y2
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11)(BX*1), Y0, Y3
+	VSUBPS       Y3, Y2, Y2
+	LEAQ         (CX)(DI*1), R11
+	VMASKMOVPS   (R11)(BX*1), Y0, Y3
+	VSUBPS       Y3, Y2, Y2
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11)(BX*2), Y0, Y3
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11)(BX*2), Y0, Y4
+	VSUBPS       Y4, Y3, Y3
+	LEAQ         (CX)(DI*1), R11
+	VMASKMOVPS   (R11)(BX*2), Y0, Y4
+	VSUBPS       Y4, Y3, Y3
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11)(R8*1), Y0, Y4
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11)(R8*1), Y0, Y5
+	VSUBPS       Y5, Y4, Y4
+	LEAQ         (CX)(DI*1), R11
+	VMASKMOVPS   (R11)(R8*1), Y0, Y0
+	VSUBPS       Y0, Y4, Y0
+	VADDPS       Y2, Y1, Y1
+	VADDPS       Y3, Y1, Y1
+	MOVQ         32(AX), R11
+	LEAQ         (R11)(DX*1), R11
+	VMOVAPS      X1, X4
+	TESTB        $0x04, R10
+	JEQ          skip11
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y1, X4
+	ADDQ         $0x00000010, R11
+
+skip11:
+	TESTB     $0x02, R10
+	JEQ       skip12
+	VMOVSD    X4, (R11)
+	VUNPCKHPD X4, X4, X4
+	ADDQ      $0x00000008, R11
+
+skip12:
+	TESTB  $0x01, R10
+	JEQ    skip13
+	VMOVSS X4, (R11)
+
+skip13:
+	VSUBPS       Y3, Y2, Y1
+	VSUBPS       Y0, Y1, Y0
+	MOVQ         40(AX), R11
+	LEAQ         (R11)(DX*1), R11
+	VMOVAPS      X0, X1
+	TESTB        $0x04, R10
+	JEQ          skip14
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y0, X1
+	ADDQ         $0x00000010, R11
+
+skip14:
+	TESTB     $0x02, R10
+	JEQ       skip15
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip15:
+	TESTB  $0x01, R10
+	JEQ    skip16
+	VMOVSS X1, (R11)
+
+skip16:
+	LEAQ (CX)(R10*4), CX
+	LEAQ (DX)(R10*4), DX
+
+skip4:
+	MOVQ 240(AX), R10
+	SUBQ 8(AX), R10
+	LEAQ (CX)(R10*4), CX
+	MOVQ 216(AX), R10
+	SUBQ 8(AX), R10
+	LEAQ (DX)(R10*4), DX
+	DECQ R9
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func avx2WinogradRectifiedOutput(t *Tiles[float32])
+// Requires: AVX, AVX2
+TEXT ·avx2WinogradRectifiedOutput(SB), NOSPLIT, $0-8
+	MOVQ   t+0(FP), AX
+	MOVQ   224(AX), CX
+	MOVQ   232(AX), BX
+	SHLQ   $0x02, BX
+	XORQ   DX, DX
+	IMUL3Q $0x04, BX, SI
+	LEAQ   (SI)(SI*2), DI
+	LEAQ   (BX)(BX*2), R8
+	MOVQ   (AX), R9
+
+loop1:
+	MOVQ 8(AX), R10
+	SUBQ $0x00000008, R10
+	JLT  skip2
+
+loop3:
+	VMOVUPS (CX), Y0
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11), Y1
+	VADDPS  Y1, Y0, Y0
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS (CX)(BX*1), Y1
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11)(BX*1), Y2
+	VADDPS  Y2, Y1, Y1
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11)(BX*1), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS (CX)(BX*2), Y2
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11)(BX*2), Y3
+	VADDPS  Y3, Y2, Y2
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11)(BX*2), Y3
+	VADDPS  Y3, Y2, Y2
+	VMOVUPS (CX)(R8*1), Y3
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11)(R8*1), Y4
+	VADDPS  Y4, Y3, Y3
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11)(R8*1), Y4
+	VADDPS  Y4, Y3, Y3
+	VADDPS  Y1, Y0, Y0
+	VADDPS  Y2, Y0, Y0
+	MOVQ    16(AX), R11
+	VXORPS  Y4, Y4, Y4
+	VMAXPS  Y0, Y4, Y0
+	VMOVUPS Y0, (R11)(DX*1)
+	VSUBPS  Y2, Y1, Y0
+	VSUBPS  Y3, Y0, Y0
+	MOVQ    24(AX), R11
+	VXORPS  Y1, Y1, Y1
+	VMAXPS  Y0, Y1, Y0
+	VMOVUPS Y0, (R11)(DX*1)
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11), Y0
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11), Y1
+	VSUBPS  Y1, Y0, Y0
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS (R11), Y1
+	VSUBPS  Y1, Y0, Y0
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11)(BX*1), Y1
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11)(BX*1), Y2
+	VSUBPS  Y2, Y1, Y1
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS (R11)(BX*1), Y2
+	VSUBPS  Y2, Y1, Y1
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11)(BX*2), Y2
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11)(BX*2), Y3
+	VSUBPS  Y3, Y2, Y2
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS (R11)(BX*2), Y3
+	VSUBPS  Y3, Y2, Y2
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS (R11)(R8*1), Y3
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS (R11)(R8*1), Y4
+	VSUBPS  Y4, Y3, Y3
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS (R11)(R8*1), Y4
+	VSUBPS  Y4, Y3, Y3
+	VADDPS  Y1, Y0, Y0
+	VADDPS  Y2, Y0, Y0
+	MOVQ    32(AX), R11
+	VXORPS  Y4, Y4, Y4
+	VMAXPS  Y0, Y4, Y0
+	VMOVUPS Y0, (R11)(DX*1)
+	VSUBPS  Y2, Y1, Y0
+	VSUBPS  Y3, Y0, Y0
+	MOVQ    40(AX), R11
+	VXORPS  Y1, Y1, Y1
+	VMAXPS  Y0, Y1, Y0
+	VMOVUPS Y0, (R11)(DX*1)
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000008, R10
+	JGE     loop3
+
+skip2:
+	ADDQ         $0x00000008, R10
+	TESTQ        R10, R10
+	JEQ          skip4
+	VMOVD        R10, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX), Y0, Y1
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+	VMASKMOVPS   (CX)(BX*1), Y0, Y2
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11)(BX*1), Y0, Y3
+	VADDPS       Y3, Y2, Y2
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11)(BX*1), Y0, Y3
+	VADDPS       Y3, Y2, Y2
+	VMASKMOVPS   (CX)(BX*2), Y0, Y3
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11)(BX*2), Y0, Y4
+	VADDPS       Y4, Y3, Y3
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11)(BX*2), Y0, Y4
+	VADDPS       Y4, Y3, Y3
+	VMASKMOVPS   (CX)(R8*1), Y0, Y4
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11)(R8*1), Y0, Y5
+	VADDPS       Y5, Y4, Y4
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11)(R8*1), Y0, Y5
+	VADDPS       Y5, Y4, Y4
+	VADDPS       Y2, Y1, Y1
+	VADDPS       Y3, Y1, Y1
+	MOVQ         16(AX), R11
+	VXORPS       Y5, Y5, Y5
+	VMAXPS       Y1, Y5, Y1
+	LEAQ         (R11)(DX*1), R11
+	VMOVAPS      X1, X5
+	TESTB        $0x04, R10
+	JEQ          skip5
+	VMOVUPS      X5, (R11)
+	VEXTRACTF128 $0x01, Y1, X5
+	ADDQ         $0x00000010, R11
+
+skip5:
+	TESTB     $0x02, R10
+	JEQ       skip6
+	VMOVSD    X5, (R11)
+	VUNPCKHPD X5, X5, X5
+	ADDQ      $0x00000008, R11
+
+skip6:
+	TESTB  $0x01, R10
+	JEQ    skip7
+	VMOVSS X5, (R11)
+
+skip7:
+	VSUBPS       Y3, Y2, Y1
+	VSUBPS       Y4, Y1, Y1
+	MOVQ         24(AX), R11
+	VXORPS       Y2, Y2, Y2
+	VMAXPS       Y1, Y2, Y1
+	LEAQ         (R11)(DX*1), R11
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R10
+	JEQ          skip8
+	VMOVUPS      X2, (R11)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R11
+
+skip8:
+	TESTB     $0x02, R10
+	JEQ       skip9
+	VMOVSD    X2, (R11)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R11
+
+skip9:
+	TESTB  $0x01, R10
+	JEQ    skip10
+	VMOVSS X2, (R11)
+
+skip10:
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11), Y0, Y1
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11), Y0, Y2
+	VSUBPS       Y2, Y1, Y1
+	LEAQ         (CX)(DI*1), R11
+	VMASKMOVPS   (R11), Y0, Y2
+	VSUBPS       Y2, Y1, Y1
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11)(BX*1), Y0, Y2
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11)(BX*1), Y0, Y3
+	VSUBPS       Y3, Y2, Y2
+	LEAQ         (CX)(DI*1), R11
+	VMASKMOVPS   (R11)(BX*1), Y0, Y3
+	VSUBPS       Y3, Y2, Y2
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11)(BX*2), Y0, Y3
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11)(BX*2), Y0, Y4
+	VSUBPS       Y4, Y3, Y3
+	LEAQ         (CX)(DI*1), R11
+	VMASKMOVPS   (R11)(BX*2), Y0, Y4
+	VSUBPS       Y4, Y3, Y3
+	LEAQ         (CX)(SI*1), R11
+	VMASKMOVPS   (R11)(R8*1), Y0, Y4
+	LEAQ         (CX)(SI*2), R11
+	VMASKMOVPS   (R11)(R8*1), Y0, Y5
+	VSUBPS       Y5, Y4, Y4
+	LEAQ         (CX)(DI*1), R11
+	VMASKMOVPS   (R11)(R8*1), Y0, Y0
+	VSUBPS       Y0, Y4, Y0
+	VADDPS       Y2, Y1, Y1
+	VADDPS       Y3, Y1, Y1
+	MOVQ         32(AX), R11
+	VXORPS       Y4, Y4, Y4
+	VMAXPS       Y1, Y4, Y1
+	LEAQ         (R11)(DX*1), R11
+	VMOVAPS      X1, X4
+	TESTB        $0x04, R10
+	JEQ          skip11
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y1, X4
+	ADDQ         $0x00000010, R11
+
+skip11:
+	TESTB     $0x02, R10
+	JEQ       skip12
+	VMOVSD    X4, (R11)
+	VUNPCKHPD X4, X4, X4
+	ADDQ      $0x00000008, R11
+
+skip12:
+	TESTB  $0x01, R10
+	JEQ    skip13
+	VMOVSS X4, (R11)
+
+skip13:
+	VSUBPS       Y3, Y2, Y1
+	VSUBPS       Y0, Y1, Y0
+	MOVQ         40(AX), R11
+	VXORPS       Y1, Y1, Y1
+	VMAXPS       Y0, Y1, Y0
+	LEAQ         (R11)(DX*1), R11
+	VMOVAPS      X0, X1
+	TESTB        $0x04, R10
+	JEQ          skip14
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y0, X1
+	ADDQ         $0x00000010, R11
+
+skip14:
+	TESTB     $0x02, R10
+	JEQ       skip15
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip15:
+	TESTB  $0x01, R10
+	JEQ    skip16
+	VMOVSS X1, (R11)
+
+skip16:
+	LEAQ (CX)(R10*4), CX
+	LEAQ (DX)(R10*4), DX
+
+skip4:
+	MOVQ 240(AX), R10
+	SUBQ 8(AX), R10
+	LEAQ (CX)(R10*4), CX
+	MOVQ 216(AX), R10
+	SUBQ 8(AX), R10
+	LEAQ (DX)(R10*4), DX
+	DECQ R9
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func avx2WinogradStridedInput(t *Tiles[float32])
+// Requires: AVX, AVX2
+TEXT ·avx2WinogradStridedInput(SB), NOSPLIT, $0-8
+	MOVQ   t+0(FP), AX
+	MOVQ   224(AX), CX
+	MOVQ   232(AX), BX
+	SHLQ   $0x02, BX
+	XORQ   DX, DX
+	IMUL3Q $0x05, BX, SI
+	LEAQ   (SI)(SI*2), DI
+	LEAQ   (BX)(BX*2), R8
+	MOVQ   (AX), R9
+
+loop1:
+	MOVQ 8(AX), R10
+	SUBQ $0x00000008, R10
+	JLT  skip2
+
+loop3:
+	MOVQ    16(AX), R11
+	VMOVUPS (R11)(DX*1), Y0
+	MOVQ    96(AX), R11
+	VMOVUPS (R11)(DX*1), Y1
+	VSUBPS  Y1, Y0, Y0
+	MOVQ    24(AX), R11
+	VMOVUPS (R11)(DX*1), Y1
+	MOVQ    104(AX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	VSUBPS  Y2, Y1, Y1
+	MOVQ    32(AX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	MOVQ    112(AX), R11
+	VMOVUPS (R11)(DX*1), Y3
+	VSUBPS  Y3, Y2, Y2
+	MOVQ    40(AX), R11
+	VMOVUPS (R11)(DX*1), Y3
+	MOVQ    120(AX), R11
+	VMOVUPS (R11)(DX*1), Y4
+	VSUBPS  Y4, Y3, Y3
+	MOVQ    48(AX), R11
+	VMOVUPS (R11)(DX*1), Y4
+	MOVQ    128(AX), R11
+	VMOVUPS (R11)(DX*1), Y5
+	VSUBPS  Y5, Y4, Y4
+	VSUBPS  Y2, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, (CX)(BX*1)
+	VMOVUPS Y2, (CX)(BX*2)
+	VMOVUPS Y3, (CX)(R8*1)
+	VSUBPS  Y2, Y4, Y0
+	VMOVUPS Y0, (CX)(BX*4)
+	MOVQ    56(AX), R11
+	VMOVUPS (R11)(DX*1), Y0
+	MOVQ    64(AX), R11
+	VMOVUPS (R11)(DX*1), Y1
+	MOVQ    72(AX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	MOVQ    80(AX), R11
+	VMOVUPS (R11)(DX*1), Y3
+	MOVQ    88(AX), R11
+	VMOVUPS (R11)(DX*1), Y4
+	VSUBPS  Y2, Y0, Y0
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS Y0, (R11)
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS Y1, (R11)(BX*1)
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS Y2, (R11)(BX*2)
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS Y3, (R11)(R8*1)
+	VSUBPS  Y2, Y4, Y0
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS Y0, (R11)(BX*4)
+	MOVQ    96(AX), R11
+	VMOVUPS (R11)(DX*1), Y0
+	MOVQ    104(AX), R11
+	VMOVUPS (R11)(DX*1), Y1
+	MOVQ    112(AX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	MOVQ    120(AX), R11
+	VMOVUPS (R11)(DX*1), Y3
+	MOVQ    128(AX), R11
+	VMOVUPS (R11)(DX*1), Y4
+	VSUBPS  Y2, Y0, Y0
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS Y0, (R11)
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS Y1, (R11)(BX*1)
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS Y2, (R11)(BX*2)
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS Y3, (R11)(R8*1)
+	VSUBPS  Y2, Y4, Y0
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS Y0, (R11)(BX*4)
+	MOVQ    136(AX), R11
+	VMOVUPS (R11)(DX*1), Y0
+	MOVQ    144(AX), R11
+	VMOVUPS (R11)(DX*1), Y1
+	MOVQ    152(AX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	MOVQ    160(AX), R11
+	VMOVUPS (R11)(DX*1), Y3
+	MOVQ    168(AX), R11
+	VMOVUPS (R11)(DX*1), Y4
+	VSUBPS  Y2, Y0, Y0
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS Y0, (R11)
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS Y1, (R11)(BX*1)
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS Y2, (R11)(BX*2)
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS Y3, (R11)(R8*1)
+	VSUBPS  Y2, Y4, Y0
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS Y0, (R11)(BX*4)
+	MOVQ    176(AX), R11
+	VMOVUPS (R11)(DX*1), Y0
+	MOVQ    96(AX), R11
+	VMOVUPS (R11)(DX*1), Y1
+	VSUBPS  Y1, Y0, Y0
+	MOVQ    184(AX), R11
+	VMOVUPS (R11)(DX*1), Y1
+	MOVQ    104(AX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	VSUBPS  Y2, Y1, Y1
+	MOVQ    192(AX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	MOVQ    112(AX), R11
+	VMOVUPS (R11)(DX*1), Y3
+	VSUBPS  Y3, Y2, Y2
+	MOVQ    200(AX), R11
+	VMOVUPS (R11)(DX*1), Y3
+	MOVQ    120(AX), R11
+	VMOVUPS (R11)(DX*1), Y4
+	VSUBPS  Y4, Y3, Y3
+	MOVQ    208(AX), R11
+	VMOVUPS (R11)(DX*1), Y4
+	MOVQ    128(AX), R11
+	VMOVUPS (R11)(DX*1), Y5
+	VSUBPS  Y5, Y4, Y4
+	VSUBPS  Y2, Y0, Y0
+	LEAQ    (CX)(SI*4), R11
+	VMOVUPS Y0, (R11)
+	LEAQ    (CX)(SI*4), R11
+	VMOVUPS Y1, (R11)(BX*1)
+	LEAQ    (CX)(SI*4), R11
+	VMOVUPS Y2, (R11)(BX*2)
+	LEAQ    (CX)(SI*4), R11
+	VMOVUPS Y3, (R11)(R8*1)
+	VSUBPS  Y2, Y4, Y0
+	LEAQ    (CX)(SI*4), R11
+	VMOVUPS Y0, (R11)(BX*4)
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000008, R10
+	JGE     loop3
+
+skip2:
+	ADDQ         $0x00000008, R10
+	TESTQ        R10, R10
+	JEQ          skip4
+	VMOVD        R10, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	MOVQ         16(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y1
+	MOVQ         96(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y2
+	VSUBPS       Y2, Y1, Y1
+	MOVQ         24(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y2
+	MOVQ         104(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y3
+	VSUBPS       Y3, Y2, Y2
+	MOVQ         32(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y3
+	MOVQ         112(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y4
+	VSUBPS       Y4, Y3, Y3
+	MOVQ         40(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y4
+	MOVQ         120(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y5
+	VSUBPS       Y5, Y4, Y4
+	MOVQ         48(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y5
+	MOVQ         128(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y6
+	VSUBPS       Y6, Y5, Y5
+	VSUBPS       Y3, Y1, Y1
+	LEAQ         (CX), R11
+	VMOVAPS      X1, X6
+	TESTB        $0x04, R10
+	JEQ          skip5
+	VMOVUPS      X6, (R11)
+	VEXTRACTF128 $0x01, Y1, X6
+	ADDQ         $0x00000010, R11
+
+skip5:
+	TESTB     $0x02, R10
+	JEQ       skip6
+	VMOVSD    X6, (R11)
+	VUNPCKHPD X6, X6, X6
+	ADDQ      $0x00000008, R11
+
+skip6:
+	TESTB  $0x01, R10
+	JEQ    skip7
+	VMOVSS X6, (R11)
+
+skip7:
+	LEAQ         (CX)(BX*1), R11
+	VMOVAPS      X2, X1
+	TESTB        $0x04, R10
+	JEQ          skip8
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y2, X1
+	ADDQ         $0x00000010, R11
+
+skip8:
+	TESTB     $0x02, R10
+	JEQ       skip9
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip9:
+	TESTB  $0x01, R10
+	JEQ    skip10
+	VMOVSS X1, (R11)
+
+skip10:
+	LEAQ         (CX)(BX*2), R11
+	VMOVAPS      X3, X1
+	TESTB        $0x04, R10
+	JEQ          skip11
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y3, X1
+	ADDQ         $0x00000010, R11
+
+skip11:
+	TESTB     $0x02, R10
+	JEQ       skip12
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip12:
+	TESTB  $0x01, R10
+	JEQ    skip13
+	VMOVSS X1, (R11)
+
+skip13:
+	LEAQ         (CX)(R8*1), R11
+	VMOVAPS      X4, X1
+	TESTB        $0x04, R10
+	JEQ          skip14
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y4, X1
+	ADDQ         $0x00000010, R11
+
+skip14:
+	TESTB     $0x02, R10
+	JEQ       skip15
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip15:
+	TESTB  $0x01, R10
+	JEQ    skip16
+	VMOVSS X1, (R11)
+
+skip16:
+	VSUBPS       Y3, Y5, Y1
+	LEAQ         (CX)(BX*4), R11
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R10
+	JEQ          skip17
+	VMOVUPS      X2, (R11)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R11
+
+skip17:
+	TESTB     $0x02, R10
+	JEQ       skip18
+	VMOVSD    X2, (R11)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R11
+
+skip18:
+	TESTB  $0x01, R10
+	JEQ    skip19
+	VMOVSS X2, (R11)
+
+skip19:
+	MOVQ         56(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y1
+	MOVQ         64(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y2
+	MOVQ         72(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y3
+	MOVQ         80(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y4
+	MOVQ         88(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y5
+	VSUBPS       Y3, Y1, Y1
+	LEAQ         (CX)(SI*1), R11
+	LEAQ         (R11), R11
+	VMOVAPS      X1, X6
+	TESTB        $0x04, R10
+	JEQ          skip20
+	VMOVUPS      X6, (R11)
+	VEXTRACTF128 $0x01, Y1, X6
+	ADDQ         $0x00000010, R11
+
+skip20:
+	TESTB     $0x02, R10
+	JEQ       skip21
+	VMOVSD    X6, (R11)
+	VUNPCKHPD X6, X6, X6
+	ADDQ      $0x00000008, R11
+
+skip21:
+	TESTB  $0x01, R10
+	JEQ    skip22
+	VMOVSS X6, (R11)
+
+skip22:
+	LEAQ         (CX)(SI*1), R11
+	LEAQ         (R11)(BX*1), R11
+	VMOVAPS      X2, X1
+	TESTB        $0x04, R10
+	JEQ          skip23
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y2, X1
+	ADDQ         $0x00000010, R11
+
+skip23:
+	TESTB     $0x02, R10
+	JEQ       skip24
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip24:
+	TESTB  $0x01, R10
+	JEQ    skip25
+	VMOVSS X1, (R11)
+
+skip25:
+	LEAQ         (CX)(SI*1), R11
+	LEAQ         (R11)(BX*2), R11
+	VMOVAPS      X3, X1
+	TESTB        $0x04, R10
+	JEQ          skip26
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y3, X1
+	ADDQ         $0x00000010, R11
+
+skip26:
+	TESTB     $0x02, R10
+	JEQ       skip27
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip27:
+	TESTB  $0x01, R10
+	JEQ    skip28
+	VMOVSS X1, (R11)
+
+skip28:
+	LEAQ         (CX)(SI*1), R11
+	LEAQ         (R11)(R8*1), R11
+	VMOVAPS      X4, X1
+	TESTB        $0x04, R10
+	JEQ          skip29
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y4, X1
+	ADDQ         $0x00000010, R11
+
+skip29:
+	TESTB     $0x02, R10
+	JEQ       skip30
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip30:
+	TESTB  $0x01, R10
+	JEQ    skip31
+	VMOVSS X1, (R11)
+
+skip31:
+	VSUBPS       Y3, Y5, Y1
+	LEAQ         (CX)(SI*1), R11
+	LEAQ         (R11)(BX*4), R11
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R10
+	JEQ          skip32
+	VMOVUPS      X2, (R11)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R11
+
+skip32:
+	TESTB     $0x02, R10
+	JEQ       skip33
+	VMOVSD    X2, (R11)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R11
+
+skip33:
+	TESTB  $0x01, R10
+	JEQ    skip34
+	VMOVSS X2, (R11)
+
+skip34:
+	MOVQ         96(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y1
+	MOVQ         104(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y2
+	MOVQ         112(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y3
+	MOVQ         120(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y4
+	MOVQ         128(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y5
+	VSUBPS       Y3, Y1, Y1
+	LEAQ         (CX)(SI*2), R11
+	LEAQ         (R11), R11
+	VMOVAPS      X1, X6
+	TESTB        $0x04, R10
+	JEQ          skip35
+	VMOVUPS      X6, (R11)
+	VEXTRACTF128 $0x01, Y1, X6
+	ADDQ         $0x00000010, R11
+
+skip35:
+	TESTB     $0x02, R10
+	JEQ       skip36
+	VMOVSD    X6, (R11)
+	VUNPCKHPD X6, X6, X6
+	ADDQ      $0x00000008, R11
+
+skip36:
+	TESTB  $0x01, R10
+	JEQ    skip37
+	VMOVSS X6, (R11)
+
+skip37:
+	LEAQ         (CX)(SI*2), R11
+	LEAQ         (R11)(BX*1), R11
+	VMOVAPS      X2, X1
+	TESTB        $0x04, R10
+	JEQ          skip38
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y2, X1
+	ADDQ         $0x00000010, R11
+
+skip38:
+	TESTB     $0x02, R10
+	JEQ       skip39
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip39:
+	TESTB  $0x01, R10
+	JEQ    skip40
+	VMOVSS X1, (R11)
+
+skip40:
+	LEAQ         (CX)(SI*2), R11
+	LEAQ         (R11)(BX*2), R11
+	VMOVAPS      X3, X1
+	TESTB        $0x04, R10
+	JEQ          skip41
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y3, X1
+	ADDQ         $0x00000010, R11
+
+skip41:
+	TESTB     $0x02, R10
+	JEQ       skip42
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip42:
+	TESTB  $0x01, R10
+	JEQ    skip43
+	VMOVSS X1, (R11)
+
+skip43:
+	LEAQ         (CX)(SI*2), R11
+	LEAQ         (R11)(R8*1), R11
+	VMOVAPS      X4, X1
+	TESTB        $0x04, R10
+	JEQ          skip44
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y4, X1
+	ADDQ         $0x00000010, R11
+
+skip44:
+	TESTB     $0x02, R10
+	JEQ       skip45
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip45:
+	TESTB  $0x01, R10
+	JEQ    skip46
+	VMOVSS X1, (R11)
+
+skip46:
+	VSUBPS       Y3, Y5, Y1
+	LEAQ         (CX)(SI*2), R11
+	LEAQ         (R11)(BX*4), R11
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R10
+	JEQ          skip47
+	VMOVUPS      X2, (R11)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R11
+
+skip47:
+	TESTB     $0x02, R10
+	JEQ       skip48
+	VMOVSD    X2, (R11)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R11
+
+skip48:
+	TESTB  $0x01, R10
+	JEQ    skip49
+	VMOVSS X2, (R11)
+
+skip49:
+	MOVQ         136(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y1
+	MOVQ         144(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y2
+	MOVQ         152(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y3
+	MOVQ         160(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y4
+	MOVQ         168(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y5
+	VSUBPS       Y3, Y1, Y1
+	LEAQ         (CX)(DI*1), R11
+	LEAQ         (R11), R11
+	VMOVAPS      X1, X6
+	TESTB        $0x04, R10
+	JEQ          skip50
+	VMOVUPS      X6, (R11)
+	VEXTRACTF128 $0x01, Y1, X6
+	ADDQ         $0x00000010, R11
+
+skip50:
+	TESTB     $0x02, R10
+	JEQ       skip51
+	VMOVSD    X6, (R11)
+	VUNPCKHPD X6, X6, X6
+	ADDQ      $0x00000008, R11
+
+skip51:
+	TESTB  $0x01, R10
+	JEQ    skip52
+	VMOVSS X6, (R11)
+
+skip52:
+	LEAQ         (CX)(DI*1), R11
+	LEAQ         (R11)(BX*1), R11
+	VMOVAPS      X2, X1
+	TESTB        $0x04, R10
+	JEQ          skip53
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y2, X1
+	ADDQ         $0x00000010, R11
+
+skip53:
+	TESTB     $0x02, R10
+	JEQ       skip54
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip54:
+	TESTB  $0x01, R10
+	JEQ    skip55
+	VMOVSS X1, (R11)
+
+skip55:
+	LEAQ         (CX)(DI*1), R11
+	LEAQ         (R11)(BX*2), R11
+	VMOVAPS      X3, X1
+	TESTB        $0x04, R10
+	JEQ          skip56
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y3, X1
+	ADDQ         $0x00000010, R11
+
+skip56:
+	TESTB     $0x02, R10
+	JEQ       skip57
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip57:
+	TESTB  $0x01, R10
+	JEQ    skip58
+	VMOVSS X1, (R11)
+
+skip58:
+	LEAQ         (CX)(DI*1), R11
+	LEAQ         (R11)(R8*1), R11
+	VMOVAPS      X4, X1
+	TESTB        $0x04, R10
+	JEQ          skip59
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y4, X1
+	ADDQ         $0x00000010, R11
+
+skip59:
+	TESTB     $0x02, R10
+	JEQ       skip60
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip60:
+	TESTB  $0x01, R10
+	JEQ    skip61
+	VMOVSS X1, (R11)
+
+skip61:
+	VSUBPS       Y3, Y5, Y1
+	LEAQ         (CX)(DI*1), R11
+	LEAQ         (R11)(BX*4), R11
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R10
+	JEQ          skip62
+	VMOVUPS      X2, (R11)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R11
+
+skip62:
+	TESTB     $0x02, R10
+	JEQ       skip63
+	VMOVSD    X2, (R11)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R11
+
+skip63:
+	TESTB  $0x01, R10
+	JEQ    skip64
+	VMOVSS X2, (R11)
+
+skip64:
+	MOVQ         176(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y1
+	MOVQ         96(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y2
+	VSUBPS       Y2, Y1, Y1
+	MOVQ         184(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y2
+	MOVQ         104(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y3
+	VSUBPS       Y3, Y2, Y2
+	MOVQ         192(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y3
+	MOVQ         112(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y4
+	VSUBPS       Y4, Y3, Y3
+	MOVQ         200(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y4
+	MOVQ         120(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y5
+	VSUBPS       Y5, Y4, Y4
+	MOVQ         208(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y5
+	MOVQ         128(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y0
+	VSUBPS       Y0, Y5, Y0
+	VSUBPS       Y3, Y1, Y1
+	LEAQ         (CX)(SI*4), R11
+	LEAQ         (R11), R11
+	VMOVAPS      X1, X5
+	TESTB        $0x04, R10
+	JEQ          skip65
+	VMOVUPS      X5, (R11)
+	VEXTRACTF128 $0x01, Y1, X5
+	ADDQ         $0x00000010, R11
+
+skip65:
+	TESTB     $0x02, R10
+	JEQ       skip66
+	VMOVSD    X5, (R11)
+	VUNPCKHPD X5, X5, X5
+	ADDQ      $0x00000008, R11
+
+skip66:
+	TESTB  $0x01, R10
+	JEQ    skip67
+	VMOVSS X5, (R11)
+
+skip67:
+	LEAQ         (CX)(SI*4), R11
+	LEAQ         (R11)(BX*1), R11
+	VMOVAPS      X2, X1
+	TESTB        $0x04, R10
+	JEQ          skip68
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y2, X1
+	ADDQ         $0x00000010, R11
+
+skip68:
+	TESTB     $0x02, R10
+	JEQ       skip69
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip69:
+	TESTB  $0x01, R10
+	JEQ    skip70
+	VMOVSS X1, (R11)
+
+skip70:
+	LEAQ         (CX)(SI*4), R11
+	LEAQ         (R11)(BX*2), R11
+	VMOVAPS      X3, X1
+	TESTB        $0x04, R10
+	JEQ          skip71
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y3, X1
+	ADDQ         $0x00000010, R11
+
+skip71:
+	TESTB     $0x02, R10
+	JEQ       skip72
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip72:
+	TESTB  $0x01, R10
+	JEQ    skip73
+	VMOVSS X1, (R11)
+
+skip73:
+	LEAQ         (CX)(SI*4), R11
+	LEAQ         (R11)(R8*1), R11
+	VMOVAPS      X4, X1
+	TESTB        $0x04, R10
+	JEQ          skip74
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y4, X1
+	ADDQ         $0x00000010, R11
+
+skip74:
+	TESTB     $0x02, R10
+	JEQ       skip75
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip75:
+	TESTB  $0x01, R10
+	JEQ    skip76
+	VMOVSS X1, (R11)
+
+skip76:
+	VSUBPS       Y3, Y0, Y0
+	LEAQ         (CX)(SI*4), R11
+	LEAQ         (R11)(BX*4), R11
+	VMOVAPS      X0, X1
+	TESTB        $0x04, R10
+	JEQ          skip77
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y0, X1
+	ADDQ         $0x00000010, R11
+
+skip77:
+	TESTB     $0x02, R10
+	JEQ       skip78
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip78:
+	TESTB  $0x01, R10
+	JEQ    skip79
+	VMOVSS X1, (R11)
+
+skip79:
+	LEAQ (CX)(R10*4), CX
+	LEAQ (DX)(R10*4), DX
+
+skip4:
+	MOVQ 240(AX), R10
+	SUBQ 8(AX), R10
+	LEAQ (CX)(R10*4), CX
+	MOVQ 216(AX), R10
+	SUBQ 8(AX), R10
+	LEAQ (DX)(R10*4), DX
+	DECQ R9
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func avx2WinogradStridedWeights(t *Tiles[float32])
+// Requires: AVX, AVX2
+TEXT ·avx2WinogradStridedWeights(SB), NOSPLIT, $0-8
+	MOVQ   t+0(FP), AX
+	MOVQ   224(AX), CX
+	MOVQ   232(AX), BX
+	SHLQ   $0x02, BX
+	XORQ   DX, DX
+	IMUL3Q $0x04, BX, SI
+	LEAQ   (SI)(SI*2), DI
+	LEAQ   (BX)(BX*2), R8
+	MOVQ   (AX), R9
+
+loop1:
+	MOVQ 8(AX), R10
+	SUBQ $0x00000008, R10
+	JLT  skip2
+
+loop3:
+	MOVQ    16(AX), R11
+	VMOVUPS (R11)(DX*1), Y0
+	MOVQ    24(AX), R11
+	VMOVUPS (R11)(DX*1), Y1
+	MOVQ    32(AX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, (CX)(BX*1)
+	VADDPS  Y2, Y0, Y0
+	VMOVUPS Y0, (CX)(BX*2)
+	VMOVUPS Y2, (CX)(R8*1)
+	MOVQ    40(AX), R11
+	VMOVUPS (R11)(DX*1), Y0
+	MOVQ    48(AX), R11
+	VMOVUPS (R11)(DX*1), Y1
+	MOVQ    56(AX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS Y0, (R11)
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS Y1, (R11)(BX*1)
+	VADDPS  Y2, Y0, Y0
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS Y0, (R11)(BX*2)
+	LEAQ    (CX)(SI*1), R11
+	VMOVUPS Y2, (R11)(R8*1)
+	MOVQ    16(AX), R11
+	VMOVUPS (R11)(DX*1), Y0
+	MOVQ    64(AX), R11
+	VMOVUPS (R11)(DX*1), Y1
+	VADDPS  Y1, Y0, Y0
+	MOVQ    24(AX), R11
+	VMOVUPS (R11)(DX*1), Y1
+	MOVQ    72(AX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	VADDPS  Y2, Y1, Y1
+	MOVQ    32(AX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	MOVQ    80(AX), R11
+	VMOVUPS (R11)(DX*1), Y3
+	VADDPS  Y3, Y2, Y2
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS Y0, (R11)
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS Y1, (R11)(BX*1)
+	VADDPS  Y2, Y0, Y0
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS Y0, (R11)(BX*2)
+	LEAQ    (CX)(SI*2), R11
+	VMOVUPS Y2, (R11)(R8*1)
+	MOVQ    64(AX), R11
+	VMOVUPS (R11)(DX*1), Y0
+	MOVQ    72(AX), R11
+	VMOVUPS (R11)(DX*1), Y1
+	MOVQ    80(AX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS Y0, (R11)
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS Y1, (R11)(BX*1)
+	VADDPS  Y2, Y0, Y0
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS Y0, (R11)(BX*2)
+	LEAQ    (CX)(DI*1), R11
+	VMOVUPS Y2, (R11)(R8*1)
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000008, R10
+	JGE     loop3
+
+skip2:
+	ADDQ         $0x00000008, R10
+	TESTQ        R10, R10
+	JEQ          skip4
+	VMOVD        R10, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	MOVQ         16(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y1
+	MOVQ         24(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y2
+	MOVQ         32(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y3
+	LEAQ         (CX), R11
+	VMOVAPS      X1, X4
+	TESTB        $0x04, R10
+	JEQ          skip5
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y1, X4
+	ADDQ         $0x00000010, R11
+
+skip5:
+	TESTB     $0x02, R10
+	JEQ       skip6
+	VMOVSD    X4, (R11)
+	VUNPCKHPD X4, X4, X4
+	ADDQ      $0x00000008, R11
+
+skip6:
+	TESTB  $0x01, R10
+	JEQ    skip7
+	VMOVSS X4, (R11)
+
+skip7:
+	LEAQ         (CX)(BX*1), R11
+	VMOVAPS      X2, X4
+	TESTB        $0x04, R10
+	JEQ          skip8
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y2, X4
+	ADDQ         $0x00000010, R11
+
+skip8:
+	TESTB     $0x02, R10
+	JEQ       skip9
+	VMOVSD    X4, (R11)
+	VUNPCKHPD X4, X4, X4
+	ADDQ      $0x00000008, R11
+
+skip9:
+	TESTB  $0x01, R10
+	JEQ    skip10
+	VMOVSS X4, (R11)
+
+skip10:
+	VADDPS       Y3, Y1, Y1
+	LEAQ         (CX)(BX*2), R11
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R10
+	JEQ          skip11
+	VMOVUPS      X2, (R11)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R11
+
+skip11:
+	TESTB     $0x02, R10
+	JEQ       skip12
+	VMOVSD    X2, (R11)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R11
+
+skip12:
+	TESTB  $0x01, R10
+	JEQ    skip13
+	VMOVSS X2, (R11)
+
+skip13:
+	LEAQ         (CX)(R8*1), R11
+	VMOVAPS      X3, X1
+	TESTB        $0x04, R10
+	JEQ          skip14
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y3, X1
+	ADDQ         $0x00000010, R11
+
+skip14:
+	TESTB     $0x02, R10
+	JEQ       skip15
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip15:
+	TESTB  $0x01, R10
+	JEQ    skip16
+	VMOVSS X1, (R11)
+
+skip16:
+	MOVQ         40(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y1
+	MOVQ         48(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y2
+	MOVQ         56(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y3
+	LEAQ         (CX)(SI*1), R11
+	LEAQ         (R11), R11
+	VMOVAPS      X1, X4
+	TESTB        $0x04, R10
+	JEQ          skip17
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y1, X4
+	ADDQ         $0x00000010, R11
+
+skip17:
+	TESTB     $0x02, R10
+	JEQ       skip18
+	VMOVSD    X4, (R11)
+	VUNPCKHPD X4, X4, X4
+	ADDQ      $0x00000008, R11
+
+skip18:
+	TESTB  $0x01, R10
+	JEQ    skip19
+	VMOVSS X4, (R11)
+
+skip19:
+	LEAQ         (CX)(SI*1), R11
+	LEAQ         (R11)(BX*1), R11
+	VMOVAPS      X2, X4
+	TESTB        $0x04, R10
+	JEQ          skip20
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y2, X4
+	ADDQ         $0x00000010, R11
+
+skip20:
+	TESTB     $0x02, R10
+	JEQ       skip21
+	VMOVSD    X4, (R11)
+	VUNPCKHPD X4, X4, X4
+	ADDQ      $0x00000008, R11
+
+skip21:
+	TESTB  $0x01, R10
+	JEQ    skip22
+	VMOVSS X4, (R11)
+
+skip22:
+	VADDPS       Y3, Y1, Y1
+	LEAQ         (CX)(SI*1), R11
+	LEAQ         (R11)(BX*2), R11
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R10
+	JEQ          skip23
+	VMOVUPS      X2, (R11)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R11
+
+skip23:
+	TESTB     $0x02, R10
+	JEQ       skip24
+	VMOVSD    X2, (R11)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R11
+
+skip24:
+	TESTB  $0x01, R10
+	JEQ    skip25
+	VMOVSS X2, (R11)
+
+skip25:
+	LEAQ         (CX)(SI*1), R11
+	LEAQ         (R11)(R8*1), R11
+	VMOVAPS      X3, X1
+	TESTB        $0x04, R10
+	JEQ          skip26
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y3, X1
+	ADDQ         $0x00000010, R11
+
+skip26:
+	TESTB     $0x02, R10
+	JEQ       skip27
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip27:
+	TESTB  $0x01, R10
+	JEQ    skip28
+	VMOVSS X1, (R11)
+
+skip28:
+	MOVQ         16(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y1
+	MOVQ         64(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+	MOVQ         24(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y2
+	MOVQ         72(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y3
+	VADDPS       Y3, Y2, Y2
+	MOVQ         32(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y3
+	MOVQ         80(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y4
+	VADDPS       Y4, Y3, Y3
+	LEAQ         (CX)(SI*2), R11
+	LEAQ         (R11), R11
+	VMOVAPS      X1, X4
+	TESTB        $0x04, R10
+	JEQ          skip29
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y1, X4
+	ADDQ         $0x00000010, R11
+
+skip29:
+	TESTB     $0x02, R10
+	JEQ       skip30
+	VMOVSD    X4, (R11)
+	VUNPCKHPD X4, X4, X4
+	ADDQ      $0x00000008, R11
+
+skip30:
+	TESTB  $0x01, R10
+	JEQ    skip31
+	VMOVSS X4, (R11)
+
+skip31:
+	LEAQ         (CX)(SI*2), R11
+	LEAQ         (R11)(BX*1), R11
+	VMOVAPS      X2, X4
+	TESTB        $0x04, R10
+	JEQ          skip32
+	VMOVUPS      X4, (R11)
+	VEXTRACTF128 $0x01, Y2, X4
+	ADDQ         $0x00000010, R11
+
+skip32:
+	TESTB     $0x02, R10
+	JEQ       skip33
+	VMOVSD    X4, (R11)
+	VUNPCKHPD X4, X4, X4
+	ADDQ      $0x00000008, R11
+
+skip33:
+	TESTB  $0x01, R10
+	JEQ    skip34
+	VMOVSS X4, (R11)
+
+skip34:
+	VADDPS       Y3, Y1, Y1
+	LEAQ         (CX)(SI*2), R11
+	LEAQ         (R11)(BX*2), R11
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R10
+	JEQ          skip35
+	VMOVUPS      X2, (R11)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R11
+
+skip35:
+	TESTB     $0x02, R10
+	JEQ       skip36
+	VMOVSD    X2, (R11)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R11
+
+skip36:
+	TESTB  $0x01, R10
+	JEQ    skip37
+	VMOVSS X2, (R11)
+
+skip37:
+	LEAQ         (CX)(SI*2), R11
+	LEAQ         (R11)(R8*1), R11
+	VMOVAPS      X3, X1
+	TESTB        $0x04, R10
+	JEQ          skip38
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y3, X1
+	ADDQ         $0x00000010, R11
+
+skip38:
+	TESTB     $0x02, R10
+	JEQ       skip39
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip39:
+	TESTB  $0x01, R10
+	JEQ    skip40
+	VMOVSS X1, (R11)
+
+skip40:
+	MOVQ         64(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y1
+	MOVQ         72(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y2
+	MOVQ         80(AX), R11
+	VMASKMOVPS   (R11)(DX*1), Y0, Y0
+	LEAQ         (CX)(DI*1), R11
+	LEAQ         (R11), R11
+	VMOVAPS      X1, X3
+	TESTB        $0x04, R10
+	JEQ          skip41
+	VMOVUPS      X3, (R11)
+	VEXTRACTF128 $0x01, Y1, X3
+	ADDQ         $0x00000010, R11
+
+skip41:
+	TESTB     $0x02, R10
+	JEQ       skip42
+	VMOVSD    X3, (R11)
+	VUNPCKHPD X3, X3, X3
+	ADDQ      $0x00000008, R11
+
+skip42:
+	TESTB  $0x01, R10
+	JEQ    skip43
+	VMOVSS X3, (R11)
+
+skip43:
+	LEAQ         (CX)(DI*1), R11
+	LEAQ         (R11)(BX*1), R11
+	VMOVAPS      X2, X3
+	TESTB        $0x04, R10
+	JEQ          skip44
+	VMOVUPS      X3, (R11)
+	VEXTRACTF128 $0x01, Y2, X3
+	ADDQ         $0x00000010, R11
+
+skip44:
+	TESTB     $0x02, R10
+	JEQ       skip45
+	VMOVSD    X3, (R11)
+	VUNPCKHPD X3, X3, X3
+	ADDQ      $0x00000008, R11
+
+skip45:
+	TESTB  $0x01, R10
+	JEQ    skip46
+	VMOVSS X3, (R11)
+
+skip46:
+	VADDPS       Y0, Y1, Y1
+	LEAQ         (CX)(DI*1), R11
+	LEAQ         (R11)(BX*2), R11
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R10
+	JEQ          skip47
+	VMOVUPS      X2, (R11)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R11
+
+skip47:
+	TESTB     $0x02, R10
+	JEQ       skip48
+	VMOVSD    X2, (R11)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R11
+
+skip48:
+	TESTB  $0x01, R10
+	JEQ    skip49
+	VMOVSS X2, (R11)
+
+skip49:
+	LEAQ         (CX)(DI*1), R11
+	LEAQ         (R11)(R8*1), R11
+	VMOVAPS      X0, X1
+	TESTB        $0x04, R10
+	JEQ          skip50
+	VMOVUPS      X1, (R11)
+	VEXTRACTF128 $0x01, Y0, X1
+	ADDQ         $0x00000010, R11
+
+skip50:
+	TESTB     $0x02, R10
+	JEQ       skip51
+	VMOVSD    X1, (R11)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R11
+
+skip51:
+	TESTB  $0x01, R10
+	JEQ    skip52
+	VMOVSS X1, (R11)
+
+skip52:
+	LEAQ (CX)(R10*4), CX
+	LEAQ (DX)(R10*4), DX
+
+skip4:
+	MOVQ 240(AX), R10
+	SUBQ 8(AX), R10
+	LEAQ (CX)(R10*4), CX
+	MOVQ 216(AX), R10
+	SUBQ 8(AX), R10
+	LEAQ (DX)(R10*4), DX
+	DECQ R9
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func avx2WinogradStridedOutput(t *Tiles[float32])
+// Requires: AVX, AVX2
+TEXT ·avx2WinogradStridedOutput(SB), NOSPLIT, $0-8
+	MOVQ   t+0(FP), AX
+	MOVQ   224(AX), CX
+	MOVQ   232(AX), BX
+	SHLQ   $0x02, BX
+	XORQ   DX, DX
+	IMUL3Q $0x03, BX, SI
+	MOVQ   (AX), DI
+
+loop1:
+	MOVQ 8(AX), R8
+	SUBQ $0x00000008, R8
+	JLT  skip2
+
+loop3:
+	VMOVUPS (CX), Y0
+	LEAQ    (CX)(SI*1), R9
+	VMOVUPS (R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS (CX)(BX*1), Y1
+	LEAQ    (CX)(SI*1), R9
+	VMOVUPS (R9)(BX*1), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS (CX)(BX*2), Y2
+	LEAQ    (CX)(SI*1), R9
+	VMOVUPS (R9)(BX*2), Y3
+	VADDPS  Y3, Y2, Y2
+	VADDPS  Y1, Y0, Y0
+	MOVQ    16(AX), R9
+	VMOVUPS Y0, (R9)(DX*1)
+	VADDPS  Y2, Y1, Y0
+	MOVQ    24(AX), R9
+	VMOVUPS Y0, (R9)(DX*1)
+	LEAQ    (CX)(SI*1), R9
+	VMOVUPS (R9), Y0
+	LEAQ    (CX)(SI*2), R9
+	VMOVUPS (R9), Y1
+	VADDPS  Y1, Y0, Y0
+	LEAQ    (CX)(SI*1), R9
+	VMOVUPS (R9)(BX*1), Y1
+	LEAQ    (CX)(SI*2), R9
+	VMOVUPS (R9)(BX*1), Y2
+	VADDPS  Y2, Y1, Y1
+	LEAQ    (CX)(SI*1), R9
+	VMOVUPS (R9)(BX*2), Y2
+	LEAQ    (CX)(SI*2), R9
+	VMOVUPS (R9)(BX*2), Y3
+	VADDPS  Y3, Y2, Y2
+	VADDPS  Y1, Y0, Y0
+	MOVQ    32(AX), R9
+	VMOVUPS Y0, (R9)(DX*1)
+	VADDPS  Y2, Y1, Y0
+	MOVQ    40(AX), R9
+	VMOVUPS Y0, (R9)(DX*1)
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000008, R8
+	JGE     loop3
+
+skip2:
+	ADDQ         $0x00000008, R8
+	TESTQ        R8, R8
+	JEQ          skip4
+	VMOVD        R8, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX), Y0, Y1
+	LEAQ         (CX)(SI*1), R9
+	VMASKMOVPS   (R9), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+	VMASKMOVPS   (CX)(BX*1), Y0, Y2
+	LEAQ         (CX)(SI*1), R9
+	VMASKMOVPS   (R9)(BX*1), Y0, Y3
+	VADDPS       Y3, Y2, Y2
+	VMASKMOVPS   (CX)(BX*2), Y0, Y3
+	LEAQ         (CX)(SI*1), R9
+	VMASKMOVPS   (R9)(BX*2), Y0, Y4
+	VADDPS       Y4, Y3, Y3
+	VADDPS       Y2, Y1, Y1
+	MOVQ         16(AX), R9
+	LEAQ         (R9)(DX*1), R9
+	VMOVAPS      X1, X4
+	TESTB        $0x04, R8
+	JEQ          skip5
+	VMOVUPS      X4, (R9)
+	VEXTRACTF128 $0x01, Y1, X4
+	ADDQ         $0x00000010, R9
+
+skip5:
+	TESTB     $0x02, R8
+	JEQ       skip6
+	VMOVSD    X4, (R9)
+	VUNPCKHPD X4, X4, X4
+	ADDQ      $0x00000008, R9
+
+skip6:
+	TESTB  $0x01, R8
+	JEQ    skip7
+	VMOVSS X4, (R9)
+
+skip7:
+	VADDPS       Y3, Y2, Y1
+	MOVQ         24(AX), R9
+	LEAQ         (R9)(DX*1), R9
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R8
+	JEQ          skip8
+	VMOVUPS      X2, (R9)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R9
+
+skip8:
+	TESTB     $0x02, R8
+	JEQ       skip9
+	VMOVSD    X2, (R9)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R9
+
+skip9:
+	TESTB  $0x01, R8
+	JEQ    skip10
+	VMOVSS X2, (R9)
+
+skip10:
+	LEAQ         (CX)(SI*1), R9
+	VMASKMOVPS   (R9), Y0, Y1
+	LEAQ         (CX)(SI*2), R9
+	VMASKMOVPS   (R9), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+	LEAQ         (CX)(SI*1), R9
+	VMASKMOVPS   (R9)(BX*1), Y0, Y2
+	LEAQ         (CX)(SI*2), R9
+	VMASKMOVPS   (R9)(BX*1), Y0, Y3
+	VADDPS       Y3, Y2, Y2
+	LEAQ         (CX)(SI*1), R9
+	VMASKMOVPS   (R9)(BX*2), Y0, Y3
+	LEAQ         (CX)(SI*2), R9
+	VMASKMOVPS   (R9)(BX*2), Y0, Y0
+	VADDPS       Y0, Y3, Y0
+	VADDPS       Y2, Y1, Y1
+	MOVQ         32(AX), R9
+	LEAQ         (R9)(DX*1), R9
+	VMOVAPS      X1, X3
+	TESTB        $0x04, R8
+	JEQ          skip11
+	VMOVUPS      X3, (R9)
+	VEXTRACTF128 $0x01, Y1, X3
+	ADDQ         $0x00000010, R9
+
+skip11:
+	TESTB     $0x02, R8
+	JEQ       skip12
+	VMOVSD    X3, (R9)
+	VUNPCKHPD X3, X3, X3
+	ADDQ      $0x00000008, R9
+
+skip12:
+	TESTB  $0x01, R8
+	JEQ    skip13
+	VMOVSS X3, (R9)
+
+skip13:
+	VADDPS       Y0, Y2, Y0
+	MOVQ         40(AX), R9
+	LEAQ         (R9)(DX*1), R9
+	VMOVAPS      X0, X1
+	TESTB        $0x04, R8
+	JEQ          skip14
+	VMOVUPS      X1, (R9)
+	VEXTRACTF128 $0x01, Y0, X1
+	ADDQ         $0x00000010, R9
+
+skip14:
+	TESTB     $0x02, R8
+	JEQ       skip15
+	VMOVSD    X1, (R9)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R9
+
+skip15:
+	TESTB  $0x01, R8
+	JEQ    skip16
+	VMOVSS X1, (R9)
+
+skip16:
+	LEAQ (CX)(R8*4), CX
+	LEAQ (DX)(R8*4), DX
+
+skip4:
+	MOVQ 240(AX), R8
+	SUBQ 8(AX), R8
+	LEAQ (CX)(R8*4), CX
+	MOVQ 216(AX), R8
+	SUBQ 8(AX), R8
+	LEAQ (DX)(R8*4), DX
+	DECQ DI
+	JNE  loop1
+	VZEROUPPER
+	RET
+
+// func avx2WinogradStridedRectifiedOutput(t *Tiles[float32])
+// Requires: AVX, AVX2
+TEXT ·avx2WinogradStridedRectifiedOutput(SB), NOSPLIT, $0-8
+	MOVQ   t+0(FP), AX
+	MOVQ   224(AX), CX
+	MOVQ   232(AX), BX
+	SHLQ   $0x02, BX
+	XORQ   DX, DX
+	IMUL3Q $0x03, BX, SI
+	MOVQ   (AX), DI
+
+loop1:
+	MOVQ 8(AX), R8
+	SUBQ $0x00000008, R8
+	JLT  skip2
+
+loop3:
+	VMOVUPS (CX), Y0
+	LEAQ    (CX)(SI*1), R9
+	VMOVUPS (R9), Y1
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS (CX)(BX*1), Y1
+	LEAQ    (CX)(SI*1), R9
+	VMOVUPS (R9)(BX*1), Y2
+	VADDPS  Y2, Y1, Y1
+	VMOVUPS (CX)(BX*2), Y2
+	LEAQ    (CX)(SI*1), R9
+	VMOVUPS (R9)(BX*2), Y3
+	VADDPS  Y3, Y2, Y2
+	VADDPS  Y1, Y0, Y0
+	MOVQ    16(AX), R9
+	VXORPS  Y3, Y3, Y3
+	VMAXPS  Y0, Y3, Y0
+	VMOVUPS Y0, (R9)(DX*1)
+	VADDPS  Y2, Y1, Y0
+	MOVQ    24(AX), R9
+	VXORPS  Y1, Y1, Y1
+	VMAXPS  Y0, Y1, Y0
+	VMOVUPS Y0, (R9)(DX*1)
+	LEAQ    (CX)(SI*1), R9
+	VMOVUPS (R9), Y0
+	LEAQ    (CX)(SI*2), R9
+	VMOVUPS (R9), Y1
+	VADDPS  Y1, Y0, Y0
+	LEAQ    (CX)(SI*1), R9
+	VMOVUPS (R9)(BX*1), Y1
+	LEAQ    (CX)(SI*2), R9
+	VMOVUPS (R9)(BX*1), Y2
+	VADDPS  Y2, Y1, Y1
+	LEAQ    (CX)(SI*1), R9
+	VMOVUPS (R9)(BX*2), Y2
+	LEAQ    (CX)(SI*2), R9
+	VMOVUPS (R9)(BX*2), Y3
+	VADDPS  Y3, Y2, Y2
+	VADDPS  Y1, Y0, Y0
+	MOVQ    32(AX), R9
+	VXORPS  Y3, Y3, Y3
+	VMAXPS  Y0, Y3, Y0
+	VMOVUPS Y0, (R9)(DX*1)
+	VADDPS  Y2, Y1, Y0
+	MOVQ    40(AX), R9
+	VXORPS  Y1, Y1, Y1
+	VMAXPS  Y0, Y1, Y0
+	VMOVUPS Y0, (R9)(DX*1)
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000008, R8
+	JGE     loop3
+
+skip2:
+	ADDQ         $0x00000008, R8
+	TESTQ        R8, R8
+	JEQ          skip4
+	VMOVD        R8, X0
+	VPBROADCASTD X0, Y0
+	VPCMPGTD     constant0<>+0(SB), Y0, Y0
+	VMASKMOVPS   (CX), Y0, Y1
+	LEAQ         (CX)(SI*1), R9
+	VMASKMOVPS   (R9), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+	VMASKMOVPS   (CX)(BX*1), Y0, Y2
+	LEAQ         (CX)(SI*1), R9
+	VMASKMOVPS   (R9)(BX*1), Y0, Y3
+	VADDPS       Y3, Y2, Y2
+	VMASKMOVPS   (CX)(BX*2), Y0, Y3
+	LEAQ         (CX)(SI*1), R9
+	VMASKMOVPS   (R9)(BX*2), Y0, Y4
+	VADDPS       Y4, Y3, Y3
+	VADDPS       Y2, Y1, Y1
+	MOVQ         16(AX), R9
+	VXORPS       Y4, Y4, Y4
+	VMAXPS       Y1, Y4, Y1
+	LEAQ         (R9)(DX*1), R9
+	VMOVAPS      X1, X4
+	TESTB        $0x04, R8
+	JEQ          skip5
+	VMOVUPS      X4, (R9)
+	VEXTRACTF128 $0x01, Y1, X4
+	ADDQ         $0x00000010, R9
+
+skip5:
+	TESTB     $0x02, R8
+	JEQ       skip6
+	VMOVSD    X4, (R9)
+	VUNPCKHPD X4, X4, X4
+	ADDQ      $0x00000008, R9
+
+skip6:
+	TESTB  $0x01, R8
+	JEQ    skip7
+	VMOVSS X4, (R9)
+
+skip7:
+	VADDPS       Y3, Y2, Y1
+	MOVQ         24(AX), R9
+	VXORPS       Y2, Y2, Y2
+	VMAXPS       Y1, Y2, Y1
+	LEAQ         (R9)(DX*1), R9
+	VMOVAPS      X1, X2
+	TESTB        $0x04, R8
+	JEQ          skip8
+	VMOVUPS      X2, (R9)
+	VEXTRACTF128 $0x01, Y1, X2
+	ADDQ         $0x00000010, R9
+
+skip8:
+	TESTB     $0x02, R8
+	JEQ       skip9
+	VMOVSD    X2, (R9)
+	VUNPCKHPD X2, X2, X2
+	ADDQ      $0x00000008, R9
+
+skip9:
+	TESTB  $0x01, R8
+	JEQ    skip10
+	VMOVSS X2, (R9)
+
+skip10:
+	LEAQ         (CX)(SI*1), R9
+	VMASKMOVPS   (R9), Y0, Y1
+	LEAQ         (CX)(SI*2), R9
+	VMASKMOVPS   (R9), Y0, Y2
+	VADDPS       Y2, Y1, Y1
+	LEAQ         (CX)(SI*1), R9
+	VMASKMOVPS   (R9)(BX*1), Y0, Y2
+	LEAQ         (CX)(SI*2), R9
+	VMASKMOVPS   (R9)(BX*1), Y0, Y3
+	VADDPS       Y3, Y2, Y2
+	LEAQ         (CX)(SI*1), R9
+	VMASKMOVPS   (R9)(BX*2), Y0, Y3
+	LEAQ         (CX)(SI*2), R9
+	VMASKMOVPS   (R9)(BX*2), Y0, Y0
+	VADDPS       Y0, Y3, Y0
+	VADDPS       Y2, Y1, Y1
+	MOVQ         32(AX), R9
+	VXORPS       Y3, Y3, Y3
+	VMAXPS       Y1, Y3, Y1
+	LEAQ         (R9)(DX*1), R9
+	VMOVAPS      X1, X3
+	TESTB        $0x04, R8
+	JEQ          skip11
+	VMOVUPS      X3, (R9)
+	VEXTRACTF128 $0x01, Y1, X3
+	ADDQ         $0x00000010, R9
+
+skip11:
+	TESTB     $0x02, R8
+	JEQ       skip12
+	VMOVSD    X3, (R9)
+	VUNPCKHPD X3, X3, X3
+	ADDQ      $0x00000008, R9
+
+skip12:
+	TESTB  $0x01, R8
+	JEQ    skip13
+	VMOVSS X3, (R9)
+
+skip13:
+	VADDPS       Y0, Y2, Y0
+	MOVQ         40(AX), R9
+	VXORPS       Y1, Y1, Y1
+	VMAXPS       Y0, Y1, Y0
+	LEAQ         (R9)(DX*1), R9
+	VMOVAPS      X0, X1
+	TESTB        $0x04, R8
+	JEQ          skip14
+	VMOVUPS      X1, (R9)
+	VEXTRACTF128 $0x01, Y0, X1
+	ADDQ         $0x00000010, R9
+
+skip14:
+	TESTB     $0x02, R8
+	JEQ       skip15
+	VMOVSD    X1, (R9)
+	VUNPCKHPD X1, X1, X1
+	ADDQ      $0x00000008, R9
+
+skip15:
+	TESTB  $0x01, R8
+	JEQ    skip16
+	VMOVSS X1, (R9)
+
+skip16:
+	LEAQ (CX)(R8*4), CX
+	LEAQ (DX)(R8*4), DX
+
+skip4:
+	MOVQ 240(AX), R8
+	SUBQ 8(AX), R8
+	LEAQ (CX)(R8*4), CX
+	MOVQ 216(AX), R8
+	SUBQ 8(AX), R8
+	LEAQ (DX)(R8*4), DX
+	DECQ DI
+	JNE  loop1
+	VZEROUPPER
+	RET
+
 // func avx2WinogradOutputGradient(t *Tiles[float32])
 // Requires: AVX, AVX2
 TEXT ·avx2WinogradOutputGradient(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ 152(AX), CX
-	MOVQ 160(AX), BX
-	SHLQ $0x02, BX
-	XORQ DX, DX
-	MOVQ BX, SI
-	SHLQ $0x02, SI
-	LEAQ (SI)(SI*2), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ (AX), R9
+	MOVQ   t+0(FP), AX
+	MOVQ   224(AX), CX
+	MOVQ   232(AX), BX
+	SHLQ   $0x02, BX
+	XORQ   DX, DX
+	IMUL3Q $0x04, BX, SI
+	LEAQ   (SI)(SI*2), DI
+	LEAQ   (BX)(BX*2), R8
+	MOVQ   (AX), R9
 
 loop1:
 	MOVQ 8(AX), R10
@@ -19355,584 +21656,10 @@ skip52:
 	LEAQ (DX)(R10*4), DX
 
 skip4:
-	MOVQ 168(AX), R10
+	MOVQ 240(AX), R10
 	SUBQ 8(AX), R10
 	LEAQ (CX)(R10*4), CX
-	MOVQ 144(AX), R10
-	SUBQ 8(AX), R10
-	LEAQ (DX)(R10*4), DX
-	DECQ R9
-	JNE  loop1
-	VZEROUPPER
-	RET
-
-// func avx2WinogradOutput(t *Tiles[float32])
-// Requires: AVX, AVX2
-TEXT ·avx2WinogradOutput(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ 152(AX), CX
-	MOVQ 160(AX), BX
-	SHLQ $0x02, BX
-	XORQ DX, DX
-	MOVQ BX, SI
-	SHLQ $0x02, SI
-	LEAQ (SI)(SI*2), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ (AX), R9
-
-loop1:
-	MOVQ 8(AX), R10
-	SUBQ $0x00000008, R10
-	JLT  skip2
-
-loop3:
-	VMOVUPS (CX), Y0
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11), Y1
-	VADDPS  Y1, Y0, Y0
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11), Y1
-	VADDPS  Y1, Y0, Y0
-	VMOVUPS (CX)(BX*1), Y1
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11)(BX*1), Y2
-	VADDPS  Y2, Y1, Y1
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11)(BX*1), Y2
-	VADDPS  Y2, Y1, Y1
-	VMOVUPS (CX)(BX*2), Y2
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11)(BX*2), Y3
-	VADDPS  Y3, Y2, Y2
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11)(BX*2), Y3
-	VADDPS  Y3, Y2, Y2
-	VMOVUPS (CX)(R8*1), Y3
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11)(R8*1), Y4
-	VADDPS  Y4, Y3, Y3
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11)(R8*1), Y4
-	VADDPS  Y4, Y3, Y3
-	VADDPS  Y1, Y0, Y0
-	VADDPS  Y2, Y0, Y0
-	MOVQ    16(AX), R11
-	VMOVUPS Y0, (R11)(DX*1)
-	VSUBPS  Y2, Y1, Y0
-	VSUBPS  Y3, Y0, Y0
-	MOVQ    24(AX), R11
-	VMOVUPS Y0, (R11)(DX*1)
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11), Y0
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11), Y1
-	VSUBPS  Y1, Y0, Y0
-	LEAQ    (CX)(DI*1), R11
-	VMOVUPS (R11), Y1
-	VSUBPS  Y1, Y0, Y0
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11)(BX*1), Y1
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11)(BX*1), Y2
-	VSUBPS  Y2, Y1, Y1
-	LEAQ    (CX)(DI*1), R11
-	VMOVUPS (R11)(BX*1), Y2
-	VSUBPS  Y2, Y1, Y1
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11)(BX*2), Y2
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11)(BX*2), Y3
-	VSUBPS  Y3, Y2, Y2
-	LEAQ    (CX)(DI*1), R11
-	VMOVUPS (R11)(BX*2), Y3
-	VSUBPS  Y3, Y2, Y2
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11)(R8*1), Y3
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11)(R8*1), Y4
-	VSUBPS  Y4, Y3, Y3
-	LEAQ    (CX)(DI*1), R11
-	VMOVUPS (R11)(R8*1), Y4
-	VSUBPS  Y4, Y3, Y3
-	VADDPS  Y1, Y0, Y0
-	VADDPS  Y2, Y0, Y0
-	MOVQ    32(AX), R11
-	VMOVUPS Y0, (R11)(DX*1)
-	VSUBPS  Y2, Y1, Y0
-	VSUBPS  Y3, Y0, Y0
-	MOVQ    40(AX), R11
-	VMOVUPS Y0, (R11)(DX*1)
-	ADDQ    $0x00000020, CX
-	ADDQ    $0x00000020, DX
-	SUBQ    $0x00000008, R10
-	JGE     loop3
-
-skip2:
-	ADDQ         $0x00000008, R10
-	TESTQ        R10, R10
-	JEQ          skip4
-	VMOVD        R10, X0
-	VPBROADCASTD X0, Y0
-	VPCMPGTD     constant0<>+0(SB), Y0, Y0
-	VMASKMOVPS   (CX), Y0, Y1
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-	VMASKMOVPS   (CX)(BX*1), Y0, Y2
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11)(BX*1), Y0, Y3
-	VADDPS       Y3, Y2, Y2
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11)(BX*1), Y0, Y3
-	VADDPS       Y3, Y2, Y2
-	VMASKMOVPS   (CX)(BX*2), Y0, Y3
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11)(BX*2), Y0, Y4
-	VADDPS       Y4, Y3, Y3
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11)(BX*2), Y0, Y4
-	VADDPS       Y4, Y3, Y3
-	VMASKMOVPS   (CX)(R8*1), Y0, Y4
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11)(R8*1), Y0, Y5
-	VADDPS       Y5, Y4, Y4
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11)(R8*1), Y0, Y5
-	VADDPS       Y5, Y4, Y4
-	VADDPS       Y2, Y1, Y1
-	VADDPS       Y3, Y1, Y1
-	MOVQ         16(AX), R11
-	LEAQ         (R11)(DX*1), R11
-	VMOVAPS      X1, X5
-	TESTB        $0x04, R10
-	JEQ          skip5
-	VMOVUPS      X5, (R11)
-	VEXTRACTF128 $0x01, Y1, X5
-	ADDQ         $0x00000010, R11
-
-skip5:
-	TESTB     $0x02, R10
-	JEQ       skip6
-	VMOVSD    X5, (R11)
-	VUNPCKHPD X5, X5, X5
-	ADDQ      $0x00000008, R11
-
-skip6:
-	TESTB  $0x01, R10
-	JEQ    skip7
-	VMOVSS X5, (R11)
-
-skip7:
-	VSUBPS       Y3, Y2, Y1
-	VSUBPS       Y4, Y1, Y1
-	MOVQ         24(AX), R11
-	LEAQ         (R11)(DX*1), R11
-	VMOVAPS      X1, X2
-	TESTB        $0x04, R10
-	JEQ          skip8
-	VMOVUPS      X2, (R11)
-	VEXTRACTF128 $0x01, Y1, X2
-	ADDQ         $0x00000010, R11
-
-skip8:
-	TESTB     $0x02, R10
-	JEQ       skip9
-	VMOVSD    X2, (R11)
-	VUNPCKHPD X2, X2, X2
-	ADDQ      $0x00000008, R11
-
-skip9:
-	TESTB  $0x01, R10
-	JEQ    skip10
-	VMOVSS X2, (R11)
-
-skip10:
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11), Y0, Y1
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11), Y0, Y2
-	VSUBPS       Y2, Y1, Y1
-	LEAQ         (CX)(DI*1), R11
-	VMASKMOVPS   (R11), Y0, Y2
-	VSUBPS       Y2, Y1, Y1
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11)(BX*1), Y0, Y2
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11)(BX*1), Y0, Y3
-	VSUBPS       Y3, Y2, Y2
-	LEAQ         (CX)(DI*1), R11
-	VMASKMOVPS   (R11)(BX*1), Y0, Y3
-	VSUBPS       Y3, Y2, Y2
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11)(BX*2), Y0, Y3
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11)(BX*2), Y0, Y4
-	VSUBPS       Y4, Y3, Y3
-	LEAQ         (CX)(DI*1), R11
-	VMASKMOVPS   (R11)(BX*2), Y0, Y4
-	VSUBPS       Y4, Y3, Y3
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11)(R8*1), Y0, Y4
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11)(R8*1), Y0, Y5
-	VSUBPS       Y5, Y4, Y4
-	LEAQ         (CX)(DI*1), R11
-	VMASKMOVPS   (R11)(R8*1), Y0, Y0
-	VSUBPS       Y0, Y4, Y0
-	VADDPS       Y2, Y1, Y1
-	VADDPS       Y3, Y1, Y1
-	MOVQ         32(AX), R11
-	LEAQ         (R11)(DX*1), R11
-	VMOVAPS      X1, X4
-	TESTB        $0x04, R10
-	JEQ          skip11
-	VMOVUPS      X4, (R11)
-	VEXTRACTF128 $0x01, Y1, X4
-	ADDQ         $0x00000010, R11
-
-skip11:
-	TESTB     $0x02, R10
-	JEQ       skip12
-	VMOVSD    X4, (R11)
-	VUNPCKHPD X4, X4, X4
-	ADDQ      $0x00000008, R11
-
-skip12:
-	TESTB  $0x01, R10
-	JEQ    skip13
-	VMOVSS X4, (R11)
-
-skip13:
-	VSUBPS       Y3, Y2, Y1
-	VSUBPS       Y0, Y1, Y0
-	MOVQ         40(AX), R11
-	LEAQ         (R11)(DX*1), R11
-	VMOVAPS      X0, X1
-	TESTB        $0x04, R10
-	JEQ          skip14
-	VMOVUPS      X1, (R11)
-	VEXTRACTF128 $0x01, Y0, X1
-	ADDQ         $0x00000010, R11
-
-skip14:
-	TESTB     $0x02, R10
-	JEQ       skip15
-	VMOVSD    X1, (R11)
-	VUNPCKHPD X1, X1, X1
-	ADDQ      $0x00000008, R11
-
-skip15:
-	TESTB  $0x01, R10
-	JEQ    skip16
-	VMOVSS X1, (R11)
-
-skip16:
-	LEAQ (CX)(R10*4), CX
-	LEAQ (DX)(R10*4), DX
-
-skip4:
-	MOVQ 168(AX), R10
-	SUBQ 8(AX), R10
-	LEAQ (CX)(R10*4), CX
-	MOVQ 144(AX), R10
-	SUBQ 8(AX), R10
-	LEAQ (DX)(R10*4), DX
-	DECQ R9
-	JNE  loop1
-	VZEROUPPER
-	RET
-
-// func avx2WinogradRectifiedOutput(t *Tiles[float32])
-// Requires: AVX, AVX2
-TEXT ·avx2WinogradRectifiedOutput(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ 152(AX), CX
-	MOVQ 160(AX), BX
-	SHLQ $0x02, BX
-	XORQ DX, DX
-	MOVQ BX, SI
-	SHLQ $0x02, SI
-	LEAQ (SI)(SI*2), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ (AX), R9
-
-loop1:
-	MOVQ 8(AX), R10
-	SUBQ $0x00000008, R10
-	JLT  skip2
-
-loop3:
-	VMOVUPS (CX), Y0
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11), Y1
-	VADDPS  Y1, Y0, Y0
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11), Y1
-	VADDPS  Y1, Y0, Y0
-	VMOVUPS (CX)(BX*1), Y1
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11)(BX*1), Y2
-	VADDPS  Y2, Y1, Y1
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11)(BX*1), Y2
-	VADDPS  Y2, Y1, Y1
-	VMOVUPS (CX)(BX*2), Y2
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11)(BX*2), Y3
-	VADDPS  Y3, Y2, Y2
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11)(BX*2), Y3
-	VADDPS  Y3, Y2, Y2
-	VMOVUPS (CX)(R8*1), Y3
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11)(R8*1), Y4
-	VADDPS  Y4, Y3, Y3
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11)(R8*1), Y4
-	VADDPS  Y4, Y3, Y3
-	VADDPS  Y1, Y0, Y0
-	VADDPS  Y2, Y0, Y0
-	MOVQ    16(AX), R11
-	VXORPS  Y4, Y4, Y4
-	VMAXPS  Y0, Y4, Y0
-	VMOVUPS Y0, (R11)(DX*1)
-	VSUBPS  Y2, Y1, Y0
-	VSUBPS  Y3, Y0, Y0
-	MOVQ    24(AX), R11
-	VXORPS  Y1, Y1, Y1
-	VMAXPS  Y0, Y1, Y0
-	VMOVUPS Y0, (R11)(DX*1)
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11), Y0
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11), Y1
-	VSUBPS  Y1, Y0, Y0
-	LEAQ    (CX)(DI*1), R11
-	VMOVUPS (R11), Y1
-	VSUBPS  Y1, Y0, Y0
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11)(BX*1), Y1
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11)(BX*1), Y2
-	VSUBPS  Y2, Y1, Y1
-	LEAQ    (CX)(DI*1), R11
-	VMOVUPS (R11)(BX*1), Y2
-	VSUBPS  Y2, Y1, Y1
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11)(BX*2), Y2
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11)(BX*2), Y3
-	VSUBPS  Y3, Y2, Y2
-	LEAQ    (CX)(DI*1), R11
-	VMOVUPS (R11)(BX*2), Y3
-	VSUBPS  Y3, Y2, Y2
-	LEAQ    (CX)(SI*1), R11
-	VMOVUPS (R11)(R8*1), Y3
-	LEAQ    (CX)(SI*2), R11
-	VMOVUPS (R11)(R8*1), Y4
-	VSUBPS  Y4, Y3, Y3
-	LEAQ    (CX)(DI*1), R11
-	VMOVUPS (R11)(R8*1), Y4
-	VSUBPS  Y4, Y3, Y3
-	VADDPS  Y1, Y0, Y0
-	VADDPS  Y2, Y0, Y0
-	MOVQ    32(AX), R11
-	VXORPS  Y4, Y4, Y4
-	VMAXPS  Y0, Y4, Y0
-	VMOVUPS Y0, (R11)(DX*1)
-	VSUBPS  Y2, Y1, Y0
-	VSUBPS  Y3, Y0, Y0
-	MOVQ    40(AX), R11
-	VXORPS  Y1, Y1, Y1
-	VMAXPS  Y0, Y1, Y0
-	VMOVUPS Y0, (R11)(DX*1)
-	ADDQ    $0x00000020, CX
-	ADDQ    $0x00000020, DX
-	SUBQ    $0x00000008, R10
-	JGE     loop3
-
-skip2:
-	ADDQ         $0x00000008, R10
-	TESTQ        R10, R10
-	JEQ          skip4
-	VMOVD        R10, X0
-	VPBROADCASTD X0, Y0
-	VPCMPGTD     constant0<>+0(SB), Y0, Y0
-	VMASKMOVPS   (CX), Y0, Y1
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11), Y0, Y2
-	VADDPS       Y2, Y1, Y1
-	VMASKMOVPS   (CX)(BX*1), Y0, Y2
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11)(BX*1), Y0, Y3
-	VADDPS       Y3, Y2, Y2
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11)(BX*1), Y0, Y3
-	VADDPS       Y3, Y2, Y2
-	VMASKMOVPS   (CX)(BX*2), Y0, Y3
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11)(BX*2), Y0, Y4
-	VADDPS       Y4, Y3, Y3
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11)(BX*2), Y0, Y4
-	VADDPS       Y4, Y3, Y3
-	VMASKMOVPS   (CX)(R8*1), Y0, Y4
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11)(R8*1), Y0, Y5
-	VADDPS       Y5, Y4, Y4
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11)(R8*1), Y0, Y5
-	VADDPS       Y5, Y4, Y4
-	VADDPS       Y2, Y1, Y1
-	VADDPS       Y3, Y1, Y1
-	MOVQ         16(AX), R11
-	VXORPS       Y5, Y5, Y5
-	VMAXPS       Y1, Y5, Y1
-	LEAQ         (R11)(DX*1), R11
-	VMOVAPS      X1, X5
-	TESTB        $0x04, R10
-	JEQ          skip5
-	VMOVUPS      X5, (R11)
-	VEXTRACTF128 $0x01, Y1, X5
-	ADDQ         $0x00000010, R11
-
-skip5:
-	TESTB     $0x02, R10
-	JEQ       skip6
-	VMOVSD    X5, (R11)
-	VUNPCKHPD X5, X5, X5
-	ADDQ      $0x00000008, R11
-
-skip6:
-	TESTB  $0x01, R10
-	JEQ    skip7
-	VMOVSS X5, (R11)
-
-skip7:
-	VSUBPS       Y3, Y2, Y1
-	VSUBPS       Y4, Y1, Y1
-	MOVQ         24(AX), R11
-	VXORPS       Y2, Y2, Y2
-	VMAXPS       Y1, Y2, Y1
-	LEAQ         (R11)(DX*1), R11
-	VMOVAPS      X1, X2
-	TESTB        $0x04, R10
-	JEQ          skip8
-	VMOVUPS      X2, (R11)
-	VEXTRACTF128 $0x01, Y1, X2
-	ADDQ         $0x00000010, R11
-
-skip8:
-	TESTB     $0x02, R10
-	JEQ       skip9
-	VMOVSD    X2, (R11)
-	VUNPCKHPD X2, X2, X2
-	ADDQ      $0x00000008, R11
-
-skip9:
-	TESTB  $0x01, R10
-	JEQ    skip10
-	VMOVSS X2, (R11)
-
-skip10:
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11), Y0, Y1
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11), Y0, Y2
-	VSUBPS       Y2, Y1, Y1
-	LEAQ         (CX)(DI*1), R11
-	VMASKMOVPS   (R11), Y0, Y2
-	VSUBPS       Y2, Y1, Y1
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11)(BX*1), Y0, Y2
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11)(BX*1), Y0, Y3
-	VSUBPS       Y3, Y2, Y2
-	LEAQ         (CX)(DI*1), R11
-	VMASKMOVPS   (R11)(BX*1), Y0, Y3
-	VSUBPS       Y3, Y2, Y2
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11)(BX*2), Y0, Y3
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11)(BX*2), Y0, Y4
-	VSUBPS       Y4, Y3, Y3
-	LEAQ         (CX)(DI*1), R11
-	VMASKMOVPS   (R11)(BX*2), Y0, Y4
-	VSUBPS       Y4, Y3, Y3
-	LEAQ         (CX)(SI*1), R11
-	VMASKMOVPS   (R11)(R8*1), Y0, Y4
-	LEAQ         (CX)(SI*2), R11
-	VMASKMOVPS   (R11)(R8*1), Y0, Y5
-	VSUBPS       Y5, Y4, Y4
-	LEAQ         (CX)(DI*1), R11
-	VMASKMOVPS   (R11)(R8*1), Y0, Y0
-	VSUBPS       Y0, Y4, Y0
-	VADDPS       Y2, Y1, Y1
-	VADDPS       Y3, Y1, Y1
-	MOVQ         32(AX), R11
-	VXORPS       Y4, Y4, Y4
-	VMAXPS       Y1, Y4, Y1
-	LEAQ         (R11)(DX*1), R11
-	VMOVAPS      X1, X4
-	TESTB        $0x04, R10
-	JEQ          skip11
-	VMOVUPS      X4, (R11)
-	VEXTRACTF128 $0x01, Y1, X4
-	ADDQ         $0x00000010, R11
-
-skip11:
-	TESTB     $0x02, R10
-	JEQ       skip12
-	VMOVSD    X4, (R11)
-	VUNPCKHPD X4, X4, X4
-	ADDQ      $0x00000008, R11
-
-skip12:
-	TESTB  $0x01, R10
-	JEQ    skip13
-	VMOVSS X4, (R11)
-
-skip13:
-	VSUBPS       Y3, Y2, Y1
-	VSUBPS       Y0, Y1, Y0
-	MOVQ         40(AX), R11
-	VXORPS       Y1, Y1, Y1
-	VMAXPS       Y0, Y1, Y0
-	LEAQ         (R11)(DX*1), R11
-	VMOVAPS      X0, X1
-	TESTB        $0x04, R10
-	JEQ          skip14
-	VMOVUPS      X1, (R11)
-	VEXTRACTF128 $0x01, Y0, X1
-	ADDQ         $0x00000010, R11
-
-skip14:
-	TESTB     $0x02, R10
-	JEQ       skip15
-	VMOVSD    X1, (R11)
-	VUNPCKHPD X1, X1, X1
-	ADDQ      $0x00000008, R11
-
-skip15:
-	TESTB  $0x01, R10
-	JEQ    skip16
-	VMOVSS X1, (R11)
-
-skip16:
-	LEAQ (CX)(R10*4), CX
-	LEAQ (DX)(R10*4), DX
-
-skip4:
-	MOVQ 168(AX), R10
-	SUBQ 8(AX), R10
-	LEAQ (CX)(R10*4), CX
-	MOVQ 144(AX), R10
+	MOVQ 216(AX), R10
 	SUBQ 8(AX), R10
 	LEAQ (DX)(R10*4), DX
 	DECQ R9
@@ -19943,16 +21670,15 @@ skip4:
 // func avx2WinogradWeightGradient(t *Tiles[float32])
 // Requires: AVX, AVX2, FMA3
 TEXT ·avx2WinogradWeightGradient(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ 152(AX), CX
-	MOVQ 160(AX), BX
-	SHLQ $0x02, BX
-	XORQ DX, DX
-	MOVQ BX, SI
-	SHLQ $0x02, SI
-	LEAQ (SI)(SI*2), DI
-	LEAQ (BX)(BX*2), R8
-	MOVQ (AX), R9
+	MOVQ   t+0(FP), AX
+	MOVQ   224(AX), CX
+	MOVQ   232(AX), BX
+	SHLQ   $0x02, BX
+	XORQ   DX, DX
+	IMUL3Q $0x04, BX, SI
+	LEAQ   (SI)(SI*2), DI
+	LEAQ   (BX)(BX*2), R8
+	MOVQ   (AX), R9
 
 loop1:
 	MOVQ 8(AX), R10
@@ -20586,10 +22312,10 @@ skip31:
 	LEAQ (DX)(R10*4), DX
 
 skip4:
-	MOVQ 168(AX), R10
+	MOVQ 240(AX), R10
 	SUBQ 8(AX), R10
 	LEAQ (CX)(R10*4), CX
-	MOVQ 144(AX), R10
+	MOVQ 216(AX), R10
 	SUBQ 8(AX), R10
 	LEAQ (DX)(R10*4), DX
 	DECQ R9

@@ -233,13 +233,25 @@ func avx2WinogradInput(t *Tiles[float32])
 func avx2WinogradWeights(t *Tiles[float32])
 
 //go:noescape
-func avx2WinogradOutputGradient(t *Tiles[float32])
-
-//go:noescape
 func avx2WinogradOutput(t *Tiles[float32])
 
 //go:noescape
 func avx2WinogradRectifiedOutput(t *Tiles[float32])
+
+//go:noescape
+func avx2WinogradStridedInput(t *Tiles[float32])
+
+//go:noescape
+func avx2WinogradStridedWeights(t *Tiles[float32])
+
+//go:noescape
+func avx2WinogradStridedOutput(t *Tiles[float32])
+
+//go:noescape
+func avx2WinogradStridedRectifiedOutput(t *Tiles[float32])
+
+//go:noescape
+func avx2WinogradOutputGradient(t *Tiles[float32])
 
 //go:noescape
 func avx2WinogradWeightGradient(t *Tiles[float32])

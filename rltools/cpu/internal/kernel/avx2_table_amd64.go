@@ -100,12 +100,22 @@ var avx2Assembly = assembly{
 		FastGRUStep: avx2FastGRUStep,
 		GRUBackward: avx2GRUBackward,
 		Winograd: Winograd[float32]{
-			Input:           avx2WinogradInput,
-			Weights:         avx2WinogradWeights,
-			OutputGradient:  avx2WinogradOutputGradient,
-			Output:          avx2WinogradOutput,
-			RectifiedOutput: avx2WinogradRectifiedOutput,
-			WeightGradient:  avx2WinogradWeightGradient,
+			ByStride: [2]Transforms[float32]{
+				{
+					Input:           avx2WinogradInput,
+					Weights:         avx2WinogradWeights,
+					Output:          avx2WinogradOutput,
+					RectifiedOutput: avx2WinogradRectifiedOutput,
+				},
+				{
+					Input:           avx2WinogradStridedInput,
+					Weights:         avx2WinogradStridedWeights,
+					Output:          avx2WinogradStridedOutput,
+					RectifiedOutput: avx2WinogradStridedRectifiedOutput,
+				},
+			},
+			OutputGradient: avx2WinogradOutputGradient,
+			WeightGradient: avx2WinogradWeightGradient,
 		},
 		LSTM:         avx2LSTM,
 		LSTMBackward: avx2LSTMBackward,

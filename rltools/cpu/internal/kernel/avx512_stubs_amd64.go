@@ -317,13 +317,25 @@ func avx512WinogradInput(t *Tiles[float32])
 func avx512WinogradWeights(t *Tiles[float32])
 
 //go:noescape
-func avx512WinogradOutputGradient(t *Tiles[float32])
-
-//go:noescape
 func avx512WinogradOutput(t *Tiles[float32])
 
 //go:noescape
 func avx512WinogradRectifiedOutput(t *Tiles[float32])
+
+//go:noescape
+func avx512WinogradStridedInput(t *Tiles[float32])
+
+//go:noescape
+func avx512WinogradStridedWeights(t *Tiles[float32])
+
+//go:noescape
+func avx512WinogradStridedOutput(t *Tiles[float32])
+
+//go:noescape
+func avx512WinogradStridedRectifiedOutput(t *Tiles[float32])
+
+//go:noescape
+func avx512WinogradOutputGradient(t *Tiles[float32])
 
 //go:noescape
 func avx512WinogradWeightGradient(t *Tiles[float32])

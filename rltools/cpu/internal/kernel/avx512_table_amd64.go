@@ -140,12 +140,22 @@ var avx512Assembly = assembly{
 		FastGRUStep: avx512FastGRUStep,
 		GRUBackward: avx512GRUBackward,
 		Winograd: Winograd[float32]{
-			Input:           avx512WinogradInput,
-			Weights:         avx512WinogradWeights,
-			OutputGradient:  avx512WinogradOutputGradient,
-			Output:          avx512WinogradOutput,
-			RectifiedOutput: avx512WinogradRectifiedOutput,
-			WeightGradient:  avx512WinogradWeightGradient,
+			ByStride: [2]Transforms[float32]{
+				{
+					Input:           avx512WinogradInput,
+					Weights:         avx512WinogradWeights,
+					Output:          avx512WinogradOutput,
+					RectifiedOutput: avx512WinogradRectifiedOutput,
+				},
+				{
+					Input:           avx512WinogradStridedInput,
+					Weights:         avx512WinogradStridedWeights,
+					Output:          avx512WinogradStridedOutput,
+					RectifiedOutput: avx512WinogradStridedRectifiedOutput,
+				},
+			},
+			OutputGradient: avx512WinogradOutputGradient,
+			WeightGradient: avx512WinogradWeightGradient,
 		},
 		LSTM:         avx512LSTM,
 		LSTMBackward: avx512LSTMBackward,

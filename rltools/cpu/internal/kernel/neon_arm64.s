@@ -19630,9 +19630,9 @@ skip2:
 // func neonWinogradInput(t *Tiles[float32])
 TEXT ·neonWinogradInput(SB), NOSPLIT, $0-8
 	MOVD t+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 224(R0), R1
 	MOVD ZR, R2
-	MOVD 160(R0), R3
+	MOVD 232(R0), R3
 	LSL $2, R3, R3
 	MOVD 0(R0), R4
 loop1:
@@ -20098,11 +20098,11 @@ skip67:
 	ADD R5, R2
 skip4:
 	MOVD 8(R0), R5
-	MOVD 168(R0), R6
+	MOVD 240(R0), R6
 	SUB R5, R6, R6
 	LSL $2, R6, R6
 	ADD R6, R1
-	MOVD 144(R0), R6
+	MOVD 216(R0), R6
 	SUB R5, R6, R6
 	LSL $2, R6, R6
 	ADD R6, R2
@@ -20114,9 +20114,9 @@ skip4:
 TEXT ·neonWinogradWeights(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R0
 	MOVD t+0(FP), R1
-	MOVD 152(R1), R2
+	MOVD 224(R1), R2
 	MOVD ZR, R3
-	MOVD 160(R1), R4
+	MOVD 232(R1), R4
 	LSL $2, R4, R4
 	MOVD 0(R1), R5
 loop1:
@@ -20595,323 +20595,11 @@ skip53:
 	ADD R6, R3
 skip4:
 	MOVD 8(R1), R6
-	MOVD 168(R1), R7
+	MOVD 240(R1), R7
 	SUB R6, R7, R7
 	LSL $2, R7, R7
 	ADD R7, R2
-	MOVD 144(R1), R7
-	SUB R6, R7, R7
-	LSL $2, R7, R7
-	ADD R7, R3
-	SUBS $1, R5
-	BNE loop1
-	RET
-
-// func neonWinogradOutputGradient(t *Tiles[float32])
-TEXT ·neonWinogradOutputGradient(SB), NOSPLIT, $0-8
-	MOVD $constants<>(SB), R0
-	MOVD t+0(FP), R1
-	MOVD 152(R1), R2
-	MOVD ZR, R3
-	MOVD 160(R1), R4
-	LSL $2, R4, R4
-	MOVD 0(R1), R5
-loop1:
-	MOVD 8(R1), R6
-	SUBS $4, R6
-	BLT skip2
-loop3:
-	MOVD 16(R1), R7
-	ADD R7, R3, R7
-	WORD $0x3dc000e0 // ldr q0, [x7, #0]
-	MOVD 24(R1), R7
-	ADD R7, R3, R7
-	WORD $0x3dc000e1 // ldr q1, [x7, #0]
-	MOVD 32(R1), R7
-	ADD R7, R3, R7
-	WORD $0x3dc000e2 // ldr q2, [x7, #0]
-	MOVD 40(R1), R7
-	ADD R7, R3, R7
-	WORD $0x3dc000e3 // ldr q3, [x7, #0]
-	WORD $0x3d800040 // str q0, [x2, #0]
-	WORD $0x4e21d404 // fadd v4.4s, v0.4s, v1.4s
-	ADD R2, R4, R7
-	WORD $0x3d8000e4 // str q4, [x7, #0]
-	WORD $0x4ea1d404 // fsub v4.4s, v0.4s, v1.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e4 // str q4, [x7, #0]
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x6e24dc24 // fmul v4.4s, v1.4s, v4.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e4 // str q4, [x7, #0]
-	WORD $0x4e22d404 // fadd v4.4s, v0.4s, v2.4s
-	WORD $0x4e23d425 // fadd v5.4s, v1.4s, v3.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e4 // str q4, [x7, #0]
-	WORD $0x4e25d486 // fadd v6.4s, v4.4s, v5.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e6 // str q6, [x7, #0]
-	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e4 // str q4, [x7, #0]
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x6e24dca4 // fmul v4.4s, v5.4s, v4.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e4 // str q4, [x7, #0]
-	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
-	WORD $0x4ea3d421 // fsub v1.4s, v1.4s, v3.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x4e21d404 // fadd v4.4s, v0.4s, v1.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e4 // str q4, [x7, #0]
-	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
-	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
-	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x4e22d403 // fadd v3.4s, v0.4s, v2.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e3 // str q3, [x7, #0]
-	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
-	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	ADD R7, R4, R7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	ADD $16, R2
-	ADD $16, R3
-	SUBS $4, R6
-	BGE loop3
-skip2:
-	ADD $4, R6
-	CBZ R6, skip4
-	MOVD 16(R1), R7
-	ADD R7, R3, R7
-	WORD $0xbd4000e0 // ldr s0, [x7, #0]
-	TBZ $1, R6, skip5
-	WORD $0xfd4000e0 // ldr d0, [x7, #0]
-	TBZ $0, R6, skip6
-	ADD $8, R7, R7
-	WORD $0x4d4080e0 // ld1 {v0.s}[2], [x7]
-skip6:
-skip5:
-	MOVD 24(R1), R7
-	ADD R7, R3, R7
-	WORD $0xbd4000e2 // ldr s2, [x7, #0]
-	TBZ $1, R6, skip7
-	WORD $0xfd4000e2 // ldr d2, [x7, #0]
-	TBZ $0, R6, skip8
-	ADD $8, R7, R7
-	WORD $0x4d4080e2 // ld1 {v2.s}[2], [x7]
-skip8:
-skip7:
-	MOVD 32(R1), R7
-	ADD R7, R3, R7
-	WORD $0xbd4000e3 // ldr s3, [x7, #0]
-	TBZ $1, R6, skip9
-	WORD $0xfd4000e3 // ldr d3, [x7, #0]
-	TBZ $0, R6, skip10
-	ADD $8, R7, R7
-	WORD $0x4d4080e3 // ld1 {v3.s}[2], [x7]
-skip10:
-skip9:
-	MOVD 40(R1), R7
-	ADD R7, R3, R7
-	WORD $0xbd4000e1 // ldr s1, [x7, #0]
-	TBZ $1, R6, skip11
-	WORD $0xfd4000e1 // ldr d1, [x7, #0]
-	TBZ $0, R6, skip12
-	ADD $8, R7, R7
-	WORD $0x4d4080e1 // ld1 {v1.s}[2], [x7]
-skip12:
-skip11:
-	WORD $0xbd000040 // str s0, [x2, #0]
-	TBZ $1, R6, skip13
-	WORD $0xfd000040 // str d0, [x2, #0]
-	TBZ $0, R6, skip14
-	ADD $8, R2, R7
-	WORD $0x4d0080e0 // st1 {v0.s}[2], [x7]
-skip14:
-skip13:
-	WORD $0x4e22d404 // fadd v4.4s, v0.4s, v2.4s
-	ADD R2, R4, R7
-	WORD $0xbd0000e4 // str s4, [x7, #0]
-	TBZ $1, R6, skip15
-	WORD $0xfd0000e4 // str d4, [x7, #0]
-	TBZ $0, R6, skip16
-	ADD $8, R7, R8
-	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
-skip16:
-skip15:
-	WORD $0x4ea2d404 // fsub v4.4s, v0.4s, v2.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e4 // str s4, [x7, #0]
-	TBZ $1, R6, skip17
-	WORD $0xfd0000e4 // str d4, [x7, #0]
-	TBZ $0, R6, skip18
-	ADD $8, R7, R8
-	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
-skip18:
-skip17:
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x6e24dc44 // fmul v4.4s, v2.4s, v4.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e4 // str s4, [x7, #0]
-	TBZ $1, R6, skip19
-	WORD $0xfd0000e4 // str d4, [x7, #0]
-	TBZ $0, R6, skip20
-	ADD $8, R7, R8
-	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
-skip20:
-skip19:
-	WORD $0x4e23d404 // fadd v4.4s, v0.4s, v3.4s
-	WORD $0x4e21d445 // fadd v5.4s, v2.4s, v1.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e4 // str s4, [x7, #0]
-	TBZ $1, R6, skip21
-	WORD $0xfd0000e4 // str d4, [x7, #0]
-	TBZ $0, R6, skip22
-	ADD $8, R7, R8
-	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
-skip22:
-skip21:
-	WORD $0x4e25d486 // fadd v6.4s, v4.4s, v5.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e6 // str s6, [x7, #0]
-	TBZ $1, R6, skip23
-	WORD $0xfd0000e6 // str d6, [x7, #0]
-	TBZ $0, R6, skip24
-	ADD $8, R7, R8
-	WORD $0x4d008106 // st1 {v6.s}[2], [x8]
-skip24:
-skip23:
-	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e4 // str s4, [x7, #0]
-	TBZ $1, R6, skip25
-	WORD $0xfd0000e4 // str d4, [x7, #0]
-	TBZ $0, R6, skip26
-	ADD $8, R7, R8
-	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
-skip26:
-skip25:
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x6e24dca4 // fmul v4.4s, v5.4s, v4.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e4 // str s4, [x7, #0]
-	TBZ $1, R6, skip27
-	WORD $0xfd0000e4 // str d4, [x7, #0]
-	TBZ $0, R6, skip28
-	ADD $8, R7, R8
-	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
-skip28:
-skip27:
-	WORD $0x4ea3d400 // fsub v0.4s, v0.4s, v3.4s
-	WORD $0x4ea1d442 // fsub v2.4s, v2.4s, v1.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e0 // str s0, [x7, #0]
-	TBZ $1, R6, skip29
-	WORD $0xfd0000e0 // str d0, [x7, #0]
-	TBZ $0, R6, skip30
-	ADD $8, R7, R8
-	WORD $0x4d008100 // st1 {v0.s}[2], [x8]
-skip30:
-skip29:
-	WORD $0x4e22d404 // fadd v4.4s, v0.4s, v2.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e4 // str s4, [x7, #0]
-	TBZ $1, R6, skip31
-	WORD $0xfd0000e4 // str d4, [x7, #0]
-	TBZ $0, R6, skip32
-	ADD $8, R7, R8
-	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
-skip32:
-skip31:
-	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e0 // str s0, [x7, #0]
-	TBZ $1, R6, skip33
-	WORD $0xfd0000e0 // str d0, [x7, #0]
-	TBZ $0, R6, skip34
-	ADD $8, R7, R8
-	WORD $0x4d008100 // st1 {v0.s}[2], [x8]
-skip34:
-skip33:
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
-	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e0 // str s0, [x7, #0]
-	TBZ $1, R6, skip35
-	WORD $0xfd0000e0 // str d0, [x7, #0]
-	TBZ $0, R6, skip36
-	ADD $8, R7, R8
-	WORD $0x4d008100 // st1 {v0.s}[2], [x8]
-skip36:
-skip35:
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
-	WORD $0x6e20dc60 // fmul v0.4s, v3.4s, v0.4s
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x6e23dc23 // fmul v3.4s, v1.4s, v3.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e0 // str s0, [x7, #0]
-	TBZ $1, R6, skip37
-	WORD $0xfd0000e0 // str d0, [x7, #0]
-	TBZ $0, R6, skip38
-	ADD $8, R7, R8
-	WORD $0x4d008100 // st1 {v0.s}[2], [x8]
-skip38:
-skip37:
-	WORD $0x4e23d401 // fadd v1.4s, v0.4s, v3.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e1 // str s1, [x7, #0]
-	TBZ $1, R6, skip39
-	WORD $0xfd0000e1 // str d1, [x7, #0]
-	TBZ $0, R6, skip40
-	ADD $8, R7, R8
-	WORD $0x4d008101 // st1 {v1.s}[2], [x8]
-skip40:
-skip39:
-	WORD $0x4ea3d400 // fsub v0.4s, v0.4s, v3.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e0 // str s0, [x7, #0]
-	TBZ $1, R6, skip41
-	WORD $0xfd0000e0 // str d0, [x7, #0]
-	TBZ $0, R6, skip42
-	ADD $8, R7, R8
-	WORD $0x4d008100 // st1 {v0.s}[2], [x8]
-skip42:
-skip41:
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
-	WORD $0x6e20dc60 // fmul v0.4s, v3.4s, v0.4s
-	ADD R7, R4, R7
-	WORD $0xbd0000e0 // str s0, [x7, #0]
-	TBZ $1, R6, skip43
-	WORD $0xfd0000e0 // str d0, [x7, #0]
-	TBZ $0, R6, skip44
-	ADD $8, R7, R7
-	WORD $0x4d0080e0 // st1 {v0.s}[2], [x7]
-skip44:
-skip43:
-	LSL $2, R6, R6
-	ADD R6, R2
-	ADD R6, R3
-skip4:
-	MOVD 8(R1), R6
-	MOVD 168(R1), R7
-	SUB R6, R7, R7
-	LSL $2, R7, R7
-	ADD R7, R2
-	MOVD 144(R1), R7
+	MOVD 216(R1), R7
 	SUB R6, R7, R7
 	LSL $2, R7, R7
 	ADD R7, R3
@@ -20922,9 +20610,9 @@ skip4:
 // func neonWinogradOutput(t *Tiles[float32])
 TEXT ·neonWinogradOutput(SB), NOSPLIT, $0-8
 	MOVD t+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 224(R0), R1
 	MOVD ZR, R2
-	MOVD 160(R0), R3
+	MOVD 232(R0), R3
 	LSL $2, R3, R3
 	MOVD 0(R0), R4
 loop1:
@@ -21218,11 +20906,11 @@ skip43:
 	ADD R5, R2
 skip4:
 	MOVD 8(R0), R5
-	MOVD 168(R0), R6
+	MOVD 240(R0), R6
 	SUB R5, R6, R6
 	LSL $2, R6, R6
 	ADD R6, R1
-	MOVD 144(R0), R6
+	MOVD 216(R0), R6
 	SUB R5, R6, R6
 	LSL $2, R6, R6
 	ADD R6, R2
@@ -21233,9 +20921,9 @@ skip4:
 // func neonWinogradRectifiedOutput(t *Tiles[float32])
 TEXT ·neonWinogradRectifiedOutput(SB), NOSPLIT, $0-8
 	MOVD t+0(FP), R0
-	MOVD 152(R0), R1
+	MOVD 224(R0), R1
 	MOVD ZR, R2
-	MOVD 160(R0), R3
+	MOVD 232(R0), R3
 	LSL $2, R3, R3
 	MOVD 0(R0), R4
 loop1:
@@ -21545,11 +21233,11 @@ skip43:
 	ADD R5, R2
 skip4:
 	MOVD 8(R0), R5
-	MOVD 168(R0), R6
+	MOVD 240(R0), R6
 	SUB R5, R6, R6
 	LSL $2, R6, R6
 	ADD R6, R1
-	MOVD 144(R0), R6
+	MOVD 216(R0), R6
 	SUB R5, R6, R6
 	LSL $2, R6, R6
 	ADD R6, R2
@@ -21557,13 +21245,1770 @@ skip4:
 	BNE loop1
 	RET
 
+// func neonWinogradStridedInput(t *Tiles[float32])
+TEXT ·neonWinogradStridedInput(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+	MOVD 224(R0), R1
+	MOVD ZR, R2
+	MOVD 232(R0), R3
+	LSL $2, R3, R3
+	MOVD 0(R0), R4
+loop1:
+	MOVD 8(R0), R5
+	SUBS $4, R5
+	BLT skip2
+loop3:
+	MOVD 16(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c0 // ldr q0, [x6, #0]
+	MOVD 24(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c1 // ldr q1, [x6, #0]
+	MOVD 32(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c2 // ldr q2, [x6, #0]
+	MOVD 40(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c3 // ldr q3, [x6, #0]
+	MOVD 48(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c4 // ldr q4, [x6, #0]
+	MOVD 56(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c5 // ldr q5, [x6, #0]
+	MOVD 64(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c6 // ldr q6, [x6, #0]
+	MOVD 72(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	MOVD 80(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c8 // ldr q8, [x6, #0]
+	MOVD 88(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c9 // ldr q9, [x6, #0]
+	MOVD 96(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000ca // ldr q10, [x6, #0]
+	MOVD 104(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000cb // ldr q11, [x6, #0]
+	MOVD 112(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000cc // ldr q12, [x6, #0]
+	MOVD 120(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000cd // ldr q13, [x6, #0]
+	MOVD 128(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	MOVD 136(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000cf // ldr q15, [x6, #0]
+	MOVD 144(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000d0 // ldr q16, [x6, #0]
+	MOVD 152(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000d1 // ldr q17, [x6, #0]
+	MOVD 160(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000d2 // ldr q18, [x6, #0]
+	MOVD 168(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000d3 // ldr q19, [x6, #0]
+	MOVD 176(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000d4 // ldr q20, [x6, #0]
+	MOVD 184(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000d5 // ldr q21, [x6, #0]
+	MOVD 192(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000d6 // ldr q22, [x6, #0]
+	MOVD 200(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000d7 // ldr q23, [x6, #0]
+	MOVD 208(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000d8 // ldr q24, [x6, #0]
+	WORD $0x4eaad400 // fsub v0.4s, v0.4s, v10.4s
+	WORD $0x4eabd421 // fsub v1.4s, v1.4s, v11.4s
+	WORD $0x4eacd442 // fsub v2.4s, v2.4s, v12.4s
+	WORD $0x4eadd463 // fsub v3.4s, v3.4s, v13.4s
+	WORD $0x4eaed484 // fsub v4.4s, v4.4s, v14.4s
+	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
+	WORD $0x3d800020 // str q0, [x1, #0]
+	ADD R1, R3, R6
+	WORD $0x3d8000c1 // str q1, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c2 // str q2, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c3 // str q3, [x6, #0]
+	WORD $0x4ea2d482 // fsub v2.4s, v4.4s, v2.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000c2 // str q2, [x6, #0]
+	WORD $0x4ea7d4a5 // fsub v5.4s, v5.4s, v7.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000c5 // str q5, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c8 // str q8, [x6, #0]
+	WORD $0x4ea7d527 // fsub v7.4s, v9.4s, v7.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x4eacd547 // fsub v7.4s, v10.4s, v12.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000cb // str q11, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000cc // str q12, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000cd // str q13, [x6, #0]
+	WORD $0x4eacd5c7 // fsub v7.4s, v14.4s, v12.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x4eb1d5ef // fsub v15.4s, v15.4s, v17.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000cf // str q15, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000d0 // str q16, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000d1 // str q17, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000d2 // str q18, [x6, #0]
+	WORD $0x4eb1d671 // fsub v17.4s, v19.4s, v17.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000d1 // str q17, [x6, #0]
+	WORD $0x4eaad68a // fsub v10.4s, v20.4s, v10.4s
+	WORD $0x4eabd6ab // fsub v11.4s, v21.4s, v11.4s
+	WORD $0x4eacd6cc // fsub v12.4s, v22.4s, v12.4s
+	WORD $0x4eadd6ed // fsub v13.4s, v23.4s, v13.4s
+	WORD $0x4eaed70e // fsub v14.4s, v24.4s, v14.4s
+	WORD $0x4eacd54a // fsub v10.4s, v10.4s, v12.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000ca // str q10, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000cb // str q11, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000cc // str q12, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000cd // str q13, [x6, #0]
+	WORD $0x4eacd5cc // fsub v12.4s, v14.4s, v12.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000cc // str q12, [x6, #0]
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $4, R5
+	BGE loop3
+skip2:
+	ADD $4, R5
+	CBZ R5, skip4
+	MOVD 16(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000cc // ldr s12, [x6, #0]
+	TBZ $1, R5, skip5
+	WORD $0xfd4000cc // ldr d12, [x6, #0]
+	TBZ $0, R5, skip6
+	ADD $8, R6, R6
+	WORD $0x4d4080cc // ld1 {v12.s}[2], [x6]
+skip6:
+skip5:
+	MOVD 24(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000ce // ldr s14, [x6, #0]
+	TBZ $1, R5, skip7
+	WORD $0xfd4000ce // ldr d14, [x6, #0]
+	TBZ $0, R5, skip8
+	ADD $8, R6, R6
+	WORD $0x4d4080ce // ld1 {v14.s}[2], [x6]
+skip8:
+skip7:
+	MOVD 32(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000cd // ldr s13, [x6, #0]
+	TBZ $1, R5, skip9
+	WORD $0xfd4000cd // ldr d13, [x6, #0]
+	TBZ $0, R5, skip10
+	ADD $8, R6, R6
+	WORD $0x4d4080cd // ld1 {v13.s}[2], [x6]
+skip10:
+skip9:
+	MOVD 40(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000cb // ldr s11, [x6, #0]
+	TBZ $1, R5, skip11
+	WORD $0xfd4000cb // ldr d11, [x6, #0]
+	TBZ $0, R5, skip12
+	ADD $8, R6, R6
+	WORD $0x4d4080cb // ld1 {v11.s}[2], [x6]
+skip12:
+skip11:
+	MOVD 48(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000ca // ldr s10, [x6, #0]
+	TBZ $1, R5, skip13
+	WORD $0xfd4000ca // ldr d10, [x6, #0]
+	TBZ $0, R5, skip14
+	ADD $8, R6, R6
+	WORD $0x4d4080ca // ld1 {v10.s}[2], [x6]
+skip14:
+skip13:
+	MOVD 56(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000d8 // ldr s24, [x6, #0]
+	TBZ $1, R5, skip15
+	WORD $0xfd4000d8 // ldr d24, [x6, #0]
+	TBZ $0, R5, skip16
+	ADD $8, R6, R6
+	WORD $0x4d4080d8 // ld1 {v24.s}[2], [x6]
+skip16:
+skip15:
+	MOVD 64(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000d7 // ldr s23, [x6, #0]
+	TBZ $1, R5, skip17
+	WORD $0xfd4000d7 // ldr d23, [x6, #0]
+	TBZ $0, R5, skip18
+	ADD $8, R6, R6
+	WORD $0x4d4080d7 // ld1 {v23.s}[2], [x6]
+skip18:
+skip17:
+	MOVD 72(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000d6 // ldr s22, [x6, #0]
+	TBZ $1, R5, skip19
+	WORD $0xfd4000d6 // ldr d22, [x6, #0]
+	TBZ $0, R5, skip20
+	ADD $8, R6, R6
+	WORD $0x4d4080d6 // ld1 {v22.s}[2], [x6]
+skip20:
+skip19:
+	MOVD 80(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000d5 // ldr s21, [x6, #0]
+	TBZ $1, R5, skip21
+	WORD $0xfd4000d5 // ldr d21, [x6, #0]
+	TBZ $0, R5, skip22
+	ADD $8, R6, R6
+	WORD $0x4d4080d5 // ld1 {v21.s}[2], [x6]
+skip22:
+skip21:
+	MOVD 88(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000d4 // ldr s20, [x6, #0]
+	TBZ $1, R5, skip23
+	WORD $0xfd4000d4 // ldr d20, [x6, #0]
+	TBZ $0, R5, skip24
+	ADD $8, R6, R6
+	WORD $0x4d4080d4 // ld1 {v20.s}[2], [x6]
+skip24:
+skip23:
+	MOVD 96(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000d1 // ldr s17, [x6, #0]
+	TBZ $1, R5, skip25
+	WORD $0xfd4000d1 // ldr d17, [x6, #0]
+	TBZ $0, R5, skip26
+	ADD $8, R6, R6
+	WORD $0x4d4080d1 // ld1 {v17.s}[2], [x6]
+skip26:
+skip25:
+	MOVD 104(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000d3 // ldr s19, [x6, #0]
+	TBZ $1, R5, skip27
+	WORD $0xfd4000d3 // ldr d19, [x6, #0]
+	TBZ $0, R5, skip28
+	ADD $8, R6, R6
+	WORD $0x4d4080d3 // ld1 {v19.s}[2], [x6]
+skip28:
+skip27:
+	MOVD 112(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000d2 // ldr s18, [x6, #0]
+	TBZ $1, R5, skip29
+	WORD $0xfd4000d2 // ldr d18, [x6, #0]
+	TBZ $0, R5, skip30
+	ADD $8, R6, R6
+	WORD $0x4d4080d2 // ld1 {v18.s}[2], [x6]
+skip30:
+skip29:
+	MOVD 120(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000d0 // ldr s16, [x6, #0]
+	TBZ $1, R5, skip31
+	WORD $0xfd4000d0 // ldr d16, [x6, #0]
+	TBZ $0, R5, skip32
+	ADD $8, R6, R6
+	WORD $0x4d4080d0 // ld1 {v16.s}[2], [x6]
+skip32:
+skip31:
+	MOVD 128(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000cf // ldr s15, [x6, #0]
+	TBZ $1, R5, skip33
+	WORD $0xfd4000cf // ldr d15, [x6, #0]
+	TBZ $0, R5, skip34
+	ADD $8, R6, R6
+	WORD $0x4d4080cf // ld1 {v15.s}[2], [x6]
+skip34:
+skip33:
+	MOVD 136(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c7 // ldr s7, [x6, #0]
+	TBZ $1, R5, skip35
+	WORD $0xfd4000c7 // ldr d7, [x6, #0]
+	TBZ $0, R5, skip36
+	ADD $8, R6, R6
+	WORD $0x4d4080c7 // ld1 {v7.s}[2], [x6]
+skip36:
+skip35:
+	MOVD 144(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c9 // ldr s9, [x6, #0]
+	TBZ $1, R5, skip37
+	WORD $0xfd4000c9 // ldr d9, [x6, #0]
+	TBZ $0, R5, skip38
+	ADD $8, R6, R6
+	WORD $0x4d4080c9 // ld1 {v9.s}[2], [x6]
+skip38:
+skip37:
+	MOVD 152(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c8 // ldr s8, [x6, #0]
+	TBZ $1, R5, skip39
+	WORD $0xfd4000c8 // ldr d8, [x6, #0]
+	TBZ $0, R5, skip40
+	ADD $8, R6, R6
+	WORD $0x4d4080c8 // ld1 {v8.s}[2], [x6]
+skip40:
+skip39:
+	MOVD 160(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c6 // ldr s6, [x6, #0]
+	TBZ $1, R5, skip41
+	WORD $0xfd4000c6 // ldr d6, [x6, #0]
+	TBZ $0, R5, skip42
+	ADD $8, R6, R6
+	WORD $0x4d4080c6 // ld1 {v6.s}[2], [x6]
+skip42:
+skip41:
+	MOVD 168(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c5 // ldr s5, [x6, #0]
+	TBZ $1, R5, skip43
+	WORD $0xfd4000c5 // ldr d5, [x6, #0]
+	TBZ $0, R5, skip44
+	ADD $8, R6, R6
+	WORD $0x4d4080c5 // ld1 {v5.s}[2], [x6]
+skip44:
+skip43:
+	MOVD 176(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c2 // ldr s2, [x6, #0]
+	TBZ $1, R5, skip45
+	WORD $0xfd4000c2 // ldr d2, [x6, #0]
+	TBZ $0, R5, skip46
+	ADD $8, R6, R6
+	WORD $0x4d4080c2 // ld1 {v2.s}[2], [x6]
+skip46:
+skip45:
+	MOVD 184(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c4 // ldr s4, [x6, #0]
+	TBZ $1, R5, skip47
+	WORD $0xfd4000c4 // ldr d4, [x6, #0]
+	TBZ $0, R5, skip48
+	ADD $8, R6, R6
+	WORD $0x4d4080c4 // ld1 {v4.s}[2], [x6]
+skip48:
+skip47:
+	MOVD 192(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c3 // ldr s3, [x6, #0]
+	TBZ $1, R5, skip49
+	WORD $0xfd4000c3 // ldr d3, [x6, #0]
+	TBZ $0, R5, skip50
+	ADD $8, R6, R6
+	WORD $0x4d4080c3 // ld1 {v3.s}[2], [x6]
+skip50:
+skip49:
+	MOVD 200(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c1 // ldr s1, [x6, #0]
+	TBZ $1, R5, skip51
+	WORD $0xfd4000c1 // ldr d1, [x6, #0]
+	TBZ $0, R5, skip52
+	ADD $8, R6, R6
+	WORD $0x4d4080c1 // ld1 {v1.s}[2], [x6]
+skip52:
+skip51:
+	MOVD 208(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c0 // ldr s0, [x6, #0]
+	TBZ $1, R5, skip53
+	WORD $0xfd4000c0 // ldr d0, [x6, #0]
+	TBZ $0, R5, skip54
+	ADD $8, R6, R6
+	WORD $0x4d4080c0 // ld1 {v0.s}[2], [x6]
+skip54:
+skip53:
+	WORD $0x4eb1d58c // fsub v12.4s, v12.4s, v17.4s
+	WORD $0x4eb3d5ce // fsub v14.4s, v14.4s, v19.4s
+	WORD $0x4eb2d5ad // fsub v13.4s, v13.4s, v18.4s
+	WORD $0x4eb0d56b // fsub v11.4s, v11.4s, v16.4s
+	WORD $0x4eafd54a // fsub v10.4s, v10.4s, v15.4s
+	WORD $0x4eadd58c // fsub v12.4s, v12.4s, v13.4s
+	WORD $0xbd00002c // str s12, [x1, #0]
+	TBZ $1, R5, skip55
+	WORD $0xfd00002c // str d12, [x1, #0]
+	TBZ $0, R5, skip56
+	ADD $8, R1, R6
+	WORD $0x4d0080cc // st1 {v12.s}[2], [x6]
+skip56:
+skip55:
+	ADD R1, R3, R6
+	WORD $0xbd0000ce // str s14, [x6, #0]
+	TBZ $1, R5, skip57
+	WORD $0xfd0000ce // str d14, [x6, #0]
+	TBZ $0, R5, skip58
+	ADD $8, R6, R7
+	WORD $0x4d0080ee // st1 {v14.s}[2], [x7]
+skip58:
+skip57:
+	ADD R6, R3, R6
+	WORD $0xbd0000cd // str s13, [x6, #0]
+	TBZ $1, R5, skip59
+	WORD $0xfd0000cd // str d13, [x6, #0]
+	TBZ $0, R5, skip60
+	ADD $8, R6, R7
+	WORD $0x4d0080ed // st1 {v13.s}[2], [x7]
+skip60:
+skip59:
+	ADD R6, R3, R6
+	WORD $0xbd0000cb // str s11, [x6, #0]
+	TBZ $1, R5, skip61
+	WORD $0xfd0000cb // str d11, [x6, #0]
+	TBZ $0, R5, skip62
+	ADD $8, R6, R7
+	WORD $0x4d0080eb // st1 {v11.s}[2], [x7]
+skip62:
+skip61:
+	WORD $0x4eadd54d // fsub v13.4s, v10.4s, v13.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000cd // str s13, [x6, #0]
+	TBZ $1, R5, skip63
+	WORD $0xfd0000cd // str d13, [x6, #0]
+	TBZ $0, R5, skip64
+	ADD $8, R6, R7
+	WORD $0x4d0080ed // st1 {v13.s}[2], [x7]
+skip64:
+skip63:
+	WORD $0x4eb6d718 // fsub v24.4s, v24.4s, v22.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000d8 // str s24, [x6, #0]
+	TBZ $1, R5, skip65
+	WORD $0xfd0000d8 // str d24, [x6, #0]
+	TBZ $0, R5, skip66
+	ADD $8, R6, R7
+	WORD $0x4d0080f8 // st1 {v24.s}[2], [x7]
+skip66:
+skip65:
+	ADD R6, R3, R6
+	WORD $0xbd0000d7 // str s23, [x6, #0]
+	TBZ $1, R5, skip67
+	WORD $0xfd0000d7 // str d23, [x6, #0]
+	TBZ $0, R5, skip68
+	ADD $8, R6, R7
+	WORD $0x4d0080f7 // st1 {v23.s}[2], [x7]
+skip68:
+skip67:
+	ADD R6, R3, R6
+	WORD $0xbd0000d6 // str s22, [x6, #0]
+	TBZ $1, R5, skip69
+	WORD $0xfd0000d6 // str d22, [x6, #0]
+	TBZ $0, R5, skip70
+	ADD $8, R6, R7
+	WORD $0x4d0080f6 // st1 {v22.s}[2], [x7]
+skip70:
+skip69:
+	ADD R6, R3, R6
+	WORD $0xbd0000d5 // str s21, [x6, #0]
+	TBZ $1, R5, skip71
+	WORD $0xfd0000d5 // str d21, [x6, #0]
+	TBZ $0, R5, skip72
+	ADD $8, R6, R7
+	WORD $0x4d0080f5 // st1 {v21.s}[2], [x7]
+skip72:
+skip71:
+	WORD $0x4eb6d696 // fsub v22.4s, v20.4s, v22.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000d6 // str s22, [x6, #0]
+	TBZ $1, R5, skip73
+	WORD $0xfd0000d6 // str d22, [x6, #0]
+	TBZ $0, R5, skip74
+	ADD $8, R6, R7
+	WORD $0x4d0080f6 // st1 {v22.s}[2], [x7]
+skip74:
+skip73:
+	WORD $0x4eb2d636 // fsub v22.4s, v17.4s, v18.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000d6 // str s22, [x6, #0]
+	TBZ $1, R5, skip75
+	WORD $0xfd0000d6 // str d22, [x6, #0]
+	TBZ $0, R5, skip76
+	ADD $8, R6, R7
+	WORD $0x4d0080f6 // st1 {v22.s}[2], [x7]
+skip76:
+skip75:
+	ADD R6, R3, R6
+	WORD $0xbd0000d3 // str s19, [x6, #0]
+	TBZ $1, R5, skip77
+	WORD $0xfd0000d3 // str d19, [x6, #0]
+	TBZ $0, R5, skip78
+	ADD $8, R6, R7
+	WORD $0x4d0080f3 // st1 {v19.s}[2], [x7]
+skip78:
+skip77:
+	ADD R6, R3, R6
+	WORD $0xbd0000d2 // str s18, [x6, #0]
+	TBZ $1, R5, skip79
+	WORD $0xfd0000d2 // str d18, [x6, #0]
+	TBZ $0, R5, skip80
+	ADD $8, R6, R7
+	WORD $0x4d0080f2 // st1 {v18.s}[2], [x7]
+skip80:
+skip79:
+	ADD R6, R3, R6
+	WORD $0xbd0000d0 // str s16, [x6, #0]
+	TBZ $1, R5, skip81
+	WORD $0xfd0000d0 // str d16, [x6, #0]
+	TBZ $0, R5, skip82
+	ADD $8, R6, R7
+	WORD $0x4d0080f0 // st1 {v16.s}[2], [x7]
+skip82:
+skip81:
+	WORD $0x4eb2d5f6 // fsub v22.4s, v15.4s, v18.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000d6 // str s22, [x6, #0]
+	TBZ $1, R5, skip83
+	WORD $0xfd0000d6 // str d22, [x6, #0]
+	TBZ $0, R5, skip84
+	ADD $8, R6, R7
+	WORD $0x4d0080f6 // st1 {v22.s}[2], [x7]
+skip84:
+skip83:
+	WORD $0x4ea8d4e7 // fsub v7.4s, v7.4s, v8.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000c7 // str s7, [x6, #0]
+	TBZ $1, R5, skip85
+	WORD $0xfd0000c7 // str d7, [x6, #0]
+	TBZ $0, R5, skip86
+	ADD $8, R6, R7
+	WORD $0x4d0080e7 // st1 {v7.s}[2], [x7]
+skip86:
+skip85:
+	ADD R6, R3, R6
+	WORD $0xbd0000c9 // str s9, [x6, #0]
+	TBZ $1, R5, skip87
+	WORD $0xfd0000c9 // str d9, [x6, #0]
+	TBZ $0, R5, skip88
+	ADD $8, R6, R7
+	WORD $0x4d0080e9 // st1 {v9.s}[2], [x7]
+skip88:
+skip87:
+	ADD R6, R3, R6
+	WORD $0xbd0000c8 // str s8, [x6, #0]
+	TBZ $1, R5, skip89
+	WORD $0xfd0000c8 // str d8, [x6, #0]
+	TBZ $0, R5, skip90
+	ADD $8, R6, R7
+	WORD $0x4d0080e8 // st1 {v8.s}[2], [x7]
+skip90:
+skip89:
+	ADD R6, R3, R6
+	WORD $0xbd0000c6 // str s6, [x6, #0]
+	TBZ $1, R5, skip91
+	WORD $0xfd0000c6 // str d6, [x6, #0]
+	TBZ $0, R5, skip92
+	ADD $8, R6, R7
+	WORD $0x4d0080e6 // st1 {v6.s}[2], [x7]
+skip92:
+skip91:
+	WORD $0x4ea8d4a8 // fsub v8.4s, v5.4s, v8.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000c8 // str s8, [x6, #0]
+	TBZ $1, R5, skip93
+	WORD $0xfd0000c8 // str d8, [x6, #0]
+	TBZ $0, R5, skip94
+	ADD $8, R6, R7
+	WORD $0x4d0080e8 // st1 {v8.s}[2], [x7]
+skip94:
+skip93:
+	WORD $0x4eb1d451 // fsub v17.4s, v2.4s, v17.4s
+	WORD $0x4eb3d493 // fsub v19.4s, v4.4s, v19.4s
+	WORD $0x4eb2d472 // fsub v18.4s, v3.4s, v18.4s
+	WORD $0x4eb0d430 // fsub v16.4s, v1.4s, v16.4s
+	WORD $0x4eafd40f // fsub v15.4s, v0.4s, v15.4s
+	WORD $0x4eb2d631 // fsub v17.4s, v17.4s, v18.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000d1 // str s17, [x6, #0]
+	TBZ $1, R5, skip95
+	WORD $0xfd0000d1 // str d17, [x6, #0]
+	TBZ $0, R5, skip96
+	ADD $8, R6, R7
+	WORD $0x4d0080f1 // st1 {v17.s}[2], [x7]
+skip96:
+skip95:
+	ADD R6, R3, R6
+	WORD $0xbd0000d3 // str s19, [x6, #0]
+	TBZ $1, R5, skip97
+	WORD $0xfd0000d3 // str d19, [x6, #0]
+	TBZ $0, R5, skip98
+	ADD $8, R6, R7
+	WORD $0x4d0080f3 // st1 {v19.s}[2], [x7]
+skip98:
+skip97:
+	ADD R6, R3, R6
+	WORD $0xbd0000d2 // str s18, [x6, #0]
+	TBZ $1, R5, skip99
+	WORD $0xfd0000d2 // str d18, [x6, #0]
+	TBZ $0, R5, skip100
+	ADD $8, R6, R7
+	WORD $0x4d0080f2 // st1 {v18.s}[2], [x7]
+skip100:
+skip99:
+	ADD R6, R3, R6
+	WORD $0xbd0000d0 // str s16, [x6, #0]
+	TBZ $1, R5, skip101
+	WORD $0xfd0000d0 // str d16, [x6, #0]
+	TBZ $0, R5, skip102
+	ADD $8, R6, R7
+	WORD $0x4d0080f0 // st1 {v16.s}[2], [x7]
+skip102:
+skip101:
+	WORD $0x4eb2d5f2 // fsub v18.4s, v15.4s, v18.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000d2 // str s18, [x6, #0]
+	TBZ $1, R5, skip103
+	WORD $0xfd0000d2 // str d18, [x6, #0]
+	TBZ $0, R5, skip104
+	ADD $8, R6, R6
+	WORD $0x4d0080d2 // st1 {v18.s}[2], [x6]
+skip104:
+skip103:
+	LSL $2, R5, R5
+	ADD R5, R1
+	ADD R5, R2
+skip4:
+	MOVD 8(R0), R5
+	MOVD 240(R0), R6
+	SUB R5, R6, R6
+	LSL $2, R6, R6
+	ADD R6, R1
+	MOVD 216(R0), R6
+	SUB R5, R6, R6
+	LSL $2, R6, R6
+	ADD R6, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+// func neonWinogradStridedWeights(t *Tiles[float32])
+TEXT ·neonWinogradStridedWeights(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+	MOVD 224(R0), R1
+	MOVD ZR, R2
+	MOVD 232(R0), R3
+	LSL $2, R3, R3
+	MOVD 0(R0), R4
+loop1:
+	MOVD 8(R0), R5
+	SUBS $4, R5
+	BLT skip2
+loop3:
+	MOVD 16(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c0 // ldr q0, [x6, #0]
+	MOVD 24(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c1 // ldr q1, [x6, #0]
+	MOVD 32(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c2 // ldr q2, [x6, #0]
+	MOVD 40(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c3 // ldr q3, [x6, #0]
+	MOVD 48(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c4 // ldr q4, [x6, #0]
+	MOVD 56(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c5 // ldr q5, [x6, #0]
+	MOVD 64(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c6 // ldr q6, [x6, #0]
+	MOVD 72(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	MOVD 80(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3dc000c8 // ldr q8, [x6, #0]
+	WORD $0x3d800020 // str q0, [x1, #0]
+	ADD R1, R3, R6
+	WORD $0x3d8000c1 // str q1, [x6, #0]
+	WORD $0x4e22d409 // fadd v9.4s, v0.4s, v2.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000c9 // str q9, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c2 // str q2, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c3 // str q3, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c4 // str q4, [x6, #0]
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000c3 // str q3, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c5 // str q5, [x6, #0]
+	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c1 // str q1, [x6, #0]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c2 // str q2, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	ADD R6, R3, R6
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3d8000c8 // str q8, [x6, #0]
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $4, R5
+	BGE loop3
+skip2:
+	ADD $4, R5
+	CBZ R5, skip4
+	MOVD 16(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c8 // ldr s8, [x6, #0]
+	TBZ $1, R5, skip5
+	WORD $0xfd4000c8 // ldr d8, [x6, #0]
+	TBZ $0, R5, skip6
+	ADD $8, R6, R6
+	WORD $0x4d4080c8 // ld1 {v8.s}[2], [x6]
+skip6:
+skip5:
+	MOVD 24(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c6 // ldr s6, [x6, #0]
+	TBZ $1, R5, skip7
+	WORD $0xfd4000c6 // ldr d6, [x6, #0]
+	TBZ $0, R5, skip8
+	ADD $8, R6, R6
+	WORD $0x4d4080c6 // ld1 {v6.s}[2], [x6]
+skip8:
+skip7:
+	MOVD 32(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c7 // ldr s7, [x6, #0]
+	TBZ $1, R5, skip9
+	WORD $0xfd4000c7 // ldr d7, [x6, #0]
+	TBZ $0, R5, skip10
+	ADD $8, R6, R6
+	WORD $0x4d4080c7 // ld1 {v7.s}[2], [x6]
+skip10:
+skip9:
+	MOVD 40(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c2 // ldr s2, [x6, #0]
+	TBZ $1, R5, skip11
+	WORD $0xfd4000c2 // ldr d2, [x6, #0]
+	TBZ $0, R5, skip12
+	ADD $8, R6, R6
+	WORD $0x4d4080c2 // ld1 {v2.s}[2], [x6]
+skip12:
+skip11:
+	MOVD 48(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c0 // ldr s0, [x6, #0]
+	TBZ $1, R5, skip13
+	WORD $0xfd4000c0 // ldr d0, [x6, #0]
+	TBZ $0, R5, skip14
+	ADD $8, R6, R6
+	WORD $0x4d4080c0 // ld1 {v0.s}[2], [x6]
+skip14:
+skip13:
+	MOVD 56(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c1 // ldr s1, [x6, #0]
+	TBZ $1, R5, skip15
+	WORD $0xfd4000c1 // ldr d1, [x6, #0]
+	TBZ $0, R5, skip16
+	ADD $8, R6, R6
+	WORD $0x4d4080c1 // ld1 {v1.s}[2], [x6]
+skip16:
+skip15:
+	MOVD 64(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c5 // ldr s5, [x6, #0]
+	TBZ $1, R5, skip17
+	WORD $0xfd4000c5 // ldr d5, [x6, #0]
+	TBZ $0, R5, skip18
+	ADD $8, R6, R6
+	WORD $0x4d4080c5 // ld1 {v5.s}[2], [x6]
+skip18:
+skip17:
+	MOVD 72(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c3 // ldr s3, [x6, #0]
+	TBZ $1, R5, skip19
+	WORD $0xfd4000c3 // ldr d3, [x6, #0]
+	TBZ $0, R5, skip20
+	ADD $8, R6, R6
+	WORD $0x4d4080c3 // ld1 {v3.s}[2], [x6]
+skip20:
+skip19:
+	MOVD 80(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd4000c4 // ldr s4, [x6, #0]
+	TBZ $1, R5, skip21
+	WORD $0xfd4000c4 // ldr d4, [x6, #0]
+	TBZ $0, R5, skip22
+	ADD $8, R6, R6
+	WORD $0x4d4080c4 // ld1 {v4.s}[2], [x6]
+skip22:
+skip21:
+	WORD $0xbd000028 // str s8, [x1, #0]
+	TBZ $1, R5, skip23
+	WORD $0xfd000028 // str d8, [x1, #0]
+	TBZ $0, R5, skip24
+	ADD $8, R1, R6
+	WORD $0x4d0080c8 // st1 {v8.s}[2], [x6]
+skip24:
+skip23:
+	ADD R1, R3, R6
+	WORD $0xbd0000c6 // str s6, [x6, #0]
+	TBZ $1, R5, skip25
+	WORD $0xfd0000c6 // str d6, [x6, #0]
+	TBZ $0, R5, skip26
+	ADD $8, R6, R7
+	WORD $0x4d0080e6 // st1 {v6.s}[2], [x7]
+skip26:
+skip25:
+	WORD $0x4e27d509 // fadd v9.4s, v8.4s, v7.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000c9 // str s9, [x6, #0]
+	TBZ $1, R5, skip27
+	WORD $0xfd0000c9 // str d9, [x6, #0]
+	TBZ $0, R5, skip28
+	ADD $8, R6, R7
+	WORD $0x4d0080e9 // st1 {v9.s}[2], [x7]
+skip28:
+skip27:
+	ADD R6, R3, R6
+	WORD $0xbd0000c7 // str s7, [x6, #0]
+	TBZ $1, R5, skip29
+	WORD $0xfd0000c7 // str d7, [x6, #0]
+	TBZ $0, R5, skip30
+	ADD $8, R6, R7
+	WORD $0x4d0080e7 // st1 {v7.s}[2], [x7]
+skip30:
+skip29:
+	ADD R6, R3, R6
+	WORD $0xbd0000c2 // str s2, [x6, #0]
+	TBZ $1, R5, skip31
+	WORD $0xfd0000c2 // str d2, [x6, #0]
+	TBZ $0, R5, skip32
+	ADD $8, R6, R7
+	WORD $0x4d0080e2 // st1 {v2.s}[2], [x7]
+skip32:
+skip31:
+	ADD R6, R3, R6
+	WORD $0xbd0000c0 // str s0, [x6, #0]
+	TBZ $1, R5, skip33
+	WORD $0xfd0000c0 // str d0, [x6, #0]
+	TBZ $0, R5, skip34
+	ADD $8, R6, R7
+	WORD $0x4d0080e0 // st1 {v0.s}[2], [x7]
+skip34:
+skip33:
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000c2 // str s2, [x6, #0]
+	TBZ $1, R5, skip35
+	WORD $0xfd0000c2 // str d2, [x6, #0]
+	TBZ $0, R5, skip36
+	ADD $8, R6, R7
+	WORD $0x4d0080e2 // st1 {v2.s}[2], [x7]
+skip36:
+skip35:
+	ADD R6, R3, R6
+	WORD $0xbd0000c1 // str s1, [x6, #0]
+	TBZ $1, R5, skip37
+	WORD $0xfd0000c1 // str d1, [x6, #0]
+	TBZ $0, R5, skip38
+	ADD $8, R6, R7
+	WORD $0x4d0080e1 // st1 {v1.s}[2], [x7]
+skip38:
+skip37:
+	WORD $0x4e25d508 // fadd v8.4s, v8.4s, v5.4s
+	WORD $0x4e23d4c6 // fadd v6.4s, v6.4s, v3.4s
+	WORD $0x4e24d4e7 // fadd v7.4s, v7.4s, v4.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000c8 // str s8, [x6, #0]
+	TBZ $1, R5, skip39
+	WORD $0xfd0000c8 // str d8, [x6, #0]
+	TBZ $0, R5, skip40
+	ADD $8, R6, R7
+	WORD $0x4d0080e8 // st1 {v8.s}[2], [x7]
+skip40:
+skip39:
+	ADD R6, R3, R6
+	WORD $0xbd0000c6 // str s6, [x6, #0]
+	TBZ $1, R5, skip41
+	WORD $0xfd0000c6 // str d6, [x6, #0]
+	TBZ $0, R5, skip42
+	ADD $8, R6, R7
+	WORD $0x4d0080e6 // st1 {v6.s}[2], [x7]
+skip42:
+skip41:
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000c8 // str s8, [x6, #0]
+	TBZ $1, R5, skip43
+	WORD $0xfd0000c8 // str d8, [x6, #0]
+	TBZ $0, R5, skip44
+	ADD $8, R6, R7
+	WORD $0x4d0080e8 // st1 {v8.s}[2], [x7]
+skip44:
+skip43:
+	ADD R6, R3, R6
+	WORD $0xbd0000c7 // str s7, [x6, #0]
+	TBZ $1, R5, skip45
+	WORD $0xfd0000c7 // str d7, [x6, #0]
+	TBZ $0, R5, skip46
+	ADD $8, R6, R7
+	WORD $0x4d0080e7 // st1 {v7.s}[2], [x7]
+skip46:
+skip45:
+	ADD R6, R3, R6
+	WORD $0xbd0000c5 // str s5, [x6, #0]
+	TBZ $1, R5, skip47
+	WORD $0xfd0000c5 // str d5, [x6, #0]
+	TBZ $0, R5, skip48
+	ADD $8, R6, R7
+	WORD $0x4d0080e5 // st1 {v5.s}[2], [x7]
+skip48:
+skip47:
+	ADD R6, R3, R6
+	WORD $0xbd0000c3 // str s3, [x6, #0]
+	TBZ $1, R5, skip49
+	WORD $0xfd0000c3 // str d3, [x6, #0]
+	TBZ $0, R5, skip50
+	ADD $8, R6, R7
+	WORD $0x4d0080e3 // st1 {v3.s}[2], [x7]
+skip50:
+skip49:
+	WORD $0x4e24d4a5 // fadd v5.4s, v5.4s, v4.4s
+	ADD R6, R3, R6
+	WORD $0xbd0000c5 // str s5, [x6, #0]
+	TBZ $1, R5, skip51
+	WORD $0xfd0000c5 // str d5, [x6, #0]
+	TBZ $0, R5, skip52
+	ADD $8, R6, R7
+	WORD $0x4d0080e5 // st1 {v5.s}[2], [x7]
+skip52:
+skip51:
+	ADD R6, R3, R6
+	WORD $0xbd0000c4 // str s4, [x6, #0]
+	TBZ $1, R5, skip53
+	WORD $0xfd0000c4 // str d4, [x6, #0]
+	TBZ $0, R5, skip54
+	ADD $8, R6, R6
+	WORD $0x4d0080c4 // st1 {v4.s}[2], [x6]
+skip54:
+skip53:
+	LSL $2, R5, R5
+	ADD R5, R1
+	ADD R5, R2
+skip4:
+	MOVD 8(R0), R5
+	MOVD 240(R0), R6
+	SUB R5, R6, R6
+	LSL $2, R6, R6
+	ADD R6, R1
+	MOVD 216(R0), R6
+	SUB R5, R6, R6
+	LSL $2, R6, R6
+	ADD R6, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+// func neonWinogradStridedOutput(t *Tiles[float32])
+TEXT ·neonWinogradStridedOutput(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+	MOVD 224(R0), R1
+	MOVD ZR, R2
+	MOVD 232(R0), R3
+	LSL $2, R3, R3
+	MOVD 0(R0), R4
+loop1:
+	MOVD 8(R0), R5
+	SUBS $4, R5
+	BLT skip2
+loop3:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	ADD R1, R3, R6
+	WORD $0x3dc000c1 // ldr q1, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c2 // ldr q2, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c3 // ldr q3, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c4 // ldr q4, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c5 // ldr q5, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c6 // ldr q6, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c8 // ldr q8, [x6, #0]
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	MOVD 16(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	MOVD 24(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3d8000c2 // str q2, [x6, #0]
+	WORD $0x4e26d466 // fadd v6.4s, v3.4s, v6.4s
+	WORD $0x4e27d487 // fadd v7.4s, v4.4s, v7.4s
+	WORD $0x4e28d4a8 // fadd v8.4s, v5.4s, v8.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	MOVD 32(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
+	MOVD 40(R0), R6
+	ADD R6, R2, R6
+	WORD $0x3d8000c8 // str q8, [x6, #0]
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $4, R5
+	BGE loop3
+skip2:
+	ADD $4, R5
+	CBZ R5, skip4
+	WORD $0xbd400028 // ldr s8, [x1, #0]
+	TBZ $1, R5, skip5
+	WORD $0xfd400028 // ldr d8, [x1, #0]
+	TBZ $0, R5, skip6
+	ADD $8, R1, R6
+	WORD $0x4d4080c8 // ld1 {v8.s}[2], [x6]
+skip6:
+skip5:
+	ADD R1, R3, R6
+	WORD $0xbd4000c7 // ldr s7, [x6, #0]
+	TBZ $1, R5, skip7
+	WORD $0xfd4000c7 // ldr d7, [x6, #0]
+	TBZ $0, R5, skip8
+	ADD $8, R6, R7
+	WORD $0x4d4080e7 // ld1 {v7.s}[2], [x7]
+skip8:
+skip7:
+	ADD R6, R3, R6
+	WORD $0xbd4000c6 // ldr s6, [x6, #0]
+	TBZ $1, R5, skip9
+	WORD $0xfd4000c6 // ldr d6, [x6, #0]
+	TBZ $0, R5, skip10
+	ADD $8, R6, R7
+	WORD $0x4d4080e6 // ld1 {v6.s}[2], [x7]
+skip10:
+skip9:
+	ADD R6, R3, R6
+	WORD $0xbd4000c5 // ldr s5, [x6, #0]
+	TBZ $1, R5, skip11
+	WORD $0xfd4000c5 // ldr d5, [x6, #0]
+	TBZ $0, R5, skip12
+	ADD $8, R6, R7
+	WORD $0x4d4080e5 // ld1 {v5.s}[2], [x7]
+skip12:
+skip11:
+	ADD R6, R3, R6
+	WORD $0xbd4000c4 // ldr s4, [x6, #0]
+	TBZ $1, R5, skip13
+	WORD $0xfd4000c4 // ldr d4, [x6, #0]
+	TBZ $0, R5, skip14
+	ADD $8, R6, R7
+	WORD $0x4d4080e4 // ld1 {v4.s}[2], [x7]
+skip14:
+skip13:
+	ADD R6, R3, R6
+	WORD $0xbd4000c3 // ldr s3, [x6, #0]
+	TBZ $1, R5, skip15
+	WORD $0xfd4000c3 // ldr d3, [x6, #0]
+	TBZ $0, R5, skip16
+	ADD $8, R6, R7
+	WORD $0x4d4080e3 // ld1 {v3.s}[2], [x7]
+skip16:
+skip15:
+	ADD R6, R3, R6
+	WORD $0xbd4000c2 // ldr s2, [x6, #0]
+	TBZ $1, R5, skip17
+	WORD $0xfd4000c2 // ldr d2, [x6, #0]
+	TBZ $0, R5, skip18
+	ADD $8, R6, R7
+	WORD $0x4d4080e2 // ld1 {v2.s}[2], [x7]
+skip18:
+skip17:
+	ADD R6, R3, R6
+	WORD $0xbd4000c1 // ldr s1, [x6, #0]
+	TBZ $1, R5, skip19
+	WORD $0xfd4000c1 // ldr d1, [x6, #0]
+	TBZ $0, R5, skip20
+	ADD $8, R6, R7
+	WORD $0x4d4080e1 // ld1 {v1.s}[2], [x7]
+skip20:
+skip19:
+	ADD R6, R3, R6
+	WORD $0xbd4000c0 // ldr s0, [x6, #0]
+	TBZ $1, R5, skip21
+	WORD $0xfd4000c0 // ldr d0, [x6, #0]
+	TBZ $0, R5, skip22
+	ADD $8, R6, R6
+	WORD $0x4d4080c0 // ld1 {v0.s}[2], [x6]
+skip22:
+skip21:
+	WORD $0x4e25d508 // fadd v8.4s, v8.4s, v5.4s
+	WORD $0x4e24d4e7 // fadd v7.4s, v7.4s, v4.4s
+	WORD $0x4e23d4c6 // fadd v6.4s, v6.4s, v3.4s
+	WORD $0x4e27d508 // fadd v8.4s, v8.4s, v7.4s
+	MOVD 16(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd0000c8 // str s8, [x6, #0]
+	TBZ $1, R5, skip23
+	WORD $0xfd0000c8 // str d8, [x6, #0]
+	TBZ $0, R5, skip24
+	ADD $8, R6, R6
+	WORD $0x4d0080c8 // st1 {v8.s}[2], [x6]
+skip24:
+skip23:
+	WORD $0x4e26d4e6 // fadd v6.4s, v7.4s, v6.4s
+	MOVD 24(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd0000c6 // str s6, [x6, #0]
+	TBZ $1, R5, skip25
+	WORD $0xfd0000c6 // str d6, [x6, #0]
+	TBZ $0, R5, skip26
+	ADD $8, R6, R6
+	WORD $0x4d0080c6 // st1 {v6.s}[2], [x6]
+skip26:
+skip25:
+	WORD $0x4e22d4a2 // fadd v2.4s, v5.4s, v2.4s
+	WORD $0x4e21d481 // fadd v1.4s, v4.4s, v1.4s
+	WORD $0x4e20d460 // fadd v0.4s, v3.4s, v0.4s
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	MOVD 32(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd0000c2 // str s2, [x6, #0]
+	TBZ $1, R5, skip27
+	WORD $0xfd0000c2 // str d2, [x6, #0]
+	TBZ $0, R5, skip28
+	ADD $8, R6, R6
+	WORD $0x4d0080c2 // st1 {v2.s}[2], [x6]
+skip28:
+skip27:
+	WORD $0x4e20d420 // fadd v0.4s, v1.4s, v0.4s
+	MOVD 40(R0), R6
+	ADD R6, R2, R6
+	WORD $0xbd0000c0 // str s0, [x6, #0]
+	TBZ $1, R5, skip29
+	WORD $0xfd0000c0 // str d0, [x6, #0]
+	TBZ $0, R5, skip30
+	ADD $8, R6, R6
+	WORD $0x4d0080c0 // st1 {v0.s}[2], [x6]
+skip30:
+skip29:
+	LSL $2, R5, R5
+	ADD R5, R1
+	ADD R5, R2
+skip4:
+	MOVD 8(R0), R5
+	MOVD 240(R0), R6
+	SUB R5, R6, R6
+	LSL $2, R6, R6
+	ADD R6, R1
+	MOVD 216(R0), R6
+	SUB R5, R6, R6
+	LSL $2, R6, R6
+	ADD R6, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+// func neonWinogradStridedRectifiedOutput(t *Tiles[float32])
+TEXT ·neonWinogradStridedRectifiedOutput(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R0
+	MOVD 224(R0), R1
+	MOVD ZR, R2
+	MOVD 232(R0), R3
+	LSL $2, R3, R3
+	MOVD 0(R0), R4
+loop1:
+	MOVD 8(R0), R5
+	SUBS $4, R5
+	BLT skip2
+loop3:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	ADD R1, R3, R6
+	WORD $0x3dc000c1 // ldr q1, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c2 // ldr q2, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c3 // ldr q3, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c4 // ldr q4, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c5 // ldr q5, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c6 // ldr q6, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	ADD R6, R3, R6
+	WORD $0x3dc000c8 // ldr q8, [x6, #0]
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	MOVD 16(R0), R6
+	ADD R6, R2, R6
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x4e29f409 // fmax v9.4s, v0.4s, v9.4s
+	WORD $0x3d8000c9 // str q9, [x6, #0]
+	WORD $0x4e22d422 // fadd v2.4s, v1.4s, v2.4s
+	MOVD 24(R0), R6
+	ADD R6, R2, R6
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x4e21f441 // fmax v1.4s, v2.4s, v1.4s
+	WORD $0x3d8000c1 // str q1, [x6, #0]
+	WORD $0x4e26d466 // fadd v6.4s, v3.4s, v6.4s
+	WORD $0x4e27d487 // fadd v7.4s, v4.4s, v7.4s
+	WORD $0x4e28d4a8 // fadd v8.4s, v5.4s, v8.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	MOVD 32(R0), R6
+	ADD R6, R2, R6
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
+	WORD $0x3d8000c5 // str q5, [x6, #0]
+	WORD $0x4e28d4e8 // fadd v8.4s, v7.4s, v8.4s
+	MOVD 40(R0), R6
+	ADD R6, R2, R6
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $4, R5
+	BGE loop3
+skip2:
+	ADD $4, R5
+	CBZ R5, skip4
+	WORD $0xbd400027 // ldr s7, [x1, #0]
+	TBZ $1, R5, skip5
+	WORD $0xfd400027 // ldr d7, [x1, #0]
+	TBZ $0, R5, skip6
+	ADD $8, R1, R6
+	WORD $0x4d4080c7 // ld1 {v7.s}[2], [x6]
+skip6:
+skip5:
+	ADD R1, R3, R6
+	WORD $0xbd4000c8 // ldr s8, [x6, #0]
+	TBZ $1, R5, skip7
+	WORD $0xfd4000c8 // ldr d8, [x6, #0]
+	TBZ $0, R5, skip8
+	ADD $8, R6, R7
+	WORD $0x4d4080e8 // ld1 {v8.s}[2], [x7]
+skip8:
+skip7:
+	ADD R6, R3, R6
+	WORD $0xbd4000c5 // ldr s5, [x6, #0]
+	TBZ $1, R5, skip9
+	WORD $0xfd4000c5 // ldr d5, [x6, #0]
+	TBZ $0, R5, skip10
+	ADD $8, R6, R7
+	WORD $0x4d4080e5 // ld1 {v5.s}[2], [x7]
+skip10:
+skip9:
+	ADD R6, R3, R6
+	WORD $0xbd4000c6 // ldr s6, [x6, #0]
+	TBZ $1, R5, skip11
+	WORD $0xfd4000c6 // ldr d6, [x6, #0]
+	TBZ $0, R5, skip12
+	ADD $8, R6, R7
+	WORD $0x4d4080e6 // ld1 {v6.s}[2], [x7]
+skip12:
+skip11:
+	ADD R6, R3, R6
+	WORD $0xbd4000c4 // ldr s4, [x6, #0]
+	TBZ $1, R5, skip13
+	WORD $0xfd4000c4 // ldr d4, [x6, #0]
+	TBZ $0, R5, skip14
+	ADD $8, R6, R7
+	WORD $0x4d4080e4 // ld1 {v4.s}[2], [x7]
+skip14:
+skip13:
+	ADD R6, R3, R6
+	WORD $0xbd4000c3 // ldr s3, [x6, #0]
+	TBZ $1, R5, skip15
+	WORD $0xfd4000c3 // ldr d3, [x6, #0]
+	TBZ $0, R5, skip16
+	ADD $8, R6, R7
+	WORD $0x4d4080e3 // ld1 {v3.s}[2], [x7]
+skip16:
+skip15:
+	ADD R6, R3, R6
+	WORD $0xbd4000c1 // ldr s1, [x6, #0]
+	TBZ $1, R5, skip17
+	WORD $0xfd4000c1 // ldr d1, [x6, #0]
+	TBZ $0, R5, skip18
+	ADD $8, R6, R7
+	WORD $0x4d4080e1 // ld1 {v1.s}[2], [x7]
+skip18:
+skip17:
+	ADD R6, R3, R6
+	WORD $0xbd4000c2 // ldr s2, [x6, #0]
+	TBZ $1, R5, skip19
+	WORD $0xfd4000c2 // ldr d2, [x6, #0]
+	TBZ $0, R5, skip20
+	ADD $8, R6, R7
+	WORD $0x4d4080e2 // ld1 {v2.s}[2], [x7]
+skip20:
+skip19:
+	ADD R6, R3, R6
+	WORD $0xbd4000c9 // ldr s9, [x6, #0]
+	TBZ $1, R5, skip21
+	WORD $0xfd4000c9 // ldr d9, [x6, #0]
+	TBZ $0, R5, skip22
+	ADD $8, R6, R6
+	WORD $0x4d4080c9 // ld1 {v9.s}[2], [x6]
+skip22:
+skip21:
+	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	WORD $0x4e24d508 // fadd v8.4s, v8.4s, v4.4s
+	WORD $0x4e23d4a5 // fadd v5.4s, v5.4s, v3.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	MOVD 16(R0), R6
+	ADD R6, R2, R6
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x4e20f4e0 // fmax v0.4s, v7.4s, v0.4s
+	WORD $0xbd0000c0 // str s0, [x6, #0]
+	TBZ $1, R5, skip23
+	WORD $0xfd0000c0 // str d0, [x6, #0]
+	TBZ $0, R5, skip24
+	ADD $8, R6, R6
+	WORD $0x4d0080c0 // st1 {v0.s}[2], [x6]
+skip24:
+skip23:
+	WORD $0x4e25d505 // fadd v5.4s, v8.4s, v5.4s
+	MOVD 24(R0), R6
+	ADD R6, R2, R6
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x4e28f4a8 // fmax v8.4s, v5.4s, v8.4s
+	WORD $0xbd0000c8 // str s8, [x6, #0]
+	TBZ $1, R5, skip25
+	WORD $0xfd0000c8 // str d8, [x6, #0]
+	TBZ $0, R5, skip26
+	ADD $8, R6, R6
+	WORD $0x4d0080c8 // st1 {v8.s}[2], [x6]
+skip26:
+skip25:
+	WORD $0x4e21d4c1 // fadd v1.4s, v6.4s, v1.4s
+	WORD $0x4e22d482 // fadd v2.4s, v4.4s, v2.4s
+	WORD $0x4e29d469 // fadd v9.4s, v3.4s, v9.4s
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	MOVD 32(R0), R6
+	ADD R6, R2, R6
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x4e23f423 // fmax v3.4s, v1.4s, v3.4s
+	WORD $0xbd0000c3 // str s3, [x6, #0]
+	TBZ $1, R5, skip27
+	WORD $0xfd0000c3 // str d3, [x6, #0]
+	TBZ $0, R5, skip28
+	ADD $8, R6, R6
+	WORD $0x4d0080c3 // st1 {v3.s}[2], [x6]
+skip28:
+skip27:
+	WORD $0x4e29d449 // fadd v9.4s, v2.4s, v9.4s
+	MOVD 40(R0), R6
+	ADD R6, R2, R6
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x4e22f522 // fmax v2.4s, v9.4s, v2.4s
+	WORD $0xbd0000c2 // str s2, [x6, #0]
+	TBZ $1, R5, skip29
+	WORD $0xfd0000c2 // str d2, [x6, #0]
+	TBZ $0, R5, skip30
+	ADD $8, R6, R6
+	WORD $0x4d0080c2 // st1 {v2.s}[2], [x6]
+skip30:
+skip29:
+	LSL $2, R5, R5
+	ADD R5, R1
+	ADD R5, R2
+skip4:
+	MOVD 8(R0), R5
+	MOVD 240(R0), R6
+	SUB R5, R6, R6
+	LSL $2, R6, R6
+	ADD R6, R1
+	MOVD 216(R0), R6
+	SUB R5, R6, R6
+	LSL $2, R6, R6
+	ADD R6, R2
+	SUBS $1, R4
+	BNE loop1
+	RET
+
+// func neonWinogradOutputGradient(t *Tiles[float32])
+TEXT ·neonWinogradOutputGradient(SB), NOSPLIT, $0-8
+	MOVD $constants<>(SB), R0
+	MOVD t+0(FP), R1
+	MOVD 224(R1), R2
+	MOVD ZR, R3
+	MOVD 232(R1), R4
+	LSL $2, R4, R4
+	MOVD 0(R1), R5
+loop1:
+	MOVD 8(R1), R6
+	SUBS $4, R6
+	BLT skip2
+loop3:
+	MOVD 16(R1), R7
+	ADD R7, R3, R7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	MOVD 24(R1), R7
+	ADD R7, R3, R7
+	WORD $0x3dc000e1 // ldr q1, [x7, #0]
+	MOVD 32(R1), R7
+	ADD R7, R3, R7
+	WORD $0x3dc000e2 // ldr q2, [x7, #0]
+	MOVD 40(R1), R7
+	ADD R7, R3, R7
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x3d800040 // str q0, [x2, #0]
+	WORD $0x4e21d404 // fadd v4.4s, v0.4s, v1.4s
+	ADD R2, R4, R7
+	WORD $0x3d8000e4 // str q4, [x7, #0]
+	WORD $0x4ea1d404 // fsub v4.4s, v0.4s, v1.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e4 // str q4, [x7, #0]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x6e24dc24 // fmul v4.4s, v1.4s, v4.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e4 // str q4, [x7, #0]
+	WORD $0x4e22d404 // fadd v4.4s, v0.4s, v2.4s
+	WORD $0x4e23d425 // fadd v5.4s, v1.4s, v3.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e4 // str q4, [x7, #0]
+	WORD $0x4e25d486 // fadd v6.4s, v4.4s, v5.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e6 // str q6, [x7, #0]
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e4 // str q4, [x7, #0]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x6e24dca4 // fmul v4.4s, v5.4s, v4.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e4 // str q4, [x7, #0]
+	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
+	WORD $0x4ea3d421 // fsub v1.4s, v1.4s, v3.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x4e21d404 // fadd v4.4s, v0.4s, v1.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e4 // str q4, [x7, #0]
+	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x4e22d403 // fadd v3.4s, v0.4s, v2.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e3 // str q3, [x7, #0]
+	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	ADD R7, R4, R7
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	ADD $16, R2
+	ADD $16, R3
+	SUBS $4, R6
+	BGE loop3
+skip2:
+	ADD $4, R6
+	CBZ R6, skip4
+	MOVD 16(R1), R7
+	ADD R7, R3, R7
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	TBZ $1, R6, skip5
+	WORD $0xfd4000e0 // ldr d0, [x7, #0]
+	TBZ $0, R6, skip6
+	ADD $8, R7, R7
+	WORD $0x4d4080e0 // ld1 {v0.s}[2], [x7]
+skip6:
+skip5:
+	MOVD 24(R1), R7
+	ADD R7, R3, R7
+	WORD $0xbd4000e2 // ldr s2, [x7, #0]
+	TBZ $1, R6, skip7
+	WORD $0xfd4000e2 // ldr d2, [x7, #0]
+	TBZ $0, R6, skip8
+	ADD $8, R7, R7
+	WORD $0x4d4080e2 // ld1 {v2.s}[2], [x7]
+skip8:
+skip7:
+	MOVD 32(R1), R7
+	ADD R7, R3, R7
+	WORD $0xbd4000e3 // ldr s3, [x7, #0]
+	TBZ $1, R6, skip9
+	WORD $0xfd4000e3 // ldr d3, [x7, #0]
+	TBZ $0, R6, skip10
+	ADD $8, R7, R7
+	WORD $0x4d4080e3 // ld1 {v3.s}[2], [x7]
+skip10:
+skip9:
+	MOVD 40(R1), R7
+	ADD R7, R3, R7
+	WORD $0xbd4000e1 // ldr s1, [x7, #0]
+	TBZ $1, R6, skip11
+	WORD $0xfd4000e1 // ldr d1, [x7, #0]
+	TBZ $0, R6, skip12
+	ADD $8, R7, R7
+	WORD $0x4d4080e1 // ld1 {v1.s}[2], [x7]
+skip12:
+skip11:
+	WORD $0xbd000040 // str s0, [x2, #0]
+	TBZ $1, R6, skip13
+	WORD $0xfd000040 // str d0, [x2, #0]
+	TBZ $0, R6, skip14
+	ADD $8, R2, R7
+	WORD $0x4d0080e0 // st1 {v0.s}[2], [x7]
+skip14:
+skip13:
+	WORD $0x4e22d404 // fadd v4.4s, v0.4s, v2.4s
+	ADD R2, R4, R7
+	WORD $0xbd0000e4 // str s4, [x7, #0]
+	TBZ $1, R6, skip15
+	WORD $0xfd0000e4 // str d4, [x7, #0]
+	TBZ $0, R6, skip16
+	ADD $8, R7, R8
+	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
+skip16:
+skip15:
+	WORD $0x4ea2d404 // fsub v4.4s, v0.4s, v2.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e4 // str s4, [x7, #0]
+	TBZ $1, R6, skip17
+	WORD $0xfd0000e4 // str d4, [x7, #0]
+	TBZ $0, R6, skip18
+	ADD $8, R7, R8
+	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
+skip18:
+skip17:
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x6e24dc44 // fmul v4.4s, v2.4s, v4.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e4 // str s4, [x7, #0]
+	TBZ $1, R6, skip19
+	WORD $0xfd0000e4 // str d4, [x7, #0]
+	TBZ $0, R6, skip20
+	ADD $8, R7, R8
+	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
+skip20:
+skip19:
+	WORD $0x4e23d404 // fadd v4.4s, v0.4s, v3.4s
+	WORD $0x4e21d445 // fadd v5.4s, v2.4s, v1.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e4 // str s4, [x7, #0]
+	TBZ $1, R6, skip21
+	WORD $0xfd0000e4 // str d4, [x7, #0]
+	TBZ $0, R6, skip22
+	ADD $8, R7, R8
+	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
+skip22:
+skip21:
+	WORD $0x4e25d486 // fadd v6.4s, v4.4s, v5.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e6 // str s6, [x7, #0]
+	TBZ $1, R6, skip23
+	WORD $0xfd0000e6 // str d6, [x7, #0]
+	TBZ $0, R6, skip24
+	ADD $8, R7, R8
+	WORD $0x4d008106 // st1 {v6.s}[2], [x8]
+skip24:
+skip23:
+	WORD $0x4ea5d484 // fsub v4.4s, v4.4s, v5.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e4 // str s4, [x7, #0]
+	TBZ $1, R6, skip25
+	WORD $0xfd0000e4 // str d4, [x7, #0]
+	TBZ $0, R6, skip26
+	ADD $8, R7, R8
+	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
+skip26:
+skip25:
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x6e24dca4 // fmul v4.4s, v5.4s, v4.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e4 // str s4, [x7, #0]
+	TBZ $1, R6, skip27
+	WORD $0xfd0000e4 // str d4, [x7, #0]
+	TBZ $0, R6, skip28
+	ADD $8, R7, R8
+	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
+skip28:
+skip27:
+	WORD $0x4ea3d400 // fsub v0.4s, v0.4s, v3.4s
+	WORD $0x4ea1d442 // fsub v2.4s, v2.4s, v1.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e0 // str s0, [x7, #0]
+	TBZ $1, R6, skip29
+	WORD $0xfd0000e0 // str d0, [x7, #0]
+	TBZ $0, R6, skip30
+	ADD $8, R7, R8
+	WORD $0x4d008100 // st1 {v0.s}[2], [x8]
+skip30:
+skip29:
+	WORD $0x4e22d404 // fadd v4.4s, v0.4s, v2.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e4 // str s4, [x7, #0]
+	TBZ $1, R6, skip31
+	WORD $0xfd0000e4 // str d4, [x7, #0]
+	TBZ $0, R6, skip32
+	ADD $8, R7, R8
+	WORD $0x4d008104 // st1 {v4.s}[2], [x8]
+skip32:
+skip31:
+	WORD $0x4ea2d400 // fsub v0.4s, v0.4s, v2.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e0 // str s0, [x7, #0]
+	TBZ $1, R6, skip33
+	WORD $0xfd0000e0 // str d0, [x7, #0]
+	TBZ $0, R6, skip34
+	ADD $8, R7, R8
+	WORD $0x4d008100 // st1 {v0.s}[2], [x8]
+skip34:
+skip33:
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e0 // str s0, [x7, #0]
+	TBZ $1, R6, skip35
+	WORD $0xfd0000e0 // str d0, [x7, #0]
+	TBZ $0, R6, skip36
+	ADD $8, R7, R8
+	WORD $0x4d008100 // st1 {v0.s}[2], [x8]
+skip36:
+skip35:
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x6e20dc60 // fmul v0.4s, v3.4s, v0.4s
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x6e23dc23 // fmul v3.4s, v1.4s, v3.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e0 // str s0, [x7, #0]
+	TBZ $1, R6, skip37
+	WORD $0xfd0000e0 // str d0, [x7, #0]
+	TBZ $0, R6, skip38
+	ADD $8, R7, R8
+	WORD $0x4d008100 // st1 {v0.s}[2], [x8]
+skip38:
+skip37:
+	WORD $0x4e23d401 // fadd v1.4s, v0.4s, v3.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e1 // str s1, [x7, #0]
+	TBZ $1, R6, skip39
+	WORD $0xfd0000e1 // str d1, [x7, #0]
+	TBZ $0, R6, skip40
+	ADD $8, R7, R8
+	WORD $0x4d008101 // st1 {v1.s}[2], [x8]
+skip40:
+skip39:
+	WORD $0x4ea3d400 // fsub v0.4s, v0.4s, v3.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e0 // str s0, [x7, #0]
+	TBZ $1, R6, skip41
+	WORD $0xfd0000e0 // str d0, [x7, #0]
+	TBZ $0, R6, skip42
+	ADD $8, R7, R8
+	WORD $0x4d008100 // st1 {v0.s}[2], [x8]
+skip42:
+skip41:
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x6e20dc60 // fmul v0.4s, v3.4s, v0.4s
+	ADD R7, R4, R7
+	WORD $0xbd0000e0 // str s0, [x7, #0]
+	TBZ $1, R6, skip43
+	WORD $0xfd0000e0 // str d0, [x7, #0]
+	TBZ $0, R6, skip44
+	ADD $8, R7, R7
+	WORD $0x4d0080e0 // st1 {v0.s}[2], [x7]
+skip44:
+skip43:
+	LSL $2, R6, R6
+	ADD R6, R2
+	ADD R6, R3
+skip4:
+	MOVD 8(R1), R6
+	MOVD 240(R1), R7
+	SUB R6, R7, R7
+	LSL $2, R7, R7
+	ADD R7, R2
+	MOVD 216(R1), R7
+	SUB R6, R7, R7
+	LSL $2, R7, R7
+	ADD R7, R3
+	SUBS $1, R5
+	BNE loop1
+	RET
+
 // func neonWinogradWeightGradient(t *Tiles[float32])
 TEXT ·neonWinogradWeightGradient(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R0
 	MOVD t+0(FP), R1
-	MOVD 152(R1), R2
+	MOVD 224(R1), R2
 	MOVD ZR, R3
-	MOVD 160(R1), R4
+	MOVD 232(R1), R4
 	LSL $2, R4, R4
 	MOVD 0(R1), R5
 loop1:
@@ -22141,11 +23586,11 @@ skip71:
 	ADD R6, R3
 skip4:
 	MOVD 8(R1), R6
-	MOVD 168(R1), R7
+	MOVD 240(R1), R7
 	SUB R6, R7, R7
 	LSL $2, R7, R7
 	ADD R7, R2
-	MOVD 144(R1), R7
+	MOVD 216(R1), R7
 	SUB R6, R7, R7
 	LSL $2, R7, R7
 	ADD R7, R3

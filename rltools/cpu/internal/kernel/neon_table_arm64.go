@@ -95,12 +95,22 @@ func useNEON(s *Set[float32]) {
 	s.Maximum = neonMaximum
 	s.MaximumBackward = neonMaximumBackward
 	s.Winograd = Winograd[float32]{
-		Input:           neonWinogradInput,
-		Weights:         neonWinogradWeights,
-		OutputGradient:  neonWinogradOutputGradient,
-		Output:          neonWinogradOutput,
-		RectifiedOutput: neonWinogradRectifiedOutput,
-		WeightGradient:  neonWinogradWeightGradient,
+		ByStride: [2]Transforms[float32]{
+			{
+				Input:           neonWinogradInput,
+				Weights:         neonWinogradWeights,
+				Output:          neonWinogradOutput,
+				RectifiedOutput: neonWinogradRectifiedOutput,
+			},
+			{
+				Input:           neonWinogradStridedInput,
+				Weights:         neonWinogradStridedWeights,
+				Output:          neonWinogradStridedOutput,
+				RectifiedOutput: neonWinogradStridedRectifiedOutput,
+			},
+		},
+		OutputGradient: neonWinogradOutputGradient,
+		WeightGradient: neonWinogradWeightGradient,
 	}
 	s.ColumnSums = neonColumnSums
 	s.RowSums = neonRowSums
@@ -422,13 +432,25 @@ func neonWinogradInput(t *Tiles[float32])
 func neonWinogradWeights(t *Tiles[float32])
 
 //go:noescape
-func neonWinogradOutputGradient(t *Tiles[float32])
-
-//go:noescape
 func neonWinogradOutput(t *Tiles[float32])
 
 //go:noescape
 func neonWinogradRectifiedOutput(t *Tiles[float32])
+
+//go:noescape
+func neonWinogradStridedInput(t *Tiles[float32])
+
+//go:noescape
+func neonWinogradStridedWeights(t *Tiles[float32])
+
+//go:noescape
+func neonWinogradStridedOutput(t *Tiles[float32])
+
+//go:noescape
+func neonWinogradStridedRectifiedOutput(t *Tiles[float32])
+
+//go:noescape
+func neonWinogradOutputGradient(t *Tiles[float32])
 
 //go:noescape
 func neonWinogradWeightGradient(t *Tiles[float32])

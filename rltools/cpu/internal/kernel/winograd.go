@@ -6,36 +6,47 @@ import (
 	"hyperdrone/rltools"
 )
 
-// Points is the number of products that Winograd's F(2×2, 3×3) takes for a tile of 2×2 outputs.
+// Points is the number of products that Winograd's F(2×2, 3×3) takes for a tile of 2×2 outputs. At either
+// stride, it is also the number of transformed weights.
 const Points = 16
 
 // Tiles is a run of Count squares of cells, and their Points. Channels are contiguous in both.
 type Tiles[T rltools.Float] struct {
 	Count, Channels int
-	Cells           [Points]*T // of the first square, row by row
-	CellStep        int        // from one square to the next
+	Cells           [5 * 5]*T // of the first square, row by row
+	CellStep        int       // from one square to the next
 	Points          *T
 	PointStride     int // from one point to the next
 	PointStep       int // from one square to the next
 }
 
-// Winograd holds the transforms of F(2×2, 3×3). Each multiplies a square by a small matrix from
-// both sides, and skips that matrix's zeros, so that a NaN spreads as little as possible.
+// Winograd holds the transforms for a 3×3 kernel and tiles of 2×2 outputs. Each multiplies a square by a
+// small matrix from both sides, and skips that matrix's zeros, so that a NaN spreads as little as possible.
 type Winograd[T rltools.Float] struct {
-	// These set the points from 4×4 inputs, 3×3 weights, and the gradients of 2×2 outputs.
-	Input, Weights, OutputGradient func(*Tiles[T])
-	// These set 2×2 outputs from the points.
+	// ByStride is for strides 1 and 2.
+	ByStride [2]Transforms[T]
+	// These are for stride 1. OutputGradient sets the points from 2×2 cells, and WeightGradient adds to 3×3 cells.
+	OutputGradient, WeightGradient func(*Tiles[T])
+}
+
+// Transforms is those of a forward pass.
+type Transforms[T rltools.Float] struct {
+	// Input sets the points from as many cells, 4×4 or at stride 2 5×5. Weights sets 4×4 points from 3×3 cells.
+	Input, Weights func(*Tiles[T])
+	// These set 2×2 outputs from 4×4 sums, or at stride 2 from 3×3.
 	Output, RectifiedOutput func(*Tiles[T])
-	// WeightGradient adds to 3×3 cells.
-	WeightGradient func(*Tiles[T])
 }
 
 func plainWinograd[T rltools.Float]() Winograd[T] {
+	transforms := func(input, weights func(*Tiles[T]), output func(t *Tiles[T], rectified bool)) Transforms[T] {
+		return Transforms[T]{input, weights, func(t *Tiles[T]) { output(t, false) }, func(t *Tiles[T]) { output(t, true) }}
+	}
 	return Winograd[T]{
-		Input: winogradInput[T], Weights: winogradWeights[T], OutputGradient: winogradOutputGradient[T],
-		Output:          func(t *Tiles[T]) { winogradOutput(t, false) },
-		RectifiedOutput: func(t *Tiles[T]) { winogradOutput(t, true) },
-		WeightGradient:  winogradWeightGradient[T],
+		ByStride: [2]Transforms[T]{
+			transforms(winogradInput[T], winogradWeights[T], winogradOutput[T]),
+			transforms(stridedInput[T], stridedWeights[T], stridedOutput[T]),
+		},
+		OutputGradient: winogradOutputGradient[T], WeightGradient: winogradWeightGradient[T],
 	}
 }
 
@@ -71,8 +82,31 @@ func winogradInput[T rltools.Float](t *Tiles[T]) {
 	}
 }
 
+// stridedInput subtracts the middle row from the first and the last, and then does so for the columns.
+func stridedInput[T rltools.Float](t *Tiles[T]) {
+	for n := range t.Count {
+		for i := range 5 {
+			for j := range 5 {
+				copy(t.point(n, 5*i+j), t.cell(n, 5*i+j))
+				if i%4 == 0 {
+					blend(t.point(n, 5*i+j), t.cell(n, 10+j), -1, 1)
+				}
+			}
+			blend(t.point(n, 5*i), t.point(n, 5*i+2), -1, 1)
+			blend(t.point(n, 5*i+4), t.point(n, 5*i+2), -1, 1)
+		}
+	}
+}
+
 func winogradWeights[T rltools.Float](t *Tiles[T]) {
-	spread := func(a, b, c T) [4]T { return [4]T{a, a/2 + b/2 + c/2, a/2 - b/2 + c/2, c} }
+	spreadWeights(t, func(a, b, c T) [4]T { return [4]T{a, a/2 + b/2 + c/2, a/2 - b/2 + c/2, c} })
+}
+
+func stridedWeights[T rltools.Float](t *Tiles[T]) {
+	spreadWeights(t, func(a, b, c T) [4]T { return [4]T{a, b, a + c, c} })
+}
+
+func spreadWeights[T rltools.Float](t *Tiles[T], spread func(a, b, c T) [4]T) {
 	for n := range t.Count {
 		for c := range t.Channels {
 			var columns [3][4]T
@@ -124,6 +158,21 @@ func winogradOutput[T rltools.Float](t *Tiles[T], rectified bool) {
 					y0, y1 = max(y0, 0), max(y1, 0)
 				}
 				left[c], right[c] = y0, y1
+			}
+		}
+	}
+}
+
+func stridedOutput[T rltools.Float](t *Tiles[T], rectified bool) {
+	for n := range t.Count {
+		for cell, first := range [4]int{0, 1, 3, 4} {
+			y := t.cell(n, cell)
+			a0, a1, b0, b1 := t.point(n, first), t.point(n, first+1), t.point(n, first+3), t.point(n, first+4)
+			for c := range y {
+				y[c] = (a0[c] + b0[c]) + (a1[c] + b1[c])
+			}
+			if rectified {
+				rectify(y, y)
 			}
 		}
 	}

@@ -29,21 +29,32 @@ const (
 
 const transformSignature = "func(t *Tiles[float32])"
 
-// transforms lists those of F(2×2, 3×3). emit writes one as a function and returns its name.
+// transforms lists those of kernel.Winograd. emit writes one as a function and returns its name.
 func transforms(emit func(name string, m matrix, to direction) string) string {
+	entry := func(prefix, name string, m matrix, to direction) string {
+		return name + ": " + emit("Winograd"+prefix+name, m, to)
+	}
+	forward := func(prefix string, input, weights, output matrix) string {
+		return list([]string{
+			entry(prefix, "Input", input, setPoints),
+			entry(prefix, "Weights", weights, setPoints),
+			entry(prefix, "Output", output, setCells),
+			entry(prefix, "RectifiedOutput", output, setRectifiedCells),
+		})
+	}
 	input := matrix{{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, 1, 0, -1}}
 	weights := matrix{{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}
 	output := matrix{{1, 1, 1, 0}, {0, 1, -1, -1}}
-	entry := func(name string, m matrix, to direction) string {
-		return name + ": " + emit("Winograd"+name, m, to)
-	}
 	return "Winograd[float32]" + list([]string{
-		entry("Input", input, setPoints),
-		entry("Weights", weights, setPoints),
-		entry("OutputGradient", output.transposed(), setPoints),
-		entry("Output", output, setCells),
-		entry("RectifiedOutput", output, setRectifiedCells),
-		entry("WeightGradient", weights.transposed(), addToCells),
+		"ByStride: [2]Transforms[float32]" + list([]string{
+			forward("", input, weights, output),
+			forward("Strided",
+				matrix{{1, 0, -1, 0, 0}, {0, 1, 0, 0, 0}, {0, 0, 1, 0, 0}, {0, 0, 0, 1, 0}, {0, 0, -1, 0, 1}},
+				matrix{{1, 0, 0}, {0, 1, 0}, {1, 0, 1}, {0, 0, 1}},
+				matrix{{1, 1, 0}, {0, 1, 1}}),
+		}),
+		entry("", "OutputGradient", output.transposed(), setPoints),
+		entry("", "WeightGradient", weights.transposed(), addToCells),
 	})
 }
 

@@ -17,9 +17,9 @@ func (s *isa) transform(m matrix, to direction) {
 	field := Dereference(Param("t")).Field
 	points, cellOffset, pointStride := word(field("Points")), GP64(), stride(field("PointStride"))
 	XORQ(cellOffset, cellOffset)
-	rowStride := duplicate(pointStride)
-	SHLQ(U8(2), rowStride)
-	pointRows, pointColumns := newRowAddresses(rowStride, 4), newRowAddresses(pointStride, 4)
+	side, rowStride := max(len(m), len(m[0])), GP64()
+	IMUL3Q(U8(side), pointStride, rowStride)
+	pointRows, pointColumns := newRowAddresses(rowStride, side), newRowAddresses(pointStride, side)
 	point := func(i, j int) Mem {
 		if i == 0 {
 			return pointColumns.at(points, j)
