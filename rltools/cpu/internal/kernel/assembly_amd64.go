@@ -7,6 +7,9 @@ import "cmp"
 // strip computes count tiles of a Block, one below the other, from row first on.
 type strip func(b *Block[float32], first, count int)
 
+// fetchingStrip also fetches b.Next, step bytes at a time, starting from bytes into it.
+type fetchingStrip func(b *Block[float32], first, count, from, step int)
+
 // dotStrips is the dot-product kernels for one number of columns.
 type dotStrips struct {
 	rows         int // of a tile of tall
@@ -18,8 +21,8 @@ type assembly struct {
 	lanes int
 	// tiles is indexed by vectors-1, by whether the last vector is partial, and by rows-1.
 	tiles [][2][]strip
-	// fetching is the widest and tallest of them, which also fetches b.Next, step bytes at a time. It is optional.
-	fetching func(b *Block[float32], first, count, step int)
+	// fetching is the widest of them again, indexed by rows-1.
+	fetching []fetchingStrip
 	dots     [DotColumns]dotStrips
 	// transpose takes a multiple of lanes rows and a multiple of four columns.
 	transpose func(Move[float32])
@@ -38,6 +41,10 @@ func (a *assembly) complete(blocking Blocking) *Set[float32] {
 }
 
 func (a *assembly) panel(b *Block[float32]) {
+	if b.Next != nil && b.Columns == a.lanes*len(a.tiles) {
+		a.panelFetching(b)
+		return
+	}
 	kinds := &a.tiles[uint32(b.Columns-1)/uint32(a.lanes)]
 	byHeight := kinds[min(b.Columns&(a.lanes-1), 1)]
 	tallest := len(byHeight)
@@ -48,9 +55,7 @@ func (a *assembly) panel(b *Block[float32]) {
 	if borrow {
 		whole, rest = whole-1, rest+tallest
 	}
-	if b.Next != nil && whole > 0 && a.fetching != nil && b.Columns == a.lanes*len(a.tiles) {
-		a.fetching(b, 0, whole, fetchStep(b, whole))
-	} else if whole > 0 {
+	if whole > 0 {
 		byHeight[tallest-1](b, 0, whole)
 	}
 	if borrow {
@@ -62,13 +67,24 @@ func (a *assembly) panel(b *Block[float32]) {
 	}
 }
 
-// fetchStep returns the bytes between fetches that spread b.Next over so many tiles. At a step of
-// one cache line, two tiles fetch a panel.
-func fetchStep(b *Block[float32], tiles int) int {
+// panelFetching cuts the rows into the fewest tiles, of nearly equal height. With few rows memory is the
+// limit, so every tile takes its share of the fetches.
+func (a *assembly) panelFetching(b *Block[float32]) {
 	const line = 64
+	height := len(a.fetching)
+	tiles := int(uint32(b.Rows+height-1) / uint32(height))
+	for tiles*(height-1) >= b.Rows {
+		height--
+	}
+	tall := b.Rows - tiles*(height-1)
+	// At a step of one cache line, two tiles fetch a panel.
 	panel := b.Depth * b.Columns
 	bytes, fetches := 2*line*cmp.Or(b.NextLength, panel), panel*tiles
-	return min((bytes+fetches-1)/fetches, line)
+	step := min((bytes+fetches-1)/fetches, line)
+	a.fetching[height-1](b, 0, tall, 0, step)
+	if tall < tiles {
+		a.fetching[height-2](b, tall*height, tiles-tall, tall*step*panel/(line/2), step)
+	}
 }
 
 func (a *assembly) dotProducts(b *Block[float32]) {

@@ -89,7 +89,22 @@ func avx2Tile5x16Ragged(b *Block[float32], first int, count int)
 func avx2Tile6x16Ragged(b *Block[float32], first int, count int)
 
 //go:noescape
-func avx2Tile6x16Fetching(b *Block[float32], first int, count int, step int)
+func avx2Tile1x16Fetching(b *Block[float32], first int, count int, from int, step int)
+
+//go:noescape
+func avx2Tile2x16Fetching(b *Block[float32], first int, count int, from int, step int)
+
+//go:noescape
+func avx2Tile3x16Fetching(b *Block[float32], first int, count int, from int, step int)
+
+//go:noescape
+func avx2Tile4x16Fetching(b *Block[float32], first int, count int, from int, step int)
+
+//go:noescape
+func avx2Tile5x16Fetching(b *Block[float32], first int, count int, from int, step int)
+
+//go:noescape
+func avx2Tile6x16Fetching(b *Block[float32], first int, count int, from int, step int)
 
 //go:noescape
 func avx2Dots8x1(b *Block[float32], first int, count int)

@@ -50,7 +50,14 @@ var avx2Assembly = assembly{
 			},
 		},
 	},
-	fetching: avx2Tile6x16Fetching,
+	fetching: []fetchingStrip{
+		avx2Tile1x16Fetching,
+		avx2Tile2x16Fetching,
+		avx2Tile3x16Fetching,
+		avx2Tile4x16Fetching,
+		avx2Tile5x16Fetching,
+		avx2Tile6x16Fetching,
+	},
 	dots: [DotColumns]dotStrips{
 		{8, avx2Dots8x1, avx2Dots1x1},
 		{4, avx2Dots4x2, avx2Dots1x2},

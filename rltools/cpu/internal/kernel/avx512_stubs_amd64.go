@@ -173,7 +173,22 @@ func avx512Tile5x64Ragged(b *Block[float32], first int, count int)
 func avx512Tile6x64Ragged(b *Block[float32], first int, count int)
 
 //go:noescape
-func avx512Tile6x64Fetching(b *Block[float32], first int, count int, step int)
+func avx512Tile1x64Fetching(b *Block[float32], first int, count int, from int, step int)
+
+//go:noescape
+func avx512Tile2x64Fetching(b *Block[float32], first int, count int, from int, step int)
+
+//go:noescape
+func avx512Tile3x64Fetching(b *Block[float32], first int, count int, from int, step int)
+
+//go:noescape
+func avx512Tile4x64Fetching(b *Block[float32], first int, count int, from int, step int)
+
+//go:noescape
+func avx512Tile5x64Fetching(b *Block[float32], first int, count int, from int, step int)
+
+//go:noescape
+func avx512Tile6x64Fetching(b *Block[float32], first int, count int, from int, step int)
 
 //go:noescape
 func avx512Dots8x1(b *Block[float32], first int, count int)

@@ -90,7 +90,14 @@ var avx512Assembly = assembly{
 			},
 		},
 	},
-	fetching: avx512Tile6x64Fetching,
+	fetching: []fetchingStrip{
+		avx512Tile1x64Fetching,
+		avx512Tile2x64Fetching,
+		avx512Tile3x64Fetching,
+		avx512Tile4x64Fetching,
+		avx512Tile5x64Fetching,
+		avx512Tile6x64Fetching,
+	},
 	dots: [DotColumns]dotStrips{
 		{8, avx512Dots8x1, avx512Dots1x1},
 		{8, avx512Dots8x2, avx512Dots1x2},

@@ -33,7 +33,7 @@ func main() {
 	table := []string{
 		fmt.Sprintf("lanes: %d", s.lanes),
 		"tiles: " + s.tiles(),
-		"fetching: " + s.fetchingTile(),
+		"fetching: " + s.fetchingTiles(),
 		"dots: " + s.dots(),
 		"transpose: " + s.transpose(),
 		"set: Set[float32]" + list([]string{

@@ -12,7 +12,7 @@ import (
 // stripSignature computes count tiles of a Block, one below the other, from row first on.
 const stripSignature = "func(b *Block[float32], first, count int)"
 
-// tileUnroll applies to the tallest tiles, which do nearly all the work.
+// tileUnroll applies to the tallest tiles, which do nearly all the work, and to those that fetch.
 const tileUnroll = 4
 
 // tiles emits the micro-kernel in every shape, listed by width, raggedness and height.
@@ -33,9 +33,14 @@ func (s *isa) tiles() string {
 	return "[][2][]strip" + list(widths)
 }
 
-func (s *isa) fetchingTile() string {
-	t := tile{isa: s, rows: s.tileRows[len(s.tileRows)-1], vectors: len(s.tileRows), fetches: true}
-	return s.function(t.name()+"Fetching", "func(b *Block[float32], first, count, step int)", t.emit)
+// fetchingTiles emits the widest tiles again, by height, with fetches among their terms.
+func (s *isa) fetchingTiles() string {
+	var heights []string
+	for rows := 1; rows <= s.tileRows[len(s.tileRows)-1]; rows++ {
+		t := tile{isa: s, rows: rows, vectors: len(s.tileRows), fetches: true}
+		heights = append(heights, s.function(t.name()+"Fetching", "func(b *Block[float32], first, count, from, step int)", t.emit))
+	}
+	return "[]fetchingStrip" + list(heights)
 }
 
 // tile is a rectangle of C held in registers. If it is ragged, its last vector is partial.
@@ -84,6 +89,7 @@ func (t *tile) emit() {
 	}
 	if t.fetches {
 		t.next, t.nextStep = word(t.block.Field("Next")), word(Param("step"))
+		ADDQ(address(Param("from")), t.next)
 	}
 	aStride := stride(t.block.Field("ARowStride"))
 	aRows := newRowAddresses(aStride, t.rows)
@@ -135,7 +141,7 @@ func (t *tile) multiply(a reg.GPVirtual, aRows rowAddresses) {
 		ADDQ(aStep, a)
 		ADDQ(bStep, b)
 	}
-	if t.rows < t.tileRows[t.vectors-1] {
+	if t.rows < t.tileRows[t.vectors-1] && !t.fetches {
 		repeat(depth, term)
 		return
 	}
