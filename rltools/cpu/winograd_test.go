@@ -107,6 +107,56 @@ func TestWinogradConfinesNaN(t *testing.T) {
 	})
 }
 
+// The shapes have odd and even sides, every padding, ragged channels, and several blocks and passes.
+func TestStridedWinograd(t *testing.T) {
+	eachDevice(t, func(r *rig) {
+		packer, ok := r.Device.(backend.PackedConvolutions)
+		if !ok {
+			return
+		}
+		tall := squareConv(2, 41, 32, 35, 3, 2, 1)
+		tall.Width, tall.Padding[1] = 8, 2
+		shapes := []convShape{
+			squareConv(1, 14, 33, 35, 3, 2, 1), squareConv(3, 13, 32, 70, 3, 2, 0), squareConv(2, 14, 40, 32, 3, 2, 0), tall,
+			squareConv(1, 11, 37, 32, 3, 2, 3), squareConv(2, 53, 32, 48, 3, 2, 1), squareConv(1, 13, 270, 33, 3, 2, 1),
+		}
+		for i, s := range shapes[:pick(1, len(shapes))] {
+			r.yard.Gap = i % 2 * 19
+			op := backend.Conv{Window: s.Window, Out: s.out}
+			var x, w, biases []float64
+			op.X, x = r.uniform(s.InSize(), 0, 1)
+			op.Weights, w = r.uniform(s.wSize(), -1, 1)
+			op.Biases, biases = r.uniform(s.out, -1, 1)
+			packed := r.blank(packer.PackedSize(s.Window, s.out))
+			require.Greater(r.t, packed.Len(), len(w)*16/9, "%+v does not use Winograd's method", s)
+			require.NoError(r.t, packer.Pack(packed, op, backend.Normalize{}))
+			want := slices.Repeat(biases, s.OutCells())
+			s.eachTerm(func(iy, ix, iw int) { want[iy] += x[ix] * w[iw] })
+			for _, op.Activation = range []rltools.Activation{rltools.ReLU, rltools.Softsign, rltools.Identity} {
+				op.Y = r.blank(len(want))
+				packer.PackedConv(op, packed)
+				r.expectNear([]any{s, op.Activation}, op.Y, want, op.Activation)
+			}
+
+			// An input changes no bit of the outputs whose windows leave it out.
+			before, reached := r.read(op.Y), make([]bool, len(want))
+			for _, value := range []float64{math.NaN(), math.Inf(1), math.NaN(), math.Inf(-1)} {
+				at := r.random.IntN(len(x))
+				x[at] = value
+				r.Fill(op.X.Slice(at, 1), value)
+			}
+			s.eachTerm(func(iy, ix, _ int) { reached[iy] = reached[iy] || math.IsNaN(x[ix]*0) })
+			packer.PackedConv(op, packed)
+			for j, y := range r.read(op.Y) {
+				if reached[j] != math.IsNaN(y*0) || !reached[j] && y != before[j] {
+					r.t.Fatalf("%+v: output %d went from %v to %v", s, j, before[j], y)
+				}
+			}
+			r.yard.Clear()
+		}
+	})
+}
+
 func TestPackedConv(t *testing.T) {
 	eachDevice(t, func(r *rig) {
 		packer, ok := r.Device.(backend.PackedConvolutions)
@@ -146,7 +196,7 @@ func TestPackedConv(t *testing.T) {
 	})
 }
 
-// Threads take pieces of rows or of columns from each other, which must change no bit and need no memory.
+// Threads share rows or columns, which must change no bit and need no memory.
 func TestPackedConvIgnoresThreads(t *testing.T) {
 	if testing.Short() {
 		t.Skip("too large to emulate")

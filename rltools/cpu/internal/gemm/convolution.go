@@ -120,14 +120,9 @@ func (d *Driver[T]) multiplyPatches(p *patchProduct[T]) (err error) {
 	d.rowParts, d.columnParts = d.patchGrid(p)
 	parts := d.prepare()
 	d.patchProduct = *p
-	switch task := (*sharedPatches[T])(d); {
-	case parts == 1:
+	if task := (*sharedPatches[T])(d); parts == 1 {
 		task.Run(0)
-	case p.packing.sets > 0:
-		d.queueRows(p.M, minPieceRows, d.kernels.Height)
-		err = parallel.For(parts, (*queuedPatches[T])(d))
-		d.matchBuffers()
-	default:
+	} else {
 		err = parallel.For(parts, task)
 	}
 	d.patchProduct = patchProduct[T]{}

@@ -41,7 +41,6 @@ type Driver[T rltools.Float] struct {
 	patchProduct          patchProduct[T]
 	method                method
 	rowParts, columnParts int
-	queue                 parallel.Queue
 
 	winograd        winograd[T]
 	winogradScratch []T // one call's transformed weights, or partial gradients
@@ -94,27 +93,6 @@ func (d *Driver[T]) prepare() int {
 		d.workspaces = append(d.workspaces, workspace[T]{kernels: d.kernels, watch: d.watch})
 	}
 	return parts
-}
-
-// queueRows queues each part's rows of the grid.
-func (d *Driver[T]) queueRows(rows, least, most int) {
-	d.queue.Reset(d.rowParts*d.columnParts, least, most, func(part int) (int, int) {
-		return cut(rows, 1, part/d.columnParts, d.rowParts)
-	})
-}
-
-// matchBuffers follows a queued task. Any part may get any piece next time, and must not allocate then.
-func (d *Driver[T]) matchBuffers() {
-	parts := d.workspaces[:d.rowParts*d.columnParts]
-	for kind := range parts[0].queuedBuffers() {
-		longest := 0
-		for i := range parts {
-			longest = max(longest, len(*parts[i].queuedBuffers()[kind]))
-		}
-		for i := range parts {
-			reserve(parts[i].queuedBuffers()[kind], longest)
-		}
-	}
 }
 
 func (d *Driver[T]) choose(p *Product[T]) method {

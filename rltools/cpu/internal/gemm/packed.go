@@ -1,12 +1,6 @@
 package gemm
 
-import (
-	"hyperdrone/rltools"
-	"hyperdrone/rltools/cpu/internal/kernel"
-)
-
-// minPieceRows is the fewest rows for which a thread fetches the weights.
-const minPieceRows = 24
+import "hyperdrone/rltools/cpu/internal/kernel"
 
 // Transformed weights are 16/9 the size, so reading them is worthwhile only from minPackedTiles in an image.
 const minPackedTiles = 8
@@ -87,18 +81,6 @@ func (c *Convolution[T]) product() Product[T] {
 		M: c.X.Rows(), N: c.Out, K: c.X.Terms(), B: RowMajor(c.Weights, c.Out),
 		C: c.Y, CStride: c.Out, Bias: c.Bias, Activation: c.Activation, Pre: c.Pre,
 	}
-}
-
-// queuedPatches is a Driver as a parallel.Task, for packed weights.
-type queuedPatches[T rltools.Float] Driver[T]
-
-func (s *queuedPatches[T]) Run(part int) {
-	p, w := &s.patchProduct, &s.workspaces[part]
-	for rows, ok := s.queue.Take(part); ok; rows, ok = s.queue.Take(part) {
-		j, n := cut(p.N, max(cacheLine, p.packing.width), rows.Owner%s.columnParts, s.columnParts)
-		w.prepacked(p, rows.First, rows.Count, j, n)
-	}
-	w.release()
 }
 
 // prepacked is gathered for a B that is packed already.

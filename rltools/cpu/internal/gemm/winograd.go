@@ -6,19 +6,8 @@ import (
 	"hyperdrone/rltools/cpu/internal/kernel"
 )
 
-// Winograd's F(2×2, 3×3) computes a tile of 2×2 outputs with 16 multiplications for each pair of
-// channels, instead of 36. Inputs and weights are transformed to 16 points, each point is a matrix
-// product over the channels, and the sums are transformed back.
-//
-// At stride 2 it takes 25. Along one axis, with inputs d and weights g, the two outputs share a product:
-//
-//	y0 = (d0-d2)·g0 + d1·g1 + d2·(g0+g2)
-//	y1 = d2·(g0+g2) + d3·g1 + (d4-d2)·g2
-//
-// Larger tiles would save more, but would let an input's size or NaN reach outputs beyond its windows.
-
 const (
-	// Transforming the images is worthwhile from minWinogradChannels, both in and out.
+	// Transforming the images is worthwhile from so many channels, both in and out, at strides 1 and 2.
 	minWinogradChannels, minStridedChannels = 16, 32
 	// Transforming the weights is worthwhile from minWinogradTiles, or twice that above nearPairs of channels.
 	minWinogradTiles, nearPairs = 32, 128 << 10
@@ -26,48 +15,7 @@ const (
 	pointElements = 3 << 10
 	// minBlockTiles is a block's size when the weights fit in no cache, so that each fetch serves many tiles.
 	minBlockTiles = 64
-	// A thread's last pieces of work have minPieceTiles, or one panel, and its first at most maxPieceColumns.
-	minPieceTiles, maxPieceColumns = 12, 64
 )
-
-// point says what becomes of one point of the inputs.
-type point struct {
-	// It is multiplied by this point of the weights, and sets this sum or adds to it.
-	weights, sum int
-	adds         bool
-	// shared says that every output of a tile takes it once, which makes it the place for the bias.
-	shared bool
-	// lower says that it reaches only the lower two outputs.
-	lower bool
-}
-
-// pointsByStride is for strides 1 and 2.
-var pointsByStride = [2][]point{
-	onBothAxes([]point{{weights: 0, sum: 0}, {weights: 1, sum: 1, shared: true}, {weights: 2, sum: 2}, {weights: 3, sum: 3, lower: true}}),
-	onBothAxes([]point{
-		{weights: 0, sum: 0}, {weights: 1, sum: 0, adds: true}, {weights: 2, sum: 1, shared: true},
-		{weights: 1, sum: 2, lower: true}, {weights: 3, sum: 2, adds: true, lower: true},
-	}),
-}
-
-func onBothAxes(axis []point) (square []point) {
-	last := axis[len(axis)-1]
-	for _, y := range axis {
-		for _, x := range axis {
-			square = append(square, point{
-				weights: y.weights*(last.weights+1) + x.weights, sum: y.sum*(last.sum+1) + x.sum,
-				adds: y.adds || x.adds, shared: y.shared && x.shared, lower: y.lower,
-			})
-		}
-	}
-	return square
-}
-
-func (x *Patches[T]) points() []point { return pointsByStride[x.Stride[0]-1] }
-
-func (w *workspace[T]) transforms(x *Patches[T]) *kernel.Transforms[T] {
-	return &w.kernels.Winograd.ByStride[x.Stride[0]-1]
-}
 
 // winograd is the job that a Driver shares among threads.
 type winograd[T rltools.Float] struct {
@@ -77,7 +25,6 @@ type winograd[T rltools.Float] struct {
 	// points is the transformed weights.
 	points  []T
 	packing packing
-	height  int // the most tiles in a block
 }
 
 // suitsWinograd reports whether it saves enough multiplications, and has that many tiles.
@@ -96,6 +43,7 @@ func (d *Driver[T]) suitsWinograd(x *Patches[T], out, minTiles int) bool {
 }
 
 // suitsWinogradOnce is suitsWinograd for a call that has to transform the weights, or their gradient.
+// Only stride 1 has the transforms for gradients.
 func (d *Driver[T]) suitsWinogradOnce(x *Patches[T], out int) bool {
 	minTiles := minWinogradTiles
 	if x.Channels*out > nearPairs {
@@ -137,19 +85,6 @@ func (d *Driver[T]) convolveTiles(c *Convolution[T], points []T) error {
 	d.rowParts, d.columnParts = d.grid(&Product[T]{M: x.tiles(), N: c.Out, K: len(x.points()) * x.Channels})
 	if parts := d.rowParts * d.columnParts; c.Out/parts >= max(x.tiles(), d.kernels.Width) { // the weights are most of the traffic
 		d.rowParts, d.columnParts = 1, parts
-	}
-	defer d.matchBuffers()
-	tiles, width := ceilDiv(x.tiles(), d.rowParts), d.kernels.Width
-	height := blockHeight(tiles, max(x.Channels, min(ceilDiv(ceilDiv(c.Out, width), d.columnParts)*width, c.Out)))
-	d.winograd.height = height
-	switch {
-	case d.columnParts > 1 && height == x.tiles():
-		d.queue.Reset(d.columnParts, width, maxPieceColumns, func(part int) (int, int) { return cut(c.Out, width, part, d.columnParts) })
-		return d.shareWinograd((*panelConvolution[T])(d))
-	case d.rowParts*d.columnParts == 1:
-		d.queueRows(x.tiles(), height, height)
-	default:
-		d.queueRows(x.tiles(), min(minPieceTiles, height), height)
 	}
 	return d.shareWinograd((*tileConvolution[T])(d))
 }
@@ -205,56 +140,43 @@ func (s *weightTransform[T]) Run(part int) {
 	}
 }
 
-// tileConvolution is a Driver as a parallel.Task whose pieces are blocks of tiles.
+// tileConvolution is a Driver as a parallel.Task.
 type tileConvolution[T rltools.Float] Driver[T]
 
 func (s *tileConvolution[T]) Run(part int) {
 	c, w := &s.winograd, &s.workspaces[part]
-	for tiles, ok := s.queue.Take(part); ok; tiles, ok = s.queue.Take(part) {
-		j, n := cut(c.Out, s.kernels.Width, tiles.Owner%s.columnParts, s.columnParts)
-		if n <= 0 {
-			continue
-		}
-		// Each sum takes the place of inputs that have been used.
-		sums := newPointBlock(&w.packedA, len(c.X.points())+1, c.height, max(c.X.Channels, n))
-		inputs := sums
-		inputs.data = sums.data[sums.stride:]
-		w.transform(w.transforms(&c.X).Input, &inputs, c.X.inputSquares(0, c.X.Channels), tiles.First, tiles.Count)
-		w.finishTiles(c, &sums, &inputs, tiles.First, tiles.Count, j, n)
+	first, tiles := cut(c.X.tiles(), 1, part/s.columnParts, s.rowParts)
+	j, n := cut(c.Out, s.kernels.Width, part%s.columnParts, s.columnParts)
+	if tiles == 0 || n <= 0 {
+		return
+	}
+	widest := max(c.X.Channels, n)
+	height := blockHeight(tiles, widest)
+	block := newPointBlock(&w.packedA, len(c.X.points())+1, height, widest)
+	for i := first; i < first+tiles; i += height {
+		w.convolveBlock(c, &block, i, min(height, first+tiles-i), j, n)
 	}
 }
 
-// panelConvolution is tileConvolution for a single block of tiles. Its pieces are columns of the weights.
-type panelConvolution[T rltools.Float] Driver[T]
-
-func (s *panelConvolution[T]) Run(part int) {
-	c, w, tiles := &s.winograd, &s.workspaces[part], s.winograd.height
-	var inputs pointBlock[T]
-	for columns, ok := s.queue.Take(part); ok; columns, ok = s.queue.Take(part) {
-		if inputs.data == nil {
-			inputs = newPointBlock(&w.packedA, len(c.X.points()), tiles, c.X.Channels)
-			w.transform(w.transforms(&c.X).Input, &inputs, c.X.inputSquares(0, c.X.Channels), 0, tiles)
-		}
-		sums := newPointBlock(&w.packedB, kernel.Points, tiles, columns.Count)
-		w.finishTiles(c, &sums, &inputs, 0, tiles, columns.First, columns.Count)
-	}
-}
-
-// finishTiles computes n columns from j on, of the tiles whose transformed inputs it is given.
-func (w *workspace[T]) finishTiles(c *winograd[T], sums, inputs *pointBlock[T], first, tiles, j, n int) {
+// convolveBlock computes n columns of some tiles, from j on.
+func (w *workspace[T]) convolveBlock(c *winograd[T], sums *pointBlock[T], first, tiles, j, n int) {
+	// The inputs start one point later, so that each sum takes the place of inputs that have been used.
+	inputs, transforms := *sums, w.transforms(&c.X)
+	inputs.data = sums.data[sums.stride:]
+	w.transform(transforms.Input, &inputs, c.X.inputSquares(0, c.X.Channels), first, tiles)
 	for i, p := range c.X.points() {
 		rows := tiles
 		if p.lower {
 			rows -= c.X.overhanging(first, tiles)
 		}
 		if rows > 0 {
-			w.multiplyPoint(c, sums, inputs, i, rows, j, n)
+			w.multiplyPoint(c, sums, &inputs, i, rows, j, n)
 		}
 	}
 	result := Product[T]{C: c.Y, CStride: c.Out, Activation: c.Activation, Pre: c.Pre}
-	output := w.transforms(&c.X).Output
+	output := transforms.Output
 	if result.fused() && c.Activation == rltools.ReLU {
-		output = w.transforms(&c.X).RectifiedOutput
+		output = transforms.RectifiedOutput
 	}
 	outputs := c.X.outputSquares(result.sums(), c.Out, j, n)
 	outputs.written = true

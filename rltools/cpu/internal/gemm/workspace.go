@@ -68,11 +68,6 @@ func (w *workspace[T]) general(p *Product[T]) {
 // release drops the references to the operands, which the caller may free.
 func (w *workspace[T]) release() { w.block = kernel.Block[T]{} }
 
-// queuedBuffers returns the buffers that the pieces of a queued task use.
-func (w *workspace[T]) queuedBuffers() [4]*[]T {
-	return [...]*[]T{&w.packedA, &w.packedB, &w.patches, &w.zeros}
-}
-
 // reserve returns n elements of *buffer, which it replaces if that is too short.
 func reserve[T rltools.Float](buffer *[]T, n int) []T {
 	if len(*buffer) < n {
