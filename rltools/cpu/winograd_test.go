@@ -114,11 +114,11 @@ func TestStridedWinograd(t *testing.T) {
 		if !ok {
 			return
 		}
-		tall := squareConv(2, 41, 32, 35, 3, 2, 1)
+		tall := squareConv(2, 41, 48, 51, 3, 2, 1)
 		tall.Width, tall.Padding[1] = 8, 2
 		shapes := []convShape{
-			squareConv(1, 14, 33, 35, 3, 2, 1), squareConv(3, 13, 32, 70, 3, 2, 0), squareConv(2, 14, 40, 32, 3, 2, 0), tall,
-			squareConv(1, 11, 37, 32, 3, 2, 3), squareConv(2, 53, 32, 48, 3, 2, 1), squareConv(1, 13, 270, 33, 3, 2, 1),
+			squareConv(1, 14, 49, 51, 3, 2, 1), squareConv(3, 13, 48, 70, 3, 2, 0), squareConv(2, 14, 56, 48, 3, 2, 0), tall,
+			squareConv(1, 11, 53, 48, 3, 2, 3), squareConv(2, 53, 48, 48, 3, 2, 1), squareConv(1, 13, 270, 49, 3, 2, 1),
 		}
 		for i, s := range shapes[:pick(1, len(shapes))] {
 			r.yard.Gap = i % 2 * 19
@@ -208,7 +208,7 @@ func TestPackedConvIgnoresThreads(t *testing.T) {
 		}
 		for i, s := range []convShape{
 			squareConv(1, 27, 40, 50, 3, 1, 1), squareConv(1, 7, 150, 270, 3, 1, 1), squareConv(2, 13, 100, 330, 3, 1, 1),
-			squareConv(1, 27, 40, 200, 3, 2, 1), squareConv(2, 61, 3, 20, 7, 2, 3),
+			squareConv(1, 27, 50, 200, 3, 2, 1), squareConv(2, 61, 3, 20, 7, 2, 3),
 		} {
 			op := backend.Conv{Window: s.Window, Out: s.out, Activation: []rltools.Activation{rltools.ReLU, rltools.Softsign}[i%2]}
 			op.X, _ = r.uniform(s.InSize(), -1, 1)

@@ -8,7 +8,7 @@ import (
 
 const (
 	// Transforming the images is worthwhile from so many channels, both in and out, at strides 1 and 2.
-	minWinogradChannels, minStridedChannels = 16, 32
+	minWinogradChannels, minStridedChannels = 16, 48
 	// Transforming the weights is worthwhile from minWinogradTiles, or twice that above nearPairs of channels.
 	minWinogradTiles, nearPairs = 32, 128 << 10
 	// pointElements bounds one point of a block of tiles, so that all 16 stay in the second-level cache.
