@@ -8,6 +8,12 @@ import (
 var _ backend.Binder = (*device32)(nil)
 
 func (d *device32) BindAffine(op backend.Affine, y, x *backend.Buffer) func() {
+	if isWide(&op) {
+		return func() {
+			op.Y, op.X = *y, *x
+			d.affineWide(&op)
+		}
+	}
 	row, in, out, relu := d.kernels.Row, op.In, op.Out, op.Activation == rltools.ReLU
 	weights, biases := backend.First[float32](op.Weights, in*out), backend.First[float32](op.Biases, out)
 	if op.Activation <= rltools.ReLU {

@@ -3,6 +3,8 @@ package cpu
 import (
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
 )
@@ -29,6 +31,34 @@ func TestBoundAffine(t *testing.T) {
 			r.Affine(op)
 			r.expectExactly(out, y, r.read(op.Y)...)
 		})
+	})
+}
+
+// A wide layer's bits depend neither on the threads nor on binding.
+func TestWideRow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too large to emulate")
+	}
+	eachBinder(t, func(r *rig, binder backend.Binder) {
+		for i, s := range []shape{{1, 256, 1024}, {1, 513, 1001}, {1, 3001, 89}, {1, 90001, 3}} {
+			f := []rltools.Activation{rltools.ReLU, rltools.Identity, rltools.Softsign}[i%3]
+			setThreads(r.t, 2)
+			r.checkAffine(s, f, i%2 == 0, false)
+			op := backend.Affine{Rows: 1, In: s.in, Out: s.out, Activation: f, Y: r.blank(s.out)}
+			op.Weights, _ = r.uniform(s.in*s.out, -1, 1)
+			op.Biases, _ = r.uniform(s.out, -1, 1)
+			op.X, _ = r.uniform(s.in, -1, 1)
+			r.Affine(op)
+			var y backend.Buffer
+			bound := binder.BindAffine(op, &y, &op.X)
+			for _, threads := range []int{1, 3} {
+				setThreads(r.t, threads)
+				y = r.blank(s.out)
+				require.Zero(r.t, testing.AllocsPerRun(2, bound))
+				r.expectExactly([]any{s, threads}, y, r.read(op.Y)...)
+			}
+			r.yard.Clear()
+		}
 	})
 }
 

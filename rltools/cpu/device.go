@@ -16,6 +16,7 @@ type device[T rltools.Float] struct {
 	channel   channelWork[T]
 	rowShares rowShares[T]
 	flat      flatPass[T]
+	wideRow   wideRow[T]
 	zeros     []T
 	failure   error // the first since the last Finish
 
