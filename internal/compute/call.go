@@ -64,7 +64,7 @@ type Deferring interface {
 type Bindable interface {
 	Op
 	// Bind returns functions that together do what Forward does, or none if it cannot. The buffers
-	// in c.In, c.Out and c.State change from call to call.
+	// in c.In, c.Out and c.State change from call to call. An input that is not finite leaves NaN in c.State.
 	Bind(c *Call, device backend.Binder) []func()
 }
 

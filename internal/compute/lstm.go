@@ -40,6 +40,12 @@ func (l *lstmOp) Forward(c *Call) {
 	c.Device.Copy(c.State[hiddenPart], h)
 }
 
+func (l *lstmOp) Bind(c *Call, device backend.Binder) []func() {
+	gates, hidden := &c.Cache[0], &c.Scratch[0]
+	cell := device.BindLSTMCell(l.Units, &c.Out, &c.State[hiddenPart], &c.State[cellPart], gates, hidden)
+	return append(l.bindProjections(c, device, gates, hidden), cell)
+}
+
 func (l *lstmOp) Backward(c *Call) {
 	if device, ok := sequencer(c); ok && c.DState == nil && device.SequenceBackward(l.sequence(c), sequenceGradients(c)) {
 		return

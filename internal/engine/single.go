@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"math"
 	"sync"
 	"unsafe"
 
@@ -25,8 +24,8 @@ type single struct {
 	x, y  []*backend.Buffer
 	state []statePart
 	// before holds the state that entered the step, in case that has to be skipped.
-	before []float32
-	// bad says that a cell has had an input that is not finite.
+	before []line
+	// bad says that an unbound cell has had an input that is not finite.
 	bad bool
 	// workspace is never laid out again.
 	workspace *workspace
@@ -88,13 +87,15 @@ func (m *Model) trySingle(y, x rltools.Tensor, state *State) (done bool, err err
 	for _, use := range s.y {
 		*use = out
 	}
-	var live []float32
+	var live []line
 	if s.state != nil {
 		for _, part := range s.state {
 			*part.use = state.memory.Slice(part.offset, part.length)
 		}
-		live = backend.Host[float32](state.memory)[:len(s.before)]
-		copy(s.before, live)
+		live = lines(state.memory, len(s.before))
+		for i := range live { // A call of copy would take longer.
+			s.before[i] = live[i]
+		}
 		state.changes++
 	}
 	if subnormal.SlowProducts {
@@ -104,7 +105,7 @@ func (m *Model) trySingle(y, x rltools.Tensor, state *State) (done bool, err err
 	for _, step := range s.steps {
 		step()
 	}
-	if done = !s.bad && finite32(live); !done {
+	if done = !s.bad && finiteLines(live); !done {
 		copy(live, s.before) // The general path knows what to do.
 	}
 	return done, s.workspace.device.Finish()
@@ -151,27 +152,27 @@ func (s *single) bind(m *Model) error {
 		for j, part := range w.state.parts[i] {
 			offset := int(part.Address()-w.memory.Address()) / rltools.Float32.Size()
 			s.state = append(s.state, statePart{&w.calls[n].State[j], offset, part.Len()})
-			s.before = backend.Host[float32](w.memory.Buffer)[:offset+part.Len()]
+			s.before = lines(w.memory.Buffer, backend.Align(offset+part.Len())/backend.Alignment)
 		}
 	}
 	for n, op := range m.ops {
-		c := &w.calls[n]
-		if s.steps = append(s.steps, bindOp(op, c)...); m.isRecurrent(n) {
-			s.steps = append(s.steps, func() { s.bad = s.bad || !finite32(backend.Host[float32](c.In[0])) })
-		}
+		s.steps = append(s.steps, s.bindOp(op, &w.calls[n], m.isRecurrent(n))...)
 	}
 	s.workspace = w
 	return nil
 }
 
-func bindOp(op compute.Op, c *compute.Call) []func() {
+func (s *single) bindOp(op compute.Op, c *compute.Call, recurrent bool) []func() {
 	if op, ok := op.(compute.Bindable); ok {
 		if steps := op.Bind(c, c.Device.(backend.Binder)); steps != nil {
 			return steps
 		}
 	}
 	c.Mode = rltools.ModeEvaluation
-	return []func(){func() { op.Forward(c) }}
+	return []func(){func() {
+		s.bad = s.bad || recurrent && !finite(backend.Host[float32](c.In[0]))
+		op.Forward(c)
+	}}
 }
 
 // elements returns the size of the working memory.
@@ -189,17 +190,21 @@ func (s *single) forget() {
 	s.steps, s.x, s.y, s.state, s.before, s.workspace = nil, nil, nil, nil, nil, nil
 }
 
-// finite32 checks four values at a time, without a branch. Adding one to an exponent carries into the sign bit only
-// if the exponent is all ones.
-func finite32(values []float32) bool {
+// line is backend.Alignment float32, in pairs. A State pads each of its parts to whole lines, with zeros.
+type line [8]uint64
+
+func lines(b backend.Buffer, n int) []line {
+	return unsafe.Slice((*line)(unsafe.Pointer(backend.First[float32](b, n*backend.Alignment))), n)
+}
+
+// finiteLines relies on this: adding one to an exponent carries into the sign bit only if the exponent is all ones.
+func finiteLines(values []line) bool {
 	const exponents, ones, signs = 0x7f800000_7f800000, 0x00800000_00800000, 0x80000000_80000000
+	carry := func(pair uint64) uint64 { return pair&exponents + ones }
 	var carries uint64
-	for ; len(values) >= 4; values = values[4:] {
-		pairs := (*[2]uint64)(unsafe.Pointer(&values[0]))
-		carries |= (pairs[0]&exponents + ones) | (pairs[1]&exponents + ones)
-	}
-	for _, v := range values {
-		carries |= uint64(math.Float32bits(v))&exponents + ones
+	for i := range values {
+		v := &values[i]
+		carries |= carry(v[0]) | carry(v[1]) | carry(v[2]) | carry(v[3]) | carry(v[4]) | carry(v[5]) | carry(v[6]) | carry(v[7])
 	}
 	return carries&signs == 0
 }

@@ -3,6 +3,7 @@ package cpu
 import (
 	"hyperdrone/internal/backend"
 	"hyperdrone/rltools"
+	"hyperdrone/rltools/cpu/internal/kernel"
 )
 
 var _ backend.Binder = (*device32)(nil)
@@ -35,7 +36,29 @@ func (d *device32) BindGRUCell(op backend.GRUCell, y, state, gates, hidden *back
 		step = d.kernels.FastGRUStep
 	}
 	return func() {
-		step(backend.First[float32](*y, units), backend.First[float32](*state, units),
-			backend.First[float32](*gates, 3*units), backend.First[float32](*hidden, 3*units), units)
+		first, sums := backend.First[float32](*state, units), backend.First[float32](*gates, 3*units)
+		spoil(first, *sums)
+		step(backend.First[float32](*y, units), first, sums, backend.First[float32](*hidden, 3*units), units)
+	}
+}
+
+func (d *device32) BindLSTMCell(units int, y, state, cell, gates, hidden *backend.Buffer) func() {
+	return func() {
+		next, first, sums := operand[float32](*y, units), backend.First[float32](*cell, units), backend.First[float32](*gates, 4*units)
+		spoil(first, *sums)
+		// Nothing needs the cell's tanh, so it goes where the output is about to be copied.
+		kept := operand[float32](*state, units)
+		d.kernels.LSTM(kernel.LSTM[float32]{
+			Rows: 1, Units: units, Gates: sums, Hidden: backend.First[float32](*hidden, 4*units),
+			Previous: first, Cell: first, Next: &next[0], CellTanh: &kept[0],
+		})
+		copy(kept, next)
+	}
+}
+
+// spoil puts NaN into a state if gate is not finite, since a cell would turn infinity into a number.
+func spoil(state *float32, gate float32) {
+	if flaw := 0 * gate; flaw != 0 {
+		*state = flaw
 	}
 }

@@ -79,3 +79,20 @@ func TestBoundGRUCell(t *testing.T) {
 		})
 	})
 }
+
+func TestBoundLSTMCell(t *testing.T) {
+	eachBinder(t, func(r *rig, binder backend.Binder) {
+		r.eachLength(func(units int) {
+			op := backend.LSTMCell{Rows: 1, Units: units, Cell: r.blank(units), Next: r.blank(units), CellTanh: r.blank(units)}
+			op.Gates, _ = r.uniform(4*units, -4, 4)
+			op.Hidden, _ = r.uniform(4*units, -4, 4)
+			op.Previous, _ = r.uniform(units, -1, 1)
+			y, state, cell, gates := r.blank(units), r.blank(units), r.place(r.read(op.Previous)...), r.place(r.read(op.Gates)...)
+			binder.BindLSTMCell(units, &y, &state, &cell, &gates, &op.Hidden)()
+			r.LSTMCell(op)
+			r.expectExactly("y", y, r.read(op.Next)...)
+			r.expectExactly("state", state, r.read(op.Next)...)
+			r.expectExactly("cell", cell, r.read(op.Cell)...)
+		})
+	})
+}

@@ -11,6 +11,8 @@ from hyperdrone import nn
 
 CELLS = {
     "gru": nn.Sequential(nn.Dense(4, "relu"), nn.GRU(5), nn.Dense(2)),
+    "lstm": nn.Sequential(nn.LSTM(17), nn.GRU(2)),
+    "reset_before": nn.GRU(5, reset_before_linear=True),
     "stack": nn.Sequential(nn.LSTM(4), nn.GRU(3, auto_reset_after=3)),
 }
 cells = pytest.mark.parametrize("layers", CELLS.values(), ids=CELLS)
