@@ -11,8 +11,9 @@ import (
 // GroupElements is the size of a group of rows. Smaller groups would leave threads idle in a weight gradient.
 const GroupElements = 1 << 22
 
-// A sum or a pooling takes groups that are so many times smaller, and stay in the cache.
-const lightGroups = 16
+// A sum or a pooling takes groups that are so many times smaller, and stay in the cache. Any smaller, and two threads
+// would fault in the same huge page.
+const lightGroups = 4
 
 // Grouping saves memory when a large batch trains a convolution with batch normalisation. The convolution's result
 // is kept, but the normalised output is dropped: its reader computes it again, for one group of rows at a time.

@@ -9,6 +9,7 @@ const pollElements = 64 << 10
 type elementwise[T rltools.Float] struct {
 	activation rltools.Activation
 	a, b, sums []T
+	scale      T
 }
 
 type copying[T rltools.Float] flatPass[T]

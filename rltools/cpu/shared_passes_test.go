@@ -62,3 +62,19 @@ func TestThreadsDoNotChangePassesOverImages(t *testing.T) {
 		}
 	})
 }
+
+func TestSquaredErrorOnThreads(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs no kernel of its own")
+	}
+	eachDevice(t, func(r *rig) {
+		const n = 3*minStretch + 5
+		setThreads(r.t, 3)
+		prediction, p := r.uniform(n, -1, 1)
+		target, q := r.uniform(n, -1, 1)
+		gradient := r.blank(n)
+		want, _ := dot(0, n, func(i int) float64 { return r.round(p[i]-q[i]) * r.round(p[i]-q[i]) })
+		require.InEpsilon(r.t, want, r.SquaredError(gradient, prediction, target, 0.5), 1e-13)
+		r.expect("gradient", gradient, 1, func(i int) (float64, float64) { return 0.5 * (p[i] - q[i]), 0.5 * (p[i] - q[i]) })
+	})
+}

@@ -53,6 +53,15 @@ func (d *device[T]) spread(task parallel.Task, x []T) {
 	p.x, p.adam, p.sgd, p.each = nil, kernel.Adam[T]{}, kernel.SGD[T]{}, elementwise[T]{}
 }
 
+// spreadSum is spread for a task that sets its part of sums.
+func (d *device[T]) spreadSum(task parallel.Task, x []T) (sum float64) {
+	d.spread(task, x)
+	for _, part := range d.flat.sums[:d.flat.parts] {
+		sum += part
+	}
+	return sum
+}
+
 type clearing[T rltools.Float] flatPass[T]
 
 func (p *clearing[T]) Run(part int) {
@@ -65,6 +74,13 @@ type squaring[T rltools.Float] flatPass[T]
 func (p *squaring[T]) Run(part int) {
 	from, to := stretchOf(len(p.x), part, p.parts)
 	p.sums[part] = p.kernels.SumSquares(p.x[from:to])
+}
+
+type comparing[T rltools.Float] flatPass[T]
+
+func (p *comparing[T]) Run(part int) {
+	from, to := stretchOf(len(p.x), part, p.parts)
+	p.sums[part] = p.kernels.SquaredError(p.x[from:to], p.each.a[from:to], p.each.b[from:to], p.each.scale)
 }
 
 type adamStep[T rltools.Float] flatPass[T]

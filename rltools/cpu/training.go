@@ -9,15 +9,12 @@ import (
 
 func (d *device[T]) SquaredError(gradient, prediction, target backend.Buffer, scale float64) float64 {
 	n := prediction.Len()
-	return d.kernels.SquaredError(operand[T](gradient, n), backend.Host[T](prediction), operand[T](target, n), T(scale))
+	d.flat.each = elementwise[T]{a: backend.Host[T](prediction), b: operand[T](target, n), scale: T(scale)}
+	return d.spreadSum((*comparing[T])(&d.flat), operand[T](gradient, n))
 }
 
-func (d *device[T]) SumSquares(x backend.Buffer) (sum float64) {
-	d.spread((*squaring[T])(&d.flat), backend.Host[T](x))
-	for _, part := range d.flat.sums[:d.flat.parts] {
-		sum += part
-	}
-	return sum
+func (d *device[T]) SumSquares(x backend.Buffer) float64 {
+	return d.spreadSum((*squaring[T])(&d.flat), backend.Host[T](x))
 }
 
 // gradientScale returns an update's norm, the factor that clips it, and whether to go ahead.
