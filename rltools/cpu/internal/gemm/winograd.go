@@ -11,6 +11,8 @@ const (
 	minWinogradChannels, minStridedChannels = 16, 48
 	// Transforming the weights is worthwhile from minWinogradTiles, or twice that above nearPairs of channels.
 	minWinogradTiles, nearPairs = 32, 128 << 10
+	// The weights of up to cachedPairs of channels stay in the second-level cache, so the images are fetched instead.
+	cachedPairs = 4 << 10
 	// pointElements bounds one point of a block of tiles, so that all 16 stay in the second-level cache.
 	pointElements = 3 << 10
 	// minBlockTiles is a block's size when the weights fit in no cache, so that each fetch serves many tiles.
@@ -163,22 +165,23 @@ func (w *workspace[T]) convolveBlock(c *winograd[T], sums *pointBlock[T], first,
 	// The inputs start one point later, so that each sum takes the place of inputs that have been used.
 	inputs, transforms := *sums, w.transforms(&c.X)
 	inputs.data = sums.data[sums.stride:]
-	w.transform(transforms.Input, &inputs, c.X.inputSquares(0, c.X.Channels), first, tiles)
+	result := Product[T]{C: c.Y, CStride: c.Out, Activation: c.Activation, Pre: c.Pre}
+	x, outputs := c.X.inputSquares(0, c.X.Channels), c.X.outputSquares(result.sums(), c.Out, j, n)
+	w.transform(transforms.Input, &inputs, x, first, tiles)
+	images := newUpcoming(x.newRows(first+tiles, tiles), outputs.newRows(first, tiles), len(c.X.points())*ceilDiv(n, c.packing.width))
 	for i, p := range c.X.points() {
 		rows := tiles
 		if p.lower {
 			rows -= c.X.overhanging(first, tiles)
 		}
 		if rows > 0 {
-			w.multiplyPoint(c, sums, &inputs, i, rows, j, n)
+			w.multiplyPoint(c, sums, &inputs, &images, i, rows, j, n)
 		}
 	}
-	result := Product[T]{C: c.Y, CStride: c.Out, Activation: c.Activation, Pre: c.Pre}
 	output := transforms.Output
 	if result.fused() && c.Activation == rltools.ReLU {
 		output = transforms.RectifiedOutput
 	}
-	outputs := c.X.outputSquares(result.sums(), c.Out, j, n)
 	outputs.written = true
 	w.transform(output, sums, outputs, first, tiles)
 	if !result.fused() {
@@ -187,7 +190,7 @@ func (w *workspace[T]) convolveBlock(c *winograd[T], sums *pointBlock[T], first,
 }
 
 // multiplyPoint multiplies point i of the inputs by n columns of its weights, from j0 on.
-func (w *workspace[T]) multiplyPoint(c *winograd[T], sums, inputs *pointBlock[T], i, rows, j0, n int) {
+func (w *workspace[T]) multiplyPoint(c *winograd[T], sums, inputs *pointBlock[T], images *upcoming[T], i, rows, j0, n int) {
 	b, in, width, points := &w.block, c.X.Channels, c.packing.width, c.X.points()
 	p, depth := &points[i], w.passDepth(in)
 	w.watch.Poll()
@@ -197,7 +200,9 @@ func (w *workspace[T]) multiplyPoint(c *winograd[T], sums, inputs *pointBlock[T]
 		for k := 0; k < in; k += depth {
 			b.A, b.B, b.Depth = inputs.at(i, k), &c.points[c.packing.at(p.weights, k, j)], min(depth, in-k)
 			b.Accumulate, b.Bias = p.adds || k > 0, nil
-			if k+depth < in || j+width < j0+n {
+			if in*c.Out <= cachedPairs {
+				images.give(b)
+			} else if k+depth < in || j+width < j0+n {
 				b.Next = &c.points[c.packing.at(p.weights, k+b.Depth, j)]
 			} else {
 				b.Next = &c.points[c.packing.at(points[(i+1)%len(points)].weights, 0, j0)]

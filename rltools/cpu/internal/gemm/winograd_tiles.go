@@ -55,6 +55,19 @@ func (s *squares[T]) eachLine(first, tiles int, yield func(cell, cells int)) {
 	}
 }
 
+// newRows returns the rows of the images that some tiles reach and earlier ones do not.
+func (s *squares[T]) newRows(first, tiles int) []T {
+	end := func(tiles int) int {
+		bands := ceilDiv(tiles, s.across)
+		rows := 0
+		if i := bands % s.down; i > 0 {
+			rows = min(max((i-1)*s.step+s.side-s.padding[0], 0), s.height)
+		}
+		return min((bands/s.down*s.height+rows)*s.width*s.channels, len(s.data))
+	}
+	return s.data[end(first):end(first+tiles)]
+}
+
 // pointBlock is a matrix for each point.
 type pointBlock[T rltools.Float] struct {
 	data         []T
