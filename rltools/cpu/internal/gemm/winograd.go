@@ -11,7 +11,7 @@ const (
 	minWinogradChannels, minStridedChannels = 16, 48
 	// Transforming the weights is worthwhile from minWinogradTiles, or twice that above nearPairs of channels.
 	minWinogradTiles, nearPairs = 32, 128 << 10
-	// The weights of up to cachedPairs of channels stay in the second-level cache, so the images are fetched instead.
+	// The weights of up to cachedPairs of channels stay in the second-level cache.
 	cachedPairs = 4 << 10
 	// pointElements bounds one point of a block of tiles, so that all 16 stay in the second-level cache.
 	pointElements = 3 << 10
@@ -156,19 +156,23 @@ func (s *tileConvolution[T]) Run(part int) {
 	height := blockHeight(tiles, widest)
 	block := newPointBlock(&w.packedA, len(c.X.points())+1, height, widest)
 	for i := first; i < first+tiles; i += height {
-		w.convolveBlock(c, &block, i, min(height, first+tiles-i), j, n)
+		w.convolveBlock(c, &block, i, min(height, first+tiles-i), j, n, i > first && c.X.Channels*c.Out <= cachedPairs)
 	}
 }
 
-// convolveBlock computes n columns of some tiles, from j on.
-func (w *workspace[T]) convolveBlock(c *winograd[T], sums *pointBlock[T], first, tiles, j, n int) {
+// convolveBlock computes n columns of some tiles, from j on. Its products fetch the weights or, if those
+// are cached, the images.
+func (w *workspace[T]) convolveBlock(c *winograd[T], sums *pointBlock[T], first, tiles, j, n int, cached bool) {
 	// The inputs start one point later, so that each sum takes the place of inputs that have been used.
 	inputs, transforms := *sums, w.transforms(&c.X)
 	inputs.data = sums.data[sums.stride:]
 	result := Product[T]{C: c.Y, CStride: c.Out, Activation: c.Activation, Pre: c.Pre}
 	x, outputs := c.X.inputSquares(0, c.X.Channels), c.X.outputSquares(result.sums(), c.Out, j, n)
 	w.transform(transforms.Input, &inputs, x, first, tiles)
-	images := newUpcoming(x.newRows(first+tiles, tiles), outputs.newRows(first, tiles), len(c.X.points())*ceilDiv(n, c.packing.width))
+	var images upcoming[T]
+	if cached {
+		images = newUpcoming(x.newRows(first+tiles, tiles), outputs.newRows(first, tiles), len(c.X.points())*ceilDiv(n, c.packing.width))
+	}
 	for i, p := range c.X.points() {
 		rows := tiles
 		if p.lower {
@@ -200,11 +204,12 @@ func (w *workspace[T]) multiplyPoint(c *winograd[T], sums, inputs *pointBlock[T]
 		for k := 0; k < in; k += depth {
 			b.A, b.B, b.Depth = inputs.at(i, k), &c.points[c.packing.at(p.weights, k, j)], min(depth, in-k)
 			b.Accumulate, b.Bias = p.adds || k > 0, nil
-			if in*c.Out <= cachedPairs {
+			switch {
+			case images.share > 0:
 				images.give(b)
-			} else if k+depth < in || j+width < j0+n {
+			case k+depth < in || j+width < j0+n:
 				b.Next = &c.points[c.packing.at(p.weights, k+b.Depth, j)]
-			} else {
+			default:
 				b.Next = &c.points[c.packing.at(points[(i+1)%len(points)].weights, 0, j0)]
 			}
 			if k == 0 && p.shared && c.Bias != nil {

@@ -18,6 +18,8 @@ type workspace[T rltools.Float] struct {
 
 	tiles kernel.Tiles[T]
 	zeros []T // never written
+
+	_ [128]byte // keeps two threads off each other's cache lines
 }
 
 func (w *workspace[T]) multiply(p *Product[T], m method) {
