@@ -116,19 +116,23 @@ func TestStridedWinograd(t *testing.T) {
 		}
 		tall := squareConv(2, 41, 48, 51, 3, 2, 1)
 		tall.Width, tall.Padding[1] = 8, 2
+		wide := squareConv(1, 49, 4, 33, 7, 2, 3)
+		wide.Width, wide.Kernel[1], wide.Stride[1], wide.Padding[1] = 101, 4, 1, 5
 		shapes := []convShape{
 			squareConv(1, 14, 49, 51, 3, 2, 1), squareConv(3, 13, 48, 70, 3, 2, 0), squareConv(2, 14, 56, 48, 3, 2, 0), tall,
 			squareConv(1, 11, 53, 48, 3, 2, 3), squareConv(2, 53, 48, 48, 3, 2, 1), squareConv(1, 13, 270, 49, 3, 2, 1),
+			squareConv(2, 49, 3, 35, 7, 2, 3), squareConv(1, 54, 2, 32, 7, 2, 0), squareConv(1, 40, 6, 32, 7, 2, 8), wide,
 		}
 		for i, s := range shapes[:pick(1, len(shapes))] {
 			r.yard.Gap = i % 2 * 19
+			setThreads(r.t, 1+i%3)
 			op := backend.Conv{Window: s.Window, Out: s.out}
 			var x, w, biases []float64
 			op.X, x = r.uniform(s.InSize(), 0, 1)
 			op.Weights, w = r.uniform(s.wSize(), -1, 1)
 			op.Biases, biases = r.uniform(s.out, -1, 1)
 			packed := r.blank(packer.PackedSize(s.Window, s.out))
-			require.Greater(r.t, packed.Len(), len(w)*16/9, "%+v does not use Winograd's method", s)
+			require.Greater(r.t, packed.Len(), len(w)*11/7, "%+v does not use Winograd's method", s)
 			require.NoError(r.t, packer.Pack(packed, op, backend.Normalize{}))
 			want := slices.Repeat(biases, s.OutCells())
 			s.eachTerm(func(iy, ix, iw int) { want[iy] += x[ix] * w[iw] })
@@ -208,7 +212,7 @@ func TestPackedConvIgnoresThreads(t *testing.T) {
 		}
 		for i, s := range []convShape{
 			squareConv(1, 27, 40, 50, 3, 1, 1), squareConv(1, 7, 150, 270, 3, 1, 1), squareConv(2, 13, 100, 330, 3, 1, 1),
-			squareConv(1, 27, 50, 200, 3, 2, 1), squareConv(2, 61, 3, 20, 7, 2, 3),
+			squareConv(1, 27, 50, 200, 3, 2, 1), squareConv(2, 61, 3, 20, 7, 2, 3), squareConv(2, 61, 3, 40, 7, 2, 3),
 		} {
 			op := backend.Conv{Window: s.Window, Out: s.out, Activation: []rltools.Activation{rltools.ReLU, rltools.Softsign}[i%2]}
 			op.X, _ = r.uniform(s.InSize(), -1, 1)

@@ -24,6 +24,9 @@ func (d *Driver[T]) packingFor(x Patches[T], out int) packing {
 	if x.Images = 1; d.suitsWinograd(&x, out, minPackedTiles) {
 		return d.newPacking(kernel.Points, x.Channels, out)
 	}
+	if d.suitsPairs(&x, out) {
+		return d.newPacking(1, len(lineProducts)*x.run(), out)
+	}
 	return d.newPacking(1, x.Terms(), out)
 }
 
@@ -51,7 +54,9 @@ func (d *Driver[T]) Pack(packed []T, c *Convolution[T], scale []T) error {
 	for j := 0; j < c.Out; j += layout.width {
 		clear(factors)
 		columns := copy(factors, scale[j:c.Out])
-		if layout.sets == 1 {
+		if d.suitsPairs(&c.X, c.Out) {
+			d.packPairs(packed[layout.at(0, 0, j):], c, layout.width, j, columns)
+		} else if layout.sets == 1 {
 			d.kernels.Copy(kernel.Move[T]{
 				Rows: layout.rows, Columns: columns, Dst: &packed[layout.at(0, 0, j)], DstStride: layout.width, Src: &c.Weights[j], SrcStride: c.Out,
 			})
@@ -73,7 +78,11 @@ func (d *Driver[T]) ConvolvePacked(c *Convolution[T]) error {
 	if layout.sets == kernel.Points {
 		return d.convolveTiles(c, c.Weights)
 	}
-	return d.multiplyPatches(&patchProduct[T]{Product: c.product(), patches: c.X, role: asA, packing: layout})
+	p := patchProduct[T]{Product: c.product(), patches: c.X, role: asA, packing: layout}
+	if d.suitsPairs(&c.X, c.Out) {
+		return d.convolvePairs(&p)
+	}
+	return d.multiplyPatches(&p)
 }
 
 func (c *Convolution[T]) product() Product[T] {

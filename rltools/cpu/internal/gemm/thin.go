@@ -2,11 +2,12 @@ package gemm
 
 import "hyperdrone/rltools/cpu/internal/kernel"
 
+const longestThinRun = 48
+
 // thin reports whether t holds whole, overlapping windows whose runs are so short, as in a first
 // layer, that padding them one by one would cost more than the product.
 func (x *Patches[T]) thin(t *tile[T]) bool {
-	const longestRun = 48
-	return x.run() <= longestRun && t.columns == x.Terms() && x.Padding[1] > 0 && x.Stride[1] < x.Kernel[1] &&
+	return x.run() <= longestThinRun && t.columns == x.Terms() && x.Padding[1] > 0 && x.Stride[1] < x.Kernel[1] &&
 		!x.Dilated() && x.Stride[0] <= x.Kernel[0] && x.outWidth <= t.rows // or most of each copied line would go unused
 }
 

@@ -17,6 +17,8 @@ const (
 	pointElements = 3 << 10
 	// minBlockTiles is a block's size when the weights fit in no cache, so that each fetch serves many tiles.
 	minBlockTiles = 64
+	// minPartTiles is the fewest for which a thread reads all the weights.
+	minPartTiles = 24
 )
 
 // winograd is the job that a Driver shares among threads.
@@ -29,9 +31,13 @@ type winograd[T rltools.Float] struct {
 	packing packing
 }
 
+func (d *Driver[T]) allowsWinograd(x *Patches[T]) bool {
+	return d.kernels.Winograd.WeightGradient != nil && !x.Direct && !x.Dilated()
+}
+
 // suitsWinograd reports whether it saves enough multiplications, and has that many tiles.
 func (d *Driver[T]) suitsWinograd(x *Patches[T], out, minTiles int) bool {
-	if d.kernels.Winograd.WeightGradient == nil || x.Direct || x.Kernel != [2]int{3, 3} || x.Dilated() || x.tiles() < minTiles {
+	if !d.allowsWinograd(x) || x.Kernel != [2]int{3, 3} || x.tiles() < minTiles {
 		return false
 	}
 	switch channels := min(x.Channels, out); x.Stride {
@@ -85,7 +91,10 @@ func (d *Driver[T]) convolveTiles(c *Convolution[T], points []T) error {
 	(&patchProduct[T]{Product: c.product(), patches: *x}).check()
 	d.winograd = winograd[T]{Convolution: *c, points: points, packing: d.pointPacking(c)}
 	d.rowParts, d.columnParts = d.grid(&Product[T]{M: x.tiles(), N: c.Out, K: len(x.points()) * x.Channels})
-	if parts := d.rowParts * d.columnParts; c.Out/parts >= max(x.tiles(), d.kernels.Width) { // the weights are most of the traffic
+	switch parts := d.rowParts * d.columnParts; {
+	case x.tiles() >= parts*minPartTiles && x.Channels*c.Out <= nearPairs: // a thread finds its rows in its own cache
+		d.rowParts, d.columnParts = parts, 1
+	case c.Out/parts >= max(x.tiles(), d.kernels.Width): // the weights are most of the traffic
 		d.rowParts, d.columnParts = 1, parts
 	}
 	return d.shareWinograd((*tileConvolution[T])(d))
