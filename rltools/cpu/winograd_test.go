@@ -119,11 +119,12 @@ func TestStridedWinograd(t *testing.T) {
 		wide := squareConv(1, 49, 4, 33, 7, 2, 3)
 		wide.Width, wide.Kernel[1], wide.Stride[1], wide.Padding[1] = 101, 4, 1, 5
 		shapes := []convShape{
-			squareConv(1, 14, 49, 51, 3, 2, 1), squareConv(3, 13, 48, 70, 3, 2, 0), squareConv(2, 14, 56, 48, 3, 2, 0), tall,
+			squareConv(1, 14, 49, 51, 3, 2, 1), squareConv(1, 54, 2, 32, 7, 2, 0), // one of each form, for the emulators
+			squareConv(3, 13, 48, 70, 3, 2, 0), squareConv(2, 14, 56, 48, 3, 2, 0), tall,
 			squareConv(1, 11, 53, 48, 3, 2, 3), squareConv(2, 53, 48, 48, 3, 2, 1), squareConv(1, 13, 270, 49, 3, 2, 1),
-			squareConv(2, 49, 3, 35, 7, 2, 3), squareConv(1, 54, 2, 32, 7, 2, 0), squareConv(1, 40, 6, 32, 7, 2, 8), wide,
+			squareConv(2, 49, 3, 35, 7, 2, 3), squareConv(1, 40, 6, 32, 7, 2, 8), wide,
 		}
-		for i, s := range shapes[:pick(1, len(shapes))] {
+		for i, s := range shapes[:pick(2, len(shapes))] {
 			r.yard.Gap = i % 2 * 19
 			setThreads(r.t, 1+i%3)
 			op := backend.Conv{Window: s.Window, Out: s.out}

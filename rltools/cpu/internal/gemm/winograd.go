@@ -13,7 +13,7 @@ const (
 	minWinogradTiles, nearPairs = 32, 128 << 10
 	// The weights of up to cachedPairs of channels stay in the second-level cache.
 	cachedPairs = 4 << 10
-	// pointElements bounds one point of a block of tiles, so that all 16 stay in the second-level cache.
+	// pointElements bounds one point of a block of tiles, so that all of them stay in the second-level cache.
 	pointElements = 3 << 10
 	// minBlockTiles is a block's size when the weights fit in no cache, so that each fetch serves many tiles.
 	minBlockTiles = 64
