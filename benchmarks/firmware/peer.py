@@ -51,15 +51,19 @@ def write(workload: Workload, folder: Path) -> list[Path]:
     return folders
 
 
+@cache  # A new one would compile its templates again.
+def _compiler() -> Compiler:
+    # No heap and no file of weights, as its manual advises for firmware.
+    return Compiler(CompilerOptions(large_temp_threshold_bytes=0, large_weight_threshold=0))
+
+
 @cache
 def _compile(workload: Workload) -> list[tuple[str, str]]:
-    # No heap and no file of weights, as its manual advises for firmware.
-    options = CompilerOptions(large_temp_threshold_bytes=0, large_weight_threshold=0)
     files = []
     for model in plain_onnx.forms(workload):
         (inputs, *state), outputs = map(_size, model.graph.input), _size(model.graph.output[0])
         header = _HEADER.format(inputs=inputs, outputs=outputs, units=state[0] if state else 1)
-        generated = Compiler(options).compile(model)
+        generated = _compiler().compile(model)
         files.append((header, _SOURCE.format(generated=generated, step=_RECURRENT if state else _STATELESS)))
     return files
 

@@ -160,6 +160,9 @@ func (w *workspace) carve(e compute.Extent, own, kept, pending *carver) int {
 			c.Cache = forward.takeAll(needs.Cache)
 		}
 		c.Scratch = forward.takeAll(needs.Scratch)
+		if c.DOutThroughReLU { // The scratch is for going back through the activation.
+			needs.BackwardScratch = compute.Sizes{}
+		}
 		if pending.steps > 1 && w.model.optional[n].deferring != nil {
 			c.BackwardScratch = pending.takeAll(needs.BackwardScratch)
 		} else {
