@@ -93,7 +93,7 @@ func (m *Model) trySingle(y, x rltools.Tensor, state *State) (done bool, err err
 			*part.use = state.memory.Slice(part.offset, part.length)
 		}
 		live = lines(state.memory, len(s.before))
-		for i := range live { // A call of copy would take longer.
+		for i := range live { //nolint:staticcheck // a call of copy would take longer
 			s.before[i] = live[i]
 		}
 		state.changes++
