@@ -7,11 +7,14 @@ const minPackedTiles = 8
 
 // packing is the layout of weights in the order that the kernels read them: [sets, panels, rows, width],
 // with a set for each of Winograd's points, or else just one.
-type packing struct{ sets, rows, width, setSize int }
+type packing struct {
+	sets, rows, width, setSize int
+	paired                     bool // the rows are those of lineProducts
+}
 
 func (d *Driver[T]) newPacking(sets, rows, out int) packing {
 	width := min(d.kernels.Width, roundUp(out, d.kernels.Lanes))
-	return packing{sets, rows, width, OddLines(rows * roundUp(out, width))}
+	return packing{sets: sets, rows: rows, width: width, setSize: OddLines(rows * roundUp(out, width))}
 }
 
 func (p *packing) size() int { return p.sets * p.setSize }
@@ -25,7 +28,9 @@ func (d *Driver[T]) packingFor(x Patches[T], out int) packing {
 		return d.newPacking(kernel.Points, x.Channels, out)
 	}
 	if d.suitsPairs(&x, out) {
-		return d.newPacking(1, len(lineProducts)*x.run(), out)
+		layout := d.newPacking(1, len(lineProducts)*x.run(), out)
+		layout.paired = true
+		return layout
 	}
 	return d.newPacking(1, x.Terms(), out)
 }
@@ -54,7 +59,7 @@ func (d *Driver[T]) Pack(packed []T, c *Convolution[T], scale []T) error {
 	for j := 0; j < c.Out; j += layout.width {
 		clear(factors)
 		columns := copy(factors, scale[j:c.Out])
-		if d.suitsPairs(&c.X, c.Out) {
+		if layout.paired {
 			d.packPairs(packed[layout.at(0, 0, j):], c, layout.width, j, columns)
 		} else if layout.sets == 1 {
 			d.kernels.Copy(kernel.Move[T]{
@@ -79,7 +84,7 @@ func (d *Driver[T]) ConvolvePacked(c *Convolution[T]) error {
 		return d.convolveTiles(c, c.Weights)
 	}
 	p := patchProduct[T]{Product: c.product(), patches: c.X, role: asA, packing: layout}
-	if d.suitsPairs(&c.X, c.Out) {
+	if layout.paired {
 		return d.convolvePairs(&p)
 	}
 	return d.multiplyPatches(&p)
