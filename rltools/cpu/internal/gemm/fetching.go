@@ -5,22 +5,33 @@ import (
 	"hyperdrone/rltools/cpu/internal/kernel"
 )
 
-// upcoming is memory that will be needed soon, for some calls of Panel to fetch while they compute.
+// upcoming is memory that will be needed soon, for calls of Panel to fetch while they compute.
 type upcoming[T rltools.Float] struct {
-	first, second []T
-	share         int // elements for one call
+	regions [][]T // that have yet to be fetched, the last one first
 }
 
-func newUpcoming[T rltools.Float](first, second []T, calls int) upcoming[T] {
-	return upcoming[T]{first, second, roundUp(ceilDiv(len(first)+len(second), calls), cacheLine)}
-}
-
-// give points b at the next share, if any is left.
-func (u *upcoming[T]) give(b *kernel.Block[T]) {
-	if len(u.first) == 0 {
-		u.first, u.second = u.second, nil
+// set replaces the regions. Without any, it drops the references to them.
+func (u *upcoming[T]) set(regions ...[]T) {
+	clear(u.regions)
+	u.regions = u.regions[:0]
+	for _, region := range regions {
+		if len(region) > 0 {
+			u.regions = append(u.regions, region)
+		}
 	}
-	if b.Next, b.NextLength = nil, min(u.share, len(u.first)); b.NextLength > 0 {
-		b.Next, u.first = &u.first[0], u.first[b.NextLength:]
+}
+
+func (u *upcoming[T]) waiting() bool { return len(u.regions) > 0 }
+
+// give points b at its share of what is waiting, which so many blocks are left to fetch.
+func (u *upcoming[T]) give(b *kernel.Block[T], blocks int) {
+	last, total := len(u.regions)-1, 0
+	for _, region := range u.regions {
+		total += len(region)
+	}
+	region := u.regions[last]
+	b.Next, b.NextLength = &region[0], ceilDiv(len(region), max(blocks*len(region)/total, 1))
+	if u.regions[last] = region[b.NextLength:]; b.NextLength == len(region) {
+		u.regions[last], u.regions = nil, u.regions[:last]
 	}
 }

@@ -15,10 +15,7 @@ type Panels[T rltools.Float] struct {
 }
 
 // Repeater runs products whose operands the caller has already cut to fit the caches, on one thread.
-type Repeater[T rltools.Float] struct {
-	w       workspace[T]
-	regions [][]T // that have yet to be fetched
-}
+type Repeater[T rltools.Float] struct{ w workspace[T] }
 
 // NewRepeater returns a Repeater that has no buffers yet.
 func NewRepeater[T rltools.Float](kernels *kernel.Set[T], watch *interrupt.Watch) Repeater[T] {
@@ -75,27 +72,7 @@ func (r *Repeater[T]) MultiplyThroughReLU(c []T, m int, a Matrix[T], b *Panels[T
 }
 
 // Fetch is a hint: the next product may prefetch regions while it computes.
-func (r *Repeater[T]) Fetch(regions ...[]T) {
-	r.regions = r.regions[:0]
-	for _, region := range regions {
-		if len(region) > 0 {
-			r.regions = append(r.regions, region)
-		}
-	}
-}
-
-// fetchSome points the block at its share of the regions, which so many blocks are left to fetch.
-func (r *Repeater[T]) fetchSome(blocks int) {
-	b, last, total := &r.w.block, len(r.regions)-1, 0
-	for _, region := range r.regions {
-		total += len(region)
-	}
-	region := r.regions[last]
-	b.Next, b.NextLength = &region[0], ceilDiv(len(region), max(blocks*len(region)/total, 1))
-	if r.regions[last] = region[b.NextLength:]; b.NextLength == len(region) {
-		r.regions[last], r.regions = nil, r.regions[:last]
-	}
-}
+func (r *Repeater[T]) Fetch(regions ...[]T) { r.w.upcoming.set(regions...) }
 
 // Add adds a [m, k]·b [k, n] to c [m, n]. It reads b in place, so its rows should be OddLines apart.
 // zeros is as for Pack.
@@ -120,13 +97,12 @@ func (r *Repeater[T]) run(p *Product[T], columnStep int, skips bool, sparsePanel
 		for j := done; j < p.N; j += width {
 			b.B, b.Columns = &p.B.Data[j*columnStep+k*b.BStride], min(width, p.N-j)
 			w.aim(p, 0, j, k)
-			if b.Next = nil; len(r.regions) > 0 {
-				r.fetchSome(ceilDiv(p.N-j, width))
+			if b.Next = nil; w.upcoming.waiting() {
+				w.upcoming.give(b, ceilDiv(p.N-j, width))
 			}
 			w.kernels.Panel(b)
 		}
 	}
 	w.release()
-	clear(r.regions)
-	r.regions = r.regions[:0]
+	w.upcoming.set()
 }

@@ -117,6 +117,7 @@ func (d *Driver[T]) shareWinograd(task parallel.Task) error {
 	err := parallel.For(parts, task)
 	for i := range parts {
 		d.workspaces[i].release()
+		d.workspaces[i].upcoming.set()
 		d.workspaces[i].tiles = kernel.Tiles[T]{}
 	}
 	d.winograd = winograd[T]{}
@@ -178,9 +179,8 @@ func (w *workspace[T]) convolveBlock(c *winograd[T], sums *pointBlock[T], first,
 	result := Product[T]{C: c.Y, CStride: c.Out, Activation: c.Activation, Pre: c.Pre}
 	x, outputs := c.X.inputSquares(0, c.X.Channels), c.X.outputSquares(result.sums(), c.Out, j, n)
 	w.transform(transforms.Input, &inputs, x, first, tiles)
-	var images upcoming[T]
 	if cached {
-		images = newUpcoming(x.newRows(first+tiles, tiles), outputs.newRows(first, tiles), len(c.X.points())*ceilDiv(n, c.packing.width))
+		w.upcoming.set(outputs.newRows(first, tiles), x.newRows(first+tiles, tiles))
 	}
 	for i, p := range c.X.points() {
 		rows := tiles
@@ -188,7 +188,7 @@ func (w *workspace[T]) convolveBlock(c *winograd[T], sums *pointBlock[T], first,
 			rows -= c.X.overhanging(first, tiles)
 		}
 		if rows > 0 {
-			w.multiplyPoint(c, sums, &inputs, &images, i, rows, j, n)
+			w.multiplyPoint(c, sums, &inputs, i, rows, j, n)
 		}
 	}
 	output := transforms.Output
@@ -203,7 +203,7 @@ func (w *workspace[T]) convolveBlock(c *winograd[T], sums *pointBlock[T], first,
 }
 
 // multiplyPoint multiplies point i of the inputs by n columns of its weights, from j0 on.
-func (w *workspace[T]) multiplyPoint(c *winograd[T], sums, inputs *pointBlock[T], images *upcoming[T], i, rows, j0, n int) {
+func (w *workspace[T]) multiplyPoint(c *winograd[T], sums, inputs *pointBlock[T], i, rows, j0, n int) {
 	b, in, width, points := &w.block, c.X.Channels, c.packing.width, c.X.points()
 	p, depth := &points[i], w.passDepth(in)
 	w.watch.Poll()
@@ -212,10 +212,10 @@ func (w *workspace[T]) multiplyPoint(c *winograd[T], sums, inputs *pointBlock[T]
 		b.C, b.Columns = sums.at(p.sum, j-j0), min(width, j0+n-j)
 		for k := 0; k < in; k += depth {
 			b.A, b.B, b.Depth = inputs.at(i, k), &c.points[c.packing.at(p.weights, k, j)], min(depth, in-k)
-			b.Accumulate, b.Bias = p.adds || k > 0, nil
+			b.Accumulate, b.Bias, b.NextLength = p.adds || k > 0, nil, 0
 			switch {
-			case images.share > 0:
-				images.give(b)
+			case w.upcoming.waiting():
+				w.upcoming.give(b, ceilDiv((len(points)-i)*n-(j-j0), width))
 			case k+depth < in || j+width < j0+n:
 				b.Next = &c.points[c.packing.at(p.weights, k+b.Depth, j)]
 			default:

@@ -78,11 +78,13 @@ func (w *workspace[T]) sumTiles(x, dy squares[T], first, tiles int) pointBlock[T
 		b.Depth, b.Accumulate = min(depth, tiles-done), done > 0
 		w.transform(w.kernels.Winograd.ByStride[0].Input, &left, x, first+done, b.Depth)
 		w.transform(w.kernels.Winograd.OutputGradient, &right, dy, first+done, b.Depth)
-		images := newUpcoming(x.newRows(first+done+depth, depth), dy.newRows(first+done+depth, depth), kernel.Points*ceilDiv(dy.count, width))
+		w.upcoming.set(dy.newRows(first+done+depth, depth), x.newRows(first+done+depth, depth))
 		for point := range kernel.Points {
 			for j := 0; j < dy.count; j += width {
 				b.A, b.B, b.C, b.Columns = left.at(point, 0), right.at(point, j), sums.at(point, j), min(width, dy.count-j)
-				images.give(b)
+				if b.Next = nil; w.upcoming.waiting() {
+					w.upcoming.give(b, ceilDiv((kernel.Points-point)*dy.count-j, width))
+				}
 				w.kernels.Panel(b)
 			}
 		}

@@ -16,8 +16,9 @@ type workspace[T rltools.Float] struct {
 	packedA, packedB, patches, result []T
 	panelSums                         []T
 
-	tiles kernel.Tiles[T]
-	zeros []T // never written
+	upcoming upcoming[T]
+	tiles    kernel.Tiles[T]
+	zeros    []T // never written
 
 	_ [128]byte // keeps two threads off each other's cache lines
 }
