@@ -11,8 +11,8 @@ var _ backend.Binder = (*device32)(nil)
 func (d *device32) BindAffine(op backend.Affine, y, x *backend.Buffer) func() {
 	if isWide(&op) {
 		return func() {
-			op.Y, op.X = *y, *x
-			d.affineWide(&op)
+			op.Rows, op.Y, op.X = 1, *y, *x
+			d.affine(&op)
 		}
 	}
 	row, in, out, relu := d.kernels.Row, op.In, op.Out, op.Activation == rltools.ReLU

@@ -17,26 +17,25 @@ func (d *device[T]) affine(op *backend.Affine) {
 		d.affineBatch(op)
 		return
 	}
-	if isWide(op) {
-		d.affineWide(op)
-		return
+	var biases *T
+	if !op.Biases.Empty() {
+		biases = backend.First[T](op.Biases, op.Out)
 	}
 	x, y := operand[T](op.X, op.Rows*op.In), operand[T](op.Y, op.Rows*op.Out)
-	weights, biases := backend.First[T](op.Weights, op.In*op.Out), firstBias[T](op)
+	weights, in := backend.First[T](op.Weights, op.In*op.Out), op.In
+	if isWide(op) { // What remains is to add up the bands.
+		sums, bands := d.multiplyBands(op)
+		if bands == 0 {
+			return
+		}
+		x, weights, in = d.kernels.Ones, &sums[0], bands
+	}
 	for row := range op.Rows {
-		d.kernels.Row(&y[row*op.Out], &x[row*op.In], weights, biases, op.In, op.Out, op.Activation == rltools.ReLU)
+		d.kernels.Row(&y[row*op.Out], &x[row*in], weights, biases, in, op.Out, op.Activation == rltools.ReLU)
 	}
 	if op.Activation > rltools.ReLU {
 		d.kernels.Activate[op.Activation](y, y)
 	}
-}
-
-// firstBias returns nil if there are none.
-func firstBias[T rltools.Float](op *backend.Affine) *T {
-	if op.Biases.Empty() {
-		return nil
-	}
-	return backend.First[T](op.Biases, op.Out)
 }
 
 func (d *device[T]) affineBatch(op *backend.Affine) {

@@ -26,20 +26,18 @@ type wideRow[T rltools.Float] struct {
 
 func isWide(op *backend.Affine) bool { return op.In >= 2*bandTerms && op.In*op.Out >= wideWeights }
 
-func (d *device[T]) affineWide(op *backend.Affine) {
-	r, y := &d.wideRow, operand[T](op.Y, op.Out)
+// multiplyBands returns each band's sums, or none if there is no working memory.
+func (d *device[T]) multiplyBands(op *backend.Affine) (sums []T, bands int) {
+	r := &d.wideRow
 	r.kernels, r.bands, r.out = d.kernels, min(op.In/bandTerms, maxBands)&^1, op.Out
 	if err := r.room.reset(1, r.bands*r.out); err != nil {
 		d.note(err)
-		return
+		return nil, 0
 	}
 	r.x, r.weights, r.sums = operand[T](op.X, op.In), operand[T](op.Weights, op.In*op.Out), r.room.take(r.bands*r.out)
 	d.note(parallel.For(r.bands, r))
 	r.x, r.weights = nil, nil
-	d.kernels.Row(&y[0], &d.kernels.Ones[0], &r.sums[0], firstBias[T](op), r.bands, r.out, op.Activation == rltools.ReLU)
-	if op.Activation > rltools.ReLU {
-		d.kernels.Activate[op.Activation](y, y)
-	}
+	return r.sums, r.bands
 }
 
 func (r *wideRow[T]) Run(band int) {
