@@ -27,12 +27,12 @@ func newRecord(g *graph.Graph, tensors []rltools.Tensor) (*record, error) {
 	first := tensors[0].Shape()
 	leading := first[:max(0, len(first)-len(g.Inputs[0].Shape))]
 	names := []string{"..."}
-	if Recurrent(g) {
+	if g.Recurrent() {
 		names = []string{"time", "batch"}
 	}
 	for i, t := range tensors {
 		switch shape := g.Inputs[i].Shape; {
-		case !slices.Equal(t.Shape(), slices.Concat(leading, shape)) || Recurrent(g) && len(leading) < 2:
+		case !slices.Equal(t.Shape(), slices.Concat(leading, shape)) || g.Recurrent() && len(leading) < 2:
 			return nil, fault.New(rltools.ErrShape, "input %d: expected shape %s, with the same leading axes for all inputs, got %s",
 				i, graph.Format(shape, names...), graph.Format(t.Shape()))
 		case t.Len() == 0:
@@ -48,7 +48,7 @@ func newRecord(g *graph.Graph, tensors []rltools.Tensor) (*record, error) {
 		}
 	}
 	r := &record{graph: g, tensors: tensors, steps: graph.Count(leading), episodes: 1}
-	if Recurrent(g) {
+	if g.Recurrent() {
 		r.steps, r.episodes = leading[0], graph.Count(leading[1:])
 	}
 	return r, nil
@@ -88,7 +88,7 @@ func (r *record) halves() (fitted, heldOut part) {
 		switch {
 		case r.episodes > 1:
 			return part{r, r.steps, (r.episodes + 1 - second) / 2, func(step, episode int) int { return step*r.episodes + 2*episode + second }}
-		case Recurrent(r.graph):
+		case r.graph.Recurrent():
 			return part{r, (r.steps + 1 - second) / 2, 1, func(step, _ int) int { return second*((r.steps+1)/2) + step }}
 		default:
 			return part{r, (r.steps + 1 - second) / 2, 1, func(step, _ int) int { return 2*step + second }}
@@ -101,12 +101,12 @@ func (r *record) halves() (fitted, heldOut part) {
 func (p part) within(rows int) part {
 	q := p
 	q.steps = min(p.steps, rows)
-	if Recurrent(p.graph) {
+	if p.graph.Recurrent() {
 		q.steps = min(p.steps, rows/min(p.episodes, len(paces)))
 	}
 	q.episodes = min(p.episodes, rows/q.steps)
 	q.row = func(step, episode int) int {
-		if !Recurrent(p.graph) {
+		if !p.graph.Recurrent() {
 			step = step * p.steps / q.steps
 		}
 		return p.row(step, episode*p.episodes/q.episodes)

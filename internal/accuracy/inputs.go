@@ -43,15 +43,10 @@ func newBatch(g *graph.Graph, steps, episodes int) batch {
 	return b
 }
 
-// Recurrent reports whether a graph keeps a state between steps.
-func Recurrent(g *graph.Graph) bool {
-	return slices.ContainsFunc(g.Nodes, func(node graph.Node) bool { _, ok := node.Op.(graph.Recurrent); return ok })
-}
-
 // affordable returns the size of a trial. It depends on the graph alone, so that an export's bytes do.
 func affordable(g *graph.Graph) (steps, episodes int) {
 	rows := int(trialWork / (g.Work(elementWork) + elementWork*float64(g.InputWidth())))
-	if Recurrent(g) {
+	if g.Recurrent() {
 		// A large model may take the work of a trial for each episode, since a short one would show no drift.
 		return min(max(rows/len(paces), min(rows, longSteps), leastSteps), mostSteps), len(paces)
 	}

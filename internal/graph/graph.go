@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -159,4 +160,9 @@ func (g *Graph) Readers() [][]int {
 		}
 	}
 	return readers
+}
+
+// Recurrent reports whether the graph keeps a state between steps.
+func (g *Graph) Recurrent() bool {
+	return slices.ContainsFunc(g.Nodes, func(node Node) bool { _, ok := node.Op.(Recurrent); return ok })
 }

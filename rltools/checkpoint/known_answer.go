@@ -87,7 +87,7 @@ func (e *Example) cost(g *graph.Graph) (work float64, fits bool) {
 	in := e.Inputs[0]
 	rows := max(1, float64(in.Len())/float64(g.Inputs[0].Width()))
 	batch := 1.0 // other models are evaluated in runs of rows
-	if slices.ContainsFunc(g.Nodes, func(n graph.Node) bool { _, ok := n.Op.(graph.Recurrent); return ok }) {
+	if g.Recurrent() {
 		batch = rows / float64(in.Shape()[0])
 	}
 	return rows * rowWork(g), batch*float64(slices.Max(g.Widths)) <= float64(maxExampleValues+imageGrowth*in.Len()+g.Size)

@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 
-	"hyperdrone/internal/accuracy"
 	"hyperdrone/internal/fault"
 	"hyperdrone/rltools"
 	"hyperdrone/rltools/esp32/internal/csyntax"
@@ -140,7 +139,7 @@ func gcd(a, b int) int {
 
 func testSteps(p *fold.Program) int {
 	usual, least := 4, 1
-	if accuracy.Recurrent(p.Graph) {
+	if p.Graph.Recurrent() {
 		usual, least = 8, 3
 	}
 	if p.MultiplyAdds() > manyMultiplyAdds || p.Graph.Output.Width() > manyOutputs {
